@@ -1,0 +1,77 @@
+//! The parts' figures and the process's own, in Prometheus's text format.
+
+use std::sync::Arc;
+
+use metrics::{Label, counter, describe_counter, describe_gauge, gauge};
+use metrics_exporter_prometheus::PrometheusBuilder;
+
+use crate::telemetry::{Metric, Role, Stats};
+
+/// A recorder lives for one scrape, so the data path touches only its own atomics.
+pub fn render(parts: &[Arc<Stats>]) -> String {
+    let recorder = PrometheusBuilder::new().build_recorder();
+    metrics::with_local_recorder(&recorder, || {
+        parts.iter().for_each(|part| record_part(part));
+        record_process();
+    });
+    recorder.handle().render()
+}
+
+fn record_part(part: &Stats) {
+    let own = Label::new(part.role.word(), part.name.clone());
+    for &metric in Metric::ALL {
+        let (role, name, help) = metric.describe();
+        if role == part.role {
+            record(name, help, vec![own.clone()], part.get(metric));
+        }
+    }
+    let mut rejected = part.rejected();
+    // A series that starts at its first event would hide that event from `increase()`.
+    let usual = match part.role {
+        Role::Source => "line_too_long",
+        Role::Sink => "bad_timestamp",
+        Role::Channel => return,
+    };
+    rejected.entry(usual.to_owned()).or_default();
+    for (reason, events) in rejected {
+        let help = "Events refused by a source, or written to the rejected folder by a sink.";
+        record(
+            "spoolway_events_rejected_total",
+            help,
+            vec![own.clone(), Label::new("reason", reason)],
+            events,
+        );
+    }
+}
+
+fn record_process() {
+    let process = metrics_process::collector::collect();
+    let gauges = [
+        ("process_open_fds", "Open file descriptors.", process.open_fds),
+        ("process_max_fds", "The limit on open file descriptors.", process.max_fds),
+        ("process_virtual_memory_bytes", "Virtual memory.", process.virtual_memory_bytes),
+        ("process_resident_memory_bytes", "Resident memory.", process.resident_memory_bytes),
+        ("process_start_time_seconds", "Start time since the epoch.", process.start_time_seconds),
+        ("process_threads", "Threads.", process.threads),
+        (
+            "process_cpu_seconds_total",
+            "User and system CPU time.",
+            process.cpu_seconds_total.map(|seconds| seconds as u64),
+        ),
+    ];
+    for (name, help, value) in gauges {
+        value.into_iter().for_each(|value| record(name, help, Vec::new(), value));
+    }
+    let version = vec![Label::new("version", env!("CARGO_PKG_VERSION"))];
+    record("spoolway_build_info", "Always 1; the label gives the version.", version, 1);
+}
+
+fn record(name: &'static str, help: &'static str, labels: Vec<Label>, value: u64) {
+    if name.ends_with("_total") {
+        describe_counter!(name, help);
+        counter!(name, labels).absolute(value);
+    } else {
+        describe_gauge!(name, help);
+        gauge!(name, labels).set(value as f64);
+    }
+}

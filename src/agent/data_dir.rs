@@ -1,0 +1,196 @@
+//! The data folder: what is where, and reading and opening a channel with its sinks' ledgers.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+
+use crate::channel::{self, Channel, Piece, Position, Reader, Survey};
+use crate::clock::Clock;
+use crate::disk::{Disk, absent_is_none};
+use crate::sink::ledger::{Ledger, Stored};
+use crate::telemetry::{Role, Stats};
+
+/// A folder is filled, or emptied, under this name, so that a crash leaves no half of one.
+const IN_TRANSIT: &str = ".in-transit";
+
+#[derive(Clone)]
+pub struct DataDir {
+    pub disk: Arc<dyn Disk>,
+    pub clock: Arc<dyn Clock>,
+    pub root: PathBuf,
+}
+
+/// A channel as it is on disk.
+pub struct Inventory {
+    pub survey: Survey,
+    pub ledgers: BTreeMap<String, Stored>,
+}
+
+/// Keeps a second agent out for as long as it lives.
+pub struct Lock {
+    _file: std::fs::File,
+}
+
+impl DataDir {
+    pub fn lock(&self) -> Result<Lock> {
+        let root = &self.root;
+        let file = (self.disk.create_durable_folders(root))
+            .and_then(|()| {
+                std::fs::File::options().append(true).create(true).open(root.join("lock"))
+            })
+            .with_context(|| {
+                format!("cannot use {root:?}; set `data_dir` to a folder that this user can write")
+            })?;
+        match file.try_lock() {
+            Err(std::fs::TryLockError::WouldBlock) => {
+                bail!(
+                    "another agent is using {root:?}; stop it, or give this one its own `data_dir`"
+                )
+            }
+            outcome => outcome.with_context(|| format!("cannot lock {root:?}"))?,
+        }
+        Ok(Lock { _file: file })
+    }
+
+    pub fn channel_folder(&self, channel: &str) -> PathBuf {
+        self.root.join("channels").join(channel)
+    }
+
+    pub fn sink_folder(&self, channel: &str, sink: &str) -> PathBuf {
+        self.channel_folder(channel).join("sinks").join(sink)
+    }
+
+    pub fn channels(&self) -> io::Result<Vec<String>> {
+        self.visible_names(&self.root.join("channels"))
+    }
+
+    /// Changes nothing.
+    pub fn inventory(&self, channel: &str) -> Result<Inventory> {
+        let folder = self.channel_folder(channel);
+        let read = || {
+            let ledgers = self.read_ledgers(channel)?;
+            io::Result::Ok(Inventory {
+                survey: Survey::take(&*self.disk, &folder, seen(&ledgers))?,
+                ledgers,
+            })
+        };
+        read().with_context(|| format!("cannot read {folder:?}"))
+    }
+
+    /// Opens a channel with a ledger for each of `sinks`. Other sinks' ledgers are removed.
+    pub fn open(
+        &self,
+        name: &str,
+        capacity: u64,
+        sinks: &[&str],
+    ) -> io::Result<(Arc<Channel>, Vec<Ledger>)> {
+        let mut stored = self.read_ledgers(name)?;
+        let setup = channel::Setup {
+            disk: self.disk.clone(),
+            clock: self.clock.clone(),
+            folder: self.channel_folder(name),
+            capacity,
+            stats: Stats::new(Role::Channel, name),
+        };
+        let channel = Channel::open(setup, seen(&stored))?;
+        let oldest = oldest_position(&channel)?;
+        // A new sink starts where the others stand, so one that takes a drained sink's place
+        // repeats nothing.
+        let states = stored.values().filter_map(|ledger| ledger.state.as_ref());
+        let start = states.map(|state| state.resume.frame).min().unwrap_or(oldest);
+
+        let parent = self.channel_folder(name).join("sinks");
+        self.disk.create_durable_folders(&parent)?;
+        let mut ledgers = Vec::new();
+        for &sink in sinks {
+            let (disk, folder) = (&*self.disk, parent.join(sink));
+            ledgers.push(if let Some(found) = stored.remove(sink) {
+                self.report_damage(&channel, sink, &found);
+                Ledger::open(disk, &folder, found, oldest, sink, channel.clone())?
+            } else {
+                let staging = parent.join(IN_TRANSIT);
+                absent_is_none(disk.remove_tree(&staging))?;
+                disk.create_folder(&staging)?;
+                let ledger =
+                    Ledger::open(disk, &staging, Stored::default(), start, sink, channel.clone())?;
+                disk.rename(&staging, &folder)?;
+                ledger
+            });
+        }
+        self.disk.sync_folder(&parent)?;
+        for sink in stored.keys() {
+            self.remove(&parent.join(sink))?;
+        }
+        Ok((channel, ledgers))
+    }
+
+    /// Gives a channel's or a sink's folder another name, unless that is done already.
+    pub fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        if self.disk.exists(from)? && !self.disk.exists(to)? {
+            self.disk.rename(from, to)?;
+            tracing::info!("renamed {from:?} to {to:?}");
+        }
+        Ok(())
+    }
+
+    /// Removes a channel's or a sink's folder.
+    pub fn remove(&self, folder: &Path) -> io::Result<()> {
+        let leaving = folder.with_file_name(IN_TRANSIT);
+        absent_is_none(self.disk.remove_tree(&leaving))?;
+        self.disk.rename(folder, &leaving)?;
+        self.disk.sync_folder(folder.parent().unwrap_or(folder))?;
+        self.disk.remove_tree(&leaving)
+    }
+
+    fn read_ledgers(&self, channel: &str) -> io::Result<BTreeMap<String, Stored>> {
+        let sinks = self.visible_names(&self.channel_folder(channel).join("sinks"))?;
+        let read = |sink: String| {
+            Ok((sink.clone(), Stored::read(&*self.disk, &self.sink_folder(channel, &sink))?))
+        };
+        sinks.into_iter().map(read).collect()
+    }
+
+    fn visible_names(&self, folder: &Path) -> io::Result<Vec<String>> {
+        let mut names = self.disk.names(folder)?;
+        names.retain(|name| !name.starts_with('.') && name != "lost+found");
+        Ok(names)
+    }
+
+    fn report_damage(&self, channel: &Channel, sink: &str, found: &Stored) {
+        let outcome = match found.state {
+            Some(_) => "restored from its twin",
+            None => {
+                "so is its twin, so the sink starts again at the oldest event on disk and may repeat some"
+            }
+        };
+        let mut damaged = found.damaged().to_vec();
+        if damaged.is_empty() && found.state.is_none() {
+            damaged.push(("state", Vec::new()));
+        }
+        for (file, bytes) in damaged {
+            let what =
+                format!("{file} of sink {sink} is damaged (bytes 0..{}); {outcome}", bytes.len());
+            channel.damage.report(
+                &format!("{sink}-{}-{file}", self.clock.wall_ms()),
+                &what,
+                || Ok(bytes),
+            );
+        }
+    }
+}
+
+fn seen(ledgers: &BTreeMap<String, Stored>) -> Position {
+    let states = ledgers.values().filter_map(|ledger| ledger.state.as_ref());
+    states.map(|state| state.seen).max().unwrap_or_default()
+}
+
+fn oldest_position(channel: &Arc<Channel>) -> io::Result<Position> {
+    let offset = channel.oldest_offset();
+    Ok(match Reader::new(channel.clone()).peek(offset)? {
+        Some(Piece::Frame(frame)) => frame.header.start,
+        _ => Position { offset, event: 0 },
+    })
+}

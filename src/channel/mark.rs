@@ -1,0 +1,52 @@
+//! A note, outside the log, of how far the log was synced.
+//!
+//! It is what tells a damaged or cut-off last frame from one that was never synced. It may lag,
+//! so it is itself synced only when the agent stops.
+
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::{Buf, BufMut};
+
+use super::Position;
+use super::frame::salted;
+use crate::disk::{Access, Disk, File, absent_is_none};
+
+const FILE_NAME: &str = "synced";
+
+pub struct Mark {
+    file: Arc<dyn File>,
+    channel_id: u64,
+}
+
+impl Mark {
+    pub fn open(disk: &dyn Disk, folder: &Path, channel_id: u64) -> io::Result<Self> {
+        Ok(Self { file: disk.open(&folder.join(FILE_NAME), Access::Write)?, channel_id })
+    }
+
+    /// A missing or unsound mark proves nothing.
+    pub fn read(disk: &dyn Disk, folder: &Path, channel_id: u64) -> io::Result<Position> {
+        let mut bytes = [0; 20];
+        if let Some(file) = absent_is_none(disk.open(&folder.join(FILE_NAME), Access::Read))? {
+            file.read_at(&mut bytes, 0)?;
+        }
+        let mut fields = &bytes[..];
+        Ok(match fields.get_u32_le() == salted(channel_id, fields) {
+            true => Position { offset: fields.get_u64_le(), event: fields.get_u64_le() },
+            false => Position::default(),
+        })
+    }
+
+    pub fn write(&self, synced: Position) -> io::Result<()> {
+        let mut fields = Vec::new();
+        fields.put_u64_le(synced.offset);
+        fields.put_u64_le(synced.event);
+        let crc = salted(self.channel_id, &fields).to_le_bytes();
+        self.file.write_at(&[&crc[..], &fields].concat(), 0)
+    }
+
+    pub fn sync(&self) -> io::Result<()> {
+        self.file.sync()
+    }
+}

@@ -1,0 +1,130 @@
+//! One file of the log: nothing but frames, the first a snapshot of the cursors.
+//!
+//! Its first offset, the channel's id and the format version are in its name, where damage to
+//! its content cannot reach them.
+
+use std::io;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use bytes::{Bytes, BytesMut};
+
+use super::frame::{Frame, HEADER_BYTES, Header, MAGIC};
+use crate::disk::{Access, Disk, File};
+
+const EXTENSION: &str = "wal1";
+const SEARCH_BLOCK_BYTES: usize = 64 << 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Name {
+    pub base: u64,
+    pub channel_id: u64,
+}
+
+impl Name {
+    pub fn path(self, folder: &Path) -> PathBuf {
+        folder.join(format!("{:020}.{:016x}.{EXTENSION}", self.base, self.channel_id))
+    }
+
+    /// The segments in a channel's folder, oldest first.
+    pub fn list(disk: &(dyn Disk + 'static), folder: &Path) -> io::Result<Vec<Self>> {
+        let mut names = Vec::new();
+        for name in disk.names(folder)? {
+            let [base, id, extension] = name.split('.').collect::<Vec<_>>()[..] else { continue };
+            let (Ok(base), Ok(channel_id)) = (base.parse(), u64::from_str_radix(id, 16)) else {
+                continue;
+            };
+            if extension != EXTENSION {
+                return Err(io::Error::other(format!(
+                    "{name} is in a format that this release does not know; \
+                     run the release that wrote it"
+                )));
+            }
+            names.push(Self { base, channel_id });
+        }
+        Ok(names)
+    }
+}
+
+#[derive(Clone)]
+pub struct Segment {
+    pub name: Name,
+    pub file: Arc<dyn File>,
+}
+
+pub enum Piece {
+    Frame(Frame),
+    /// Offsets that hold no valid frame.
+    Gap(Range<u64>),
+}
+
+impl Piece {
+    pub fn end_offset(&self) -> u64 {
+        match self {
+            Self::Frame(frame) => frame.header.end().offset,
+            Self::Gap(gap) => gap.end,
+        }
+    }
+}
+
+impl Segment {
+    pub fn open(disk: &dyn Disk, folder: &Path, name: Name, access: Access) -> io::Result<Self> {
+        Ok(Self { name, file: disk.open(&name.path(folder), access)? })
+    }
+
+    pub fn file_end(&self) -> io::Result<u64> {
+        Ok(self.name.base + self.file.stat()?.size)
+    }
+
+    pub fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        self.file.write_at(bytes, offset - self.name.base)
+    }
+
+    /// Short if the file ends first. `buffer` is reused once its earlier results are dropped.
+    pub fn read(&self, offset: u64, len: usize, buffer: &mut BytesMut) -> io::Result<Bytes> {
+        buffer.resize(len, 0);
+        let found = self.file.read_at(buffer, offset - self.name.base)?;
+        buffer.truncate(found);
+        Ok(buffer.split().freeze())
+    }
+
+    pub fn frame_at(&self, offset: u64, buffer: &mut BytesMut) -> io::Result<Option<Frame>> {
+        let mut head = [0; HEADER_BYTES];
+        let found = self.file.read_at(&mut head, offset - self.name.base)?;
+        let Some(header) = Header::decode(&head[..found], self.name.channel_id, offset) else {
+            return Ok(None);
+        };
+        let payload = self.read(offset + HEADER_BYTES as u64, header.payload_len(), buffer)?;
+        Ok(Frame::decode(header, payload))
+    }
+
+    /// The frame at `offset`, or the gap from there to the next valid frame or to `limit`.
+    pub fn piece_at(&self, offset: u64, limit: u64, buffer: &mut BytesMut) -> io::Result<Piece> {
+        if let Some(frame) = self.frame_at(offset, buffer)? {
+            return Ok(Piece::Frame(frame));
+        }
+        let search_end = limit.min(self.file_end()?);
+        for start in (offset + 1..search_end).step_by(SEARCH_BLOCK_BYTES) {
+            let block = self.read(start, SEARCH_BLOCK_BYTES + MAGIC.len() - 1, buffer)?;
+            for hit in memchr::memmem::find_iter(&block, &MAGIC).map(|at| start + at as u64) {
+                if hit < limit && self.frame_at(hit, buffer)?.is_some() {
+                    return Ok(Piece::Gap(offset..hit));
+                }
+            }
+        }
+        Ok(Piece::Gap(offset..limit))
+    }
+
+    /// Everything from the segment's start to `limit`.
+    pub fn pieces(&self, limit: u64) -> impl Iterator<Item = io::Result<Piece>> {
+        let (mut offset, mut buffer) = (self.name.base, BytesMut::new());
+        std::iter::from_fn(move || {
+            (offset < limit).then(|| {
+                let piece = self.piece_at(offset, limit, &mut buffer);
+                offset = piece.as_ref().map_or(limit, Piece::end_offset);
+                piece
+            })
+        })
+    }
+}

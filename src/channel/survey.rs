@@ -1,0 +1,83 @@
+//! Works out what a channel's folder holds, without changing it.
+//!
+//! Only the last segment is read, so the time does not grow with the backlog. Bytes that hold no
+//! valid frame are damage if anything proves that they were synced, and a torn tail otherwise.
+
+use std::io;
+use std::ops::Range;
+use std::path::Path;
+
+use super::Position;
+use super::cursor::Cursors;
+use super::mark::Mark;
+use super::segment::{Name, Piece, Segment};
+use crate::disk::{Access, Disk};
+
+#[derive(Default)]
+pub struct Survey {
+    pub segments: Vec<Name>,
+    pub cursors: Cursors,
+    /// Where the next frame goes.
+    pub end: Position,
+    /// Frames from here to `end` are valid, but may be only in the page cache.
+    pub proven_offset: u64,
+    pub damage: Vec<Range<u64>>,
+    /// Valid frames follow the torn one. They must go, or their cursors would skip its lines.
+    pub has_stranded_frames: bool,
+}
+
+impl Survey {
+    /// `seen` is the furthest position that a sink has recorded. Sinks see only synced frames.
+    pub fn take(disk: &(dyn Disk + 'static), folder: &Path, seen: Position) -> io::Result<Self> {
+        let segments = Name::list(disk, folder)?;
+        let Some(&last) = segments.last() else {
+            return Ok(Self { end: seen, proven_offset: seen.offset, ..Self::default() });
+        };
+        let proven = seen.max(Mark::read(disk, folder, last.channel_id)?);
+        let mut survey = Self::default();
+        let segment = Segment::open(disk, folder, last, Access::Read)?;
+        if segment.frame_at(last.base, &mut Default::default())?.is_none() {
+            survey.replay_older(disk, folder, &segments)?;
+        }
+        survey.end.offset = last.base;
+        // A segment gets its name only after its snapshot is synced.
+        survey.proven_offset = proven.offset.max(last.base + 1);
+        let mut frames = Vec::new();
+        for piece in segment.pieces(segment.file_end()?) {
+            if let Piece::Frame(frame) = piece? {
+                survey.proven_offset = survey.proven_offset.max(frame.header.synced_offset);
+                frames.push((frame.header, frame.update()?));
+            }
+        }
+        for (header, update) in frames {
+            if header.start.offset > survey.end.offset {
+                if header.start.offset > survey.proven_offset {
+                    survey.has_stranded_frames = true;
+                    break;
+                }
+                survey.damage.push(survey.end.offset..header.start.offset);
+            }
+            update.apply(&mut survey.cursors);
+            survey.end = header.end();
+        }
+        if survey.end.offset < survey.proven_offset {
+            survey.damage.push(survey.end.offset..survey.proven_offset);
+            let event = survey.end.event.max(proven.event);
+            survey.end = Position { offset: survey.proven_offset, event };
+        }
+        Ok(Self { segments, ..survey })
+    }
+
+    /// Stands in for the last segment's damaged snapshot.
+    fn replay_older(&mut self, disk: &dyn Disk, folder: &Path, names: &[Name]) -> io::Result<()> {
+        if let [.., previous, last] = names {
+            for piece in Segment::open(disk, folder, *previous, Access::Read)?.pieces(last.base) {
+                if let Piece::Frame(frame) = piece? {
+                    frame.update()?.apply(&mut self.cursors);
+                    self.end = frame.header.end();
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,186 @@
+//! `channel list`, `dump` and `verify`, which change nothing and need no lock.
+
+use std::collections::BTreeMap;
+use std::io::{BufWriter, Write, stdout};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use bytesize::ByteSize;
+
+use super::chosen;
+use crate::agent::{DataDir, Inventory};
+use crate::channel::{DAMAGE_FOLDER, Piece, Segment};
+use crate::cli::{complain, exit_code};
+use crate::disk::{Access, absent_is_none};
+use crate::telemetry::one_line;
+
+#[derive(clap::Args)]
+pub struct Dump {
+    /// Every channel, if none is named
+    channel: Option<String>,
+    /// One JSON object an event, with its headers and arrival time
+    #[arg(long)]
+    json: bool,
+    /// Also print delivered events that are still on disk
+    #[arg(long)]
+    all: bool,
+}
+
+pub fn list(data: &DataDir, channels: &[String]) -> Result<ExitCode> {
+    let mut out = stdout();
+    for name in channels {
+        let found = data.inventory(name)?;
+        let (survey, end) = (&found.survey, found.survey.end);
+        let needed = ByteSize(end.offset.saturating_sub(needed_offset(&found)));
+        writeln!(
+            out,
+            "channel {name}: {} events so far; {needed} still needed; {} segments",
+            end.event,
+            survey.segments.len()
+        )?;
+        for (source, cursors) in &survey.cursors {
+            writeln!(out, "  source {source}: a place in {} inputs", cursors.len())?;
+        }
+        for (sink, ledger) in &found.ledgers {
+            let Some(state) = &ledger.state else {
+                writeln!(out, "  sink {sink}: its state is damaged")?;
+                continue;
+            };
+            writeln!(
+                out,
+                "  sink {sink}: up to {} events undelivered; {} objects sealed",
+                state.undelivered(end),
+                state.intents.len()
+            )?;
+            for (number, intent) in
+                state.intents.iter().filter(|(_, intent)| !intent.attempts.is_empty())
+            {
+                let object =
+                    state.targets[intent.target].destination.join(&intent.bucket.name(*number));
+                writeln!(
+                    out,
+                    "    may have landed: {} ({} events)",
+                    one_line(&object.to_string()),
+                    intent.events
+                )?;
+            }
+        }
+        for copy in data.disk.names(&data.channel_folder(name).join(DAMAGE_FOLDER))? {
+            writeln!(out, "  damage kept as {DAMAGE_FOLDER}/{copy}")?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+pub fn verify(data: &DataDir, channels: &[String]) -> Result<ExitCode> {
+    let (mut out, mut is_sound) = (stdout(), true);
+    for name in channels {
+        let found = data.inventory(name)?;
+        let (mut frames, mut events, mut faults) = (0, 0, Vec::new());
+        walk(data, name, &found, needed_offset(&found), |piece| {
+            match piece {
+                Piece::Frame(frame) => {
+                    (frames, events) = (frames + 1, events + u64::from(frame.header.events))
+                }
+                Piece::Gap(gap) => faults.push(format!("offsets {gap:?} are damaged")),
+            }
+            Ok(())
+        })?;
+        for (sink, ledger) in &found.ledgers {
+            faults.extend(
+                ledger
+                    .damaged()
+                    .iter()
+                    .map(|(file, _)| format!("{file} of sink {sink} is damaged")),
+            );
+            faults
+                .extend(ledger.state.is_none().then(|| format!("sink {sink} has lost its place")));
+        }
+        is_sound &= faults.is_empty();
+        let verdict = if faults.is_empty() { "sound".to_owned() } else { faults.join("; ") };
+        writeln!(out, "channel {name}: {frames} frames, {events} events: {verdict}")?;
+    }
+    Ok(exit_code(is_sound))
+}
+
+impl Dump {
+    pub fn execute(&self, data: &DataDir) -> Result<ExitCode> {
+        let (mut out, mut is_sound) = (BufWriter::new(stdout().lock()), true);
+        for name in chosen(data, self.channel.as_deref())? {
+            let found = data.inventory(&name)?;
+            let from = if self.all { 0 } else { needed_offset(&found) };
+            walk(data, &name, &found, from, |piece| {
+                let frame = match piece {
+                    Piece::Frame(frame) => frame,
+                    Piece::Gap(gap) => {
+                        complain(&format!("channel {name}: offsets {gap:?} are damaged"));
+                        is_sound = false;
+                        return Ok(());
+                    }
+                };
+                for (number, event) in (frame.header.start.event..).zip(frame.batch.iter()) {
+                    if self.json {
+                        let text = String::from_utf8_lossy;
+                        let headers: BTreeMap<_, _> =
+                            event.headers().map(|(name, value)| (name, text(value))).collect();
+                        let object = serde_json::json!({
+                            "event": number,
+                            "arrival_ms": frame.header.arrival_ms,
+                            "headers": headers,
+                            "rejected": event.rejected,
+                            "body": text(event.body),
+                        });
+                        writeln!(out, "{object}")?;
+                    } else {
+                        out.write_all(event.body)?;
+                        out.write_all(b"\n")?;
+                    }
+                }
+                Ok(())
+            })?;
+        }
+        out.flush()?;
+        Ok(exit_code(is_sound))
+    }
+}
+
+fn needed_offset(found: &Inventory) -> u64 {
+    let first = found.survey.segments.first().map_or(0, |name| name.base);
+    let needed = found
+        .ledgers
+        .values()
+        .map(|ledger| ledger.state.as_ref().map_or(first, |state| state.needed_offset()));
+    needed.min().unwrap_or(first)
+}
+
+/// Visits what ends after offset `from`, in order.
+fn walk(
+    data: &DataDir,
+    channel: &str,
+    found: &Inventory,
+    from: u64,
+    mut visit: impl FnMut(Piece) -> Result<()>,
+) -> Result<()> {
+    let (segments, folder) = (&found.survey.segments, data.channel_folder(channel));
+    let needed = needed_offset(found);
+    let first = segments.first().map_or(found.survey.end.offset, |name| name.base);
+    if needed < first {
+        visit(Piece::Gap(needed..first))?;
+    }
+    let limits = segments.iter().skip(1).map(|name| name.base).chain([found.survey.end.offset]);
+    for (&name, limit) in segments.iter().zip(limits).filter(|(_, limit)| *limit > from) {
+        // A running agent may have freed it since.
+        let Some(segment) =
+            absent_is_none(Segment::open(&*data.disk, &folder, name, Access::Read))?
+        else {
+            continue;
+        };
+        for piece in segment.pieces(limit) {
+            let piece = piece?;
+            if piece.end_offset() > from {
+                visit(piece)?;
+            }
+        }
+    }
+    Ok(())
+}

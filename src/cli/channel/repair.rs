@@ -1,0 +1,129 @@
+//! `channel discard` and `settle`: the decisions that only an operator can take.
+
+use std::io::{Write, stdout};
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+
+use super::{chosen, one_of};
+use crate::agent::{DataDir, Inventory};
+use crate::channel::Channel;
+use crate::sink::ledger::{Entry, Ledger};
+
+/// Nothing but cursors is appended, so the capacity only sizes the spare segment.
+const NOMINAL_CAPACITY: u64 = 1 << 20;
+
+#[derive(clap::Args)]
+pub struct Discard {
+    channel: String,
+    /// Forget only how far this source has read; its unfinished input is read again
+    #[arg(long, conflicts_with = "sink")]
+    source: Option<String>,
+    /// Drop only what this sink has not delivered
+    #[arg(long)]
+    sink: Option<String>,
+}
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("decision").required(true))]
+pub struct Settle {
+    channel: String,
+    #[arg(long)]
+    sink: String,
+    /// Send them to the configured destination; any that did land is then in both
+    #[arg(long, group = "decision")]
+    resend: bool,
+    /// Count them as published; any that did not land is lost
+    #[arg(long, group = "decision")]
+    published: bool,
+}
+
+impl Discard {
+    pub fn execute(self, data: &DataDir) -> Result<ExitCode> {
+        let name = &self.channel;
+        chosen(data, Some(name))?;
+        let _lock = data.lock()?;
+        let found = data.inventory(name)?;
+        if let Some(source) = &self.source {
+            one_of("source", source, found.survey.cursors.keys())?;
+            let (channel, _) = open(data, name, &found)?;
+            channel.edit_cursors(|cursors| drop(cursors.remove(source)))?;
+            writeln!(stdout(), "source {source} has lost its place in channel {name}")?;
+        } else if let Some(sink) = &self.sink {
+            one_of("sink", sink, found.ledgers.keys())?;
+            // The emptied ledger stays until the next start, to show a successor where to begin.
+            let end = found.survey.end;
+            edit_ledger(data, name, &found, sink, |ledger| {
+                let events = ledger.state().undelivered(end);
+                for number in ledger.state().intents.keys().copied().collect::<Vec<_>>() {
+                    ledger.record(Entry::Done { number })?;
+                }
+                ledger.advance(end.into(), end)?;
+                Ok(format!("dropped up to {events} events for sink {sink}"))
+            })?;
+        } else {
+            data.remove(&data.channel_folder(name))?;
+            writeln!(stdout(), "dropped channel {name}")?;
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+impl Settle {
+    pub fn execute(self, data: &DataDir) -> Result<ExitCode> {
+        chosen(data, Some(&self.channel))?;
+        let _lock = data.lock()?;
+        let found = data.inventory(&self.channel)?;
+        one_of("sink", &self.sink, found.ledgers.keys())?;
+        edit_ledger(data, &self.channel, &found, &self.sink, |ledger| {
+            let state = ledger.state();
+            // Objects bound for the configured destination settle themselves.
+            let current = |index: usize| {
+                state
+                    .current
+                    .iter()
+                    .any(|&own| state.targets[own].destination == state.targets[index].destination)
+            };
+            let stuck = state
+                .intents
+                .iter()
+                .filter(|(_, intent)| !intent.attempts.is_empty() && !current(intent.target));
+            let stuck: Vec<_> = stuck.map(|(number, intent)| (*number, intent.target)).collect();
+            for &(number, target) in &stuck {
+                ledger.record(match self.resend {
+                    true => Entry::Redirect { number, new_number: number, target },
+                    false => Entry::Done { number },
+                })?;
+            }
+            Ok(format!(
+                "settled {} objects that were bound for an earlier destination",
+                stuck.len()
+            ))
+        })?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn open(data: &DataDir, name: &str, found: &Inventory) -> Result<(Arc<Channel>, Vec<Ledger>)> {
+    let sinks: Vec<_> = found.ledgers.keys().map(String::as_str).collect();
+    Ok(data.open(name, NOMINAL_CAPACITY, &sinks)?)
+}
+
+/// `edit` gives what to tell the operator.
+fn edit_ledger(
+    data: &DataDir,
+    channel: &str,
+    found: &Inventory,
+    sink: &str,
+    edit: impl FnOnce(&mut Ledger) -> Result<String>,
+) -> Result<()> {
+    let (_, ledgers) = open(data, channel, found)?;
+    if let Some((_, mut ledger)) = found.ledgers.keys().zip(ledgers).find(|(name, _)| *name == sink)
+    {
+        let done = edit(&mut ledger)?;
+        ensure!(ledger.commit()?, "the disk is full");
+        writeln!(stdout(), "{done}")?;
+    }
+    Ok(())
+}

@@ -1,0 +1,97 @@
+//! What `--once` shows while it runs and when it ends.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use crate::telemetry::{Metric, Role, Stats, one_line};
+
+/// Draws only on a terminal, until it is dropped.
+pub async fn show_progress(parts: &[Arc<Stats>]) -> Infallible {
+    let bar = ProgressBar::new(0).with_finish(ProgressFinish::AndClear);
+    if let Ok(style) = ProgressStyle::with_template("{wide_bar} {pos}/{len} files, {msg}") {
+        bar.set_style(style);
+    }
+    let total = |metric| parts.iter().map(|part| part.get(metric)).sum::<u64>();
+    loop {
+        tokio::time::sleep(Duration::from_millis(200)).await;
+        let done = total(Metric::SourceFiles);
+        bar.set_length(done + total(Metric::SourceFilesWaiting));
+        bar.set_position(done);
+        bar.set_message(format!(
+            "{} events read, {} published",
+            total(Metric::SourceEvents),
+            total(Metric::SinkEvents)
+        ));
+    }
+}
+
+pub fn undelivered(parts: &[Arc<Stats>]) -> Vec<String> {
+    let lagging = parts
+        .iter()
+        .map(|part| (part, part.get(Metric::SinkLagEvents)))
+        .filter(|(_, lag)| *lag > 0);
+    lagging
+        .map(|(part, lag)| {
+            format!("{part}: {lag} events are left in the channel, and go at the next start")
+        })
+        .collect()
+}
+
+/// The summary, and whether everything was delivered.
+pub fn describe(parts: &[Arc<Stats>], took: Duration) -> (String, bool) {
+    let (mut lines, mut faults) = (Vec::new(), undelivered(parts));
+    for part in parts {
+        let get = |metric| part.get(metric);
+        match part.role {
+            Role::Source => {
+                let (events, files) =
+                    (count(get(Metric::SourceEvents), "event"), get(Metric::SourceFiles));
+                let from = if files > 0 {
+                    format!(" from {}", count(files, "file"))
+                } else {
+                    String::new()
+                };
+                lines.push(format!("{part}: read {events}{from}"));
+            }
+            Role::Sink => {
+                let (events, objects) =
+                    (count(get(Metric::SinkEvents), "event"), get(Metric::SinkObjects));
+                let size = ByteSize(get(Metric::SinkBytes));
+                let held = if objects > 0 {
+                    format!(" in {} ({size})", count(objects, "object"))
+                } else {
+                    String::new()
+                };
+                lines.push(format!("{part}: published {events}{held}"));
+                lines.extend(
+                    part.last_object().map(|url| format!("{part}: the last is {}", one_line(&url))),
+                );
+            }
+            Role::Channel => {}
+        }
+        for (reason, events) in part.rejected() {
+            lines.push(format!("{part}: rejected {} as {reason}", count(events, "event")));
+        }
+        if let failed @ 1.. = get(Metric::SourceFilesFailed) {
+            faults.push(format!(
+                "{part}: {} FAILED in part; the log above says where",
+                count(failed, "file")
+            ));
+        }
+        if let damaged @ 1.. = get(Metric::ChannelDamage) {
+            faults.push(format!("{part}: found damage in {}", count(damaged, "place")));
+        }
+        faults.extend(part.troubles().iter().map(|cause| format!("{part}: {cause}")));
+    }
+    let is_clean = faults.is_empty();
+    lines.extend(faults);
+    (format!("{}\ntook {:.2} s\n", lines.join("\n"), took.as_secs_f64()), is_clean)
+}
+
+fn count(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}

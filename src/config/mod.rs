@@ -1,0 +1,136 @@
+//! Loads the config file. Each part's own keys are beside its code.
+
+mod environment;
+mod report;
+mod wiring;
+
+use std::cell::RefCell;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use toml::de::DeTable;
+
+use crate::interceptor::InterceptorOptions;
+use crate::options::{Interval, Options, Problem, Section};
+use crate::sink::SinkOptions;
+use crate::source::SourceOptions;
+pub use report::Invalid;
+
+pub struct Config {
+    pub data_dir: PathBuf,
+    pub shutdown_timeout: Duration,
+    pub admin: Option<Admin>,
+    pub sources: Vec<SourceConfig>,
+    pub channels: Vec<ChannelConfig>,
+    pub sinks: Vec<SinkConfig>,
+    /// Ready to print.
+    pub warnings: Vec<String>,
+}
+
+/// State belongs to a part's name.
+#[derive(Clone)]
+pub struct Identity {
+    pub name: String,
+    pub renamed_from: Option<String>,
+}
+
+pub struct SourceConfig {
+    pub id: Identity,
+    pub channels: Vec<String>,
+    pub interceptors: Vec<Box<dyn InterceptorOptions>>,
+    pub options: Box<dyn SourceOptions>,
+}
+
+pub struct ChannelConfig {
+    pub id: Identity,
+    pub capacity: u64,
+}
+
+pub struct SinkConfig {
+    pub id: Identity,
+    pub channel: String,
+    pub options: Box<dyn SinkOptions>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct Top {
+    /// Where channels and state are kept.
+    data_dir: PathBuf,
+    /// How long a stop may take.
+    shutdown_timeout: Interval,
+    /// The listener for `/metrics` and `/healthz`.
+    admin: Option<Admin>,
+}
+
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Admin {
+    /// An IP address and a port.
+    #[serde(default = "default_listen")]
+    pub listen: SocketAddr,
+}
+
+fn default_listen() -> SocketAddr {
+    ([127, 0, 0, 1], 9741).into()
+}
+
+impl Default for Top {
+    fn default() -> Self {
+        Self {
+            data_dir: "/var/lib/spoolway".into(),
+            shutdown_timeout: Interval::seconds(30),
+            admin: None,
+        }
+    }
+}
+
+impl Options for Top {}
+
+impl Config {
+    pub fn load(path: &Path) -> Result<Self, Invalid> {
+        let unreadable = |error| {
+            Invalid(format!("cannot read the config {path:?}: {error}; name one with --config"))
+        };
+        let bytes = std::fs::read(path).map_err(unreadable)?;
+        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+        let mut config = Self::parse(&text, &std::path::absolute(path).map_err(unreadable)?)?;
+        if is_malformed {
+            config.warnings.push(format!("warning: {path:?} is not UTF-8; save it as that"));
+        }
+        Ok(config)
+    }
+
+    /// `path`, which is absolute, names the text in messages, and relative paths start beside it.
+    pub fn parse(text: &str, path: &Path) -> Result<Self, Invalid> {
+        let warnings = RefCell::default();
+        let folder = path.parent().unwrap_or(path);
+        let mut config = Self::read(text, folder, &warnings)
+            .map_err(|problem| Invalid(report::error(&problem, text, path)))?;
+        let warnings = warnings.into_inner();
+        config.warnings =
+            warnings.iter().map(|problem| report::warning(problem, text, path)).collect();
+        Ok(config)
+    }
+
+    fn read(text: &str, folder: &Path, warnings: &RefCell<Vec<Problem>>) -> Result<Self, Problem> {
+        let mut table = DeTable::parse(text)?.into_inner();
+        environment::substitute(&mut table)?;
+        let mut root = Section::root(table, folder, warnings);
+        let tables = [root.named("sources")?, root.named("channels")?, root.named("sinks")?];
+        let top: Top = root.parse()?;
+        let (sources, channels, sinks) = wiring::read(&root, tables)?;
+        Ok(Self {
+            data_dir: root.resolve(&top.data_dir),
+            shutdown_timeout: top.shutdown_timeout.0,
+            admin: top.admin,
+            sources,
+            channels,
+            sinks,
+            warnings: Vec::new(),
+        })
+    }
+}

@@ -1,0 +1,138 @@
+//! Reads the sources, channels and sinks, and checks that they fit together.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{ChannelConfig, Identity, SinkConfig, SourceConfig};
+use crate::options::{OneOrMany, Options, Problem, Section, Size};
+use crate::{interceptor, sink, source};
+
+const SMALLEST_CAPACITY: u64 = 64 << 10;
+const NAME_BYTES_MAX: usize = 100;
+
+type Tables<'a> = Vec<(String, Section<'a>)>;
+type Parts = (Vec<SourceConfig>, Vec<ChannelConfig>, Vec<SinkConfig>);
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct ChannelOptions {
+    /// The most disk space that the channel takes.
+    #[serde(default = "default_capacity")]
+    capacity: Size,
+}
+
+fn default_capacity() -> Size {
+    Size(10 << 30)
+}
+
+impl Options for ChannelOptions {
+    fn validate(&mut self, section: &Section<'_>) -> Result<(), Problem> {
+        match self.capacity.0 >= SMALLEST_CAPACITY {
+            true => Ok(()),
+            false => Err(section.problem(
+                "capacity",
+                "`capacity` counts bytes, not events, and must be at least \"64KiB\"",
+            )),
+        }
+    }
+}
+
+pub fn read(
+    root: &Section<'_>,
+    [mut sources, mut channels, mut sinks]: [Tables<'_>; 3],
+) -> Result<Parts, Problem> {
+    let mut parts = Parts::default();
+    for (id, (_, section)) in identities(&mut channels)?.into_iter().zip(&channels) {
+        parts.1.push(ChannelConfig { id, capacity: section.parse::<ChannelOptions>()?.capacity.0 });
+    }
+    let known: Vec<_> = channels.iter().map(|(name, _)| name.as_str()).collect();
+    let check_channel = |section: &Section<'_>, key: &str, name: &String| match known
+        .contains(&name.as_str())
+    {
+        true => Ok(()),
+        false if known.is_empty() => {
+            Err(section.problem(key, format!("there is no such channel; add [channels.{name}]")))
+        }
+        false => Err(section.unknown(key, "channel", name, &known)),
+    };
+
+    for (id, (_, section)) in identities(&mut sources)?.into_iter().zip(&mut sources) {
+        let mut channels = section.require::<OneOrMany<String>>("channels")?.0;
+        channels.iter().try_for_each(|name| check_channel(section, "channels", name))?;
+        channels.sort();
+        channels.dedup();
+        if channels.is_empty() {
+            return Err(section.problem("channels", "a source needs at least one channel"));
+        }
+        let interceptors = (section.list("interceptors")?.iter_mut())
+            .map(|section| section.parse_kind(interceptor::KINDS))
+            .collect::<Result<_, _>>()?;
+        let options = section.parse_kind(source::KINDS)?;
+        if let Some(input) = options.exclusive_input()
+            && let Some(other) = parts
+                .0
+                .iter()
+                .find(|other| other.options.exclusive_input().as_ref() == Some(&input))
+        {
+            let message = format!(
+                "source `{}` also takes the {input}; use one source with several channels",
+                other.id.name
+            );
+            return Err(section.problem("", message));
+        }
+        parts.0.push(SourceConfig { id, channels, interceptors, options });
+    }
+
+    for (id, (_, section)) in identities(&mut sinks)?.into_iter().zip(&mut sinks) {
+        let channel = section.require("channel")?;
+        check_channel(section, "channel", &channel)?;
+        parts.2.push(SinkConfig { id, channel, options: section.parse_kind(sink::KINDS)? });
+    }
+
+    for (name, section) in &channels {
+        if !parts.2.iter().any(|sink| sink.channel == *name) {
+            let message = format!(
+                "no sink reads channel `{name}`, so it would fill; add one with channel = {name:?}"
+            );
+            return Err(section.problem("", message));
+        }
+    }
+    if channels.is_empty() {
+        return Err(root.problem(
+            "",
+            "the config has no parts; add [sources.NAME], [channels.NAME] and [sinks.NAME]",
+        ));
+    }
+    Ok(parts)
+}
+
+fn identities(tables: &mut Tables<'_>) -> Result<Vec<Identity>, Problem> {
+    let mut used: Vec<_> = tables.iter().map(|(name, _)| name.clone()).collect();
+    let mut identities = Vec::new();
+    for (name, section) in tables {
+        check_name(section, "", name)?;
+        let renamed_from: Option<String> = section.take("renamed_from")?;
+        if let Some(old) = &renamed_from {
+            check_name(section, "renamed_from", old)?;
+            if used.contains(old) {
+                return Err(
+                    section.problem("renamed_from", format!("the name `{old}` is still in use"))
+                );
+            }
+            used.push(old.clone());
+        }
+        identities.push(Identity { name: name.clone(), renamed_from });
+    }
+    Ok(identities)
+}
+
+/// Names become folders.
+fn check_name(section: &Section<'_>, key: &str, name: &str) -> Result<(), Problem> {
+    if (1..=NAME_BYTES_MAX).contains(&name.len())
+        && !name.starts_with('.')
+        && !name.contains(|c: char| c == '/' || c.is_control())
+    {
+        return Ok(());
+    }
+    Err(section.problem(key, "a name has 1 to 100 bytes, no `/` and no leading `.`"))
+}

@@ -1,0 +1,58 @@
+//! Makes a batch event by event.
+
+use super::{Batch, Event, Events, HeaderBuf, Headers, Layout};
+use crate::varint;
+
+/// Stays in the `Lines` layout, which sinks copy whole, until an event needs more.
+#[derive(Default)]
+pub struct BatchBuilder {
+    layout: Layout,
+    data: Vec<u8>,
+    events: u32,
+}
+
+impl BatchBuilder {
+    pub fn with_capacity(bytes: usize) -> Self {
+        Self { data: Vec::with_capacity(bytes), ..Self::default() }
+    }
+
+    pub fn push_body(&mut self, body: &[u8]) {
+        self.push(Event { body, ..Event::default() });
+    }
+
+    /// Takes the event's own headers; the common ones are given to `finish`.
+    #[inline]
+    pub fn push(&mut self, event: Event<'_>) {
+        self.events += 1;
+        if self.layout == Layout::Lines {
+            let is_plain = event.own.encoded().is_empty() && event.rejected.is_none();
+            if is_plain && memchr::memchr(b'\n', event.body).is_none() {
+                self.data.extend_from_slice(event.body);
+                self.data.push(b'\n');
+                return;
+            }
+            self.switch_to_records();
+        }
+        put_record(&mut self.data, event);
+    }
+
+    pub fn finish(self, common: HeaderBuf) -> Batch {
+        Batch { layout: self.layout, data: self.data.into(), events: self.events, common }
+    }
+
+    fn switch_to_records(&mut self) {
+        self.layout = Layout::Records;
+        let lines = self.data.clone();
+        self.data.clear();
+        for event in (Events { layout: Layout::Lines, rest: &lines, common: Headers::default() }) {
+            put_record(&mut self.data, event);
+        }
+    }
+}
+
+#[inline]
+fn put_record(out: &mut Vec<u8>, event: Event<'_>) {
+    varint::put_bytes(out, event.rejected.unwrap_or_default().as_bytes());
+    varint::put_bytes(out, event.own.encoded());
+    varint::put_bytes(out, event.body);
+}

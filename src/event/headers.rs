@@ -1,0 +1,74 @@
+//! Headers, kept encoded: each name, then its value, each after its length. Names are unique.
+
+use std::sync::Arc;
+
+use crate::varint;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Headers<'a>(&'a [u8]);
+
+impl<'a> Headers<'a> {
+    pub fn from_encoded(encoded: &'a [u8]) -> Self {
+        Self(encoded)
+    }
+
+    pub fn encoded(self) -> &'a [u8] {
+        self.0
+    }
+
+    #[inline]
+    pub fn get(self, name: &str) -> Option<&'a [u8]> {
+        self.pairs().find(|(found, _)| *found == name.as_bytes()).map(|(_, value)| value)
+    }
+
+    pub fn iter(self) -> impl Iterator<Item = (&'a str, &'a [u8])> {
+        self.pairs().filter_map(|(name, value)| Some((str::from_utf8(name).ok()?, value)))
+    }
+
+    #[inline]
+    fn pairs(mut self) -> impl Iterator<Item = (&'a [u8], &'a [u8])> {
+        std::iter::from_fn(move || {
+            Some((varint::take_bytes(&mut self.0)?, varint::take_bytes(&mut self.0)?))
+        })
+    }
+}
+
+/// Owned headers. A clone shares the bytes.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct HeaderBuf(Arc<Vec<u8>>);
+
+impl HeaderBuf {
+    pub fn view(&self) -> Headers<'_> {
+        Headers(&self.0)
+    }
+
+    pub fn set(&mut self, name: &str, value: &[u8]) {
+        self.remove(name);
+        let encoded = Arc::make_mut(&mut self.0);
+        varint::put_bytes(encoded, name.as_bytes());
+        varint::put_bytes(encoded, value);
+    }
+
+    pub fn remove(&mut self, name: &str) {
+        let mut rest = &self.0[..];
+        loop {
+            let start = self.0.len() - rest.len();
+            let (Some(found), Some(_)) =
+                (varint::take_bytes(&mut rest), varint::take_bytes(&mut rest))
+            else {
+                return;
+            };
+            if found == name.as_bytes() {
+                let end = self.0.len() - rest.len();
+                Arc::make_mut(&mut self.0).drain(start..end);
+                return;
+            }
+        }
+    }
+}
+
+impl From<Headers<'_>> for HeaderBuf {
+    fn from(headers: Headers<'_>) -> Self {
+        Self(Arc::new(headers.0.to_vec()))
+    }
+}

@@ -1,0 +1,28 @@
+//! Spoolway ships log lines through a write-ahead log into rolled objects, exactly once.
+//!
+//! `docs/architecture.md` has the map of these modules. Imports run down it only.
+
+mod admin;
+mod agent;
+mod backoff;
+mod channel;
+mod checksum;
+mod cli;
+mod clock;
+mod config;
+mod disk;
+mod event;
+mod format;
+mod host;
+mod interceptor;
+mod options;
+mod part;
+mod sink;
+mod source;
+mod store;
+mod telemetry;
+mod varint;
+
+fn main() -> std::process::ExitCode {
+    cli::main()
+}

@@ -1,0 +1,182 @@
+//! What a sink must remember, and the entries that change it.
+//!
+//! These types are the stored format, in postcard's encoding: order and types of fields count.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::Extents;
+use crate::channel::Position;
+use crate::store::{Destination, Fingerprint};
+
+/// A place between two events: the start of a frame, and how far into its data.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Place {
+    pub frame: Position,
+    pub at: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Target {
+    pub destination: Destination,
+    /// A `Format`, as JSON.
+    pub format: String,
+}
+
+/// Where an object goes, short of its number.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Bucket {
+    /// The folders and the file prefix.
+    pub stem: String,
+    pub suffix: String,
+    /// Why its events were rejected.
+    pub rejected: Option<String>,
+}
+
+/// A sealed object.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Intent {
+    /// An index into the state's targets.
+    pub target: usize,
+    pub bucket: Bucket,
+    pub extents: Extents,
+    pub events: u64,
+    pub body_bytes: u64,
+    pub first_arrival_ms: i64,
+    /// Each version of its bytes that may have reached the store under this name.
+    pub attempts: Vec<Fingerprint>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Entry {
+    Advance {
+        resume: Place,
+        seen: Position,
+    },
+    Target(Target),
+    Current(Vec<usize>),
+    Seal {
+        number: u64,
+        intent: Intent,
+    },
+    Attempt {
+        number: u64,
+        fingerprint: Fingerprint,
+    },
+    /// The intent has not landed and now cannot, so it starts over with this number and target.
+    Redirect {
+        number: u64,
+        new_number: u64,
+        target: usize,
+    },
+    Done {
+        number: u64,
+    },
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct State {
+    pub writer_id: u64,
+    /// Every event before it is published or in an intent.
+    pub resume: Place,
+    /// The end of the last frame read.
+    pub seen: Position,
+    pub last_number: u64,
+    pub targets: Vec<Target>,
+    /// The targets of the config that last ran.
+    pub current: Vec<usize>,
+    /// Unfinished, by the number in their name.
+    pub intents: BTreeMap<u64, Intent>,
+    /// Published objects that reach past `resume`.
+    pub done: Vec<Extents>,
+    /// Roughly the bytes that `intents` and `done` take.
+    #[serde(skip)]
+    pub weight: usize,
+}
+
+impl From<Position> for Place {
+    fn from(frame: Position) -> Self {
+        Self { frame, at: 0 }
+    }
+}
+
+impl Bucket {
+    pub fn name(&self, number: u64) -> String {
+        format!("{}.{number}{}", self.stem, self.suffix)
+    }
+}
+
+impl Intent {
+    pub fn weight(&self) -> usize {
+        size_of::<Self>()
+            + self.bucket.stem.len()
+            + self.bucket.suffix.len()
+            + self.extents.weight()
+    }
+}
+
+impl State {
+    pub fn new(start: Position) -> Self {
+        Self { writer_id: fastrand::u64(..), resume: start.into(), seen: start, ..Self::default() }
+    }
+
+    /// The oldest offset that the sink may still read.
+    pub fn needed_offset(&self) -> u64 {
+        let firsts = self.intents.values().filter_map(|intent| intent.extents.iter().next());
+        firsts.map(|extent| extent.frame).fold(self.resume.frame.offset, u64::min)
+    }
+
+    /// At most how many events are undelivered, if the log ends at `end`.
+    pub fn undelivered(&self, end: Position) -> u64 {
+        let sealed: u64 = self.intents.values().map(|intent| intent.events).sum();
+        sealed + end.event.saturating_sub(self.resume.frame.event)
+    }
+
+    pub fn weigh(&mut self) {
+        let intents = self.intents.values().map(Intent::weight);
+        self.weight = intents.chain(self.done.iter().map(Extents::weight)).sum();
+    }
+
+    pub fn apply(&mut self, entry: Entry) {
+        match entry {
+            Entry::Advance { resume, seen } => {
+                self.seen = self.seen.max(seen);
+                if std::mem::replace(&mut self.resume, resume) != resume {
+                    let place = (resume.frame.offset, resume.at);
+                    let passed = self.done.extract_if(.., |extents| extents.end() <= place);
+                    self.weight -= passed.map(|extents| extents.weight()).sum::<usize>();
+                }
+            }
+            Entry::Target(target) => self.targets.push(target),
+            Entry::Current(targets) => self.current = targets,
+            Entry::Seal { number, intent } => self.insert(number, intent),
+            Entry::Attempt { number, fingerprint } => {
+                self.intents.entry(number).and_modify(|intent| intent.attempts.push(fingerprint));
+            }
+            Entry::Redirect { number, new_number, target } => {
+                if let Some(intent) = self.remove(number) {
+                    self.insert(new_number, Intent { target, attempts: Vec::new(), ..intent });
+                }
+            }
+            Entry::Done { number } => {
+                if let Some(Intent { extents, .. }) = self.remove(number)
+                    && extents.end() > (self.resume.frame.offset, self.resume.at)
+                {
+                    self.weight += extents.weight();
+                    self.done.push(extents);
+                }
+            }
+        }
+    }
+
+    fn insert(&mut self, number: u64, intent: Intent) {
+        self.last_number = self.last_number.max(number);
+        self.weight += intent.weight();
+        self.intents.insert(number, intent);
+    }
+
+    fn remove(&mut self, number: u64) -> Option<Intent> {
+        self.intents.remove(&number).inspect(|intent| self.weight -= intent.weight())
+    }
+}

@@ -1,0 +1,36 @@
+//! Sinks deliver a channel's events. Each has its own [`Ledger`], and so sees every event.
+
+pub mod ledger;
+pub mod object;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::channel::Channel;
+use crate::options::Kind;
+use crate::part::{Context, Runner};
+pub use ledger::Ledger;
+
+pub const KINDS: &[Kind<dyn SinkOptions>] = &[Kind {
+    name: "object_store",
+    parse: |section| Ok(Box::new(object::ObjectSink::parse(section)?)),
+}];
+
+/// A sink's end of its channel.
+pub struct Inlet {
+    pub channel: Arc<Channel>,
+    pub ledger: Ledger,
+    /// For unnamed temporary files.
+    pub scratch_folder: PathBuf,
+}
+
+pub trait SinkOptions: Send + Sync {
+    /// Where the events go, in a few words. Opens no socket.
+    fn describe(&self) -> String;
+
+    /// Tries the destination, for `check --connect`.
+    fn connect(&self, context: &Context) -> anyhow::Result<()>;
+
+    /// The runner returns once it has been told to stop and has delivered the whole channel.
+    fn open(&self, context: Context, inlet: Inlet) -> anyhow::Result<Runner>;
+}

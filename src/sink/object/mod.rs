@@ -1,0 +1,176 @@
+//! `object_store`: rolls events into objects in time buckets, exactly once.
+//!
+//! One thread places events and seals objects. A few more build and publish them.
+
+mod calendar;
+mod options;
+mod placer;
+mod planner;
+mod publisher;
+mod roller;
+mod schedule;
+mod template;
+
+use std::io;
+use std::sync::{Arc, mpsc};
+
+use anyhow::Context as _;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use super::{Inlet, SinkOptions};
+use crate::channel::{Channel, Reader};
+use crate::clock::{Clock, SystemClock};
+use crate::event::Event;
+use crate::format::Format;
+use crate::options::{Problem, Section};
+use crate::part::{Context, Runner};
+use crate::telemetry::Stats;
+use crate::{host, store};
+pub use options::ObjectSink;
+use placer::Placer;
+use planner::Planner;
+use publisher::{OpenStore, Outcome, Publisher};
+use roller::Roller;
+use schedule::Schedule;
+use template::HostWord;
+
+/// Enough to overlap building, syncing and uploading, within the memory budget.
+const WORKERS: usize = 4;
+
+/// The sink's logic, without its threads.
+pub struct Parts {
+    pub planner: Planner,
+    pub schedule: Schedule,
+    pub publisher: Arc<Publisher>,
+}
+
+type Report = io::Result<Vec<(u64, Outcome)>>;
+
+impl ObjectSink {
+    pub fn parse(section: &mut Section<'_>) -> Result<Self, Problem> {
+        let format = Format::take(section)?;
+        let mut options: Self = section.parse()?;
+        options.format = format;
+        Ok(options)
+    }
+
+    pub fn assemble(
+        &self,
+        inlet: Inlet,
+        clock: Arc<dyn Clock>,
+        stats: Arc<Stats>,
+        open_store: OpenStore,
+    ) -> anyhow::Result<Parts> {
+        let placer = Placer::new(self, &|word| match word {
+            HostWord::Name => Ok(host::name()),
+            HostWord::Address => Ok(host::address()?.to_string()),
+            HostWord::FullName => host::full_name(),
+        })?;
+        let publisher = Arc::new(Publisher::new(self, inlet.ledger, stats, open_store)?);
+        let roller = Roller::new(self.roll);
+        let planner = Planner::new(inlet.channel, clock, publisher.clone(), placer, roller);
+        Ok(Parts { planner, schedule: Schedule::new(publisher.clone()), publisher })
+    }
+
+    fn example_name(&self) -> anyhow::Result<String> {
+        // Resolving the host's name could open a socket.
+        let mut placer = Placer::new(self, &|word| match word {
+            HostWord::Name | HostWord::FullName => Ok(host::name()),
+            HostWord::Address => Ok("192.0.2.1".to_owned()),
+        })?;
+        let now_ms = SystemClock.wall_ms();
+        Ok(placer.place(&Event::default(), now_ms).bucket.name(now_ms as u64))
+    }
+}
+
+impl SinkOptions for ObjectSink {
+    fn describe(&self) -> String {
+        let mut without_screen = self.clone();
+        without_screen
+            .file_suffix
+            .get_or_insert(template::Template::literal(&self.format.suffix()));
+        without_screen.format = Format::default();
+        let name = without_screen.example_name().unwrap_or_default();
+        format!("objects such as {}", self.destination.join(&name))
+    }
+
+    fn connect(&self, context: &Context) -> anyhow::Result<()> {
+        let setup = store_setup(context, fastrand::u64(..), std::env::temp_dir());
+        let store = self.destination.open(&self.store, &setup)?;
+        store.prepare()?;
+        store.stage("probe", 0).map(drop)
+    }
+
+    fn open(&self, context: Context, inlet: Inlet) -> anyhow::Result<Runner> {
+        let setup =
+            store_setup(&context, inlet.ledger.state().writer_id, inlet.scratch_folder.clone());
+        let (options, channel) = (self.store.clone(), inlet.channel.clone());
+        let open_store =
+            Box::new(move |destination: &store::Destination| destination.open(&options, &setup));
+        let parts =
+            self.assemble(inlet, context.clock.clone(), context.stats.clone(), open_store)?;
+        Ok(Box::new(move || run(parts, &channel, &context).context("cannot save its state")))
+    }
+}
+
+fn store_setup(
+    context: &Context,
+    writer_id: u64,
+    scratch_folder: std::path::PathBuf,
+) -> store::Setup {
+    store::Setup {
+        disk: context.disk.clone(),
+        runtime: context.runtime.clone(),
+        writer_id,
+        scratch_folder,
+    }
+}
+
+fn run(parts: Parts, channel: &Arc<Channel>, context: &Context) -> io::Result<()> {
+    let Parts { mut planner, mut schedule, publisher } = parts;
+    let (groups, waiting_groups) = mpsc::channel::<Vec<u64>>();
+    let (reporter, reports) = mpsc::channel::<Report>();
+    let (waiting_groups, reported) =
+        (Arc::new(Mutex::new(waiting_groups)), Arc::new(Notify::new()));
+    for _ in 0..WORKERS {
+        let (publisher, channel, reporter) = (publisher.clone(), channel.clone(), reporter.clone());
+        let (waiting_groups, reported) = (waiting_groups.clone(), reported.clone());
+        std::thread::Builder::new().name("publish".to_owned()).spawn(move || {
+            let next_group = || waiting_groups.lock().recv();
+            while let Ok(group) = next_group() {
+                let _ = reporter.send(publisher.publish(&group, &mut Reader::new(channel.clone())));
+                reported.notify_one();
+            }
+        })?;
+    }
+
+    let (mut progress, mut busy) = (channel.watch(), 0);
+    loop {
+        for report in reports.try_iter() {
+            schedule.settle(report?, context.clock.elapsed());
+            busy -= 1;
+        }
+        progress.mark_unchanged();
+        let is_draining = context.stop.is_cancelled();
+        let has_read = planner.step(is_draining, &mut schedule.ready)?;
+        // Intents pile up while every worker is busy, so groups grow with the load.
+        while busy < WORKERS
+            && let Some(group) = schedule.next_group(context.clock.elapsed())
+        {
+            groups.send(group).map_err(io::Error::other)?;
+            busy += 1;
+        }
+        if is_draining && busy == 0 && planner.is_drained() {
+            return planner.upkeep();
+        }
+        if !has_read && is_draining == context.stop.is_cancelled() {
+            context.wait(planner.next_due(), async {
+                tokio::select! {
+                    _ = progress.changed() => {}
+                    () = reported.notified() => {}
+                }
+            });
+        }
+    }
+}

@@ -1,0 +1,202 @@
+//! Decides each event's bucket, from the event and the sink's settings alone.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::calendar::{Calendar, Unit};
+use super::options::{ObjectSink, TimeSource};
+use super::template::{HostWord, Template};
+use crate::event::{Batch, Event, Layout, Run, TIMESTAMP};
+use crate::format::Format;
+use crate::sink::ledger::Bucket;
+use crate::varint;
+
+const RUNS_AT_ONCE: usize = 4096;
+const REMEMBERED_MAX: usize = 20_000;
+/// File systems allow 255 bytes in a name, and S3 1024 in a key, its prefix included.
+const SEGMENT_BYTES_MAX: usize = 255;
+const NAME_BYTES_MAX: usize = 800;
+
+pub struct Placement {
+    pub bucket: Bucket,
+    /// When the bucket ends, if the events were placed by their arrival.
+    pub ends_ms: Option<i64>,
+}
+
+pub struct Placer {
+    stem: Template,
+    suffix: Template,
+    headers: Vec<String>,
+    /// `None` if names show no time.
+    calendar: Option<Calendar>,
+    days: Calendar,
+    time: TimeSource,
+    format: Format,
+    rejected_prefix: String,
+    /// By everything that a name depends on, so that few names are ever rendered.
+    remembered: HashMap<Vec<u8>, Arc<Placement>>,
+    key: Vec<u8>,
+    last: Option<(Vec<u8>, Arc<Placement>)>,
+}
+
+impl Placer {
+    pub fn new(
+        options: &ObjectSink,
+        host: &dyn Fn(HostWord) -> anyhow::Result<String>,
+    ) -> anyhow::Result<Self> {
+        let mut stem = Template::join(&options.path, &options.file_prefix);
+        let default_suffix = || Template::literal(&options.format.suffix());
+        let mut suffix = options.file_suffix.clone().unwrap_or_else(default_suffix);
+        stem.bind_host(host)?;
+        suffix.bind_host(host)?;
+        let zone = &options.time_zone.0;
+        let unit = stem.unit().into_iter().chain(suffix.unit()).min();
+        Ok(Self {
+            headers: stem.headers().chain(suffix.headers()).map(str::to_owned).collect(),
+            stem,
+            suffix,
+            calendar: unit.map(|unit| Calendar::new(zone.clone(), options.round, unit)),
+            days: Calendar::new(zone.clone(), None, Unit::Day),
+            time: options.time,
+            format: options.format.clone(),
+            rejected_prefix: host(HostWord::Name)?.replace('/', "-"),
+            remembered: HashMap::new(),
+            key: Vec::new(),
+            last: None,
+        })
+    }
+
+    /// Cuts the start of the batch, or all of it, into runs that each have one bucket.
+    pub fn split(&mut self, batch: &Batch, arrival_ms: i64) -> Vec<(Arc<Placement>, Run)> {
+        if batch.layout == Layout::Lines && !self.format.is_selective() {
+            let any = Event { common: batch.common.view(), ..Event::default() };
+            return vec![(
+                self.place(&any, arrival_ms).clone(),
+                batch.run_until(u64::MAX, u64::MAX),
+            )];
+        }
+        let mut runs: Vec<(Arc<Placement>, Run)> = Vec::new();
+        let (mut events, mut left) = (batch.iter(), batch.data.len());
+        while runs.len() < RUNS_AT_ONCE
+            && let Some(event) = events.next()
+        {
+            let placement = self.place(&event, arrival_ms);
+            let len = left - events.bytes_left();
+            left -= len;
+            match runs.last_mut() {
+                Some((same, run)) if Arc::ptr_eq(same, placement) => {
+                    run.events += 1;
+                    run.len += len;
+                    run.body_bytes += event.body.len() as u64;
+                }
+                _ => {
+                    let run = Run { events: 1, len, body_bytes: event.body.len() as u64 };
+                    runs.push((placement.clone(), run));
+                }
+            }
+        }
+        runs
+    }
+
+    pub fn place(&mut self, event: &Event<'_>, arrival_ms: i64) -> &Arc<Placement> {
+        self.key.clear();
+        let time = self.admit(event, arrival_ms);
+        if let Err(reason) = time {
+            self.key.clear();
+            self.key.push(b'!');
+            self.key.extend(self.days.cell(arrival_ms).unwrap_or_default().0.to_le_bytes());
+            self.key.extend(reason.as_bytes());
+        }
+        let last = match self.last.take() {
+            Some(last) if last.0 == self.key => last,
+            other => {
+                let placement = self.remembered.get(&self.key).cloned();
+                let placement = placement.unwrap_or_else(|| self.remember(event, time, arrival_ms));
+                (
+                    std::mem::replace(&mut self.key, other.map(|old| old.0).unwrap_or_default()),
+                    placement,
+                )
+            }
+        };
+        &self.last.insert(last).1
+    }
+
+    /// Makes the event's key. Gives its own time, if that places it, or the reason to reject it.
+    fn admit<'e>(&mut self, event: &Event<'e>, arrival_ms: i64) -> Result<Option<i64>, &'e str> {
+        const BAD_TIMESTAMP: &str = "bad_timestamp";
+        event.rejected.map_or_else(|| self.format.screen(event), Err)?;
+        let mut own_ms = None;
+        if self.calendar.is_some()
+            && self.time == TimeSource::Event
+            && let Some(text) = event.header(TIMESTAMP)
+        {
+            let parsed = str::from_utf8(text).ok().and_then(|text| text.parse().ok());
+            own_ms = Some(parsed.ok_or(BAD_TIMESTAMP)?);
+        }
+        self.key.push(own_ms.is_some().into());
+        if let Some(calendar) = &self.calendar {
+            let (wall, offset) =
+                calendar.cell(own_ms.unwrap_or(arrival_ms)).ok_or(BAD_TIMESTAMP)?;
+            self.key.extend(wall.to_le_bytes());
+            self.key.extend(offset.to_le_bytes());
+        }
+        for name in &self.headers {
+            let value = event.header(name).unwrap_or_default();
+            // Anything longer is rejected whatever its end is.
+            varint::put_bytes(&mut self.key, &value[..value.len().min(SEGMENT_BYTES_MAX + 1)]);
+        }
+        Ok(own_ms)
+    }
+
+    fn remember(
+        &mut self,
+        event: &Event<'_>,
+        time: Result<Option<i64>, &str>,
+        arrival_ms: i64,
+    ) -> Arc<Placement> {
+        let placement = time.and_then(|own_ms| self.name(event, own_ms, arrival_ms));
+        let placement =
+            Arc::new(placement.unwrap_or_else(|reason| self.reject(reason, arrival_ms)));
+        if self.remembered.len() >= REMEMBERED_MAX {
+            self.remembered.clear();
+        }
+        self.remembered.insert(self.key.clone(), placement.clone());
+        placement
+    }
+
+    fn name(
+        &self,
+        event: &Event<'_>,
+        own_ms: Option<i64>,
+        arrival_ms: i64,
+    ) -> Result<Placement, &'static str> {
+        let ms = own_ms.unwrap_or(arrival_ms);
+        let rounded =
+            self.calendar.as_ref().map(|calendar| calendar.rounded(ms).ok_or("bad_timestamp"));
+        let rounded = rounded.transpose()?;
+        let time = rounded.as_ref().map(|rounded| (rounded, ms));
+        let (mut stem, mut suffix) = (String::new(), "0".to_owned());
+        self.stem.render(&mut stem, time, |name| event.header(name));
+        // The digit stands in for the number that the suffix will follow.
+        self.suffix.render(&mut suffix, time, |name| event.header(name));
+        let bucket = Bucket { stem, suffix: suffix.split_off(1), rejected: None };
+        let name = bucket.name(u64::MAX);
+        if name.len() > NAME_BYTES_MAX || name.split('/').any(|part| part.len() > SEGMENT_BYTES_MAX)
+        {
+            return Err("name_too_long");
+        }
+        let ends_ms = self
+            .calendar
+            .as_ref()
+            .filter(|_| own_ms.is_none())
+            .and_then(|calendar| calendar.end(ms));
+        Ok(Placement { bucket, ends_ms })
+    }
+
+    fn reject(&self, reason: &str, arrival_ms: i64) -> Placement {
+        let date = self.days.rounded(arrival_ms).map(|time| time.date()).unwrap_or_default();
+        let stem = format!("{date}/{reason}-{}", self.rejected_prefix);
+        let bucket = Bucket { stem, suffix: String::new(), rejected: Some(reason.to_owned()) };
+        Placement { bucket, ends_ms: self.days.end(arrival_ms) }
+    }
+}

@@ -1,0 +1,312 @@
+//! Turns intents into objects, a group at a time, exactly once.
+//!
+//! The bytes are built from the log, their fingerprint is committed, and only then are they
+//! offered to the store. So whatever stands under an intent's name can be told from ours.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use anyhow::{Context, anyhow};
+use parking_lot::Mutex;
+
+use super::options::ObjectSink;
+use crate::channel::Reader;
+use crate::format::Format;
+use crate::sink::ledger::{Entry, Intent, Ledger, Target};
+use crate::store::{Created, Destination, Fingerprint, Found, Staged, Store};
+use crate::telemetry::{Metric, Stats};
+
+pub type OpenStore = Box<dyn Fn(&Destination) -> anyhow::Result<Arc<dyn Store>> + Send + Sync>;
+
+pub enum Outcome {
+    Published,
+    /// To be tried again at once, under this number.
+    Redirected(u64),
+    Failed(String),
+}
+
+pub struct Publisher {
+    pub ledger: Mutex<Ledger>,
+    pub stats: Arc<Stats>,
+    open_store: OpenStore,
+    stores: Mutex<BTreeMap<Destination, Arc<Connection>>>,
+    /// The current config's targets.
+    accepted: usize,
+    rejected: usize,
+}
+
+pub struct Connection {
+    pub store: Arc<dyn Store>,
+    is_prepared: AtomicBool,
+    preparing: Mutex<()>,
+}
+
+enum Verdict {
+    Ours(Fingerprint),
+    /// Every event of it was lost to damage.
+    Empty,
+    /// It has not landed, and now cannot.
+    StartOver {
+        is_name_taken: bool,
+    },
+    Unknown(anyhow::Error),
+}
+
+struct Task {
+    number: u64,
+    name: String,
+    intent: Intent,
+    verdict: Option<Verdict>,
+}
+
+impl Publisher {
+    pub fn new(
+        options: &ObjectSink,
+        mut ledger: Ledger,
+        stats: Arc<Stats>,
+        open_store: OpenStore,
+    ) -> io::Result<Self> {
+        let mut target = |destination: &Destination, format: &Format| {
+            let format = serde_json::to_string(format)?;
+            ledger.target_index(Target { destination: destination.clone(), format })
+        };
+        let accepted = target(&options.destination, &options.format)?;
+        let rejected = target(&options.rejected_destination, &Format::default())?;
+        ledger.record(Entry::Current(vec![accepted, rejected]))?;
+        let (ledger, stores) = (Mutex::new(ledger), Mutex::default());
+        Ok(Self { ledger, stats, open_store, stores, accepted, rejected })
+    }
+
+    pub fn target_for(&self, intent: &Intent) -> usize {
+        if intent.bucket.rejected.is_some() { self.rejected } else { self.accepted }
+    }
+
+    pub fn connection(&self, destination: &Destination) -> anyhow::Result<Arc<Connection>> {
+        let mut stores = self.stores.lock();
+        if !stores.contains_key(destination) {
+            let store = (self.open_store)(destination)?;
+            let connection =
+                Connection { store, is_prepared: false.into(), preparing: Mutex::new(()) };
+            stores.insert(destination.clone(), Arc::new(connection));
+        }
+        Ok(stores[destination].clone())
+    }
+
+    /// Tries each intent once. They must share a target. An error is the ledger's, and final.
+    pub fn publish(&self, numbers: &[u64], reader: &mut Reader) -> io::Result<Vec<(u64, Outcome)>> {
+        let ledger = self.ledger.lock();
+        let state = ledger.state();
+        let intents =
+            numbers.iter().filter_map(|number| Some((*number, state.intents.get(number)?.clone())));
+        let mut tasks: Vec<_> = intents
+            .map(|(number, intent)| Task {
+                number,
+                name: intent.bucket.name(number),
+                intent,
+                verdict: None,
+            })
+            .collect();
+        let Some(Task { intent: first, .. }) = tasks.first() else { return Ok(Vec::new()) };
+        let target = state.targets[first.target].clone();
+        let configured = state.targets[self.target_for(first)].destination.clone();
+        drop(ledger);
+
+        let has_moved = target.destination != configured;
+        let trouble = match self.get_ready(&target, has_moved, &mut tasks) {
+            Ok(Some((connection, format))) => {
+                self.create(&*connection.store, &format, &mut tasks, reader)?;
+                if tasks.iter().any(|task| matches!(task.verdict, Some(Verdict::Unknown(_)))) {
+                    connection.is_prepared.store(false, Relaxed);
+                }
+                None
+            }
+            Ok(None) => None,
+            Err(error) => Some(error),
+        };
+        let explain = |error: Option<&anyhow::Error>| {
+            let cause = error.or(trouble.as_ref()).map(|error| format!("{error:#}"));
+            let cause = cause.unwrap_or_else(|| "no room on disk to record the attempt".to_owned());
+            match has_moved {
+                false => format!("cannot publish to {configured}: {cause}; trying again"),
+                true => format!(
+                    "an object may have reached the earlier destination {}, which now fails: {cause}; \
+                     restore it, or stop the agent and run `spoolway channel settle`",
+                    target.destination
+                ),
+            }
+        };
+
+        let mut ledger = self.ledger.lock();
+        let mut outcomes = Vec::new();
+        for Task { number, name, intent, verdict } in tasks {
+            let outcome = match verdict {
+                None => Outcome::Failed(explain(None)),
+                Some(Verdict::Unknown(error)) => Outcome::Failed(explain(Some(&error))),
+                Some(Verdict::StartOver { is_name_taken }) => {
+                    // A random stride parts two writers that count in step.
+                    let fresh = ledger.state().last_number + fastrand::u64(1..1000);
+                    let new_number = if is_name_taken { fresh } else { number };
+                    let target = ledger.target_index(Target {
+                        destination: configured.clone(),
+                        ..target.clone()
+                    })?;
+                    ledger.record(Entry::Redirect { number, new_number, target })?;
+                    Outcome::Redirected(new_number)
+                }
+                Some(verdict) => {
+                    ledger.record(Entry::Done { number })?;
+                    if let Verdict::Ours(fingerprint) = verdict {
+                        self.count(&intent, fingerprint, target.destination.join(&name).url);
+                    }
+                    Outcome::Published
+                }
+            };
+            outcomes.push((number, outcome));
+        }
+        ledger.commit()?;
+        Ok(outcomes)
+    }
+
+    /// Settles what a look can settle. Gives what the other tasks need, if there are any.
+    fn get_ready(
+        &self,
+        target: &Target,
+        has_moved: bool,
+        tasks: &mut [Task],
+    ) -> anyhow::Result<Option<(Arc<Connection>, Format)>> {
+        let start_over = || Some(Verdict::StartOver { is_name_taken: false });
+        for task in tasks.iter_mut().filter(|task| has_moved && task.intent.attempts.is_empty()) {
+            task.verdict = start_over();
+        }
+        for task in tasks.iter_mut().filter(|task| !task.intent.attempts.is_empty()) {
+            let store = &self.connection(&target.destination)?.store;
+            task.verdict = task.judge(store.look(&task.name)?);
+            if task.verdict.is_none() && has_moved && !store.may_land_late() {
+                task.verdict = start_over();
+            }
+        }
+        if tasks.iter().all(|task| task.verdict.is_some()) {
+            return Ok(None);
+        }
+        let connection = self.connection(&target.destination)?;
+        let preparing = connection.preparing.lock();
+        if !connection.is_prepared.load(Relaxed) {
+            connection.store.prepare()?;
+            connection.is_prepared.store(true, Relaxed);
+        }
+        drop(preparing);
+        let format =
+            serde_json::from_str(&target.format).context("its format is from a later release")?;
+        Ok(Some((connection, format)))
+    }
+
+    fn create(
+        &self,
+        store: &dyn Store,
+        format: &Format,
+        tasks: &mut [Task],
+        reader: &mut Reader,
+    ) -> io::Result<()> {
+        let mut built = Vec::new();
+        for task in tasks.iter_mut().filter(|task| task.verdict.is_none()) {
+            match build(store, format, task, reader) {
+                Ok(_) if task.intent.events == 0 => task.verdict = Some(Verdict::Empty),
+                Ok(staged) => built.push((task, staged)),
+                Err(error) => task.verdict = Some(Verdict::Unknown(error)),
+            }
+        }
+        let mut ledger = self.ledger.lock();
+        for (task, staged) in &built {
+            let fingerprint = staged.fingerprint();
+            if !task.intent.attempts.contains(&fingerprint) {
+                ledger.record(Entry::Attempt { number: task.number, fingerprint })?;
+            }
+        }
+        if !ledger.commit()? {
+            return Ok(());
+        }
+        drop(ledger);
+
+        let (sent, objects): (Vec<_>, Vec<_>) = (built.into_iter())
+            .map(|(task, staged)| {
+                let name = task.name.clone();
+                ((task, staged.fingerprint()), (name, staged))
+            })
+            .unzip();
+        for ((task, fingerprint), created) in sent.into_iter().zip(store.create(objects)) {
+            let is_first = task.intent.attempts.is_empty();
+            task.intent.attempts.push(fingerprint);
+            task.verdict = Some(match created {
+                Ok(Created::Yes) => Verdict::Ours(fingerprint),
+                // Even with the same bytes, it is another writer's.
+                Ok(Created::Conflict) if is_first && !store.may_land_late() => {
+                    Verdict::StartOver { is_name_taken: true }
+                }
+                Ok(Created::Conflict) => match store.look(&task.name) {
+                    Ok(found) => task.judge(found).unwrap_or_else(|| {
+                        Verdict::Unknown(anyhow!(
+                            "{:?} was refused as taken, yet is not there",
+                            task.name
+                        ))
+                    }),
+                    Err(error) => Verdict::Unknown(error),
+                },
+                Err(error) => Verdict::Unknown(error),
+            });
+        }
+        Ok(())
+    }
+
+    fn count(&self, intent: &Intent, fingerprint: Fingerprint, url: String) {
+        let stats = &self.stats;
+        stats.add(Metric::SinkEvents, intent.events);
+        stats.add(Metric::SinkObjects, 1);
+        stats.add(Metric::SinkBytes, fingerprint.len);
+        if let Some(reason) = &intent.bucket.rejected {
+            stats.reject(reason, intent.events);
+            tracing::warn!("{stats}: {} rejected events ({reason}) are in {url:?}", intent.events);
+        } else {
+            tracing::debug!("{stats}: published {} events as {url:?}", intent.events);
+            stats.set_last_object(url);
+        }
+    }
+}
+
+impl Task {
+    /// `None` if the name is free.
+    fn judge(&self, found: Found) -> Option<Verdict> {
+        match found {
+            Found::Nothing => None,
+            Found::Object(found) if self.intent.attempts.contains(&found) => {
+                Some(Verdict::Ours(found))
+            }
+            Found::Object(_) | Found::Foreign => Some(Verdict::StartOver { is_name_taken: true }),
+        }
+    }
+}
+
+/// Leaves out what has been damaged since it was placed, and corrects the task's count.
+fn build(
+    store: &dyn Store,
+    format: &Format,
+    task: &mut Task,
+    reader: &mut Reader,
+) -> anyhow::Result<Staged> {
+    let intent = &mut task.intent;
+    let mut staged = store.stage(&task.name, intent.body_bytes + intent.events)?;
+    let mut encoder = format.encoder(&mut staged)?;
+    intent.events = 0;
+    for extent in intent.extents.iter() {
+        if let Some((batch, arrival_ms)) =
+            reader.extent(extent).context("cannot read the channel")?
+        {
+            intent.events += u64::from(batch.events);
+            encoder.write(&batch, arrival_ms)?;
+        }
+    }
+    encoder.finish()?;
+    staged.flush()?;
+    Ok(staged)
+}

@@ -1,0 +1,171 @@
+//! Open objects, and the rules that seal them.
+//!
+//! An open object holds no event, only ranges of the log. So memory does not depend on
+//! `roll.size`, and a crash has nothing to clean up.
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
+
+use super::options::{LARGEST_OBJECT_BYTES, Roll};
+use super::placer::Placement;
+use crate::channel::{Extent, Header};
+use crate::event::{Batch, Run};
+use crate::sink::ledger::{Bucket, Intent, Place};
+
+/// Past this, the oldest is sealed early.
+const OPEN_OBJECTS_MAX: usize = 20_000;
+
+struct Open {
+    intent: Intent,
+    start: Place,
+    due: Duration,
+    ends_ms: Option<i64>,
+}
+
+pub struct Roller {
+    count: u64,
+    size: u64,
+    interval: Duration,
+    /// By a rising id, and so in the order of their first events.
+    open: BTreeMap<u64, Open>,
+    ids: HashMap<Bucket, u64>,
+    next_id: u64,
+    /// No bucket ends before this.
+    first_end_ms: i64,
+    /// Roughly the bytes that the open objects take.
+    pub weight: usize,
+    pub events: u64,
+    pub sealed: Vec<Intent>,
+}
+
+impl Roller {
+    pub fn new(roll: Roll) -> Self {
+        let or_never = |limit: u64| if limit == 0 { u64::MAX } else { limit };
+        Self {
+            count: or_never(roll.count),
+            size: or_never(roll.size.0).min(LARGEST_OBJECT_BYTES),
+            interval: if roll.interval.0.is_zero() { Duration::MAX } else { roll.interval.0 },
+            open: BTreeMap::new(),
+            ids: HashMap::new(),
+            next_id: 0,
+            first_end_ms: i64::MAX,
+            weight: 0,
+            events: 0,
+            sealed: Vec::new(),
+        }
+    }
+
+    /// The start of `batch` that fills at most this many objects.
+    pub fn enough_for(&self, objects: u64, batch: &Batch) -> Run {
+        batch.run_until(self.count.saturating_mul(objects), self.size * objects)
+    }
+
+    /// Adds `run`, which is the start of `rest` and lies `at` bytes into the frame's data.
+    pub fn add(
+        &mut self,
+        placement: &Placement,
+        frame: &Header,
+        mut at: u32,
+        rest: &Batch,
+        mut run: Run,
+        now: Duration,
+    ) {
+        let first_at = at;
+        while run.events > 0 {
+            let id = self.id_for(placement, frame, at, now);
+            let Some(open) = self.open.get_mut(&id) else { return };
+            let intent = &mut open.intent;
+            let room = (self.count - intent.events, self.size - intent.body_bytes);
+            let mut taken = run;
+            let is_full = u64::from(run.events) >= room.0 || run.body_bytes >= room.1;
+            if is_full {
+                let data = rest.data.slice((at - first_at) as usize..).slice(..run.len);
+                taken =
+                    Batch { data, events: run.events, ..rest.clone() }.run_until(room.0, room.1);
+            }
+            self.weight -= intent.weight();
+            intent.extents.push(Extent {
+                frame: frame.start.offset,
+                start: at,
+                end: at + taken.len as u32,
+            });
+            intent.events += u64::from(taken.events);
+            intent.body_bytes += taken.body_bytes;
+            self.weight += intent.weight();
+            self.events += u64::from(taken.events);
+            if is_full {
+                self.seal(id);
+            }
+            at += taken.len as u32;
+            run.events -= taken.events;
+            run.len -= taken.len;
+            run.body_bytes -= taken.body_bytes;
+        }
+    }
+
+    /// Where the oldest open object starts, and when its first event arrived.
+    pub fn oldest(&self) -> Option<(Place, i64)> {
+        self.open.values().next().map(|open| (open.start, open.intent.first_arrival_ms))
+    }
+
+    /// False if none is open.
+    pub fn seal_oldest(&mut self) -> bool {
+        self.open.keys().next().copied().map(|id| self.seal(id)).is_some()
+    }
+
+    pub fn seal_due(&mut self, now: Duration) {
+        while self.open.values().next().is_some_and(|open| open.due <= now) {
+            self.seal_oldest();
+        }
+    }
+
+    /// Seals the objects placed by arrival whose bucket is over.
+    pub fn seal_ended(&mut self, now_ms: i64) {
+        if now_ms < self.first_end_ms {
+            return;
+        }
+        let ends = self.open.iter().filter_map(|(id, open)| Some((*id, open.ends_ms?)));
+        let (ended, running): (Vec<_>, Vec<_>) = ends.partition(|(_, end)| *end <= now_ms);
+        self.first_end_ms = running.iter().map(|(_, end)| *end).min().unwrap_or(i64::MAX);
+        ended.into_iter().for_each(|(id, _)| self.seal(id));
+    }
+
+    /// How long until time alone may seal something.
+    pub fn next_due(&self, now: Duration, now_ms: i64) -> Duration {
+        let Some(oldest) = self.open.values().next() else { return Duration::MAX };
+        let until_end =
+            Duration::from_millis(self.first_end_ms.saturating_sub(now_ms).max(0) as u64);
+        until_end.min(oldest.due.saturating_sub(now))
+    }
+
+    fn id_for(&mut self, placement: &Placement, frame: &Header, at: u32, now: Duration) -> u64 {
+        if let Some(id) = self.ids.get(&placement.bucket) {
+            return *id;
+        }
+        if self.open.len() >= OPEN_OBJECTS_MAX {
+            self.seal_oldest();
+        }
+        let bucket = placement.bucket.clone();
+        let intent = Intent {
+            bucket: bucket.clone(),
+            first_arrival_ms: frame.arrival_ms,
+            ..Intent::default()
+        };
+        self.weight += intent.weight();
+        self.first_end_ms = self.first_end_ms.min(placement.ends_ms.unwrap_or(i64::MAX));
+        self.next_id += 1;
+        self.ids.insert(bucket, self.next_id);
+        let (start, due) = (Place { frame: frame.start, at }, now.saturating_add(self.interval));
+        self.open.insert(self.next_id, Open { intent, start, due, ends_ms: placement.ends_ms });
+        self.next_id
+    }
+
+    fn seal(&mut self, id: u64) {
+        if let Some(Open { intent, .. }) = self.open.remove(&id) {
+            self.ids.remove(&intent.bucket);
+            self.weight -= intent.weight();
+            self.events -= intent.events;
+            self.sealed.push(intent);
+        }
+    }
+}

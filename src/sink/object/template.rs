@@ -1,0 +1,255 @@
+//! Flume's escapes, as in `%Y-%m-%d/%{host}`. They are not strftime's.
+
+use std::fmt::Write;
+use std::str::FromStr;
+
+use jiff::ZonedDateTime;
+
+use super::calendar::Unit;
+use crate::options::from_string;
+
+/// What a segment that comes out empty is called.
+const EMPTY_SEGMENT: &str = "none";
+
+/// Each letter with its strftime form and the finest field that it shows.
+const TIME_ESCAPES: &[(char, &str, Unit)] = &[
+    ('Y', "%Y", Unit::Year),
+    ('y', "%y", Unit::Year),
+    ('m', "%m", Unit::Month),
+    ('n', "%-m", Unit::Month),
+    ('b', "%b", Unit::Month),
+    ('B', "%B", Unit::Month),
+    ('d', "%d", Unit::Day),
+    ('e', "%-d", Unit::Day),
+    ('a', "%a", Unit::Day),
+    ('A', "%A", Unit::Day),
+    ('j', "%j", Unit::Day),
+    ('D', "%m/%d/%y", Unit::Day),
+    ('H', "%H", Unit::Hour),
+    ('k', "%-H", Unit::Hour),
+    ('I', "%I", Unit::Hour),
+    ('l', "%-I", Unit::Hour),
+    ('p', "%p", Unit::Hour),
+    ('z', "%z", Unit::Hour),
+    ('M', "%M", Unit::Minute),
+    ('S', "%S", Unit::Second),
+    ('s', "%s", Unit::Second),
+    ('c', "%a %b %-d %H:%M:%S %Y", Unit::Second),
+];
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Template {
+    parts: Vec<Part>,
+    /// Escapes that Flume does not know, and drops.
+    pub dropped: Vec<char>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Part {
+    Text(String),
+    Slash,
+    Time(&'static str, Unit),
+    /// `%t`, which is never rounded.
+    Milliseconds,
+    Header(String),
+    Host(HostWord),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HostWord {
+    Name,
+    Address,
+    FullName,
+}
+
+impl FromStr for Template {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if text.contains(char::is_control) {
+            return Err("a name cannot hold control characters".to_owned());
+        }
+        if text.split('/').any(|segment| matches!(segment, "." | "..")) {
+            return Err("`.` and `..` are not allowed here; put the folder in `url`".to_owned());
+        }
+        let (mut template, mut rest) = (Self::default(), text);
+        while let Some(first) = rest.chars().next() {
+            rest = &rest[first.len_utf8()..];
+            match first {
+                '%' => rest = template.push_escape(rest)?,
+                _ => template.push_char(first),
+            }
+        }
+        Ok(template)
+    }
+}
+from_string!(Template);
+
+impl Template {
+    /// `path`, then `/`, then `name`. Stray slashes count for nothing.
+    pub fn join(path: &Self, name: &Self) -> Self {
+        let mut parts = [&path.parts[..], &[Part::Slash], &name.parts].concat();
+        parts.dedup_by(|a, b| *a == Part::Slash && *b == Part::Slash);
+        let skipped = usize::from(parts.first() == Some(&Part::Slash));
+        Self { parts: parts.split_off(skipped), dropped: Vec::new() }
+    }
+
+    pub fn literal(text: &str) -> Self {
+        let mut template = Self::default();
+        text.chars().for_each(|c| template.push_char(c));
+        template
+    }
+
+    pub fn has_slash(&self) -> bool {
+        self.parts.iter().any(|part| match part {
+            Part::Time(pattern, _) => pattern.contains('/'),
+            other => *other == Part::Slash,
+        })
+    }
+
+    /// `None` if it shows no time.
+    pub fn unit(&self) -> Option<Unit> {
+        let units = self.parts.iter().filter_map(|part| match part {
+            Part::Time(_, unit) => Some(*unit),
+            Part::Milliseconds => Some(Unit::Millisecond),
+            _ => None,
+        });
+        units.min()
+    }
+
+    pub fn headers(&self) -> impl Iterator<Item = &str> {
+        self.parts.iter().filter_map(|part| match part {
+            Part::Header(name) => Some(name.as_str()),
+            _ => None,
+        })
+    }
+
+    /// Fills in `%[localhost]` and its kin, which stay the same for a whole run.
+    pub fn bind_host(
+        &mut self,
+        host: &dyn Fn(HostWord) -> anyhow::Result<String>,
+    ) -> anyhow::Result<()> {
+        for part in &mut self.parts {
+            if let Part::Host(word) = part {
+                let mut text = String::new();
+                push_escaped(&mut text, host(*word)?.as_bytes(), true);
+                *part = Part::Text(text);
+            }
+        }
+        Ok(())
+    }
+
+    /// Appends to `out`. `time` is the rounded time and the exact one, if `unit` calls for them.
+    pub fn render<'a>(
+        &self,
+        out: &mut String,
+        time: Option<(&ZonedDateTime, i64)>,
+        header: impl Fn(&str) -> Option<&'a [u8]>,
+    ) {
+        let is_at_start = |out: &str| out.is_empty() || out.ends_with('/');
+        let mut follows_header = false;
+        for part in &self.parts {
+            match (part, time) {
+                // A missing header must not let `%{host}_log` become a name that readers skip.
+                (Part::Text(text), _)
+                    if follows_header && is_at_start(out) && text.starts_with(['.', '_']) =>
+                {
+                    push_escaped(out, &text.as_bytes()[..1], true);
+                    out.push_str(&text[1..]);
+                }
+                (Part::Text(text), _) => out.push_str(text),
+                (Part::Slash, _) => {
+                    end_segment(out);
+                    out.push('/');
+                }
+                (Part::Header(name), _) => {
+                    let is_first = is_at_start(out);
+                    push_escaped(out, header(name).unwrap_or_default(), is_first);
+                }
+                (Part::Time(pattern, _), Some((rounded, _))) => {
+                    let _ = write!(out, "{}", rounded.strftime(pattern));
+                }
+                (Part::Milliseconds, Some((_, ms))) => out.push_str(&ms.to_string()),
+                (Part::Time(..) | Part::Milliseconds | Part::Host(_), _) => {}
+            }
+            follows_header = matches!(part, Part::Header(_));
+        }
+        end_segment(out);
+    }
+
+    fn push_char(&mut self, c: char) {
+        match self.parts.last_mut() {
+            _ if c == '/' => self.parts.push(Part::Slash),
+            Some(Part::Text(text)) => text.push(c),
+            _ => self.parts.push(Part::Text(c.into())),
+        }
+    }
+
+    /// Reads what follows a `%`, and gives back the rest.
+    fn push_escape<'t>(&mut self, text: &'t str) -> Result<&'t str, String> {
+        let enclosed = |open: char, close: char, also: &str| {
+            let (word, rest) = text.strip_prefix(open)?.split_once(close)?;
+            let is_word = word.chars().all(|c| c.is_ascii_alphanumeric() || also.contains(c));
+            (is_word && !word.is_empty()).then_some((word, rest))
+        };
+        if let Some((name, rest)) = enclosed('{', '}', "_.-") {
+            self.parts.push(Part::Header(name.to_owned()));
+            return Ok(rest);
+        }
+        if let Some((word, rest)) = enclosed('[', ']', "_") {
+            self.parts.push(Part::Host(match word.to_lowercase().as_str() {
+                "localhost" => HostWord::Name,
+                "ip" => HostWord::Address,
+                "fqdn" => HostWord::FullName,
+                _ => {
+                    return Err(format!(
+                        "unknown escape %[{word}]; use %[localhost], %[ip] or %[fqdn]"
+                    ));
+                }
+            }));
+            return Ok(rest);
+        }
+        match text.chars().next() {
+            Some('%') => self.push_char('%'),
+            Some('t') => self.parts.push(Part::Milliseconds),
+            Some(letter) if letter.is_ascii_alphanumeric() || letter == '_' => {
+                match TIME_ESCAPES.iter().find(|escape| escape.0 == letter) {
+                    Some(&(_, pattern, unit)) => self.parts.push(Part::Time(pattern, unit)),
+                    None => self.dropped.push(letter),
+                }
+            }
+            _ => {
+                self.push_char('%');
+                return Ok(text);
+            }
+        }
+        Ok(&text[1..])
+    }
+}
+
+fn end_segment(out: &mut String) {
+    let start = out.rfind('/').map_or(0, |slash| slash + 1);
+    if matches!(&out[start..], "" | "." | "..") {
+        out.replace_range(start.., EMPTY_SEGMENT);
+    }
+}
+
+/// Keeps an event's text inside one segment that readers do not skip.
+fn push_escaped(out: &mut String, value: &[u8], mut is_first: bool) {
+    let escape = |out: &mut String, bytes: &[u8]| {
+        out.extend(bytes.iter().map(|&byte| percent_encoding::percent_encode_byte(byte)));
+    };
+    for chunk in value.utf8_chunks() {
+        for c in chunk.valid().chars() {
+            if c.is_control() || matches!(c, '/' | '\\' | '%') || is_first && matches!(c, '.' | '_')
+            {
+                escape(out, c.encode_utf8(&mut [0; 4]).as_bytes());
+            } else {
+                out.push(c);
+            }
+            is_first = false;
+        }
+        escape(out, chunk.invalid());
+        is_first = false;
+    }
+}

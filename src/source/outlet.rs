@@ -1,0 +1,121 @@
+//! A source's way into its channels.
+//!
+//! Each channel keeps its own cursor for each input. After a crash they may differ, so the source
+//! resumes from the least, ends a batch at each of the others, and the outlet gives every channel
+//! only what it lacks.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::sync::Arc;
+
+use crate::channel::{Change, Channel, Cursor, Draft, Key, Update};
+use crate::clock::Clock;
+use crate::event::Batch;
+use crate::interceptor::Interceptor;
+use crate::telemetry::{Metric, Stats};
+
+pub struct Outlet {
+    pub stats: Arc<Stats>,
+    pub clock: Arc<dyn Clock>,
+    pub interceptors: Vec<Box<dyn Interceptor>>,
+    pub channels: Vec<Arc<Channel>>,
+}
+
+/// A batch on its way into the channels.
+pub struct Parcel {
+    unwritten: Vec<(Arc<Channel>, Draft)>,
+    /// Each channel with the offset that it must sync.
+    written: Vec<(Arc<Channel>, u64)>,
+}
+
+/// Where the channels stand on one input.
+pub struct Resume {
+    /// `None` if some channel has nothing of it.
+    pub least: Option<Cursor>,
+    pub furthest: Cursor,
+    /// The positions at which a batch must end, rising.
+    pub stops: Vec<u64>,
+    pub is_agreed: bool,
+}
+
+impl Outlet {
+    pub fn batch_bytes(&self) -> usize {
+        self.channels.iter().map(|channel| channel.batch_bytes()).min().unwrap_or(1)
+    }
+
+    /// The keys that begin with `prefix` and have a cursor in some channel.
+    pub fn keys(&self, prefix: &[u8]) -> BTreeSet<Key> {
+        let mut keys = BTreeSet::new();
+        for channel in &self.channels {
+            channel.with_cursors(|cursors| {
+                let own = cursors.get(&self.stats.name).into_iter();
+                let later = own.flat_map(|own| own.range(prefix.to_vec()..)).map(|(key, _)| key);
+                keys.extend(later.take_while(|key| key.starts_with(prefix)).cloned());
+            });
+        }
+        keys
+    }
+
+    pub fn resume(&self, key: &[u8]) -> Option<Resume> {
+        let mut cursors: Vec<_> =
+            self.channels.iter().map(|channel| self.cursor_in(channel, key)).collect();
+        cursors.sort_by_key(|cursor| cursor.as_ref().map(|cursor| cursor.position));
+        Some(Resume {
+            least: cursors.first()?.clone(),
+            furthest: cursors.last()?.clone()?,
+            stops: cursors.iter().flatten().map(|cursor| cursor.position).collect(),
+            is_agreed: cursors.iter().all(|cursor| *cursor == cursors[0]),
+        })
+    }
+
+    /// Runs the interceptors and makes a frame for each channel. `changes` say where the source
+    /// stands after `batch`.
+    pub fn pack(&self, mut batch: Batch, changes: Vec<Change>) -> io::Result<Parcel> {
+        let taken = batch.events;
+        self.stats.add(Metric::SourceEvents, taken.into());
+        self.stats.add(Metric::SourceBytes, batch.data.len() as u64);
+        for interceptor in &self.interceptors {
+            batch = interceptor.apply(batch, self.clock.wall_ms());
+        }
+        self.stats.add(Metric::SourceFiltered, taken.saturating_sub(batch.events).into());
+
+        let mut parcel = Parcel { unwritten: Vec::new(), written: Vec::new() };
+        for channel in &self.channels {
+            let mut has_batch = false;
+            let mut changes = changes.clone();
+            changes.retain(|(key, new)| {
+                let old = self.cursor_in(channel, key).map(|old| old.position);
+                let new = new.as_ref().map(|new| new.position);
+                has_batch |= new.is_some() && old >= new;
+                new.is_none() || old <= new
+            });
+            let lacking = if has_batch { &Batch::default() } else { &batch };
+            let update = Update::Changes { source: self.stats.name.clone(), changes };
+            parcel.unwritten.push((channel.clone(), Draft::new(lacking, update)?));
+        }
+        Ok(parcel)
+    }
+
+    fn cursor_in(&self, channel: &Channel, key: &[u8]) -> Option<Cursor> {
+        channel.with_cursors(|cursors| cursors.get(&self.stats.name)?.get(key).cloned())
+    }
+}
+
+impl Parcel {
+    /// Writes to each channel that has room. True once all have it.
+    pub fn try_write(&mut self) -> io::Result<bool> {
+        for (channel, draft) in std::mem::take(&mut self.unwritten) {
+            match channel.append(&draft)? {
+                Some(end) => self.written.push((channel, end)),
+                None => self.unwritten.push((channel, draft)),
+            }
+        }
+        Ok(self.unwritten.is_empty())
+    }
+
+    /// Only now may the source acknowledge or retire its input.
+    pub fn is_synced(&self) -> bool {
+        self.unwritten.is_empty()
+            && self.written.iter().all(|(channel, end)| channel.progress().synced.offset >= *end)
+    }
+}

@@ -1,0 +1,171 @@
+//! One open spool file: which cursor is its own, and its next batch.
+
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::names;
+use super::options::{OnComplete, Spooldir};
+use super::record::{self, Record};
+use super::stream::{Content, Reading, Stream, is_bad_content};
+use crate::channel::{Change, Key};
+use crate::disk::{Disk, File, Stat};
+use crate::event::HeaderBuf;
+use crate::source::Outlet;
+use crate::source::lines::{LineFramer, Lines, Place};
+use crate::source::outlet::Resume;
+
+/// A file that has settled.
+pub struct Opened {
+    /// Relative to the spool folder, perhaps under a claim.
+    pub path: PathBuf,
+    pub file: Arc<dyn File>,
+    pub stat: Stat,
+}
+
+pub struct Input {
+    pub opened: Opened,
+    pub key: Key,
+    pub record: Record,
+    stream: Stream,
+    stream_len: Option<u64>,
+    stops: Vec<u64>,
+    headers: HeaderBuf,
+    /// Cursors of earlier files on this inode, to be forgotten with the first batch.
+    stale: Vec<Key>,
+}
+
+/// The cursors on this inode, less those of its other names: a second link is a second file.
+pub fn cursors_for(
+    disk: &dyn Disk,
+    options: &Spooldir,
+    outlet: &Outlet,
+    path: &Path,
+    stat: &Stat,
+) -> Vec<(Key, Resume, Record)> {
+    let is_still_at = |other: &Path| {
+        disk.stat(&options.dir.join(other)).is_ok_and(|found| found.inode == stat.inode)
+    };
+    let cursors = outlet.keys(&stat.inode.to_be_bytes()).into_iter().filter_map(|key| {
+        let resume = outlet.resume(&key)?;
+        let record = Record::decode(&resume.furthest)?;
+        (record.path() == path || !is_still_at(record.path())).then_some((key, resume, record))
+    });
+    cursors.collect()
+}
+
+impl Input {
+    /// Finds where the file was left, and sets `framer` there.
+    pub fn begin(
+        disk: &dyn Disk,
+        options: &Spooldir,
+        outlet: &Outlet,
+        opened: Opened,
+        framer: &mut LineFramer,
+    ) -> io::Result<Self> {
+        let (stat, path) = (opened.stat, names::unclaimed(&opened.path));
+        let content = Content::new(opened.file.clone(), stat.size)?;
+        let (mut own, mut stale) = (None, Vec::new());
+        for (key, resume, record) in cursors_for(disk, options, outlet, &path, &stat) {
+            if own.is_none() && continues(options, &record, &resume, &stat, &content)? {
+                own = Some((key, resume, record.reading));
+            } else {
+                stale.push(key);
+            }
+        }
+        let (key, least, stops, reading) = match own {
+            Some((key, resume, reading)) => (key, resume.least, resume.stops, reading),
+            None => (record::new_key(stat.inode), None, vec![], Reading::choose(options, &path)),
+        };
+        let least = least.and_then(|cursor| Some((Record::decode(&cursor)?, cursor.position)));
+        let place = least.as_ref().map_or(Place::default(), |(record, at)| record.place(*at));
+        let mut flaws = least.map(|(record, _)| record.flaws).unwrap_or_default();
+        // If the file is still broken, reading on finds that again.
+        flaws.broken = None;
+        framer.restart(place);
+
+        let mut headers = HeaderBuf::default();
+        if let Some(name) = &options.file_header {
+            headers.set(name, options.dir.join(&path).as_os_str().as_bytes());
+        }
+        if let Some(name) = &options.basename_header {
+            headers.set(name, path.file_name().unwrap_or_default().as_bytes());
+        }
+        let record = Record {
+            path: path.as_os_str().as_bytes().to_vec(),
+            born_ns: stat.born_ns,
+            modified_ns: stat.modified_ns,
+            size: stat.size,
+            head_crc: content.head_crc(),
+            reading,
+            lines: place.lines,
+            crc: place.crc,
+            is_finished: false,
+            flaws,
+        };
+        let (stream, stream_len) =
+            (content.stream_from(reading, place.offset)?, content.plain_len(reading));
+        Ok(Self { opened, key, record, stream, stream_len, stops, headers, stale })
+    }
+
+    /// The next lines and the cursor after them, or `None` if someone is writing the file.
+    pub fn read(
+        &mut self,
+        framer: &mut LineFramer,
+        batch_bytes: usize,
+    ) -> io::Result<Option<(Lines, Vec<Change>)>> {
+        let offset = framer.read_offset();
+        let stop = self.stops.iter().copied().find(|&stop| stop > offset);
+        // One byte more than a plain file has finds its end in the same read.
+        let limits = [stop, self.stream_len.map(|len| len + 1)].into_iter().flatten();
+        let wanted = limits.fold(batch_bytes as u64, |wanted, limit| {
+            wanted.min(limit.saturating_sub(offset).max(1))
+        }) as usize;
+        let is_end = match framer.fill(&mut self.stream, wanted) {
+            Ok(len) => len < wanted,
+            Err(error) if is_bad_content(&error) => {
+                self.record.flaws.broken = Some(error.to_string());
+                false
+            }
+            Err(error) => return Err(error),
+        };
+        self.record.is_finished = is_end || self.record.flaws.broken.is_some();
+        let file = &self.opened.file;
+        if !self.record.is_unchanged(&file.stat()?)
+            || self.record.is_finished && file.has_writer() == Some(true)
+        {
+            return Ok(None);
+        }
+
+        let mut lines = framer.take(is_end || stop == Some(framer.read_offset()));
+        lines.batch.common = self.headers.clone();
+        for &(line, why) in &lines.refused {
+            self.record.flaws.refuse(line, why);
+        }
+        let place = framer.place();
+        (self.record.lines, self.record.crc) = (place.lines, place.crc);
+        let mut changes = vec![(self.key.clone(), Some(self.record.encode(place.offset)?))];
+        changes.extend(self.stale.drain(..).map(|key| (key, None)));
+        Ok(Some((lines, changes)))
+    }
+}
+
+/// Whether the file is the one recorded, perhaps touched or grown since.
+fn continues(
+    options: &Spooldir,
+    record: &Record,
+    resume: &Resume,
+    stat: &Stat,
+    content: &Content,
+) -> io::Result<bool> {
+    if record.is_unchanged(stat) {
+        return Ok(record.head_crc == content.head_crc());
+    }
+    // Without a birth time, a deleted file's inode may well hold a new one with the same start.
+    let may_be_reused =
+        stat.born_ns.is_none() && record.is_finished && options.on_complete == OnComplete::Delete;
+    Ok(record.may_be(stat)
+        && !may_be_reused
+        && content.starts_with(record.reading, resume.furthest.position, record.crc)?)
+}

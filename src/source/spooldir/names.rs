@@ -1,0 +1,70 @@
+//! The names that a spool file takes as it is retired.
+
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+
+use crate::disk::Disk;
+
+pub const COMPLETED: &str = ".COMPLETED";
+pub const FAILED: &str = ".FAILED";
+const NOTE: &str = ".note";
+/// A file is moved under this prefix, out of any producer's reach, before its last check.
+const CLAIM: &str = ".retiring.";
+const NAME_BYTES_MAX: usize = 255;
+
+pub fn is_retired(name: &OsStr) -> bool {
+    let name = name.as_bytes();
+    name.ends_with(COMPLETED.as_bytes())
+        || name.strip_suffix(NOTE.as_bytes()).unwrap_or(name).ends_with(FAILED.as_bytes())
+}
+
+pub fn is_hidden(name: &OsStr) -> bool {
+    name.as_bytes().starts_with(b".")
+}
+
+pub fn claimed(path: &Path) -> PathBuf {
+    fitted(&unclaimed(path), CLAIM, "", 0)
+}
+
+/// The path as the producer gave it.
+pub fn unclaimed(path: &Path) -> PathBuf {
+    match name_of(path).strip_prefix(CLAIM.as_bytes()) {
+        Some(name) => path.with_file_name(OsStr::from_bytes(name)),
+        None => path.to_owned(),
+    }
+}
+
+pub fn note(failed: &Path) -> PathBuf {
+    fitted(failed, "", NOTE, 0)
+}
+
+/// `a.log.COMPLETED`, or else `a.log.1.COMPLETED` and so on. Takes a logarithmic number of looks.
+pub fn free(disk: &(dyn Disk + 'static), path: &Path, suffix: &str) -> io::Result<PathBuf> {
+    let numbered = |number: u64| match number {
+        0 => fitted(path, "", suffix, NOTE.len()),
+        _ => fitted(path, "", &format!(".{number}{suffix}"), NOTE.len()),
+    };
+    let (mut taken, mut free) = (0, 0);
+    while disk.exists(&numbered(free))? {
+        (taken, free) = (free, (free * 2).max(1));
+    }
+    while free > taken + 1 {
+        let middle = taken.midpoint(free);
+        *(if disk.exists(&numbered(middle))? { &mut taken } else { &mut free }) = middle;
+    }
+    Ok(numbered(free))
+}
+
+/// Shortens the name if it would not fit between the affixes with `spare` bytes left over.
+fn fitted(path: &Path, prefix: &str, suffix: &str, spare: usize) -> PathBuf {
+    let name = name_of(path);
+    let room = NAME_BYTES_MAX - prefix.len() - suffix.len() - spare;
+    let parts = [prefix.as_bytes(), &name[..name.len().min(room)], suffix.as_bytes()];
+    path.with_file_name(OsString::from_vec(parts.concat()))
+}
+
+fn name_of(path: &Path) -> &[u8] {
+    path.file_name().unwrap_or_default().as_bytes()
+}

@@ -1,0 +1,180 @@
+//! The keys of a `spooldir` source.
+
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use globset::{GlobBuilder, GlobMatcher};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::options::{Interval, OneOrMany, Options, Problem, Section, Size, from_string};
+use crate::source::lines::LineRules;
+
+const LARGEST_MAX_LINE: u64 = 256 << 20;
+
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Spooldir {
+    /// The folder to watch.
+    pub dir: PathBuf,
+    /// Globs of the files to read. One with a `/` is matched against the path below `dir`.
+    pub include: OneOrMany<Glob>,
+    /// Globs of the files to leave alone.
+    pub exclude: OneOrMany<Glob>,
+    /// Also read the folders below `dir`.
+    pub recursive: bool,
+    /// What happens to a file once its lines are durable.
+    pub on_complete: OnComplete,
+    /// How long a file must be unmodified before it is read.
+    pub settle: Option<Interval>,
+    /// The files' encoding, such as "gbk", or "binary" to leave even a BOM.
+    pub encoding: Decoding,
+    /// What happens to a line with bytes that `encoding` does not allow.
+    pub on_undecodable: OnUndecodable,
+    /// Unpack `.gz`, `.zst` and `.bz2` files.
+    pub unpack: bool,
+    /// A longer line is refused.
+    pub max_line: Size,
+    /// Keep the CR of a CRLF.
+    pub keep_cr: bool,
+    /// Pass over lines of nothing but white space.
+    pub skip_blank_lines: bool,
+    /// Pass over this many lines at the start of each file.
+    pub skip_lines: u64,
+    /// The name of a header to hold the file's path.
+    pub file_header: Option<String>,
+    /// The name of a header to hold the file's name.
+    pub basename_header: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum OnComplete {
+    Rename,
+    Delete,
+    Keep,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum OnUndecodable {
+    Refuse,
+    Replace,
+}
+
+#[derive(Clone)]
+pub struct Glob(GlobMatcher);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Decoding {
+    /// Bytes pass through, unless a BOM names an encoding.
+    ByBom,
+    Binary,
+    From(&'static encoding_rs::Encoding),
+}
+
+impl Default for Spooldir {
+    fn default() -> Self {
+        Self {
+            dir: PathBuf::new(),
+            include: OneOrMany::default(),
+            exclude: OneOrMany::default(),
+            recursive: false,
+            on_complete: OnComplete::Rename,
+            settle: None,
+            encoding: Decoding::ByBom,
+            on_undecodable: OnUndecodable::Refuse,
+            unpack: true,
+            max_line: Size(1 << 20),
+            keep_cr: false,
+            skip_blank_lines: false,
+            skip_lines: 0,
+            file_header: None,
+            basename_header: None,
+        }
+    }
+}
+
+impl Options for Spooldir {
+    fn validate(&mut self, section: &Section<'_>) -> Result<(), Problem> {
+        if self.dir.as_os_str().is_empty() {
+            return Err(section.problem("dir", "the key `dir` is needed: the folder to watch"));
+        }
+        self.dir = section.resolve(&self.dir);
+        if !self.dir.is_dir() {
+            let message = format!("{:?} is not a folder; nothing is read until it is", self.dir);
+            section.warn("dir", message);
+        }
+        if !(1..=LARGEST_MAX_LINE).contains(&self.max_line.0) {
+            return Err(section.problem("max_line", "`max_line` must be from 1 byte to 256MiB"));
+        }
+        Ok(())
+    }
+}
+
+impl Spooldir {
+    pub fn line_rules(&self) -> LineRules {
+        LineRules {
+            max_line: self.max_line.0 as usize,
+            keep_cr: self.keep_cr,
+            skip_blank_lines: self.skip_blank_lines,
+            skip_lines: self.skip_lines,
+            refuse_replaced: self.on_undecodable == OnUndecodable::Refuse
+                && matches!(self.encoding, Decoding::From(from) if from != encoding_rs::UTF_8),
+        }
+    }
+
+    /// `path` is relative to `dir`.
+    pub fn selects(&self, path: &Path) -> bool {
+        let any = |globs: &OneOrMany<Glob>| globs.0.iter().any(|glob| glob.matches(path));
+        (self.include.0.is_empty() || any(&self.include)) && !any(&self.exclude)
+    }
+}
+
+impl Glob {
+    fn matches(&self, path: &Path) -> bool {
+        match self.0.glob().glob().contains('/') {
+            true => self.0.is_match(path),
+            false => path.file_name().is_some_and(|name| self.0.is_match(name)),
+        }
+    }
+}
+
+impl FromStr for Glob {
+    type Err = globset::Error;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        Ok(Self(GlobBuilder::new(text).literal_separator(true).build()?.compile_matcher()))
+    }
+}
+from_string!(Glob);
+
+impl FromStr for Decoding {
+    type Err = String;
+
+    fn from_str(label: &str) -> Result<Self, String> {
+        match label.trim().to_lowercase().as_str() {
+            "none" => Ok(Self::ByBom),
+            "binary" => Ok(Self::Binary),
+            label => encoding_rs::Encoding::for_label_no_replacement(label.as_bytes())
+                .map(Self::From)
+                .ok_or_else(|| {
+                    format!(
+                        "unknown encoding {label:?}; use a label such as \"utf-8\", \"gbk\", \
+                         \"utf-16le\" or \"latin1\", or \"binary\""
+                    )
+                }),
+        }
+    }
+}
+from_string!(Decoding);
+
+impl Serialize for Decoding {
+    fn serialize<S: serde::Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        out.serialize_str(match self {
+            Self::ByBom => "none",
+            Self::Binary => "binary",
+            Self::From(encoding) => encoding.name(),
+        })
+    }
+}

@@ -1,0 +1,118 @@
+//! What a cursor says about a spool file.
+
+use std::ffi::OsStr;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::stream::Reading;
+use crate::channel::{Cursor, Key};
+use crate::disk::Stat;
+use crate::source::lines::{Place, Refusal};
+
+/// Every frame of a file repeats its flaws, so only this many are listed one by one.
+const FLAWS_LISTED_MAX: usize = 1000;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Record {
+    /// Relative to the spool folder.
+    pub path: Vec<u8>,
+    pub born_ns: Option<i64>,
+    pub modified_ns: i64,
+    pub size: u64,
+    /// Of the file's leading bytes.
+    pub head_crc: u32,
+    /// A file is finished as it was begun, even if the config has changed since.
+    pub reading: Reading,
+    pub lines: u64,
+    /// Of everything read so far, after unpacking and decoding.
+    pub crc: u32,
+    pub is_finished: bool,
+    pub flaws: Flaws,
+}
+
+/// The parts of a file that were not delivered.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Flaws {
+    /// First line, last line and why.
+    refused: Vec<(u64, u64, Refusal)>,
+    unlisted: u64,
+    /// Why the file could not be read past its last delivered line.
+    pub broken: Option<String>,
+}
+
+/// The inode, so that a file's cursors are quick to find, then a random number, because an inode
+/// can come to hold another file.
+pub fn new_key(inode: u64) -> Key {
+    [inode.to_be_bytes(), fastrand::u64(..).to_be_bytes()].concat()
+}
+
+pub fn inode_of(key: &[u8]) -> Option<u64> {
+    key.first_chunk().map(|bytes| u64::from_be_bytes(*bytes))
+}
+
+impl Record {
+    pub fn decode(cursor: &Cursor) -> Option<Self> {
+        postcard::from_bytes(&cursor.state).ok()
+    }
+
+    pub fn encode(&self, position: u64) -> io::Result<Cursor> {
+        Ok(Cursor { position, state: postcard::to_stdvec(self).map_err(io::Error::other)? })
+    }
+
+    pub fn path(&self) -> &Path {
+        Path::new(OsStr::from_bytes(&self.path))
+    }
+
+    pub fn place(&self, position: u64) -> Place {
+        Place { offset: position, lines: self.lines, crc: self.crc }
+    }
+
+    pub fn is_unchanged(&self, stat: &Stat) -> bool {
+        self.may_be(stat) && (self.size, self.modified_ns) == (stat.size, stat.modified_ns)
+    }
+
+    /// Birth times count only where both are known: a kernel upgrade can bring them.
+    pub fn may_be(&self, stat: &Stat) -> bool {
+        self.born_ns.zip(stat.born_ns).is_none_or(|(recorded, found)| recorded == found)
+    }
+}
+
+impl Flaws {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    pub fn refuse(&mut self, line: u64, why: Refusal) {
+        let is_full = self.refused.len() >= FLAWS_LISTED_MAX;
+        match self.refused.last_mut() {
+            Some((_, last, same)) if *same == why && *last + 1 == line => *last = line,
+            _ if is_full => self.unlisted += 1,
+            _ => self.refused.push((line, line, why)),
+        }
+    }
+
+    /// One sentence for each flaw. `lines` is how many were read.
+    pub fn describe(&self, lines: u64) -> Vec<String> {
+        let refused = self.refused.iter().map(|&(first, last, why)| {
+            let which = match first == last {
+                true => format!("line {first}"),
+                false => format!("lines {first} to {last}"),
+            };
+            match why {
+                Refusal::TooLong => format!("{which}: longer than `max_line`; raise it"),
+                Refusal::Undecodable => format!(
+                    "{which}: not valid in the configured `encoding`; correct that, \
+                     or set on_undecodable = \"replace\""
+                ),
+            }
+        });
+        let unlisted = (self.unlisted > 0).then(|| format!("{} more refused lines", self.unlisted));
+        let broken = self.broken.iter().map(|cause| {
+            format!("everything after line {lines}: cannot be unpacked ({cause}); get a whole copy")
+        });
+        refused.chain(unlisted).chain(broken).collect()
+    }
+}

@@ -1,0 +1,107 @@
+//! Lists the spool folder.
+
+use std::collections::HashSet;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::names;
+use super::options::Spooldir;
+use crate::disk::{Disk, FileKind, Stat, absent_is_none};
+
+/// One scan queues the oldest this many files; the next finds the rest.
+const QUEUED_MAX: usize = 200_000;
+
+/// Sorts oldest first, then by name.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct Candidate {
+    pub modified_ns: i64,
+    /// Relative to the spool folder.
+    pub path: PathBuf,
+}
+
+#[derive(Default)]
+pub struct Scan {
+    pub candidates: Vec<Candidate>,
+    pub waiting: u64,
+    /// Of every file not retired, whether selected or not.
+    pub inodes: HashSet<u64>,
+    /// Selected names that are no regular file.
+    pub oddities: Vec<PathBuf>,
+    /// If there are any, `inodes` may lack files.
+    pub errors: Vec<String>,
+    pub is_empty: bool,
+}
+
+impl Scan {
+    pub fn take(
+        disk: &dyn Disk,
+        options: &Spooldir,
+        mut wants: impl FnMut(&Path, &Stat) -> bool,
+    ) -> Self {
+        let mut scan = Self { is_empty: true, ..Self::default() };
+        let mut folders = vec![PathBuf::new()];
+        while let Some(folder) = folders.pop() {
+            if let Err(error) = scan.list(disk, options, &folder, &mut folders, &mut wants) {
+                let path = options.dir.join(&folder);
+                scan.errors.push(format!("cannot list {path:?}: {error}"));
+            }
+        }
+        scan.keep_oldest();
+        scan
+    }
+
+    fn list(
+        &mut self,
+        disk: &dyn Disk,
+        options: &Spooldir,
+        folder: &Path,
+        folders: &mut Vec<PathBuf>,
+        wants: &mut impl FnMut(&Path, &Stat) -> bool,
+    ) -> io::Result<()> {
+        for entry in disk.list(&options.dir.join(folder))? {
+            let entry = entry?;
+            self.is_empty = false;
+            let path = folder.join(&entry.name);
+            if entry.is_folder {
+                if options.recursive && !names::is_hidden(&entry.name) && entry.name != "lost+found"
+                {
+                    folders.push(path);
+                }
+                continue;
+            }
+            if names::is_retired(&entry.name) {
+                continue;
+            }
+            let given = names::unclaimed(&path);
+            let is_selected =
+                given != path || !names::is_hidden(&entry.name) && options.selects(&path);
+            match absent_is_none(disk.stat(&options.dir.join(&path))) {
+                Ok(Some(stat)) if stat.kind == FileKind::Regular => {
+                    self.inodes.insert(stat.inode);
+                    if is_selected && wants(&given, &stat) {
+                        self.queue(Candidate { modified_ns: stat.modified_ns, path });
+                    }
+                }
+                Ok(_) if is_selected => self.oddities.push(path),
+                Err(error) if is_selected => {
+                    self.errors.push(format!("cannot read {:?}: {error}", options.dir.join(path)));
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn queue(&mut self, candidate: Candidate) {
+        self.waiting += 1;
+        self.candidates.push(candidate);
+        if self.candidates.len() >= QUEUED_MAX + QUEUED_MAX / 4 {
+            self.keep_oldest();
+        }
+    }
+
+    fn keep_oldest(&mut self) {
+        self.candidates.sort_unstable();
+        self.candidates.truncate(QUEUED_MAX);
+    }
+}

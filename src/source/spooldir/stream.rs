@@ -1,0 +1,114 @@
+//! A spool file's content, unpacked and decoded. Cursors count bytes of this stream.
+
+use std::io::{self, Read};
+use std::path::Path;
+use std::sync::Arc;
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use serde::{Deserialize, Serialize};
+
+use super::options::{Decoding, Spooldir};
+use crate::checksum;
+use crate::disk::{File, FileReader};
+
+const HEAD_BYTES: u64 = 4096;
+
+pub type Stream = Box<dyn Read + Send>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reading {
+    packing: Option<Packing>,
+    decoding: Decoding,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+enum Packing {
+    Gzip,
+    Zstd,
+    Bzip2,
+}
+
+/// A file as it was when it was synced. Nothing past `size` is read.
+pub struct Content {
+    file: Arc<dyn File>,
+    size: u64,
+    head: Vec<u8>,
+}
+
+impl Reading {
+    pub fn choose(options: &Spooldir, path: &Path) -> Self {
+        let extension = path.extension().map(|extension| extension.to_ascii_lowercase());
+        let packing = match extension.as_ref().and_then(|extension| extension.to_str()) {
+            Some("gz") => Some(Packing::Gzip),
+            Some("zst") => Some(Packing::Zstd),
+            Some("bz2") => Some(Packing::Bzip2),
+            _ => None,
+        };
+        Self { packing: packing.filter(|_| options.unpack), decoding: options.encoding }
+    }
+}
+
+impl Content {
+    pub fn new(file: Arc<dyn File>, size: u64) -> io::Result<Self> {
+        let mut head = vec![0; size.min(HEAD_BYTES) as usize];
+        file.read_at(&mut head, 0)?;
+        Ok(Self { file, size, head })
+    }
+
+    pub fn head_crc(&self) -> u32 {
+        checksum::of(&self.head)
+    }
+
+    /// How long the stream is, where that is known without reading it.
+    pub fn plain_len(&self, reading: Reading) -> Option<u64> {
+        let passes_through = match reading.decoding {
+            Decoding::Binary => true,
+            Decoding::ByBom => encoding_rs::Encoding::for_bom(&self.head).is_none(),
+            Decoding::From(_) => false,
+        };
+        (self.size == 0 || passes_through && reading.packing.is_none()).then_some(self.size)
+    }
+
+    pub fn stream_from(&self, reading: Reading, offset: u64) -> io::Result<Stream> {
+        let raw = |start| FileReader { file: self.file.clone(), range: start..self.size };
+        if self.plain_len(reading).is_some() {
+            return Ok(Box::new(raw(offset)));
+        }
+        let mut stream: Stream = match reading.packing {
+            None => Box::new(raw(0)),
+            Some(Packing::Gzip) => Box::new(flate2::read::MultiGzDecoder::new(raw(0))),
+            Some(Packing::Zstd) => Box::new(zstd::Decoder::new(raw(0))?),
+            Some(Packing::Bzip2) => Box::new(bzip2::read::MultiBzDecoder::new(raw(0))),
+        };
+        if reading.decoding != Decoding::Binary {
+            let label = match reading.decoding {
+                Decoding::From(encoding) if encoding != encoding_rs::UTF_8 => Some(encoding),
+                _ => None,
+            };
+            let mut decoder = DecodeReaderBytesBuilder::new();
+            decoder.encoding(label).utf8_passthru(label.is_none()).strip_bom(true);
+            stream = Box::new(decoder.bom_override(true).build(stream));
+        }
+        io::copy(&mut stream.by_ref().take(offset), &mut io::sink())?;
+        Ok(stream)
+    }
+
+    /// Whether the stream starts with `len` bytes that have this checksum.
+    pub fn starts_with(&self, reading: Reading, len: u64, crc: u32) -> io::Result<bool> {
+        let mut stream = self.stream_from(reading, 0)?.take(len);
+        let (mut buffer, mut found) = (vec![0; len.min(256 << 10) as usize], 0);
+        loop {
+            match stream.read(&mut buffer) {
+                Ok(0) => return Ok(stream.limit() == 0 && found == crc),
+                Ok(len) => found = checksum::extend(found, &buffer[..len]),
+                Err(error) if is_bad_content(&error) => return Ok(false),
+                Err(error) => return Err(error),
+            }
+        }
+    }
+}
+
+/// A decoder's complaint is final, unlike an error from the system.
+pub fn is_bad_content(error: &io::Error) -> bool {
+    error.raw_os_error().is_none()
+}

@@ -1,0 +1,43 @@
+//! Every figure that a part reports. The names are a public contract.
+
+use super::Role;
+
+macro_rules! metrics {
+    ($($variant:ident: $role:ident $name:literal $help:literal,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Metric {
+            $($variant,)*
+        }
+
+        impl Metric {
+            pub const ALL: &[Metric] = &[$(Metric::$variant,)*];
+
+            /// Whose figure it is, its name and its help text. Counters end in `_total`.
+            pub fn describe(self) -> (Role, &'static str, &'static str) {
+                match self {
+                    $(Metric::$variant => (Role::$role, $name, $help),)*
+                }
+            }
+        }
+    };
+}
+
+metrics! {
+    SourceEvents: Source "spoolway_source_events_total" "Events taken in.",
+    SourceBytes: Source "spoolway_source_bytes_total" "Bytes of the events taken in.",
+    SourceFiltered: Source "spoolway_source_filtered_total" "Events that an interceptor was told to drop.",
+    SourceErrors: Source "spoolway_source_errors_total" "Failed attempts to read or retire input.",
+    SourceFiles: Source "spoolway_source_files_total" "Spool files read to their end.",
+    SourceFilesFailed: Source "spoolway_source_files_failed_total" "Spool files with a part that could not be delivered.",
+    SourceFilesWaiting: Source "spoolway_source_files_waiting" "Spool files seen and not yet read.",
+    ChannelBytes: Channel "spoolway_channel_bytes" "Bytes that some sink still needs.",
+    ChannelCapacity: Channel "spoolway_channel_capacity_bytes" "The configured capacity.",
+    ChannelSyncs: Channel "spoolway_channel_syncs_total" "Syncs of the log.",
+    ChannelDamage: Channel "spoolway_channel_damage_total" "Damaged ranges and state files found.",
+    SinkEvents: Sink "spoolway_sink_events_total" "Events published, rejected ones included.",
+    SinkObjects: Sink "spoolway_sink_objects_total" "Objects published.",
+    SinkBytes: Sink "spoolway_sink_bytes_total" "Bytes published, after encoding.",
+    SinkErrors: Sink "spoolway_sink_errors_total" "Failed attempts to publish.",
+    SinkLagEvents: Sink "spoolway_sink_lag_events" "Events in the channel that are not yet published.",
+    SinkLagSeconds: Sink "spoolway_sink_lag_seconds" "How long the oldest of them has waited.",
+}
