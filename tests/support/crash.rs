@@ -1,0 +1,50 @@
+//! Kills the agent in mid-flow, again and again.
+
+use std::time::{Duration, Instant};
+
+use super::{Site, records};
+
+/// Feeds `lines` more lines before most runs, kills the agent `kills` times, and lets a last run
+/// finish. Gives what was sent. `between` runs after each kill. `SEED` repeats the choices.
+pub fn crash_rounds(
+    site: &mut Site,
+    kills: u32,
+    lines: u64,
+    mut between: impl FnMut(&mut Site, &mut fastrand::Rng),
+) -> Vec<u8> {
+    let seed = std::env::var("SEED").map_or(1, |seed| seed.parse().unwrap());
+    let mut rng = fastrand::Rng::with_seed(seed);
+    let (mut sent, mut files) = (Vec::new(), 0);
+    let mut feed = |site: &Site| {
+        let name = format!("{files}.log");
+        sent.extend(site.drop_file(&name, records(files * lines..(files + 1) * lines)));
+        // A producer that wants its file to survive a power cut does the same.
+        for path in [site.spool.join(name), site.spool.clone()] {
+            std::fs::File::open(path).unwrap().sync_all().unwrap();
+        }
+        files += 1;
+    };
+    feed(site);
+    let began = Instant::now();
+    site.once();
+    // Follows the length of a whole run, so that kills land in every phase on any machine.
+    let (mut window, mut killed) = (began.elapsed(), 0);
+    while killed < kills {
+        if rng.f32() < 0.7 {
+            feed(site);
+        }
+        let agent = site.start(&["run", "--once"]);
+        std::thread::sleep(window.mul_f32(rng.f32()));
+        let end = agent.kill();
+        if end.code.is_some() {
+            end.exits(0);
+            window = window.mul_f32(0.8);
+        } else {
+            killed += 1;
+            window = window.mul_f32(1.08).min(Duration::from_secs(5));
+        }
+        between(site, &mut rng);
+    }
+    site.once();
+    sent
+}

@@ -1,0 +1,85 @@
+//! A real MinIO on loopback. Needs `minio` on the PATH.
+
+use std::process::Command;
+
+use futures::TryStreamExt;
+use object_store::aws::AmazonS3Builder;
+use object_store::{ObjectStore, ObjectStoreExt};
+use tempfile::TempDir;
+
+use super::{Running, free_port, http_get, wait_for};
+
+const USER: &str = "tester";
+const PASSWORD: &str = "not-a-real-password";
+
+pub struct Minio {
+    pub port: u16,
+    server: Option<Running>,
+    folder: TempDir,
+}
+
+impl Minio {
+    /// Starts it with one bucket, `logs`.
+    pub fn start() -> Self {
+        let mut minio = Self { port: free_port(), server: None, folder: TempDir::new().unwrap() };
+        std::fs::create_dir_all(minio.folder.path().join("data/logs")).unwrap();
+        minio.resume();
+        minio
+    }
+
+    pub fn halt(&mut self) {
+        self.server = None;
+    }
+
+    pub fn resume(&mut self) {
+        let mut command = Command::new("minio");
+        command.args(["server", "--address", &format!("127.0.0.1:{}", self.port)]);
+        command.arg(self.folder.path().join("data")).env("HOME", self.folder.path()).envs([
+            ("MINIO_ROOT_USER", USER),
+            ("MINIO_ROOT_PASSWORD", PASSWORD),
+            ("MINIO_UPDATE", "off"),
+            ("MINIO_BROWSER", "off"),
+        ]);
+        self.server = Some(Running::spawn(&mut command));
+        wait_for("MinIO", || http_get(self.port, "/minio/health/cluster").0 == 200);
+    }
+
+    /// The sink's `store` key, for this server or a proxy in front of it.
+    pub fn store_key(port: u16) -> String {
+        format!(
+            "store = {{ endpoint = 'http://127.0.0.1:{port}', allow_http = true, \
+             access_key_id = '{USER}', secret_access_key = '{PASSWORD}' }}"
+        )
+    }
+
+    /// Every key in the bucket with its content, sorted.
+    pub fn objects(&self) -> Vec<(String, Vec<u8>)> {
+        let client = AmazonS3Builder::new()
+            .with_endpoint(format!("http://127.0.0.1:{}", self.port))
+            .with_allow_http(true)
+            .with_access_key_id(USER)
+            .with_secret_access_key(PASSWORD)
+            .with_bucket_name("logs")
+            .build()
+            .unwrap();
+        tokio::runtime::Runtime::new().unwrap().block_on(async {
+            let mut objects = Vec::new();
+            for found in client.list(None).try_collect::<Vec<_>>().await.unwrap() {
+                let body = client.get(&found.location).await.unwrap().bytes().await.unwrap();
+                objects.push((found.location.to_string(), body.to_vec()));
+            }
+            objects.sort();
+            objects
+        })
+    }
+
+    /// The content of the objects that Hive would read.
+    pub fn published(&self) -> Vec<Vec<u8>> {
+        let is_visible = |key: &str| !key.split('/').any(|part| part.starts_with(['.', '_']));
+        self.objects()
+            .into_iter()
+            .filter(|(key, _)| is_visible(key))
+            .map(|(_, body)| body)
+            .collect()
+    }
+}

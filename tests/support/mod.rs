@@ -1,0 +1,22 @@
+//! Drives the real binary from outside, for the tests and the benchmarks.
+
+// Each test binary uses a part of this.
+#![allow(dead_code, unused_imports)]
+
+mod audit;
+mod crash;
+mod loop_disk;
+mod minio;
+mod net;
+mod process;
+mod records;
+mod site;
+
+pub use audit::audit;
+pub use crash::crash_rounds;
+pub use loop_disk::LoopDisk;
+pub use minio::Minio;
+pub use net::{free_port, http_get, metric};
+pub use process::{Finished, Running, wait_for};
+pub use records::records;
+pub use site::{BY_COUNT, Site, files_under, spoolway};

@@ -1,0 +1,174 @@
+//! One agent's folders and config.
+
+use std::cell::Cell;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, SystemTime};
+
+use tempfile::TempDir;
+
+use super::{Finished, Running, free_port};
+
+/// No time in the names, so that the end of a bucket cannot upset a count.
+pub const BY_COUNT: &str = "path = 'lake'\nfile_prefix = 'part'\nroll = { count = 1000 }";
+
+pub struct Site {
+    pub spool: PathBuf,
+    pub data: PathBuf,
+    pub out: PathBuf,
+    pub config: PathBuf,
+    /// Further keys for each table of the config, which is written at each command.
+    pub top: String,
+    pub source: String,
+    pub channel: String,
+    pub sink: String,
+    pub url: String,
+    /// The whole config after `top`, instead of the one source, channel and sink.
+    pub parts: Option<String>,
+    dropped: Cell<u64>,
+    root: TempDir,
+}
+
+/// The binary, with no way to find real credentials or a metadata service.
+pub fn spoolway() -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_spoolway"));
+    command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path))).envs([
+        ("AWS_ACCESS_KEY_ID", "dummy"),
+        ("AWS_SECRET_ACCESS_KEY", "dummy"),
+        ("AWS_ENDPOINT", "https://127.0.0.1:1"),
+    ]);
+    command
+}
+
+/// Every file below `folder`, sorted.
+pub fn files_under(folder: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path());
+    let mut files: Vec<_> = entries
+        .flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] })
+        .collect();
+    files.sort();
+    files
+}
+
+impl Site {
+    pub fn new() -> Self {
+        let root = tempfile::Builder::new().prefix("spoolway-").tempdir().unwrap();
+        let [spool, data, out, config] =
+            ["spool", "data", "out", "agent.toml"].map(|name| root.path().join(name));
+        [&spool, &data, &out].iter().for_each(|folder| fs::create_dir(folder).unwrap());
+        let (top, source, channel, parts, dropped) = Default::default();
+        let (sink, url) = (BY_COUNT.to_owned(), "out".to_owned());
+        Self { spool, data, out, config, top, source, channel, sink, url, parts, dropped, root }
+    }
+
+    pub fn root(&self) -> &Path {
+        self.root.path()
+    }
+
+    /// Adds an admin listener and gives its port.
+    pub fn with_admin(&mut self) -> u16 {
+        let port = free_port();
+        self.top += &format!("\nadmin.listen = '127.0.0.1:{port}'");
+        port
+    }
+
+    pub fn default_parts(&self) -> String {
+        let Self { source, channel, sink, url, .. } = self;
+        format!(
+            "[sources.records]\ntype = 'spooldir'\ndir = 'spool'\nchannels = ['records']\n{source}\n\
+             [channels.records]\n{channel}\n\
+             [sinks.lake]\ntype = 'object_store'\nchannel = 'records'\nurl = '{url}'\n{sink}\n"
+        )
+    }
+
+    pub fn write_config(&self) {
+        let parts = self.parts.clone().unwrap_or_else(|| self.default_parts());
+        fs::write(&self.config, format!("data_dir = 'data'\n{}\n{parts}", self.top)).unwrap();
+    }
+
+    /// Moves a finished file into the spool, dated an hour back and after the one before.
+    pub fn drop_file(&self, name: impl AsRef<Path>, body: impl AsRef<[u8]>) -> Vec<u8> {
+        let hidden = self.spool.join(".incoming");
+        fs::write(&hidden, &body).unwrap();
+        self.dropped.set(self.dropped.get() + 1);
+        let modified = SystemTime::now() - Duration::from_secs(3600)
+            + Duration::from_millis(self.dropped.get());
+        fs::File::open(&hidden).unwrap().set_modified(modified).unwrap();
+        fs::rename(hidden, self.spool.join(name)).unwrap();
+        body.as_ref().to_vec()
+    }
+
+    pub fn command(&self, args: &[&str]) -> Command {
+        self.write_config();
+        let mut command = spoolway();
+        command.args(args).arg("--config").arg(&self.config);
+        command
+    }
+
+    pub fn start(&self, args: &[&str]) -> Running {
+        Running::spawn(&mut self.command(args))
+    }
+
+    #[track_caller]
+    pub fn run(&self, args: &[&str]) -> Finished {
+        self.start(args).finish()
+    }
+
+    /// An agent that has started.
+    #[track_caller]
+    pub fn daemon(&self) -> Running {
+        let mut agent = self.start(&["run"]);
+        agent.wait_for_log("is running");
+        agent
+    }
+
+    /// A run that must deliver everything.
+    #[track_caller]
+    pub fn once(&self) -> Finished {
+        self.run(&["run", "--once"]).exits(0)
+    }
+
+    /// What Hive would read: no leading dot or underscore anywhere in the path.
+    pub fn objects(&self) -> Vec<PathBuf> {
+        let mut files = files_under(&self.out);
+        files.retain(|path| {
+            let mut parts = path.strip_prefix(&self.out).unwrap().iter();
+            parts.all(|part| !part.to_string_lossy().starts_with(['.', '_']))
+        });
+        files
+    }
+
+    /// The objects' paths below the store.
+    pub fn object_names(&self) -> Vec<String> {
+        relative(&self.out, self.objects())
+    }
+
+    pub fn published(&self) -> Vec<Vec<u8>> {
+        self.objects().iter().map(|path| fs::read(path).unwrap()).collect()
+    }
+
+    /// The objects, joined.
+    pub fn text(&self) -> String {
+        String::from_utf8(self.published().concat()).unwrap()
+    }
+
+    /// The rejected objects, joined.
+    pub fn rejected(&self) -> Vec<u8> {
+        files_under(&self.out.join("_rejected"))
+            .iter()
+            .flat_map(|path| fs::read(path).unwrap())
+            .collect()
+    }
+
+    pub fn spool_names(&self) -> Vec<String> {
+        relative(&self.spool, files_under(&self.spool))
+    }
+}
+
+fn relative(folder: &Path, paths: Vec<PathBuf>) -> Vec<String> {
+    paths
+        .iter()
+        .map(|path| path.strip_prefix(folder).unwrap().to_string_lossy().into_owned())
+        .collect()
+}
