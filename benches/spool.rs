@@ -1,0 +1,53 @@
+//! From a spool folder to a local store, beside the time to write the same bytes twice.
+
+mod support;
+
+use support::site::{Site, audit, records};
+use support::{Measured, input, is_chosen, measure, median, reset, setting, yardstick};
+
+const BUCKETS: &str = "path = '%Y-%m-%d/%H%M'\nround = '10m'\nfile_prefix = 'transaction_log'\n";
+const BY_COUNT: &str = "roll = { count = 1000, interval = '120s' }";
+
+fn main() {
+    let lines = setting("LINES", 5_000_000);
+    let large = || input(lines);
+    let long = || {
+        let mut files = input(lines);
+        // Nine records make one line of 1 KiB.
+        for file in &mut files {
+            let ends = file.iter_mut().rev().filter(|byte| **byte == b'\n');
+            ends.enumerate().filter(|(index, _)| index % 9 != 0).for_each(|(_, end)| *end = b' ');
+        }
+        files
+    };
+    let small = || (0..lines / 50).map(|file| records(file * 10..file * 10 + 10)).collect();
+    Measured::print_heading();
+    run("128 MiB objects", "", large);
+    run("1000 lines an object", BY_COUNT, large);
+    run("1 KiB lines", "", long);
+    run("files of 10 lines", "", small);
+}
+
+fn run(case: &str, sink: &str, files: impl Fn() -> Vec<Vec<u8>>) {
+    if !is_chosen(case) {
+        return;
+    }
+    let (mut site, files) = (Site::new(), files());
+    site.sink = format!("{BUCKETS}{sink}");
+    let (mut rounds, mut yardsticks) = (Vec::new(), Vec::new());
+    for _ in 0..setting("ROUNDS", 5) {
+        reset(&site, &files);
+        yardsticks.push(yardstick(site.root(), &files));
+        rounds.push(measure(&mut site.command(&["run", "--once"])));
+    }
+    let sent = files.concat();
+    audit(&sent, &site.published());
+    let ratio =
+        median(rounds.iter().zip(&yardsticks).map(|(round, yardstick)| round.seconds / yardstick));
+    let compared = format!("{ratio:.2} x the yardstick of {:.2} s", median(yardsticks));
+    Measured::over(&rounds).print(
+        case,
+        memchr::memchr_iter(b'\n', &sent).count() as u64,
+        &compared,
+    );
+}

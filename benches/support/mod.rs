@@ -1,0 +1,135 @@
+//! Runs the release binary and measures it from outside.
+
+// Each benchmark uses a part of this.
+#![allow(dead_code)]
+
+#[path = "../../tests/support/mod.rs"]
+pub mod site;
+
+use std::fs;
+use std::io::Write;
+use std::path::Path;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use site::{Running, Site, records};
+
+const LINES_PER_FILE: u64 = 100_000;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Measured {
+    pub seconds: f64,
+    pub cpu_seconds: f64,
+    pub heap_bytes: u64,
+    pub resident_bytes: u64,
+}
+
+/// Whether the case is among those named on the command line, if any is.
+pub fn is_chosen(case: &str) -> bool {
+    let mut words = std::env::args().skip(1).filter(|word| !word.starts_with('-')).peekable();
+    words.peek().is_none() || words.any(|word| case.contains(&word))
+}
+
+/// A number from the environment, such as `LINES` or `ROUNDS`.
+pub fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(format!("BENCH_{name}")).map_or(default, |text| text.parse().unwrap())
+}
+
+/// Purchase records, cut into files.
+pub fn input(lines: u64) -> Vec<Vec<u8>> {
+    let starts = (0..lines).step_by(LINES_PER_FILE as usize);
+    starts.map(|start| records(start..lines.min(start + LINES_PER_FILE))).collect()
+}
+
+/// Empties the site and fills its spool, leaving nothing unsynced.
+pub fn reset(site: &Site, files: &[Vec<u8>]) {
+    for folder in [&site.spool, &site.data, &site.out] {
+        fs::remove_dir_all(folder).unwrap();
+        fs::create_dir(folder).unwrap();
+    }
+    for (index, body) in files.iter().enumerate() {
+        site.drop_file(format!("{index:06}.log"), body);
+    }
+    rustix::fs::sync();
+}
+
+/// The seconds that it takes to write the bytes twice with fdatasync: once for a log, once for a
+/// store.
+pub fn yardstick(folder: &Path, files: &[Vec<u8>]) -> f64 {
+    let copies = ["log", "store"].map(|name| folder.join(name));
+    let began = Instant::now();
+    for path in &copies {
+        let mut copy = fs::File::create(path).unwrap();
+        files.iter().for_each(|body| copy.write_all(body).unwrap());
+        copy.sync_data().unwrap();
+    }
+    let seconds = began.elapsed().as_secs_f64();
+    copies.iter().for_each(|path| fs::remove_file(path).unwrap());
+    rustix::fs::sync();
+    seconds
+}
+
+/// Runs a command that must succeed. No other child may end meanwhile.
+pub fn measure(command: &mut Command) -> Measured {
+    let (cpu_before, began) = (children_cpu_seconds(), Instant::now());
+    let (mut process, mut measured) = (Running::spawn(command), Measured::default());
+    while process.is_running() {
+        measured.sample(&process);
+        std::thread::sleep(Duration::from_millis(3));
+    }
+    measured.seconds = began.elapsed().as_secs_f64();
+    measured.cpu_seconds = children_cpu_seconds() - cpu_before;
+    process.finish().exits(0);
+    measured
+}
+
+pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
+    let mut values: Vec<_> = values.into_iter().collect();
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
+
+/// Of the children that have ended and been waited for.
+pub fn children_cpu_seconds() -> f64 {
+    // SAFETY: `rusage` is plain numbers, and the call only fills it.
+    let usage = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_CHILDREN, &mut usage);
+        usage
+    };
+    [usage.ru_utime, usage.ru_stime]
+        .iter()
+        .map(|time| time.tv_sec as f64 + time.tv_usec as f64 / 1e6)
+        .sum()
+}
+
+impl Measured {
+    /// Raises the peaks to what the process holds now.
+    pub fn sample(&mut self, process: &Running) {
+        self.heap_bytes = self.heap_bytes.max(process.heap_bytes());
+        self.resident_bytes = self.resident_bytes.max(process.status_bytes("VmHWM:"));
+    }
+
+    /// Median times and the highest peaks.
+    pub fn over(rounds: &[Self]) -> Self {
+        Self {
+            seconds: median(rounds.iter().map(|round| round.seconds)),
+            cpu_seconds: median(rounds.iter().map(|round| round.cpu_seconds)),
+            heap_bytes: rounds.iter().map(|round| round.heap_bytes).max().unwrap(),
+            resident_bytes: rounds.iter().map(|round| round.resident_bytes).max().unwrap(),
+        }
+    }
+
+    pub fn print_heading() {
+        println!("| Case | Events/s | Seconds | CPU seconds | Peak heap | Peak RSS | Compared |");
+        println!("|---|--:|--:|--:|--:|--:|---|");
+    }
+
+    pub fn print(&self, case: &str, events: u64, compared: &str) {
+        let (rate, Self { seconds, cpu_seconds, .. }) = (events as f64 / self.seconds, self);
+        let (heap, resident) = (self.heap_bytes >> 20, self.resident_bytes >> 20);
+        println!(
+            "| {case} | {rate:.0} | {seconds:.2} | {cpu_seconds:.2} | {heap} MiB | {resident} MiB | {compared} |"
+        );
+    }
+}
