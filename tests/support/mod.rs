@@ -5,6 +5,8 @@
 
 mod audit;
 mod crash;
+mod hdfs;
+mod java;
 mod loop_disk;
 mod minio;
 mod net;
@@ -14,6 +16,8 @@ mod site;
 
 pub use audit::audit;
 pub use crash::crash_rounds;
+pub use hdfs::{Hdfs, write_site_xml};
+pub use java::{Flume, hadoop_fs, java};
 pub use loop_disk::LoopDisk;
 pub use minio::Minio;
 pub use net::{free_port, http_get, metric};
