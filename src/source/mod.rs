@@ -2,11 +2,15 @@
 
 mod lines;
 mod outlet;
+#[allow(dead_code)]
+mod sender;
 pub mod spooldir;
 
 use crate::options::{Kind, kind};
 use crate::part::{Context, Runner};
 pub use outlet::Outlet;
+#[allow(unused_imports)]
+pub use sender::{Receipt, Sender, Unsent};
 
 pub const KINDS: &[Kind<dyn SourceOptions>] = &[kind!("spooldir", spooldir::Spooldir)];
 

@@ -26,7 +26,11 @@ pub struct Parcel {
     unwritten: Vec<(Arc<Channel>, Draft)>,
     /// Each channel with the offset that it must sync.
     written: Vec<(Arc<Channel>, u64)>,
+    /// Counted once it is written, since a refused batch comes again.
+    uncounted: Option<(Arc<Stats>, Tally)>,
 }
+
+type Tally = [(Metric, u64); 3];
 
 /// Where the channels stand on one input.
 pub struct Resume {
@@ -71,15 +75,18 @@ impl Outlet {
     /// Runs the interceptors and makes a frame for each channel. `changes` say where the source
     /// stands after `batch`.
     pub fn pack(&self, mut batch: Batch, changes: Vec<Change>) -> io::Result<Parcel> {
-        let taken = batch.events;
-        self.stats.add(Metric::SourceEvents, taken.into());
-        self.stats.add(Metric::SourceBytes, batch.data.len() as u64);
+        let (taken, taken_bytes) = (batch.events, batch.data.len());
         for interceptor in &self.interceptors {
             batch = interceptor.apply(batch, self.clock.wall_ms());
         }
-        self.stats.add(Metric::SourceFiltered, taken.saturating_sub(batch.events).into());
+        let tally = [
+            (Metric::SourceEvents, taken.into()),
+            (Metric::SourceBytes, taken_bytes as u64),
+            (Metric::SourceFiltered, taken.saturating_sub(batch.events).into()),
+        ];
 
-        let mut parcel = Parcel { unwritten: Vec::new(), written: Vec::new() };
+        let uncounted = Some((self.stats.clone(), tally));
+        let mut parcel = Parcel { unwritten: Vec::new(), written: Vec::new(), uncounted };
         for channel in &self.channels {
             let mut has_batch = false;
             let mut changes = changes.clone();
@@ -102,20 +109,31 @@ impl Outlet {
 }
 
 impl Parcel {
-    /// Writes to each channel that has room. True once all have it.
+    /// Writes to the channels in turn, up to one that has no room. True once all have it.
     pub fn try_write(&mut self) -> io::Result<bool> {
-        for (channel, draft) in std::mem::take(&mut self.unwritten) {
-            match channel.append(&draft)? {
-                Some(end) => self.written.push((channel, end)),
-                None => self.unwritten.push((channel, draft)),
-            }
+        // Full ones go first, so that a refused sender's retries do not pile up in the others.
+        self.unwritten.sort_by_cached_key(|(channel, _)| channel.progress().is_full);
+        while let Some((channel, draft)) = self.unwritten.last() {
+            let Some(end) = channel.append(draft)? else { return Ok(false) };
+            self.written.extend(self.unwritten.pop().map(|(channel, _)| (channel, end)));
         }
-        Ok(self.unwritten.is_empty())
+        if let Some((stats, tally)) = self.uncounted.take() {
+            tally.into_iter().for_each(|(metric, amount)| stats.add(metric, amount));
+        }
+        Ok(true)
+    }
+
+    pub fn is_written(&self) -> bool {
+        self.unwritten.is_empty()
+    }
+
+    pub fn into_written(self) -> Vec<(Arc<Channel>, u64)> {
+        self.written
     }
 
     /// Only now may the source acknowledge or retire its input.
     pub fn is_synced(&self) -> bool {
-        self.unwritten.is_empty()
+        self.is_written()
             && self.written.iter().all(|(channel, end)| channel.progress().synced.offset >= *end)
     }
 }

@@ -1,0 +1,145 @@
+//! An [`Outlet`] for async sources: it waits for room and for the sync without blocking a thread.
+
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, io};
+
+use anyhow::Context as _;
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+
+use super::outlet::{Outlet, Parcel};
+use crate::channel::Change;
+use crate::event::Batch;
+use crate::part::{Context, Runner};
+
+/// A full disk gives no signal when it has room again.
+const RETRY_FULL_EVERY: Duration = Duration::from_millis(250);
+
+/// Cheap to clone, one for each connection.
+#[derive(Clone)]
+pub struct Sender {
+    pub outlet: Arc<Outlet>,
+    stop: CancellationToken,
+    failed: CancellationToken,
+    failure: Arc<Mutex<Option<io::Error>>>,
+}
+
+/// Why a batch must not be acknowledged.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unsent {
+    Full,
+    Stopping,
+}
+
+/// A batch that is written, and perhaps not yet synced.
+pub struct Receipt(Parcel);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum WhenFull {
+    Wait,
+    Refuse,
+}
+
+impl Sender {
+    pub fn new(outlet: Outlet, context: &Context) -> Self {
+        Self {
+            outlet: Arc::new(outlet),
+            stop: context.stop.clone(),
+            failed: CancellationToken::new(),
+            failure: Arc::default(),
+        }
+    }
+
+    /// Runs a source's main future to its end, or until a channel cannot be written.
+    pub fn runner(
+        &self,
+        context: &Context,
+        main: impl Future<Output = anyhow::Result<()>> + Send + 'static,
+    ) -> Runner {
+        let (sender, runtime) = (self.clone(), context.runtime.clone());
+        Box::new(move || {
+            let outcome = runtime.block_on(sender.failed.run_until_cancelled(main));
+            sender
+                .failure
+                .lock()
+                .take()
+                .map_or(Ok(()), Err)
+                .context("cannot write to its channel")?;
+            outcome.unwrap_or(Ok(()))
+        })
+    }
+
+    /// Waits for room, then for the sync. After `Ok` the batch may be acknowledged.
+    pub async fn send(&self, batch: Batch) -> Result<(), Unsent> {
+        self.write(batch, Vec::new()).await?.synced().await;
+        Ok(())
+    }
+
+    /// Like `send`, but a full channel refuses at once.
+    pub async fn try_send(&self, batch: Batch) -> Result<(), Unsent> {
+        self.write_or(WhenFull::Refuse, batch, Vec::new()).await?.synced().await;
+        Ok(())
+    }
+
+    /// Waits for room only, so that the caller can read on while the sync runs. During a stop it
+    /// still writes what fits.
+    pub async fn write(&self, batch: Batch, changes: Vec<Change>) -> Result<Receipt, Unsent> {
+        self.write_or(WhenFull::Wait, batch, changes).await
+    }
+
+    async fn write_or(
+        &self,
+        when_full: WhenFull,
+        batch: Batch,
+        changes: Vec<Change>,
+    ) -> Result<Receipt, Unsent> {
+        let mut progress: Vec<_> =
+            self.outlet.channels.iter().map(|channel| channel.watch()).collect();
+        let outlet = self.outlet.clone();
+        let mut parcel = self.write_off_thread(move || outlet.pack(batch, changes)).await?;
+        while !parcel.is_written() {
+            if when_full == WhenFull::Refuse {
+                return Err(Unsent::Full);
+            }
+            let changes = progress.iter_mut().map(|watch| Box::pin(watch.changed()));
+            let room = tokio::time::timeout(RETRY_FULL_EVERY, futures::future::select_all(changes));
+            let _ = self.stop.run_until_cancelled(room).await.ok_or(Unsent::Stopping)?;
+            parcel = self.write_off_thread(move || Ok(parcel)).await?;
+        }
+        Ok(Receipt(parcel))
+    }
+
+    async fn write_off_thread(
+        &self,
+        parcel: impl FnOnce() -> io::Result<Parcel> + Send + 'static,
+    ) -> Result<Parcel, Unsent> {
+        let task = tokio::task::spawn_blocking(move || {
+            let mut parcel = parcel()?;
+            parcel.try_write().map(|_| parcel)
+        });
+        task.await.map_err(io::Error::other).flatten().map_err(|error| {
+            self.failure.lock().get_or_insert(error);
+            self.failed.cancel();
+            Unsent::Stopping
+        })
+    }
+}
+
+impl Receipt {
+    /// A failed sync ends the process, so this has no error to give.
+    pub async fn synced(self) {
+        for (channel, end) in self.0.into_written() {
+            let _ = channel.watch().wait_for(|progress| progress.synced.offset >= end).await;
+        }
+    }
+}
+
+impl fmt::Display for Unsent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Full => "the channel is full",
+            Self::Stopping => "the agent is stopping",
+        })
+    }
+}
