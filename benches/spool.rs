@@ -2,7 +2,7 @@
 
 mod support;
 
-use support::site::{Site, audit, records};
+use support::harness::{Site, audit, records};
 use support::{Measured, input, is_chosen, measure, median, reset, setting, yardstick};
 
 const BUCKETS: &str = "path = '%Y-%m-%d/%H%M'\nround = '10m'\nfile_prefix = 'transaction_log'\n";

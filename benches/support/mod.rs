@@ -4,7 +4,7 @@
 #![allow(dead_code)]
 
 #[path = "../../tests/support/mod.rs"]
-pub mod site;
+pub mod harness;
 
 use std::fs;
 use std::io::Write;
@@ -12,7 +12,7 @@ use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use site::{Running, Site, records};
+use harness::{Running, Site, records};
 
 const LINES_PER_FILE: u64 = 100_000;
 
