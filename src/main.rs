@@ -4,6 +4,8 @@
 
 mod admin;
 mod agent;
+#[allow(dead_code, unused_imports)]
+mod avro;
 mod backoff;
 mod channel;
 mod checksum;

@@ -1,20 +1,27 @@
 //! Sinks deliver a channel's events. Each has its own [`Ledger`], and so sees every event.
 
 pub mod ledger;
+mod logger;
+mod null;
 pub mod object;
+pub mod stream;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::channel::Channel;
-use crate::options::Kind;
+use crate::options::{Kind, kind};
 use crate::part::{Context, Runner};
 pub use ledger::Ledger;
 
-pub const KINDS: &[Kind<dyn SinkOptions>] = &[Kind {
-    name: "object_store",
-    parse: |section| Ok(Box::new(object::ObjectSink::parse(section)?)),
-}];
+pub const KINDS: &[Kind<dyn SinkOptions>] = &[
+    Kind {
+        name: "object_store",
+        parse: |section| Ok(Box::new(object::ObjectSink::parse(section)?)),
+    },
+    kind!("logger", logger::LoggerSink),
+    kind!("null", null::NullSink),
+];
 
 /// A sink's end of its channel.
 pub struct Inlet {

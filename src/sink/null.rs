@@ -1,0 +1,36 @@
+//! `null`: counts events and lets them go.
+
+use anyhow::Result;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::stream::{Courier, Settled, StreamOptions};
+use crate::event::Event;
+use crate::options::Options;
+use crate::part::Context;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NullSink {}
+
+impl Options for NullSink {}
+
+impl StreamOptions for NullSink {
+    fn describe(&self) -> String {
+        "nowhere".to_owned()
+    }
+
+    fn courier(&self, _: &Context) -> Result<Box<dyn Courier>> {
+        Ok(Box::new(Self {}))
+    }
+}
+
+impl Courier for NullSink {
+    fn probe(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    fn deliver(&mut self, events: &[Event<'_>]) -> Result<Settled> {
+        Ok(Settled::acknowledged(events.len(), 0))
+    }
+}

@@ -1,0 +1,143 @@
+//! Reads, delivers, and only then moves on.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Courier;
+use super::load::{EVENTS_WANTED, Load};
+use super::rejects::Rejects;
+use crate::backoff::Backoff;
+use crate::channel::Channel;
+use crate::event::Batch;
+use crate::part::Context;
+use crate::sink::{Inlet, Ledger};
+use crate::telemetry::Metric;
+
+/// How often the position is saved, and so about how much a crash repeats.
+const UPKEEP_EVERY: Duration = Duration::from_millis(250);
+
+pub struct Driver {
+    context: Context,
+    channel: Arc<Channel>,
+    ledger: Ledger,
+    load: Load,
+    courier: Box<dyn Courier>,
+    rejects: Rejects,
+    upkeep_at: Duration,
+}
+
+impl Driver {
+    pub fn new(courier: Box<dyn Courier>, context: Context, inlet: Inlet) -> Self {
+        Self {
+            load: Load::new(inlet.channel.clone(), inlet.ledger.state().resume),
+            rejects: Rejects::new(context.clone(), &inlet.scratch_folder),
+            context,
+            channel: inlet.channel,
+            ledger: inlet.ledger,
+            courier,
+            upkeep_at: Duration::ZERO,
+        }
+    }
+
+    /// An error is the ledger's, and final.
+    pub fn run(mut self) -> io::Result<()> {
+        let mut progress = self.channel.watch();
+        loop {
+            progress.mark_unchanged();
+            let is_draining = self.context.stop.is_cancelled();
+            let batches = self.insist("reading its channel", |driver| {
+                let channel = driver.channel.stats();
+                driver
+                    .load
+                    .fill()
+                    .map_err(|error| anyhow::anyhow!("cannot read {channel}: {error}"))
+            })?;
+            self.upkeep()?;
+            if !batches.is_empty() {
+                self.deliver(&batches)?;
+            } else if is_draining {
+                return self.save();
+            } else if !self.context.stop.is_cancelled() {
+                self.context.wait(UPKEEP_EVERY, progress.changed());
+            }
+        }
+    }
+
+    fn deliver(&mut self, batches: &[Batch]) -> io::Result<()> {
+        let takes_rejected = self.courier.takes_rejected();
+        let total = EVENTS_WANTED.min(batches.iter().map(|batch| batch.events as usize).sum());
+        // The events for the courier, and where each stands in the load.
+        let (mut events, mut places) = (Vec::with_capacity(total), Vec::with_capacity(total));
+        for (place, event) in batches.iter().flat_map(Batch::iter).take(total).enumerate() {
+            match event.rejected {
+                Some(reason) if !takes_rejected => self.rejects.add(reason, event.body),
+                _ => {
+                    events.push(event);
+                    places.push(place);
+                }
+            }
+        }
+        let (mut settled_events, mut passed) = (0, 0);
+        loop {
+            self.insist("keeping rejected events", |driver| driver.rejects.save())?;
+            let place = places.get(settled_events).copied().unwrap_or(total);
+            let newly = (place - std::mem::replace(&mut passed, place)) as u64;
+            self.load.pass(newly);
+            self.context.stats.add(Metric::SinkEvents, newly);
+            self.upkeep()?;
+
+            let Some(rest @ [_, ..]) = events.get(settled_events..) else { return Ok(()) };
+            let settled = self.insist("delivering", |driver| driver.courier.deliver(rest))?;
+            for &(index, reason) in &settled.refused {
+                rest.get(index).inspect(|event| self.rejects.add(reason, event.body));
+            }
+            self.context.stats.add(Metric::SinkBytes, settled.bytes);
+            settled_events += settled.events;
+        }
+    }
+
+    /// Tries until it works. A stop does not end that: `shutdown_timeout` does.
+    fn insist<T>(
+        &mut self,
+        task: &'static str,
+        mut attempt: impl FnMut(&mut Self) -> anyhow::Result<T>,
+    ) -> io::Result<T> {
+        let mut backoff = Backoff::default();
+        loop {
+            match attempt(self) {
+                Ok(outcome) => {
+                    self.context.stats.recover(task);
+                    return Ok(outcome);
+                }
+                Err(error) => self.context.stats.fail(task, format!("{error:#}; trying again")),
+            }
+            let due = self.context.clock.elapsed() + backoff.next_delay();
+            while let Some(left) = due.checked_sub(self.context.clock.elapsed()) {
+                self.upkeep()?;
+                std::thread::sleep(left.min(UPKEEP_EVERY));
+            }
+        }
+    }
+
+    /// Measures the lag, and saves the position if that is due or would free a waiting source.
+    fn upkeep(&mut self) -> io::Result<()> {
+        let Context { clock, stats, .. } = &self.context;
+        let oldest_ms = self.load.oldest_arrival_ms();
+        let waited_ms = oldest_ms.map_or(0, |oldest| (clock.wall_ms() - oldest).max(0));
+        stats.set(Metric::SinkLagEvents, self.load.lag_events());
+        stats.set(Metric::SinkLagSeconds, waited_ms as u64 / 1000);
+        let frees_room = self.channel.progress().is_full
+            && self.load.place().frame != self.ledger.state().resume.frame;
+        if frees_room || clock.elapsed() >= self.upkeep_at {
+            self.save()?;
+        }
+        Ok(())
+    }
+
+    fn save(&mut self) -> io::Result<()> {
+        self.upkeep_at = self.context.clock.elapsed() + UPKEEP_EVERY;
+        self.ledger.advance(self.load.place(), self.load.seen())?;
+        self.ledger.commit().map(drop)
+    }
+}

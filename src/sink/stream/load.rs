@@ -1,0 +1,102 @@
+//! The frames that a sink has in hand, and its place among them.
+
+use std::collections::VecDeque;
+use std::io;
+use std::sync::Arc;
+
+use crate::channel::{Channel, Header, Piece, Position, Reader};
+use crate::event::Batch;
+use crate::sink::ledger::Place;
+
+/// Small frames are gathered up to this, so that one round trip serves many.
+const BYTES_WANTED: usize = 3 << 19;
+pub const EVENTS_WANTED: usize = 32_768;
+
+pub struct Load {
+    channel: Arc<Channel>,
+    reader: Reader,
+    /// Each with its events that are not yet passed, of which there is at least one.
+    frames: VecDeque<(Header, Batch)>,
+    /// Where reading goes on.
+    next: Place,
+}
+
+impl Load {
+    pub fn new(channel: Arc<Channel>, resume: Place) -> Self {
+        let reader = Reader::new(channel.clone());
+        Self { channel, reader, frames: VecDeque::new(), next: resume }
+    }
+
+    /// Reads on, and gives what is in hand: nothing only at the end of the synced log.
+    pub fn fill(&mut self) -> io::Result<Vec<Batch>> {
+        let mut bytes = 0;
+        while bytes < BYTES_WANTED
+            && self.next.frame.event.saturating_sub(self.first_event()) < EVENTS_WANTED as u64
+        {
+            let Some(piece) = self.reader.piece_at(self.next.frame.offset)? else { break };
+            bytes += (piece.end_offset() - self.next.frame.offset) as usize;
+            self.take(piece);
+            if self.frames.is_empty() {
+                bytes = 0;
+            }
+        }
+        Ok(self.frames.iter().map(|(_, batch)| batch.clone()).collect())
+    }
+
+    fn take(&mut self, piece: Piece) {
+        match piece {
+            Piece::Gap(gap) => {
+                let synced = self.channel.progress().synced;
+                let after = Position { offset: gap.end, ..self.next.frame };
+                self.next = if gap.end == synced.offset { synced } else { after }.into();
+            }
+            Piece::Frame(frame) => {
+                let len = frame.batch.data.len();
+                let rest = frame.batch.slice(len.min(self.next.at as usize)..len);
+                self.next = frame.header.end().into();
+                if rest.events > 0 {
+                    self.frames.push_back((frame.header, rest));
+                }
+            }
+        }
+    }
+
+    /// Moves past so many events.
+    pub fn pass(&mut self, mut events: u64) {
+        while let Some((_, rest)) = self.frames.front_mut() {
+            if events < rest.events.into() {
+                return rest.drop_front(rest.run_until(events, u64::MAX));
+            }
+            events -= u64::from(rest.events);
+            self.frames.pop_front();
+        }
+    }
+
+    /// The first event that is not passed.
+    pub fn place(&self) -> Place {
+        self.frames.front().map_or(self.next, |(header, rest)| Place {
+            frame: header.start,
+            at: header.data_len - rest.data.len() as u32,
+        })
+    }
+
+    /// The end of the last frame read.
+    pub fn seen(&self) -> Position {
+        self.next.frame
+    }
+
+    pub fn lag_events(&self) -> u64 {
+        self.channel.progress().synced.event.saturating_sub(self.first_event())
+    }
+
+    pub fn oldest_arrival_ms(&self) -> Option<i64> {
+        self.frames.front().map(|(header, _)| header.arrival_ms)
+    }
+
+    fn first_event(&self) -> u64 {
+        let first = self.frames.front();
+        first.map_or(self.next.frame.event, |(header, rest)| {
+            header.end().event - u64::from(rest.events)
+        })
+    }
+}

@@ -1,0 +1,84 @@
+//! The driver of every sink that sends events on as they come. It is at-least-once: the position
+//! is saved after the peer has acknowledged.
+//!
+//! Such a sink implements [`StreamOptions`] and [`Courier`]. Order, retries, lag, rejected events
+//! and the stop are handled here.
+
+mod driver;
+mod load;
+mod rejects;
+
+use anyhow::{Context as _, Result, ensure};
+
+use super::{Inlet, SinkOptions};
+use crate::event::Event;
+use crate::part::{Context, Runner};
+use driver::Driver;
+
+pub trait StreamOptions: Send + Sync {
+    /// Where the events go, in a few words. Opens no socket.
+    fn describe(&self) -> String;
+
+    /// Needs no peer: one that is down must not stop the start.
+    fn courier(&self, context: &Context) -> Result<Box<dyn Courier>>;
+}
+
+/// Runs on the sink's own thread, so it may block, though not for ever.
+pub trait Courier: Send {
+    /// Tries the peer without sending an event, for `check --connect`.
+    fn probe(&mut self) -> Result<()>;
+
+    /// Settles as many events from the start as it likes. The rest are offered again at once, and
+    /// after an error all of them are, with backoff. `events` is never empty.
+    fn deliver(&mut self, events: &[Event<'_>]) -> Result<Settled>;
+
+    /// Whether it has a place of its own for events that are marked rejected.
+    fn takes_rejected(&self) -> bool {
+        false
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Settled {
+    /// How many from the start are acknowledged or refused.
+    pub events: usize,
+    /// What went to the peer.
+    pub bytes: u64,
+    /// Those of them that the peer will never take: the index, and a short fixed word for why.
+    pub refused: Vec<(usize, &'static str)>,
+}
+
+impl Settled {
+    pub fn acknowledged(events: usize, bytes: usize) -> Self {
+        Self { events, bytes: bytes as u64, refused: Vec::new() }
+    }
+
+    #[allow(dead_code)]
+    pub fn first_refused(reason: &'static str) -> Self {
+        Self { events: 1, bytes: 0, refused: vec![(0, reason)] }
+    }
+}
+
+impl<T: StreamOptions> SinkOptions for T {
+    fn describe(&self) -> String {
+        StreamOptions::describe(self)
+    }
+
+    fn connect(&self, context: &Context) -> Result<()> {
+        self.courier(context)?.probe()
+    }
+
+    fn open(&self, context: Context, inlet: Inlet) -> Result<Runner> {
+        drive(self.courier(&context)?, context, inlet)
+    }
+}
+
+pub fn drive(courier: Box<dyn Courier>, context: Context, inlet: Inlet) -> Result<Runner> {
+    ensure!(
+        inlet.ledger.state().intents.is_empty(),
+        "it has unpublished objects from its time as an object_store sink; \
+         run it as that until they are published"
+    );
+    let driver = Driver::new(courier, context, inlet);
+    Ok(Box::new(move || driver.run().context("cannot save its state")))
+}

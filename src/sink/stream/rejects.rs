@@ -1,0 +1,71 @@
+//! Keeps the events that a sink cannot send, as text: `rejected/<sink>/<date>/<reason>.log`.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, Result};
+
+use crate::disk::{Access, Disk};
+use crate::part::Context;
+
+const FOLDER: &str = "rejected";
+
+pub struct Rejects {
+    context: Context,
+    folder: PathBuf,
+    /// By reason: how many, and their lines.
+    unsaved: BTreeMap<String, (u64, Vec<u8>)>,
+    /// The file of each reason that the log has named.
+    announced: BTreeMap<String, PathBuf>,
+}
+
+impl Rejects {
+    pub fn new(context: Context, data_dir: &Path) -> Self {
+        let folder = data_dir.join(FOLDER).join(&context.stats.name);
+        Self { context, folder, unsaved: BTreeMap::new(), announced: BTreeMap::new() }
+    }
+
+    pub fn add(&mut self, reason: &str, body: &[u8]) {
+        let (events, lines) = self.unsaved.entry(reason.to_owned()).or_default();
+        *events += 1;
+        lines.extend_from_slice(body);
+        lines.push(b'\n');
+    }
+
+    /// Makes what was added durable. May be tried again.
+    pub fn save(&mut self) -> Result<()> {
+        let Context { disk, clock, stats, .. } = &self.context;
+        while let Some(entry) = self.unsaved.first_entry() {
+            let (reason, (events, lines)) = (entry.key(), entry.get());
+            let date = jiff::Timestamp::from_millisecond(clock.wall_ms())?.strftime("%Y-%m-%d");
+            let folder = self.folder.join(date.to_string());
+            let path = folder.join(format!("{reason}.log"));
+            append(&**disk, &folder, &path, lines)
+                .with_context(|| format!("cannot keep rejected events in {path:?}"))?;
+            stats.reject(reason, *events);
+            if self.announced.insert(reason.clone(), path.clone()).as_ref() != Some(&path) {
+                tracing::warn!("{stats}: events rejected as {reason} are kept in {path:?}");
+            }
+            entry.remove();
+        }
+        Ok(())
+    }
+}
+
+fn append(disk: &(dyn Disk + 'static), folder: &Path, path: &Path, lines: &[u8]) -> io::Result<()> {
+    if !disk.exists(path)? {
+        disk.create_durable_folders(folder)?;
+    }
+    let file = disk.open(path, Access::Write)?;
+    disk.sync_folder(folder)?;
+    let mut end = file.stat()?.size;
+    // A crash may have left half a line, which must not run into the next.
+    let mut last = *b"\n";
+    file.read_at(&mut last, end.saturating_sub(1))?;
+    if last != *b"\n" {
+        file.write_at(b"\n", end)?;
+        end += 1;
+    }
+    file.write_at(lines, end).and_then(|()| file.sync()).inspect_err(|_| drop(file.set_size(end)))
+}
