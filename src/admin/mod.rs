@@ -1,6 +1,9 @@
-//! The admin listener: `/metrics` and `/healthz`.
+//! What a running agent tells its operators. The admin port changes nothing.
 
+mod board;
+pub mod control;
 mod prometheus;
+pub mod status;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -10,36 +13,58 @@ use anyhow::{Context, Result};
 use axum::Router;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
-use axum::response::IntoResponse;
+use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
+use tokio::task::JoinHandle;
 
-use crate::telemetry::Stats;
+pub use board::Board;
+use status::Status;
 
 /// A further connection is closed at once.
 const CONNECTIONS_MAX: usize = 64;
 const REQUEST_WITHIN: Duration = Duration::from_secs(10);
+/// A failed accept most likely means no descriptors for the moment.
+const ACCEPT_AGAIN_IN: Duration = Duration::from_millis(100);
 
-type Parts = Arc<[Arc<Stats>]>;
+/// The listener of the config's `[admin]` table.
+#[derive(Default)]
+pub struct Port(Option<(SocketAddr, JoinHandle<()>)>);
 
-pub async fn bind(address: SocketAddr) -> Result<TcpListener> {
-    (TcpListener::bind(address).await)
-        .with_context(|| format!("cannot listen on {address}; change `admin.listen`"))
+impl Port {
+    /// Listens at `address`, or nowhere. An address that stays the same is not interrupted.
+    pub async fn move_to(&mut self, address: Option<SocketAddr>, board: &Board) -> Result<()> {
+        if let Some((_, task)) = self.0.take_if(|(current, _)| Some(*current) != address) {
+            task.abort();
+            let _ = task.await;
+        }
+        let Some(address) = address.filter(|_| self.0.is_none()) else { return Ok(()) };
+        let listener = (TcpListener::bind(address).await)
+            .with_context(|| format!("cannot listen on {address}; change `admin.listen`"))?;
+        tracing::info!("serving status and metrics on http://{}", listener.local_addr()?);
+        self.0 = Some((address, tokio::spawn(serve(listener, routes(board.clone())))));
+        Ok(())
+    }
 }
 
-pub async fn serve(listener: TcpListener, parts: Parts) {
-    let routes = Router::new()
+fn routes(board: Board) -> Router {
+    Router::new()
         .route("/metrics", get(metrics))
         .route("/healthz", get(health))
-        .with_state(parts);
+        .route("/status", get(async |State(board): State<Board>| json(&board.status())))
+        .route("/history", get(async |State(board): State<Board>| json(&board.history())))
+        .with_state(board)
+}
+
+/// Serves `routes` for good, within limits on connections and on their time.
+pub async fn serve(listener: TcpListener, routes: Router) {
     let places = Arc::new(Semaphore::new(CONNECTIONS_MAX));
     loop {
         let Ok((stream, _)) = listener.accept().await else {
-            // Most likely out of descriptors for the moment.
-            tokio::time::sleep(Duration::from_millis(100)).await;
+            tokio::time::sleep(ACCEPT_AGAIN_IN).await;
             continue;
         };
         let Ok(place) = places.clone().try_acquire_owned() else { continue };
@@ -55,19 +80,23 @@ pub async fn serve(listener: TcpListener, parts: Parts) {
     }
 }
 
-async fn metrics(State(parts): State<Parts>) -> impl IntoResponse {
+pub fn json(value: &impl serde::Serialize) -> Response {
+    match serde_json::to_string(value) {
+        Ok(text) => ([(header::CONTENT_TYPE, "application/json")], text).into_response(),
+        Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
+    }
+}
+
+async fn metrics(State(board): State<Board>) -> impl IntoResponse {
     (
         [(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")],
-        prometheus::render(&parts),
+        prometheus::render(&board),
     )
 }
 
-async fn health(State(parts): State<Parts>) -> (StatusCode, String) {
-    let troubles = parts.iter().flat_map(|part| {
-        part.troubles().into_iter().map(move |cause| format!("{part}: {cause}\n"))
-    });
-    match troubles.collect::<String>() {
-        none if none.is_empty() => (StatusCode::OK, "ok\n".to_owned()),
-        causes => (StatusCode::SERVICE_UNAVAILABLE, causes),
+async fn health(State(board): State<Board>) -> (StatusCode, String) {
+    match &board.troubles()[..] {
+        [] => (StatusCode::OK, "ok\n".to_owned()),
+        causes => (StatusCode::SERVICE_UNAVAILABLE, causes.join("\n") + "\n"),
     }
 }

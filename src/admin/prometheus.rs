@@ -1,20 +1,20 @@
 //! The parts' figures and the process's own, in Prometheus's text format.
 
-use std::sync::Arc;
-
 use metrics::{Label, counter, describe_counter, describe_gauge, gauge};
 use metrics_exporter_prometheus::PrometheusBuilder;
 
+use super::Board;
 use crate::telemetry::{Metric, Role, Stats};
 
 /// A recorder lives for one scrape, so the data path touches only its own atomics.
-pub fn render(parts: &[Arc<Stats>]) -> String {
+pub fn render(board: &Board) -> String {
     let recorder = PrometheusBuilder::new().build_recorder();
     metrics::with_local_recorder(&recorder, || {
-        parts.iter().for_each(|part| record_part(part));
+        board.parts().iter().for_each(|part| record_part(part));
+        record_reloads(board);
         record_process();
     });
-    recorder.handle().render()
+    recorder.handle().render() + &cpu_seconds()
 }
 
 fn record_part(part: &Stats) {
@@ -25,6 +25,13 @@ fn record_part(part: &Stats) {
             record(name, help, vec![own.clone()], part.get(metric));
         }
     }
+    let is_failing = !part.troubles().is_empty();
+    record(
+        "spoolway_failing",
+        "1 while the part makes /healthz fail.",
+        vec![own.clone()],
+        is_failing.into(),
+    );
     let mut rejected = part.rejected();
     // A series that starts at its first event would hide that event from `increase()`.
     let usual = match part.role {
@@ -44,6 +51,24 @@ fn record_part(part: &Stats) {
     }
 }
 
+fn record_reloads(board: &Board) {
+    let reloads = board.reloads();
+    record("spoolway_reloads_total", "Reloads that took effect.", Vec::new(), reloads.succeeded);
+    let help = "1 if the last reload was refused, so that an older config is running.";
+    record("spoolway_reload_refused", help, Vec::new(), reloads.last_error.is_some().into());
+}
+
+/// Written out here, since the recorder's counters hold only whole numbers.
+fn cpu_seconds() -> String {
+    let name = "process_cpu_seconds_total";
+    let seconds = metrics_process::collector::collect().cpu_seconds_total;
+    seconds.map_or_else(String::new, |seconds| {
+        format!(
+            "# HELP {name} User and system CPU time.\n# TYPE {name} counter\n{name} {seconds}\n"
+        )
+    })
+}
+
 fn record_process() {
     let process = metrics_process::collector::collect();
     let gauges = [
@@ -53,11 +78,6 @@ fn record_process() {
         ("process_resident_memory_bytes", "Resident memory.", process.resident_memory_bytes),
         ("process_start_time_seconds", "Start time since the epoch.", process.start_time_seconds),
         ("process_threads", "Threads.", process.threads),
-        (
-            "process_cpu_seconds_total",
-            "User and system CPU time.",
-            process.cpu_seconds_total.map(|seconds| seconds as u64),
-        ),
     ];
     for (name, help, value) in gauges {
         value.into_iter().for_each(|value| record(name, help, Vec::new(), value));

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -51,6 +52,14 @@ impl DataDir {
                 )
             }
             outcome => outcome.with_context(|| format!("cannot lock {root:?}"))?,
+        }
+        // Events are for this user's eyes only, whatever the umask. Some file systems have no modes.
+        let channels = root.join("channels");
+        let private = std::fs::Permissions::from_mode(0o700);
+        (self.disk.create_durable_folders(&channels))
+            .with_context(|| format!("cannot make {channels:?}"))?;
+        if let Err(error) = std::fs::set_permissions(&channels, private) {
+            tracing::warn!("cannot make {channels:?} private: {error}");
         }
         Ok(Lock { _file: file })
     }
@@ -128,12 +137,14 @@ impl DataDir {
     }
 
     /// Gives a channel's or a sink's folder another name, unless that is done already.
-    pub fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
-        if self.disk.exists(from)? && !self.disk.exists(to)? {
+    /// True if it did.
+    pub fn rename(&self, from: &Path, to: &Path) -> io::Result<bool> {
+        let is_due = self.disk.exists(from)? && !self.disk.exists(to)?;
+        if is_due {
             self.disk.rename(from, to)?;
             tracing::info!("renamed {from:?} to {to:?}");
         }
-        Ok(())
+        Ok(is_due)
     }
 
     /// Removes a channel's or a sink's folder.

@@ -3,7 +3,8 @@
 mod data_dir;
 mod reconcile;
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use anyhow::{Context as _, Result};
 use tokio::sync::mpsc;
@@ -11,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::channel::Channel;
 use crate::config::{Config, SourceConfig};
+use crate::disk::absent_is_none;
 use crate::part::{Context, Runner};
 use crate::sink::Inlet;
 use crate::source::Outlet;
@@ -18,14 +20,29 @@ use crate::telemetry::{Role, Stats};
 pub use data_dir::{DataDir, Inventory};
 pub use reconcile::{Opened, open};
 
+/// How long a halt lets the sources hand over what they hold before the sinks stop making room.
+const SOURCES_GRACE: Duration = Duration::from_secs(5);
+/// Where a config is tried out, in the data folder.
+const REHEARSAL: &str = ".rehearsal";
+
 pub struct Agent {
     /// Sources, then channels, then sinks.
     pub stats: Vec<Arc<Stats>>,
     channels: Vec<Arc<Channel>>,
     stop_sources: CancellationToken,
     stop_sinks: CancellationToken,
+    halt: CancellationToken,
     running: Vec<Role>,
     exits: mpsc::UnboundedReceiver<(Role, Result<()>)>,
+}
+
+/// Every part, open and not yet running.
+struct Assembly {
+    parts: Vec<(Arc<Stats>, Runner)>,
+    channels: Vec<Arc<Channel>>,
+    stop_sources: CancellationToken,
+    stop_sinks: CancellationToken,
+    halt: CancellationToken,
 }
 
 pub fn outlet(data: &DataDir, source: &SourceConfig, opened: &Opened) -> Result<Outlet> {
@@ -41,22 +58,23 @@ pub fn outlet(data: &DataDir, source: &SourceConfig, opened: &Opened) -> Result<
     })
 }
 
-impl Agent {
-    /// Nothing runs unless every part opens. The caller holds the data folder's lock.
-    pub fn start(
+impl Assembly {
+    fn open(
         data: &DataDir,
         config: &Config,
         runtime: &tokio::runtime::Handle,
         once: bool,
     ) -> Result<Self> {
         let mut opened = open(data, config)?;
-        let (stop_sources, stop_sinks) = (CancellationToken::new(), CancellationToken::new());
+        let halt = CancellationToken::new();
+        let (stop_sources, stop_sinks) = (halt.child_token(), halt.child_token());
         let context = |stats: &Arc<Stats>, stop: &CancellationToken| Context {
             disk: data.disk.clone(),
             clock: data.clock.clone(),
             stats: stats.clone(),
             runtime: runtime.clone(),
             stop: stop.clone(),
+            halt: halt.clone(),
             once,
         };
         let mut parts: Vec<(Arc<Stats>, Runner)> = Vec::new();
@@ -88,7 +106,21 @@ impl Agent {
             let runner = sink.options.open(context(&stats, &stop_sinks), inlet);
             parts.push((stats.clone(), runner.with_context(|| stats.to_string())?));
         }
+        let channels = opened.channels.into_values().collect();
+        Ok(Self { parts, channels, stop_sources, stop_sinks, halt })
+    }
+}
 
+impl Agent {
+    /// Nothing runs unless every part opens. The caller holds the data folder's lock.
+    pub fn start(
+        data: &DataDir,
+        config: &Config,
+        runtime: &tokio::runtime::Handle,
+        once: bool,
+    ) -> Result<Self> {
+        let Assembly { parts, channels, stop_sources, stop_sinks, halt } =
+            Assembly::open(data, config, runtime, once)?;
         let stats: Vec<_> = parts.iter().map(|(stats, _)| stats.clone()).collect();
         let (exited, exits) = mpsc::unbounded_channel();
         for (stats, runner) in parts {
@@ -98,8 +130,27 @@ impl Agent {
             })?;
         }
         let running = stats.iter().map(|stats| stats.role).collect();
-        let channels = opened.channels.into_values().collect();
-        Ok(Self { stats, channels, stop_sources, stop_sinks, running, exits })
+        Ok(Self { stats, channels, stop_sources, stop_sinks, halt, running, exits })
+    }
+
+    /// Opens every part on empty channels and closes it again. Opening adds, renames and removes
+    /// state, so a config that failed halfway would leave the one before it unable to start.
+    pub fn rehearse(
+        data: &DataDir,
+        config: &Config,
+        runtime: &tokio::runtime::Handle,
+    ) -> Result<()> {
+        let stage = DataDir { root: data.root.join(REHEARSAL), ..data.clone() };
+        let clear = || {
+            absent_is_none(data.disk.remove_tree(&stage.root))
+                .with_context(|| format!("cannot remove {:?}", stage.root))
+        };
+        clear()?;
+        let silence = tracing::subscriber::NoSubscriber::default();
+        let outcome = tracing::subscriber::with_default(silence, || {
+            Assembly::open(&stage, config, runtime, false).map(|assembly| assembly.halt.cancel())
+        });
+        clear().and(outcome)
     }
 
     /// Waits until every part in this role has returned, or any part has failed. Safe to cancel.
@@ -129,6 +180,21 @@ impl Agent {
         self.stop_sinks.cancel();
         self.finished(Role::Sink).await?;
         self.finished(Role::Channel).await
+    }
+
+    /// Ends every part without draining. When it returns, nothing can touch their state.
+    pub async fn halt(&mut self) -> Result<()> {
+        self.stop_sources.cancel();
+        tokio::time::timeout(SOURCES_GRACE, self.finished(Role::Source)).await.unwrap_or(Ok(()))?;
+        self.halt.cancel();
+        self.drain().await?;
+        // A worker or a task may outlive its part. Each that can write holds its channel.
+        let channels: Vec<Weak<_>> =
+            self.channels.drain(..).map(|it| Arc::downgrade(&it)).collect();
+        while channels.iter().any(|channel| channel.strong_count() > 0) {
+            tokio::time::sleep(Duration::from_millis(2)).await;
+        }
+        Ok(())
     }
 
     async fn next_exit(&mut self) -> Result<()> {

@@ -1,6 +1,7 @@
 //! Fits the state on disk to the config: follows renames, and refuses to orphan anything.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -17,7 +18,7 @@ pub struct Opened {
 }
 
 pub fn open(data: &DataDir, config: &Config) -> Result<Opened> {
-    follow_renames(data, config).context("cannot rename a part's state")?;
+    let renames = follow_renames(data, config).context("cannot rename a part's state")?;
     let (mut orphans, mut unused) = (Vec::new(), Vec::new());
     for name in data.channels()? {
         orphans.extend(find_orphans(config, &name, &data.inventory(&name)?));
@@ -26,6 +27,10 @@ pub fn open(data: &DataDir, config: &Config) -> Result<Opened> {
         }
     }
     if !orphans.is_empty() {
+        // The config before this one must still be able to start.
+        for (from, to) in renames.iter().rev() {
+            data.rename(to, from).context("cannot undo a rename")?;
+        }
         let list = orphans.join("\n");
         return Err(Invalid(format!(
             "error: this config would orphan state in {:?}:\n{list}",
@@ -69,20 +74,25 @@ fn sources_of<'c>(config: &'c Config, channel: &str) -> impl Iterator<Item = &'c
     feeding.map(|source| &source.id)
 }
 
-fn follow_renames(data: &DataDir, config: &Config) -> std::io::Result<()> {
+/// Gives the renames that it made, in order.
+fn follow_renames(data: &DataDir, config: &Config) -> std::io::Result<Vec<(PathBuf, PathBuf)>> {
+    let mut made = Vec::new();
+    let mut rename = |from: PathBuf, to: PathBuf| {
+        data.rename(&from, &to).map(|is_made| made.extend(is_made.then_some((from, to))))
+    };
     for Identity { name: channel, renamed_from } in
         config.channels.iter().map(|channel| &channel.id)
     {
         if let Some(old) = renamed_from {
-            data.rename(&data.channel_folder(old), &data.channel_folder(channel))?;
+            rename(data.channel_folder(old), data.channel_folder(channel))?;
         }
         for Identity { name, renamed_from } in sinks_of(config, channel) {
             if let Some(old) = renamed_from {
-                data.rename(&data.sink_folder(channel, old), &data.sink_folder(channel, name))?;
+                rename(data.sink_folder(channel, old), data.sink_folder(channel, name))?;
             }
         }
     }
-    Ok(())
+    Ok(made)
 }
 
 /// True if it changed anything.

@@ -35,7 +35,7 @@ impl DamageLog {
             return;
         }
         self.stats.add(Metric::ChannelDamage, 1);
-        tracing::error!("{}: {what}; keeping a copy as {copy:?}", self.stats);
+        self.stats.note_error(format!("{what}; keeping a copy as {copy:?}"));
         if let Err(error) = bytes().and_then(|bytes| self.keep(&copy, &bytes)) {
             tracing::error!("{}: cannot write {copy:?}: {error}", self.stats);
         }

@@ -154,6 +154,7 @@ impl Channel {
 
     #[track_caller]
     fn sync_to(&self, segment: &Segment, end: Position) -> io::Result<()> {
+        let _stint = self.stats().stint();
         let mut guard = self.mark.lock();
         let mark = guard.take().ok_or_else(|| io::Error::other("an earlier sync failed"))?;
         if end > self.progress().synced {

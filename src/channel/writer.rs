@@ -88,6 +88,7 @@ impl Channel {
     /// Writes a frame and gives the offset that must be synced before it counts, or `None` if
     /// there is no room yet.
     pub fn append(&self, draft: &Draft) -> io::Result<Option<u64>> {
+        let _stint = self.stats().stint();
         let mut writer = self.writer.lock();
         let has_room = self.is_within_capacity(&writer, draft);
         let is_written = has_room && self.write_or_roll(&mut writer, draft)?;

@@ -61,6 +61,7 @@ fn connect(config: &Config) -> Result<bool> {
             stats: Stats::new(Role::Sink, &sink.id.name),
             runtime: runtime.handle().clone(),
             stop: Default::default(),
+            halt: Default::default(),
             once: true,
         };
         match sink.options.connect(&context) {

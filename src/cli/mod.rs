@@ -2,21 +2,25 @@
 
 mod channel;
 mod check;
+mod logs;
 mod run;
+mod service;
+mod status;
 mod summary;
+mod systemd;
 
-use std::io::{self, IsTerminal, Write};
+use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
 use clap::{Args, Parser, Subcommand};
-use tracing_subscriber::EnvFilter;
 
 use crate::agent::DataDir;
 use crate::clock::SystemClock;
 use crate::config::{Config, Invalid};
 use crate::disk::{self, LinuxDisk};
+use logs::complain;
 
 /// Ships log lines into rolled files in time buckets, exactly once.
 #[derive(Parser)]
@@ -28,10 +32,14 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run the agent until SIGTERM or SIGINT
+    /// Run the agent until SIGTERM or SIGINT. SIGHUP reloads the config
     Run(run::Run),
     /// Validate the config and show where events would go
     Check(check::Check),
+    /// Show a running agent's rates, lag and errors; exit 1 if a part is failing
+    Status(status::StatusCommand),
+    /// Have a running agent take up its changed config, and wait for the outcome
+    Reload(status::WhichAgent),
     /// Inspect or repair a channel on disk
     Channel(channel::ChannelCommand),
 }
@@ -63,32 +71,24 @@ pub fn main() -> ExitCode {
     let outcome = match cli.command {
         Command::Run(command) => command.execute(),
         Command::Check(command) => command.execute(),
+        Command::Status(command) => command.execute(),
+        Command::Reload(agent) => agent.reload(),
         Command::Channel(command) => command.execute(),
     };
     outcome.unwrap_or_else(|error| {
-        if let Some(invalid) = error.downcast_ref::<Invalid>() {
-            complain(&invalid.0);
-            return ExitCode::from(2);
-        }
         if error
             .downcast_ref::<io::Error>()
             .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
         {
             return ExitCode::SUCCESS;
         }
-        complain(&format!("error: {error:#}"));
-        ExitCode::FAILURE
+        complain(&logs::describe(&error));
+        ExitCode::from(if error.is::<Invalid>() { 2 } else { 1 })
     })
 }
 
 fn set_up_process() {
-    let filter =
-        EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("warn,spoolway=info"));
-    let logs = tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_target(false)
-        .log_internal_errors(false);
-    logs.with_writer(io::stderr).with_ansi(io::stderr().is_terminal()).init();
+    logs::set_up();
     disk::raise_descriptor_limit();
     // A thread that died would leave the rest looking healthy. A restart recovers exactly.
     let report = std::panic::take_hook();
@@ -98,11 +98,6 @@ fn set_up_process() {
             std::process::exit(1);
         }
     }));
-}
-
-/// Unlike `eprintln!`, does not panic when nobody is listening.
-fn complain(text: &str) {
-    let _ = writeln!(io::stderr(), "{text}");
 }
 
 fn data_dir(root: PathBuf) -> DataDir {

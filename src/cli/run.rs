@@ -1,30 +1,170 @@
-//! `spoolway run`.
+//! `spoolway run`, and the part of it that `spoolway agent` shares.
 
 use std::io::{Write, stdout};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use sd_notify::NotifyState;
 use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::mpsc;
 
-use super::{ConfigFile, data_dir, exit_code, summary};
-use crate::admin;
+use super::service::{Load, Service};
+use super::{ConfigFile, exit_code, summary, systemd};
+use crate::admin::Board;
+use crate::admin::control::{self, ReloadRequest};
 use crate::agent::Agent;
 use crate::config::Config;
 use crate::options::Interval;
 use crate::telemetry::Role;
 
+/// How long `--timeout` leaves for publishing what is open.
+const AFTER_TIMEOUT: Duration = Duration::from_secs(1);
+
 #[derive(clap::Args)]
 pub struct Run {
     #[command(flatten)]
     file: ConfigFile,
+    #[command(flatten)]
+    mode: Mode,
+}
+
+#[derive(clap::Args)]
+pub struct Mode {
     /// Ship what is there, publish every open object, print a summary and exit
     #[arg(long)]
     once: bool,
     /// With --once, give up after this long, such as 10m
     #[arg(long, requires = "once", value_name = "TIME")]
     timeout: Option<Interval>,
+}
+
+impl Run {
+    pub fn execute(self) -> Result<ExitCode> {
+        self.mode.supervise(&|| Ok(self.file.load()?), async |_| Ok(()))
+    }
+}
+
+impl Mode {
+    /// Runs an agent to its end. `load` gives the config, at the start and at each reload.
+    /// `prepare` runs once before the parts start, and may spawn tasks that read the board.
+    pub fn supervise(
+        &self,
+        load: Load<'_>,
+        prepare: impl AsyncFnOnce(Board) -> Result<()>,
+    ) -> Result<ExitCode> {
+        let runtime = tokio::runtime::Runtime::new()?;
+        let outcome = runtime.block_on(async {
+            let board = Board::new();
+            let work = async {
+                let mut signals = Signals::listen()?;
+                let config = load()?;
+                prepare(board.clone()).await?;
+                tokio::spawn(board.clone().keep_sampling());
+                match self.once {
+                    true => self.ship(config, &board, &mut signals).await,
+                    false => serve(config, load, &board, &mut signals).await,
+                }
+            };
+            // On one thread with the work, so that the watchdog also notices if that hangs.
+            tokio::select! {
+                outcome = work => outcome,
+                never = systemd::keep_informed(&board) => match never {},
+            }
+        });
+        // A part may still be waiting on a store. Whatever it was doing survives a crash.
+        std::mem::forget(runtime);
+        outcome
+    }
+
+    async fn ship(&self, config: Config, board: &Board, signals: &mut Signals) -> Result<ExitCode> {
+        let (began, shutdown_timeout) = (Instant::now(), config.shutdown_timeout);
+        let (Service { mut agent, .. }, _) = start(config, board, true).await?;
+        let parts = board.parts();
+        let limit = self.timeout.map(|timeout| timeout.0).filter(|limit| !limit.is_zero());
+        let ship = async {
+            agent.finished(Role::Source).await?;
+            agent.drain().await
+        };
+        let is_complete = tokio::select! {
+            shipped = tokio::time::timeout(limit.unwrap_or(Duration::MAX), ship) => match shipped {
+                Ok(outcome) => outcome.map(|()| true)?,
+                Err(_) => {
+                    tracing::error!("not finished within --timeout");
+                    stop(&mut agent, signals, shutdown_timeout.min(AFTER_TIMEOUT)).await?;
+                    false
+                }
+            },
+            () = signals.stop() => {
+                stop(&mut agent, signals, shutdown_timeout).await?;
+                false
+            }
+            never = summary::show_progress(&parts) => match never {},
+        };
+        let (text, is_clean) = summary::describe(&parts, began.elapsed());
+        // The exit status matters more than the summary.
+        let _ = stdout().write_all(text.as_bytes());
+        Ok(exit_code(is_complete && is_clean))
+    }
+}
+
+async fn start(
+    config: Config,
+    board: &Board,
+    once: bool,
+) -> Result<(Service, mpsc::Receiver<ReloadRequest>)> {
+    let (asker, requests) = mpsc::channel(1);
+    let service = Service::start(config, board.clone(), once).await?;
+    if let Err(error) = control::listen(&service.config.data_dir, board.clone(), asker) {
+        tracing::warn!("{error:#}; `spoolway status` and `spoolway reload` will not work");
+    }
+    systemd::ready(board);
+    Ok((service, requests))
+}
+
+async fn serve(
+    config: Config,
+    load: Load<'_>,
+    board: &Board,
+    signals: &mut Signals,
+) -> Result<ExitCode> {
+    let mut hangup = signal(SignalKind::hangup())?;
+    let (mut service, mut requests) = start(config, board, false).await?;
+    tracing::info!("spoolway {} is running", env!("CARGO_PKG_VERSION"));
+    loop {
+        let request = tokio::select! {
+            error = service.agent.failure() => return Err(error),
+            () = signals.stop() => break,
+            _ = hangup.recv() => None,
+            Some(request) = requests.recv() => Some(request),
+        };
+        systemd::reloading();
+        let refusal = tokio::select! {
+            outcome = service.reload(load) => outcome?,
+            () = signals.stop() => break,
+        };
+        systemd::ready(board);
+        if let Some(request) = request {
+            let _ = request.send(refusal);
+        }
+    }
+    drop(requests);
+    stop(&mut service.agent, signals, service.config.shutdown_timeout).await?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Publishes what it can until `limit` or a second signal, and says what is left.
+async fn stop(agent: &mut Agent, signals: &mut Signals, limit: Duration) -> Result<()> {
+    systemd::stopping(limit);
+    tracing::info!("stopping: publishing what is open");
+    tokio::select! {
+        outcome = agent.drain() => return outcome.inspect(|()| tracing::info!("stopped")),
+        () = tokio::time::sleep(limit) => {}
+        () = signals.stop() => {}
+    }
+    for left in summary::undelivered(&agent.stats) {
+        tracing::warn!("{left}");
+    }
+    Ok(())
 }
 
 struct Signals([Signal; 2]);
@@ -40,93 +180,5 @@ impl Signals {
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
         }
-    }
-}
-
-impl Run {
-    pub fn execute(self) -> Result<ExitCode> {
-        let config = self.file.load()?;
-        let runtime = tokio::runtime::Runtime::new()?;
-        let outcome = runtime.block_on(self.supervise(&config));
-        // A part may still be waiting on a store. Whatever it was doing survives a crash.
-        std::mem::forget(runtime);
-        outcome
-    }
-
-    async fn supervise(&self, config: &Config) -> Result<ExitCode> {
-        let began = Instant::now();
-        let mut signals = Signals::listen()?;
-        let data = data_dir(config.data_dir.clone());
-        // Held until the process ends, since parts may outlive this function.
-        std::mem::forget(data.lock()?);
-        let listener = match &config.admin {
-            Some(admin) => Some(admin::bind(admin.listen).await?),
-            None => None,
-        };
-        let mut agent = Agent::start(&data, config, &tokio::runtime::Handle::current(), self.once)?;
-        let parts = agent.stats.clone();
-        if let Some(listener) = listener {
-            tracing::info!("serving /metrics and /healthz on http://{}", listener.local_addr()?);
-            tokio::spawn(admin::serve(listener, parts.clone().into()));
-        }
-        tell_systemd(NotifyState::Ready);
-
-        if !self.once {
-            tracing::info!("spoolway {} is running", env!("CARGO_PKG_VERSION"));
-            tokio::select! {
-                error = agent.failure() => return Err(error),
-                () = signals.stop() => {}
-            }
-            stop(&mut agent, &mut signals, config.shutdown_timeout).await?;
-            return Ok(ExitCode::SUCCESS);
-        }
-        let limit = self.timeout.map(|timeout| timeout.0).filter(|limit| !limit.is_zero());
-        let ship = async {
-            agent.finished(Role::Source).await?;
-            agent.drain().await
-        };
-        let is_complete = tokio::select! {
-            shipped = tokio::time::timeout(limit.unwrap_or(Duration::MAX), ship) => match shipped {
-                Ok(outcome) => outcome.map(|()| true)?,
-                Err(_) => {
-                    tracing::error!("not finished within --timeout");
-                    stop(&mut agent, &mut signals, config.shutdown_timeout.min(AFTER_TIMEOUT)).await?;
-                    false
-                }
-            },
-            () = signals.stop() => {
-                stop(&mut agent, &mut signals, config.shutdown_timeout).await?;
-                false
-            }
-            never = summary::show_progress(&parts) => match never {},
-        };
-        let (text, is_clean) = summary::describe(&parts, began.elapsed());
-        // The exit status matters more than the summary.
-        let _ = stdout().write_all(text.as_bytes());
-        Ok(exit_code(is_complete && is_clean))
-    }
-}
-
-/// How long `--timeout` leaves for publishing what is open.
-const AFTER_TIMEOUT: Duration = Duration::from_secs(1);
-
-/// Publishes what it can until `limit` or a second signal, and says what is left.
-async fn stop(agent: &mut Agent, signals: &mut Signals, limit: Duration) -> Result<()> {
-    tell_systemd(NotifyState::Stopping);
-    tracing::info!("stopping: publishing what is open");
-    tokio::select! {
-        outcome = agent.drain() => return outcome.inspect(|()| tracing::info!("stopped")),
-        () = tokio::time::sleep(limit) => {}
-        () = signals.stop() => {}
-    }
-    for left in summary::undelivered(&agent.stats) {
-        tracing::warn!("{left}");
-    }
-    Ok(())
-}
-
-fn tell_systemd(state: NotifyState<'_>) {
-    if let Err(error) = sd_notify::notify(&[state]) {
-        tracing::warn!("cannot notify systemd: {error}");
     }
 }

@@ -92,6 +92,6 @@ pub fn describe(parts: &[Arc<Stats>], took: Duration) -> (String, bool) {
     (format!("{}\ntook {:.2} s\n", lines.join("\n"), took.as_secs_f64()), is_clean)
 }
 
-fn count(number: u64, noun: &str) -> String {
+pub fn count(number: u64, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

@@ -62,7 +62,7 @@ struct Top {
     data_dir: PathBuf,
     /// How long a stop may take.
     shutdown_timeout: Interval,
-    /// The listener for `/metrics` and `/healthz`.
+    /// The listener for the status page, `/status`, `/metrics` and `/healthz`.
     admin: Option<Admin>,
 }
 
@@ -90,18 +90,38 @@ impl Default for Top {
 
 impl Options for Top {}
 
+/// The text, the absolute path, and whether some of the text was not UTF-8.
+fn read_file(path: &Path) -> Result<(String, PathBuf, bool), Invalid> {
+    let unreadable = |error| {
+        Invalid(format!("error: cannot read the config {path:?}: {error}; name one with --config"))
+    };
+    let bytes = std::fs::read(path).map_err(unreadable)?;
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    Ok((text.into_owned(), std::path::absolute(path).map_err(unreadable)?, is_malformed))
+}
+
 impl Config {
     pub fn load(path: &Path) -> Result<Self, Invalid> {
-        let unreadable = |error| {
-            Invalid(format!("cannot read the config {path:?}: {error}; name one with --config"))
-        };
-        let bytes = std::fs::read(path).map_err(unreadable)?;
-        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
-        let mut config = Self::parse(&text, &std::path::absolute(path).map_err(unreadable)?)?;
+        let (text, absolute, is_malformed) = read_file(path)?;
+        let mut config = Self::parse(&text, &absolute)?;
         if is_malformed {
             config.warnings.push(format!("warning: {path:?} is not UTF-8; save it as that"));
         }
         Ok(config)
+    }
+
+    /// Reads only `data_dir`, so that a running agent can be found without its secrets.
+    pub fn data_dir_in(path: &Path) -> Result<PathBuf, Invalid> {
+        let (text, path, _) = read_file(path)?;
+        let (folder, warnings) = (path.parent().unwrap_or(&path), RefCell::default());
+        let read = || {
+            let mut whole = DeTable::parse(&text)?.into_inner();
+            let mut table = whole.remove_entry("data_dir").into_iter().collect();
+            environment::substitute(&mut table)?;
+            let root = Section::root(table, folder, &warnings);
+            Ok(root.resolve(&root.parse::<Top>()?.data_dir))
+        };
+        read().map_err(|problem| Invalid(report::error(&problem, &text, &path)))
     }
 
     /// `path`, which is absolute, names the text in messages, and relative paths start beside it.

@@ -38,6 +38,7 @@ pub trait SinkOptions: Send + Sync {
     /// Tries the destination, for `check --connect`.
     fn connect(&self, context: &Context) -> anyhow::Result<()>;
 
-    /// The runner returns once it has been told to stop and has delivered the whole channel.
+    /// The runner returns once it has been told to stop and has delivered the whole channel,
+    /// or has been told to halt.
     fn open(&self, context: Context, inlet: Inlet) -> anyhow::Result<Runner>;
 }

@@ -30,6 +30,7 @@ metrics! {
     SourceFiles: Source "spoolway_source_files_total" "Spool files read to their end.",
     SourceFilesFailed: Source "spoolway_source_files_failed_total" "Spool files with a part that could not be delivered.",
     SourceFilesWaiting: Source "spoolway_source_files_waiting" "Spool files seen and not yet read.",
+    SourceFilesSetAside: Source "spoolway_source_files_set_aside" "Files named .FAILED that are in the spool folder now.",
     ChannelBytes: Channel "spoolway_channel_bytes" "Bytes that some sink still needs.",
     ChannelCapacity: Channel "spoolway_channel_capacity_bytes" "The configured capacity.",
     ChannelSyncs: Channel "spoolway_channel_syncs_total" "Syncs of the log.",

@@ -3,15 +3,23 @@
 //! Trouble is logged when it starts and when it ends, not each time it is met.
 
 mod metric;
+mod recent;
+mod stint;
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
 pub use metric::Metric;
+pub use recent::{Mishap, PublishedObject, Recent};
+use stint::{Stint, Stints};
+
+/// A stint that takes this long makes its part unhealthy.
+const HUNG_AFTER: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -36,7 +44,8 @@ pub struct Stats {
     figures: [AtomicU64; Metric::ALL.len()],
     rejected: Mutex<BTreeMap<String, u64>>,
     troubles: Mutex<BTreeMap<&'static str, String>>,
-    last_object: Mutex<Option<String>>,
+    recent: Mutex<Recent>,
+    stints: Stints,
 }
 
 impl Stats {
@@ -47,7 +56,8 @@ impl Stats {
             figures: std::array::from_fn(|_| AtomicU64::new(0)),
             rejected: Mutex::default(),
             troubles: Mutex::default(),
-            last_object: Mutex::default(),
+            recent: Mutex::default(),
+            stints: Stints::default(),
         })
     }
 
@@ -72,12 +82,42 @@ impl Stats {
         self.rejected.lock().clone()
     }
 
-    pub fn set_last_object(&self, url: String) {
-        *self.last_object.lock() = Some(url);
+    pub fn note_object(&self, url: String, events: u64, bytes: u64) {
+        self.recent.lock().add_object(url, events, bytes);
+    }
+
+    /// Logs an error that is over and done with, and keeps it for the status.
+    pub fn note_error(&self, message: impl fmt::Display) {
+        let message = one_line(&format!("{message:#}"));
+        tracing::error!("{self}: {message}");
+        self.recent.lock().add_error(message);
+    }
+
+    pub fn recent(&self) -> Recent {
+        self.recent.lock().clone()
     }
 
     pub fn last_object(&self) -> Option<String> {
-        self.last_object.lock().clone()
+        self.recent.lock().objects.front().map(|object| object.url.clone())
+    }
+
+    /// Marks a step that needs only this machine. The watchdog ends an agent that hangs in one.
+    pub fn stint(&self) -> Stint<'_> {
+        self.stints.begin()
+    }
+
+    /// How long the oldest stint under way has lasted.
+    pub fn stuck_for(&self) -> Duration {
+        self.stints.longest()
+    }
+
+    /// Counts on from the part that a reload has replaced with this one.
+    pub fn inherit(&self, old: &Self) {
+        for &metric in Metric::ALL.iter().filter(|metric| metric.describe().1.ends_with("_total")) {
+            self.add(metric, old.get(metric));
+        }
+        old.rejected().iter().for_each(|(reason, events)| self.reject(reason, *events));
+        self.recent.lock().append_older(old.recent());
     }
 
     /// Marks the part as failing at `task` until `recover` is called for it.
@@ -88,6 +128,7 @@ impl Stats {
             Role::Sink => self.add(Metric::SinkErrors, 1),
             Role::Channel => {}
         }
+        self.recent.lock().add_error(cause.clone());
         if self.troubles.lock().insert(task, cause.clone()).is_none() {
             tracing::error!("{self}: {cause}");
         } else {
@@ -102,7 +143,10 @@ impl Stats {
     }
 
     pub fn troubles(&self) -> Vec<String> {
-        self.troubles.lock().values().cloned().collect()
+        let stuck = self.stuck_for();
+        let hang = (stuck > HUNG_AFTER)
+            .then(|| format!("one step has taken {} s so far; check the disks", stuck.as_secs()));
+        self.troubles.lock().values().cloned().chain(hang).collect()
     }
 }
 

@@ -147,12 +147,17 @@ fn run(parts: Parts, channel: &Arc<Channel>, context: &Context) -> io::Result<()
 
     let (mut progress, mut busy) = (channel.watch(), 0);
     loop {
+        let stint = context.stats.stint();
         for report in reports.try_iter() {
             schedule.settle(report?, context.clock.elapsed());
             busy -= 1;
         }
         progress.mark_unchanged();
         let is_draining = context.stop.is_cancelled();
+        if context.halt.is_cancelled() {
+            // Each worker ends after the group in its hands.
+            return planner.upkeep();
+        }
         let has_read = planner.step(is_draining, &mut schedule.ready)?;
         // Intents pile up while every worker is busy, so groups grow with the load.
         while busy < WORKERS
@@ -164,6 +169,7 @@ fn run(parts: Parts, channel: &Arc<Channel>, context: &Context) -> io::Result<()
         if is_draining && busy == 0 && planner.is_drained() {
             return planner.upkeep();
         }
+        drop(stint);
         if !has_read && is_draining == context.stop.is_cancelled() {
             context.wait(planner.next_due(), async {
                 tokio::select! {

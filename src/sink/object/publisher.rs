@@ -269,7 +269,7 @@ impl Publisher {
             tracing::warn!("{stats}: {} rejected events ({reason}) are in {url:?}", intent.events);
         } else {
             tracing::debug!("{stats}: published {} events as {url:?}", intent.events);
-            stats.set_last_object(url);
+            stats.note_object(url, intent.events, fingerprint.len);
         }
     }
 }

@@ -27,6 +27,18 @@ pub struct Driver {
     upkeep_at: Duration,
 }
 
+/// Why delivery ends early.
+enum Exit {
+    Halted,
+    Failed(io::Error),
+}
+
+impl From<io::Error> for Exit {
+    fn from(error: io::Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
 impl Driver {
     pub fn new(courier: Box<dyn Courier>, context: Context, inlet: Inlet) -> Self {
         Self {
@@ -42,6 +54,13 @@ impl Driver {
 
     /// An error is the ledger's, and final.
     pub fn run(mut self) -> io::Result<()> {
+        match self.deliver_all() {
+            Ok(()) | Err(Exit::Halted) => self.save(),
+            Err(Exit::Failed(error)) => Err(error),
+        }
+    }
+
+    fn deliver_all(&mut self) -> Result<(), Exit> {
         let mut progress = self.channel.watch();
         loop {
             progress.mark_unchanged();
@@ -54,17 +73,18 @@ impl Driver {
                     .map_err(|error| anyhow::anyhow!("cannot read {channel}: {error}"))
             })?;
             self.upkeep()?;
+            self.heed_halt()?;
             if !batches.is_empty() {
                 self.deliver(&batches)?;
             } else if is_draining {
-                return self.save();
+                return Ok(());
             } else if !self.context.stop.is_cancelled() {
                 self.context.wait(UPKEEP_EVERY, progress.changed());
             }
         }
     }
 
-    fn deliver(&mut self, batches: &[Batch]) -> io::Result<()> {
+    fn deliver(&mut self, batches: &[Batch]) -> Result<(), Exit> {
         let takes_rejected = self.courier.takes_rejected();
         let total = EVENTS_WANTED.min(batches.iter().map(|batch| batch.events as usize).sum());
         // The events for the courier, and where each stands in the load.
@@ -88,6 +108,7 @@ impl Driver {
             self.upkeep()?;
 
             let Some(rest @ [_, ..]) = events.get(settled_events..) else { return Ok(()) };
+            self.heed_halt()?;
             let settled = self.insist("delivering", |driver| driver.courier.deliver(rest))?;
             for &(index, reason) in &settled.refused {
                 rest.get(index).inspect(|event| self.rejects.add(reason, event.body));
@@ -102,7 +123,7 @@ impl Driver {
         &mut self,
         task: &'static str,
         mut attempt: impl FnMut(&mut Self) -> anyhow::Result<T>,
-    ) -> io::Result<T> {
+    ) -> Result<T, Exit> {
         let mut backoff = Backoff::default();
         loop {
             match attempt(self) {
@@ -115,9 +136,15 @@ impl Driver {
             let due = self.context.clock.elapsed() + backoff.next_delay();
             while let Some(left) = due.checked_sub(self.context.clock.elapsed()) {
                 self.upkeep()?;
+                self.heed_halt()?;
                 std::thread::sleep(left.min(UPKEEP_EVERY));
             }
         }
+    }
+
+    /// Called only between attempts, so that a reload repeats nothing.
+    fn heed_halt(&self) -> Result<(), Exit> {
+        if self.context.halt.is_cancelled() { Err(Exit::Halted) } else { Ok(()) }
     }
 
     /// Measures the lag, and saves the position if that is due or would free a waiting source.
@@ -137,6 +164,7 @@ impl Driver {
 
     fn save(&mut self) -> io::Result<()> {
         self.upkeep_at = self.context.clock.elapsed() + UPKEEP_EVERY;
+        let _stint = self.context.stats.stint();
         self.ledger.advance(self.load.place(), self.load.seen())?;
         self.ledger.commit().map(drop)
     }

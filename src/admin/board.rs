@@ -1,0 +1,134 @@
+//! The parts that are running now, and their last few minutes. It outlasts a reload.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+
+use super::status::Reloads;
+use crate::config::Config;
+use crate::telemetry::{Metric, Role, Stats};
+
+const SAMPLE_EVERY: Duration = Duration::from_secs(2);
+/// Five minutes.
+const SAMPLES_MAX: usize = 151;
+/// A rate is the mean over about this many gaps between samples.
+const RATE_SAMPLES: usize = 5;
+
+#[derive(Clone)]
+pub struct Board(pub(super) Arc<Mutex<State>>);
+
+pub(super) struct State {
+    pub started_ms: i64,
+    pub parts: Vec<Part>,
+    pub reloads: Reloads,
+}
+
+pub(super) struct Part {
+    pub stats: Arc<Stats>,
+    pub description: String,
+    /// Those that a source writes, or the one that a sink reads.
+    pub channels: Vec<String>,
+    /// Newest first.
+    pub samples: VecDeque<Sample>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Sample {
+    pub at: Instant,
+    pub events: u64,
+    pub lag_events: u64,
+}
+
+impl Board {
+    pub fn new() -> Self {
+        let started_ms = Timestamp::now().as_millisecond();
+        let state = State { started_ms, parts: Vec::new(), reloads: Reloads::default() };
+        Self(Arc::new(Mutex::new(state)))
+    }
+
+    /// Sources, then channels, then sinks. A reload replaces them, so ask anew each time.
+    pub fn parts(&self) -> Vec<Arc<Stats>> {
+        self.0.lock().parts.iter().map(|part| part.stats.clone()).collect()
+    }
+
+    /// What is failing now, one line for each cause.
+    pub fn troubles(&self) -> Vec<String> {
+        let parts = self.parts();
+        let causes = parts.iter().flat_map(|part| {
+            part.troubles().into_iter().map(move |cause| format!("{part}: {cause}"))
+        });
+        causes.collect()
+    }
+
+    /// Replaces the parts, which must have ended. Each new one counts on from its namesake.
+    pub fn show(&self, config: &Config, parts: &[Arc<Stats>]) {
+        let mut state = self.0.lock();
+        let mut old_parts = std::mem::take(&mut state.parts);
+        for stats in parts {
+            let mut part = Part::new(config, stats);
+            let mut namesakes = old_parts.iter_mut().filter(|old| old.stats.name == stats.name);
+            if let Some(old) = namesakes.find(|old| old.stats.role == stats.role) {
+                stats.inherit(&old.stats);
+                part.samples = std::mem::take(&mut old.samples);
+            }
+            state.parts.push(part);
+        }
+    }
+
+    pub fn reloads(&self) -> Reloads {
+        self.0.lock().reloads.clone()
+    }
+
+    pub fn record_reload(&self, error: Option<String>) {
+        let reloads = &mut self.0.lock().reloads;
+        reloads.succeeded += u64::from(error.is_none());
+        reloads.last_at_ms = Some(Timestamp::now().as_millisecond());
+        reloads.last_error = error;
+    }
+
+    pub async fn keep_sampling(self) {
+        loop {
+            tokio::time::sleep(SAMPLE_EVERY).await;
+            for part in &mut self.0.lock().parts {
+                part.samples.truncate(SAMPLES_MAX - 1);
+                part.samples.push_front(Sample::take(&part.stats));
+            }
+        }
+    }
+}
+
+impl Part {
+    fn new(config: &Config, stats: &Arc<Stats>) -> Self {
+        let described = match stats.role {
+            Role::Source => (config.sources.iter().find(|source| source.id.name == stats.name))
+                .map(|source| (source.options.describe(), source.channels.clone())),
+            Role::Sink => (config.sinks.iter().find(|sink| sink.id.name == stats.name))
+                .map(|sink| (sink.options.describe(), vec![sink.channel.clone()])),
+            Role::Channel => None,
+        };
+        let (description, channels) = described.unwrap_or_default();
+        let samples = [Sample { at: Instant::now(), events: 0, lag_events: 0 }].into();
+        Self { stats: stats.clone(), description, channels, samples }
+    }
+
+    pub fn events_per_second(&self) -> f64 {
+        let earlier = self.samples.iter().take(RATE_SAMPLES + 1).next_back();
+        earlier.map_or(0.0, |earlier| Sample::take(&self.stats).rate_since(earlier))
+    }
+}
+
+impl Sample {
+    fn take(stats: &Stats) -> Self {
+        let events = stats.get(Metric::SourceEvents) + stats.get(Metric::SinkEvents);
+        Self { at: Instant::now(), events, lag_events: stats.get(Metric::SinkLagEvents) }
+    }
+
+    /// To one decimal place.
+    pub fn rate_since(&self, earlier: &Self) -> f64 {
+        let seconds = (self.at - earlier.at).max(SAMPLE_EVERY).as_secs_f64();
+        (self.events.saturating_sub(earlier.events) as f64 / seconds * 10.0).round() / 10.0
+    }
+}

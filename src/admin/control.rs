@@ -1,0 +1,114 @@
+//! The socket in `data_dir` behind `spoolway status` and `spoolway reload`.
+//!
+//! A client sends one word on a line and gets JSON back. Only the agent's user and root may.
+
+use std::fs::{File, Permissions};
+use std::io::{self, Read, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use serde::de::DeserializeOwned;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::{UnixListener, UnixStream};
+use tokio::sync::{mpsc, oneshot};
+
+use super::{ACCEPT_AGAIN_IN, Board, REQUEST_WITHIN, Status};
+use crate::disk::absent_is_none;
+
+const NAME: &str = "control.sock";
+const REQUEST_BYTES_MAX: u64 = 64;
+
+/// Why a reload was refused.
+#[derive(serde::Serialize, serde::Deserialize)]
+pub struct Refusal {
+    pub message: String,
+    pub is_config_mistake: bool,
+}
+
+/// Asks for a reload, and takes its outcome.
+pub type ReloadRequest = oneshot::Sender<Option<Refusal>>;
+
+/// A socket's path may have only 107 bytes, so it is reached through its open folder.
+fn short_path(folder: &File) -> PathBuf {
+    format!("/proc/self/fd/{}/{NAME}", folder.as_raw_fd()).into()
+}
+
+/// The caller holds the data folder's lock, so a socket that is there is a dead agent's.
+pub fn listen(data_dir: &Path, board: Board, reloads: mpsc::Sender<ReloadRequest>) -> Result<()> {
+    let bind = || {
+        let folder = File::open(data_dir)?;
+        let path = short_path(&folder);
+        absent_is_none(std::fs::remove_file(&path))?;
+        let listener = UnixListener::bind(&path)?;
+        std::fs::set_permissions(&path, Permissions::from_mode(0o600))?;
+        io::Result::Ok(listener)
+    };
+    let listener = bind().with_context(|| format!("cannot listen on {:?}", data_dir.join(NAME)))?;
+    tokio::spawn(async move {
+        loop {
+            match listener.accept().await {
+                Ok((stream, _)) => {
+                    drop(tokio::spawn(answer(stream, board.clone(), reloads.clone())))
+                }
+                Err(_) => tokio::time::sleep(ACCEPT_AGAIN_IN).await,
+            }
+        }
+    });
+    Ok(())
+}
+
+async fn answer(
+    mut stream: UnixStream,
+    board: Board,
+    reloads: mpsc::Sender<ReloadRequest>,
+) -> Result<()> {
+    let mut request = String::new();
+    let mut line = BufReader::new((&mut stream).take(REQUEST_BYTES_MAX));
+    tokio::time::timeout(REQUEST_WITHIN, line.read_line(&mut request)).await??;
+    let reply = match request.trim() {
+        "status" => serde_json::to_vec(&board.status())?,
+        "reload" => {
+            let (request, outcome) = oneshot::channel();
+            reloads.send(request).await?;
+            serde_json::to_vec(&outcome.await?)?
+        }
+        _ => return Ok(()),
+    };
+    Ok(tokio::time::timeout(REQUEST_WITHIN, stream.write_all(&reply)).await??)
+}
+
+pub fn ask_status(data_dir: &Path) -> Result<Status> {
+    ask(data_dir, "status", Some(REQUEST_WITHIN))
+}
+
+/// Returns when the new config runs, or has been refused.
+pub fn ask_reload(data_dir: &Path) -> Result<Option<Refusal>> {
+    ask(data_dir, "reload", None)
+}
+
+fn ask<T: DeserializeOwned>(data_dir: &Path, word: &str, within: Option<Duration>) -> Result<T> {
+    let exchange = || {
+        let folder = File::open(data_dir)?;
+        let mut stream = std::os::unix::net::UnixStream::connect(short_path(&folder))?;
+        stream.set_read_timeout(within)?;
+        stream.write_all(format!("{word}\n").as_bytes())?;
+        let mut reply = Vec::new();
+        stream.read_to_end(&mut reply).map(|_| reply)
+    };
+    let reply = exchange().map_err(|error| match error.kind() {
+        io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused => anyhow!(
+            "no agent is running in {data_dir:?}; start one, or name another with --config or \
+             --data-dir"
+        ),
+        io::ErrorKind::PermissionDenied => {
+            anyhow!("{data_dir:?} is private to the agent's user; run this as that user, or root")
+        }
+        _ => anyhow!("the agent in {data_dir:?} does not answer: {error}"),
+    })?;
+    serde_json::from_slice(&reply).map_err(|_| {
+        anyhow!("the agent in {data_dir:?} gave no {word}; it is ending, or was run with --once")
+    })
+}

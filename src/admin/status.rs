@@ -1,0 +1,174 @@
+//! What `/status` and `spoolway status --json` give. The field names are a public contract.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::board::{Board, Part};
+use crate::host;
+use crate::telemetry::{Metric, Mishap, PublishedObject, Role};
+
+#[derive(Serialize, Deserialize)]
+pub struct Status {
+    pub version: String,
+    pub host: String,
+    pub pid: u32,
+    pub started_ms: i64,
+    pub now_ms: i64,
+    pub healthy: bool,
+    pub reloads: Reloads,
+    pub sources: Vec<Source>,
+    pub channels: Vec<Channel>,
+    pub sinks: Vec<Sink>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Reloads {
+    pub succeeded: u64,
+    pub last_at_ms: Option<i64>,
+    pub last_error: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Condition {
+    pub name: String,
+    /// What is failing now.
+    pub troubles: Vec<String>,
+    pub recent_errors: Vec<Mishap>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Flow {
+    pub description: String,
+    pub events: u64,
+    pub events_per_second: f64,
+    pub bytes: u64,
+    pub errors: u64,
+    pub rejected: BTreeMap<String, u64>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Source {
+    #[serde(flatten)]
+    pub part: Condition,
+    #[serde(flatten)]
+    pub flow: Flow,
+    pub channels: Vec<String>,
+    pub files: u64,
+    pub files_waiting: u64,
+    pub files_set_aside: u64,
+    pub failed_files: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Channel {
+    #[serde(flatten)]
+    pub part: Condition,
+    pub bytes: u64,
+    pub capacity_bytes: u64,
+    pub damage: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Sink {
+    #[serde(flatten)]
+    pub part: Condition,
+    #[serde(flatten)]
+    pub flow: Flow,
+    pub channel: String,
+    pub lag_events: u64,
+    pub lag_seconds: u64,
+    pub objects: u64,
+    pub recent_objects: Vec<PublishedObject>,
+}
+
+/// One source's or sink's line in the page's plots.
+#[derive(Serialize)]
+pub struct Series {
+    role: &'static str,
+    name: String,
+    /// Seconds ago, events a second, and lag in events. Newest first.
+    points: Vec<(f32, f64, u64)>,
+}
+
+impl Board {
+    pub fn status(&self) -> Status {
+        let healthy = self.troubles().is_empty();
+        let state = self.0.lock();
+        let with_role = |role| state.parts.iter().filter(move |part| part.stats.role == role);
+        Status {
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            host: host::name(),
+            pid: std::process::id(),
+            started_ms: state.started_ms,
+            now_ms: Timestamp::now().as_millisecond(),
+            healthy,
+            reloads: state.reloads.clone(),
+            sources: with_role(Role::Source).map(source).collect(),
+            channels: with_role(Role::Channel).map(channel).collect(),
+            sinks: with_role(Role::Sink).map(sink).collect(),
+        }
+    }
+
+    pub(super) fn history(&self) -> Vec<Series> {
+        let state = self.0.lock();
+        let flowing = state.parts.iter().filter(|part| part.stats.role != Role::Channel);
+        let series = flowing.map(|Part { stats, samples, .. }| {
+            let points = samples.iter().zip(samples.iter().skip(1)).map(|(sample, earlier)| {
+                (sample.at.elapsed().as_secs_f32(), sample.rate_since(earlier), sample.lag_events)
+            });
+            Series { role: stats.role.word(), name: stats.name.clone(), points: points.collect() }
+        });
+        series.collect()
+    }
+}
+
+fn condition(Part { stats, .. }: &Part) -> Condition {
+    let recent_errors = stats.recent().errors.into();
+    Condition { name: stats.name.clone(), troubles: stats.troubles(), recent_errors }
+}
+
+fn flow(part: &Part, [events, bytes, errors]: [Metric; 3]) -> Flow {
+    Flow {
+        description: part.description.clone(),
+        events: part.stats.get(events),
+        events_per_second: part.events_per_second(),
+        bytes: part.stats.get(bytes),
+        errors: part.stats.get(errors),
+        rejected: part.stats.rejected(),
+    }
+}
+
+fn source(part: &Part) -> Source {
+    Source {
+        part: condition(part),
+        flow: flow(part, [Metric::SourceEvents, Metric::SourceBytes, Metric::SourceErrors]),
+        channels: part.channels.clone(),
+        files: part.stats.get(Metric::SourceFiles),
+        files_waiting: part.stats.get(Metric::SourceFilesWaiting),
+        files_set_aside: part.stats.get(Metric::SourceFilesSetAside),
+        failed_files: part.stats.recent().failed_files,
+    }
+}
+
+fn channel(part: &Part) -> Channel {
+    Channel {
+        part: condition(part),
+        bytes: part.stats.get(Metric::ChannelBytes),
+        capacity_bytes: part.stats.get(Metric::ChannelCapacity),
+        damage: part.stats.get(Metric::ChannelDamage),
+    }
+}
+
+fn sink(part: &Part) -> Sink {
+    Sink {
+        part: condition(part),
+        flow: flow(part, [Metric::SinkEvents, Metric::SinkBytes, Metric::SinkErrors]),
+        channel: part.channels.concat(),
+        lag_events: part.stats.get(Metric::SinkLagEvents),
+        lag_seconds: part.stats.get(Metric::SinkLagSeconds),
+        objects: part.stats.get(Metric::SinkObjects),
+        recent_objects: part.stats.recent().objects.into(),
+    }
+}

@@ -1,0 +1,182 @@
+//! `spoolway status` and `spoolway reload`, which talk to a running agent.
+
+use std::io::{IsTerminal, Write, stdout};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Result;
+use bytesize::ByteSize;
+
+use super::summary::count;
+use super::{ConfigFile, complain, exit_code, logs};
+use crate::admin::control;
+use crate::admin::status::{Condition, Flow, Status};
+use crate::config::Config;
+use crate::telemetry::one_line;
+
+const WATCH_EVERY: Duration = Duration::from_secs(1);
+const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
+
+#[derive(clap::Args)]
+pub struct WhichAgent {
+    #[command(flatten)]
+    file: ConfigFile,
+    /// The agent's data folder, instead of the config's
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
+pub struct StatusCommand {
+    #[command(flatten)]
+    agent: WhichAgent,
+    /// Print the JSON that /status gives
+    #[arg(long)]
+    json: bool,
+    /// Print it again each second; with --json, one line each time
+    #[arg(long)]
+    watch: bool,
+}
+
+impl WhichAgent {
+    fn data_dir(self) -> Result<PathBuf> {
+        Ok(self.data_dir.map_or_else(|| Config::data_dir_in(&self.file.config), Ok)?)
+    }
+
+    pub fn reload(self) -> Result<ExitCode> {
+        let Some(refusal) = control::ask_reload(&self.data_dir()?)? else {
+            return Ok(ExitCode::SUCCESS);
+        };
+        complain(&format!("{}\nThe old config keeps running.", refusal.message));
+        Ok(ExitCode::from(if refusal.is_config_mistake { 2 } else { 1 }))
+    }
+}
+
+impl StatusCommand {
+    pub fn execute(self) -> Result<ExitCode> {
+        let data_dir = self.agent.data_dir()?;
+        let mut status = control::ask_status(&data_dir);
+        let clear = if self.watch && stdout().is_terminal() { CLEAR_SCREEN } else { "" };
+        loop {
+            match (&status, self.json, self.watch) {
+                (Ok(status), true, true) => {
+                    writeln!(stdout(), "{}", serde_json::to_string(status)?)?
+                }
+                (Ok(status), true, _) => {
+                    writeln!(stdout(), "{}", serde_json::to_string_pretty(status)?)?
+                }
+                (Ok(status), false, _) => writeln!(stdout(), "{clear}{}", render(status))?,
+                // A watch lasts through a restart.
+                (Err(error), _, true) => complain(&format!("{clear}{}", logs::describe(error))),
+                (Err(_), _, false) => {}
+            }
+            if !self.watch {
+                return Ok(exit_code(status?.healthy));
+            }
+            std::thread::sleep(WATCH_EVERY);
+            status = control::ask_status(&data_dir);
+        }
+    }
+}
+
+/// A table with a row for each part, then the details that do not fit in one.
+struct Report {
+    now_ms: i64,
+    rows: Vec<[String; 5]>,
+    notes: Vec<String>,
+}
+
+fn render(status: &Status) -> String {
+    let titles = ["PART", "STATE", "EVENTS/S", "EVENTS", "WAITING"].map(str::to_owned);
+    let mut report = Report { now_ms: status.now_ms, rows: vec![titles], notes: Vec::new() };
+    if let Some(error) = &status.reloads.last_error {
+        report.note("reload", "refused", error);
+    }
+    for source in &status.sources {
+        let reads_files = source.files + source.files_waiting > 0;
+        let waiting = if reads_files { count(source.files_waiting, "file") } else { String::new() };
+        let label = report.part("source", &source.part, Some(&source.flow), waiting);
+        source.failed_files.iter().for_each(|file| report.note(&label, "failed file", file));
+        let unlisted = source.files_set_aside.saturating_sub(source.failed_files.len() as u64);
+        if unlisted > 0 {
+            report.note(&label, "failed files", &format!("{unlisted} more"));
+        }
+    }
+    for channel in &status.channels {
+        let (used, capacity) = (ByteSize(channel.bytes), ByteSize(channel.capacity_bytes));
+        let percent = 100.0 * channel.bytes as f64 / channel.capacity_bytes as f64;
+        report.part(
+            "channel",
+            &channel.part,
+            None,
+            format!("{used} of {capacity} ({percent:.0}%)"),
+        );
+    }
+    for sink in &status.sinks {
+        let mut waiting = count(sink.lag_events, "event");
+        if sink.lag_events > 0 {
+            waiting += &format!(", the oldest for {}", span(sink.lag_seconds as i64));
+        }
+        let label = report.part("sink", &sink.part, Some(&sink.flow), waiting);
+        if let Some(object) = sink.recent_objects.first() {
+            report.note(&label, &format!("last object, {}", report.ago(object.at_ms)), &object.url);
+        }
+    }
+    let Status { version, host, pid, .. } = status;
+    let up = span((status.now_ms - status.started_ms) / 1000);
+    let health = if status.healthy { "healthy" } else { "FAILING" };
+    let heading = format!("spoolway {version} on {host}, pid {pid}, up {up}: {health}");
+    [heading, report.table(), report.notes.join("\n")].join("\n\n").trim_end().to_owned()
+}
+
+impl Report {
+    /// Gives the part's label.
+    fn part(
+        &mut self,
+        role: &str,
+        part: &Condition,
+        flow: Option<&Flow>,
+        waiting: String,
+    ) -> String {
+        let label = format!("{role} {}", part.name);
+        let state = if part.troubles.is_empty() { "ok" } else { "FAILING" }.to_owned();
+        let figures =
+            flow.map(|flow| (format!("{:.1}", flow.events_per_second), flow.events.to_string()));
+        let (rate, events) = figures.unwrap_or_default();
+        self.rows.push([label.clone(), state, rate, events, waiting]);
+        part.troubles.iter().for_each(|cause| self.note(&label, "failing", cause));
+        let last_error = part.recent_errors.first();
+        if let Some(error) = last_error.filter(|error| !part.troubles.contains(&error.message)) {
+            self.note(&label, &format!("last error, {}", self.ago(error.at_ms)), &error.message);
+        }
+        for (reason, events) in flow.iter().flat_map(|flow| &flow.rejected) {
+            self.note(&label, "rejected", &format!("{} as {reason}", count(*events, "event")));
+        }
+        label
+    }
+
+    /// A file's name may hold what a terminal would obey.
+    fn note(&mut self, label: &str, what: &str, text: &str) {
+        self.notes.push(format!("{label}: {what}: {}", one_line(text)));
+    }
+
+    fn ago(&self, at_ms: i64) -> String {
+        format!("{} ago", span((self.now_ms - at_ms) / 1000))
+    }
+
+    fn table(&self) -> String {
+        let widest = |column: usize| self.rows.iter().map(|row| row[column].chars().count()).max();
+        let [a, b, c, d] = [0, 1, 2, 3].map(|column| widest(column).unwrap_or_default());
+        let lines = self.rows.iter().map(|[part, state, rate, events, waiting]| {
+            format!("{part:a$}  {state:b$}  {rate:>c$}  {events:>d$}  {waiting}")
+                .trim_end()
+                .to_owned()
+        });
+        lines.collect::<Vec<_>>().join("\n")
+    }
+}
+
+fn span(seconds: i64) -> String {
+    format!("{:#}", jiff::SignedDuration::from_secs(seconds.max(0)))
+}

@@ -1,0 +1,13 @@
+//! The agent as its operators meet it: reload, status, systemd, Prometheus and config help.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod reload;
+
+use serde_json::Value;
+use support::http_get;
+
+fn status(port: u16) -> Value {
+    serde_json::from_str(&http_get(port, "/status").1).unwrap()
+}

@@ -1,0 +1,146 @@
+//! SIGHUP and `spoolway reload`.
+
+use std::fs;
+use std::net::TcpListener;
+
+use rustix::process::Signal;
+
+use crate::status;
+use crate::support::{Site, audit, files_under, free_port, http_get, metric, records, wait_for};
+
+const PUBLISHED: &str = "spoolway_sink_events_total";
+
+fn wait_for_published(port: u16, events: u64) {
+    wait_for("the events to be published", || metric(port, PUBLISHED) == Some(events));
+}
+
+#[test]
+fn reloads_under_load_lose_and_repeat_nothing() {
+    let mut site = Site::new();
+    let port = site.with_admin();
+    site.channel = "capacity = '2MiB'".into();
+    let agent = site.daemon();
+    let (rounds, mut sent) = (20, Vec::new());
+    for round in 0..rounds {
+        sent.extend(
+            site.drop_file(format!("{round}.log"), records(round * 9000..(round + 1) * 9000)),
+        );
+        site.sink = format!("path = 'round-{round}'\nroll = {{ count = {} }}", 500 + round * 37);
+        site.write_config();
+        agent.signal(Signal::HUP);
+        wait_for("the reload", || metric(port, "spoolway_reloads_total") == Some(round + 1));
+    }
+    site.sink = "path = 'last'\nroll = { interval = '10ms' }".into();
+    site.run(&["reload"]).exits(0);
+    wait_for_published(port, rounds * 9000);
+    agent.terminate().exits(0);
+    audit(&sent, &site.published());
+    assert!(fs::read_dir(&site.out).unwrap().count() > 2, "the new paths were not used");
+}
+
+#[test]
+fn a_reload_mends_a_store_that_is_down_behind_a_full_channel() {
+    let mut site = Site::new();
+    let port = site.with_admin();
+    fs::write(site.root().join("a-file"), "").unwrap();
+    (site.url, site.channel) = ("a-file/out".into(), "capacity = '256KiB'".into());
+    let agent = site.daemon();
+    let sent = site.drop_file("a.log", records(0..20_000));
+    wait_for("the store to fail", || http_get(port, "/healthz").0 == 503);
+    site.run(&["reload"]).exits(0);
+
+    site.url = "out".into();
+    site.run(&["reload"]).exits(0);
+    wait_for("the file to be retired", || site.spool_names() == ["a.log.COMPLETED"]);
+    assert!(metric(port, "spoolway_sink_errors_total") > Some(0), "the counter was lost");
+    agent.terminate().exits(0);
+    audit(&sent, &site.published());
+}
+
+#[test]
+fn a_bad_config_is_reported_and_the_old_one_keeps_running() {
+    let mut site = Site::new();
+    let port = site.with_admin();
+    let mut agent = site.daemon();
+    site.source = "recursve = true # hunter2".into();
+    site.run(&["reload"]).exits(2).says("did you mean `recursive`");
+    agent.wait_for_log("the old config keeps running");
+    let shown = status(port)["reloads"]["last_error"].to_string();
+    assert!(shown.contains("recursve") && !shown.contains("hunter2"), "{shown}");
+    assert_eq!(metric(port, "spoolway_reload_refused"), Some(1));
+
+    site.source.clear();
+    site.write_config();
+    let moved = fs::read_to_string(&site.config).unwrap().replace("'data'", "'elsewhere'");
+    fs::write(&site.config, moved).unwrap();
+    agent.signal(Signal::HUP);
+    agent.wait_for_log("takes a restart");
+
+    site.drop_file("a.log", records(0..1000));
+    wait_for_published(port, 1000);
+    site.run(&["reload"]).exits(0);
+    assert_eq!(metric(port, "spoolway_reload_refused"), Some(0));
+}
+
+#[test]
+fn the_admin_port_moves_only_to_a_free_address() {
+    let mut site = Site::new();
+    let first = site.with_admin();
+    let _agent = site.daemon();
+    let second = free_port();
+    let occupant = TcpListener::bind(("127.0.0.1", second)).unwrap();
+    site.top = format!("admin.listen = '127.0.0.1:{second}'");
+    site.run(&["reload"]).exits(1).says("cannot listen");
+    site.drop_file("a.log", records(0..1000));
+    wait_for_published(first, 1000);
+
+    drop(occupant);
+    site.run(&["reload"]).exits(0);
+    assert_eq!(metric(second, PUBLISHED), Some(1000));
+    assert_eq!(http_get(first, "/healthz").0, 0);
+}
+
+#[test]
+fn a_config_that_would_orphan_events_leaves_the_state_as_it_was() {
+    let mut site = Site::new();
+    let port = site.with_admin();
+    site.top += "\nshutdown_timeout = '100ms'";
+    let obstacle = site.root().join("store");
+    fs::write(&obstacle, "").unwrap();
+    site.url = "store/out".into();
+    let agent = site.daemon();
+    let sent = site.drop_file("a.log", records(0..2000));
+    wait_for("the backlog", || metric(port, "spoolway_sink_lag_events") == Some(2000));
+
+    // The channel's rename is in order, and the sink's is not.
+    let parts =
+        site.default_parts().replace("'records'", "'new'").replace("sinks.lake", "sinks.sea");
+    site.parts =
+        Some(parts.replace("[channels.records]", "[channels.new]\nrenamed_from = 'records'"));
+    site.run(&["reload"]).exits(2).says("would orphan");
+
+    fs::remove_file(&obstacle).unwrap();
+    wait_for_published(port, 2000);
+    agent.terminate().exits(0);
+    audit(
+        &sent,
+        &files_under(&obstacle).iter().map(|path| fs::read(path).unwrap()).collect::<Vec<_>>(),
+    );
+}
+
+#[test]
+fn a_sink_that_is_removed_first_publishes_what_it_has_open() {
+    let mut site = Site::new();
+    let port = site.with_admin();
+    let agent = site.daemon();
+    let mut sent = site.drop_file("a.log", records(0..10));
+    wait_for("the open object", || metric(port, "spoolway_sink_lag_events") == Some(10));
+    site.parts = Some(site.default_parts().replace("sinks.lake", "sinks.sea"));
+    site.run(&["reload"]).exits(0);
+    assert_eq!(site.published(), [sent.clone()]);
+
+    sent.extend(site.drop_file("b.log", records(10..1010)));
+    wait_for_published(port, 1000);
+    agent.terminate().exits(0);
+    audit(&sent, &site.published());
+}
