@@ -19,6 +19,8 @@ mod host;
 mod interceptor;
 mod options;
 mod part;
+mod pattern;
+mod record;
 mod sink;
 mod source;
 mod store;

@@ -1,0 +1,40 @@
+//! `remove_header`: takes headers away by name or by pattern.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::Interceptor;
+use super::rewrite::remove_headers;
+use crate::event::Batch;
+use crate::options::{OneOrMany, Options, Problem, Section};
+use crate::pattern::Pattern;
+
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct RemoveHeader {
+    /// The headers to remove.
+    names: OneOrMany<String>,
+    /// Also remove each header whose whole name matches this.
+    matching: Option<Pattern>,
+}
+
+impl Options for RemoveHeader {
+    fn validate(&mut self, section: &Section<'_>) -> Result<(), Problem> {
+        if self.names.0.is_empty() && self.matching.is_none() {
+            section.warn("", "without `names` or `matching`, this removes nothing");
+        }
+        let whole = self.matching.as_ref().map(Pattern::whole).transpose();
+        self.matching = whole.map_err(|error| section.problem("matching", error))?;
+        Ok(())
+    }
+}
+
+impl Interceptor for RemoveHeader {
+    fn apply(&self, batch: Batch, _now_ms: i64) -> Batch {
+        remove_headers(batch, |name| {
+            // In doubt it goes, since headers are often removed to keep them private.
+            self.names.0.iter().any(|unwanted| unwanted == name)
+                || self.matching.iter().any(|whole| whole.is_match(name.as_bytes()) != Ok(false))
+        })
+    }
+}

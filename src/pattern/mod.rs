@@ -1,0 +1,150 @@
+//! A regular expression in the config, matched against bytes.
+//!
+//! Matching takes linear time, unless the pattern needs lookaround or a backreference. A byte that
+//! is not UTF-8 counts as one unknown character, so that `.*` does not stop at it.
+
+#[cfg(test)]
+mod tests;
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::str::FromStr;
+
+use crate::options::from_string;
+
+#[derive(Clone, Debug)]
+pub struct Pattern(Engine);
+
+#[derive(Clone, Debug)]
+enum Engine {
+    Linear(regex::bytes::Regex),
+    Backtracking(Box<fancy_regex::Regex>),
+}
+
+/// The search was given up, so whether the text matches is unknown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct GaveUp;
+
+/// Finds groups, reusing its memory from one text to the next.
+pub struct Searcher<'p> {
+    engine: &'p Engine,
+    locations: Option<regex::bytes::CaptureLocations>,
+    groups: Vec<Option<Range<usize>>>,
+}
+
+/// Where each group of a match is. The first is the whole match.
+pub type Groups = [Option<Range<usize>>];
+
+impl FromStr for Pattern {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if let Ok(linear) = regex::bytes::Regex::new(text) {
+            return Ok(Self(Engine::Linear(linear)));
+        }
+        fancy_regex::Regex::new(text)
+            .map(|regex| Self(Engine::Backtracking(regex.into())))
+            .map_err(|error| format!("not a regular expression: {error}"))
+    }
+}
+from_string!(Pattern);
+
+impl Pattern {
+    pub fn as_str(&self) -> &str {
+        match &self.0 {
+            Engine::Linear(regex) => regex.as_str(),
+            Engine::Backtracking(regex) => regex.as_str(),
+        }
+    }
+
+    /// The pattern that matches only a whole text, as Java's `matches` does.
+    pub fn whole(&self) -> Result<Self, String> {
+        format!(r"\A(?:{})\z", self.as_str()).parse()
+    }
+
+    /// One entry for each group, the whole match first.
+    pub fn group_names(&self) -> Vec<Option<&str>> {
+        match &self.0 {
+            Engine::Linear(regex) => regex.capture_names().collect(),
+            Engine::Backtracking(regex) => regex.capture_names().collect(),
+        }
+    }
+
+    /// Whether it matches anywhere in `text`.
+    pub fn is_match(&self, text: &[u8]) -> Result<bool, GaveUp> {
+        let text = mask(text);
+        match &self.0 {
+            Engine::Linear(regex) => Ok(regex.is_match(text.as_bytes())),
+            Engine::Backtracking(regex) => regex.is_match(&*text).map_err(|_| GaveUp),
+        }
+    }
+
+    pub fn searcher(&self) -> Searcher<'_> {
+        Searcher { engine: &self.0, locations: None, groups: Vec::new() }
+    }
+}
+
+impl Searcher<'_> {
+    pub fn first(&mut self, text: &[u8]) -> Result<Option<&Groups>, GaveUp> {
+        Ok(self.find_at(&mask(text), 0)?.map(|_| &self.groups[..]))
+    }
+
+    /// Visits every match. As in Java, an empty one may directly follow another.
+    pub fn each<E: From<GaveUp>>(
+        &mut self,
+        text: &[u8],
+        mut visit: impl FnMut(Range<usize>, &Groups) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let (text, mut start) = (mask(text), 0);
+        while start <= text.len()
+            && let Some(whole) = self.find_at(&text, start)?
+        {
+            start = whole.end;
+            if whole.is_empty() {
+                let next = text.get(start..).and_then(|rest| rest.chars().next());
+                start += next.map_or(1, char::len_utf8);
+            }
+            visit(whole, &self.groups)?;
+        }
+        Ok(())
+    }
+
+    fn find_at(&mut self, text: &str, start: usize) -> Result<Option<Range<usize>>, GaveUp> {
+        self.groups.clear();
+        match self.engine {
+            Engine::Linear(regex) => {
+                let found = self.locations.get_or_insert_with(|| regex.capture_locations());
+                if regex.captures_read_at(found, text.as_bytes(), start).is_some() {
+                    let spans = (0..found.len()).map(|group| found.get(group));
+                    self.groups.extend(spans.map(|span| span.map(|(start, end)| start..end)));
+                }
+            }
+            Engine::Backtracking(regex) => {
+                if let Some(found) = regex.captures_from_pos(text, start).map_err(|_| GaveUp)? {
+                    self.groups.extend(found.iter().map(|group| group.map(|group| group.range())));
+                }
+            }
+        }
+        Ok(self.groups.first().cloned().flatten())
+    }
+}
+
+/// As the reason to reject an event.
+impl From<GaveUp> for &'static str {
+    fn from(_: GaveUp) -> Self {
+        "regex_gave_up"
+    }
+}
+
+/// Puts ASCII's "substitute" for each byte that is not UTF-8, which keeps every offset.
+fn mask(bytes: &[u8]) -> Cow<'_, str> {
+    if let Ok(text) = str::from_utf8(bytes) {
+        return text.into();
+    }
+    let mut text = String::with_capacity(bytes.len());
+    for chunk in bytes.utf8_chunks() {
+        text.push_str(chunk.valid());
+        text.extend(chunk.invalid().iter().map(|_| '\x1a'));
+    }
+    text.into()
+}

@@ -1,0 +1,194 @@
+//! Lines of fields between delimiters, with CSV's quoting or none.
+
+use std::borrow::Cow;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{MISSING_COLUMN, Reason};
+
+const BAD_QUOTING: Reason = "bad_quoting";
+
+/// What stands between two columns: one character or several.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+pub struct Delimiter(String);
+
+/// A column's number, counted from 1.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "u32")]
+pub struct Column(u32);
+
+#[derive(Clone, Debug)]
+pub struct Dialect {
+    delimiter: Vec<u8>,
+    is_quoting: bool,
+    is_trimming: bool,
+}
+
+pub struct Fields<'d, 'a> {
+    dialect: &'d Dialect,
+    rest: Option<&'a [u8]>,
+}
+
+impl Default for Delimiter {
+    fn default() -> Self {
+        Self(",".into())
+    }
+}
+
+impl TryFrom<String> for Delimiter {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        match text.as_str() {
+            "" => Err("a delimiter cannot be empty"),
+            r"\t" => Err(r#"write a tab in double quotes, as "\t""#),
+            _ if text.contains('\n') => Err("a delimiter cannot hold a newline"),
+            _ => Ok(Self(text)),
+        }
+    }
+}
+
+impl TryFrom<u32> for Column {
+    type Error = &'static str;
+
+    fn try_from(number: u32) -> Result<Self, Self::Error> {
+        if number == 0 { Err("columns count from 1") } else { Ok(Self(number)) }
+    }
+}
+
+impl Column {
+    pub fn index(self) -> usize {
+        self.0 as usize - 1
+    }
+}
+
+impl Dialect {
+    /// Unless `quoting` says, it goes with a delimiter of one character.
+    pub fn new(delimiter: &Delimiter, quoting: Option<bool>, is_trimming: bool) -> Self {
+        let is_quoting = quoting.unwrap_or(delimiter.0.chars().count() == 1 && delimiter.0 != "\"");
+        Self { delimiter: delimiter.0.clone().into(), is_quoting, is_trimming }
+    }
+
+    pub fn delimiter(&self) -> &[u8] {
+        &self.delimiter
+    }
+
+    /// There is always a first field. None follows an error.
+    pub fn split<'a>(&self, line: &'a [u8]) -> Fields<'_, 'a> {
+        Fields { dialect: self, rest: Some(line) }
+    }
+
+    /// Reads no further than the column.
+    #[inline]
+    pub fn field<'a>(&self, line: &'a [u8], column: Column) -> Result<Cow<'a, [u8]>, Reason> {
+        let mut fields = self.split(line);
+        for _ in 0..column.index() {
+            fields.next().ok_or(MISSING_COLUMN)??;
+        }
+        fields.next().ok_or(MISSING_COLUMN)?
+    }
+
+    /// Adds one field, in quotes only if it would not read back without.
+    pub fn write(&self, out: &mut Vec<u8>, value: &[u8]) -> Result<(), Reason> {
+        let start = out.len();
+        // With the delimiter after it, since "a-" before "---" would split too early.
+        out.extend_from_slice(value);
+        out.extend_from_slice(&self.delimiter);
+        let splits = self.find(&out[start..]) != Some(value.len()) || value.contains(&b'\n');
+        out.truncate(start + value.len());
+        if self.is_quoting && (splits || value.trim_ascii_start().starts_with(b"\"")) {
+            out.truncate(start);
+            out.push(b'"');
+            for &byte in value {
+                out.extend(std::iter::repeat_n(byte, if byte == b'"' { 2 } else { 1 }));
+            }
+            out.push(b'"');
+        } else if splits {
+            return Err("delimiter_in_value");
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn find(&self, text: &[u8]) -> Option<usize> {
+        match self.delimiter[..] {
+            [byte] => find_near(byte, text),
+            [first, ..] => {
+                memchr::memchr_iter(first, text).find(|&at| text[at..].starts_with(&self.delimiter))
+            }
+            [] => None,
+        }
+    }
+
+    #[inline]
+    fn skip_spaces<'a>(&self, mut text: &'a [u8]) -> &'a [u8] {
+        while let [b' ' | b'\t' | b'\r', rest @ ..] = text
+            && !text.starts_with(&self.delimiter)
+        {
+            text = rest;
+        }
+        text
+    }
+}
+
+/// Fields are mostly shorter than the distance at which a call to `memchr` pays, so this tests
+/// eight bytes at a time in a register.
+#[inline]
+fn find_near(byte: u8, text: &[u8]) -> Option<usize> {
+    const ONES: u64 = u64::MAX / 255;
+    let (words, tail) = text.as_chunks::<8>();
+    for (index, word) in words.iter().enumerate() {
+        let differences = u64::from_le_bytes(*word) ^ (ONES * u64::from(byte));
+        let zeros = differences.wrapping_sub(ONES) & !differences & (ONES << 7);
+        if zeros != 0 {
+            return Some(index * 8 + zeros.trailing_zeros() as usize / 8);
+        }
+    }
+    tail.iter().position(|found| *found == byte).map(|at| words.len() * 8 + at)
+}
+
+impl<'a> Fields<'_, 'a> {
+    /// `rest` follows the opening quote.
+    fn quoted(&mut self, mut rest: &'a [u8]) -> Result<Cow<'a, [u8]>, Reason> {
+        let mut value = Cow::Borrowed(&b""[..]);
+        loop {
+            let at = find_near(b'"', rest).ok_or(BAD_QUOTING)?;
+            let is_doubled = rest.get(at + 1) == Some(&b'"');
+            let piece = &rest[..at + usize::from(is_doubled)];
+            match value.is_empty() {
+                true => value = piece.into(),
+                false => value.to_mut().extend_from_slice(piece),
+            }
+            rest = &rest[piece.len() + 1..];
+            if !is_doubled {
+                break;
+            }
+        }
+        let rest = self.dialect.skip_spaces(rest);
+        if !rest.is_empty() {
+            self.rest = Some(rest.strip_prefix(self.dialect.delimiter()).ok_or(BAD_QUOTING)?);
+        }
+        Ok(value)
+    }
+}
+
+impl<'a> Iterator for Fields<'_, 'a> {
+    type Item = Result<Cow<'a, [u8]>, Reason>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        let (mut field, dialect) = (self.rest.take()?, self.dialect);
+        if dialect.is_quoting
+            && let [b'"', inside @ ..] = dialect.skip_spaces(field)
+        {
+            return Some(self.quoted(inside));
+        }
+        if let Some(end) = dialect.find(field) {
+            self.rest = Some(&field[end + dialect.delimiter.len()..]);
+            field = &field[..end];
+        }
+        Some(Ok(if dialect.is_trimming { field.trim_ascii() } else { field }.into()))
+    }
+}
