@@ -55,6 +55,7 @@ pub fn outlet(data: &DataDir, source: &SourceConfig, opened: &Opened) -> Result<
             .map(|options| options.build())
             .collect::<Result<_>>()?,
         channels: source.channels.iter().map(|name| opened.channels[name].clone()).collect(),
+        routing: source.routing.clone(),
     })
 }
 

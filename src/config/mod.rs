@@ -1,6 +1,7 @@
 //! Loads the config file. Each part's own keys are beside its code.
 
 mod environment;
+mod groups;
 mod report;
 mod wiring;
 
@@ -16,7 +17,7 @@ use toml::de::DeTable;
 use crate::interceptor::InterceptorOptions;
 use crate::options::{Interval, Options, Problem, Section};
 use crate::sink::SinkOptions;
-use crate::source::SourceOptions;
+use crate::source::{Routing, SourceOptions};
 pub use report::Invalid;
 
 pub struct Config {
@@ -40,6 +41,7 @@ pub struct Identity {
 pub struct SourceConfig {
     pub id: Identity,
     pub channels: Vec<String>,
+    pub routing: Routing,
     pub interceptors: Vec<Box<dyn InterceptorOptions>>,
     pub options: Box<dyn SourceOptions>,
 }
@@ -140,7 +142,12 @@ impl Config {
         let mut table = DeTable::parse(text)?.into_inner();
         environment::substitute(&mut table)?;
         let mut root = Section::root(table, folder, warnings);
-        let tables = [root.named("sources")?, root.named("channels")?, root.named("sinks")?];
+        let tables = [
+            root.named("sources")?,
+            root.named("channels")?,
+            root.named("sinks")?,
+            root.named("sink_groups")?,
+        ];
         let top: Top = root.parse()?;
         let (sources, channels, sinks) = wiring::read(&root, tables)?;
         Ok(Self {

@@ -1,16 +1,18 @@
 //! Reads the sources, channels and sinks, and checks that they fit together.
 
+use std::collections::HashSet;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{ChannelConfig, Identity, SinkConfig, SourceConfig};
+use super::{ChannelConfig, Identity, SinkConfig, SourceConfig, groups};
 use crate::options::{OneOrMany, Options, Problem, Section, Size};
 use crate::{interceptor, sink, source};
 
 const SMALLEST_CAPACITY: u64 = 64 << 10;
 const NAME_BYTES_MAX: usize = 100;
 
-type Tables<'a> = Vec<(String, Section<'a>)>;
+pub type Tables<'a> = Vec<(String, Section<'a>)>;
 type Parts = (Vec<SourceConfig>, Vec<ChannelConfig>, Vec<SinkConfig>);
 
 #[derive(Deserialize, JsonSchema)]
@@ -27,19 +29,21 @@ fn default_capacity() -> Size {
 
 impl Options for ChannelOptions {
     fn validate(&mut self, section: &Section<'_>) -> Result<(), Problem> {
-        match self.capacity.0 >= SMALLEST_CAPACITY {
-            true => Ok(()),
-            false => Err(section.problem(
-                "capacity",
-                "`capacity` counts bytes, not events, and must be at least \"64KiB\"",
-            )),
-        }
+        check_capacity(section, "capacity", self.capacity)
     }
+}
+
+pub fn check_capacity(section: &Section<'_>, key: &str, capacity: Size) -> Result<(), Problem> {
+    if capacity.0 >= SMALLEST_CAPACITY {
+        return Ok(());
+    }
+    let message = format!("`{key}` counts bytes, not events, and must be at least \"64KiB\"");
+    Err(section.problem(key, message))
 }
 
 pub fn read(
     root: &Section<'_>,
-    [mut sources, mut channels, mut sinks]: [Tables<'_>; 3],
+    [mut sources, mut channels, mut sinks, sink_groups]: [Tables<'_>; 4],
 ) -> Result<Parts, Problem> {
     let mut parts = Parts::default();
     for (id, (_, section)) in identities(&mut channels)?.into_iter().zip(&channels) {
@@ -59,11 +63,12 @@ pub fn read(
     for (id, (_, section)) in identities(&mut sources)?.into_iter().zip(&mut sources) {
         let mut channels = section.require::<OneOrMany<String>>("channels")?.0;
         channels.iter().try_for_each(|name| check_channel(section, "channels", name))?;
-        channels.sort();
-        channels.dedup();
+        let mut seen = HashSet::new();
+        channels.retain(|name| seen.insert(name.clone()));
         if channels.is_empty() {
             return Err(section.problem("channels", "a source needs at least one channel"));
         }
+        let routing = source::Routing::take(section, &channels)?;
         let interceptors = (section.list("interceptors")?.iter_mut())
             .map(|section| section.parse_kind(interceptor::KINDS))
             .collect::<Result<_, _>>()?;
@@ -80,7 +85,7 @@ pub fn read(
             );
             return Err(section.problem("", message));
         }
-        parts.0.push(SourceConfig { id, channels, interceptors, options });
+        parts.0.push(SourceConfig { id, channels, routing, interceptors, options });
     }
 
     for (id, (_, section)) in identities(&mut sinks)?.into_iter().zip(&mut sinks) {
@@ -88,6 +93,7 @@ pub fn read(
         check_channel(section, "channel", &channel)?;
         parts.2.push(SinkConfig { id, channel, options: section.parse_kind(sink::KINDS)? });
     }
+    groups::form(sink_groups, &mut parts.1, &mut parts.2)?;
 
     for (name, section) in &channels {
         if !parts.2.iter().any(|sink| sink.channel == *name) {
@@ -127,7 +133,7 @@ fn identities(tables: &mut Tables<'_>) -> Result<Vec<Identity>, Problem> {
 }
 
 /// Names become folders.
-fn check_name(section: &Section<'_>, key: &str, name: &str) -> Result<(), Problem> {
+pub fn check_name(section: &Section<'_>, key: &str, name: &str) -> Result<(), Problem> {
     if (1..=NAME_BYTES_MAX).contains(&name.len())
         && !name.starts_with('.')
         && !name.contains(|c: char| c == '/' || c.is_control())

@@ -1,5 +1,6 @@
 //! Sinks deliver a channel's events. Each has its own [`Ledger`], and so sees every event.
 
+pub mod group;
 pub mod ledger;
 mod logger;
 mod null;
@@ -41,4 +42,9 @@ pub trait SinkOptions: Send + Sync {
     /// The runner returns once it has been told to stop and has delivered the whole channel,
     /// or has been told to halt.
     fn open(&self, context: Context, inlet: Inlet) -> anyhow::Result<Runner>;
+
+    /// For a group, which can hand batches straight to a streaming sink.
+    fn as_stream(&self) -> Option<&dyn stream::StreamOptions> {
+        None
+    }
 }

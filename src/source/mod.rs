@@ -2,6 +2,8 @@
 
 mod lines;
 mod outlet;
+mod parcel;
+mod routing;
 #[allow(dead_code)]
 mod sender;
 pub mod spooldir;
@@ -9,6 +11,7 @@ pub mod spooldir;
 use crate::options::{Kind, kind};
 use crate::part::{Context, Runner};
 pub use outlet::Outlet;
+pub use routing::Routing;
 #[allow(unused_imports)]
 pub use sender::{Receipt, Sender, Unsent};
 

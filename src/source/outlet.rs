@@ -2,13 +2,16 @@
 //!
 //! Each channel keeps its own cursor for each input. After a crash they may differ, so the source
 //! resumes from the least, ends a batch at each of the others, and the outlet gives every channel
-//! only what it lacks.
+//! only what it lacks. A channel that gets none of a batch's events still gets its cursors.
 
 use std::collections::BTreeSet;
 use std::io;
 use std::sync::Arc;
 
-use crate::channel::{Change, Channel, Cursor, Draft, Key, Update};
+use super::Routing;
+pub use super::parcel::Parcel;
+use super::parcel::Share;
+use crate::channel::{Change, Channel, Cursor, Key, Update};
 use crate::clock::Clock;
 use crate::event::Batch;
 use crate::interceptor::Interceptor;
@@ -19,18 +22,8 @@ pub struct Outlet {
     pub clock: Arc<dyn Clock>,
     pub interceptors: Vec<Box<dyn Interceptor>>,
     pub channels: Vec<Arc<Channel>>,
+    pub routing: Routing,
 }
-
-/// A batch on its way into the channels.
-pub struct Parcel {
-    unwritten: Vec<(Arc<Channel>, Draft)>,
-    /// Each channel with the offset that it must sync.
-    written: Vec<(Arc<Channel>, u64)>,
-    /// Counted once it is written, since a refused batch comes again.
-    uncounted: Option<(Arc<Stats>, Tally)>,
-}
-
-type Tally = [(Metric, u64); 3];
 
 /// Where the channels stand on one input.
 pub struct Resume {
@@ -79,15 +72,15 @@ impl Outlet {
         for interceptor in &self.interceptors {
             batch = interceptor.apply(batch, self.clock.wall_ms());
         }
+        let (batches, unrouted) = self.routing.split(&batch, self.channels.len());
         let tally = [
             (Metric::SourceEvents, taken.into()),
             (Metric::SourceBytes, taken_bytes as u64),
-            (Metric::SourceFiltered, taken.saturating_sub(batch.events).into()),
+            (Metric::SourceFiltered, (taken.saturating_sub(batch.events) + unrouted).into()),
         ];
 
-        let uncounted = Some((self.stats.clone(), tally));
-        let mut parcel = Parcel { unwritten: Vec::new(), written: Vec::new(), uncounted };
-        for channel in &self.channels {
+        let mut shares = Vec::new();
+        for (index, (channel, batch)) in self.channels.iter().zip(batches).enumerate() {
             let mut has_batch = false;
             let mut changes = changes.clone();
             changes.retain(|(key, new)| {
@@ -96,44 +89,17 @@ impl Outlet {
                 has_batch |= new.is_some() && old >= new;
                 new.is_none() || old <= new
             });
-            let lacking = if has_batch { &Batch::default() } else { &batch };
-            let update = Update::Changes { source: self.stats.name.clone(), changes };
-            parcel.unwritten.push((channel.clone(), Draft::new(lacking, update)?));
+            let lacking = if has_batch { Batch::default() } else { batch };
+            if lacking.events > 0 || !changes.is_empty() {
+                let update = Update::Changes { source: self.stats.name.clone(), changes };
+                let is_optional = self.routing.is_optional(index);
+                shares.push(Share::new(channel.clone(), &lacking, update, is_optional)?);
+            }
         }
-        Ok(parcel)
+        Ok(Parcel::new(shares, self.stats.clone(), tally))
     }
 
     fn cursor_in(&self, channel: &Channel, key: &[u8]) -> Option<Cursor> {
         channel.with_cursors(|cursors| cursors.get(&self.stats.name)?.get(key).cloned())
-    }
-}
-
-impl Parcel {
-    /// Writes to the channels in turn, up to one that has no room. True once all have it.
-    pub fn try_write(&mut self) -> io::Result<bool> {
-        // Full ones go first, so that a refused sender's retries do not pile up in the others.
-        self.unwritten.sort_by_cached_key(|(channel, _)| channel.progress().is_full);
-        while let Some((channel, draft)) = self.unwritten.last() {
-            let Some(end) = channel.append(draft)? else { return Ok(false) };
-            self.written.extend(self.unwritten.pop().map(|(channel, _)| (channel, end)));
-        }
-        if let Some((stats, tally)) = self.uncounted.take() {
-            tally.into_iter().for_each(|(metric, amount)| stats.add(metric, amount));
-        }
-        Ok(true)
-    }
-
-    pub fn is_written(&self) -> bool {
-        self.unwritten.is_empty()
-    }
-
-    pub fn into_written(self) -> Vec<(Arc<Channel>, u64)> {
-        self.written
-    }
-
-    /// Only now may the source acknowledge or retire its input.
-    pub fn is_synced(&self) -> bool {
-        self.is_written()
-            && self.written.iter().all(|(channel, end)| channel.progress().synced.offset >= *end)
     }
 }

@@ -1,7 +1,7 @@
 //! An [`Outlet`] for async sources: it waits for room and for the sync without blocking a thread.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{fmt, io};
 
 use anyhow::Context as _;
@@ -35,12 +35,6 @@ pub enum Unsent {
 /// A batch that is written, and perhaps not yet synced.
 pub struct Receipt(Parcel);
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum WhenFull {
-    Wait,
-    Refuse,
-}
-
 impl Sender {
     pub fn new(outlet: Outlet, context: &Context) -> Self {
         Self {
@@ -70,6 +64,10 @@ impl Sender {
         })
     }
 
+    pub fn is_stopping(&self) -> bool {
+        self.stop.is_cancelled()
+    }
+
     /// Waits for room, then for the sync. After `Ok` the batch may be acknowledged.
     pub async fn send(&self, batch: Batch) -> Result<(), Unsent> {
         self.write(batch, Vec::new()).await?.synced().await;
@@ -78,28 +76,33 @@ impl Sender {
 
     /// Like `send`, but a full channel refuses at once.
     pub async fn try_send(&self, batch: Batch) -> Result<(), Unsent> {
-        self.write_or(WhenFull::Refuse, batch, Vec::new()).await?.synced().await;
+        self.send_within(Duration::ZERO, batch).await
+    }
+
+    /// Like `send`, but refuses if there is no room in time.
+    pub async fn send_within(&self, patience: Duration, batch: Batch) -> Result<(), Unsent> {
+        self.write_within(patience, batch, Vec::new()).await?.synced().await;
         Ok(())
     }
 
     /// Waits for room only, so that the caller can read on while the sync runs. During a stop it
     /// still writes what fits.
     pub async fn write(&self, batch: Batch, changes: Vec<Change>) -> Result<Receipt, Unsent> {
-        self.write_or(WhenFull::Wait, batch, changes).await
+        self.write_within(Duration::MAX, batch, changes).await
     }
 
-    async fn write_or(
+    async fn write_within(
         &self,
-        when_full: WhenFull,
+        patience: Duration,
         batch: Batch,
         changes: Vec<Change>,
     ) -> Result<Receipt, Unsent> {
         let mut progress: Vec<_> =
             self.outlet.channels.iter().map(|channel| channel.watch()).collect();
-        let outlet = self.outlet.clone();
+        let (outlet, began) = (self.outlet.clone(), Instant::now());
         let mut parcel = self.write_off_thread(move || outlet.pack(batch, changes)).await?;
         while !parcel.is_written() {
-            if when_full == WhenFull::Refuse {
+            if began.elapsed() >= patience {
                 return Err(Unsent::Full);
             }
             let changes = progress.iter_mut().map(|watch| Box::pin(watch.changed()));

@@ -25,7 +25,7 @@ macro_rules! metrics {
 metrics! {
     SourceEvents: Source "spoolway_source_events_total" "Events taken in.",
     SourceBytes: Source "spoolway_source_bytes_total" "Bytes of the events taken in.",
-    SourceFiltered: Source "spoolway_source_filtered_total" "Events that an interceptor was told to drop.",
+    SourceFiltered: Source "spoolway_source_filtered_total" "Events that an interceptor or a selector was told to drop.",
     SourceErrors: Source "spoolway_source_errors_total" "Failed attempts to read or retire input.",
     SourceFiles: Source "spoolway_source_files_total" "Spool files read to their end.",
     SourceFilesFailed: Source "spoolway_source_files_failed_total" "Spool files with a part that could not be delivered.",
@@ -35,6 +35,7 @@ metrics! {
     ChannelCapacity: Channel "spoolway_channel_capacity_bytes" "The configured capacity.",
     ChannelSyncs: Channel "spoolway_channel_syncs_total" "Syncs of the log.",
     ChannelDamage: Channel "spoolway_channel_damage_total" "Damaged ranges and state files found.",
+    ChannelDropped: Channel "spoolway_channel_dropped_total" "Events that an optional channel went without, being full.",
     SinkEvents: Sink "spoolway_sink_events_total" "Events published, rejected ones included.",
     SinkObjects: Sink "spoolway_sink_objects_total" "Objects published.",
     SinkBytes: Sink "spoolway_sink_bytes_total" "Bytes published, after encoding.",

@@ -3,9 +3,13 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod groups;
 mod local_sinks;
+mod selectors;
 
-use support::Site;
+use std::path::Path;
+
+use support::{Site, files_under};
 
 const SPOOL: &str = "[sources.records]\ntype = 'spooldir'\ndir = 'spool'\n";
 
@@ -16,4 +20,24 @@ fn spool_to(sink: &str) -> Site {
         "[sinks.next]\nchannel = 'main'\n{sink}\n[channels.main]\n{SPOOL}channels = 'main'\n"
     ));
     site
+}
+
+/// A sink that writes objects of 500 lines into `out/<name>`.
+fn lake(name: &str, channel: &str) -> String {
+    format!(
+        "[sinks.{name}]\ntype = 'object_store'\nchannel = '{channel}'\nurl = 'out/{name}'\n\
+         path = 'day'\nroll = {{ count = 500 }}\n"
+    )
+}
+
+/// The files below `folder`, joined in the order of their names.
+fn text_under(folder: impl AsRef<Path>) -> String {
+    let files = files_under(folder.as_ref());
+    files.iter().map(|path| std::fs::read_to_string(path).unwrap()).collect()
+}
+
+fn sorted_lines(text: &str) -> Vec<&str> {
+    let mut lines: Vec<_> = text.lines().collect();
+    lines.sort_unstable();
+    lines
 }

@@ -69,16 +69,16 @@ impl<T: StreamOptions> SinkOptions for T {
     }
 
     fn open(&self, context: Context, inlet: Inlet) -> Result<Runner> {
-        drive(self.courier(&context)?, context, inlet)
-    }
-}
-
-pub fn drive(courier: Box<dyn Courier>, context: Context, inlet: Inlet) -> Result<Runner> {
-    ensure!(
-        inlet.ledger.state().intents.is_empty(),
-        "it has unpublished objects from its time as an object_store sink; \
+        ensure!(
+            inlet.ledger.state().intents.is_empty(),
+            "it has unpublished objects from its time as an object_store sink; \
          run it as that until they are published"
-    );
-    let driver = Driver::new(courier, context, inlet);
-    Ok(Box::new(move || driver.run().context("cannot save its state")))
+        );
+        let driver = Driver::new(self.courier(&context)?, context, inlet);
+        Ok(Box::new(move || driver.run().context("cannot save its state")))
+    }
+
+    fn as_stream(&self) -> Option<&dyn StreamOptions> {
+        Some(self)
+    }
 }

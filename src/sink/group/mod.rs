@@ -1,0 +1,81 @@
+//! A sink group: one position in a channel, and each event goes to one of several sinks.
+//!
+//! The group is itself a streaming sink, whose courier picks a member for each batch. A member
+//! that must read a channel of its own, as `object_store` does, is given a [`buffer`].
+
+mod buffer;
+mod dispatcher;
+
+use anyhow::{Context as _, Result};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::SinkOptions;
+use super::stream::{Courier, StreamOptions};
+use crate::options::{Interval, Options, Size};
+use crate::part::Context;
+pub use buffer::buffered;
+use dispatcher::Dispatcher;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct GroupOptions {
+    /// Which member gets the next batch.
+    policy: Policy,
+    /// The longest that a failing member is left alone. Zero tries it for every batch.
+    max_backoff: Interval,
+    /// The capacity of the channel in front of each `object_store` member.
+    pub buffer: Size,
+}
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Policy {
+    /// The first in `sinks` that works.
+    Failover,
+    /// Each in turn.
+    RoundRobin,
+    /// Any that works.
+    Random,
+}
+
+pub struct Group {
+    pub options: GroupOptions,
+    /// By name, in the order of the config. Each is a streaming sink.
+    pub members: Vec<(String, Box<dyn SinkOptions>)>,
+}
+
+impl Default for GroupOptions {
+    fn default() -> Self {
+        Self {
+            policy: Policy::Failover,
+            max_backoff: Interval::seconds(30),
+            buffer: Size(512 << 20),
+        }
+    }
+}
+
+impl Options for GroupOptions {}
+
+impl StreamOptions for Group {
+    fn describe(&self) -> String {
+        let how = match self.options.policy {
+            Policy::Failover => "the first that works",
+            Policy::RoundRobin => "each in turn",
+            Policy::Random => "any",
+        };
+        let members = self.members.iter();
+        let members: Vec<_> =
+            members.map(|(name, member)| format!("{name} ({})", member.describe())).collect();
+        format!("{how} of {}", members.join(", "))
+    }
+
+    fn courier(&self, context: &Context) -> Result<Box<dyn Courier>> {
+        let mut dispatcher = Dispatcher::new(&self.options, context.clone());
+        for (name, member) in &self.members {
+            let courier = member.as_stream().context("it cannot be in a group")?.courier(context);
+            dispatcher.add(name, courier.with_context(|| format!("member {name}"))?);
+        }
+        Ok(Box::new(dispatcher))
+    }
+}
