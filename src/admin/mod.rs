@@ -2,6 +2,7 @@
 
 mod board;
 pub mod control;
+mod page;
 mod prometheus;
 pub mod status;
 
@@ -57,6 +58,7 @@ fn routes(board: Board) -> Router {
         .route("/status", get(async |State(board): State<Board>| json(&board.status())))
         .route("/history", get(async |State(board): State<Board>| json(&board.history())))
         .with_state(board)
+        .merge(page::routes())
 }
 
 /// Serves `routes` for good, within limits on connections and on their time.

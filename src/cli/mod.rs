@@ -3,6 +3,7 @@
 mod channel;
 mod check;
 mod logs;
+mod manual;
 mod run;
 mod service;
 mod status;
@@ -42,6 +43,10 @@ enum Command {
     Reload(status::WhichAgent),
     /// Inspect or repair a channel on disk
     Channel(channel::ChannelCommand),
+    /// Print the completion script for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Write the man pages into a folder
+    Man { folder: PathBuf },
 }
 
 #[derive(Args)]
@@ -74,6 +79,8 @@ pub fn main() -> ExitCode {
         Command::Status(command) => command.execute(),
         Command::Reload(agent) => agent.reload(),
         Command::Channel(command) => command.execute(),
+        Command::Completions { shell } => manual::completions(shell),
+        Command::Man { folder } => manual::write_pages(&folder),
     };
     outcome.unwrap_or_else(|error| {
         if error

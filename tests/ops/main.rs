@@ -4,6 +4,8 @@
 mod support;
 
 mod reload;
+mod status;
+mod systemd;
 
 use serde_json::Value;
 use support::http_get;
