@@ -15,7 +15,7 @@ const SAMPLE_EVERY: Duration = Duration::from_secs(2);
 /// Five minutes.
 const SAMPLES_MAX: usize = 151;
 /// A rate is the mean over about this many gaps between samples.
-const RATE_SAMPLES: usize = 5;
+pub(super) const RATE_SAMPLES: usize = 5;
 
 #[derive(Clone)]
 pub struct Board(pub(super) Arc<Mutex<State>>);
@@ -31,7 +31,7 @@ pub(super) struct Part {
     pub description: String,
     /// Those that a source writes, or the one that a sink reads.
     pub channels: Vec<String>,
-    /// Newest first.
+    /// Newest first, and never empty.
     pub samples: VecDeque<Sample>,
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::board::{Board, Part};
+use super::board::{Board, Part, RATE_SAMPLES};
 use crate::host;
 use crate::telemetry::{Metric, Mishap, PublishedObject, Role};
 
@@ -115,7 +115,9 @@ impl Board {
         let state = self.0.lock();
         let flowing = state.parts.iter().filter(|part| part.stats.role != Role::Channel);
         let series = flowing.map(|Part { stats, samples, .. }| {
-            let points = samples.iter().zip(samples.iter().skip(1)).map(|(sample, earlier)| {
+            let points = (0..samples.len() - 1).map(|index| {
+                let sample = &samples[index];
+                let earlier = &samples[(index + RATE_SAMPLES).min(samples.len() - 1)];
                 (sample.at.elapsed().as_secs_f32(), sample.rate_since(earlier), sample.lag_events)
             });
             Series { role: stats.role.word(), name: stats.name.clone(), points: points.collect() }

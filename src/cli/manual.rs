@@ -1,4 +1,4 @@
-//! `spoolway completions` and `spoolway man`, made from the command line's own definition.
+//! `spoolway schema`, `completions` and `man`: help that is made from the definitions themselves.
 
 use std::io::{Write, stdout};
 use std::path::Path;
@@ -9,6 +9,11 @@ use clap::CommandFactory;
 use clap_complete::Shell;
 
 use super::Cli;
+
+pub fn schema() -> Result<ExitCode> {
+    writeln!(stdout(), "{:#}", crate::config::schema().as_value())?;
+    Ok(ExitCode::SUCCESS)
+}
 
 pub fn completions(shell: Shell) -> Result<ExitCode> {
     // The generator panics if a write fails.

@@ -43,6 +43,8 @@ enum Command {
     Reload(status::WhichAgent),
     /// Inspect or repair a channel on disk
     Channel(channel::ChannelCommand),
+    /// Print the config's JSON Schema, for editors
+    Schema,
     /// Print the completion script for a shell
     Completions { shell: clap_complete::Shell },
     /// Write the man pages into a folder
@@ -79,6 +81,7 @@ pub fn main() -> ExitCode {
         Command::Status(command) => command.execute(),
         Command::Reload(agent) => agent.reload(),
         Command::Channel(command) => command.execute(),
+        Command::Schema => manual::schema(),
         Command::Completions { shell } => manual::completions(shell),
         Command::Man { folder } => manual::write_pages(&folder),
     };

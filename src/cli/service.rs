@@ -12,7 +12,7 @@ use super::{data_dir, logs};
 use crate::admin::control::Refusal;
 use crate::admin::{Board, Port};
 use crate::agent::{Agent, DataDir};
-use crate::config::{Config, Identity, Invalid};
+use crate::config::{Config, Invalid, SinkConfig};
 use crate::telemetry::one_line;
 
 /// Past this a part is taken to be hung, and only a new process can be sure that it has ended.
@@ -71,7 +71,7 @@ impl Service {
 
     /// The inner error is why the old config runs again.
     async fn switch_to(&mut self, config: Config) -> Result<Result<()>> {
-        if self.config.sinks.iter().any(|old| !has_successor(&old.id, &config)) {
+        if self.config.sinks.iter().any(|old| !has_successor(old, &config)) {
             // Or the events in its open objects would be orphaned.
             let drained = tokio::time::timeout(config.shutdown_timeout, self.agent.drain()).await;
             drained.unwrap_or(Ok(()))?;
@@ -96,8 +96,9 @@ impl Service {
     }
 }
 
-fn has_successor(old: &Identity, config: &Config) -> bool {
-    let mut sinks = config.sinks.iter().map(|sink| &sink.id);
+fn has_successor(old: &SinkConfig, config: &Config) -> bool {
+    let mut sinks = config.sinks.iter().filter(|new| new.channel == old.channel).map(|new| &new.id);
+    let old = &old.id;
     sinks.any(|new| new.name == old.name || new.renamed_from.as_ref() == Some(&old.name))
 }
 

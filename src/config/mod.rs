@@ -3,6 +3,7 @@
 mod environment;
 mod groups;
 mod report;
+mod schema;
 mod wiring;
 
 use std::cell::RefCell;
@@ -19,6 +20,7 @@ use crate::options::{Interval, Options, Problem, Section};
 use crate::sink::SinkOptions;
 use crate::source::{Routing, SourceOptions};
 pub use report::Invalid;
+pub use schema::schema;
 
 pub struct Config {
     pub data_dir: PathBuf,

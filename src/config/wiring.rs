@@ -17,7 +17,7 @@ type Parts = (Vec<SourceConfig>, Vec<ChannelConfig>, Vec<SinkConfig>);
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct ChannelOptions {
+pub struct ChannelOptions {
     /// The most disk space that the channel takes.
     #[serde(default = "default_capacity")]
     capacity: Size,

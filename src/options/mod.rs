@@ -33,13 +33,19 @@ pub trait Options: serde::de::DeserializeOwned + schemars::JsonSchema {
 pub struct Kind<T: ?Sized> {
     pub name: &'static str,
     pub parse: fn(&mut Section<'_>) -> Result<Box<T>, Problem>,
+    /// Together, every key that `parse` reads.
+    pub keys: &'static [Keys],
 }
+
+/// Gives the schema of a struct of options.
+pub type Keys = fn(&mut schemars::SchemaGenerator) -> schemars::Schema;
 
 macro_rules! kind {
     ($name:literal, $options:ty) => {
         $crate::options::Kind {
             name: $name,
             parse: |section| Ok(Box::new(section.parse::<$options>()?)),
+            keys: &[<$options as schemars::JsonSchema>::json_schema],
         }
     };
 }

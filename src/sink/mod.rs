@@ -10,6 +10,8 @@ pub mod stream;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use schemars::JsonSchema;
+
 use crate::channel::Channel;
 use crate::options::{Kind, kind};
 use crate::part::{Context, Runner};
@@ -19,6 +21,7 @@ pub const KINDS: &[Kind<dyn SinkOptions>] = &[
     Kind {
         name: "object_store",
         parse: |section| Ok(Box::new(object::ObjectSink::parse(section)?)),
+        keys: &[object::ObjectSink::json_schema],
     },
     kind!("logger", logger::LoggerSink),
     kind!("null", null::NullSink),

@@ -11,7 +11,7 @@ pub mod spooldir;
 use crate::options::{Kind, kind};
 use crate::part::{Context, Runner};
 pub use outlet::Outlet;
-pub use routing::Routing;
+pub use routing::{Routing, SelectorOptions};
 #[allow(unused_imports)]
 pub use sender::{Receipt, Sender, Unsent};
 

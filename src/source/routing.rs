@@ -14,7 +14,7 @@ const UNMAPPED: &str = "unmapped";
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct SelectorOptions {
+pub struct SelectorOptions {
     /// The header whose value picks the channels.
     header: String,
     /// The channels for each value. An empty list drops those events and counts them.

@@ -3,7 +3,8 @@
 
 const REFRESH_MS = 2000;
 const PLOT_SECONDS = 300;
-const ROWS_MAX = 8;
+const OBJECTS_SHOWN = 6;
+const ERRORS_SHOWN = 20;
 const COLOURS = 6;
 const NEARLY_FULL = 0.8;
 
@@ -81,15 +82,18 @@ function channelCard(channel) {
 }
 
 function drawFlow({ sources, channels, sinks }) {
+  // In the order of their channels, so that few links cross.
+  const place = (name) => channels.findIndex((channel) => channel.name === name);
+  sources.sort((a, b) => place(a.channels[0]) - place(b.channels[0]));
+  sinks.sort((a, b) => place(a.channel) - place(b.channel));
   byId("sources").replaceChildren(...sources.map(sourceCard));
   byId("channels").replaceChildren(...channels.map(channelCard));
   byId("sinks").replaceChildren(...sinks.map(sinkCard));
-  const cardOf = (name) => byId("channels").children[channels.findIndex((channel) => channel.name === name)];
+  const cardOf = (name) => byId("channels").children[place(name)];
   byId("links").replaceChildren(
     ...sources.flatMap((source, index) =>
       source.channels.map((name) => link(source, byId("sources").children[index], cardOf(name)))),
-    ...sinks.filter((sink) => sink.channel).map((sink) =>
-      link(sink, cardOf(sink.channel), byId("sinks").children[sinks.indexOf(sink)])),
+    ...sinks.map((sink, index) => link(sink, cardOf(sink.channel), byId("sinks").children[index])),
   );
 }
 
@@ -134,17 +138,17 @@ function drawTable(id, rows, none) {
 }
 
 function drawLists(status, parts) {
-  const newest = (owners, list) => owners
+  const newest = (owners, list, rows) => owners
     .flatMap((part) => part[list].map((entry) => ({ ...entry, part })))
     .sort((a, b) => b.at_ms - a.at_ms)
-    .slice(0, ROWS_MAX);
+    .slice(0, rows);
   const ago = ({ at_ms }) =>
     Object.assign(html("td", "quiet", `${span((status.now_ms - at_ms) / 1000)} ago`), { title: new Date(at_ms).toString() });
-  drawTable("objects", newest(status.sinks, "recent_objects").map((object) => [
+  drawTable("objects", newest(status.sinks, "recent_objects", OBJECTS_SHOWN).map((object) => [
     ago(object), html("td", "text", object.url),
     html("td", "number", count(object.events, "event")), html("td", "number quiet", size(object.bytes)),
   ]), "Nothing has been published since the start.");
-  const errors = newest(parts, "recent_errors").map((error) => [
+  const errors = newest(parts, "recent_errors", ERRORS_SHOWN).map((error) => [
     ago(error), html("td", "", error.part.label),
     html("td", "text", error.message, error.times > 1 && html("span", "quiet", ` (${whole(error.times)} times)`)),
   ]);

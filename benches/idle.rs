@@ -1,0 +1,48 @@
+//! What an agent costs while nothing arrives: under 0.1% of a core and 15 MiB is the aim.
+
+mod support;
+
+use std::fs;
+use std::time::{Duration, Instant};
+
+use support::harness::{Running, Site, http_get, metric, records, wait_for};
+use support::{is_chosen, setting};
+
+const MIB: f64 = (1 << 20) as f64;
+
+fn main() {
+    if !is_chosen("idle") {
+        return;
+    }
+    let mut site = Site::new();
+    let port = site.with_admin();
+    let agent = site.daemon();
+    println!("| Case | Share of a core | Heap | RSS |\n|---|--:|--:|--:|");
+    watch("idle since the start", &agent, port);
+    site.drop_file("a.log", records(0..1_000_000));
+    wait_for("the burst", || metric(port, "spoolway_sink_events_total") == Some(1_000_000));
+    watch("idle after a million events", &agent, port);
+}
+
+/// With a scrape every 15 s, as Prometheus would make.
+fn watch(case: &str, agent: &Running, port: u16) {
+    let (before, began) = (cpu_time(agent), Instant::now());
+    for _ in 0..setting("SCRAPES", 2) {
+        assert_eq!(http_get(port, "/metrics").0, 200);
+        std::thread::sleep(Duration::from_secs(15));
+    }
+    let percent = 100.0 * (cpu_time(agent) - before).div_duration_f64(began.elapsed());
+    let (heap, resident) =
+        (agent.heap_bytes() as f64 / MIB, agent.status_bytes("VmRSS:") as f64 / MIB);
+    println!("| {case} | {percent:.3}% | {heap:.1} MiB | {resident:.1} MiB |");
+}
+
+/// From the scheduler, since the 10 ms ticks of `stat` are too coarse.
+fn cpu_time(agent: &Running) -> Duration {
+    let threads = fs::read_dir(format!("/proc/{}/task", agent.pid())).unwrap();
+    let times = threads.map(|thread| {
+        let text = fs::read_to_string(thread.unwrap().path().join("schedstat")).unwrap();
+        Duration::from_nanos(text.split(' ').next().unwrap().parse().unwrap())
+    });
+    times.sum()
+}

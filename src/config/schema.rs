@@ -1,0 +1,131 @@
+//! The config's JSON Schema, put together from each part's own options.
+
+use schemars::generate::SchemaSettings;
+use schemars::transform::{RecursiveTransform, Transform};
+use schemars::{JsonSchema, Schema};
+use serde_json::{Value, json};
+
+use super::Top;
+use super::wiring::ChannelOptions;
+use crate::options::{Keys, Kind, OneOrMany};
+use crate::sink::group::GroupOptions;
+use crate::source::SelectorOptions;
+use crate::{interceptor, sink, source};
+
+/// The keys that are read one by one, before a part's own.
+#[expect(dead_code, reason = "only their schemas are used")]
+mod shared {
+    use super::{JsonSchema, OneOrMany, SelectorOptions};
+
+    #[derive(JsonSchema)]
+    pub struct Part {
+        /// The part's earlier name, whose state it takes over.
+        renamed_from: Option<String>,
+    }
+
+    #[derive(JsonSchema)]
+    pub struct Source {
+        /// The channels that it writes.
+        channels: OneOrMany<String>,
+        /// Those of its channels that go without events when they are full.
+        optional_channels: Option<OneOrMany<String>>,
+        /// Picks each event's channels by a header.
+        selector: Option<SelectorOptions>,
+    }
+
+    #[derive(JsonSchema)]
+    pub struct Sink {
+        /// The channel that it reads.
+        channel: String,
+    }
+
+    #[derive(JsonSchema)]
+    pub struct Group {
+        /// Its members, which all name one channel.
+        sinks: OneOrMany<String>,
+    }
+}
+
+pub fn schema() -> Schema {
+    let part: Keys = shared::Part::json_schema;
+    let interceptors = json!({
+        "description": "What is done to each event, in order.",
+        "type": "array",
+        "items": one_of(interceptor::KINDS, &table(&[])),
+    });
+    let mut source = table(&[part, shared::Source::json_schema]);
+    source["properties"]["interceptors"] = interceptors;
+    let parts = [
+        ("sources", "Where events come from.", one_of(source::KINDS, &source)),
+        ("channels", "Where events wait, on disk.", table(&[part, ChannelOptions::json_schema])),
+        (
+            "sinks",
+            "Where events go.",
+            one_of(sink::KINDS, &table(&[part, shared::Sink::json_schema])),
+        ),
+        (
+            "sink_groups",
+            "Sinks that share one channel's events.",
+            table(&[part, shared::Group::json_schema, GroupOptions::json_schema]),
+        ),
+    ];
+    let mut root = table(&[Top::json_schema]);
+    for (key, description, each) in parts {
+        root["properties"][key] =
+            json!({ "description": description, "type": "object", "additionalProperties": each });
+    }
+    root["$schema"] = json!(SchemaSettings::draft07().meta_schema);
+    root["title"] = json!("Spoolway config");
+    let mut schema = root.try_into().unwrap_or_default();
+    RecursiveTransform(drop_null).transform(&mut schema);
+    schema
+}
+
+/// A table whose `type` is one of `kinds`, with that kind's keys and the `shared` ones.
+fn one_of<T: ?Sized>(kinds: &[Kind<T>], shared: &Value) -> Value {
+    let choices = kinds.iter().map(|kind| {
+        let mut choice = table(kind.keys);
+        add(&mut choice, shared);
+        add(
+            &mut choice,
+            &json!({ "properties": { "type": { "const": kind.name } }, "required": ["type"] }),
+        );
+        choice
+    });
+    json!({ "oneOf": choices.collect::<Vec<_>>() })
+}
+
+/// A table with all these keys and no other.
+fn table(keys: &[Keys]) -> Value {
+    let mut generator =
+        SchemaSettings::draft07().with(|it| it.inline_subschemas = true).into_generator();
+    let mut table = json!({ "type": "object", "properties": {}, "required": [], "additionalProperties": false });
+    keys.iter().for_each(|keys| add(&mut table, keys(&mut generator).as_value()));
+    table
+}
+
+fn add(table: &mut Value, more: &Value) {
+    for (key, schema) in more["properties"].as_object().into_iter().flatten() {
+        table["properties"][key] = schema.clone();
+    }
+    if let (Some(all), Some(more)) = (table["required"].as_array_mut(), more["required"].as_array())
+    {
+        all.extend_from_slice(more);
+    }
+}
+
+/// TOML has no null, so an editor must not offer it.
+fn drop_null(schema: &mut Schema) {
+    if schema.get("default").is_some_and(Value::is_null) {
+        schema.remove("default");
+    }
+    for key in ["type", "enum", "anyOf"] {
+        if let Some(choices) = schema.get_mut(key).and_then(Value::as_array_mut) {
+            choices.retain(|choice| {
+                !choice.is_null()
+                    && choice["type"] != "null"
+                    && (key, choice.as_str()) != ("type", Some("null"))
+            });
+        }
+    }
+}
