@@ -4,15 +4,15 @@ use std::fmt;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::hdfs::HdfsStore;
 use super::remote::RemoteStore;
-use super::{LocalStore, Setup, Store, s3};
+use super::{LocalStore, Setup, Store, StoreOptions, azure, gcs, s3};
 use crate::disk;
-use crate::options::{Problem, Secret, Section};
+use crate::options::{Problem, Section};
 
-const SCHEMES: &[&str] = &["file", "s3"];
+const SCHEMES: &[&str] = &["file", "s3", "gs", "az", "hdfs"];
 
 /// Where objects go. Intents record it, so it holds no secret.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -20,63 +20,6 @@ pub struct Destination {
     /// An absolute path, or `scheme://bucket/prefix`.
     pub url: String,
     pub endpoint: Option<String>,
-}
-
-/// A key that is left out is read from the environment.
-#[derive(Clone, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct StoreOptions {
-    /// The URL of a server other than the provider's own, such as MinIO.
-    pub endpoint: Option<String>,
-    /// The bucket's region.
-    pub region: Option<String>,
-    /// With `secret_access_key`, static S3 credentials.
-    pub access_key_id: Option<Secret>,
-    /// The secret of `access_key_id`.
-    pub secret_access_key: Option<Secret>,
-    /// For temporary S3 credentials.
-    pub session_token: Option<Secret>,
-    /// Accept an `http://` endpoint.
-    pub allow_http: Option<bool>,
-    /// Put the bucket in the host name, not in the path.
-    pub virtual_hosted: Option<bool>,
-    /// Do not hash each object for its signature. Meant for TLS endpoints.
-    pub unsigned_payload: Option<bool>,
-    /// Publish to an endpoint that lacks create-only writes, looking before each write.
-    pub allow_unconditional_put: bool,
-}
-
-impl StoreOptions {
-    pub fn validate(&self, section: &Section<'_>) -> Result<(), Problem> {
-        if self.access_key_id.is_some() != self.secret_access_key.is_some() {
-            let message =
-                "`access_key_id` and `secret_access_key` go together; give both or neither";
-            return Err(section.problem("store", message));
-        }
-        let in_headers = [&self.access_key_id, &self.session_token].into_iter().flatten();
-        let mut in_headers = in_headers.map(Secret::expose).chain(self.region.as_deref());
-        if in_headers.any(|text| !text.trim().bytes().all(|byte| byte.is_ascii_graphic())) {
-            let message = "a key id, token or region may hold only visible ASCII characters";
-            return Err(section.problem("store", message));
-        }
-        let Some(endpoint) = &self.endpoint else { return Ok(()) };
-        let message = match url::Url::parse(endpoint) {
-            Ok(url) if !url.username().is_empty() || url.password().is_some() => {
-                "credentials go in their own keys, not in the endpoint"
-            }
-            Ok(url) if url.scheme() == "https" => return Ok(()),
-            Ok(url) if url.scheme() == "http" => {
-                let allowed =
-                    || std::env::var("AWS_ALLOW_HTTP").is_ok_and(|value| value != "false");
-                if self.allow_http.unwrap_or_else(allowed) {
-                    return Ok(());
-                }
-                "this endpoint is not encrypted; use https, or add allow_http = true"
-            }
-            _ => "the endpoint must be a URL such as \"https://minio.example.com:9000\"",
-        };
-        Err(section.problem("store.endpoint", message))
-    }
 }
 
 impl Destination {
@@ -109,15 +52,16 @@ impl Destination {
         }
         let rest = rest.trim_end_matches('/');
         let (bucket, prefix) = rest.split_once('/').unwrap_or((rest, ""));
-        if bucket.is_empty()
-            || !bucket.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c))
-        {
-            let message = "a bucket's name has only letters, digits, `-`, `.` and `_`; \
-                           a server and its credentials go under `store`";
-            return Err(section.problem(key, message));
-        }
+        check_authority(&scheme, bucket).map_err(|message| section.problem(key, message))?;
         object_store::path::Path::parse(prefix).map_err(|error| section.problem(key, error))?;
-        let endpoint = options.endpoint.clone().or_else(s3::default_endpoint);
+        let endpoint = match scheme.as_str() {
+            "s3" => options.endpoint.clone().or_else(s3::default_endpoint),
+            "az" => Some(azure::endpoint(options).ok_or_else(|| {
+                section.problem(key, "name the storage account: store = { account = \"…\" }")
+            })?),
+            "gs" => options.endpoint.clone(),
+            _ => None,
+        };
         let endpoint = endpoint.map(|endpoint| endpoint.trim().trim_end_matches('/').to_owned());
         Ok(Self { url: format!("{scheme}://{rest}"), endpoint })
     }
@@ -142,6 +86,9 @@ impl Destination {
         let (bucket, prefix) = rest.split_once('/').unwrap_or((rest, ""));
         let client = match scheme {
             "s3" => s3::client(bucket, self.endpoint.as_deref(), options)?,
+            "az" => azure::client(bucket, self.endpoint.as_deref(), options)?,
+            "gs" => gcs::client(bucket, self.endpoint.as_deref(), options)?,
+            "hdfs" => return Ok(Arc::new(HdfsStore::new(bucket, prefix, options, setup))),
             _ => bail!("this build cannot write to {scheme}://"),
         };
         Ok(Arc::new(RemoteStore {
@@ -151,6 +98,22 @@ impl Destination {
             setup: setup.clone(),
         }))
     }
+}
+
+/// Checks what stands between `://` and the path.
+fn check_authority(scheme: &str, authority: &str) -> Result<(), &'static str> {
+    if scheme == "hdfs" {
+        let is_server = url::Url::parse(&format!("hdfs://{authority}/")).is_ok();
+        return (is_server && !authority.contains(['@', '?', '#'])).then_some(()).ok_or(
+            "write \"hdfs://host:8020/path\" or \"hdfs://nameservice/path\"; \
+             a user name goes under `store`",
+        );
+    }
+    let is_legal = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
+    (!authority.is_empty() && authority.chars().all(is_legal)).then_some(()).ok_or(
+        "a bucket's name has only letters, digits, `-`, `.` and `_`; \
+         a server and its credentials go under `store`",
+    )
 }
 
 impl fmt::Display for Destination {

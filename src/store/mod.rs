@@ -1,10 +1,15 @@
 //! Create-only publishing. An object appears whole or not at all, and nothing is overwritten.
 
+mod azure;
 mod destination;
+mod gcs;
+mod hdfs;
 mod local;
+mod options;
 mod remote;
 mod s3;
 mod staged;
+mod upload;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -13,8 +18,9 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::disk::Disk;
-pub use destination::{Destination, StoreOptions};
+pub use destination::Destination;
 pub use local::LocalStore;
+pub use options::StoreOptions;
 pub use staged::Staged;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -3,7 +3,6 @@
 //! The client's own retries are off: a repeated PUT would meet its first and report a conflict.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 use object_store::path::Path;
@@ -12,15 +11,13 @@ use object_store::{
     RetryConfig,
 };
 
+use super::upload::{self, GROUP, REPLY_WITHIN, time_for, within};
 use super::{Created, Fingerprint, Found, GroupLimit, Setup, Staged, Store};
-use crate::disk::Access;
 
 /// Holds the writer's id and the object's checksum.
 const MARK: &str = "spoolway";
-const GROUP: GroupLimit = GroupLimit { objects: 32, bytes: 4 << 20 };
-const REPLY_WITHIN: Duration = Duration::from_secs(30);
-/// An upload is given up when it is slower than this.
-const SLOWEST_BYTES_PER_SECOND: u64 = 64 << 10;
+/// Out of the way: each request has a limit of its own, which grows with its size.
+pub const CLIENT_TIMEOUT: &str = "24h";
 
 pub fn no_retries() -> RetryConfig {
     RetryConfig { max_retries: 0, ..RetryConfig::default() }
@@ -58,9 +55,7 @@ impl RemoteStore {
         };
         let path = self.path(name)?;
         let put = self.client.put_opts(&path, staged.into_bytes()?.into(), options);
-        match within(REPLY_WITHIN + Duration::from_secs(len / SLOWEST_BYTES_PER_SECOND), put)
-            .await?
-        {
+        match within(time_for(len), put).await? {
             Ok(_) => Ok(Created::Yes),
             Err(Error::AlreadyExists { .. } | Error::Precondition { .. }) => Ok(Created::Conflict),
             Err(error) => Err(explain(&error)),
@@ -115,12 +110,7 @@ impl Store for RemoteStore {
     }
 
     fn stage(&self, _name: &str, size: u64) -> Result<Staged> {
-        if size <= GROUP.bytes {
-            return Ok(Staged::in_memory(size as usize));
-        }
-        // Without a scratch file the object still goes, from the heap.
-        let scratch = self.setup.disk.open(&self.setup.scratch_folder, Access::Unnamed);
-        Ok(scratch.map(Staged::in_scratch).unwrap_or_default())
+        Ok(upload::stage(&self.setup, size))
     }
 
     fn create(&self, objects: Vec<(String, Staged)>) -> Vec<Result<Created>> {
@@ -137,11 +127,6 @@ impl Store for RemoteStore {
     fn may_land_late(&self) -> bool {
         true
     }
-}
-
-async fn within<T>(limit: Duration, request: impl Future<Output = T>) -> Result<T> {
-    (tokio::time::timeout(limit, request).await)
-        .map_err(|_| anyhow!("no reply within {} s", limit.as_secs()))
 }
 
 /// The client's messages repeat their causes at each level, except for the last.

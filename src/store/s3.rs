@@ -7,7 +7,7 @@ use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey, AwsCredential};
 use object_store::{ClientConfigKey, ObjectStore, StaticCredentialProvider};
 
 use super::StoreOptions;
-use super::remote::no_retries;
+use super::remote::{CLIENT_TIMEOUT, no_retries};
 
 pub fn client(
     bucket: &str,
@@ -18,8 +18,7 @@ pub fn client(
         .with_bucket_name(bucket)
         .with_retry(no_retries())
         .with_disable_bulk_delete(true)
-        // Each request has a limit of its own, which grows with its size.
-        .with_config(AmazonS3ConfigKey::Client(ClientConfigKey::Timeout), "24h");
+        .with_config(AmazonS3ConfigKey::Client(ClientConfigKey::Timeout), CLIENT_TIMEOUT);
     if let Some(endpoint) = endpoint {
         builder =
             builder.with_endpoint(endpoint).with_config(AmazonS3ConfigKey::S3Endpoint, endpoint);

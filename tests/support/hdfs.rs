@@ -85,6 +85,10 @@ impl Hdfs {
         self.name_node = Some(name_node);
     }
 
+    pub fn data_node(&self) -> &Running {
+        self.data_node.as_ref().unwrap()
+    }
+
     /// What the running NameNode has logged, its audit lines included.
     pub fn name_node_log(&self) -> String {
         self.name_node.as_ref().map(Running::log).unwrap_or_default()

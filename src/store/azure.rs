@@ -1,0 +1,61 @@
+//! The client for `az://`.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use object_store::azure::{
+    AzureAccessKey, AzureConfigKey, AzureCredential, MicrosoftAzureBuilder, split_sas,
+};
+use object_store::{ClientConfigKey, ObjectStore, StaticCredentialProvider};
+
+use super::StoreOptions;
+use super::remote::{CLIENT_TIMEOUT, no_retries};
+
+pub fn client(
+    container: &str,
+    endpoint: Option<&str>,
+    options: &StoreOptions,
+) -> Result<Arc<dyn ObjectStore>> {
+    let mut builder = with_account(options)
+        .with_container_name(container)
+        .with_retry(no_retries())
+        .with_config(AzureConfigKey::Client(ClientConfigKey::Timeout), CLIENT_TIMEOUT);
+    if let Some(endpoint) = endpoint {
+        builder = builder.with_endpoint(endpoint.to_owned());
+    }
+    if let Some(allow) = options.allow_http {
+        builder = builder.with_allow_http(allow);
+    }
+    if let Some(credential) = credential(options)? {
+        builder = builder.with_credentials(Arc::new(StaticCredentialProvider::new(credential)));
+    }
+    Ok(Arc::new(builder.build()?))
+}
+
+/// The client's own errors could quote a part of the secret.
+pub fn credential(options: &StoreOptions) -> Result<Option<AzureCredential>> {
+    if let Some(key) = &options.account_key {
+        let key = AzureAccessKey::try_new(key.expose().trim()).ok();
+        return Ok(Some(AzureCredential::AccessKey(key.context("`account_key` is not Base64")?)));
+    }
+    let Some(token) = &options.sas_token else { return Ok(None) };
+    let pairs = split_sas(token.expose().trim()).ok();
+    Ok(Some(AzureCredential::SASToken(pairs.context("`sas_token` is not a URL's query")?)))
+}
+
+/// It names the account, so that another account is another destination. `None` without one.
+pub fn endpoint(options: &StoreOptions) -> Option<String> {
+    let builder = with_account(options);
+    let account = builder.get_config_value(&AzureConfigKey::AccountName)?;
+    (options.endpoint.clone())
+        .or_else(|| builder.get_config_value(&AzureConfigKey::Endpoint))
+        .or_else(|| Some(format!("https://{account}.blob.core.windows.net")))
+}
+
+fn with_account(options: &StoreOptions) -> MicrosoftAzureBuilder {
+    let builder = MicrosoftAzureBuilder::from_env();
+    match &options.account {
+        Some(account) => builder.with_account(account.trim()),
+        None => builder,
+    }
+}

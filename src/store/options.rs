@@ -1,0 +1,117 @@
+//! The `store` keys.
+
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::azure;
+use crate::options::{Problem, Secret, Section};
+
+/// A key that is left out is read from the environment.
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct StoreOptions {
+    /// The URL of a server other than the provider's own, such as MinIO.
+    pub endpoint: Option<String>,
+    /// The bucket's region.
+    pub region: Option<String>,
+    /// With `secret_access_key`, static S3 credentials.
+    pub access_key_id: Option<Secret>,
+    /// The secret of `access_key_id`.
+    pub secret_access_key: Option<Secret>,
+    /// For temporary S3 credentials.
+    pub session_token: Option<Secret>,
+    /// Accept an `http://` endpoint.
+    pub allow_http: Option<bool>,
+    /// Put the bucket in the host name, not in the path.
+    pub virtual_hosted: Option<bool>,
+    /// Do not hash each object for its signature. Meant for TLS endpoints.
+    pub unsigned_payload: Option<bool>,
+    /// Publish to an endpoint that lacks create-only writes, looking before each write.
+    pub allow_unconditional_put: bool,
+    /// The Azure storage account.
+    pub account: Option<String>,
+    /// One of that account's access keys.
+    pub account_key: Option<Secret>,
+    /// An Azure shared access signature, instead of `account_key`.
+    pub sas_token: Option<Secret>,
+    /// The JSON key file of a Google service account.
+    pub service_account_file: Option<PathBuf>,
+    /// The folder with Hadoop's core-site.xml and hdfs-site.xml.
+    pub conf_dir: Option<PathBuf>,
+    /// The HDFS user to write as. With Kerberos, the principal acts as its proxy.
+    pub user: Option<String>,
+    /// The Kerberos principal for HDFS.
+    pub kerberos_principal: Option<String>,
+    /// The keytab of `kerberos_principal`.
+    pub kerberos_keytab: Option<PathBuf>,
+    /// The folder in HDFS where objects are written before they get their names.
+    pub staging_dir: Option<String>,
+}
+
+impl StoreOptions {
+    pub fn validate(&mut self, section: &Section<'_>) -> Result<(), Problem> {
+        let paths = [&mut self.service_account_file, &mut self.conf_dir, &mut self.kerberos_keytab];
+        for path in paths.into_iter().flatten() {
+            *path = section.resolve(path);
+        }
+        self.validate_hdfs(section)?;
+        self.validate_credentials(section)?;
+        self.validate_endpoint(section)
+    }
+
+    fn validate_hdfs(&self, section: &Section<'_>) -> Result<(), Problem> {
+        if self.kerberos_keytab.is_some() && self.kerberos_principal.is_none() {
+            let message = "a keytab needs `kerberos_principal` too";
+            return Err(section.problem("store.kerberos_keytab", message));
+        }
+        if self.staging_dir.as_ref().is_some_and(|folder| !folder.starts_with('/')) {
+            let message = "`staging_dir` is a path in HDFS, such as \"/tmp/spoolway\"";
+            return Err(section.problem("store.staging_dir", message));
+        }
+        if let Some(folder) = self.conf_dir.as_ref().filter(|folder| !folder.is_dir()) {
+            section.warn("store.conf_dir", format!("there is no folder {folder:?}"));
+        }
+        Ok(())
+    }
+
+    fn validate_credentials(&self, section: &Section<'_>) -> Result<(), Problem> {
+        if self.account_key.is_some() && self.sas_token.is_some() {
+            return Err(section.problem("store", "give `account_key` or `sas_token`, not both"));
+        }
+        azure::credential(self).map_err(|error| section.problem("store", error))?;
+        if self.access_key_id.is_some() != self.secret_access_key.is_some() {
+            let message =
+                "`access_key_id` and `secret_access_key` go together; give both or neither";
+            return Err(section.problem("store", message));
+        }
+        let in_headers = [&self.access_key_id, &self.session_token].into_iter().flatten();
+        let mut in_headers = in_headers.map(Secret::expose).chain(self.region.as_deref());
+        if in_headers.any(|text| !text.trim().bytes().all(|byte| byte.is_ascii_graphic())) {
+            let message = "a key id, token or region may hold only visible ASCII characters";
+            return Err(section.problem("store", message));
+        }
+        Ok(())
+    }
+
+    fn validate_endpoint(&self, section: &Section<'_>) -> Result<(), Problem> {
+        let Some(endpoint) = &self.endpoint else { return Ok(()) };
+        let message = match url::Url::parse(endpoint) {
+            Ok(url) if !url.username().is_empty() || url.password().is_some() => {
+                "credentials go in their own keys, not in the endpoint"
+            }
+            Ok(url) if url.scheme() == "https" => return Ok(()),
+            Ok(url) if url.scheme() == "http" => {
+                let allowed =
+                    || std::env::var("AWS_ALLOW_HTTP").is_ok_and(|value| value != "false");
+                if self.allow_http.unwrap_or_else(allowed) {
+                    return Ok(());
+                }
+                "this endpoint is not encrypted; use https, or add allow_http = true"
+            }
+            _ => "the endpoint must be a URL such as \"https://minio.example.com:9000\"",
+        };
+        Err(section.problem("store.endpoint", message))
+    }
+}

@@ -1,0 +1,31 @@
+//! What every store across a network shares: where bytes wait, and how long a request may take.
+
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+
+use super::{GroupLimit, Setup, Staged};
+use crate::disk::Access;
+
+pub const GROUP: GroupLimit = GroupLimit { objects: 32, bytes: 4 << 20 };
+pub const REPLY_WITHIN: Duration = Duration::from_secs(30);
+/// A transfer is given up when it is slower than this.
+const SLOWEST_BYTES_PER_SECOND: u64 = 64 << 10;
+
+pub fn stage(setup: &Setup, size: u64) -> Staged {
+    if size <= GROUP.bytes {
+        return Staged::in_memory(size as usize);
+    }
+    // Without a scratch file the object still goes, from the heap.
+    let scratch = setup.disk.open(&setup.scratch_folder, Access::Unnamed);
+    scratch.map(Staged::in_scratch).unwrap_or_default()
+}
+
+pub fn time_for(bytes: u64) -> Duration {
+    REPLY_WITHIN + Duration::from_secs(bytes / SLOWEST_BYTES_PER_SECOND)
+}
+
+pub async fn within<T>(limit: Duration, request: impl Future<Output = T>) -> Result<T> {
+    (tokio::time::timeout(limit, request).await)
+        .map_err(|_| anyhow!("no reply within {} s", limit.as_secs()))
+}
