@@ -1,87 +1,122 @@
 //! How events become an object's bytes.
+//!
+//! Whatever a format cannot hold is turned away by `screen`, so an encoder never fails on content.
+//! Encoders stream, in blocks that are packed on every core. The bytes depend on the events alone,
+//! not on how they were cut into batches or on the number of cores.
+
+mod avro;
+mod blocks;
+mod codec;
+mod options;
+mod parquet;
+mod sequence;
+#[cfg(test)]
+mod tests;
+mod text;
+mod workers;
 
 use std::io::{self, Write};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::event::{Batch, Event, Layout};
+use self::parquet::Table;
+use crate::event::{Batch, Event};
 use crate::options::{Problem, Section};
+use crate::record::{Reason, utf8};
+use codec::Codec;
+use options::Container;
+pub use options::FormatOptions;
 
-/// Intents record it as JSON, so that an object is rebuilt as it was sealed. A field added later
-/// needs a default. The default format is the plain text that rejected events are written in.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+/// Intents record its options as JSON, so that an object is rebuilt as it was sealed. The default
+/// format is the plain text that rejected events are written in.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(try_from = "FormatOptions", into = "FormatOptions")]
 pub struct Format {
-    format: Container,
-    compression: Compression,
+    options: Arc<FormatOptions>,
+    codec: Codec,
+    /// Only Parquet has one.
+    table: Option<Arc<Table>>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Container {
-    #[default]
-    Text,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Compression {
-    #[default]
-    None,
-}
+/// A key, and what is wrong with its value.
+#[derive(Debug)]
+pub struct Mistake(&'static str, String);
 
 pub trait Encoder {
+    /// Every event must have passed `screen`.
     fn write(&mut self, batch: &Batch, arrival_ms: i64) -> io::Result<()>;
     fn finish(self: Box<Self>) -> io::Result<()>;
 }
 
+type Output<'a> = &'a mut (dyn Write + Send);
+
 impl Format {
     /// Takes the format's keys from a sink's table.
     pub fn take(section: &mut Section<'_>) -> Result<Self, Problem> {
-        Ok(Self {
-            format: section.take("format")?.unwrap_or_default(),
-            compression: section.take("compression")?.unwrap_or_default(),
-        })
+        let options = FormatOptions::take(section)?;
+        options.try_into().map_err(|Mistake(key, message)| section.problem(key, message))
     }
 
     pub fn suffix(&self) -> String {
-        String::new()
+        match self.options.format {
+            Container::Text | Container::HeaderAndText => self.codec.suffix().into(),
+            Container::Json => format!(".jsonl{}", self.codec.suffix()),
+            Container::Avro => ".avro".into(),
+            Container::SequenceFile => ".seq".into(),
+            Container::Parquet => ".parquet".into(),
+        }
     }
 
     /// Whether some events cannot be written, so that each must pass `screen` before it is placed.
     pub fn is_selective(&self) -> bool {
-        false
+        matches!(self.options.format, Container::Json | Container::Avro | Container::Parquet)
     }
 
     /// Gives the reason to reject an event.
-    pub fn screen(&self, _event: &Event<'_>) -> Result<(), &'static str> {
-        Ok(())
+    #[inline]
+    pub fn screen(&self, event: &Event<'_>) -> Result<(), Reason> {
+        let headers = || event.headers().try_for_each(|(_, value)| utf8(value).map(drop));
+        match (self.options.format, &self.table) {
+            (_, Some(table)) => table.screen(event),
+            (Container::Json, _) => utf8(event.body).and_then(|_| headers()),
+            (Container::Avro, _) => headers(),
+            _ => Ok(()),
+        }
     }
 
-    pub fn encoder<'a>(
-        &self,
-        out: &'a mut (dyn Write + Send),
-    ) -> io::Result<Box<dyn Encoder + 'a>> {
-        Ok(Box::new(Text(out)))
+    pub fn encoder<'a>(&self, out: Output<'a>) -> io::Result<Box<dyn Encoder + 'a>> {
+        let (options, codec) = (&self.options, self.codec);
+        Ok(match (options.format, &self.table) {
+            (_, Some(table)) => blocks::encoder(parquet::File::new(table.clone(), out)?),
+            (Container::Avro, _) => blocks::encoder(avro::File::new(codec, out)),
+            (Container::SequenceFile, _) => {
+                let value = options.sequence_value.unwrap_or_default();
+                blocks::encoder(sequence::File::new(codec, value, out))
+            }
+            _ => Box::new(text::Text::new(options, codec, out)?),
+        })
     }
 }
 
-struct Text<W>(W);
+impl TryFrom<FormatOptions> for Format {
+    type Error = Mistake;
 
-impl<W: Write> Encoder for Text<W> {
-    fn write(&mut self, batch: &Batch, _arrival_ms: i64) -> io::Result<()> {
-        if batch.layout == Layout::Lines {
-            return self.0.write_all(&batch.data);
-        }
-        let mut lines = Vec::with_capacity(batch.data.len());
-        for event in batch.iter() {
-            lines.extend_from_slice(event.body);
-            lines.push(b'\n');
-        }
-        self.0.write_all(&lines)
+    fn try_from(options: FormatOptions) -> Result<Self, Mistake> {
+        let codec = options.check()?;
+        let table = (options.format == Container::Parquet).then(|| Table::new(&options, codec));
+        Ok(Self { table: table.transpose()?.map(Arc::new), options: options.into(), codec })
     }
+}
 
-    fn finish(self: Box<Self>) -> io::Result<()> {
-        Ok(())
+impl From<Format> for FormatOptions {
+    fn from(format: Format) -> Self {
+        Arc::unwrap_or_clone(format.options)
+    }
+}
+
+impl std::fmt::Display for Mistake {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "`{}`: {}", self.0, self.1)
     }
 }

@@ -164,6 +164,16 @@ impl TimeReader {
         if self.micros.contains(&micros) { Ok(micros) } else { Err(IMPLAUSIBLE_YEAR) }
     }
 
+    /// Days since 1970: of the date as it is written, or for a count, of its date in the zone.
+    pub fn read_days(&self, text: &[u8]) -> Result<i32, Reason> {
+        let micros = self.read(text, None)?;
+        let wall = match self.read_wall(text.trim_ascii(), None) {
+            Some((wall, _)) => wall,
+            None => self.zone.to_datetime(Timestamp::from_microsecond(micros).or(Err(BAD_TIME))?),
+        };
+        Ok(wall_micros(wall).div_euclid(86_400_000_000) as i32)
+    }
+
     fn read_wall(&self, text: &[u8], now_ms: Option<i64>) -> Option<(DateTime, Offset)> {
         let (wall, offset) = if self.format == TimeFormat::Rfc3339 {
             let pieces = Pieces::parse(text).ok()?;

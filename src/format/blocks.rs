@@ -1,0 +1,67 @@
+//! What the binary formats share: events are gathered into blocks, which are packed in parallel.
+
+use std::io;
+
+use super::Encoder;
+use super::workers::InOrder;
+use crate::checksum;
+use crate::event::{Batch, Event};
+
+pub type Job<T> = Box<dyn FnOnce() -> io::Result<T> + Send>;
+
+pub trait BlockFile {
+    type Packed: Send + 'static;
+
+    /// Adds to the open block. True if that is now full.
+    fn push(&mut self, event: &Event<'_>, arrival_ms: i64) -> bool;
+    /// Ends the open block, and gives the job of packing it.
+    fn seal(&mut self, events: u64) -> Job<Self::Packed>;
+    fn append(&mut self, block: Self::Packed) -> io::Result<()>;
+
+    fn close(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+struct Blocks<F: BlockFile> {
+    file: F,
+    events: u64,
+    is_full: bool,
+    jobs: InOrder<F::Packed>,
+}
+
+pub fn encoder<'a>(file: impl BlockFile + 'a) -> Box<dyn Encoder + 'a> {
+    Box::new(Blocks { file, events: 0, is_full: false, jobs: InOrder::new() })
+}
+
+/// The bytes by which a reader finds the start of a block. They follow from the first block, so
+/// that a rebuild is the same, yet a file that is shipped inside another has a different one.
+pub fn sync_marker(first_block: &[u8]) -> [u8; 16] {
+    fastrand::Rng::with_seed(checksum::of(first_block).into()).u128(..).to_le_bytes()
+}
+
+impl<F: BlockFile> Blocks<F> {
+    fn send(&mut self, is_last: bool) -> io::Result<()> {
+        let job = self.file.seal(std::mem::take(&mut self.events));
+        self.jobs.run(job, is_last, |block| self.file.append(block))
+    }
+}
+
+impl<F: BlockFile> Encoder for Blocks<F> {
+    fn write(&mut self, batch: &Batch, arrival_ms: i64) -> io::Result<()> {
+        for event in batch.iter() {
+            // A full block waits for one more event, so that the last is never empty.
+            if self.is_full {
+                self.send(false)?;
+            }
+            self.is_full = self.file.push(&event, arrival_ms);
+            self.events += 1;
+        }
+        Ok(())
+    }
+
+    fn finish(mut self: Box<Self>) -> io::Result<()> {
+        self.send(true)?;
+        self.file.close()
+    }
+}

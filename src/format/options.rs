@@ -1,0 +1,133 @@
+//! The keys of a sink that choose its format. As JSON they are also a stored format.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Mistake;
+use super::codec::{Codec, Compression};
+use super::parquet::ColumnOptions;
+use crate::options::{Problem, Section};
+use crate::record::Delimiter;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct FormatOptions {
+    /// How events are laid out in an object.
+    pub format: Container,
+    /// Unless set, "snappy" for Parquet and "none" for the others.
+    pub compression: Compression,
+    /// For gzip, deflate and bzip2 from 1 to 9, for zstd from 1 to 19.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub compression_level: Option<u32>,
+    /// Text: end each event with a newline. True unless set.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub append_newline: Option<bool>,
+    /// SequenceFile: the class of the values.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sequence_value: Option<SequenceValue>,
+    /// Parquet: each column's name and type.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub columns: Option<Vec<ColumnOptions>>,
+    /// Parquet: what the lines are.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub input: Option<Input>,
+    /// Parquet: what stands between a line's columns. A comma unless set.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub delimiter: Option<Delimiter>,
+    /// Parquet: read CSV's quotes. Unless set, true for a delimiter of one character.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub quoting: Option<bool>,
+    /// Parquet: drop the spaces around a value that is not in quotes. True unless set.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trim: Option<bool>,
+    /// Parquet: the values that mean null. Unless set, Hive's `\N`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub null_values: Option<Vec<String>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Container {
+    /// Each body on a line.
+    #[default]
+    Text,
+    /// Flume's `{name=value, …} body`.
+    HeaderAndText,
+    /// JSON Lines: `{"headers":{…},"body":"…"}`.
+    #[serde(alias = "jsonl")]
+    Json,
+    /// A container of Flume's `avro_event` records.
+    #[serde(alias = "avro_event")]
+    Avro,
+    /// Hadoop's SequenceFile, with the time as key and the body as value.
+    #[serde(alias = "sequencefile")]
+    SequenceFile,
+    /// Typed columns, from delimited lines or JSON.
+    Parquet,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum SequenceValue {
+    /// `BytesWritable`, which Flume calls Writable.
+    #[default]
+    Bytes,
+    Text,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Input {
+    Delimited,
+    Json,
+}
+
+impl FormatOptions {
+    pub(super) fn take(section: &mut Section<'_>) -> Result<Self, Problem> {
+        let format = section.take("format")?.unwrap_or_default();
+        let usual =
+            if format == Container::Parquet { Compression::Snappy } else { Compression::None };
+        Ok(Self {
+            format,
+            compression: section.take("compression")?.unwrap_or(usual),
+            compression_level: section.take("compression_level")?,
+            append_newline: section.take("append_newline")?,
+            sequence_value: section.take("sequence_value")?,
+            columns: section.take("columns")?,
+            input: section.take("input")?,
+            delimiter: section.take("delimiter")?,
+            quoting: section.take("quoting")?,
+            trim: section.take("trim")?,
+            null_values: section.take("null_values")?,
+        })
+    }
+
+    /// Refuses a key that would do nothing.
+    pub(super) fn check(&self) -> Result<Codec, Mistake> {
+        let is_text = matches!(self.format, Container::Text | Container::HeaderAndText);
+        let text = (is_text, r#"format = "text" or "header_and_text""#);
+        let sequence = (self.format == Container::SequenceFile, r#"format = "sequence_file""#);
+        let parquet = (self.format == Container::Parquet, r#"format = "parquet""#);
+        let delimited =
+            (parquet.0 && self.input != Some(Input::Json), "Parquet from delimited lines");
+        for (key, is_set, (applies, owner)) in [
+            ("append_newline", self.append_newline.is_some(), text),
+            ("sequence_value", self.sequence_value.is_some(), sequence),
+            ("columns", self.columns.is_some(), parquet),
+            ("input", self.input.is_some(), parquet),
+            ("null_values", self.null_values.is_some(), parquet),
+            ("delimiter", self.delimiter.is_some(), delimited),
+            ("quoting", self.quoting.is_some(), delimited),
+            ("trim", self.trim.is_some(), delimited),
+        ] {
+            if is_set && !applies {
+                return Err(Mistake(key, format!("`{key}` is only for {owner}")));
+            }
+        }
+        if self.format == Container::Avro && super::avro::codec_name(self.compression).is_none() {
+            let message = "Avro's compressions are: none, deflate, snappy, bzip2, zstd";
+            return Err(Mistake("compression", message.into()));
+        }
+        Codec::new(self.compression, self.compression_level)
+    }
+}

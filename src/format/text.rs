@@ -1,0 +1,86 @@
+//! The formats that have a line for each event.
+
+use std::io;
+
+use super::codec::{Codec, Stream};
+use super::options::{Container, FormatOptions};
+use super::{Encoder, Output};
+use crate::event::{Batch, Event, Layout};
+
+/// Lines are gathered up to this, since headers can make them far larger than their batch.
+const GATHERED_BYTES: usize = 256 << 10;
+
+pub struct Text<'a> {
+    format: Container,
+    append_newline: bool,
+    lines: Vec<u8>,
+    stream: Stream<'a>,
+}
+
+impl<'a> Text<'a> {
+    pub fn new(options: &FormatOptions, codec: Codec, out: Output<'a>) -> io::Result<Self> {
+        let (format, append_newline) = (options.format, options.append_newline != Some(false));
+        Ok(Self { format, append_newline, lines: Vec::new(), stream: Stream::new(codec, out)? })
+    }
+
+    fn pass_on(&mut self) -> io::Result<()> {
+        self.stream.write(&self.lines)?;
+        self.lines.clear();
+        Ok(())
+    }
+}
+
+impl Encoder for Text<'_> {
+    fn write(&mut self, batch: &Batch, _arrival_ms: i64) -> io::Result<()> {
+        if self.format == Container::Text && self.append_newline && batch.layout == Layout::Lines {
+            self.pass_on()?;
+            return self.stream.write(&batch.data);
+        }
+        for event in batch.iter() {
+            match self.format {
+                Container::HeaderAndText => put_header_and_text(&mut self.lines, &event),
+                Container::Json => put_json(&mut self.lines, &event)?,
+                _ => self.lines.extend_from_slice(event.body),
+            }
+            if self.append_newline {
+                self.lines.push(b'\n');
+            }
+            if self.lines.len() >= GATHERED_BYTES {
+                self.pass_on()?;
+            }
+        }
+        Ok(())
+    }
+
+    fn finish(mut self: Box<Self>) -> io::Result<()> {
+        self.pass_on()?;
+        self.stream.finish()
+    }
+}
+
+fn put_header_and_text(out: &mut Vec<u8>, event: &Event<'_>) {
+    out.push(b'{');
+    for (index, (name, value)) in event.headers().enumerate() {
+        let comma = if index == 0 { "" } else { ", " };
+        for part in [comma.as_bytes(), name.as_bytes(), b"=", value] {
+            out.extend_from_slice(part);
+        }
+    }
+    out.extend_from_slice(b"} ");
+    out.extend_from_slice(event.body);
+}
+
+fn put_json(out: &mut Vec<u8>, event: &Event<'_>) -> io::Result<()> {
+    let put = |out: &mut Vec<u8>, before: &str, text: &[u8]| -> io::Result<()> {
+        out.extend_from_slice(before.as_bytes());
+        Ok(serde_json::to_writer(out, str::from_utf8(text).map_err(io::Error::other)?)?)
+    };
+    out.extend_from_slice(br#"{"headers":{"#);
+    for (index, (name, value)) in event.headers().enumerate() {
+        put(out, if index == 0 { "" } else { "," }, name.as_bytes())?;
+        put(out, ":", value)?;
+    }
+    put(out, r#"},"body":"#, event.body)?;
+    out.push(b'}');
+    Ok(())
+}

@@ -1,0 +1,10 @@
+//! Formats and interceptors in the real binary, read back by readers that we did not write.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod containers;
+mod crashes;
+mod parquet;
+mod placing;
+mod readers;
