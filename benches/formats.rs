@@ -1,0 +1,115 @@
+//! Event time, compression and Parquet, each beside what it should keep up with.
+//! Source `.ci/tools.sh` and `.ci/setup/formats.sh` first.
+
+#[path = "../tests/formats/readers.rs"]
+#[allow(dead_code)]
+mod readers;
+mod support;
+
+use std::fs;
+use std::io::Write;
+use std::path::Path;
+use std::process::Command;
+
+use readers::{COLUMNS, DUCKDB_COLUMNS, EVENT_TIME, assert_same_records, reader};
+use support::harness::{Site, audit};
+use support::{Measured, input, is_chosen, measure, median, reset, setting};
+
+const FIRST_SECOND: u64 = 1_524_787_200;
+
+fn main() {
+    let lines = setting("LINES", 5_000_000);
+    Measured::print_heading();
+    let mut rng = fastrand::Rng::with_seed(1);
+    by_event_time("event_time, a day in order", lines, |line| line * 86_400 / lines);
+    by_event_time("event_time, 5000 buckets shuffled", lines / 5, |_| rng.u64(..5000 * 600));
+    compressed("gzip", "pigz -6", lines);
+    compressed("zstd", "zstd -3 -T2", lines);
+    parquet(lines);
+}
+
+/// Measures the site and `other` in turn. Gives the site's figures and how they compare.
+fn race(site: &Site, files: &[Vec<u8>], mut other: impl FnMut() -> Measured) -> (Measured, String) {
+    let (mut ours, mut theirs) = (Vec::new(), Vec::new());
+    for _ in 0..setting("ROUNDS", 3) {
+        reset(site, files);
+        theirs.push(other());
+        ours.push(measure(&mut site.command(&["run", "--once"])));
+    }
+    let ratio =
+        median(ours.iter().zip(&theirs).map(|(ours, theirs)| ours.seconds / theirs.seconds));
+    let Measured { seconds, cpu_seconds, .. } = Measured::over(&theirs);
+    (Measured::over(&ours), format!("{ratio:.2} x the {seconds:.2} s ({cpu_seconds:.2} CPU)"))
+}
+
+fn by_event_time(case: &str, lines: u64, mut second_of_line: impl FnMut(u64) -> u64) {
+    if !is_chosen(case) {
+        return;
+    }
+    let mut files = input(lines);
+    let each_line =
+        files.iter_mut().flat_map(|file| file.split_inclusive_mut(|byte| *byte == b'\n'));
+    for (index, line) in each_line.enumerate() {
+        let mut time = line.split_mut(|byte| *byte == b',').nth(3).unwrap();
+        write!(time, "{}", FIRST_SECOND + second_of_line(index as u64)).unwrap();
+    }
+    let [mut site, mut plain] = [Site::new(), Site::new()];
+    site.source = EVENT_TIME.into();
+    site.sink = "path = '%Y-%m-%d/%H%M'\nround = '10m'".into();
+    plain.sink = site.sink.clone();
+    let (measured, compared) = race(&site, &files, || {
+        reset(&plain, &files);
+        measure(&mut plain.command(&["run", "--once"]))
+    });
+    audit(&files.concat(), &site.published());
+    let objects = site.objects().len();
+    measured.print(case, lines, &format!("{compared} without it; {objects} objects"));
+}
+
+fn compressed(codec: &str, tool: &str, lines: u64) {
+    if !is_chosen(codec) {
+        return;
+    }
+    let (mut site, files) = (Site::new(), input(lines));
+    site.sink = format!("compression = '{codec}'");
+    let (whole, packed) = (site.root().join("whole"), site.root().join("packed"));
+    fs::write(&whole, files.concat()).unwrap();
+    let shell = |script: String| {
+        let mut command = Command::new("sh");
+        command.args(["-ec", &script]).current_dir(site.root());
+        measure(&mut command)
+    };
+    let (measured, compared) = race(&site, &files, || shell(format!("{tool} -c whole > packed")));
+    shell(format!("cat out/*/* | {tool} -d | cmp - whole"));
+    measured.print(codec, lines, &format!("{compared} of `{tool}`; {}", size(&site, &packed)));
+}
+
+fn parquet(lines: u64) {
+    if !is_chosen("Parquet") {
+        return;
+    }
+    let (mut site, files) = (Site::new(), input(lines));
+    site.sink = format!("format = 'parquet'\n{COLUMNS}");
+    let (csv, copy) = (format!("{}/*", site.spool.display()), site.root().join("copy.parquet"));
+    let query = format!("COPY (FROM read_csv('{csv}', {DUCKDB_COLUMNS})) TO '{}'", copy.display());
+    let (measured, compared) = race(&site, &files, || {
+        let (start, all) = (
+            measure(&mut reader("duckdb", ["SELECT 1"])),
+            measure(&mut reader("duckdb", [&query])),
+        );
+        // Starting Python is not DuckDB's work.
+        Measured {
+            seconds: all.seconds - start.seconds,
+            cpu_seconds: all.cpu_seconds - start.cpu_seconds,
+            ..all
+        }
+    });
+    assert_same_records(&format!("{}/**", site.out.display()), &csv);
+    measured.print("Parquet", lines, &format!("{compared} of DuckDB; {}", size(&site, &copy)));
+}
+
+fn size(site: &Site, other: &Path) -> String {
+    let bytes = |path: &Path| fs::metadata(path).unwrap().len() as f64;
+    let ours: f64 = site.objects().iter().map(|path| bytes(path)).sum();
+    format!("{:.2} x its size", ours / bytes(other))
+}
