@@ -27,7 +27,7 @@ pub struct Target {
 /// Where an object goes, short of its number.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Bucket {
-    /// The folders and the file prefix.
+    /// The folders, and the name up to its number.
     pub stem: String,
     pub suffix: String,
     /// Why its events were rejected.
@@ -103,7 +103,7 @@ impl From<Position> for Place {
 
 impl Bucket {
     pub fn name(&self, number: u64) -> String {
-        format!("{}.{number}{}", self.stem, self.suffix)
+        format!("{}{number}{}", self.stem, self.suffix)
     }
 }
 

@@ -23,6 +23,8 @@ pub struct ObjectSink {
     pub path: Template,
     /// An object's name up to its number, with Flume's escapes.
     pub file_prefix: Template,
+    /// What stands between `file_prefix` and the number.
+    pub file_separator: String,
     /// An object's name after its number. Replaces the format's.
     pub file_suffix: Option<Template>,
     /// Round the time in names down to this.
@@ -60,11 +62,18 @@ pub struct Roll {
     pub size: Size,
     /// Time since the object's first event was read.
     pub interval: Interval,
+    /// Time since the object's last event was read.
+    pub idle: Interval,
 }
 
 impl Default for Roll {
     fn default() -> Self {
-        Self { count: 0, size: Size(128 << 20), interval: Interval::seconds(300) }
+        Self {
+            count: 0,
+            size: Size(128 << 20),
+            interval: Interval::seconds(300),
+            idle: Interval::seconds(0),
+        }
     }
 }
 
@@ -75,6 +84,7 @@ impl Default for ObjectSink {
             rejected_url: None,
             path: "%Y-%m-%d".parse().unwrap_or_default(),
             file_prefix: "events-%[localhost]".parse().unwrap_or_default(),
+            file_separator: ".".to_owned(),
             file_suffix: None,
             round: None,
             time_zone: Zone::default(),
@@ -105,6 +115,10 @@ impl Options for ObjectSink {
         }
         if self.file_suffix.as_ref().is_some_and(Template::has_slash) {
             return Err(section.problem("file_suffix", "`file_suffix` cannot hold a `/`"));
+        }
+        if self.file_separator.contains(|c: char| c == '/' || c.is_control()) {
+            let message = "`file_separator` cannot hold a `/` or a control character";
+            return Err(section.problem("file_separator", message));
         }
         let templates = [Some(&self.path), Some(&self.file_prefix), self.file_suffix.as_ref()];
         for (key, template) in ["path", "file_prefix", "file_suffix"].into_iter().zip(templates) {

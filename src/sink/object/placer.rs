@@ -25,6 +25,8 @@ pub struct Placement {
 
 pub struct Placer {
     stem: Template,
+    /// `None` if names begin with their number. `stem` then ends in a stand-in for it.
+    separator: Option<String>,
     suffix: Template,
     headers: Vec<String>,
     /// `None` if names show no time.
@@ -44,7 +46,9 @@ impl Placer {
         options: &ObjectSink,
         host: &dyn Fn(HostWord) -> anyhow::Result<String>,
     ) -> anyhow::Result<Self> {
-        let mut stem = Template::join(&options.path, &options.file_prefix);
+        let is_bare = options.file_prefix.is_empty() && options.file_separator.is_empty();
+        let prefix = if is_bare { &Template::literal("0") } else { &options.file_prefix };
+        let mut stem = Template::join(&options.path, prefix);
         let default_suffix = || Template::literal(&options.format.suffix());
         let mut suffix = options.file_suffix.clone().unwrap_or_else(default_suffix);
         stem.bind_host(host)?;
@@ -54,6 +58,7 @@ impl Placer {
         Ok(Self {
             headers: stem.headers().chain(suffix.headers()).map(str::to_owned).collect(),
             stem,
+            separator: (!is_bare).then(|| options.file_separator.clone()),
             suffix,
             calendar: unit.map(|unit| Calendar::new(zone.clone(), options.round, unit)),
             days: Calendar::new(zone.clone(), None, Unit::Day),
@@ -177,6 +182,10 @@ impl Placer {
         let time = rounded.as_ref().map(|rounded| (rounded, ms));
         let (mut stem, mut suffix) = (String::new(), "0".to_owned());
         self.stem.render(&mut stem, time, |name| event.header(name));
+        match &self.separator {
+            Some(separator) => stem += separator,
+            None => drop(stem.pop()),
+        }
         // The digit stands in for the number that the suffix will follow.
         self.suffix.render(&mut suffix, time, |name| event.header(name));
         let bucket = Bucket { stem, suffix: suffix.split_off(1), rejected: None };
@@ -195,7 +204,7 @@ impl Placer {
 
     fn reject(&self, reason: &str, arrival_ms: i64) -> Placement {
         let date = self.days.rounded(arrival_ms).map(|time| time.date()).unwrap_or_default();
-        let stem = format!("{date}/{reason}-{}", self.rejected_prefix);
+        let stem = format!("{date}/{reason}-{}.", self.rejected_prefix);
         let bucket = Bucket { stem, suffix: String::new(), rejected: Some(reason.to_owned()) };
         Placement { bucket, ends_ms: self.days.end(arrival_ms) }
     }

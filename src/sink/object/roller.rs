@@ -19,6 +19,7 @@ struct Open {
     intent: Intent,
     start: Place,
     due: Duration,
+    idle_at: Duration,
     ends_ms: Option<i64>,
 }
 
@@ -26,12 +27,15 @@ pub struct Roller {
     count: u64,
     size: u64,
     interval: Duration,
+    idle: Duration,
     /// By a rising id, and so in the order of their first events.
     open: BTreeMap<u64, Open>,
     ids: HashMap<Bucket, u64>,
     next_id: u64,
     /// No bucket ends before this.
     first_end_ms: i64,
+    /// No object is idle before this.
+    first_idle_at: Duration,
     /// Roughly the bytes that the open objects take.
     pub weight: usize,
     pub events: u64,
@@ -41,14 +45,17 @@ pub struct Roller {
 impl Roller {
     pub fn new(roll: Roll) -> Self {
         let or_never = |limit: u64| if limit == 0 { u64::MAX } else { limit };
+        let or_forever = |time: Duration| if time.is_zero() { Duration::MAX } else { time };
         Self {
             count: or_never(roll.count),
             size: or_never(roll.size.0).min(LARGEST_OBJECT_BYTES),
-            interval: if roll.interval.0.is_zero() { Duration::MAX } else { roll.interval.0 },
+            interval: or_forever(roll.interval.0),
+            idle: or_forever(roll.idle.0),
             open: BTreeMap::new(),
             ids: HashMap::new(),
             next_id: 0,
             first_end_ms: i64::MAX,
+            first_idle_at: Duration::MAX,
             weight: 0,
             events: 0,
             sealed: Vec::new(),
@@ -74,6 +81,8 @@ impl Roller {
         while run.events > 0 {
             let id = self.id_for(placement, frame, at, now);
             let Some(open) = self.open.get_mut(&id) else { return };
+            open.idle_at = now.saturating_add(self.idle);
+            self.first_idle_at = self.first_idle_at.min(open.idle_at);
             let intent = &mut open.intent;
             let room = (self.count - intent.events, self.size - intent.body_bytes);
             let mut taken = run;
@@ -117,6 +126,12 @@ impl Roller {
         while self.open.values().next().is_some_and(|open| open.due <= now) {
             self.seal_oldest();
         }
+        if now >= self.first_idle_at {
+            let times = self.open.iter().map(|(id, open)| (*id, open.idle_at));
+            let (idle, busy): (Vec<_>, Vec<_>) = times.partition(|(_, at)| *at <= now);
+            self.first_idle_at = busy.iter().map(|(_, at)| *at).min().unwrap_or(Duration::MAX);
+            idle.into_iter().for_each(|(id, _)| self.seal(id));
+        }
     }
 
     /// Seals the objects placed by arrival whose bucket is over.
@@ -135,7 +150,7 @@ impl Roller {
         let Some(oldest) = self.open.values().next() else { return Duration::MAX };
         let until_end =
             Duration::from_millis(self.first_end_ms.saturating_sub(now_ms).max(0) as u64);
-        until_end.min(oldest.due.saturating_sub(now))
+        until_end.min(oldest.due.min(self.first_idle_at).saturating_sub(now))
     }
 
     fn id_for(&mut self, placement: &Placement, frame: &Header, at: u32, now: Duration) -> u64 {
@@ -156,7 +171,10 @@ impl Roller {
         self.next_id += 1;
         self.ids.insert(bucket, self.next_id);
         let (start, due) = (Place { frame: frame.start, at }, now.saturating_add(self.interval));
-        self.open.insert(self.next_id, Open { intent, start, due, ends_ms: placement.ends_ms });
+        self.open.insert(
+            self.next_id,
+            Open { intent, start, due, idle_at: Duration::MAX, ends_ms: placement.ends_ms },
+        );
         self.next_id
     }
 

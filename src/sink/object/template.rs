@@ -100,6 +100,10 @@ impl Template {
         template
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.parts.is_empty()
+    }
+
     pub fn has_slash(&self) -> bool {
         self.parts.iter().any(|part| match part {
             Part::Time(pattern, _) => pattern.contains('/'),

@@ -5,10 +5,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::names;
 use super::options::{OnComplete, Spooldir};
 use super::record::{self, Record};
 use super::stream::{Content, Reading, Stream, is_bad_content};
+use super::{names, takeover};
 use crate::channel::{Change, Key};
 use crate::disk::{Disk, File, Stat};
 use crate::event::HeaderBuf;
@@ -79,7 +79,13 @@ impl Input {
             None => (record::new_key(stat.inode), None, vec![], Reading::choose(options, &path)),
         };
         let least = least.and_then(|cursor| Some((Record::decode(&cursor)?, cursor.position)));
-        let place = least.as_ref().map_or(Place::default(), |(record, at)| record.place(*at));
+        let place = match &least {
+            Some((record, at)) => record.place(*at),
+            None => match takeover::bytes_sent(disk, options, &path, &stat)? {
+                Some(sent) => Content::new(opened.file.clone(), sent)?.end(reading)?,
+                None => Place::default(),
+            },
+        };
         let mut flaws = least.map(|(record, _)| record.flaws).unwrap_or_default();
         // If the file is still broken, reading on finds that again.
         flaws.broken = None;

@@ -10,6 +10,7 @@ mod retire;
 mod scan;
 mod spooler;
 mod stream;
+mod takeover;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -40,8 +41,8 @@ impl SourceOptions for Spooldir {
     }
 
     fn exclusive_input(&self) -> Option<String> {
-        let takes_all = self.include.0.is_empty() && self.exclude.0.is_empty();
-        (takes_all && self.on_complete != options::OnComplete::Keep).then(|| self.describe())
+        (self.selects_all() && self.on_complete != options::OnComplete::Keep)
+            .then(|| self.describe())
     }
 }
 
@@ -107,9 +108,9 @@ impl Bell {
         if std::mem::replace(&mut self.folder, folder) == folder || folder.is_none() {
             return;
         }
-        let rung = self.rung.clone();
+        let (rung, suffix) = (self.rung.clone(), options.completed_suffix.clone());
         let ring = move |event: notify::Result<notify::Event>| {
-            if event.is_ok_and(|event| event.need_rescan() || is_arrival(&event)) {
+            if event.is_ok_and(|event| event.need_rescan() || is_arrival(&event, &suffix)) {
                 rung.notify_one();
             }
         };
@@ -130,12 +131,13 @@ impl Bell {
     }
 }
 
-fn is_arrival(event: &notify::Event) -> bool {
+fn is_arrival(event: &notify::Event, completed_suffix: &str) -> bool {
     let mut file_names = event.paths.iter().filter_map(|path| path.file_name());
     matches!(
         event.kind,
         EventKind::Create(_)
             | EventKind::Modify(ModifyKind::Name(RenameMode::To))
             | EventKind::Access(AccessKind::Close(AccessMode::Write))
-    ) && file_names.any(|name| !names::is_hidden(name) && !names::is_retired(name))
+    ) && file_names
+        .any(|name| !names::is_hidden(name) && !names::is_retired(name, completed_suffix))
 }

@@ -7,16 +7,15 @@ use std::path::{Path, PathBuf};
 
 use crate::disk::Disk;
 
-pub const COMPLETED: &str = ".COMPLETED";
 pub const FAILED: &str = ".FAILED";
 const NOTE: &str = ".note";
 /// A file is moved under this prefix, out of any producer's reach, before its last check.
 const CLAIM: &str = ".retiring.";
 const NAME_BYTES_MAX: usize = 255;
 
-pub fn is_retired(name: &OsStr) -> bool {
+pub fn is_retired(name: &OsStr, completed_suffix: &str) -> bool {
     let name = name.as_bytes();
-    name.ends_with(COMPLETED.as_bytes())
+    name.ends_with(completed_suffix.as_bytes())
         || name.strip_suffix(NOTE.as_bytes()).unwrap_or(name).ends_with(FAILED.as_bytes())
 }
 

@@ -11,6 +11,7 @@ use crate::options::{Interval, OneOrMany, Options, Problem, Section, Size, from_
 use crate::source::lines::LineRules;
 
 const LARGEST_MAX_LINE: u64 = 256 << 20;
+const SUFFIX_BYTES_MAX: usize = 100;
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -21,10 +22,20 @@ pub struct Spooldir {
     pub include: OneOrMany<Glob>,
     /// Globs of the files to leave alone.
     pub exclude: OneOrMany<Glob>,
+    /// Read only files whose whole name matches this.
+    pub include_regex: Option<NameRegex>,
+    /// Leave alone the files and folders whose whole name matches this.
+    pub exclude_regex: Option<NameRegex>,
+    /// Which of the waiting files is read first.
+    pub order: Order,
     /// Also read the folders below `dir`.
     pub recursive: bool,
     /// What happens to a file once its lines are durable.
     pub on_complete: OnComplete,
+    /// What a finished file's name gains. Names that end in it are never read.
+    pub completed_suffix: String,
+    /// Flume's `trackerDir`. What it records as sent is not read again.
+    pub flume_tracker_dir: Option<PathBuf>,
     /// How long a file must be unmodified before it is read.
     pub settle: Option<Interval>,
     /// The files' encoding, such as "gbk", or "binary" to leave even a BOM.
@@ -62,6 +73,16 @@ pub enum OnUndecodable {
     Replace,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Order {
+    Oldest,
+    Newest,
+}
+
+#[derive(Clone)]
+pub struct NameRegex(fancy_regex::Regex);
+
 #[derive(Clone)]
 pub struct Glob(GlobMatcher);
 
@@ -79,8 +100,13 @@ impl Default for Spooldir {
             dir: PathBuf::new(),
             include: OneOrMany::default(),
             exclude: OneOrMany::default(),
+            include_regex: None,
+            exclude_regex: None,
+            order: Order::Oldest,
             recursive: false,
             on_complete: OnComplete::Rename,
+            completed_suffix: ".COMPLETED".to_owned(),
+            flume_tracker_dir: None,
             settle: None,
             encoding: Decoding::ByBom,
             on_undecodable: OnUndecodable::Refuse,
@@ -105,6 +131,12 @@ impl Options for Spooldir {
             let message = format!("{:?} is not a folder; nothing is read until it is", self.dir);
             section.warn("dir", message);
         }
+        self.flume_tracker_dir = self.flume_tracker_dir.take().map(|dir| section.resolve(&dir));
+        let suffix = &self.completed_suffix;
+        if !(1..=SUFFIX_BYTES_MAX).contains(&suffix.len()) || suffix.contains(['/', '\0']) {
+            let message = "`completed_suffix` has 1 to 100 bytes and no `/`";
+            return Err(section.problem("completed_suffix", message));
+        }
         if !(1..=LARGEST_MAX_LINE).contains(&self.max_line.0) {
             return Err(section.problem("max_line", "`max_line` must be from 1 byte to 256MiB"));
         }
@@ -127,9 +159,39 @@ impl Spooldir {
     /// `path` is relative to `dir`.
     pub fn selects(&self, path: &Path) -> bool {
         let any = |globs: &OneOrMany<Glob>| globs.0.iter().any(|glob| glob.matches(path));
-        (self.include.0.is_empty() || any(&self.include)) && !any(&self.exclude)
+        (self.include.0.is_empty() || any(&self.include))
+            && self.include_regex.as_ref().is_none_or(|regex| regex.matches(path))
+            && !any(&self.exclude)
+            && !self.excludes_name(path)
+    }
+
+    pub fn excludes_name(&self, path: &Path) -> bool {
+        self.exclude_regex.as_ref().is_some_and(|regex| regex.matches(path))
+    }
+
+    pub fn selects_all(&self) -> bool {
+        self.include.0.is_empty()
+            && self.exclude.0.is_empty()
+            && self.include_regex.is_none()
+            && self.exclude_regex.is_none()
     }
 }
+
+impl NameRegex {
+    fn matches(&self, path: &Path) -> bool {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        self.0.is_match(&*name).unwrap_or(false)
+    }
+}
+
+impl FromStr for NameRegex {
+    type Err = Box<fancy_regex::Error>;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        Ok(Self(fancy_regex::Regex::new(&format!("^(?:{text})$"))?))
+    }
+}
+from_string!(NameRegex);
 
 impl Glob {
     fn matches(&self, path: &Path) -> bool {

@@ -57,8 +57,8 @@ pub fn retire(
         absent_is_none(disk.remove(&claim))?;
         return Ok(Some(given));
     }
-    let target =
-        names::free(disk, &given, if has_failed { names::FAILED } else { names::COMPLETED })?;
+    let suffix = if has_failed { names::FAILED } else { &options.completed_suffix };
+    let target = names::free(disk, &given, suffix)?;
     if has_failed {
         write_note(disk, &names::note(&target), &finished.record)?;
     }

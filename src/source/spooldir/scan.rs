@@ -4,17 +4,17 @@ use std::collections::HashSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::names;
-use super::options::Spooldir;
+use super::options::{Order, Spooldir};
+use super::{names, takeover};
 use crate::disk::{Disk, FileKind, Stat, absent_is_none};
 
-/// One scan queues the oldest this many files; the next finds the rest.
+/// One scan queues the first this many files; the next finds the rest.
 const QUEUED_MAX: usize = 200_000;
 
-/// Sorts oldest first, then by name.
+/// Sorts by `order`, then by name.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub struct Candidate {
-    pub modified_ns: i64,
+    rank: i64,
     /// Relative to the spool folder.
     pub path: PathBuf,
 }
@@ -46,7 +46,7 @@ impl Scan {
                 scan.errors.push(format!("cannot list {path:?}: {error}"));
             }
         }
-        scan.keep_oldest();
+        scan.keep_first();
         scan
     }
 
@@ -63,13 +63,13 @@ impl Scan {
             self.is_empty = false;
             let path = folder.join(&entry.name);
             if entry.is_folder {
-                if options.recursive && !names::is_hidden(&entry.name) && entry.name != "lost+found"
-                {
+                let is_skipped = names::is_hidden(&entry.name) || entry.name == "lost+found";
+                if options.recursive && !is_skipped && !options.excludes_name(&path) {
                     folders.push(path);
                 }
                 continue;
             }
-            if names::is_retired(&entry.name) {
+            if names::is_retired(&entry.name, &options.completed_suffix) {
                 continue;
             }
             let given = names::unclaimed(&path);
@@ -78,8 +78,15 @@ impl Scan {
             match absent_is_none(disk.stat(&options.dir.join(&path))) {
                 Ok(Some(stat)) if stat.kind == FileKind::Regular => {
                     self.inodes.insert(stat.inode);
-                    if is_selected && wants(&given, &stat) {
-                        self.queue(Candidate { modified_ns: stat.modified_ns, path });
+                    if is_selected
+                        && wants(&given, &stat)
+                        && !takeover::is_finished(disk, options, &given, &stat)
+                    {
+                        let rank = match options.order {
+                            Order::Oldest => stat.modified_ns,
+                            Order::Newest => !stat.modified_ns,
+                        };
+                        self.queue(Candidate { rank, path });
                     }
                 }
                 Ok(_) if is_selected => self.oddities.push(path),
@@ -96,11 +103,11 @@ impl Scan {
         self.waiting += 1;
         self.candidates.push(candidate);
         if self.candidates.len() >= QUEUED_MAX + QUEUED_MAX / 4 {
-            self.keep_oldest();
+            self.keep_first();
         }
     }
 
-    fn keep_oldest(&mut self) {
+    fn keep_first(&mut self) {
         self.candidates.sort_unstable();
         self.candidates.truncate(QUEUED_MAX);
     }

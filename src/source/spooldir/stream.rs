@@ -1,6 +1,6 @@
 //! A spool file's content, unpacked and decoded. Cursors count bytes of this stream.
 
-use std::io::{self, Read};
+use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::options::{Decoding, Spooldir};
 use crate::checksum;
 use crate::disk::{File, FileReader};
+use crate::source::lines::Place;
 
 const HEAD_BYTES: u64 = 4096;
 
@@ -91,6 +92,24 @@ impl Content {
         }
         io::copy(&mut stream.by_ref().take(offset), &mut io::sink())?;
         Ok(stream)
+    }
+
+    /// The place after the whole stream. A packed one that is cut short has none but its start.
+    pub fn end(&self, reading: Reading) -> io::Result<Place> {
+        let (mut stream, mut place) =
+            (BufReader::new(self.stream_from(reading, 0)?), Place::default());
+        loop {
+            let bytes = match stream.fill_buf() {
+                Ok([]) => return Ok(place),
+                Err(error) if is_bad_content(&error) => return Ok(Place::default()),
+                outcome => outcome?,
+            };
+            place.offset += bytes.len() as u64;
+            place.lines += memchr::memchr_iter(b'\n', bytes).count() as u64;
+            place.crc = checksum::extend(place.crc, bytes);
+            let len = bytes.len();
+            stream.consume(len);
+        }
     }
 
     /// Whether the stream starts with `len` bytes that have this checksum.
