@@ -10,7 +10,8 @@ use super::rewrite::rewrite;
 use crate::event::Batch;
 use crate::options::{Options, Problem, Section, Zone};
 use crate::record::{
-    Column, Delimiter, Dialect, MISSING_COLUMN, Reason, TimeFormat, TimeReader, Years, refuse_blank,
+    Column, Delimiter, Dialect, MISSING_COLUMN, Reason, TimeFormat, TimeReader, Years,
+    refuse_blank, scaled,
 };
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]
@@ -26,6 +27,8 @@ pub struct Columns {
     trim: Option<bool>,
     /// A line with another number of columns is rejected.
     count: Option<Column>,
+    /// A line is rejected unless each of these columns holds a decimal number.
+    numbers: Vec<Column>,
     /// The columns to write, in this order. Unless set, all.
     keep: Option<Vec<Column>>,
     /// A column to rewrite in another time format.
@@ -101,6 +104,9 @@ impl Interceptor for Columns {
                 return Err("column_count");
             }
             let original = |index: usize| fields.get(index).ok_or(MISSING_COLUMN);
+            for column in &self.numbers {
+                scaled(original(column.index())?.trim_ascii(), 0).ok_or("bad_number")?;
+            }
             if let Some(time) = &self.time {
                 time.convert(original(time.column.index())?, now_ms, &mut time_text)?;
             }

@@ -170,6 +170,22 @@ fn columns_are_kept_reordered_rewritten_and_joined() {
 }
 
 #[test]
+fn columns_reject_what_is_no_number() {
+    let lines = ["a,12", "a, -0.50", "a,n/a", "a,", "a,1.2.3", "a"];
+    assert_eq!(
+        run("{ type = 'columns', numbers = [2], keep = [2] }", &lines),
+        [
+            "12",
+            "-0.50",
+            "a,n/a !bad_number",
+            "a, !bad_number",
+            "a,1.2.3 !bad_number",
+            "a !missing_column"
+        ]
+    );
+}
+
+#[test]
 fn json_copies_fields_and_rejects_the_rest() {
     let list = "{ type = 'json', headers = { app = 'common.app' }, required = 'id' }";
     assert_eq!(
