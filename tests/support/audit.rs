@@ -2,6 +2,41 @@
 
 use std::collections::HashMap;
 
+/// Lines that did not arrive exactly once. A torn line is one that was never sent.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Tally {
+    pub lost: u64,
+    pub repeated: u64,
+    pub torn: u64,
+}
+
+impl Tally {
+    pub fn of(sent: &[u8], objects: &[Vec<u8>]) -> Self {
+        let mut tally = Self::default();
+        let rest = objects.iter().try_fold(sent, |rest, object| {
+            rest.strip_prefix(object.as_slice()).filter(|_| object.ends_with(b"\n"))
+        });
+        if rest.is_some_and(<[u8]>::is_empty) {
+            return tally;
+        }
+        let mut balance = HashMap::<&[u8], i64>::new();
+        for line in lines(sent) {
+            *balance.entry(line).or_default() += 1;
+        }
+        for line in objects.iter().flat_map(|object| lines(object)) {
+            match balance.get_mut(line) {
+                Some(count) => *count -= 1,
+                None => tally.torn += 1,
+            }
+        }
+        for count in balance.into_values() {
+            tally.lost += count.max(0).unsigned_abs();
+            tally.repeated += count.min(0).unsigned_abs();
+        }
+        tally
+    }
+}
+
 /// Panics unless the objects hold every sent line once, in any order, and nothing else.
 #[track_caller]
 pub fn audit(sent: &[u8], objects: &[Vec<u8>]) {
@@ -9,26 +44,9 @@ pub fn audit(sent: &[u8], objects: &[Vec<u8>]) {
         objects.iter().all(|object| object.ends_with(b"\n")),
         "an object is empty or ends in mid-line"
     );
-    if objects.concat() == sent {
-        return;
-    }
-    let mut balance = HashMap::<&[u8], i64>::new();
-    for line in sent.split_inclusive(|&byte| byte == b'\n') {
-        *balance.entry(line).or_default() += 1;
-    }
-    let mut torn = 0;
-    for line in objects.iter().flat_map(|object| object.split_inclusive(|&byte| byte == b'\n')) {
-        match balance.get_mut(line) {
-            Some(count) => *count -= 1,
-            None => torn += 1,
-        }
-    }
-    let lost: i64 = balance.values().filter(|count| **count > 0).sum();
-    let repeated: i64 = balance.values().filter(|count| **count < 0).sum();
-    assert_eq!(
-        (lost, -repeated, torn),
-        (0, 0, 0),
-        "lost, repeated and torn of {} lines",
-        balance.len()
-    );
+    assert_eq!(Tally::of(sent, objects), Tally::default(), "of {} lines", lines(sent).count());
+}
+
+fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    text.split_inclusive(|&byte| byte == b'\n')
 }

@@ -44,6 +44,14 @@ impl Minio {
         wait_for("MinIO", || http_get(self.port, "/minio/health/cluster").0 == 200);
     }
 
+    pub const USER: &str = USER;
+    pub const PASSWORD: &str = PASSWORD;
+
+    /// Where the server keeps the bucket's objects.
+    pub fn bucket_folder(&self) -> std::path::PathBuf {
+        self.folder.path().join("data/logs")
+    }
+
     /// The sink's `store` key, for this server or a proxy in front of it.
     pub fn store_key(port: u16) -> String {
         format!(

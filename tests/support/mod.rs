@@ -14,7 +14,7 @@ mod process;
 mod records;
 mod site;
 
-pub use audit::audit;
+pub use audit::{Tally, audit};
 pub use crash::crash_rounds;
 pub use hdfs::{Hdfs, write_site_xml};
 pub use java::{Flume, hadoop_fs, java};
