@@ -98,7 +98,9 @@ impl Dialect {
         out.extend_from_slice(&self.delimiter);
         let splits = self.find(&out[start..]) != Some(value.len()) || value.contains(&b'\n');
         out.truncate(start + value.len());
-        if self.is_quoting && (splits || value.trim_ascii_start().starts_with(b"\"")) {
+        let bare = value.trim_ascii();
+        let is_altered = bare.starts_with(b"\"") || self.is_trimming && bare.len() < value.len();
+        if self.is_quoting && (splits || is_altered) {
             out.truncate(start);
             out.push(b'"');
             for &byte in value {

@@ -40,8 +40,9 @@ proptest! {
     fn what_is_written_reads_back_or_is_refused(
         values in prop::collection::vec("[-a,\" \t\né]{0,12}", 1..5),
         delimiter in prop::sample::select(vec![",", "\t", " ", "--"]),
+        is_trimming: bool,
     ) {
-        let (dialect, mut line) = (dialect(delimiter, false), Vec::new());
+        let (dialect, mut line) = (dialect(delimiter, is_trimming && delimiter != "--"), Vec::new());
         for value in &values {
             if dialect.write(&mut line, value.as_bytes()).is_err() {
                 prop_assert_eq!(delimiter, "--");

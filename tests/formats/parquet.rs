@@ -34,7 +34,7 @@ fn every_type_reads_back_with_every_compression() {
         ));
         site.source = "basename_header = 'file'".into();
         let header = "S,Raw,B,I,L,F,D,Price,Wide,Day,T\n";
-        let full = "\"中, \"\"q\"\"\",ab,YES,-7,-9223372036854775808,1.5,1e-3,-12.5,\
+        let full = "\"中, \"\"q\"\"\",ab,YES,-7,-9223372036854775808,1.5,1e-3,-1.25E1,\
                     -12345678901234567890123,31.12.1969,2018-04-27 09:34:01.25\r\n";
         site.drop_file("a.csv", format!("{header}\n{full},\\N,,NULL,,,,,,,\n"));
         site.once();

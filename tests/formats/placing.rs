@@ -15,7 +15,7 @@ fn bad_lines_are_kept_unchanged_and_counted_by_reason() {
         ("bad_integer", b"1,2,3,1524790000,free,a,b,c,9,d,e,f\n"),
         ("bad_time", b"order,user,product,time\n"),
         ("blank_line", b"\n"),
-        ("column_count", b"1,2,3,1524790000,5\n"),
+        ("column_count", b"1,2,3,1524790000,5;a;b;c;9;d;e;f\n"),
         ("implausible_year", b"1,2,3,0,5,a,b,c,9,d,e,f\n"),
         ("missing_column", b"Orders of April\n"),
         ("not_utf8", b"1,2,3,1524790000,5,caf\xe9,b,c,9,d,e,f\n"),

@@ -156,7 +156,7 @@ impl Kind {
             Self::Double => Value::Double(float(word)?),
             Self::Decimal { precision, scale } => {
                 let fits = |value: &i128| value.unsigned_abs() < 10u128.pow(*precision);
-                let value = exact(word, *scale).filter(fits).ok_or("bad_decimal")?;
+                let value = decimal(word, *scale).filter(fits).ok_or("bad_decimal")?;
                 if *precision <= INT64_DIGITS {
                     Value::Int64(value as i64)
                 } else {
@@ -178,6 +178,17 @@ fn boolean(word: &[u8]) -> Option<bool> {
 #[inline]
 fn exact<T: TryFrom<i128>>(word: &[u8], scale: u32) -> Option<T> {
     scaled(word, scale).filter(|(_, is_exact)| *is_exact)?.0.try_into().ok()
+}
+
+/// Integers take no exponent, since that is how a spreadsheet shows an id that it has rounded.
+fn decimal(word: &[u8], scale: u32) -> Option<i128> {
+    let Some(at) = word.iter().position(|byte| matches!(byte, b'e' | b'E')) else {
+        return exact(word, scale);
+    };
+    let places = scale as i32 + i32::from(exact::<i8>(&word[at + 1..], 0)?);
+    let value: i128 = exact(&word[..at], places.max(0) as u32)?;
+    let divisor = 10i128.checked_pow(places.min(0).unsigned_abs())?;
+    (value % divisor == 0).then_some(value / divisor)
 }
 
 fn float<T: FromStr + Copy + Into<f64>>(word: &[u8]) -> Result<T, Reason> {

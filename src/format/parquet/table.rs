@@ -122,7 +122,11 @@ impl Table {
             }
         }
         let headers = self.in_headers.iter().map(|(_, name)| event.header(name));
-        self.read(event.body, headers, |_, _| {})
+        self.read(event.body, headers, |_, _| {}).map_err(|reason| match &self.syntax {
+            // A wrong delimiter first shows as a bad value, which would hide the cause.
+            Syntax::Delimited { dialect, .. } if self.is_short(dialect, event.body) => COLUMN_COUNT,
+            _ => reason,
+        })
     }
 
     /// Gives each column its value, in no set order. `headers` follow `in_headers`.
@@ -177,6 +181,11 @@ impl Table {
             }
             _ => Ok(Value::Null),
         }
+    }
+
+    fn is_short(&self, dialect: &Dialect, line: &[u8]) -> bool {
+        let count = dialect.split(line).try_fold(0, |count, field| field.map(|_| count + 1));
+        count.is_ok_and(|count| self.in_line.iter().any(|source| source.place >= count))
     }
 
     /// "Order ID" heads the column `order_id`.
