@@ -149,7 +149,7 @@ impl Events<'_> {
 impl<'a> Iterator for Events<'a> {
     type Item = Event<'a>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Event<'a>> {
         let mut event = Event { common: self.common, ..Event::default() };
         match self.layout {

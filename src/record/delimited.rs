@@ -113,15 +113,17 @@ impl Dialect {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn find(&self, text: &[u8]) -> Option<usize> {
         match self.delimiter[..] {
             [byte] => find_near(byte, text),
-            [first, ..] => {
-                memchr::memchr_iter(first, text).find(|&at| text[at..].starts_with(&self.delimiter))
-            }
-            [] => None,
+            _ => self.find_long(text),
         }
+    }
+
+    fn find_long(&self, text: &[u8]) -> Option<usize> {
+        let mut starts = memchr::memchr_iter(*self.delimiter.first()?, text);
+        starts.find(|&at| text[at..].starts_with(&self.delimiter))
     }
 
     #[inline]
@@ -137,7 +139,7 @@ impl Dialect {
 
 /// Fields are mostly shorter than the distance at which a call to `memchr` pays, so this tests
 /// eight bytes at a time in a register.
-#[inline]
+#[inline(always)]
 fn find_near(byte: u8, text: &[u8]) -> Option<usize> {
     const ONES: u64 = u64::MAX / 255;
     let (words, tail) = text.as_chunks::<8>();

@@ -1,20 +1,29 @@
 //! Decimal numbers, read without rounding.
 
 /// The number times ten to the `scale`, cut to an integer, and whether only zeros were cut.
-#[inline]
+#[inline(always)]
 pub fn scaled(text: &[u8], scale: u32) -> Option<(i128, bool)> {
+    // Most are a few digits and nothing else, where nothing can overflow.
+    if text.is_empty() || text.len() > 19 || scale > 18 {
+        return scaled_in_general(text, scale);
+    }
+    let mut value = 0;
+    for digit in text.iter().map(|byte| byte.wrapping_sub(b'0')) {
+        if digit > 9 {
+            return scaled_in_general(text, scale);
+        }
+        value = value * 10 + u64::from(digit);
+    }
+    Some((i128::from(value) * i128::from(10u64.pow(scale)), true))
+}
+
+fn scaled_in_general(text: &[u8], scale: u32) -> Option<(i128, bool)> {
     let (sign, digits) = match text {
         [b'-', digits @ ..] => (-1, digits),
         [b'+', digits @ ..] | digits => (1, digits),
     };
-    // Most numbers end within this loop, where nothing can overflow.
-    let (mut head, mut read) = (0u64, 0);
-    for byte in digits.iter().take(19).take_while(|byte| byte.is_ascii_digit()) {
-        (head, read) = (head * 10 + u64::from(byte - b'0'), read + 1);
-    }
-    let (mut value, mut has_digit, mut is_exact) = (u128::from(head), read > 0, true);
-    let mut places = None;
-    for &byte in &digits[read..] {
+    let (mut value, mut places, mut has_digit, mut is_exact) = (0u128, None, false, true);
+    for &byte in digits {
         match (byte, places) {
             (b'.', None) => places = Some(0),
             (b'0'..=b'9', Some(kept)) if kept == scale => is_exact &= byte == b'0',

@@ -58,6 +58,7 @@ proptest! {
 fn numbers_are_scaled_exactly() {
     for (text, scale, expected) in [
         ("-12.5", 2, Some((-1250, true))),
+        ("9999999999999999999", 18, Some(((10i128.pow(19) - 1) * 10i128.pow(18), true))),
         ("+.5", 1, Some((5, true))),
         ("7.000", 0, Some((7, true))),
         ("1.239", 2, Some((123, false))),
