@@ -14,7 +14,7 @@ use futures::TryStreamExt;
 use hdfs_native::{Client, ClientBuilder, HdfsError, WriteOptions};
 use parking_lot::{MappedRwLockReadGuard, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
-use super::upload::{self, GROUP, REPLY_WITHIN, time_for, within};
+use super::upload::{self, GROUP, REPLY_WITHIN, time_for};
 use super::{Created, Fingerprint, Found, GroupLimit, Setup, Staged, Store, StoreOptions};
 use crate::checksum;
 
@@ -119,7 +119,7 @@ impl HdfsStore {
         limit: Duration,
         request: impl Future<Output = hdfs_native::Result<T>> + Send + 'static,
     ) -> impl Future<Output = Result<T>> {
-        let task = self.setup.runtime.spawn(within(limit, request));
+        let task = self.setup.runtime.spawn(self.setup.within(limit, request));
         async {
             let outcome = async { task.await??.map_err(explain) }.await;
             outcome.inspect_err(|_| self.has_failed.store(true, SeqCst))

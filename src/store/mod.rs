@@ -73,6 +73,8 @@ pub trait Store: Send + Sync {
 pub struct Setup {
     pub disk: Arc<dyn Disk>,
     pub runtime: tokio::runtime::Handle,
+    /// Soon after this, requests under way are given up as if they had timed out.
+    pub halt: tokio_util::sync::CancellationToken,
     /// Tells this sink's objects and staging files from those of other writers.
     pub writer_id: u64,
     /// For objects too large for the heap.

@@ -11,7 +11,7 @@ use object_store::{
     RetryConfig,
 };
 
-use super::upload::{self, GROUP, REPLY_WITHIN, time_for, within};
+use super::upload::{self, GROUP, REPLY_WITHIN, time_for};
 use super::{Created, Fingerprint, Found, GroupLimit, Setup, Staged, Store};
 
 /// Holds the writer's id and the object's checksum.
@@ -55,7 +55,7 @@ impl RemoteStore {
         };
         let path = self.path(name)?;
         let put = self.client.put_opts(&path, staged.into_bytes()?.into(), options);
-        match within(time_for(len), put).await? {
+        match self.setup.within(time_for(len), put).await? {
             Ok(_) => Ok(Created::Yes),
             Err(Error::AlreadyExists { .. } | Error::Precondition { .. }) => Ok(Created::Conflict),
             Err(error) => Err(explain(&error)),
@@ -65,10 +65,11 @@ impl RemoteStore {
     async fn head(&self, name: &str) -> Result<Found> {
         let (path, options) =
             (self.path(name)?, GetOptions { head: true, ..GetOptions::default() });
-        let found = match within(REPLY_WITHIN, self.client.get_opts(&path, options)).await? {
-            Err(Error::NotFound { .. }) => return Ok(Found::Nothing),
-            outcome => outcome.map_err(|error| explain(&error))?,
-        };
+        let found =
+            match self.setup.within(REPLY_WITHIN, self.client.get_opts(&path, options)).await? {
+                Err(Error::NotFound { .. }) => return Ok(Found::Nothing),
+                outcome => outcome.map_err(|error| explain(&error))?,
+            };
         let crc = (found.attributes.get(&Attribute::Metadata(MARK.into())))
             .and_then(|mark| mark.strip_prefix(&self.writer_mark()))
             .and_then(|crc| u32::from_str_radix(crc, 16).ok());
@@ -83,7 +84,7 @@ impl RemoteStore {
         let second = self.put(&name, Staged::default()).await;
         let found = self.head(&name).await;
         // The right to delete is not required, and readers skip a leading underscore.
-        let _ = within(REPLY_WITHIN, self.client.delete(&self.path(&name)?)).await;
+        let _ = self.setup.within(REPLY_WITHIN, self.client.delete(&self.path(&name)?)).await;
         if second? == Created::Yes {
             bail!(
                 "the endpoint ignores create-only writes, so objects could be overwritten; \

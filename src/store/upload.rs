@@ -9,6 +9,7 @@ use crate::disk::Access;
 
 pub const GROUP: GroupLimit = GroupLimit { objects: 32, bytes: 4 << 20 };
 pub const REPLY_WITHIN: Duration = Duration::from_secs(30);
+const HALT_GRACE: Duration = Duration::from_secs(2);
 /// A transfer is given up when it is slower than this.
 const SLOWEST_BYTES_PER_SECOND: u64 = 64 << 10;
 
@@ -25,7 +26,25 @@ pub fn time_for(bytes: u64) -> Duration {
     REPLY_WITHIN + Duration::from_secs(bytes / SLOWEST_BYTES_PER_SECOND)
 }
 
-pub async fn within<T>(limit: Duration, request: impl Future<Output = T>) -> Result<T> {
-    (tokio::time::timeout(limit, request).await)
-        .map_err(|_| anyhow!("no reply within {} s", limit.as_secs()))
+impl Setup {
+    /// Gives up on `request` after `limit`, or when a reload has waited long enough for it.
+    pub(super) fn within<F: Future>(
+        &self,
+        limit: Duration,
+        request: F,
+    ) -> impl Future<Output = Result<F::Output>> + use<F> {
+        let halt = self.halt.clone();
+        async move {
+            let overdue = async {
+                halt.cancelled().await;
+                tokio::time::sleep(HALT_GRACE).await;
+            };
+            tokio::select! {
+                reply = tokio::time::timeout(limit, request) => {
+                    reply.map_err(|_| anyhow!("no reply within {} s", limit.as_secs()))
+                }
+                () = overdue => Err(anyhow!("given up for a reload")),
+            }
+        }
+    }
 }

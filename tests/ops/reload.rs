@@ -6,7 +6,9 @@ use std::net::TcpListener;
 use rustix::process::Signal;
 
 use crate::status;
-use crate::support::{Site, audit, files_under, free_port, http_get, metric, records, wait_for};
+use crate::support::{
+    BY_COUNT, Site, audit, files_under, free_port, http_get, metric, records, wait_for,
+};
 
 const PUBLISHED: &str = "spoolway_sink_events_total";
 
@@ -53,6 +55,27 @@ fn a_reload_mends_a_store_that_is_down_behind_a_full_channel() {
     site.run(&["reload"]).exits(0);
     wait_for("the file to be retired", || site.spool_names() == ["a.log.COMPLETED"]);
     assert!(metric(port, "spoolway_sink_errors_total") > Some(0), "the counter was lost");
+    agent.terminate().exits(0);
+    audit(&sent, &site.published());
+}
+
+#[test]
+fn a_reload_gets_past_a_store_that_never_answers() {
+    let mut site = Site::new();
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    site.url = "s3://bucket".into();
+    site.sink += &format!(
+        "\nstore = {{ endpoint = 'http://{}', allow_http = true }}",
+        silent.local_addr().unwrap()
+    );
+    let port = site.with_admin();
+    let agent = site.daemon();
+    let sent = site.drop_file("a.log", records(0..1000));
+    let _request = silent.accept().unwrap();
+
+    (site.url, site.sink) = ("out".into(), BY_COUNT.into());
+    site.run(&["reload"]).exits(0);
+    wait_for_published(port, 1000);
     agent.terminate().exits(0);
     audit(&sent, &site.published());
 }

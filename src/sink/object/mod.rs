@@ -13,6 +13,7 @@ mod template;
 
 use std::io;
 use std::sync::{Arc, mpsc};
+use std::time::Duration;
 
 use anyhow::Context as _;
 use parking_lot::Mutex;
@@ -37,6 +38,8 @@ use template::HostWord;
 
 /// Enough to overlap building, syncing and uploading, within the memory budget.
 const WORKERS: usize = 4;
+/// How long a sink sleeps once it has had nothing to do for a whole wait.
+const IDLE_WAIT: Duration = Duration::from_secs(2);
 
 /// The sink's logic, without its threads.
 pub struct Parts {
@@ -122,6 +125,7 @@ fn store_setup(
     store::Setup {
         disk: context.disk.clone(),
         runtime: context.runtime.clone(),
+        halt: context.halt.clone(),
         writer_id,
         scratch_folder,
     }
@@ -145,7 +149,7 @@ fn run(parts: Parts, channel: &Arc<Channel>, context: &Context) -> io::Result<()
         })?;
     }
 
-    let (mut progress, mut busy) = (channel.watch(), 0);
+    let (mut progress, mut busy, mut was_idle) = (channel.watch(), 0, false);
     loop {
         let stint = context.stats.stint();
         for report in reports.try_iter() {
@@ -169,9 +173,12 @@ fn run(parts: Parts, channel: &Arc<Channel>, context: &Context) -> io::Result<()
         if is_draining && busy == 0 && planner.is_drained() {
             return planner.upkeep();
         }
+        let is_idle = !has_read && busy == 0 && planner.is_drained();
+        let due = if was_idle && is_idle { IDLE_WAIT } else { planner.next_due() };
+        was_idle = is_idle;
         drop(stint);
         if !has_read && is_draining == context.stop.is_cancelled() {
-            context.wait(planner.next_due(), async {
+            context.wait(due, async {
                 tokio::select! {
                     _ = progress.changed() => {}
                     () = reported.notified() => {}
