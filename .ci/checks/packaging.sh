@@ -1,0 +1,14 @@
+# The quick part. packaging/boot-test.sh and packaging/install-test.sh are run by hand.
+set -euo pipefail
+shellcheck packaging/*.sh packaging/debian/*
+systemd-analyze security --offline=true --threshold=20 systemd/spoolway.service | tail -n 1
+
+unpacked=$(mktemp -d)
+trap 'rm -rf "$unpacked"' EXIT
+# The tests before this have built it, with every feature.
+dpkg-deb --extract "$(packaging/deb.sh "${CARGO_TARGET_DIR:-target}/debug/spoolway")" "$unpacked"
+cd "$unpacked"
+usr/bin/spoolway check --config etc/spoolway/agent.toml
+grep -q 'config /etc/spoolway/%i.toml' lib/systemd/system/spoolway@.service
+zgrep -q watch usr/share/man/man1/spoolway-status.1.gz
+bash -c 'source usr/share/bash-completion/completions/spoolway && complete -p spoolway'

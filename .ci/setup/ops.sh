@@ -1,0 +1,1 @@
+debian prometheus chromium shellcheck systemd dpkg-dev python3-jsonschema

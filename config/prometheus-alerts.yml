@@ -1,0 +1,66 @@
+# Alert rules for Prometheus: name this file under `rule_files`, and call the scrape job `spoolway`.
+# docs/operations.md says what to do about each.
+groups:
+  - name: spoolway
+    rules:
+      - alert: SpoolwayDown
+        expr: up{job="spoolway"} == 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} does not answer"
+
+      # Events wait in an open object for up to `roll.interval`. Keep the 900 s above that.
+      - alert: SpoolwaySinkStalled
+        expr: spoolway_sink_lag_seconds > 900 and increase(spoolway_sink_events_total[15m]) == 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "Sink {{ $labels.sink }} has published nothing for 15 minutes"
+
+      # Up to three segments of the capacity, each an eighth of it or 32 MiB, hold no backlog.
+      - alert: SpoolwayChannelNearlyFull
+        expr: >
+          spoolway_channel_bytes > 0.8 * (
+            spoolway_channel_capacity_bytes - 3 * clamp_max(spoolway_channel_capacity_bytes / 8, 32 * 2^20)
+          )
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "Channel {{ $labels.channel }} is nearly full"
+
+      - alert: SpoolwayPartFailing
+        expr: spoolway_failing == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.source }}{{ $labels.channel }}{{ $labels.sink }} keeps failing; /healthz has the cause"
+
+      - alert: SpoolwayFilesFailing
+        expr: spoolway_source_files_set_aside > 0 or increase(spoolway_source_files_failed_total[1h]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "Source {{ $labels.source }} could deliver only part of some files"
+
+      # A reason's series starts at its first event, which increase() does not see.
+      - alert: SpoolwayEventsRejected
+        expr: >
+          increase(spoolway_events_rejected_total[15m]) > 0
+          or (spoolway_events_rejected_total > 0 unless spoolway_events_rejected_total offset 15m)
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.source }}{{ $labels.sink }} rejects events as {{ $labels.reason }}"
+
+      # Damage is mostly found at the start, before the first scrape. So this fires until a restart.
+      - alert: SpoolwayDamageFound
+        expr: spoolway_channel_damage_total > 0
+        labels: { severity: critical }
+        annotations:
+          summary: "Channel {{ $labels.channel }} found damage on its disk"
+
+      - alert: SpoolwayReloadRefused
+        expr: spoolway_reload_refused == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} runs an older config than its file"

@@ -1,0 +1,122 @@
+# For `promtool test rules`. Samples are a minute apart.
+rule_files: [../../config/prometheus-alerts.yml]
+tests:
+  - name: an agent that is down, and not another job
+    interval: 1m
+    input_series:
+      - { series: 'up{job="spoolway", instance="a"}', values: 1x4 0x20 }
+      - { series: 'up{job="other", instance="b"}', values: 0x25 }
+    alert_rule_test:
+      - { alertname: SpoolwayDown, eval_time: 8m, exp_alerts: [] }
+      - alertname: SpoolwayDown
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: spoolway, instance: a }
+            exp_annotations: { summary: a does not answer }
+
+  - name: a stalled sink, and not an idle one or one that is catching up
+    interval: 1m
+    input_series:
+      - { series: 'spoolway_sink_lag_seconds{sink="stuck"}', values: 0+60x30 }
+      - { series: 'spoolway_sink_events_total{sink="stuck"}', values: 500x30 }
+      - { series: 'spoolway_sink_lag_seconds{sink="idle"}', values: 0x30 }
+      - { series: 'spoolway_sink_events_total{sink="idle"}', values: 500x30 }
+      - { series: 'spoolway_sink_lag_seconds{sink="behind"}', values: 7200-60x30 }
+      - { series: 'spoolway_sink_events_total{sink="behind"}', values: 0+500x30 }
+    alert_rule_test:
+      - { alertname: SpoolwaySinkStalled, eval_time: 10m, exp_alerts: [] }
+      - alertname: SpoolwaySinkStalled
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: critical, sink: stuck }
+            exp_annotations: { summary: Sink stuck has published nothing for 15 minutes }
+
+  - name: a large channel at 85%, a small one that is full at 63%, and not a large one at 70%
+    interval: 1m
+    input_series:
+      - { series: 'spoolway_channel_bytes{channel="large"}', values: 8500000000x10 }
+      - { series: 'spoolway_channel_capacity_bytes{channel="large"}', values: 10000000000x10 }
+      - { series: 'spoolway_channel_bytes{channel="small"}', values: 63000000x10 }
+      - { series: 'spoolway_channel_capacity_bytes{channel="small"}', values: 100000000x10 }
+      - { series: 'spoolway_channel_bytes{channel="roomy"}', values: 7000000000x10 }
+      - { series: 'spoolway_channel_capacity_bytes{channel="roomy"}', values: 10000000000x10 }
+    alert_rule_test:
+      - { alertname: SpoolwayChannelNearlyFull, eval_time: 2m, exp_alerts: [] }
+      - alertname: SpoolwayChannelNearlyFull
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: { severity: critical, channel: large }
+            exp_annotations: { summary: Channel large is nearly full }
+          - exp_labels: { severity: critical, channel: small }
+            exp_annotations: { summary: Channel small is nearly full }
+
+  - name: a failure that lasts, and not one that passes
+    interval: 1m
+    input_series:
+      - { series: 'spoolway_failing{source="in"}', values: 1x10 }
+      - { series: 'spoolway_failing{sink="out"}', values: 1 1 0 1 1 0 1 1 0 }
+    alert_rule_test:
+      - { alertname: SpoolwayPartFailing, eval_time: 2m, exp_alerts: [] }
+      - alertname: SpoolwayPartFailing
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: { severity: warning, source: in }
+            exp_annotations: { summary: in keeps failing; /healthz has the cause }
+
+  - name: a file set aside until it is removed, and a kept file for an hour
+    interval: 1m
+    input_series:
+      - { series: 'spoolway_source_files_set_aside{source="renames"}', values: 0x4 1x70 0x20 }
+      - { series: 'spoolway_source_files_failed_total{source="keeps"}', values: 0x4 1x90 }
+    alert_rule_test:
+      - { alertname: SpoolwayFilesFailing, eval_time: 3m, exp_alerts: [] }
+      - alertname: SpoolwayFilesFailing
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: { severity: warning, source: renames }
+            exp_annotations: { summary: Source renames could deliver only part of some files }
+          - exp_labels: { severity: warning, source: keeps }
+            exp_annotations: { summary: Source keeps could deliver only part of some files }
+      - { alertname: SpoolwayFilesFailing, eval_time: 85m, exp_alerts: [] }
+
+  - name: more of a known reason, and the first of a new one
+    interval: 1m
+    input_series:
+      - { series: 'spoolway_events_rejected_total{sink="lake", reason="known"}', values: 0x19 3x40 }
+      - { series: 'spoolway_events_rejected_total{sink="lake", reason="new"}', values: _x20 1x40 }
+    alert_rule_test:
+      - { alertname: SpoolwayEventsRejected, eval_time: 18m, exp_alerts: [] }
+      - alertname: SpoolwayEventsRejected
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: { severity: warning, sink: lake, reason: known }
+            exp_annotations: { summary: lake rejects events as known }
+          - exp_labels: { severity: warning, sink: lake, reason: new }
+            exp_annotations: { summary: lake rejects events as new }
+      - { alertname: SpoolwayEventsRejected, eval_time: 45m, exp_alerts: [] }
+
+  - name: damage that was found before the first scrape
+    interval: 1m
+    input_series:
+      - { series: 'spoolway_channel_damage_total{channel="hurt"}', values: _x3 1x10 }
+      - { series: 'spoolway_channel_damage_total{channel="sound"}', values: 0x13 }
+    alert_rule_test:
+      - { alertname: SpoolwayDamageFound, eval_time: 1m, exp_alerts: [] }
+      - alertname: SpoolwayDamageFound
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: { severity: critical, channel: hurt }
+            exp_annotations: { summary: Channel hurt found damage on its disk }
+
+  - name: a refused reload, until one works
+    interval: 1m
+    input_series:
+      - { series: 'spoolway_reload_refused{instance="a"}', values: 0 1x9 0x5 }
+    alert_rule_test:
+      - { alertname: SpoolwayReloadRefused, eval_time: 3m, exp_alerts: [] }
+      - alertname: SpoolwayReloadRefused
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a }
+            exp_annotations: { summary: a runs an older config than its file }
+      - { alertname: SpoolwayReloadRefused, eval_time: 13m, exp_alerts: [] }
