@@ -26,6 +26,32 @@ fn main() {
     run("1000 lines an object", BY_COUNT, large);
     run("1 KiB lines", "", long);
     run("files of 10 lines", "", small);
+    run_taildir("taildir, 128 MiB objects", large);
+}
+
+/// The same files through both sources in turn.
+fn run_taildir(case: &str, files: impl Fn() -> Vec<Vec<u8>>) {
+    if !is_chosen(case) {
+        return;
+    }
+    let (mut site, files) = (Site::new(), files());
+    site.sink = BUCKETS.to_owned();
+    let spooldir = site.default_parts();
+    let taildir = spooldir.replace("'spooldir'\ndir = 'spool'", "'taildir'\npaths = 'spool/*.log'");
+    let (mut spooled, mut tailed) = (Vec::new(), Vec::new());
+    for _ in 0..setting("ROUNDS", 5) {
+        for (parts, rounds) in [(&spooldir, &mut spooled), (&taildir, &mut tailed)] {
+            site.parts = Some(parts.clone());
+            reset(&site, &files);
+            rounds.push(measure(&mut site.command(&["run", "--once"])));
+        }
+    }
+    let sent = files.concat();
+    audit(&sent, &site.published());
+    let ratio =
+        median(tailed.iter().zip(&spooled).map(|(tail, spool)| tail.seconds / spool.seconds));
+    let events = memchr::memchr_iter(b'\n', &sent).count() as u64;
+    Measured::over(&tailed).print(case, events, &format!("{ratio:.2} x spooldir"));
 }
 
 fn run(case: &str, sink: &str, files: impl Fn() -> Vec<Vec<u8>>) {

@@ -17,6 +17,7 @@ mod event;
 mod format;
 mod host;
 mod interceptor;
+mod net;
 mod options;
 mod part;
 mod pattern;

@@ -1,12 +1,22 @@
 //! Sources take events in and hand them to their channels through an [`Outlet`].
 
+mod charset;
+mod exec;
+mod glob;
+mod http;
 mod lines;
+mod netcat;
 mod outlet;
+mod packing;
 mod parcel;
 mod routing;
 #[allow(dead_code)]
 mod sender;
+mod seq;
+mod socket;
 pub mod spooldir;
+mod syslog;
+mod taildir;
 
 use crate::options::{Kind, kind};
 use crate::part::{Context, Runner};
@@ -15,7 +25,15 @@ pub use routing::{Routing, SelectorOptions};
 #[allow(unused_imports)]
 pub use sender::{Receipt, Sender, Unsent};
 
-pub const KINDS: &[Kind<dyn SourceOptions>] = &[kind!("spooldir", spooldir::Spooldir)];
+pub const KINDS: &[Kind<dyn SourceOptions>] = &[
+    kind!("spooldir", spooldir::Spooldir),
+    kind!("taildir", taildir::Taildir),
+    kind!("exec", exec::Exec),
+    kind!("netcat", netcat::Netcat),
+    kind!("syslog", syslog::Syslog),
+    kind!("http", http::Http),
+    kind!("seq", seq::Seq),
+];
 
 pub trait SourceOptions: Send + Sync {
     /// Where the events come from, in a few words.

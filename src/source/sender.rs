@@ -85,6 +85,20 @@ impl Sender {
         Ok(())
     }
 
+    /// Like `write`, for input that cannot be read again: what a stop leaves out is reported.
+    pub async fn write_unrepeatable(&self, batch: Batch) -> Option<Receipt> {
+        let (stats, events) = (&self.outlet.stats, batch.events);
+        if events == 0 {
+            return None;
+        }
+        let receipt = self.write(batch, Vec::new()).await.ok();
+        if receipt.is_none() {
+            stats.reject("no_room_at_stop", events.into());
+            tracing::warn!("{stats}: stopping with {events} events that the channel cannot take");
+        }
+        receipt
+    }
+
     /// Waits for room only, so that the caller can read on while the sync runs. During a stop it
     /// still writes what fits.
     pub async fn write(&self, batch: Batch, changes: Vec<Change>) -> Result<Receipt, Unsent> {

@@ -7,14 +7,15 @@ use std::sync::Arc;
 
 use super::options::{OnComplete, Spooldir};
 use super::record::{self, Record};
-use super::stream::{Content, Reading, Stream, is_bad_content};
+use super::stream::{Content, Reading};
 use super::{names, takeover};
 use crate::channel::{Change, Key};
 use crate::disk::{Disk, File, Stat};
 use crate::event::HeaderBuf;
 use crate::source::Outlet;
-use crate::source::lines::{LineFramer, Lines, Place};
+use crate::source::lines::{Cut, LineFramer, Lines, Place};
 use crate::source::outlet::Resume;
+use crate::source::packing::{Stream, is_bad_content};
 
 /// A file that has settled.
 pub struct Opened {
@@ -144,7 +145,11 @@ impl Input {
             return Ok(None);
         }
 
-        let mut lines = framer.take(is_end || stop == Some(framer.read_offset()));
+        let mut lines = framer.cut(match self.record.is_finished {
+            _ if is_end || stop == Some(framer.read_offset()) => Cut::End,
+            true => Cut::Paused,
+            false => Cut::Flowing,
+        });
         lines.batch.common = self.headers.clone();
         for &(line, why) in &lines.refused {
             self.record.flaws.refuse(line, why);

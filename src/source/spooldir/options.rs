@@ -3,14 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use globset::{GlobBuilder, GlobMatcher};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::options::{Interval, OneOrMany, Options, Problem, Section, Size, from_string};
-use crate::source::lines::LineRules;
+use crate::source::glob::Glob;
+use crate::source::lines::{LineRules, MAX_LINE, Multiline, check_max_line};
 
-const LARGEST_MAX_LINE: u64 = 256 << 20;
 const SUFFIX_BYTES_MAX: usize = 100;
 
 #[derive(Clone, Deserialize, JsonSchema)]
@@ -46,6 +45,8 @@ pub struct Spooldir {
     pub unpack: bool,
     /// A longer line is refused.
     pub max_line: Size,
+    /// Joins lines into one event, such as a stack trace.
+    pub multiline: Option<Multiline>,
     /// Keep the CR of a CRLF.
     pub keep_cr: bool,
     /// Pass over lines of nothing but white space.
@@ -83,9 +84,6 @@ pub enum Order {
 #[derive(Clone)]
 pub struct NameRegex(fancy_regex::Regex);
 
-#[derive(Clone)]
-pub struct Glob(GlobMatcher);
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Decoding {
     /// Bytes pass through, unless a BOM names an encoding.
@@ -111,7 +109,8 @@ impl Default for Spooldir {
             encoding: Decoding::ByBom,
             on_undecodable: OnUndecodable::Refuse,
             unpack: true,
-            max_line: Size(1 << 20),
+            max_line: MAX_LINE,
+            multiline: None,
             keep_cr: false,
             skip_blank_lines: false,
             skip_lines: 0,
@@ -137,9 +136,7 @@ impl Options for Spooldir {
             let message = "`completed_suffix` has 1 to 100 bytes and no `/`";
             return Err(section.problem("completed_suffix", message));
         }
-        if !(1..=LARGEST_MAX_LINE).contains(&self.max_line.0) {
-            return Err(section.problem("max_line", "`max_line` must be from 1 byte to 256MiB"));
-        }
+        check_max_line(self.max_line, section)?;
         Ok(())
     }
 }
@@ -192,24 +189,6 @@ impl FromStr for NameRegex {
     }
 }
 from_string!(NameRegex);
-
-impl Glob {
-    fn matches(&self, path: &Path) -> bool {
-        match self.0.glob().glob().contains('/') {
-            true => self.0.is_match(path),
-            false => path.file_name().is_some_and(|name| self.0.is_match(name)),
-        }
-    }
-}
-
-impl FromStr for Glob {
-    type Err = globset::Error;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        Ok(Self(GlobBuilder::new(text).literal_separator(true).build()?.compile_matcher()))
-    }
-}
-from_string!(Glob);
 
 impl FromStr for Decoding {
     type Err = String;

@@ -86,7 +86,8 @@ impl Spooler {
         files_at_once: usize,
     ) -> Self {
         Self {
-            framer: LineFramer::new(options.line_rules(), Place::default()),
+            framer: LineFramer::new(options.line_rules(), Place::default())
+                .with_multiline(options.multiline.clone()),
             options,
             disk,
             outlet,

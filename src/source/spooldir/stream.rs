@@ -11,22 +11,14 @@ use super::options::{Decoding, Spooldir};
 use crate::checksum;
 use crate::disk::{File, FileReader};
 use crate::source::lines::Place;
+use crate::source::packing::{Packing, Stream, is_bad_content, unpack};
 
 const HEAD_BYTES: u64 = 4096;
-
-pub type Stream = Box<dyn Read + Send>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Reading {
     packing: Option<Packing>,
     decoding: Decoding,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-enum Packing {
-    Gzip,
-    Zstd,
-    Bzip2,
 }
 
 /// A file as it was when it was synced. Nothing past `size` is read.
@@ -38,14 +30,7 @@ pub struct Content {
 
 impl Reading {
     pub fn choose(options: &Spooldir, path: &Path) -> Self {
-        let extension = path.extension().map(|extension| extension.to_ascii_lowercase());
-        let packing = match extension.as_ref().and_then(|extension| extension.to_str()) {
-            Some("gz") => Some(Packing::Gzip),
-            Some("zst") => Some(Packing::Zstd),
-            Some("bz2") => Some(Packing::Bzip2),
-            _ => None,
-        };
-        Self { packing: packing.filter(|_| options.unpack), decoding: options.encoding }
+        Self { packing: Packing::of(path).filter(|_| options.unpack), decoding: options.encoding }
     }
 }
 
@@ -75,12 +60,7 @@ impl Content {
         if self.plain_len(reading).is_some() {
             return Ok(Box::new(raw(offset)));
         }
-        let mut stream: Stream = match reading.packing {
-            None => Box::new(raw(0)),
-            Some(Packing::Gzip) => Box::new(flate2::read::MultiGzDecoder::new(raw(0))),
-            Some(Packing::Zstd) => Box::new(zstd::Decoder::new(raw(0))?),
-            Some(Packing::Bzip2) => Box::new(bzip2::read::MultiBzDecoder::new(raw(0))),
-        };
+        let mut stream = unpack(reading.packing, raw(0))?;
         if reading.decoding != Decoding::Binary {
             let label = match reading.decoding {
                 Decoding::From(encoding) if encoding != encoding_rs::UTF_8 => Some(encoding),
@@ -125,9 +105,4 @@ impl Content {
             }
         }
     }
-}
-
-/// A decoder's complaint is final, unlike an error from the system.
-pub fn is_bad_content(error: &io::Error) -> bool {
-    error.raw_os_error().is_none()
 }

@@ -1,0 +1,1 @@
+debian bsdutils curl gzip logrotate openssl

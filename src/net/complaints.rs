@@ -1,0 +1,39 @@
+//! Counts what clients do wrong, and logs it without letting them fill the log.
+
+use std::fmt::Display;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use crate::telemetry::{Metric, Stats, one_line};
+
+const LOG_EVERY: Duration = Duration::from_secs(10);
+
+#[derive(Clone)]
+pub struct Complaints {
+    stats: Arc<Stats>,
+    /// When the last was logged, and how many have come since.
+    last: Arc<Mutex<(Option<Instant>, u64)>>,
+}
+
+impl Complaints {
+    pub fn new(stats: Arc<Stats>) -> Self {
+        Self { stats, last: Arc::default() }
+    }
+
+    pub fn note(&self, about: impl Display, cause: impl Display) {
+        self.stats.add(Metric::SourceErrors, 1);
+        let (logged_at, unlogged) = &mut *self.last.lock();
+        if logged_at.is_some_and(|at| at.elapsed() < LOG_EVERY) {
+            *unlogged += 1;
+            return;
+        }
+        *logged_at = Some(Instant::now());
+        let more = match std::mem::take(unlogged) {
+            0 => String::new(),
+            count => format!(" ({count} earlier complaints were not logged)"),
+        };
+        tracing::warn!("{}: {about}: {}{more}", self.stats, one_line(&cause.to_string()));
+    }
+}

@@ -1,0 +1,49 @@
+//! A UDP socket that knows how much the kernel has dropped for it.
+
+use std::os::fd::AsRawFd;
+
+use anyhow::{Context as _, Result};
+use tokio::net::UdpSocket;
+
+use super::Address;
+use crate::part::Context;
+
+/// The kernel grants no more than `net.core.rmem_max`.
+const RECEIVE_BUFFER_BYTES: libc::c_int = 8 << 20;
+
+pub struct Datagrams {
+    pub socket: UdpSocket,
+    dropped: u32,
+}
+
+impl Datagrams {
+    /// Under `--once` nothing is bound.
+    pub fn bind(addresses: &[Address], context: &Context) -> Result<Vec<Self>> {
+        let _entered = context.runtime.enter();
+        let bind = |address: &Address| {
+            let socket = std::net::UdpSocket::bind(address.pair())?;
+            let (size, len) = (RECEIVE_BUFFER_BYTES, size_of::<libc::c_int>() as libc::socklen_t);
+            let (descriptor, size) = (socket.as_raw_fd(), (&raw const size).cast());
+            // SAFETY: the descriptor is open, and the kernel reads `len` bytes of `size`.
+            unsafe { libc::setsockopt(descriptor, libc::SOL_SOCKET, libc::SO_RCVBUF, size, len) };
+            socket.set_nonblocking(true)?;
+            tracing::info!("{}: listening on {} (UDP)", context.stats, socket.local_addr()?);
+            UdpSocket::from_std(socket).map(|socket| Self { socket, dropped: 0 })
+        };
+        let sockets = addresses.iter().filter(|_| !context.once).map(|address| {
+            bind(address).with_context(|| format!("cannot listen on {address}; change `listen`"))
+        });
+        sockets.collect()
+    }
+
+    /// How many datagrams have found the receive buffer full since the last call.
+    pub fn newly_dropped(&mut self) -> u32 {
+        let mut figures = [0u32; libc::SK_MEMINFO_DROPS as usize + 1];
+        let mut len = size_of_val(&figures) as libc::socklen_t;
+        let (socket, out) = (self.socket.as_raw_fd(), figures.as_mut_ptr().cast());
+        // SAFETY: the descriptor is open, and the kernel writes at most `len` bytes.
+        unsafe { libc::getsockopt(socket, libc::SOL_SOCKET, libc::SO_MEMINFO, out, &mut len) };
+        let [.., dropped] = figures;
+        dropped.wrapping_sub(std::mem::replace(&mut self.dropped, dropped))
+    }
+}

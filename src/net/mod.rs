@@ -1,0 +1,27 @@
+//! Sockets: listeners with their limits, and TLS for both ends.
+
+mod address;
+mod client_tls;
+mod complaints;
+mod datagrams;
+mod idle;
+mod listener;
+mod pem;
+mod server_tls;
+
+use tokio::io::{AsyncRead, AsyncWrite};
+
+pub use address::Address;
+#[allow(unused_imports)]
+pub use client_tls::{ClientTls, Connector};
+pub use complaints::Complaints;
+pub use datagrams::Datagrams;
+pub use listener::{Connection, IDLE_TIMEOUT, Listen, MAX_CONNECTIONS};
+pub use server_tls::ServerTls;
+
+/// A connection, with or without TLS. Flush after writing.
+pub type Stream = Box<dyn Duplex>;
+
+pub trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}

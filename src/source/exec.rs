@@ -1,0 +1,240 @@
+//! `exec`: the lines that a command prints. A full channel pauses it, through its pipe.
+
+use std::io;
+use std::path::PathBuf;
+use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
+
+use anyhow::Context as _;
+use rustix::process::{Pid, Signal, getpid, getppid, kill_process_group};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use tokio::io::AsyncRead;
+use tokio::process::{Child, Command};
+
+use super::charset::Charset;
+use super::lines::{LineFramer, LineRules, MAX_LINE, Place, Refusal, check_max_line};
+use super::{Outlet, Sender, SourceOptions};
+use crate::net::Complaints;
+use crate::options::{Interval, OneOrMany, Options, Problem, Section, Size};
+use crate::part::{Context, Runner};
+use crate::telemetry::one_line;
+
+/// From SIGTERM to SIGKILL.
+const END_WITHIN: Duration = Duration::from_secs(2);
+/// A command that has lasted this long is no longer failing.
+const HEALTHY_AFTER: Duration = Duration::from_secs(1);
+const RUNNING: &str = "the command";
+
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Exec {
+    /// A line for `/bin/sh`, or a list of a program and its arguments.
+    pub command: OneOrMany<String>,
+    /// The folder to run in. The default is the config's.
+    pub dir: PathBuf,
+    /// Run the command again whenever it ends.
+    pub restart: bool,
+    /// How long to wait before that.
+    pub restart_delay: Interval,
+    /// Log every line of the command's standard error, not only the last when it fails.
+    pub log_stderr: bool,
+    /// The output's encoding, such as "gbk". Without one, bytes pass through.
+    pub encoding: Charset,
+    /// A longer line is refused.
+    pub max_line: Size,
+    /// Keep the CR of a CRLF.
+    pub keep_cr: bool,
+}
+
+struct Supervisor {
+    options: Exec,
+    context: Context,
+    sender: Sender,
+    complaints: Complaints,
+}
+
+/// Kills whatever the command has started, however its run ends.
+struct Group(Option<Pid>);
+
+impl Default for Exec {
+    fn default() -> Self {
+        Self {
+            command: OneOrMany::default(),
+            dir: PathBuf::new(),
+            restart: false,
+            restart_delay: Interval::seconds(10),
+            log_stderr: false,
+            encoding: Charset::default(),
+            max_line: MAX_LINE,
+            keep_cr: false,
+        }
+    }
+}
+
+impl Options for Exec {
+    fn validate(&mut self, section: &Section<'_>) -> Result<(), Problem> {
+        if self.command.0.first().is_none_or(|first| first.trim().is_empty()) {
+            return Err(section.problem("command", "the key `command` is needed: what to run"));
+        }
+        self.dir = section.resolve(&self.dir);
+        check_max_line(self.max_line, section)
+    }
+}
+
+impl SourceOptions for Exec {
+    fn describe(&self) -> String {
+        format!("the output of {:?}", self.program())
+    }
+
+    fn open(&self, context: Context, outlet: Outlet) -> anyhow::Result<Runner> {
+        let (sender, complaints) =
+            (Sender::new(outlet, &context), Complaints::new(context.stats.clone()));
+        let supervisor = Supervisor {
+            options: self.clone(),
+            context: context.clone(),
+            sender: sender.clone(),
+            complaints,
+        };
+        Ok(sender.runner(&context, supervisor.supervise()))
+    }
+}
+
+impl Exec {
+    /// Arguments are never shown, since they may hold a password.
+    fn program(&self) -> &str {
+        let mut words = self.command.0.iter().flat_map(|part| part.split_whitespace());
+        words.find(|word| !word.contains('=')).unwrap_or_default()
+    }
+
+    fn spawn(&self) -> io::Result<Child> {
+        let (program, arguments) = match &self.command.0[..] {
+            [program, arguments @ ..] if !arguments.is_empty() => (&**program, arguments.to_vec()),
+            line => ("/bin/sh", [&["-c".to_owned()], line].concat()),
+        };
+        let (mut command, agent) = (Command::new(program), getpid());
+        command.args(arguments).current_dir(&self.dir).env_remove("NOTIFY_SOCKET").process_group(0);
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        // SAFETY: only system calls run between fork and exec.
+        unsafe {
+            command.pre_exec(move || {
+                rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
+                if getppid() == Some(agent) { Ok(()) } else { Err(io::ErrorKind::Other.into()) }
+            });
+        }
+        command.spawn()
+    }
+}
+
+impl Supervisor {
+    async fn supervise(self) -> anyhow::Result<()> {
+        let Self { options, context: Context { stats, stop, once, .. }, .. } = &self;
+        let program = options.program();
+        loop {
+            let outcome = self.run().await.with_context(|| format!("cannot run {program:?}"));
+            match outcome {
+                _ if stop.is_cancelled() => return Ok(()),
+                Ok((status, _)) if status.success() => stats.recover(RUNNING),
+                Ok((status, said)) => {
+                    stats.fail(RUNNING, format!("{program:?} ended with {status}{said}"))
+                }
+                Err(error) => stats.fail(RUNNING, error),
+            }
+            if *once || !options.restart {
+                tracing::info!("{stats}: {program:?} has ended, and is not run again");
+                return Ok(());
+            }
+            let delay = tokio::time::sleep(options.restart_delay.0);
+            if stop.run_until_cancelled(delay).await.is_none() {
+                return Ok(());
+            }
+        }
+    }
+
+    /// One run, to the end of its output. Also gives its last words on standard error.
+    async fn run(&self) -> io::Result<(ExitStatus, String)> {
+        let mut child = self.options.spawn()?;
+        let group = Group(child.id().and_then(|id| Pid::from_raw(id as i32)));
+        let (stdout, stderr) =
+            (child.stdout.take().zip(child.stderr.take())).ok_or(io::ErrorKind::BrokenPipe)?;
+        let mut said = String::new();
+        let output = async {
+            self.ship(stdout).await?;
+            child.wait().await
+        };
+        let stop = async {
+            let healthy = tokio::time::sleep(HEALTHY_AFTER);
+            if self.context.stop.run_until_cancelled(healthy).await.is_some() {
+                self.context.stats.recover(RUNNING);
+            }
+            self.context.stop.cancelled().await;
+            group.signal(Signal::TERM);
+            tokio::time::sleep(END_WITHIN).await;
+            Err(io::ErrorKind::TimedOut.into())
+        };
+        let ended = async {
+            tokio::select! { status = output => status, status = stop => status }
+        };
+        let status = {
+            let mut errors =
+                std::pin::pin!(futures::future::maybe_done(self.listen(stderr, &mut said)));
+            let mut ended = std::pin::pin!(ended);
+            let status =
+                tokio::select! { status = &mut ended => status, () = &mut errors => ended.await };
+            let _ = tokio::time::timeout(END_WITHIN / 10, errors).await;
+            status
+        };
+        Ok((status?, said))
+    }
+
+    async fn ship(&self, mut stdout: impl AsyncRead + Unpin) -> io::Result<()> {
+        let Exec { max_line, keep_cr, encoding, .. } = self.options;
+        let rules = LineRules { max_line: max_line.0 as usize, keep_cr, ..LineRules::default() };
+        let mut framer = LineFramer::new(rules, Place::default());
+        loop {
+            let is_end = framer.receive(&mut stdout).await? == 0;
+            // A command that is stopped may be cut off in the middle of a line.
+            if is_end && self.sender.is_stopping() && framer.read_offset() > framer.place().offset {
+                self.context.stats.reject("unfinished_line", 1);
+                return Ok(());
+            }
+            let lines = framer.take(is_end);
+            for (line, _) in lines.refused {
+                self.context.stats.reject(Refusal::TooLong.reason(), 1);
+                self.complaints.note(format!("line {line}"), "longer than `max_line`; raise it");
+            }
+            self.sender.write_unrepeatable(encoding.decode(lines.batch)).await;
+            if is_end {
+                return Ok(());
+            }
+        }
+    }
+
+    async fn listen(&self, mut stderr: impl AsyncRead + Unpin, said: &mut String) {
+        let rules =
+            LineRules { max_line: 64 << 10, skip_blank_lines: true, ..LineRules::default() };
+        let (mut framer, mut is_end) = (LineFramer::new(rules, Place::default()), false);
+        while !is_end {
+            is_end = !matches!(framer.receive(&mut stderr).await, Ok(1..));
+            for event in framer.take(is_end).batch.iter() {
+                *said = format!(": {}", one_line(&String::from_utf8_lossy(event.body)));
+                if self.options.log_stderr {
+                    tracing::info!("{}: stderr{said}", self.context.stats);
+                }
+            }
+        }
+    }
+}
+
+impl Group {
+    fn signal(&self, signal: Signal) {
+        // It may be gone already.
+        let _ = self.0.map(|leader| kill_process_group(leader, signal));
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        self.signal(Signal::KILL);
+    }
+}

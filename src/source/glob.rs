@@ -1,0 +1,30 @@
+//! A glob that picks files.
+
+use std::path::Path;
+use std::str::FromStr;
+
+use globset::{GlobBuilder, GlobMatcher};
+
+use crate::options::from_string;
+
+#[derive(Clone)]
+pub struct Glob(GlobMatcher);
+
+impl Glob {
+    /// One without a `/` is matched against the last part of the path.
+    pub fn matches(&self, path: &Path) -> bool {
+        match self.0.glob().glob().contains('/') {
+            true => self.0.is_match(path),
+            false => path.file_name().is_some_and(|name| self.0.is_match(name)),
+        }
+    }
+}
+
+impl FromStr for Glob {
+    type Err = globset::Error;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        Ok(Self(GlobBuilder::new(text).literal_separator(true).build()?.compile_matcher()))
+    }
+}
+from_string!(Glob);

@@ -1,0 +1,139 @@
+//! `netcat`: lines over TCP, each answered once it is durable, or in UDP datagrams.
+
+use std::io;
+use std::num::NonZeroUsize;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use tokio::io::AsyncWriteExt;
+
+use super::charset::Charset;
+use super::lines::{LineFramer, LineRules, MAX_LINE, Place, check_max_line};
+use super::socket::{Client, ClientHeaders, Dialect, Protocol, Server};
+use super::{Outlet, SourceOptions};
+use crate::event::{BatchBuilder, Event};
+use crate::net::{self, Address, Listen, ServerTls, Stream};
+use crate::options::{Interval, OneOrMany, Options, Problem, Section, Size};
+use crate::part::{Context, Runner};
+
+const ACCEPTED: &[u8] = b"OK\n";
+const TOO_LONG: &[u8] = b"FAILED: the line is longer than max_line\n";
+
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Netcat {
+    /// One or more of "host:port", or a port alone for loopback.
+    pub listen: OneOrMany<Address>,
+    /// "tcp", "udp" or "both".
+    pub protocol: Protocol,
+    /// Speak TLS.
+    pub tls: Option<ServerTls>,
+    /// A further connection is closed at once.
+    pub max_connections: NonZeroUsize,
+    /// A connection that is silent this long is closed. Zero is never.
+    pub idle_timeout: Interval,
+    /// Over TCP, answer each line with `OK` once it is durable.
+    pub ack: bool,
+    /// A longer line is refused.
+    pub max_line: Size,
+    /// Keep the CR of a CRLF.
+    pub keep_cr: bool,
+    /// The lines' encoding, such as "gbk". Without one, bytes pass through.
+    pub encoding: Charset,
+    /// Headers that say who sent the event.
+    pub client_headers: ClientHeaders,
+}
+
+impl Default for Netcat {
+    fn default() -> Self {
+        Self {
+            listen: OneOrMany::default(),
+            protocol: Protocol::Tcp,
+            tls: None,
+            max_connections: net::MAX_CONNECTIONS,
+            idle_timeout: net::IDLE_TIMEOUT,
+            ack: true,
+            max_line: MAX_LINE,
+            keep_cr: false,
+            encoding: Charset::default(),
+            client_headers: ClientHeaders::default(),
+        }
+    }
+}
+
+impl Options for Netcat {
+    fn validate(&mut self, section: &Section<'_>) -> Result<(), Problem> {
+        self.protocol.validate(&self.listen.0, self.tls.as_mut(), section)?;
+        check_max_line(self.max_line, section)
+    }
+}
+
+impl SourceOptions for Netcat {
+    fn describe(&self) -> String {
+        format!("lines over {}", self.protocol.describe(&self.listen.0))
+    }
+
+    fn open(&self, context: Context, outlet: Outlet) -> anyhow::Result<Runner> {
+        let &Self { protocol, max_connections, idle_timeout, encoding, .. } = self;
+        let (addresses, tls) = (&self.listen.0, self.tls.as_ref());
+        let listen = Listen { addresses, tls, max_connections, idle_timeout };
+        let server = Server { listen, protocol, client_headers: &self.client_headers, encoding };
+        server.open(self.clone(), &context, outlet)
+    }
+}
+
+impl Netcat {
+    fn framer(&self) -> LineFramer {
+        let (max_line, keep_cr) = (self.max_line.0 as usize, self.keep_cr);
+        LineFramer::new(LineRules { max_line, keep_cr, ..LineRules::default() }, Place::default())
+    }
+}
+
+impl Dialect for Netcat {
+    async fn converse(&self, mut stream: Stream, client: &Client) -> io::Result<()> {
+        let (mut framer, mut answered, mut acks) = (self.framer(), 0, self.ack);
+        loop {
+            let is_end = match framer.receive(&mut stream).await {
+                Err(_) if framer.read_offset() > framer.place().offset => {
+                    client.refuse_unfinished_line();
+                    return Ok(());
+                }
+                received => received? == 0,
+            };
+            let lines = framer.take(is_end);
+            // A line is refused as soon as it is too long, since its end may never come.
+            let last = framer.place().lines + u64::from(framer.passed().is_some());
+            let mut answers = Vec::new();
+            for line in std::mem::replace(&mut answered, last) + 1..=last {
+                let is_refused = line > framer.place().lines
+                    || lines.refused.binary_search_by_key(&line, |refused| refused.0).is_ok();
+                if is_refused {
+                    client.refuse_long_line();
+                }
+                answers.extend_from_slice(if is_refused { TOO_LONG } else { ACCEPTED });
+            }
+            if lines.batch.events > 0 {
+                let Some(receipt) = client.write(lines.batch).await else { return Ok(()) };
+                if acks {
+                    receipt.synced().await;
+                }
+            }
+            // A client that has hung up may still have lines on the way.
+            acks = acks && stream.write_all(&answers).await.is_ok() && stream.flush().await.is_ok();
+            if is_end {
+                return stream.shutdown().await.or(Ok(()));
+            }
+        }
+    }
+
+    fn read_datagram(&self, mut datagram: &[u8], client: &Client, events: &mut BatchBuilder) {
+        let (mut framer, len) = (self.framer(), datagram.len());
+        // Reading from memory cannot fail.
+        let _ = framer.fill(&mut datagram, len);
+        let lines = framer.take(true);
+        lines.refused.iter().for_each(|_| client.refuse_long_line());
+        for event in lines.batch.iter() {
+            events.push(Event { own: client.headers.view(), ..event });
+        }
+    }
+}

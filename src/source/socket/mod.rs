@@ -1,0 +1,194 @@
+//! What `netcat` and `syslog` share: messages over TCP connections and in UDP datagrams.
+
+mod client;
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::charset::Charset;
+use super::lines::Refusal;
+use super::{Outlet, Receipt, Sender};
+use crate::event::{Batch, BatchBuilder, HeaderBuf};
+use crate::net::{Address, Complaints, Connection, Datagrams, Listen, ServerTls, Stream};
+use crate::options::{Problem, Section};
+use crate::part::{Context, Runner};
+pub use client::ClientHeaders;
+use client::Names;
+
+const LARGEST_DATAGRAM: usize = 64 << 10;
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Protocol {
+    Tcp,
+    Udp,
+    Both,
+}
+
+/// How a source finds its events in what clients send.
+pub trait Dialect: Send + Sync + 'static {
+    /// Serves one connection to its end.
+    fn converse(
+        &self,
+        stream: Stream,
+        client: &Client,
+    ) -> impl Future<Output = io::Result<()>> + Send;
+
+    fn read_datagram(&self, datagram: &[u8], client: &Client, events: &mut BatchBuilder);
+}
+
+pub struct Server<'a> {
+    pub listen: Listen<'a>,
+    pub protocol: Protocol,
+    pub client_headers: &'a ClientHeaders,
+    pub encoding: Charset,
+}
+
+/// The way into the channels for one client's events.
+pub struct Client {
+    pub headers: HeaderBuf,
+    peer: SocketAddr,
+    intake: Arc<Intake>,
+}
+
+struct Intake {
+    sender: Sender,
+    complaints: Complaints,
+    client_headers: ClientHeaders,
+    encoding: Charset,
+}
+
+impl Protocol {
+    pub fn describe(self, addresses: &[Address]) -> String {
+        let name = match self {
+            Self::Tcp => "TCP",
+            Self::Udp => "UDP",
+            Self::Both => "TCP and UDP",
+        };
+        let addresses: Vec<_> = addresses.iter().map(Address::to_string).collect();
+        format!("{name} on {}", addresses.join(", "))
+    }
+
+    pub fn validate(
+        self,
+        addresses: &[Address],
+        tls: Option<&mut ServerTls>,
+        section: &Section<'_>,
+    ) -> Result<(), Problem> {
+        if addresses.is_empty() {
+            let message = "the key `listen` is needed: a port on loopback, or \"host:port\"";
+            return Err(section.problem("listen", message));
+        }
+        if tls.is_some() && self != Self::Tcp {
+            return Err(section.problem("tls", "UDP has no TLS; give it a source of its own"));
+        }
+        tls.map_or(Ok(()), |tls| tls.validate(section))
+    }
+}
+
+impl Server<'_> {
+    pub fn open(
+        self,
+        dialect: impl Dialect,
+        context: &Context,
+        outlet: Outlet,
+    ) -> anyhow::Result<Runner> {
+        let unless = |other| if self.protocol == other { &[] } else { self.listen.addresses };
+        let listener = Listen { addresses: unless(Protocol::Udp), ..self.listen }.bind(context)?;
+        let sockets = Datagrams::bind(unless(Protocol::Tcp), context)?;
+        let (sender, dialect) = (Sender::new(outlet, context), Arc::new(dialect));
+        let intake = Arc::new(Intake {
+            sender: sender.clone(),
+            complaints: listener.complaints.clone(),
+            client_headers: self.client_headers.clone(),
+            encoding: self.encoding,
+        });
+        let datagrams = futures::future::try_join_all(
+            (sockets.into_iter())
+                .map(|socket| receive(socket, dialect.clone(), intake.clone(), context.clone())),
+        );
+        let connections = listener.serve(move |Connection { stream, peer, local }| {
+            let (dialect, intake) = (dialect.clone(), intake.clone());
+            async move {
+                let client = intake.client(peer, local, &mut Names::new()).await;
+                dialect.converse(stream, &client).await
+            }
+        });
+        Ok(sender.runner(context, async {
+            tokio::try_join!(datagrams, futures::FutureExt::map(connections, Ok))?;
+            Ok(())
+        }))
+    }
+}
+
+/// Gathers the datagrams that are waiting into one batch, again and again.
+async fn receive(
+    mut datagrams: Datagrams,
+    dialect: Arc<impl Dialect>,
+    intake: Arc<Intake>,
+    context: Context,
+) -> io::Result<()> {
+    let (local, batch_bytes) = (datagrams.socket.local_addr()?, intake.sender.outlet.batch_bytes());
+    let (mut buffer, mut names) = (vec![0; LARGEST_DATAGRAM], Names::new());
+    loop {
+        let ready = context.stop.run_until_cancelled(datagrams.socket.readable()).await;
+        let (mut events, mut bytes) = (BatchBuilder::default(), 0);
+        while bytes < batch_bytes
+            && let Ok((len, peer)) = datagrams.socket.try_recv_from(&mut buffer)
+        {
+            let client = intake.client(peer, local, &mut names).await;
+            dialect.read_datagram(&buffer[..len], &client, &mut events);
+            bytes += len + 1;
+        }
+        intake.write(events.finish(HeaderBuf::default()), None).await;
+        if let dropped @ 1.. = datagrams.newly_dropped() {
+            context.stats.reject("receive_buffer_full", dropped.into());
+            let cause = format!("the kernel dropped {dropped} datagrams; raise net.core.rmem_max");
+            intake.complaints.note(local, cause);
+        }
+        if ready.transpose()?.is_none() {
+            return Ok(());
+        }
+    }
+}
+
+impl Intake {
+    async fn client(
+        self: &Arc<Self>,
+        peer: SocketAddr,
+        local: SocketAddr,
+        names: &mut Names,
+    ) -> Client {
+        let headers = self.client_headers.of(peer, local, names).await;
+        Client { headers, peer, intake: self.clone() }
+    }
+
+    async fn write(&self, mut batch: Batch, common: Option<&HeaderBuf>) -> Option<Receipt> {
+        batch.common = common.cloned().unwrap_or_default();
+        self.sender.write_unrepeatable(self.encoding.decode(batch)).await
+    }
+}
+
+impl Client {
+    /// Waits for room. `None` if the batch is empty, or was given up at a stop.
+    pub async fn write(&self, batch: Batch) -> Option<Receipt> {
+        self.intake.write(batch, Some(&self.headers)).await
+    }
+
+    pub fn refuse_long_line(&self) {
+        self.refuse(Refusal::TooLong.reason(), "a line is longer than `max_line`; raise it");
+    }
+
+    pub fn refuse_unfinished_line(&self) {
+        self.refuse("unfinished_line", "the connection ended in the middle of a line");
+    }
+
+    fn refuse(&self, reason: &str, cause: &str) {
+        self.intake.sender.outlet.stats.reject(reason, 1);
+        self.intake.complaints.note(self.peer, cause);
+    }
+}

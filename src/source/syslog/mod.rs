@@ -1,0 +1,122 @@
+//! `syslog`: RFC 3164 and RFC 5424 messages, over TCP in either framing or over UDP.
+
+mod frames;
+mod message;
+mod options;
+#[cfg(test)]
+mod tests;
+
+use std::io;
+
+use jiff::Timestamp;
+use tokio::io::AsyncReadExt;
+
+use super::lines::RECEIVE_BYTES;
+use super::socket::{Client, Dialect, Server};
+use super::{Outlet, SourceOptions};
+use crate::event::{BatchBuilder, Event, HeaderBuf, TIMESTAMP};
+use crate::net::{Listen, Stream};
+use crate::part::{Context, Runner};
+use frames::{Frame, Frames, without_line_end};
+use message::Message;
+use options::Field;
+pub use options::Syslog;
+
+impl SourceOptions for Syslog {
+    fn describe(&self) -> String {
+        format!("syslog over {}", self.protocol.describe(&self.listen.0))
+    }
+
+    fn open(&self, context: Context, outlet: Outlet) -> anyhow::Result<Runner> {
+        let &Self { protocol, max_connections, idle_timeout, encoding, .. } = self;
+        let (addresses, tls) = (&self.listen.0, self.tls.as_ref());
+        let listen = Listen { addresses, tls, max_connections, idle_timeout };
+        let server = Server { listen, protocol, client_headers: &self.client_headers, encoding };
+        server.open(self.clone(), &context, outlet)
+    }
+}
+
+impl Dialect for Syslog {
+    async fn converse(&self, mut stream: Stream, client: &Client) -> io::Result<()> {
+        let mut frames = Frames::new(self.max_line.0 as usize);
+        loop {
+            frames.buffer.reserve(RECEIVE_BYTES);
+            let received = stream.read_buf(&mut frames.buffer).await;
+            let (mut events, now) = (BatchBuilder::default(), Timestamp::now());
+            while let Some(frame) = frames.next(matches!(received, Ok(0))) {
+                match frame {
+                    Frame::Message(raw) => self.add(&raw, HeaderBuf::default(), now, &mut events),
+                    Frame::TooLong => client.refuse_long_line(),
+                }
+            }
+            client.write(events.finish(HeaderBuf::default())).await;
+            if !matches!(received, Ok(1..)) {
+                if !frames.buffer.is_empty() {
+                    client.refuse_unfinished_line();
+                }
+                return received.map(drop);
+            }
+        }
+    }
+
+    fn read_datagram(&self, datagram: &[u8], client: &Client, events: &mut BatchBuilder) {
+        let raw = datagram.strip_suffix(b"\0").unwrap_or(datagram);
+        match without_line_end(raw).len() as u64 > self.max_line.0 {
+            true => client.refuse_long_line(),
+            false => self.add(raw, client.headers.clone(), Timestamp::now(), events),
+        }
+    }
+}
+
+impl Syslog {
+    fn add(&self, raw: &[u8], mut headers: HeaderBuf, now: Timestamp, events: &mut BatchBuilder) {
+        let (raw, names) = (without_line_end(raw), &self.header_names);
+        if raw.is_empty() {
+            return;
+        }
+        let message = Message::parse(raw, &self.time_zone.0, now);
+        let priority = message.as_ref().map_or(0, |message| message.priority);
+        headers.set(&names.facility, (priority / 8).to_string().as_bytes());
+        headers.set(&names.severity, (priority % 8).to_string().as_bytes());
+        let mut shortened = None;
+        if let Some(message) = &message {
+            headers.set(&names.priority, priority.to_string().as_bytes());
+            let time = message.time_ms.map(|time| time.to_string());
+            let optional = [
+                (&*names.version, message.version),
+                (TIMESTAMP, time.as_ref().map(String::as_bytes)),
+                (&*names.host, message.host.filter(|host| *host != b"-")),
+            ];
+            for (name, value) in optional {
+                value.inspect(|value| headers.set(name, value));
+            }
+            shortened = self.shorten(message);
+        } else {
+            headers.set(&names.status, b"Invalid");
+        }
+        let body = shortened.as_deref().unwrap_or(raw);
+        events.push(Event { body, own: headers.view(), ..Event::default() });
+    }
+
+    /// The body with only `keep_fields`, unless that is all of them.
+    fn shorten(&self, message: &Message<'_>) -> Option<Vec<u8>> {
+        let keeps = |field: &Field| self.keep_fields.0.contains(field);
+        if Field::ALL.iter().all(keeps) {
+            return None;
+        }
+        let mut body = Vec::with_capacity(message.rest.len());
+        if keeps(&Field::Priority) {
+            body.extend(format!("<{}>", message.priority).bytes());
+        }
+        for (field, text) in
+            Field::ALL[1..].iter().zip([message.version, message.time, message.host])
+        {
+            if let Some(text) = text.filter(|_| keeps(field)) {
+                body.extend_from_slice(text);
+                body.push(b' ');
+            }
+        }
+        body.extend_from_slice(message.rest);
+        Some(body)
+    }
+}

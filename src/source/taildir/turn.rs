@@ -1,0 +1,213 @@
+//! Takes one batch from one file.
+//!
+//! The file is checked after it is read, so bytes from after a truncation are never taken for the
+//! sequel of those before it.
+
+use std::io;
+use std::time::Duration;
+
+use super::options::Taildir;
+use super::print::{Content, Print};
+use super::tail::Tail;
+use crate::disk::Stat;
+use crate::event::Batch;
+use crate::source::Outlet;
+use crate::source::lines::{Cut, LineFramer, Lines, Place};
+use crate::source::packing::{Stream, is_bad_content};
+use crate::telemetry::Metric;
+
+/// For a writer that opens the file anew for each write.
+const ROTATED_SETTLES_IN: Duration = Duration::from_secs(1);
+const BOM: &[u8] = "\u{FEFF}".as_bytes();
+
+pub struct Turn<'a> {
+    pub options: &'a Taildir,
+    pub outlet: &'a Outlet,
+    pub framer: &'a mut LineFramer,
+}
+
+#[derive(Default)]
+pub struct Taken {
+    pub batch: Batch,
+    pub has_more: bool,
+    /// What is left will be taken shortly, unless more is written.
+    pub is_settling: bool,
+}
+
+enum Reached {
+    More,
+    End,
+    Damage(io::Error),
+}
+
+impl Turn<'_> {
+    /// `stat` is the file as it was synced.
+    pub fn take(&mut self, tail: &mut Tail, content: &Content, stat: Stat) -> io::Result<Taken> {
+        let is_packed = content.packing.is_some();
+        if tail.record.spent_at == Some(stat.size) {
+            tail.verify(content)?;
+            tail.drained = Some(stat);
+            return Ok(Taken::default());
+        }
+        let (cut, is_settling) = self.cut_at_end(tail, content, stat);
+        let (lines, reached, print) = self.read(tail, content, stat, cut)?;
+        let framer = tail.unpacking.as_ref().map_or(&*self.framer, |unpacking| &unpacking.1);
+        let (place, passed, read) = (framer.place(), framer.passed(), framer.read_offset());
+        let Some(print) = print else {
+            return tail.verify(content).map(|_| Taken::default());
+        };
+        if !tail.verify(content)? {
+            return Ok(Taken::default());
+        }
+        self.report(tail, &lines, &reached, place);
+        tail.passed = passed;
+        if place.offset > tail.position {
+            let record = &mut tail.record;
+            (record.print, record.lines, record.spent_at) = (print, place.lines, None);
+            (record.modified_ns, tail.position) = (stat.modified_ns, place.offset);
+            tail.is_unsaved = true;
+        }
+        tail.ahead.take_if(|(stops, _)| stops.last() <= Some(&place.offset));
+        let has_more = matches!(reached, Reached::More);
+        if !has_more {
+            tail.unpacking = None;
+            if lines.batch.events > 0 && tail.ahead.is_some() {
+                return Ok(Taken { batch: lines.batch, has_more: true, is_settling: false });
+            }
+            if let Some((stops, print)) = tail.ahead.take() {
+                // The copy ends before another channel's cursor, and the rest is nowhere.
+                tail.position = stops.last().copied().unwrap_or(tail.position);
+                (tail.record.print, tail.record.spent_at) = (print, Some(stat.size));
+                tail.is_unsaved = true;
+            } else if is_packed {
+                (tail.record.spent_at, tail.is_unsaved) = (Some(stat.size), true);
+            }
+            let is_waiting = read > place.offset && cut != Cut::End && !is_packed;
+            // Time alone can finish what is left of a rotated file or of a joined event.
+            if !(is_waiting && (is_settling || tail.missed > 0 || tail.is_rotated())) {
+                tail.drained = Some(stat);
+            }
+        }
+        let is_settling = is_settling && !has_more && tail.drained != Some(stat);
+        Ok(Taken { batch: lines.batch, has_more, is_settling })
+    }
+
+    /// How much of the file's end counts as whole, and whether that will soon be more.
+    fn cut_at_end(&self, tail: &Tail, content: &Content, stat: Stat) -> (Cut, bool) {
+        let (options, is_current) = (self.options, tail.stat() == Some(stat));
+        let quiet = if is_current { tail.quiet(&*self.outlet.clock) } else { Duration::ZERO };
+        let is_idle = quiet >= options.idle_timeout.0;
+        let is_closed = tail.is_rotated().then(|| content.file.has_writer().map(|has| !has));
+        let is_final = match is_closed {
+            None => false,
+            Some(Some(true)) => quiet >= ROTATED_SETTLES_IN,
+            Some(Some(false)) => is_idle && tail.missed > 1,
+            Some(None) => is_idle,
+        };
+        let is_joining = options.multiline.is_some() && quiet < options.multiline_timeout.0;
+        match (is_final || content.packing.is_some(), is_joining) {
+            (true, _) if tail.ahead.is_none() => (Cut::End, false),
+            (_, true) => (Cut::Flowing, true),
+            (_, false) => (Cut::Paused, is_closed == Some(Some(true))),
+        }
+    }
+
+    /// Also gives the print at the new place, unless the file has been cut short of it.
+    fn read(
+        &mut self,
+        tail: &mut Tail,
+        content: &Content,
+        stat: Stat,
+        cut: Cut,
+    ) -> io::Result<(Lines, Reached, Option<Print>)> {
+        let (mut stream, mut own) = match tail.unpacking.take() {
+            Some(unpacking) => (unpacking.0, Some(unpacking.1)),
+            None => {
+                let mut own = content.packing.map(|_| self.options.framer());
+                let framer = own.as_mut().unwrap_or(self.framer);
+                let mut offset = tail.position;
+                if offset == 0 && content.bytes(0, BOM.len() as u64)? == BOM {
+                    offset = BOM.len() as u64;
+                }
+                framer.resume(Place { offset, lines: tail.record.lines, crc: 0 }, tail.passed);
+                match content.stream(framer.read_offset(), stat.size) {
+                    Err(error) if is_bad_content(&error) => {
+                        let lines = framer.cut(Cut::Paused);
+                        tail.unpacking =
+                            own.map(|framer| Box::new((Box::new(io::empty()) as _, framer)));
+                        return Ok((
+                            lines,
+                            Reached::Damage(error),
+                            Some(tail.record.print.clone()),
+                        ));
+                    }
+                    stream => (stream?, own),
+                }
+            }
+        };
+        let (size, stops) = (own.is_none().then_some(stat.size), tail.ahead.as_ref());
+        let stops = stops.map_or(&[][..], |(stops, _)| stops);
+        let framer = own.as_mut().unwrap_or(self.framer);
+        let (lines, reached) =
+            next_lines(framer, &mut stream, size, stops, cut, self.outlet.batch_bytes())?;
+        let print = match framer.place().offset {
+            end if end > tail.position => Print::take(content, end)?,
+            _ => Some(Print::default()),
+        };
+        tail.unpacking = own.map(|framer| Box::new((stream, framer)));
+        Ok((lines, reached, print))
+    }
+
+    fn report(&self, tail: &Tail, lines: &Lines, reached: &Reached, place: Place) {
+        let (stats, path) = (&self.outlet.stats, tail.record.path());
+        if let [(_, why), ..] = lines.refused[..] {
+            let (count, from, to) = (lines.refused.len(), tail.position, place.offset);
+            stats.reject(why.reason(), count as u64);
+            stats.note_error(format!(
+                "{path:?}: left out {count} of the lines in bytes {from} to {to}, as longer than \
+                 `max_line`; raise it"
+            ));
+        }
+        if let Reached::Damage(cause) = reached {
+            stats.add(Metric::SourceFilesFailed, 1);
+            stats.note_error(format!(
+                "{path:?} cannot be unpacked past byte {} of its content: {cause}",
+                place.offset
+            ));
+        }
+    }
+}
+
+/// Reads until there is progress or no more. A batch ends at each of `stops`.
+fn next_lines(
+    framer: &mut LineFramer,
+    stream: &mut Stream,
+    size: Option<u64>,
+    stops: &[u64],
+    cut_at_end: Cut,
+    batch_bytes: usize,
+) -> io::Result<(Lines, Reached)> {
+    let start = framer.place();
+    loop {
+        let offset = framer.read_offset();
+        let stop = stops.iter().copied().find(|&stop| stop > offset);
+        let wanted = bytes_wanted(offset, [stop, size.map(|size| size + 1)], batch_bytes);
+        let (cut, reached) = match framer.fill(stream, wanted) {
+            Ok(_) if stop == Some(framer.read_offset()) => (Cut::End, Reached::More),
+            Ok(len) if len < wanted => (cut_at_end, Reached::End),
+            Ok(_) => (Cut::Flowing, Reached::More),
+            Err(error) if is_bad_content(&error) => (Cut::Paused, Reached::Damage(error)),
+            Err(error) => return Err(error),
+        };
+        let lines = framer.cut(cut);
+        let has_progress = framer.place() != start || framer.passed().is_some();
+        if has_progress || !matches!(reached, Reached::More) {
+            return Ok((lines, reached));
+        }
+    }
+}
+
+fn bytes_wanted(offset: u64, limits: [Option<u64>; 2], batch_bytes: usize) -> usize {
+    let rooms = limits.into_iter().flatten().map(|limit| limit.saturating_sub(offset).max(1));
+    rooms.fold(batch_bytes as u64, u64::min) as usize
+}

@@ -1,0 +1,50 @@
+//! `syslog`.
+
+use std::io::Write;
+use std::process::Command;
+
+use crate::support::{Running, Site, metric, wait_for};
+use crate::{by_folder, connect, ports, set_source};
+
+#[test]
+fn fields_become_headers_and_an_invalid_message_is_kept() {
+    let mut site = Site::new();
+    site.sink = "path = '%{Facility}.%{Severity}/%{host}/%{flume.syslog.status}'".into();
+    set_source(
+        &mut site,
+        "type = 'syslog'\nlisten = [0, 0]\nkeep_fields = ['priority', 'hostname']",
+    );
+    let admin = site.with_admin();
+    let agent = site.daemon();
+    connect(ports(&agent)[0]).write_all(b"<34>Oct 11 22:14:15 db su: a\nnonsense").unwrap();
+    connect(ports(&agent)[1]).write_all(b"17 <165>1 - web b\nc\n").unwrap();
+    wait_for("three events", || metric(admin, "spoolway_source_events_total") == Some(3));
+    agent.terminate().exits(0);
+    let expected = [
+        ("0.0/none/Invalid", "nonsense\n"),
+        ("20.5/web/none", "<165>web b\nc\n"),
+        ("4.2/db/none", "<34>db su: a\n"),
+    ];
+    assert_eq!(by_folder(&site), expected.map(|(folder, text)| (folder.into(), text.into())));
+}
+
+#[test]
+#[ignore = "needs logger"]
+fn takes_every_form_that_logger_sends() {
+    let mut site = Site::new();
+    site.sink = "path = '%{Facility}.%{Severity}'".into();
+    set_source(&mut site, "type = 'syslog'\nlisten = 0\nprotocol = 'both'\nkeep_fields = []");
+    let admin = site.with_admin();
+    let agent = site.daemon();
+    let [tcp, udp] = ports(&agent)[..] else { panic!("{}", agent.log()) };
+    for (port, flags) in [(tcp, "--tcp"), (tcp, "--tcp --octet-count"), (udp, "--udp")] {
+        for form in ["--rfc3164", "--rfc5424=notq"] {
+            let line = format!("-n 127.0.0.1 -P {port} -p local3.err -t app {flags} {form} hello");
+            Running::spawn(Command::new("logger").args(line.split(' '))).finish().exits(0);
+        }
+    }
+    wait_for("six events", || metric(admin, "spoolway_source_events_total") == Some(6));
+    agent.terminate().exits(0);
+    assert!(site.object_names().iter().all(|name| name.starts_with("19.3/")));
+    crate::support::audit("app: hello\napp - - - hello\n".repeat(3).as_bytes(), &site.published());
+}

@@ -1,0 +1,207 @@
+//! `taildir`, one case at a time.
+
+use std::fs;
+use std::io::Write;
+use std::os::unix::fs::MetadataExt;
+
+use crate::support::{Running, Site, metric, records, wait_for};
+use crate::{by_folder, set_source, site_with};
+
+pub fn taildir(glob: &str, keys: &str) -> String {
+    format!("type = 'taildir'\npaths = 'spool/{glob}'\npoll_interval = '10ms'\n{keys}")
+}
+
+pub fn append(site: &Site, name: &str, bytes: impl AsRef<[u8]>) {
+    let file = fs::File::options().append(true).create(true).open(site.spool.join(name));
+    file.unwrap().write_all(bytes.as_ref()).unwrap();
+}
+
+fn rename(site: &Site, from: &str, to: &str) {
+    fs::rename(site.spool.join(from), site.spool.join(to)).unwrap();
+}
+
+fn truncate(site: &Site, name: &str) {
+    fs::write(site.spool.join(name), "").unwrap();
+}
+
+fn gzip(text: &str) -> Vec<u8> {
+    let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    packer.write_all(text.as_bytes()).unwrap();
+    packer.finish().unwrap()
+}
+
+fn wait_for_events(admin: u16, events: u64) {
+    wait_for("the events", || metric(admin, "spoolway_source_events_total") >= Some(events));
+}
+
+fn holds_a_log(agent: &Running, site: &Site) -> bool {
+    let handles = fs::read_dir(format!("/proc/{}/fd", agent.pid())).unwrap().flatten();
+    let mut targets = handles.filter_map(|handle| fs::read_link(handle.path()).ok());
+    targets.any(|target| target.parent() == Some(&site.spool))
+}
+
+#[test]
+fn half_a_line_waits_across_restarts_until_it_is_finished_or_rotated() {
+    let site = site_with(&taildir("*.log", ""));
+    append(&site, "app.log", "\u{FEFF}one\r\ntw");
+    site.once();
+    assert_eq!(site.text(), "one\n");
+    append(&site, "app.log", "o\nend");
+    site.once();
+    assert_eq!(site.text(), "one\ntwo\n");
+    rename(&site, "app.log", "app.log.1");
+    site.once();
+    assert_eq!(site.text(), "one\ntwo\nend\n");
+}
+
+#[test]
+fn a_renamed_file_is_drained_before_its_successor() {
+    for glob in ["*.log", "*.log*"] {
+        let site = site_with(&taildir(glob, ""));
+        append(&site, "app.log", records(0..10));
+        site.once();
+        append(&site, "app.log", records(10..30_000));
+        rename(&site, "app.log", "app.log.1");
+        append(&site, "app.log", records(30_000..30_010));
+        site.once();
+        site.once();
+        assert!(site.published().concat() == records(0..30_010), "{glob}");
+    }
+}
+
+#[test]
+fn a_truncation_is_seen_although_the_file_has_regrown_and_the_copy_is_drained() {
+    for glob in ["*.log", "*.log*"] {
+        let site = site_with(&taildir(glob, ""));
+        append(&site, "app.log", "title\na\n");
+        site.once();
+        append(&site, "app.log", "b\n");
+        fs::copy(site.spool.join("app.log"), site.spool.join("app.log.1")).unwrap();
+        truncate(&site, "app.log");
+        append(&site, "app.log", "title\nc\nd\ne\n");
+        site.once();
+        site.once();
+        assert_eq!(site.text(), "title\na\nb\ntitle\nc\nd\ne\n", "{glob}");
+    }
+}
+
+#[test]
+fn a_copy_that_ends_before_the_cursor_repeats_nothing() {
+    let mut site = site_with(&taildir("*.log*", ""));
+    let admin = site.with_admin();
+    append(&site, "app.log", "a\n");
+    let mut copy = fs::File::create(site.spool.join("app.log.1")).unwrap();
+    copy.write_all(b"a\n").unwrap();
+    append(&site, "app.log", "b\n");
+    let agent = site.daemon();
+    wait_for_events(admin, 2);
+    agent.terminate().exits(0);
+    truncate(&site, "app.log");
+    drop(copy);
+    append(&site, "app.log", "c\n");
+    site.once();
+    site.once();
+    assert_eq!(site.text(), "a\nb\nc\n");
+}
+
+#[test]
+fn what_was_compressed_while_stopped_is_read_from_the_archives() {
+    let site = site_with(&taildir("*.log*", ""));
+    append(&site, "app.log", "a\n");
+    site.once();
+    fs::remove_file(site.spool.join("app.log")).unwrap();
+    append(&site, "app.log.2.gz", gzip("a\nb\n"));
+    append(&site, "app.log.1.gz", gzip("c\n"));
+    append(&site, "app.log", "d\n");
+    site.once();
+    site.once();
+    crate::support::audit(b"a\nb\nc\nd\n", &site.published());
+}
+
+#[test]
+fn files_with_the_same_lines_are_each_read_and_a_link_is_not() {
+    let site = site_with(&taildir("**/*.log", "exclude = 'debug*'"));
+    fs::create_dir_all(site.spool.join("x/y")).unwrap();
+    for name in ["a.log", "x/y/b.log", "debug.log", ".hidden.log"] {
+        append(&site, name, "same\n");
+    }
+    std::os::unix::fs::symlink("a.log", site.spool.join("current.log")).unwrap();
+    site.once();
+    assert_eq!(site.text(), "same\nsame\n");
+}
+
+#[test]
+fn a_deleted_file_is_drained_and_then_released() {
+    let mut site = site_with(&taildir("*.log", ""));
+    let admin = site.with_admin();
+    let mut writer = fs::File::create(site.spool.join("app.log")).unwrap();
+    writer.write_all(b"a\n").unwrap();
+    let agent = site.daemon();
+    wait_for_events(admin, 1);
+    assert!(holds_a_log(&agent, &site));
+    fs::remove_file(site.spool.join("app.log")).unwrap();
+    writer.write_all(b"b\nlast").unwrap();
+    drop(writer);
+    wait_for("the handle to go", || !holds_a_log(&agent, &site));
+    agent.terminate().exits(0);
+    assert_eq!(site.text(), "a\nb\nlast\n");
+}
+
+#[test]
+fn a_backlog_starves_no_other_file() {
+    let site = site_with(&taildir("*.log", ""));
+    site.drop_file("busy.log", records(0..40_000));
+    site.drop_file("calm.log", "calm\n");
+    site.once();
+    assert!(site.text().lines().position(|line| line == "calm").unwrap() < 10_000);
+}
+
+#[test]
+fn only_the_very_first_start_skips_and_takes_over_from_flume() {
+    let site = site_with(&taildir("*.log", "start = 'end'\nflume_position_file = 'flume.json'"));
+    append(&site, "old.log", "skipped\nhal");
+    append(&site, "known.log", "sent\nunsent\n");
+    let known = site.spool.join("known.log");
+    let json =
+        format!(r#"[{{"inode":{},"pos":5,"file":{known:?}}}]"#, known.metadata().unwrap().ino());
+    fs::write(site.root().join("flume.json"), json).unwrap();
+    site.once();
+    append(&site, "old.log", "f\n");
+    append(&site, "new.log", "new\n");
+    site.once();
+    assert_eq!(site.text(), "unsent\nhalf\nnew\n");
+}
+
+#[test]
+fn a_long_line_and_a_hole_are_left_out() {
+    let site = site_with(&taildir("*.log", "max_line = 8"));
+    append(&site, "app.log", [&[0; 100_000][..], b"a\n0123456789abc"].concat());
+    site.once();
+    append(&site, "app.log", "def\nb\n");
+    site.once().says("rejected 1 event as line_too_long");
+    assert_eq!(site.text(), "a\nb\n");
+}
+
+#[test]
+fn a_stack_trace_is_one_event_with_its_groups_headers_and_its_offset() {
+    let mut site = Site::new();
+    site.sink = "path = '%{kind}/%{name}/%{at}'".into();
+    let keys = "type = 'taildir'\nmultiline = { start = '^\\d' }\nmultiline_timeout = '100ms'\n\
+        basename_header = 'name'\noffset_header = 'at'\n\
+        groups = [{ dir = 'spool', name_regex = 'a+', headers = { kind = 'java' } }]";
+    set_source(&mut site, keys);
+    append(&site, "aa", "1 failed\n  at x\n2 fine\n");
+    append(&site, "aab", "3 other\n");
+    site.once();
+    let expected = [("java/aa/0", "1 failed\n  at x\n"), ("java/aa/16", "2 fine\n")];
+    assert_eq!(by_folder(&site), expected.map(|(folder, text)| (folder.into(), text.into())));
+}
+
+#[test]
+fn spooldir_joins_lines_too() {
+    let mut site = Site::new();
+    site.source = "multiline = { start = '^\\d' }".into();
+    site.drop_file("a.log", "1 failed\r\n  at x\r\n2 fine");
+    site.once().says("read 2 events");
+    assert_eq!(site.text(), "1 failed\n  at x\n2 fine\n");
+}
