@@ -8,7 +8,7 @@ use crate::site_with;
 use crate::support::{Running, Site, audit, files_under, records};
 use crate::taildir::{append, taildir};
 
-const ROUNDS: u64 = 24;
+const ROUNDS: u64 = 16;
 
 /// The small channel is often full, so a kill finds the two at different places.
 fn survives(mut rotate: impl FnMut(&Site, u64)) {

@@ -173,6 +173,18 @@ fn only_the_very_first_start_skips_and_takes_over_from_flume() {
 }
 
 #[test]
+fn a_file_that_is_empty_at_the_very_first_start_is_read_whole() {
+    let mut site = site_with(&taildir("*.log", "start = 'end'"));
+    let admin = site.with_admin();
+    append(&site, "app.log", "");
+    let agent = site.daemon();
+    append(&site, "app.log", "first\n");
+    wait_for_events(admin, 1);
+    agent.terminate().exits(0);
+    assert_eq!(site.text(), "first\n");
+}
+
+#[test]
 fn a_long_line_and_a_hole_are_left_out() {
     let site = site_with(&taildir("*.log", "max_line = 8"));
     append(&site, "app.log", [&[0; 100_000][..], b"a\n0123456789abc"].concat());

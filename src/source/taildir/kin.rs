@@ -111,6 +111,7 @@ pub fn find_heir<'a>(
         let (is_packed, newer_ns) =
             (Packing::of(path).is_some(), stat.modified_ns.saturating_sub(record.modified_ns));
         let is_copy = (is_packed || tail.is_displaced)
+            && Packing::of(record.path()).is_none()
             && newer_ns >= -COPY_OLDER_BY_NS
             && may_be_copy(path, record.path());
         // An editor, rsync or a restored volume gives the same content a new inode.

@@ -79,6 +79,11 @@ impl Print {
         Ok(crc.map(|crc| Self { head, tail: Some((end, crc)) }))
     }
 
+    /// Spares unpacking a whole archive at each start.
+    pub fn keep_only_head(&mut self) {
+        self.tail = None;
+    }
+
     /// Whether one head is the start of the other.
     pub fn starts_like(&self, other: &Self) -> bool {
         self.head.starts_with(&other.head) || other.head.starts_with(&self.head)

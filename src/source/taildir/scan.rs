@@ -115,7 +115,7 @@ impl Tailer {
                 }
                 let unchanged = self.unchanged_for(id, listed);
                 let twins = twins.get_or_insert_with(|| Twins::new(&*disk, listing));
-                Ok(matches!(self.outsets.get(&id), Some(Outset::End | Outset::At(_)))
+                Ok(matches!(self.outsets.get(&id), Some(Outset::End(_) | Outset::At(_)))
                     || unchanged >= OPEN_TWIN_WAITS
                     || !twins.has_original(listed, &content)?
                     || unchanged >= TWIN_WAITS && content.file.has_writer() != Some(true))

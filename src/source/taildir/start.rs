@@ -17,13 +17,14 @@ const BLOCK_BYTES: u64 = 64 << 10;
 #[derive(Clone, Copy)]
 pub enum Outset {
     Beginning,
-    End,
+    /// The last line of a file that had this size.
+    End(u64),
     At(u64),
 }
 
 /// What the source's very first start makes of the files that are there.
 pub struct FirstStart {
-    others: Outset,
+    others: Start,
     /// By inode.
     flume: HashMap<u64, Vec<FlumePosition>>,
 }
@@ -44,8 +45,7 @@ impl FirstStart {
             })?;
             positions.into_iter().for_each(|at| flume.entry(at.inode).or_default().push(at));
         }
-        let others = if options.start == Start::End { Outset::End } else { Outset::Beginning };
-        Ok(Self { others, flume })
+        Ok(Self { others: options.start, flume })
     }
 
     pub fn outsets(&self, listing: &Listing) -> HashMap<FileId, Outset> {
@@ -56,9 +56,9 @@ impl FirstStart {
     fn outset(&self, Listed { path, stat, .. }: &Listed) -> Outset {
         let mut known = self.flume.get(&stat.inode).into_iter().flatten();
         match known.find(|at| folder_of(&at.file) == folder_of(path)) {
-            Some(at) if at.pos <= stat.size => Outset::At(at.pos),
-            Some(_) => Outset::Beginning,
-            None => self.others,
+            Some(at) if (1..=stat.size).contains(&at.pos) => Outset::At(at.pos),
+            None if self.others == Start::End && stat.size > 0 => Outset::End(stat.size),
+            _ => Outset::Beginning,
         }
     }
 }
@@ -77,9 +77,8 @@ impl Outset {
         match self {
             _ if content.packing.is_some() => Ok(0),
             Self::Beginning => after_hole(content),
-            Self::End => line_start(content, size),
             Self::At(offset) if offset == size => Ok(offset),
-            Self::At(offset) => line_start(content, offset),
+            Self::At(offset) | Self::End(offset) => line_start(content, offset),
         }
     }
 }

@@ -80,6 +80,7 @@ impl Turn<'_> {
                 (tail.record.print, tail.record.spent_at) = (print, Some(stat.size));
                 tail.is_unsaved = true;
             } else if is_packed {
+                tail.record.print.keep_only_head();
                 (tail.record.spent_at, tail.is_unsaved) = (Some(stat.size), true);
             }
             let is_waiting = read > place.offset && cut != Cut::End && !is_packed;
