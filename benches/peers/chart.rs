@@ -8,7 +8,7 @@ use crate::shipper::Shipper;
 const WIDTH: u32 = 640;
 const ROW: u32 = 20;
 const BAR_START: f64 = 170.0;
-const LONGEST_BAR: f64 = 380.0;
+const LONGEST_BAR: f64 = 360.0;
 
 /// Shows the cases with 128 MiB objects, one for each store.
 pub fn svg(flows: &[Flow]) -> String {
