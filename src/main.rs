@@ -22,10 +22,14 @@ mod options;
 mod part;
 mod pattern;
 mod record;
+#[cfg(test)]
+mod simulation;
 mod sink;
 mod source;
 mod store;
 mod telemetry;
+#[cfg(test)]
+mod testing;
 mod varint;
 
 fn main() -> std::process::ExitCode {

@@ -173,6 +173,9 @@ impl Agent {
 
     /// Stops the sources, then lets the sinks deliver everything. Safe to cancel and call again.
     pub async fn drain(&mut self) -> Result<()> {
+        if !self.stop_sources.is_cancelled() && !self.running.contains(&Role::Source) {
+            self.channels.iter().for_each(|channel| channel.declare_complete());
+        }
         self.stop_sources.cancel();
         self.finished(Role::Source).await?;
         for channel in &self.channels {

@@ -12,6 +12,8 @@ mod mark;
 mod reader;
 mod segment;
 mod survey;
+#[cfg(test)]
+mod tests;
 mod writer;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -24,7 +26,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
 use crate::clock::Clock;
-use crate::disk::Disk;
+use crate::disk::{Disk, had_room};
 use crate::telemetry::{Metric, Stats};
 pub use cursor::{Change, Cursor, Cursors, Key, Update};
 pub use damage::{DamageLog, FOLDER as DAMAGE_FOLDER};
@@ -51,6 +53,8 @@ pub struct Progress {
     pub synced: Position,
     /// A source is waiting for room, so sinks should seal what they have open.
     pub is_full: bool,
+    /// Every source has read all its input, as under `--once`.
+    pub is_complete: bool,
 }
 
 pub struct Setup {
@@ -144,12 +148,18 @@ impl Channel {
         }
     }
 
+    pub fn declare_complete(&self) {
+        self.progress.send_modify(|progress| progress.is_complete = true);
+    }
+
     /// Call once the sources have stopped.
     pub fn close(&self) -> io::Result<()> {
         self.writer.lock().is_closed = true;
         self.written.notify_all();
         self.sync()?;
-        self.mark.lock().as_ref().map_or(Ok(()), Mark::sync)
+        let Some(mark) = &*self.mark.lock() else { return Ok(()) };
+        had_room(mark.write(self.progress().synced))?;
+        mark.sync()
     }
 
     #[track_caller]

@@ -57,10 +57,10 @@ impl Channel {
         let tail = segment.read(survey.proven_offset, unproven, &mut Default::default())?;
         had_room(segment.write(survey.proven_offset, &tail))?;
         segment.file.sync()?;
-        disk.sync_folder(folder)?;
-
         let id = segment.name.channel_id;
         let mark = Mark::open(disk, folder, id)?;
+        disk.sync_folder(folder)?;
+
         had_room(mark.write(survey.end))?;
         setup.stats.set(Metric::ChannelCapacity, setup.capacity);
         let bases: VecDeque<_> = survey.segments.iter().map(|name| name.base).collect();
@@ -77,7 +77,7 @@ impl Channel {
             mark: Mutex::new(Some(mark)),
             retention: Mutex::new(Retention { bases, needed: BTreeMap::new() }),
             written: Condvar::new(),
-            progress: watch::Sender::new(Progress { synced: survey.end, is_full: false }),
+            progress: watch::Sender::new(Progress { synced: survey.end, ..Progress::default() }),
             damage,
         };
         had_room(channel.writer.lock().segment.file.reserve(channel.segment_bytes()))?;

@@ -32,6 +32,8 @@ pub struct Bucket {
     pub suffix: String,
     /// Why its events were rejected.
     pub rejected: Option<String>,
+    /// An empty object whose whole name is `stem`.
+    pub is_marker: bool,
 }
 
 /// A sealed object.
@@ -73,6 +75,11 @@ pub enum Entry {
     Done {
         number: u64,
     },
+    /// A folder awaits its marker, or no longer does.
+    Unmarked {
+        folder: String,
+        ends_ms: Option<i64>,
+    },
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -90,6 +97,8 @@ pub struct State {
     pub intents: BTreeMap<u64, Intent>,
     /// Published objects that reach past `resume`.
     pub done: Vec<Extents>,
+    /// Folders that await a marker, and when their bucket ends.
+    pub unmarked: BTreeMap<String, i64>,
     /// Roughly the bytes that `intents` and `done` take.
     #[serde(skip)]
     pub weight: usize,
@@ -103,7 +112,10 @@ impl From<Position> for Place {
 
 impl Bucket {
     pub fn name(&self, number: u64) -> String {
-        format!("{}{number}{}", self.stem, self.suffix)
+        match self.is_marker {
+            true => self.stem.clone(),
+            false => format!("{}{number}{}", self.stem, self.suffix),
+        }
     }
 }
 
@@ -130,7 +142,7 @@ impl State {
     /// At most how many events are undelivered, if the log ends at `end`.
     pub fn undelivered(&self, end: Position) -> u64 {
         let sealed: u64 = self.intents.values().map(|intent| intent.events).sum();
-        sealed + end.event.saturating_sub(self.resume.frame.event)
+        (sealed + end.event.saturating_sub(self.resume.frame.event)).min(end.event.max(sealed))
     }
 
     pub fn weigh(&mut self) {
@@ -149,6 +161,12 @@ impl State {
                 }
             }
             Entry::Target(target) => self.targets.push(target),
+            Entry::Unmarked { folder, ends_ms } => {
+                match ends_ms {
+                    Some(ends_ms) => self.unmarked.insert(folder, ends_ms),
+                    None => self.unmarked.remove(&folder),
+                };
+            }
             Entry::Current(targets) => self.current = targets,
             Entry::Seal { number, intent } => self.insert(number, intent),
             Entry::Attempt { number, fingerprint } => {

@@ -3,6 +3,7 @@
 //! One thread places events and seals objects. A few more build and publish them.
 
 mod calendar;
+mod markers;
 mod options;
 mod placer;
 mod planner;
@@ -10,6 +11,8 @@ mod publisher;
 mod roller;
 mod schedule;
 mod template;
+#[cfg(test)]
+mod tests;
 
 use std::io;
 use std::sync::{Arc, mpsc};
@@ -32,7 +35,6 @@ pub use options::ObjectSink;
 use placer::Placer;
 use planner::Planner;
 use publisher::{OpenStore, Outcome, Publisher};
-use roller::Roller;
 use schedule::Schedule;
 use template::HostWord;
 
@@ -71,8 +73,7 @@ impl ObjectSink {
             HostWord::FullName => host::full_name(),
         })?;
         let publisher = Arc::new(Publisher::new(self, inlet.ledger, stats, open_store)?);
-        let roller = Roller::new(self.roll);
-        let planner = Planner::new(inlet.channel, clock, publisher.clone(), placer, roller);
+        let planner = Planner::new(inlet.channel, clock, publisher.clone(), placer, self);
         Ok(Parts { planner, schedule: Schedule::new(publisher.clone()), publisher })
     }
 

@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::calendar::Rounding;
+use super::markers::MarkerOptions;
 use super::template::Template;
 use crate::format::Format;
 use crate::options::{Interval, Options, Problem, Section, Size, Zone};
@@ -35,6 +36,8 @@ pub struct ObjectSink {
     pub time: TimeSource,
     /// The first rule reached seals an object. Zero turns one off.
     pub roll: Roll,
+    /// Write a marker into each time bucket once it is complete.
+    pub success: Option<MarkerOptions>,
     /// How to reach a cloud store.
     pub store: StoreOptions,
     #[serde(skip)]
@@ -90,6 +93,7 @@ impl Default for ObjectSink {
             time_zone: Zone::default(),
             time: TimeSource::Event,
             roll: Roll::default(),
+            success: None,
             store: StoreOptions::default(),
             format: Format::default(),
             destination: Destination::default(),
@@ -127,6 +131,27 @@ impl Options for ObjectSink {
                     key,
                     format!("%{letter} is not one of Flume's escapes, and gives nothing"),
                 );
+            }
+        }
+        if let Some(key) = self.path.upper_case_partition_key() {
+            let lower = key.to_lowercase();
+            section.warn(
+                "path",
+                format!("Hive's partition repair can miss `{key}=`; write `{lower}=`"),
+            );
+        }
+        if let Some(MarkerOptions { name, .. }) = &self.success {
+            if self.path.unit().is_none() {
+                return Err(section
+                    .problem("success", "markers need a time in `path`, or no bucket ever ends"));
+            }
+            if !name.starts_with(['_', '.'])
+                || name.len() < 3
+                || name.contains(|c: char| c == '/' || c.is_control())
+            {
+                let message =
+                    "a marker's name is a plain file name that readers skip, such as \"_SUCCESS\"";
+                return Err(section.problem("success.name", message));
             }
         }
         if self.roll.size.0 > LARGEST_OBJECT_BYTES {

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::calendar::{Calendar, Unit};
+use super::markers::Folder;
 use super::options::{ObjectSink, TimeSource};
 use super::template::{HostWord, Template};
 use crate::event::{Batch, Event, Layout, Run, TIMESTAMP};
@@ -21,6 +22,8 @@ pub struct Placement {
     pub bucket: Bucket,
     /// When the bucket ends, if the events were placed by their arrival.
     pub ends_ms: Option<i64>,
+    /// Where its marker would go, if the sink writes any.
+    pub folder: Option<Folder>,
 }
 
 pub struct Placer {
@@ -32,6 +35,8 @@ pub struct Placer {
     /// `None` if names show no time.
     calendar: Option<Calendar>,
     days: Calendar,
+    /// `path` alone, if the sink writes markers.
+    marked: Option<(Template, Calendar)>,
     time: TimeSource,
     format: Format,
     rejected_prefix: String,
@@ -54,6 +59,9 @@ impl Placer {
         stem.bind_host(host)?;
         suffix.bind_host(host)?;
         let zone = &options.time_zone.0;
+        let mut path = options.path.as_folders();
+        path.bind_host(host)?;
+        let marked_unit = path.unit().filter(|_| options.success.is_some());
         let unit = stem.unit().into_iter().chain(suffix.unit()).min();
         Ok(Self {
             headers: stem.headers().chain(suffix.headers()).map(str::to_owned).collect(),
@@ -62,6 +70,8 @@ impl Placer {
             suffix,
             calendar: unit.map(|unit| Calendar::new(zone.clone(), options.round, unit)),
             days: Calendar::new(zone.clone(), None, Unit::Day),
+            marked: marked_unit
+                .map(|unit| (path, Calendar::new(zone.clone(), options.round, unit))),
             time: options.time,
             format: options.format.clone(),
             rejected_prefix: host(HostWord::Name)?.replace('/', "-"),
@@ -188,7 +198,7 @@ impl Placer {
         }
         // The digit stands in for the number that the suffix will follow.
         self.suffix.render(&mut suffix, time, |name| event.header(name));
-        let bucket = Bucket { stem, suffix: suffix.split_off(1), rejected: None };
+        let bucket = Bucket { stem, suffix: suffix.split_off(1), ..Bucket::default() };
         let name = bucket.name(u64::MAX);
         if name.len() > NAME_BYTES_MAX || name.split('/').any(|part| part.len() > SEGMENT_BYTES_MAX)
         {
@@ -199,13 +209,18 @@ impl Placer {
             .as_ref()
             .filter(|_| own_ms.is_none())
             .and_then(|calendar| calendar.end(ms));
-        Ok(Placement { bucket, ends_ms })
+        let folder = self.marked.as_ref().and_then(|(template, calendar)| {
+            let mut path = String::new();
+            template.render(&mut path, time, |name| event.header(name));
+            Some(Folder { path, ends_ms: calendar.end(ms)? })
+        });
+        Ok(Placement { bucket, ends_ms, folder })
     }
 
     fn reject(&self, reason: &str, arrival_ms: i64) -> Placement {
         let date = self.days.rounded(arrival_ms).map(|time| time.date()).unwrap_or_default();
         let stem = format!("{date}/{reason}-{}.", self.rejected_prefix);
-        let bucket = Bucket { stem, suffix: String::new(), rejected: Some(reason.to_owned()) };
-        Placement { bucket, ends_ms: self.days.end(arrival_ms) }
+        let bucket = Bucket { stem, rejected: Some(reason.to_owned()), ..Bucket::default() };
+        Placement { bucket, ends_ms: self.days.end(arrival_ms), folder: None }
     }
 }

@@ -4,13 +4,15 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::markers::{Markers, folders_of};
+use super::options::ObjectSink;
 use super::placer::Placer;
 use super::publisher::Publisher;
 use super::roller::Roller;
 use crate::channel::{Channel, Header, Piece, Position, Reader};
 use crate::clock::Clock;
 use crate::event::Batch;
-use crate::sink::ledger::{Entry, Merged, Place};
+use crate::sink::ledger::{Entry, Intent, Ledger, Merged, Place};
 use crate::telemetry::Metric;
 
 /// Reading pauses while this many intents are unfinished.
@@ -29,11 +31,13 @@ pub struct Planner {
     publisher: Arc<Publisher>,
     placer: Placer,
     roller: Roller,
+    markers: Option<Markers>,
     reader: Reader,
     /// The next event to place.
     next: Place,
     /// The frame that `next` is in, with its events from there on.
     frame: Option<(Header, Batch)>,
+    last_arrival_ms: i64,
     /// What an earlier run has sealed.
     skipped: Merged,
     upkeep_at: Duration,
@@ -45,13 +49,17 @@ impl Planner {
         clock: Arc<dyn Clock>,
         publisher: Arc<Publisher>,
         placer: Placer,
-        roller: Roller,
+        options: &ObjectSink,
     ) -> Self {
-        let (next, skipped) = {
+        let (next, skipped, markers) = {
             let ledger = publisher.ledger.lock();
             let state = ledger.state();
             let sealed = state.intents.values().map(|intent| &intent.extents);
-            (state.resume, Merged::new(sealed.chain(&state.done).cloned().collect()))
+            let markers = options
+                .success
+                .as_ref()
+                .map(|success| Markers::new(success, &ledger, clock.wall_ms()));
+            (state.resume, Merged::new(sealed.chain(&state.done).cloned().collect()), markers)
         };
         let reader = Reader::new(channel.clone());
         Self {
@@ -59,7 +67,9 @@ impl Planner {
             clock,
             publisher,
             placer,
-            roller,
+            roller: Roller::new(options.roll),
+            markers,
+            last_arrival_ms: 0,
             reader,
             next,
             frame: None,
@@ -96,7 +106,11 @@ impl Planner {
             while self.roller.seal_oldest() && self.roller.weight > goal {}
         }
         self.record(sealed)?;
-        if self.clock.elapsed() >= self.upkeep_at || is_at_end && progress.is_full {
+        if self.clock.elapsed() >= self.upkeep_at || is_at_end && (progress.is_full || is_draining)
+        {
+            // While catching up, time is the log's.
+            let now_ms = if is_at_end { self.clock.wall_ms() } else { self.last_arrival_ms };
+            self.mark_complete_buckets(now_ms, is_at_end && progress.is_complete, sealed)?;
             self.upkeep()?;
         }
         Ok(has_read)
@@ -154,6 +168,9 @@ impl Planner {
             batch = batch.slice(0..self.roller.enough_for(SEALED_AT_ONCE as u64, &batch).len);
             for (placement, run) in self.placer.split(&batch, header.arrival_ms) {
                 self.roller.add(&placement, &header, self.next.at, &rest, run, now);
+                if let (Some(markers), Some(folder)) = (&mut self.markers, &placement.folder) {
+                    markers.note_event(folder, header.arrival_ms);
+                }
                 rest.drop_front(run);
                 self.next.at += run.len as u32;
             }
@@ -182,6 +199,7 @@ impl Planner {
                 stats.recover(READING);
                 let resume_at = std::mem::take(&mut self.next.at);
                 self.pass(&mut frame.batch, resume_at);
+                self.last_arrival_ms = frame.header.arrival_ms;
                 self.roller.seal_ended(frame.header.arrival_ms);
                 self.frame = Some((frame.header, frame.batch));
                 self.read();
@@ -197,19 +215,55 @@ impl Planner {
         self.next.at = at;
     }
 
-    /// Numbers are given in the order of sealing, which is what keeps a bucket's names in order.
+    /// Seals what is open in each bucket whose time is up, and marks those that are all published.
+    fn mark_complete_buckets(
+        &mut self,
+        now_ms: i64,
+        is_input_complete: bool,
+        sealed: &mut impl Extend<u64>,
+    ) -> io::Result<()> {
+        let mut due = self
+            .markers
+            .as_ref()
+            .map(|markers| markers.due(now_ms, is_input_complete))
+            .unwrap_or_default();
+        if due.is_empty() {
+            return Ok(());
+        }
+        self.roller.seal_where(|bucket| folders_of(bucket).any(|folder| due.contains(folder)));
+        self.record(sealed)?;
+        let mut ledger = self.publisher.ledger.lock();
+        for folder in ledger.state().intents.values().flat_map(|intent| folders_of(&intent.bucket))
+        {
+            due.remove(folder);
+        }
+        for folder in due {
+            if let Some(markers) = &mut self.markers {
+                let marker = markers.mark(folder, now_ms, &mut ledger)?;
+                sealed.extend([self.seal(marker, &mut ledger)?]);
+            }
+        }
+        Ok(())
+    }
+
     fn record(&mut self, sealed: &mut impl Extend<u64>) -> io::Result<()> {
         let mut ledger = self.publisher.ledger.lock();
-        for mut intent in self.roller.sealed.drain(..) {
-            let number = (ledger.state().last_number + 1).max(self.clock.wall_ms().max(0) as u64);
-            intent.target = self.publisher.target_for(&intent);
-            ledger.record(Entry::Seal { number, intent })?;
-            sealed.extend([number]);
+        self.markers.iter_mut().try_for_each(|markers| markers.record(&mut ledger))?;
+        for intent in std::mem::take(&mut self.roller.sealed) {
+            sealed.extend([self.seal(intent, &mut ledger)?]);
         }
         let resume = self.roller.oldest().map_or(self.next, |(start, _)| start);
         ledger.advance(
             resume,
             self.frame.as_ref().map_or(self.next.frame, |(header, _)| header.end()),
         )
+    }
+
+    /// Numbers are given in the order of sealing, which is what keeps a bucket's names in order.
+    fn seal(&self, mut intent: Intent, ledger: &mut Ledger) -> io::Result<u64> {
+        let number = (ledger.state().last_number + 1).max(self.clock.wall_ms().max(0) as u64);
+        intent.target = self.publisher.target_for(&intent);
+        ledger.record(Entry::Seal { number, intent })?;
+        Ok(number)
     }
 }

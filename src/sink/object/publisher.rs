@@ -45,7 +45,7 @@ pub struct Connection {
 
 enum Verdict {
     Ours(Fingerprint),
-    /// Every event of it was lost to damage.
+    /// A marker that is there, or an object whose every event was lost to damage.
     Empty,
     /// It has not landed, and now cannot.
     StartOver {
@@ -212,7 +212,9 @@ impl Publisher {
         let mut built = Vec::new();
         for task in tasks.iter_mut().filter(|task| task.verdict.is_none()) {
             match build(store, format, task, reader) {
-                Ok(_) if task.intent.events == 0 => task.verdict = Some(Verdict::Empty),
+                Ok(_) if task.intent.events == 0 && !task.intent.bucket.is_marker => {
+                    task.verdict = Some(Verdict::Empty)
+                }
                 Ok(staged) => built.push((task, staged)),
                 Err(error) => task.verdict = Some(Verdict::Unknown(error)),
             }
@@ -239,9 +241,12 @@ impl Publisher {
             let is_first = task.intent.attempts.is_empty();
             task.intent.attempts.push(fingerprint);
             task.verdict = Some(match created {
+                Ok(Created::Yes) if task.intent.bucket.is_marker => Verdict::Empty,
                 Ok(Created::Yes) => Verdict::Ours(fingerprint),
                 // Even with the same bytes, it is another writer's.
-                Ok(Created::Conflict) if is_first && !store.may_land_late() => {
+                Ok(Created::Conflict)
+                    if is_first && !task.intent.bucket.is_marker && !store.may_land_late() =>
+                {
                     Verdict::StartOver { is_name_taken: true }
                 }
                 Ok(Created::Conflict) => match store.look(&task.name) {
@@ -279,6 +284,7 @@ impl Task {
     fn judge(&self, found: Found) -> Option<Verdict> {
         match found {
             Found::Nothing => None,
+            _ if self.intent.bucket.is_marker => Some(Verdict::Empty),
             Found::Object(found) if self.intent.attempts.contains(&found) => {
                 Some(Verdict::Ours(found))
             }
@@ -296,6 +302,9 @@ fn build(
 ) -> anyhow::Result<Staged> {
     let intent = &mut task.intent;
     let mut staged = store.stage(&task.name, intent.body_bytes + intent.events)?;
+    if intent.bucket.is_marker {
+        return Ok(staged);
+    }
     let mut encoder = format.encoder(&mut staged)?;
     intent.events = 0;
     for extent in intent.extents.iter() {

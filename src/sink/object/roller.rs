@@ -145,6 +145,11 @@ impl Roller {
         ended.into_iter().for_each(|(id, _)| self.seal(id));
     }
 
+    pub fn seal_where(&mut self, is_chosen: impl Fn(&Bucket) -> bool) {
+        let chosen = self.open.iter().filter(|(_, open)| is_chosen(&open.intent.bucket));
+        chosen.map(|(id, _)| *id).collect::<Vec<_>>().into_iter().for_each(|id| self.seal(id));
+    }
+
     /// How long until time alone may seal something.
     pub fn next_due(&self, now: Duration, now_ms: i64) -> Duration {
         let Some(oldest) = self.open.values().next() else { return Duration::MAX };

@@ -111,6 +111,24 @@ impl Template {
         })
     }
 
+    pub fn upper_case_partition_key(&self) -> Option<&str> {
+        let mut segments = self.parts.split(|part| *part == Part::Slash);
+        segments.find_map(|segment| match segment.first()? {
+            Part::Text(text) => text
+                .split_once('=')
+                .map(|(key, _)| key)
+                .filter(|key| key.contains(char::is_uppercase)),
+            _ => None,
+        })
+    }
+
+    /// The same, as folders: without stray slashes.
+    pub fn as_folders(&self) -> Self {
+        let mut folders = Self::join(self, &Self::default());
+        folders.parts.pop();
+        folders
+    }
+
     /// `None` if it shows no time.
     pub fn unit(&self) -> Option<Unit> {
         let units = self.parts.iter().filter_map(|part| match part {

@@ -1,0 +1,144 @@
+//! The frame reader, on any bytes.
+
+use std::sync::Arc;
+
+use proptest::prelude::*;
+
+use super::segment::Name;
+use super::{Cursor, Draft, Piece, Position, Segment, Update};
+use crate::checksum;
+use crate::disk::{Access, Disk, LinuxDisk};
+use crate::event::{Batch, BatchBuilder, Event, HeaderBuf};
+use crate::testing::seeded;
+
+const NAME: Name = Name { base: 1000, channel_id: 7 };
+
+fn batches() -> impl Strategy<Value = Vec<Batch>> {
+    let event =
+        (prop::collection::vec(any::<u8>(), 0..40), prop::option::weighted(0.1, "[a-z]{0,4}"));
+    let batch = prop::collection::vec(event, 0..6).prop_map(|events| {
+        let mut builder = BatchBuilder::default();
+        for (body, header) in events {
+            let mut own = HeaderBuf::default();
+            header.iter().for_each(|value| own.set("h", value.as_bytes()));
+            builder.push(Event { body: &body, own: own.view(), ..Event::default() });
+        }
+        builder.finish(HeaderBuf::default())
+    });
+    prop::collection::vec(batch, 1..5)
+}
+
+fn update(position: u64) -> Update {
+    let cursor = Cursor { position, state: vec![1, 2] };
+    Update::Changes { source: "source".to_owned(), changes: vec![(vec![3], Some(cursor))] }
+}
+
+/// Each frame's bytes.
+fn encode(batches: &[Batch], channel_id: u64) -> Vec<Vec<u8>> {
+    let mut start = Position { offset: NAME.base, event: 0 };
+    let frame = |batch: &Batch| {
+        let draft = Draft::new(batch, update(start.offset)).unwrap();
+        let (header, head) = draft.place(channel_id, start, 0, 0);
+        start = header.end();
+        [&head, &draft.data[..]].concat()
+    };
+    batches.iter().map(frame).collect()
+}
+
+/// The batches of the frames found. Every offset must be in exactly one piece.
+fn read(bytes: &[u8]) -> Vec<Batch> {
+    thread_local! {
+        static SCRATCH: (tempfile::NamedTempFile, Arc<dyn crate::disk::File>) = {
+            let path = tempfile::NamedTempFile::new().unwrap();
+            let file = LinuxDisk.open(path.path(), Access::Write).unwrap();
+            (path, file)
+        };
+    }
+    let segment = Segment { name: NAME, file: SCRATCH.with(|scratch| scratch.1.clone()) };
+    segment.write(NAME.base, bytes).unwrap();
+    segment.file.set_size(bytes.len() as u64).unwrap();
+    let (mut offset, mut found) = (NAME.base, Vec::new());
+    for piece in segment.pieces(segment.file_end().unwrap()).map(Result::unwrap) {
+        let start = std::mem::replace(&mut offset, piece.end_offset());
+        match piece {
+            Piece::Gap(gap) => assert_eq!(gap.start, start),
+            Piece::Frame(frame) => {
+                assert_eq!(
+                    (frame.header.start.offset, frame.update().unwrap()),
+                    (start, update(start))
+                );
+                found.push(frame.batch);
+            }
+        }
+    }
+    assert_eq!(offset, NAME.base + bytes.len() as u64);
+    found
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn exactly_the_untouched_frames_are_read(
+        batches in batches(),
+        edits in prop::collection::vec(any::<(prop::sample::Index, u8)>(), 0..4),
+        cut in prop::option::of(any::<prop::sample::Index>()),
+    ) {
+        let frames = encode(&batches, NAME.channel_id);
+        let mut bytes = frames.concat();
+        for (at, byte) in edits {
+            *at.get_mut(&mut bytes) = byte;
+        }
+        bytes.truncate(cut.map_or(usize::MAX, |cut| cut.index(bytes.len())));
+        let mut rest = &bytes[..];
+        let is_untouched = |frame: &Vec<u8>| rest.split_off(..frame.len().min(rest.len())) == Some(frame);
+        let untouched = frames.iter().map(is_untouched).zip(batches).filter(|(is, _)| *is);
+        prop_assert_eq!(read(&bytes), untouched.map(|(_, batch)| batch).collect::<Vec<_>>());
+    }
+
+    #[test]
+    fn frames_of_another_place_or_channel_are_not_read(batches in batches(), shift in 1..100_usize) {
+        prop_assert_eq!(read(&encode(&batches, 8).concat()), []);
+        prop_assert_eq!(read(&[vec![0; shift], encode(&batches, NAME.channel_id).concat()].concat()), []);
+    }
+
+    /// Past the checksums, which would otherwise stop every mutation.
+    #[test]
+    fn a_payload_that_passes_its_checksum_cannot_crash_a_reader(
+        batches in batches(),
+        edits in prop::collection::vec(any::<(prop::sample::Index, u8)>(), 1..6),
+    ) {
+        let frame = encode(&batches, NAME.channel_id).remove(0);
+        let mut header = super::Header::decode(&frame, NAME.channel_id, NAME.base).unwrap();
+        let mut payload = frame[super::frame::HEADER_BYTES..].to_vec();
+        for (at, byte) in edits {
+            *at.get_mut(&mut payload) = byte;
+        }
+        header.payload_crc = checksum::of(&payload);
+        if let Some(frame) = super::Frame::decode(header, payload.into()) {
+            let _ = frame.update();
+            let values = frame.batch.iter().map(|event| event.body.len() + event.own.iter().count());
+            prop_assert!(values.sum::<usize>() <= header.data_len as usize);
+        }
+    }
+
+    #[test]
+    fn a_run_ends_at_the_event_that_reaches_a_limit(
+        lengths in prop::collection::vec(0..300_usize, 0..200),
+        has_newline in any::<bool>(),
+        (events, body_bytes) in (1..220_u64, 1..35_000_u64),
+    ) {
+        let mut builder = BatchBuilder::default();
+        lengths.iter().for_each(|&len| builder.push_body(&vec![if has_newline { b'\n' } else { b'x' }; len]));
+        let batch = builder.finish(HeaderBuf::default());
+        let mut expected = (0, 0);
+        for len in lengths {
+            if u64::from(expected.0) < events && expected.1 < body_bytes {
+                expected = (expected.0 + 1_u32, expected.1 + len as u64);
+            }
+        }
+        let run = batch.run_until(events, body_bytes);
+        prop_assert_eq!((run.events, run.body_bytes), expected);
+        prop_assert_eq!(batch.slice(0..run.len).iter().count(), run.events as usize);
+    }
+}

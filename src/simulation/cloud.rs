@@ -1,0 +1,106 @@
+//! A cloud store that refuses, loses replies, and lets a PUT land long after it was given up.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use parking_lot::Mutex;
+
+use super::machine::{Machine, chance};
+use crate::checksum;
+use crate::store::{Created, Fingerprint, Found, GroupLimit, Staged, Store};
+
+/// What another writer puts under a name that we were about to use.
+pub const FOREIGN: &[u8] = b"foreign\n";
+
+#[derive(Default)]
+pub struct Cloud {
+    /// By URL, with the writer's id.
+    pub objects: BTreeMap<String, (u64, Vec<u8>)>,
+    pub in_flight: Vec<(String, (u64, Vec<u8>))>,
+}
+
+pub struct SimStore {
+    pub machine: Arc<Machine>,
+    pub cloud: Arc<Mutex<Cloud>>,
+    pub url: String,
+    pub writer_id: u64,
+}
+
+impl Cloud {
+    pub fn land_one(&mut self) {
+        if !self.in_flight.is_empty() {
+            let (url, object) = self.in_flight.swap_remove(fastrand::usize(..self.in_flight.len()));
+            self.objects.entry(url).or_insert(object);
+        }
+    }
+}
+
+impl SimStore {
+    fn has_fault(&self) -> bool {
+        chance(self.machine.0.lock().store_faults)
+    }
+
+    fn request(&self) -> Result<()> {
+        self.machine.call()?;
+        if self.has_fault() {
+            bail!("refused");
+        }
+        Ok(())
+    }
+
+    fn put(&self, name: &str, staged: Staged) -> Result<Created> {
+        self.request()?;
+        let (url, object) =
+            (format!("{}/{name}", self.url), (self.writer_id, staged.into_bytes()?.to_vec()));
+        let mut cloud = self.cloud.lock();
+        if self.has_fault() || self.machine.is_dead() {
+            cloud.in_flight.push((url, object));
+            bail!("timed out");
+        }
+        if cloud.objects.contains_key(&url) || self.has_fault() {
+            return Ok(Created::Conflict);
+        }
+        cloud.objects.insert(url, object);
+        self.request().map(|()| Created::Yes)
+    }
+}
+
+impl Store for SimStore {
+    fn prepare(&self) -> Result<()> {
+        self.request()
+    }
+
+    fn group_limit(&self) -> GroupLimit {
+        GroupLimit { objects: 3, bytes: 4096 }
+    }
+
+    fn stage(&self, _name: &str, _size: u64) -> Result<Staged> {
+        Ok(Staged::default())
+    }
+
+    fn create(&self, objects: Vec<(String, Staged)>) -> Vec<Result<Created>> {
+        objects.into_iter().map(|(name, staged)| self.put(&name, staged)).collect()
+    }
+
+    fn look(&self, name: &str) -> Result<Found> {
+        self.request()?;
+        let mut cloud = self.cloud.lock();
+        let found = match cloud.objects.get(&format!("{}/{name}", self.url)) {
+            None => Found::Nothing,
+            Some((writer, _)) if *writer != self.writer_id => Found::Foreign,
+            Some((_, bytes)) => {
+                Found::Object(Fingerprint { len: bytes.len() as u64, crc: checksum::of(bytes) })
+            }
+        };
+        // The worst moment.
+        if chance(0.3) {
+            cloud.land_one();
+        }
+        Ok(found)
+    }
+
+    fn may_land_late(&self) -> bool {
+        true
+    }
+}

@@ -1,0 +1,240 @@
+//! Files and folders as a cache over a medium, and what a power cut does to them.
+//!
+//! Nothing is promised that POSIX does not promise: any unsynced sector and any unsynced change to
+//! a folder may be lost, whatever came after it.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::io;
+use std::path::Path;
+
+use super::machine::{chance, pick};
+use crate::disk::{FileKind, Stat};
+
+/// Smaller than any real one, so that short writes tear too.
+const SECTOR: usize = 128;
+
+pub type Id = usize;
+type Names = BTreeMap<OsString, Id>;
+
+#[derive(Default)]
+pub struct Node {
+    pub is_folder: bool,
+    pub inode: u64,
+    pub born_ns: Option<i64>,
+    pub modified_ns: i64,
+    pub has_writer: bool,
+    /// The top folder that it is under, which stands for its file system.
+    pub volume: OsString,
+    pub reserved: usize,
+    pub bytes: Vec<u8>,
+    pub names: Names,
+    stored_bytes: Vec<u8>,
+    stored_names: Names,
+    unsynced_sectors: Vec<(usize, Vec<u8>)>,
+    unsynced_sizes: Vec<usize>,
+    unsynced_moves: Vec<Move>,
+}
+
+/// A new name, a removal or a rename, each of which is atomic.
+#[derive(Clone)]
+pub struct Move {
+    pub id: Id,
+    pub from: Option<OsString>,
+    pub to: Option<OsString>,
+}
+
+pub struct Medium {
+    /// The root comes first.
+    pub nodes: Vec<Node>,
+    /// The bytes left on each volume that is short of space.
+    pub free: BTreeMap<OsString, usize>,
+    pub has_birth_times: bool,
+}
+
+pub fn error(number: i32) -> io::Error {
+    io::Error::from_raw_os_error(number)
+}
+
+impl Move {
+    fn apply(&self, names: &mut Names) {
+        let is_possible = self.from.as_ref().is_none_or(|from| names.get(from) == Some(&self.id))
+            && self.to.as_ref().is_none_or(|to| !names.contains_key(to));
+        if is_possible {
+            self.from.iter().for_each(|from| _ = names.remove(from));
+            names.extend(self.to.clone().map(|to| (to, self.id)));
+        }
+    }
+}
+
+impl Node {
+    pub fn stat(&self) -> Stat {
+        let kind = if self.is_folder { FileKind::Folder } else { FileKind::Regular };
+        let Self { inode, born_ns, modified_ns, .. } = *self;
+        Stat { kind, inode, born_ns, modified_ns, size: self.bytes.len() as u64 }
+    }
+
+    pub fn space(&self) -> usize {
+        self.reserved.max(self.bytes.len())
+    }
+
+    pub fn resize(&mut self, size: usize) {
+        if size < self.bytes.len() {
+            self.unsynced_sectors.push((size, vec![0; self.bytes.len() - size]));
+        }
+        resize(&mut self.bytes, size);
+        self.unsynced_sizes.push(size);
+    }
+
+    pub fn write(&mut self, mut offset: usize, mut bytes: &[u8]) {
+        if offset + bytes.len() > self.bytes.len() && !bytes.is_empty() {
+            self.resize(offset + bytes.len());
+        }
+        while let Some(part) = bytes
+            .split_off(..bytes.len().min(SECTOR - offset % SECTOR))
+            .filter(|part| !part.is_empty())
+        {
+            self.bytes[offset..offset + part.len()].copy_from_slice(part);
+            self.unsynced_sectors.push((offset, part.to_vec()));
+            offset += part.len();
+        }
+    }
+
+    pub fn change(&mut self, change: Move) {
+        change.apply(&mut self.names);
+        self.unsynced_moves.push(change);
+    }
+
+    pub fn sync(&mut self) {
+        self.store(1.0, self.bytes.len());
+        self.stored_names = self.names.clone();
+    }
+
+    /// As Linux does: the pages are marked clean, though only some were written.
+    pub fn fail_sync(&mut self) {
+        self.unsynced_sectors.retain(|_| chance(0.3));
+    }
+
+    pub fn holds(&self, id: Id) -> bool {
+        self.names.values().chain(self.stored_names.values()).any(|held| *held == id)
+            || self.unsynced_moves.iter().any(|change| change.id == id)
+    }
+
+    fn store(&mut self, share: f32, size: usize) {
+        for (offset, part) in self.unsynced_sectors.drain(..).filter(|_| chance(share)) {
+            let end = offset + part.len();
+            let size = self.stored_bytes.len().max(end);
+            resize(&mut self.stored_bytes, size);
+            self.stored_bytes[offset..end].copy_from_slice(&part);
+        }
+        resize(&mut self.stored_bytes, size);
+        self.unsynced_sizes.clear();
+        for change in self.unsynced_moves.drain(..).filter(|_| chance(share)) {
+            change.apply(&mut self.stored_names);
+        }
+    }
+
+    fn lose_power(&mut self) {
+        let share = pick(&[0.0, 0.5, 0.9, 1.0]);
+        let size = match chance(share) {
+            true => self.bytes.len(),
+            false => pick(&[&self.unsynced_sizes[..], &[self.stored_bytes.len()]].concat()),
+        };
+        self.store(share, size);
+        self.bytes.clone_from(&self.stored_bytes);
+        self.names.clone_from(&self.stored_names);
+    }
+}
+
+/// `Vec::resize` is slow without optimisation.
+fn resize(bytes: &mut Vec<u8>, size: usize) {
+    bytes.truncate(size);
+    bytes.extend_from_slice(&vec![0; size - bytes.len()]);
+}
+
+impl Medium {
+    pub fn new() -> Self {
+        let root = Node { is_folder: true, ..Node::default() };
+        Self { nodes: vec![root], free: BTreeMap::new(), has_birth_times: chance(0.7) }
+    }
+
+    pub fn find(&self, path: &Path) -> io::Result<Id> {
+        let mut names = path.iter().skip(1);
+        names.try_fold(0, |id, name| {
+            self.nodes[id].names.get(name).copied().ok_or_else(|| error(libc::ENOENT))
+        })
+    }
+
+    /// The folder that `path` is in, and its name there.
+    pub fn parent(&self, path: &Path) -> io::Result<(Id, OsString)> {
+        let name = path.file_name().ok_or_else(|| error(libc::EEXIST))?;
+        Ok((self.find(path.parent().unwrap())?, name.to_owned()))
+    }
+
+    /// A node without a name yet, on the volume of `path`.
+    pub fn make(&mut self, path: &Path, is_folder: bool, now_ms: i64) -> Id {
+        let id = self.nodes.len();
+        self.nodes.push(Node {
+            is_folder,
+            inode: id as u64,
+            born_ns: self.has_birth_times.then_some(id as i64),
+            modified_ns: now_ms * 1_000_000 + id as i64,
+            volume: path.iter().nth(1).unwrap_or_default().to_owned(),
+            ..Node::default()
+        });
+        id
+    }
+
+    pub fn link(&mut self, id: Id, path: &Path) -> io::Result<()> {
+        let (folder, name) = self.parent(path)?;
+        if self.nodes[folder].names.contains_key(&name) {
+            return Err(error(libc::EEXIST));
+        }
+        self.nodes[folder].change(Move { id, from: None, to: Some(name) });
+        Ok(())
+    }
+
+    pub fn unlink(&mut self, path: &Path) -> io::Result<()> {
+        let (id, (folder, name)) = (self.find(path)?, self.parent(path)?);
+        self.nodes[folder].change(Move { id, from: Some(name), to: None });
+        let node = &self.nodes[id];
+        self.free.entry(node.volume.clone()).and_modify(|free| *free += node.space());
+        Ok(())
+    }
+
+    /// Lets the node take up `size` bytes, or as many as there is room for.
+    pub fn take_space(&mut self, id: Id, size: usize) -> usize {
+        let node = &self.nodes[id];
+        let Some(free) = self.free.get_mut(&node.volume) else { return size };
+        let granted = size.min(node.space() + *free);
+        *free -= granted.saturating_sub(node.space());
+        granted
+    }
+
+    /// Every file below a folder, by its relative path.
+    pub fn files_below(&self, id: Id) -> Vec<(String, &[u8])> {
+        let mut files = Vec::new();
+        for (name, &child) in &self.nodes[id].names {
+            let name = name.to_string_lossy();
+            if self.nodes[child].is_folder {
+                files.extend(
+                    self.files_below(child)
+                        .into_iter()
+                        .map(|(rest, bytes)| (format!("{name}/{rest}"), bytes)),
+                );
+            } else {
+                files.push((name.into_owned(), &self.nodes[child].bytes[..]));
+            }
+        }
+        files
+    }
+
+    pub fn lose_power(&mut self) {
+        // What no name leads to afterwards is gone.
+        let mut reachable = vec![0];
+        while let Some(id) = reachable.pop() {
+            self.nodes[id].lose_power();
+            reachable.extend(self.nodes[id].names.values());
+        }
+    }
+}

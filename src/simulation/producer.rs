@@ -1,0 +1,118 @@
+//! Fills the spool folder as careless programs do, and knows which lines must come out.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use super::machine::{chance, pick};
+use super::medium::{Id, Medium};
+
+pub const SPOOL: &str = "/spool";
+pub const MAX_LINE: usize = 100;
+
+struct Produced {
+    id: Id,
+    bytes: Vec<u8>,
+    lines: Vec<String>,
+}
+
+#[derive(Default)]
+pub struct Producer {
+    files: Vec<Produced>,
+    /// Whether each line must come out. One whose file was replaced may, but only once.
+    pub lines: BTreeMap<String, bool>,
+}
+
+impl Producer {
+    pub fn drop_file(&mut self, medium: &mut Medium, now_ms: i64) {
+        let is_packed = chance(0.15);
+        let name =
+            format!("{}.{}", pick(&["a", "b", "c", "d"]), if is_packed { "gz" } else { "log" });
+        let path = Path::new(SPOOL).join(name);
+        if let Ok(old) = medium.find(&path) {
+            if medium.nodes[old].has_writer || chance(0.5) {
+                return;
+            }
+            medium.unlink(&path).unwrap();
+            for line in self.files.iter().filter(|file| file.id == old).flat_map(|file| &file.lines)
+            {
+                self.lines.insert(line.clone(), false);
+            }
+        }
+        let (mut bytes, mut lines) = (Vec::new(), Vec::new());
+        for _ in 0..pick(&[0, 1, 5, 20, 60]) {
+            if chance(0.01) {
+                bytes.extend([vec![b'#'; MAX_LINE * pick(&[2, 9])], vec![b'\n']].concat());
+            }
+            // The first letter chooses a bucket where the config asks for that.
+            let line = format!(
+                "{}{:05}{}",
+                pick(&['p', 'q', 'r']),
+                self.lines.len(),
+                "-".repeat(fastrand::usize(..30))
+            );
+            bytes.extend([line.as_str(), pick(&["\n", "\n", "\n", "\r\n"])].concat().as_bytes());
+            self.lines.insert(line.clone(), true);
+            lines.push(line);
+        }
+        if chance(0.2) {
+            bytes.truncate(bytes.trim_ascii_end().len());
+        }
+        if is_packed {
+            let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+            packer.write_all(&bytes).unwrap();
+            bytes = packer.finish().unwrap();
+        }
+        let written = if chance(0.2) { fastrand::usize(..=bytes.len()) } else { bytes.len() };
+        let id = self.create(medium, &path, &bytes[..written], now_ms);
+        medium.nodes[id].has_writer = written < bytes.len();
+        if chance(0.5) {
+            medium.nodes[id].sync();
+        }
+        self.files.push(Produced { id, bytes, lines });
+    }
+
+    pub fn finish_copies(&self, medium: &mut Medium) {
+        for file in &self.files {
+            let node = &mut medium.nodes[file.id];
+            if std::mem::take(&mut node.has_writer) {
+                node.write(node.bytes.len(), &file.bytes[node.bytes.len()..]);
+                node.modified_ns += 1;
+            }
+        }
+    }
+
+    /// After a power cut, writes again each file that it finds unread and spoilt.
+    pub fn recover(&mut self, medium: &mut Medium, now_ms: i64) {
+        for index in 0..self.files.len() {
+            let Produced { id, bytes, .. } = &self.files[index];
+            medium.nodes[*id].has_writer = false;
+            let names = &medium.nodes[medium.find(SPOOL.as_ref()).unwrap()].names;
+            let name =
+                names.iter().find(|(_, named)| *named == id).map(|(name, _)| PathBuf::from(name));
+            let is_waiting =
+                |name: &PathBuf| name.extension().is_some_and(|end| end == "log" || end == "gz");
+            if let Some(name) =
+                name.filter(is_waiting).filter(|_| medium.nodes[*id].bytes != *bytes)
+            {
+                let path = Path::new(SPOOL).join(name);
+                medium.unlink(&path).unwrap();
+                let id = self.create(medium, &path, bytes, now_ms);
+                medium.nodes[id].sync();
+                self.files[index].id = id;
+            }
+        }
+    }
+
+    /// Takes a freed inode if there is one, as file systems do.
+    fn create(&self, medium: &mut Medium, path: &Path, bytes: &[u8], now_ms: i64) -> Id {
+        let (spool, id) = (medium.find(SPOOL.as_ref()).unwrap(), medium.make(path, false, now_ms));
+        let held = self.files.iter().filter(|file| medium.nodes[spool].holds(file.id));
+        let taken: Vec<_> = held.map(|file| medium.nodes[file.id].inode).collect();
+        medium.nodes[id].inode = (1..).find(|inode| !taken.contains(inode)).unwrap();
+        medium.nodes[id].write(0, bytes);
+        medium.link(id, path).unwrap();
+        medium.nodes[spool].sync();
+        id
+    }
+}
