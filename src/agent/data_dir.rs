@@ -97,6 +97,9 @@ impl DataDir {
         sinks: &[&str],
     ) -> io::Result<(Arc<Channel>, Vec<Ledger>)> {
         let mut stored = self.read_ledgers(name)?;
+        // Opening the channel syncs the way to this.
+        let parent = self.channel_folder(name).join("sinks");
+        self.disk.create_folders(&parent)?;
         let setup = channel::Setup {
             disk: self.disk.clone(),
             clock: self.clock.clone(),
@@ -111,8 +114,6 @@ impl DataDir {
         let states = stored.values().filter_map(|ledger| ledger.state.as_ref());
         let start = states.map(|state| state.resume.frame).min().unwrap_or(oldest);
 
-        let parent = self.channel_folder(name).join("sinks");
-        self.disk.create_durable_folders(&parent)?;
         let mut ledgers = Vec::new();
         for &sink in sinks {
             let (disk, folder) = (&*self.disk, parent.join(sink));

@@ -135,7 +135,9 @@ pub fn nearest<'k>(written: &str, known: impl IntoIterator<Item = &'k str>) -> O
     let scored =
         known.into_iter().map(|word| (strsim::jaro_winkler(&written, &word.to_lowercase()), word));
     scored
-        .filter(|(score, _)| *score > 0.8)
+        .filter(|(score, word)| {
+            *score > 0.8 || word.len() > 2 && strsim::osa_distance(&written, word) == 1
+        })
         .max_by(|a, b| a.0.total_cmp(&b.0))
         .map(|(_, word)| word)
 }

@@ -63,13 +63,20 @@ impl RemoteStore {
     }
 
     async fn head(&self, name: &str) -> Result<Found> {
-        let (path, options) =
-            (self.path(name)?, GetOptions { head: true, ..GetOptions::default() });
-        let found =
-            match self.setup.within(REPLY_WITHIN, self.client.get_opts(&path, options)).await? {
-                Err(Error::NotFound { .. }) => return Ok(Found::Nothing),
-                outcome => outcome.map_err(|error| explain(&error))?,
-            };
+        let path = self.path(name)?;
+        let ask = || {
+            let options = GetOptions { head: true, ..GetOptions::default() };
+            self.setup.within(REPLY_WITHIN, self.client.get_opts(&path, options))
+        };
+        let mut reply = ask().await?;
+        // MinIO drops the connection after a refused PUT, which is just when we look.
+        if matches!(reply, Err(Error::Generic { .. })) {
+            reply = ask().await?;
+        }
+        let found = match reply {
+            Err(Error::NotFound { .. }) => return Ok(Found::Nothing),
+            outcome => outcome.map_err(|error| explain(&error))?,
+        };
         let crc = (found.attributes.get(&Attribute::Metadata(MARK.into())))
             .and_then(|mark| mark.strip_prefix(&self.writer_mark()))
             .and_then(|crc| u32::from_str_radix(crc, 16).ok());

@@ -69,7 +69,7 @@ impl Input {
         let content = Content::new(opened.file.clone(), stat.size)?;
         let (mut own, mut stale) = (None, Vec::new());
         for (key, resume, record) in cursors_for(disk, options, outlet, &path, &stat) {
-            if own.is_none() && continues(options, &record, &resume, &stat, &content)? {
+            if own.is_none() && continues(options, &record, &resume, &path, &stat, &content)? {
                 own = Some((key, resume, record.reading));
             } else {
                 stale.push(key);
@@ -167,16 +167,20 @@ fn continues(
     options: &Spooldir,
     record: &Record,
     resume: &Resume,
+    path: &Path,
     stat: &Stat,
     content: &Content,
 ) -> io::Result<bool> {
     if record.is_unchanged(stat) {
         return Ok(record.head_crc == content.head_crc());
     }
-    // Without a birth time, a deleted file's inode may well hold a new one with the same start.
-    let may_be_reused =
-        stat.born_ns.is_none() && record.is_finished && options.on_complete == OnComplete::Delete;
-    Ok(record.may_be(stat)
-        && !may_be_reused
-        && content.starts_with(record.reading, resume.furthest.position, record.crc)?)
+    // An inode is soon used again, perhaps for a file with the same start, such as a title row.
+    // Without a birth time, only the name speaks for it, and not even that after a delete.
+    let is_deleted = record.is_finished && options.on_complete == OnComplete::Delete;
+    let is_same_file = match stat.born_ns {
+        Some(_) => record.may_be(stat),
+        None => record.path() == path && !is_deleted,
+    };
+    let read = resume.furthest.position;
+    Ok(is_same_file && read > 0 && content.starts_with(record.reading, read, record.crc)?)
 }

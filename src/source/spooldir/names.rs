@@ -35,6 +35,11 @@ pub fn unclaimed(path: &Path) -> PathBuf {
     }
 }
 
+/// A claim that may have cost the name its end, so that no pattern can vouch for it.
+pub fn is_shortened_claim(path: &Path) -> bool {
+    name_of(path).starts_with(CLAIM.as_bytes()) && name_of(path).len() == NAME_BYTES_MAX
+}
+
 pub fn note(failed: &Path) -> PathBuf {
     fitted(failed, "", NOTE, 0)
 }

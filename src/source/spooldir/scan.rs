@@ -73,8 +73,9 @@ impl Scan {
                 continue;
             }
             let given = names::unclaimed(&path);
-            let is_selected =
-                given != path || !names::is_hidden(&entry.name) && options.selects(&path);
+            let is_selected = names::is_shortened_claim(&path)
+                || given.file_name().is_some_and(|name| !names::is_hidden(name))
+                    && options.selects(&given);
             match absent_is_none(disk.stat(&options.dir.join(&path))) {
                 Ok(Some(stat)) if stat.kind == FileKind::Regular => {
                     self.inodes.insert(stat.inode);
