@@ -3,4 +3,13 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod config;
+mod content;
 mod crashes;
+mod daemon;
+mod damage;
+mod files;
+mod fixtures;
+mod markers;
+mod rolling;
+mod state;

@@ -31,15 +31,25 @@ impl LoopDisk {
         // SAFETY: the request reads one u32.
         assert_eq!(unsafe { libc::ioctl(folder.as_raw_fd(), SHUTDOWN as _, &NO_LOG_FLUSH) }, 0);
         drop(folder);
-        self.remount();
+        self.unmount();
+        self.mount();
     }
 
-    pub fn remount(&self) {
+    /// Mounts the same content, read-only, from another loop device.
+    pub fn move_to_another_device(&self) {
+        self.unmount();
+        let copy = self.image.with_extension("copy");
+        fs::copy(&self.image, &copy).unwrap();
+        // Mounted over the first, which keeps its device busy.
+        self.mount();
+        run(Command::new("mount").args(["-o", "loop,ro"]).args([&copy, &self.folder]));
+    }
+
+    fn unmount(&self) {
         // Another test's child holds our descriptors between its fork and its exec.
         super::wait_for("the unmount", || {
             Running::spawn(Command::new("umount").arg(&self.folder)).finish().code == Some(0)
         });
-        self.mount();
     }
 
     /// Takes every free block, until the file that it gives is removed.
@@ -70,7 +80,9 @@ impl LoopDisk {
 
 impl Drop for LoopDisk {
     fn drop(&mut self) {
-        let _ = Command::new("umount").arg("--lazy").arg(&self.folder).status();
+        while Running::spawn(Command::new("umount").arg("--lazy").arg(&self.folder)).finish().code
+            == Some(0)
+        {}
     }
 }
 

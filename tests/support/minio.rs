@@ -1,6 +1,7 @@
 //! A real MinIO on loopback. Needs `minio` on the PATH.
 
 use std::process::Command;
+use std::sync::Mutex;
 
 use futures::TryStreamExt;
 use object_store::aws::AmazonS3Builder;
@@ -14,24 +15,25 @@ const PASSWORD: &str = "not-a-real-password";
 
 pub struct Minio {
     pub port: u16,
-    server: Option<Running>,
+    server: Mutex<Option<Running>>,
     folder: TempDir,
 }
 
 impl Minio {
     /// Starts it with one bucket, `logs`.
     pub fn start() -> Self {
-        let mut minio = Self { port: free_port(), server: None, folder: TempDir::new().unwrap() };
+        let minio =
+            Self { port: free_port(), server: Mutex::default(), folder: TempDir::new().unwrap() };
         std::fs::create_dir_all(minio.folder.path().join("data/logs")).unwrap();
         minio.resume();
         minio
     }
 
-    pub fn halt(&mut self) {
-        self.server = None;
+    pub fn halt(&self) {
+        *self.server.lock().unwrap() = None;
     }
 
-    pub fn resume(&mut self) {
+    pub fn resume(&self) {
         let mut command = Command::new("minio");
         command.args(["server", "--address", &format!("127.0.0.1:{}", self.port)]);
         command.arg(self.folder.path().join("data")).env("HOME", self.folder.path()).envs([
@@ -40,7 +42,7 @@ impl Minio {
             ("MINIO_UPDATE", "off"),
             ("MINIO_BROWSER", "off"),
         ]);
-        self.server = Some(Running::spawn(&mut command));
+        *self.server.lock().unwrap() = Some(Running::spawn(&mut command));
         wait_for("MinIO", || http_get(self.port, "/minio/health/cluster").0 == 200);
     }
 
@@ -62,14 +64,7 @@ impl Minio {
 
     /// Every key in the bucket with its content, sorted.
     pub fn objects(&self) -> Vec<(String, Vec<u8>)> {
-        let client = AmazonS3Builder::new()
-            .with_endpoint(format!("http://127.0.0.1:{}", self.port))
-            .with_allow_http(true)
-            .with_access_key_id(USER)
-            .with_secret_access_key(PASSWORD)
-            .with_bucket_name("logs")
-            .build()
-            .unwrap();
+        let client = self.client();
         tokio::runtime::Runtime::new().unwrap().block_on(async {
             let mut objects = Vec::new();
             for found in client.list(None).try_collect::<Vec<_>>().await.unwrap() {
@@ -89,5 +84,21 @@ impl Minio {
             .filter(|(key, _)| is_visible(key))
             .map(|(_, body)| body)
             .collect()
+    }
+
+    pub fn put(&self, key: &str, body: &'static [u8]) {
+        let (client, path) = (self.client(), object_store::path::Path::parse(key).unwrap());
+        tokio::runtime::Runtime::new().unwrap().block_on(client.put(&path, body.into())).unwrap();
+    }
+
+    fn client(&self) -> impl ObjectStore {
+        AmazonS3Builder::new()
+            .with_endpoint(format!("http://127.0.0.1:{}", self.port))
+            .with_allow_http(true)
+            .with_access_key_id(USER)
+            .with_secret_access_key(PASSWORD)
+            .with_bucket_name("logs")
+            .build()
+            .unwrap()
     }
 }

@@ -21,6 +21,6 @@ pub use java::{Flume, hadoop_fs, java};
 pub use loop_disk::LoopDisk;
 pub use minio::Minio;
 pub use net::{free_port, http_get, metric};
-pub use process::{Finished, Running, wait_for};
+pub use process::{Finished, Running, wait_for, with_descriptors};
 pub use records::records;
 pub use site::{BY_COUNT, Site, files_under, spoolway};

@@ -1,10 +1,11 @@
 //! A child process that never outlives its test.
 
 use std::fs;
+use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, setrlimit};
 use tempfile::NamedTempFile;
 
 /// Only a hang should ever reach this.
@@ -17,6 +18,12 @@ pub fn wait_for(what: &str, mut holds: impl FnMut() -> bool) {
         assert!(began.elapsed() < PATIENCE, "gave up waiting for {what}");
         std::thread::sleep(Duration::from_millis(5));
     }
+}
+
+pub fn with_descriptors(command: &mut Command, limit: u64) -> &mut Command {
+    let limit = Rlimit { current: Some(limit), maximum: Some(limit) };
+    // SAFETY: the closure makes one system call and allocates nothing.
+    unsafe { command.pre_exec(move || Ok(setrlimit(Resource::Nofile, limit)?)) }
 }
 
 pub struct Running {

@@ -164,6 +164,21 @@ impl Site {
     pub fn spool_names(&self) -> Vec<String> {
         relative(&self.spool, files_under(&self.spool))
     }
+
+    /// Reads `body` into the channel while the store cannot be written, and stops.
+    pub fn strand(&mut self, name: &str, body: Vec<u8>) -> Vec<u8> {
+        let url = std::mem::replace(&mut self.url, "agent.toml/not-a-folder".to_owned());
+        let mut agent = self.daemon();
+        let sent = self.drop_file(name, body);
+        super::wait_for("the file to be read", || {
+            self.spool.join(format!("{name}.COMPLETED")).exists()
+        });
+        agent.signal(rustix::process::Signal::TERM);
+        agent.wait_for_log("cannot publish");
+        agent.kill();
+        self.url = url;
+        sent
+    }
 }
 
 fn relative(folder: &Path, paths: Vec<PathBuf>) -> Vec<String> {

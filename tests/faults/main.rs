@@ -1,0 +1,9 @@
+//! The real binary under faults that take root or a server to stage.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod disks;
+mod limits;
+mod proxy;
+mod s3;
