@@ -2,7 +2,7 @@
 
 mod support;
 
-use support::harness::{Site, audit, records};
+use support::harness::{Site, audit};
 use support::{Measured, input, is_chosen, measure, median, reset, setting, yardstick};
 
 const BUCKETS: &str = "path = '%Y-%m-%d/%H%M'\nround = '10m'\nfile_prefix = 'transaction_log'\n";
@@ -20,12 +20,10 @@ fn main() {
         }
         files
     };
-    let small = || (0..lines / 50).map(|file| records(file * 10..file * 10 + 10)).collect();
     Measured::print_heading();
     run("128 MiB objects", "", large);
     run("1000 lines an object", BY_COUNT, large);
     run("1 KiB lines", "", long);
-    run("files of 10 lines", "", small);
     run_taildir("taildir, 128 MiB objects", large);
 }
 

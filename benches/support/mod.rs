@@ -71,6 +71,10 @@ pub fn yardstick(folder: &Path, files: &[Vec<u8>]) -> f64 {
 
 /// Runs a command that must succeed. No other child may end meanwhile.
 pub fn measure(command: &mut Command) -> Measured {
+    measure_exit(command, 0)
+}
+
+pub fn measure_exit(command: &mut Command, code: i32) -> Measured {
     let (cpu_before, began) = (children_cpu_seconds(), Instant::now());
     let (mut process, mut measured) = (Running::spawn(command), Measured::default());
     while process.is_running() {
@@ -79,7 +83,7 @@ pub fn measure(command: &mut Command) -> Measured {
     }
     measured.seconds = began.elapsed().as_secs_f64();
     measured.cpu_seconds = children_cpu_seconds() - cpu_before;
-    process.finish().exits(0);
+    process.finish().exits(code);
     measured
 }
 
