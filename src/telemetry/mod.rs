@@ -15,7 +15,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 pub use metric::Metric;
-pub use recent::{Mishap, PublishedObject, Recent};
+pub use recent::{Mishap, PublishedObject, RECENT_MAX, Recent};
 use stint::{Stint, Stints};
 
 /// A stint that takes this long makes its part unhealthy.
@@ -91,6 +91,10 @@ impl Stats {
         let message = one_line(&format!("{message:#}"));
         tracing::error!("{self}: {message}");
         self.recent.lock().add_error(message);
+    }
+
+    pub fn set_failed_files(&self, paths: Vec<String>) {
+        self.recent.lock().failed_files = paths;
     }
 
     pub fn recent(&self) -> Recent {

@@ -3,6 +3,8 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod page;
+mod prometheus;
 mod reload;
 mod status;
 mod systemd;

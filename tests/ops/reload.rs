@@ -1,7 +1,8 @@
 //! SIGHUP and `spoolway reload`.
 
 use std::fs;
-use std::net::TcpListener;
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
 
 use rustix::process::Signal;
 
@@ -166,4 +167,49 @@ fn a_sink_that_is_removed_first_publishes_what_it_has_open() {
     wait_for_published(port, 1000);
     agent.terminate().exits(0);
     audit(&sent, &site.published());
+}
+
+#[test]
+fn a_config_that_cannot_start_leaves_no_state_behind() {
+    let mut site = Site::new();
+    let port = site.with_admin();
+    let agent = site.daemon();
+    let mut sent = site.drop_file("a.log", records(0..10));
+    wait_for("the open object", || metric(port, "spoolway_sink_lag_events") == Some(10));
+
+    // Had the new sink been given its place, the old config would orphan that sink's ten events.
+    let occupant = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = occupant.local_addr().unwrap();
+    let more = format!(
+        "[sinks.new]\ntype = 'null'\nchannel = 'records'\n\
+         [sources.net]\ntype = 'netcat'\nchannels = 'records'\nlisten = '{address}'"
+    );
+    site.parts = Some(site.default_parts() + &more);
+    site.run(&["reload"]).exits(1).says(&address.to_string());
+
+    sent.extend(site.drop_file("b.log", records(10..1000)));
+    wait_for_published(port, 1000);
+    agent.terminate().exits(0);
+    audit(&sent, &site.published());
+}
+
+#[test]
+fn a_streaming_sink_and_a_listener_last_through_reloads() {
+    let mut site = Site::new();
+    let (port, input) = (site.with_admin(), free_port());
+    site.parts = Some(format!(
+        "[sources.net]\ntype = 'netcat'\nchannels = 'c'\nlisten = '127.0.0.1:{input}'\n[channels.c]\n\
+         [sinks.out]\ntype = 'null'\nchannel = 'c'"
+    ));
+    let _agent = site.daemon();
+    let mut clients = Vec::new();
+    for round in 1..=3 {
+        let mut client = TcpStream::connect(("127.0.0.1", input)).unwrap();
+        client.write_all(b"line\n").unwrap();
+        client.read_exact(&mut [0; 3]).unwrap();
+        // Still connected during the reload.
+        clients.push(client);
+        site.run(&["reload"]).exits(0);
+        wait_for_published(port, round);
+    }
 }

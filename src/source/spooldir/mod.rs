@@ -87,9 +87,14 @@ fn run(options: &Spooldir, context: &Context, outlet: Outlet) -> anyhow::Result<
         }
         // However large the folder, scanning takes a small share of the time.
         let rest = (scan_took * 8).max(Duration::from_millis(5)).saturating_sub(began.elapsed());
-        context.wait(rest, std::future::pending::<()>());
+        let rested = Instant::now() + rest;
         let due = round.rescan_in.unwrap_or(SCAN_EVERY).min(SCAN_EVERY);
-        context.wait(due.saturating_sub(rest), bell.rung.notified());
+        context.wait(due.max(rest), async {
+            bell.rung.notified().await;
+            if Instant::now() < rested {
+                tokio::time::sleep_until(rested.into()).await;
+            }
+        });
     }
 }
 

@@ -19,6 +19,10 @@ pub fn is_retired(name: &OsStr, completed_suffix: &str) -> bool {
         || name.strip_suffix(NOTE.as_bytes()).unwrap_or(name).ends_with(FAILED.as_bytes())
 }
 
+pub fn is_failed(name: &OsStr) -> bool {
+    name.as_bytes().ends_with(FAILED.as_bytes())
+}
+
 pub fn is_hidden(name: &OsStr) -> bool {
     name.as_bytes().starts_with(b".")
 }

@@ -1,12 +1,13 @@
 //! Lists the spool folder.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
 use super::options::{Order, Spooldir};
 use super::{names, takeover};
 use crate::disk::{Disk, FileKind, Stat, absent_is_none};
+use crate::telemetry::RECENT_MAX;
 
 /// One scan queues the first this many files; the next finds the rest.
 const QUEUED_MAX: usize = 200_000;
@@ -30,6 +31,9 @@ pub struct Scan {
     /// If there are any, `inodes` may lack files.
     pub errors: Vec<String>,
     pub is_empty: bool,
+    pub set_aside: u64,
+    /// The first few of the files set aside, by name.
+    pub failed_files: BTreeSet<PathBuf>,
 }
 
 impl Scan {
@@ -68,6 +72,13 @@ impl Scan {
                     folders.push(path);
                 }
                 continue;
+            }
+            if names::is_failed(&entry.name) {
+                self.set_aside += 1;
+                self.failed_files.insert(options.dir.join(&path));
+                if self.failed_files.len() > RECENT_MAX {
+                    self.failed_files.pop_last();
+                }
             }
             if names::is_retired(&entry.name, &options.completed_suffix) {
                 continue;

@@ -113,6 +113,8 @@ impl Spooler {
 
     /// Call when idle. With `once`, later scans pass over files that came after this one.
     pub fn scan(&mut self, once: bool) {
+        let stats = self.outlet.stats.clone();
+        let _stint = stats.stint();
         let last = std::mem::take(&mut self.round);
         self.watched.retain(|inode, _| last.unsettled.contains(inode));
         let scan = Scan::take(&*self.disk, &self.options, |path, stat| {
@@ -134,6 +136,10 @@ impl Spooler {
             self.round.rescan_within(Duration::ZERO);
         }
         self.outlet.stats.set(Metric::SourceFilesWaiting, scan.waiting);
+        stats.set(Metric::SourceFilesSetAside, scan.set_aside);
+        stats.set_failed_files(
+            scan.failed_files.iter().map(|path| path.display().to_string()).collect(),
+        );
         self.queue = scan.candidates.into();
         if once && self.only.is_none() {
             self.only = Some(scan.inodes);
@@ -153,6 +159,8 @@ impl Spooler {
 
     /// An error is a channel's, and final. Trouble with the folder is reported and tried again.
     pub fn step(&mut self) -> io::Result<Step> {
+        let stats = self.outlet.stats.clone();
+        let _stint = stats.stint();
         if let Some((mut parcel, finished)) = self.unwritten.take() {
             if !parcel.try_write()? {
                 self.unwritten = Some((parcel, finished));
@@ -342,7 +350,7 @@ impl Spooler {
                 } else {
                     format!(" (and {} more)", rest.len())
                 };
-                tracing::error!("{stats}: {now_at:?} was delivered except {first}{more}");
+                stats.note_error(format!("{now_at:?} was delivered except {first}{more}"));
             }
         }
     }
