@@ -17,6 +17,7 @@ mod event;
 mod format;
 mod host;
 mod interceptor;
+mod kafka;
 mod net;
 mod options;
 mod part;

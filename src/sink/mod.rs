@@ -1,6 +1,7 @@
 //! Sinks deliver a channel's events. Each has its own [`Ledger`], and so sees every event.
 
 pub mod group;
+mod kafka;
 pub mod ledger;
 mod logger;
 mod null;
@@ -23,6 +24,7 @@ pub const KINDS: &[Kind<dyn SinkOptions>] = &[
         parse: |section| Ok(Box::new(object::ObjectSink::parse(section)?)),
         keys: &[object::ObjectSink::json_schema],
     },
+    kind!("kafka", kafka::KafkaSink),
     kind!("logger", logger::LoggerSink),
     kind!("null", null::NullSink),
 ];

@@ -4,6 +4,7 @@ mod charset;
 mod exec;
 mod glob;
 mod http;
+mod kafka;
 mod lines;
 mod netcat;
 mod outlet;
@@ -27,6 +28,7 @@ pub use sender::{Receipt, Sender, Unsent};
 
 pub const KINDS: &[Kind<dyn SourceOptions>] = &[
     kind!("spooldir", spooldir::Spooldir),
+    kind!("kafka", kafka::KafkaSource),
     kind!("taildir", taildir::Taildir),
     kind!("exec", exec::Exec),
     kind!("netcat", netcat::Netcat),

@@ -1,0 +1,231 @@
+//! Sends a load of events and sorts out the brokers' answers.
+
+use std::collections::HashSet;
+use std::str::FromStr;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use parking_lot::Mutex;
+use rdkafka::ClientContext;
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::message::{DeliveryResult, Header, OwnedHeaders};
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer, ProducerContext};
+
+use super::KafkaSink;
+use crate::avro::put_event;
+use crate::event::Event;
+use crate::kafka::{KEY_HEADER, REPLY_WITHIN, Reporter, ValueFormat, is_topic_name, without_value};
+use crate::sink::stream::{Courier, Settled};
+
+/// The client never forgets a topic, and headers can name any number. Past this it is replaced.
+const MOST_TOPICS: usize = 1000;
+const POLL: Duration = Duration::from_millis(1);
+
+pub struct KafkaCourier {
+    options: KafkaSink,
+    producer: BaseProducer<Answers>,
+    /// The topics that headers have named to this client.
+    topics: HashSet<String>,
+    /// Until the first success and after a failure, one event goes alone. So the events behind one
+    /// that is stuck are not repeated at each try.
+    is_wary: bool,
+    datum: Vec<u8>,
+}
+
+#[derive(Default)]
+struct Answers {
+    reporter: Reporter,
+    /// Each event's index, and the error if it was not written.
+    received: Mutex<Vec<(usize, Option<Code>)>>,
+}
+
+enum Fate {
+    Written { bytes: usize },
+    Refused(&'static str),
+    Failed(Code),
+}
+
+impl KafkaCourier {
+    pub fn new(options: KafkaSink) -> Result<Self> {
+        let config = options.cluster().config(&[
+            ("acks", "all"),
+            ("enable.idempotence", "true"),
+            // Java's, so that a key keeps its partition.
+            ("partitioner", "murmur2_random"),
+            ("message.timeout.ms", "30000"),
+            ("topic.metadata.propagation.max.ms", "3000"),
+        ]);
+        let producer = config.create_with_context(Answers::default()).map_err(without_value)?;
+        Ok(Self { options, producer, topics: HashSet::new(), is_wary: true, datum: Vec::new() })
+    }
+
+    /// Waits for every answer. The fates may be fewer than the events.
+    fn send_all(&mut self, events: &[Event<'_>]) -> Vec<Fate> {
+        let mut fates = Vec::with_capacity(events.len());
+        for (index, event) in events.iter().enumerate() {
+            match self.enqueue(index, event).unwrap_or_else(Fate::Refused) {
+                Fate::Failed(Code::QueueFull) if index > 0 => break,
+                fate => fates.push(fate),
+            }
+            if self.topics.len() > MOST_TOPICS {
+                break;
+            }
+        }
+        let awaited = fates.iter().filter(|fate| matches!(fate, Fate::Written { .. })).count();
+        while self.producer.context().received.lock().len() < awaited {
+            self.producer.poll(POLL);
+        }
+        for (index, error) in self.producer.context().received.lock().drain(..) {
+            if let Some((fate, code)) = fates.get_mut(index).zip(error) {
+                *fate = Fate::Failed(code);
+            }
+        }
+        fates
+    }
+
+    /// `Written` stands until the broker says otherwise. An error is the reason for a refusal.
+    fn enqueue(&mut self, index: usize, event: &Event<'_>) -> Result<Fate, &'static str> {
+        let options = &self.options;
+        let named = parsed::<String>(event, &options.topic_header, "bad_topic")?;
+        let topic = named.as_ref().unwrap_or(&options.topic);
+        if named.is_some() && !self.topics.contains(topic) {
+            is_topic_name(topic).then(|| self.topics.insert(topic.clone())).ok_or("bad_topic")?;
+        }
+        let value = match options.format {
+            ValueFormat::Body => event.body,
+            ValueFormat::FlumeEvent => {
+                self.datum.clear();
+                put_event(&mut self.datum, event);
+                &self.datum
+            }
+        };
+        let mut record = BaseRecord::<[u8], _, _>::with_opaque_to(topic, index).payload(value);
+        record.key = event.header(KEY_HEADER);
+        record.timestamp = parsed(event, &options.timestamp_header, "bad_timestamp")?;
+        if record.timestamp.is_some_and(i64::is_negative) {
+            return Err("bad_timestamp");
+        }
+        let partition = parsed(event, &options.partition_header, "bad_partition")?;
+        record.partition = partition.or(options.partition).map(i32::from);
+        for (ours, key) in &options.record_headers {
+            if let value @ Some(_) = event.header(ours) {
+                let headers = record.headers.take().unwrap_or_else(OwnedHeaders::new);
+                record.headers = Some(headers.insert(Header { key, value }));
+            }
+        }
+        Ok(match self.producer.send(record).map_err(|(error, _)| code_of(&error)) {
+            Ok(()) => Fate::Written { bytes: value.len() },
+            Err(Code::MessageSizeTooLarge) => Fate::Refused("too_large"),
+            Err(code) => Fate::Failed(code),
+        })
+    }
+
+    /// Tells a failure that is the event's own from one that the config or the cluster must mend.
+    fn judge(&mut self, event: &Event<'_>, code: Code) -> Fate {
+        let named = |header: &Option<String>| event.header(header.as_deref()?);
+        let names_topic = named(&self.options.topic_header)
+            .is_some_and(|topic| topic.trim_ascii() != self.options.topic.as_bytes());
+        match code {
+            Code::UnknownTopic
+            | Code::UnknownTopicOrPartition
+            | Code::InvalidTopic
+            | Code::TopicAuthorizationFailed
+                if names_topic =>
+            {
+                Fate::Refused("bad_topic")
+            }
+            Code::UnknownPartition if named(&self.options.partition_header).is_some() => {
+                Fate::Refused("bad_partition")
+            }
+            // A broker turns down a whole batch for one record, so each is tried alone.
+            Code::MessageSizeTooLarge | Code::InvalidTimestamp | Code::InvalidRecord => {
+                match self.send_all(&[*event]).pop().unwrap_or(Fate::Failed(code)) {
+                    Fate::Failed(Code::MessageSizeTooLarge) => Fate::Refused("too_large"),
+                    Fate::Failed(Code::InvalidTimestamp) => Fate::Refused("bad_timestamp"),
+                    Fate::Failed(Code::InvalidRecord) => Fate::Refused("bad_record"),
+                    fate => fate,
+                }
+            }
+            _ => Fate::Failed(code),
+        }
+    }
+
+    fn explain(&self, error: impl std::fmt::Display) -> anyhow::Error {
+        // Brings in the complaints.
+        self.producer.poll(POLL);
+        self.producer.context().reporter.explain(error)
+    }
+}
+
+impl Courier for KafkaCourier {
+    fn probe(&mut self) -> Result<()> {
+        let topic = &self.options.topic;
+        let metadata = self.producer.client().fetch_metadata(Some(topic), REPLY_WITHIN);
+        let metadata = metadata.map_err(|_| self.explain("no broker answers"))?;
+        match metadata.topics().iter().find_map(|topic| topic.error()).map(Code::from) {
+            // It is being made.
+            None | Some(Code::LeaderNotAvailable) => Ok(()),
+            Some(code) => bail!("topic {topic}: {code}"),
+        }
+    }
+
+    fn deliver(&mut self, mut events: &[Event<'_>]) -> Result<Settled> {
+        if self.topics.len() > MOST_TOPICS || self.producer.client().fatal_error().is_some() {
+            *self = Self::new(self.options.clone())?;
+        }
+        if self.is_wary {
+            self.probe()?;
+            events = events.get(..1).unwrap_or_default();
+        }
+        let mut settled = Settled::default();
+        for (event, fate) in events.iter().zip(self.send_all(events)) {
+            let fate = if let Fate::Failed(code) = fate { self.judge(event, code) } else { fate };
+            self.is_wary = matches!(fate, Fate::Failed(_));
+            match fate {
+                Fate::Written { bytes } => settled.bytes += bytes as u64,
+                Fate::Refused(reason) => settled.refused.push((settled.events, reason)),
+                Fate::Failed(code) if settled.events == 0 => {
+                    return Err(self.explain(format_args!("cannot write to Kafka: {code}")));
+                }
+                Fate::Failed(_) => break,
+            }
+            settled.events += 1;
+        }
+        Ok(settled)
+    }
+}
+
+/// The value of the header that a key names, if both are there.
+fn parsed<T: FromStr>(
+    event: &Event<'_>,
+    header: &Option<String>,
+    refusal: &'static str,
+) -> Result<Option<T>, &'static str> {
+    let value = header.as_deref().and_then(|name| event.header(name));
+    let parse = |value| str::from_utf8(value).ok()?.trim().parse().ok();
+    value.map(|value| parse(value).ok_or(refusal)).transpose()
+}
+
+fn code_of(error: &KafkaError) -> Code {
+    error.rdkafka_error_code().unwrap_or(Code::Unknown)
+}
+
+impl ClientContext for Answers {
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        self.reporter.log(level, facility, message);
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        self.reporter.error(error, reason);
+    }
+}
+
+impl ProducerContext for Answers {
+    type DeliveryOpaque = usize;
+
+    fn delivery(&self, answer: &DeliveryResult<'_>, index: usize) {
+        let error = answer.as_ref().err().map(|(error, _)| code_of(error));
+        self.received.lock().push((index, error));
+    }
+}

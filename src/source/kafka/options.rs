@@ -1,0 +1,95 @@
+//! The keys of a `kafka` source.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::kafka::{self, Cluster, Properties, Sasl, Tls, ValueFormat};
+use crate::options::{OneOrMany, Options, Problem, Section};
+
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct KafkaSource {
+    /// `host:port` of one or more brokers.
+    pub brokers: OneOrMany<String>,
+    /// The topics to read.
+    pub topics: OneOrMany<String>,
+    /// Read each topic whose whole name matches, instead of `topics`.
+    pub topic_regex: Option<String>,
+    /// The consumer group. Agents in one group share the partitions.
+    pub group: String,
+    /// Where to begin in a partition that the group has never read.
+    pub start: Start,
+    /// What a record's value holds.
+    pub format: ValueFormat,
+    /// The header that holds the topic. Empty for none.
+    pub topic_header: String,
+    /// For each event header, the record header to copy into it.
+    pub record_headers: BTreeMap<String, String>,
+    /// Connect over TLS. `{}` trusts the system's certificates.
+    pub tls: Option<Tls>,
+    /// Log in with a user name and a password.
+    pub sasl: Option<Sasl>,
+    /// Further librdkafka properties, as strings.
+    pub properties: Properties,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Start {
+    Earliest,
+    Latest,
+}
+
+impl Default for KafkaSource {
+    fn default() -> Self {
+        Self {
+            brokers: OneOrMany::default(),
+            topics: OneOrMany::default(),
+            topic_regex: None,
+            group: "spoolway".to_owned(),
+            start: Start::Earliest,
+            format: ValueFormat::default(),
+            topic_header: "topic".to_owned(),
+            record_headers: BTreeMap::new(),
+            tls: None,
+            sasl: None,
+            properties: Properties::new(),
+        }
+    }
+}
+
+impl KafkaSource {
+    pub fn cluster(&self) -> Cluster<'_> {
+        let Self { brokers, tls, sasl, properties, .. } = self;
+        Cluster { brokers: &brokers.0, tls: tls.as_ref(), sasl: sasl.as_ref(), properties }
+    }
+
+    /// What to subscribe to. The client takes a leading `^` for a pattern.
+    pub fn subscription(&self) -> Vec<String> {
+        match &self.topic_regex {
+            Some(regex) => vec![format!("^({regex})$")],
+            None => self.topics.0.clone(),
+        }
+    }
+}
+
+impl Options for KafkaSource {
+    fn validate(&mut self, section: &Section<'_>) -> Result<(), Problem> {
+        kafka::split_commas(&mut self.brokers);
+        kafka::split_commas(&mut self.topics);
+        self.tls.iter_mut().try_for_each(|tls| tls.validate(section))?;
+        self.cluster().validate(section)?;
+        if self.topics.0.is_empty() == self.topic_regex.is_none() {
+            return Err(section.problem("topics", "give either `topics` or `topic_regex`"));
+        }
+        if let Some(regex) = &self.topic_regex {
+            regex::Regex::new(regex).map_err(|error| section.problem("topic_regex", error))?;
+        }
+        if self.group.trim().is_empty() {
+            return Err(section.problem("group", "the group needs a name"));
+        }
+        self.topics.0.iter().try_for_each(|topic| kafka::check_topic(section, "topics", topic))
+    }
+}

@@ -1,0 +1,86 @@
+//! From a record to an event.
+
+use std::ffi::{CStr, CString};
+use std::io::Write;
+use std::ptr;
+
+use rdkafka::Message;
+use rdkafka::bindings::{rd_kafka_header_get_last, rd_kafka_message_headers};
+use rdkafka::message::BorrowedMessage;
+use rdkafka::types::RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR as NO_ERROR;
+
+use super::options::KafkaSource;
+use crate::avro::RawEvent;
+use crate::event::{Event, Headers, TIMESTAMP};
+use crate::kafka::{KEY_HEADER, ValueFormat};
+use crate::varint;
+
+pub struct Decoder {
+    format: ValueFormat,
+    /// Each event header with the record header that fills it.
+    copied: Vec<(String, CString)>,
+    headers: Vec<u8>,
+    digits: Vec<u8>,
+}
+
+impl Decoder {
+    pub fn new(options: &KafkaSource) -> Self {
+        let pairs = options.record_headers.iter();
+        let copied =
+            pairs.filter_map(|(ours, theirs)| Some((ours.clone(), CString::new(&**theirs).ok()?)));
+        let (headers, digits) = Default::default();
+        Self { format: options.format, copied: copied.collect(), headers, digits }
+    }
+
+    /// Headers inside a Flume event win over those that the record gives.
+    pub fn event<'a>(&'a mut self, record: &'a BorrowedMessage<'_>) -> Event<'a> {
+        let mut event = Event { body: record.payload().unwrap_or_default(), ..Event::default() };
+        self.headers.clear();
+        if self.format == ValueFormat::FlumeEvent {
+            let mut rest = event.body;
+            match RawEvent::take(&mut rest).filter(|_| rest.is_empty()) {
+                Some(datum) => {
+                    self.headers.extend_from_slice(datum.headers().view().encoded());
+                    event.body = datum.body;
+                }
+                None => event.rejected = Some("not_flume_event"),
+            }
+        }
+        for (name, theirs) in &self.copied {
+            if let Some(value) = header(record, theirs) {
+                set_if_absent(&mut self.headers, name, value);
+            }
+        }
+        let numbers =
+            [(TIMESTAMP, record.timestamp().to_millis()), ("offset", Some(record.offset()))];
+        for (name, number) in numbers {
+            self.digits.clear();
+            if number.is_some_and(|number| write!(self.digits, "{number}").is_ok()) {
+                set_if_absent(&mut self.headers, name, &self.digits);
+            }
+        }
+        if let Some(key) = record.key() {
+            set_if_absent(&mut self.headers, KEY_HEADER, key);
+        }
+        Event { own: Headers::from_encoded(&self.headers), ..event }
+    }
+}
+
+fn set_if_absent(headers: &mut Vec<u8>, name: &str, value: &[u8]) {
+    if Headers::from_encoded(headers).get(name).is_none() {
+        varint::put_bytes(headers, name.as_bytes());
+        varint::put_bytes(headers, value);
+    }
+}
+
+/// rdkafka's own accessor panics on a record with a header whose name is not UTF-8.
+fn header<'r>(record: &'r BorrowedMessage<'_>, name: &CStr) -> Option<&'r [u8]> {
+    let (mut headers, mut value, mut len) = (ptr::null_mut(), ptr::null(), 0);
+    // SAFETY: each pointer is used only after the call that sets it has succeeded, and the
+    // record owns what they point to.
+    unsafe {
+        let is_found = rd_kafka_message_headers(record.ptr(), &mut headers) == NO_ERROR
+            && rd_kafka_header_get_last(headers, name.as_ptr(), &mut value, &mut len) == NO_ERROR;
+        (is_found && !value.is_null()).then(|| std::slice::from_raw_parts(value.cast(), len))
+    }
+}

@@ -1,0 +1,169 @@
+//! A real Kafka broker on loopback. Needs `.ci/setup/java.sh`.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::Duration;
+
+use futures::FutureExt;
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use rdkafka::client::DefaultClientContext;
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+use rdkafka::{ClientConfig, Offset, TopicPartitionList};
+use tempfile::TempDir;
+
+use crate::support::{Running, free_port, java, wait_for};
+
+pub const PASSWORD: &str = "not-a-real-password";
+const PATIENCE: Duration = Duration::from_secs(100);
+
+pub struct Broker {
+    pub address: String,
+    /// Wants TLS, a client certificate, and the user `tester` by SCRAM-SHA-256.
+    pub secure_address: String,
+    /// The self-signed certificate and key of both sides.
+    pub pem: PathBuf,
+    server: Option<Running>,
+    folder: TempDir,
+}
+
+impl Broker {
+    pub fn start() -> Self {
+        let folder = TempDir::new().unwrap();
+        let [address, secure_address, controller] =
+            [(); 3].map(|()| format!("127.0.0.1:{}", free_port()));
+        let (pem, home) = (folder.path().join("both.pem"), folder.path().display());
+        let mut openssl = Command::new("openssl");
+        openssl.args("req -x509 -newkey rsa:2048 -nodes -keyout - -subj /CN=test".split(' '));
+        openssl.args(["-addext", "subjectAltName=IP:127.0.0.1"]);
+        fs::write(&pem, Running::spawn(&mut openssl).finish().exits(0).stdout).unwrap();
+        let properties = format!(
+            "process.roles=broker,controller\nnode.id=1\nlog.dirs={home}/logs\n\
+             controller.quorum.voters=1@{controller}\ncontroller.listener.names=CONTROLLER\n\
+             listeners=PLAINTEXT://{address},SASL_SSL://{secure_address},CONTROLLER://{controller}\n\
+             listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,CONTROLLER:PLAINTEXT\n\
+             ssl.keystore.type=PEM\nssl.keystore.location={home}/both.pem\n\
+             ssl.truststore.type=PEM\nssl.truststore.location={home}/both.pem\n\
+             listener.name.sasl_ssl.ssl.client.auth=required\nsasl.enabled.mechanisms=SCRAM-SHA-256\n\
+             listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config=\
+             org.apache.kafka.common.security.scram.ScramLoginModule required;\n\
+             auto.create.topics.enable=false\nlog.cleaner.dedupe.buffer.size=2000000\nlog.retention.ms=-1\n\
+             group.initial.rebalance.delay.ms=0\ngroup.min.session.timeout.ms=1000\n\
+             offsets.topic.num.partitions=1\noffsets.topic.replication.factor=1\n\
+             transaction.state.log.num.partitions=1\ntransaction.state.log.replication.factor=1\n\
+             transaction.state.log.min.isr=1\n"
+        );
+        fs::write(folder.path().join("server.properties"), properties).unwrap();
+        let mut broker = Self { address, secure_address, pem, server: None, folder };
+        let mut format = broker.program("kafka.tools.StorageTool");
+        format.args(["format", "-t", "c3Bvb2x3YXktdGVzdHMtMQ", "-c", "server.properties"]);
+        format.args(["--add-scram", &format!("SCRAM-SHA-256=[name=tester,password={PASSWORD}]")]);
+        Running::spawn(&mut format).finish().exits(0);
+        broker.resume();
+        broker
+    }
+
+    pub fn halt(&mut self) {
+        self.server.take().map(Running::terminate);
+    }
+
+    pub fn resume(&mut self) {
+        let mut server = Running::spawn(self.program("kafka.Kafka").arg("server.properties"));
+        server.wait_for_log("Kafka Server started");
+        self.server = Some(server);
+    }
+
+    fn program(&self, class: &str) -> Command {
+        let mut command = java("kafka", self.folder.path());
+        command.arg(class).current_dir(&self.folder);
+        command
+    }
+
+    fn config(&self) -> ClientConfig {
+        ClientConfig::new().set("bootstrap.servers", &self.address).clone()
+    }
+
+    fn admin(&self) -> (AdminClient<DefaultClientContext>, AdminOptions) {
+        (self.config().create().unwrap(), AdminOptions::new().operation_timeout(Some(PATIENCE)))
+    }
+
+    /// It takes record batches of up to 500 kB.
+    pub fn create_topic(&self, name: &str, partitions: i32) {
+        let (admin, options) = self.admin();
+        let topic = NewTopic::new(name, partitions, TopicReplication::Fixed(1));
+        let topic = topic.set("max.message.bytes", "500000");
+        answer(admin.create_topics([&topic], &options)).unwrap().remove(0).unwrap();
+        for partition in 0..partitions {
+            let ends = || admin.inner().fetch_watermarks(name, partition, Duration::from_secs(1));
+            wait_for("the new partition", || ends() == Ok((0, 0)));
+        }
+    }
+
+    pub fn delete_topic(&self, name: &str) {
+        let (admin, options) = self.admin();
+        answer(admin.delete_topics(&[name], &options)).unwrap().remove(0).unwrap();
+    }
+
+    /// What retention does to partition 0.
+    pub fn delete_records_before(&self, topic: &str, offset: i64) {
+        let ((admin, options), mut cut) = (self.admin(), TopicPartitionList::new());
+        cut.add_partition_offset(topic, 0, Offset::Offset(offset)).unwrap();
+        answer(admin.delete_records(&cut, &options)).unwrap();
+    }
+
+    /// Runs `send` in one transaction, so that a marker follows the records.
+    pub fn transact(&self, send: impl FnOnce(&BaseProducer)) {
+        let mut config = self.config();
+        config.set("transactional.id", fastrand::u64(..).to_string()).set("batch.size", "100000");
+        let producer: BaseProducer = config.create().unwrap();
+        producer.init_transactions(PATIENCE).unwrap();
+        producer.begin_transaction().unwrap();
+        send(&producer);
+        producer.commit_transaction(PATIENCE).unwrap();
+    }
+
+    /// One record for each line, dealt to the partitions in turn. Gives the lines back.
+    pub fn produce(&self, topic: &str, partitions: i32, lines: Vec<u8>) -> Vec<u8> {
+        let mut config = self.config();
+        config.set("enable.idempotence", "true").set("batch.size", "100000");
+        let producer: BaseProducer = config.create().unwrap();
+        for (line, partition) in
+            str::from_utf8(&lines).unwrap().lines().zip((0..partitions).cycle())
+        {
+            producer
+                .send(BaseRecord::<(), _>::to(topic).payload(line).partition(partition))
+                .unwrap();
+        }
+        producer.flush(PATIENCE).unwrap();
+        lines
+    }
+
+    /// What Kafka's own console consumer prints for the first `records`, sorted.
+    pub fn console(&self, topics: &str, records: usize, printed: &[&str]) -> Vec<String> {
+        let mut console = self.program("org.apache.kafka.tools.consumer.ConsoleConsumer");
+        console.args([
+            "--bootstrap-server",
+            &self.address,
+            "--include",
+            topics,
+            "--from-beginning",
+        ]);
+        console.args(["--max-messages", &records.to_string()]);
+        for field in printed {
+            console.args(["--property", &format!("print.{field}=true")]);
+        }
+        let output = Running::spawn(&mut console).finish().exits(0).stdout;
+        let mut lines: Vec<_> = output.lines().map(str::to_owned).collect();
+        lines.sort();
+        lines
+    }
+}
+
+fn answer<T>(request: impl Future<Output = T>) -> T {
+    let (mut request, mut reply) = (Box::pin(request), None);
+    wait_for("the broker's answer", || {
+        reply = request.as_mut().now_or_never();
+        reply.is_some()
+    });
+    reply.unwrap()
+}

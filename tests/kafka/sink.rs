@@ -1,0 +1,130 @@
+//! From spool files to a topic.
+
+use std::collections::HashSet;
+use std::fs;
+
+use crate::broker::{Broker, PASSWORD};
+use crate::source::{ROLL, lines_in, reader};
+use crate::support::{Flume, Site, audit, files_under, http_get, records, wait_for};
+
+fn writer(address: &str, topic: &str, source: &str, sink: &str) -> Site {
+    let mut site = Site::new();
+    site.parts = Some(format!(
+        "[sources.in]\ntype = 'spooldir'\ndir = 'spool'\nchannels = ['c']\n{source}\n[channels.c]\n\
+         [sinks.out]\ntype = 'kafka'\nchannel = 'c'\nbrokers = '{address}'\ntopic = '{topic}'\n{sink}\n"
+    ));
+    site
+}
+
+pub fn headers_steer_records_and_bad_ones_are_kept(broker: &Broker) {
+    broker.create_topic("steer-main", 4);
+    broker.create_topic("steer-other", 1);
+    let source = "max_line = '4MiB'\ninterceptors = [{ type = 'regex_extractor', \
+                  regex = '^(?:to=(?<to>[^;]+);)?(?:p=(?<p>[^;]+);)?(?:k=(?<key>[^;]+);)?' }, \
+                  { type = 'regex_extractor', regex = 't=(?<t>[^;]+);' }]";
+    let sink = "topic_header = 'to'\npartition_header = 'p'\ntimestamp_header = 't'\nrecord_headers.t = 'T'";
+    let site = writer(&broker.address, "steer-main", source, sink);
+    // Too large for the topic, and for the client.
+    let (large, huge) = ("x".repeat(600_000), "y".repeat(2_000_000));
+    let bad = ["to=nowhere;", "to=a b;", "p=9;", "p=one;", "t=soon;", &large, &huge];
+    let good = ["k=foobar;t=1000;", "to=steer-other;t=2000;", "p=3;t=3000;"];
+    site.drop_file("1.log", [&good[..1], &bad, &good[1..]].concat().join("\n"));
+    site.once();
+
+    let printed = broker.console("steer-.*", 3, &["timestamp", "partition", "headers", "key"]);
+    let expected = [
+        // Java's murmur2 gives "foobar" the hash -790332482.
+        "CreateTime:1000\tPartition:2\tT:1000\tfoobar\tk=foobar;t=1000;",
+        "CreateTime:2000\tPartition:0\tT:2000\tnull\tto=steer-other;t=2000;",
+        "CreateTime:3000\tPartition:3\tT:3000\tnull\tp=3;t=3000;",
+    ];
+    assert_eq!(printed, expected);
+    let kept = files_under(&site.data.join("rejected"));
+    let reasons: HashSet<_> =
+        kept.iter().map(|path| path.file_stem().unwrap().to_str().unwrap()).collect();
+    assert_eq!(reasons, ["bad_partition", "bad_timestamp", "bad_topic", "too_large"].into());
+    let kept: Vec<_> = kept.iter().map(|path| fs::read(path).unwrap()).collect();
+    audit((bad.join("\n") + "\n").as_bytes(), &kept);
+
+    let site = writer(&broker.address, "mistyped", "", "");
+    site.run(&["check", "--connect"]).exits(1).says("topic mistyped: UnknownTopic");
+}
+
+pub fn tls_and_sasl_work_and_hide_the_password(broker: &Broker) {
+    broker.create_topic("secure", 1);
+    let (address, pem) = (&broker.secure_address, &broker.pem);
+    let tls = format!("tls = {{ ca = {pem:?}, cert = {pem:?}, key = {pem:?} }}");
+    let keys = |tls: &str, password: &str| {
+        format!(
+            "{tls}\nsasl = {{ mechanism = 'SCRAM-SHA-256', username = 'tester', password = '{password}' }}"
+        )
+    };
+    let refusal =
+        |keys: String| writer(address, "secure", "", &keys).run(&["check", "--connect"]).exits(1);
+    assert!(!refusal(keys(&tls, "hunter2")).says("invalid credentials").stderr.contains("hunter2"));
+    refusal(keys("tls = {}", PASSWORD)).says("certificate verify failed");
+
+    let (from, to) = (
+        writer(address, "secure", "", &keys(&tls, PASSWORD)),
+        reader(address, "secure", &keys(&tls, PASSWORD), ROLL),
+    );
+    let sent = from.drop_file("1.log", records(0..2000));
+    from.once();
+    to.once();
+    assert!(to.published().concat() == sent);
+}
+
+pub fn flume_reads_and_writes_the_same_event_format(broker: &Broker) {
+    broker.create_topic("to-flume", 1);
+    broker.create_topic("from-flume", 1);
+    let (address, format) = (&broker.address, "format = 'flume_event'");
+    let from = writer(address, "to-flume", "basename_header = 'file'", format);
+    let sent = from.drop_file("münchen.log", records(0..500));
+    from.once();
+    let _flume = Flume::start(
+        "a",
+        &format!(
+            "a.sources = r\na.channels = c\na.sinks = k\n\
+             a.channels.c.type = memory\na.channels.c.capacity = 1000\na.channels.c.transactionCapacity = 1000\n\
+             a.sources.r.type = org.apache.flume.source.kafka.KafkaSource\na.sources.r.channels = c\n\
+             a.sources.r.kafka.bootstrap.servers = {address}\na.sources.r.kafka.topics = to-flume\n\
+             a.sources.r.kafka.consumer.auto.offset.reset = earliest\na.sources.r.useFlumeEventFormat = true\n\
+             a.sinks.k.type = org.apache.flume.sink.kafka.KafkaSink\na.sinks.k.channel = c\n\
+             a.sinks.k.kafka.bootstrap.servers = {address}\na.sinks.k.kafka.topic = from-flume\n\
+             a.sinks.k.allowTopicOverride = false\na.sinks.k.useFlumeEventFormat = true\n"
+        ),
+    );
+    let to = reader(address, "from-flume", format, &ROLL.replace("lake", "%{topic}/%{file}"));
+    let _agent = to.daemon();
+    wait_for("the events", || lines_in(&to.published()).len() >= 500);
+    audit(&sent, &to.published());
+    // The header that Flume's source has set wins over the record's own topic.
+    assert!(to.object_names().iter().all(|name| name.starts_with("to-flume/münchen.log/")));
+}
+
+pub fn a_broker_restart_is_ridden_out(broker: &mut Broker) {
+    broker.create_topic("restart", 2);
+    let batches = "properties = { 'batch.size' = '100000', 'message.timeout.ms' = '3000' }";
+    let mut from = writer(&broker.address, "restart", "", batches);
+    let mut to = reader(&broker.address, "restart", "", ROLL);
+    let admins = [from.with_admin(), to.with_admin()];
+    let health_is = |status| admins.iter().all(|admin| http_get(*admin, "/healthz").0 == status);
+    let agents = [from.daemon(), to.daemon()];
+    let mut sent = from.drop_file("1.log", records(0..20_000));
+    // The sink is at-least-once.
+    let has_arrived = |sent: &[u8]| {
+        let (sent, objects) = ([sent.to_vec()], to.published());
+        HashSet::<_>::from_iter(lines_in(&objects)) == HashSet::from_iter(lines_in(&sent))
+    };
+    wait_for("the first events", || has_arrived(&sent));
+    broker.halt();
+    sent.extend(from.drop_file("2.log", records(20_000..40_000)));
+    wait_for("both health checks to fail", || health_is(503));
+    broker.resume();
+    wait_for("the other events", || has_arrived(&sent));
+    wait_for("both health checks to pass", || health_is(200));
+    for agent in agents {
+        let log = agent.terminate().exits(0).stderr;
+        assert!(log.lines().count() < 30, "the outage floods the log:\n{log}");
+    }
+}

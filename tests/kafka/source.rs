@@ -1,0 +1,171 @@
+//! From a topic to objects.
+
+use std::collections::HashSet;
+use std::fs;
+
+use rdkafka::message::{Header, OwnedHeaders};
+use rdkafka::producer::BaseRecord;
+
+use crate::broker::Broker;
+use crate::support::{Site, audit, files_under, metric, records, wait_for};
+
+pub const ROLL: &str = "path = 'lake'\nroll = { count = 1000, interval = '200ms' }";
+/// A restarted agent takes its own place in the group, without waiting for it to expire.
+const STATIC_MEMBER: &str = "properties = { 'group.instance.id' = 'only' }";
+
+/// An agent that reads `topic`, in a group of that name, into `out`.
+pub fn reader(address: &str, topic: &str, source: &str, sink: &str) -> Site {
+    let mut site = Site::new();
+    let url = if sink.starts_with("url = ") { "" } else { "url = 'out'" };
+    site.parts = Some(format!(
+        "[sources.in]\ntype = 'kafka'\nchannels = ['c']\nbrokers = '{address}'\n\
+         topics = '{topic}'\ngroup = '{topic}'\n{source}\n\
+         [channels.c]\ncapacity = '2MiB'\n\
+         [sinks.lake]\ntype = 'object_store'\nchannel = 'c'\n{url}\n{sink}\n"
+    ));
+    site
+}
+
+pub fn lines_in(objects: &[Vec<u8>]) -> Vec<&[u8]> {
+    objects.iter().flat_map(|object| object.split_inclusive(|&byte| byte == b'\n')).collect()
+}
+
+fn taken(admin: u16) -> u64 {
+    metric(admin, "spoolway_source_events_total").unwrap_or(0)
+}
+
+/// With two channels, whose cursors a kill can part.
+pub fn one_agent_is_exactly_once_through_kills(broker: &Broker) {
+    broker.create_topic("kills", 3);
+    let second = "[channels.d]\ncapacity = '3MiB'\n\
+                  [sinks.copy]\ntype = 'object_store'\nchannel = 'd'\nurl = 'copy'";
+    let mut site = reader(&broker.address, "kills", STATIC_MEMBER, &format!("{ROLL}\n{second}"));
+    site.parts = site.parts.take().map(|parts| parts.replace("['c']", "['c', 'd']"));
+    let (admin, mut sent) = (site.with_admin(), Vec::new());
+    for round in 0..12 {
+        sent.extend(broker.produce("kills", 3, records(round * 12_000..(round + 1) * 12_000)));
+        let agent = site.daemon();
+        wait_for("some records", || taken(admin) > round * 700);
+        agent.kill();
+    }
+    site.once();
+    audit(&sent, &site.published());
+    let copies = files_under(&site.root().join("copy"));
+    audit(&sent, &copies.iter().map(|path| fs::read(path).unwrap()).collect::<Vec<_>>());
+}
+
+/// Two agents in one group, which write to the first one's folder.
+fn pair(broker: &Broker, topic: &str, session_ms: u32) -> [(Site, u16); 2] {
+    broker.create_topic(topic, 4);
+    let source = format!(
+        "properties = {{ 'session.timeout.ms' = '{session_ms}', 'heartbeat.interval.ms' = '200' }}"
+    );
+    let first = reader(&broker.address, topic, &source, ROLL);
+    let second = reader(&broker.address, topic, &source, &format!("url = {:?}\n{ROLL}", first.out));
+    [first, second].map(|mut site| {
+        let admin = site.with_admin();
+        (site, admin)
+    })
+}
+
+pub fn a_group_survives_a_killed_agent(broker: &Broker) {
+    let [(first, _), (second, admin)] = pair(broker, "shared", 6000);
+    let (mut survivor, mut victim) = (first.daemon(), second.daemon());
+    survivor.wait_for_log("holds 2 of");
+    victim.wait_for_log("holds 2 of");
+    let sent = std::thread::scope(|scope| {
+        let producer = scope.spawn(|| broker.produce("shared", 4, records(0..90_000)));
+        wait_for("the victim to be under way", || taken(admin) > 15_000);
+        victim.kill();
+        producer.join().unwrap()
+    });
+    let sent = [sent, broker.produce("shared", 4, records(90_000..90_004))];
+    let has_all = |lines: Vec<&[u8]>| {
+        let objects = first.published();
+        let found: HashSet<_> = lines_in(&objects).into_iter().collect();
+        lines.iter().all(|line| found.contains(line))
+    };
+    wait_for("the survivor to take over", || has_all(lines_in(&sent[1..])));
+    // What the victim had synced is in its channel, and goes out when it is back.
+    let revived = second.daemon();
+    revived.terminate().exits(0);
+    survivor.terminate().exits(0);
+
+    assert!(has_all(lines_in(&sent)), "lines are lost");
+    let repeated = lines_in(&first.published()).len() - 90_004;
+    assert!(repeated <= 10_000, "{repeated} repeats are more than one round");
+}
+
+pub fn a_handover_repeats_nothing(broker: &Broker) {
+    let [(first, admin), (second, _)] = pair(broker, "handover", 45_000);
+    let mut sent = broker.produce("handover", 4, records(0..40_000));
+    let leaving = first.daemon();
+    wait_for("the first agent to be under way", || taken(admin) > 0);
+    let mut joining = second.daemon();
+    joining.wait_for_log("holds 2 of");
+    sent.extend(broker.produce("handover", 4, records(40_000..60_000)));
+    leaving.terminate().exits(0);
+    joining.wait_for_log("holds 4 of");
+    joining.terminate().exits(0);
+    second.once();
+    audit(&sent, &first.published());
+}
+
+pub fn records_become_events(broker: &Broker) {
+    broker.create_topic("shop.eu", 2);
+    broker.transact(|producer| {
+        let headers = OwnedHeaders::new().insert(Header { key: "Trace-Id", value: Some("t1") });
+        let record = BaseRecord::to("shop.eu").partition(1).timestamp(1_524_792_841_496);
+        producer.send(record.key("k").payload("body").headers(headers)).unwrap();
+    });
+    let sink = "path = '%Y/%{topic}/%{partition}/%{offset}/%{key}/%{trace}'";
+    let mut site = reader(&broker.address, "shop", "record_headers.trace = 'Trace-Id'", sink);
+    site.parts = site
+        .parts
+        .take()
+        .map(|parts| parts.replace("topics = 'shop'", "topic_regex = 'shop[.].*'"));
+    // The broker writes the marker a little after it has answered.
+    wait_for("the record", || (site.once(), site.text()).1 == "body\n");
+    assert!(
+        site.object_names()[0].starts_with("2018/shop.eu/1/0/k/t1/"),
+        "{:?}",
+        site.object_names()
+    );
+
+    let site = reader(&broker.address, "shop.eu", "format = 'flume_event'", "");
+    site.once().says("not_flume_event");
+    assert_eq!(site.rejected(), b"body\n");
+}
+
+pub fn latest_is_remembered(broker: &Broker) {
+    broker.create_topic("latest", 1);
+    broker.produce("latest", 1, records(0..10));
+    let site = reader(&broker.address, "latest", "start = 'latest'", ROLL);
+    site.once();
+    let sent = broker.produce("latest", 1, records(10..20));
+    site.once();
+    audit(&sent, &site.published());
+}
+
+/// First shorter than the old one, then longer.
+pub fn a_topic_made_anew_is_read_from_its_start(broker: &Broker) {
+    let (site, mut sent) = (reader(&broker.address, "anew", "", ROLL), Vec::new());
+    for lines in [0..100, 100..150, 150..400] {
+        broker.create_topic("anew", 1);
+        sent.extend(broker.produce("anew", 1, records(lines.clone())));
+        assert_eq!(site.once().stderr.contains("anew-0 no longer holds"), lines.start > 0);
+        broker.delete_topic("anew");
+    }
+    audit(&sent, &site.published());
+}
+
+pub fn deleted_records_are_reported(broker: &Broker) {
+    broker.create_topic("aged", 1);
+    let site = reader(&broker.address, "aged", "", ROLL);
+    broker.produce("aged", 1, records(0..10));
+    site.once();
+    broker.produce("aged", 1, records(10..30));
+    broker.delete_records_before("aged", 25);
+    site.once().says("Kafka deleted offsets 10 to 24 of aged-0");
+    audit(&[records(0..10), records(25..30)].concat(), &site.published());
+}
