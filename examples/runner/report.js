@@ -1,0 +1,135 @@
+// Draws the charts of example.toml. Values reach the page only as text.
+const { charts, results } = JSON.parse(document.getElementById("data").textContent);
+const MOST_ROWS = 1000;
+const MOST_BARS = 40;
+const COLORS = ["#2f6fb0", "#e39a34", "#3d9a78", "#c9574d", "#8268b3", "#58b0cf", "#9a7552", "#d583b0", "#9aa83f", "#7d8a96"];
+
+const heading = (name) => name[0].toUpperCase() + name.slice(1).replaceAll("_", " ");
+const isNumeric = (type) => /INT|DECIMAL|DOUBLE/.test(type);
+// G, since a B for billions would read as bytes.
+const compact = (value) => value.toLocaleString("en", { notation: "compact", maximumSignificantDigits: 3 }).replace("B", "G");
+
+function show(value, name, type) {
+  if (value == null) return type === "DOUBLE" ? "–" : "unknown";
+  if (!isNumeric(type) || /^year$|_id$/.test(name)) return String(value);
+  const digits = type.includes("INT") ? 0 : 2;
+  const style = name.endsWith("_ratio") ? "percent" : "decimal";
+  return Number(value).toLocaleString("en", { style, minimumFractionDigits: digits, maximumFractionDigits: digits });
+}
+
+function add(parent, tag, textContent = "", className = "") {
+  return parent.appendChild(Object.assign(document.createElement(tag), { textContent }, className && { className }));
+}
+
+function drawTable(parent, { columns, rows }) {
+  const table = add(add(parent, "div", "", "rows"), "table");
+  const fields = Object.entries(columns);
+  const align = (type) => (isNumeric(type) ? "number" : "");
+  const head = add(table, "tr");
+  for (const [name, type] of fields) add(head, "th", heading(name), align(type));
+  for (const row of rows.slice(0, MOST_ROWS)) {
+    const line = add(table, "tr");
+    fields.forEach(([name, type], at) => add(line, "td", show(row[at], name, type), align(type)));
+  }
+  if (rows.length > MOST_ROWS) add(parent, "p", `The first ${MOST_ROWS} rows. The results folder has all.`);
+}
+
+// The labels, and a series for each column in `values` or for each value of the column `split`.
+function pivot(chart, { columns, rows }) {
+  const names = Object.keys(columns);
+  const cell = (row, name) => row[names.indexOf(name)];
+  const text = (row, name) => show(cell(row, name), name, columns[name]);
+  const labels = new Map();
+  const series = new Map();
+  for (const row of rows) {
+    const label = chart.label.replace(/{(\w+)}/g, (_, name) => text(row, name));
+    if (!labels.has(label)) labels.set(label, labels.size);
+    for (const value of chart.values) {
+      const name = chart.split ? text(row, chart.split) : heading(value);
+      if (!series.has(name)) series.set(name, []);
+      const amount = cell(row, value) === null ? null : Number(cell(row, value));
+      series.get(name)[labels.get(label)] = { value: amount, caption: chart.caption && text(row, chart.caption) };
+    }
+  }
+  const all = [...series].map(([name, data]) => ({ name, data }));
+  if (chart.split) all.sort((a, b) => a.name.localeCompare(b.name));
+  return { labels: [...labels.keys()], series: all };
+}
+
+function axesOption(chart, labels, series) {
+  const [isRanking, isSingle] = [chart.kind === "ranking", series.length === 1];
+  const formatter = chart.values[0].endsWith("_ratio") ? (value) => `${Math.round(value * 100)}%` : compact;
+  const names = { type: "category", data: labels, inverse: isRanking, axisTick: { show: false } };
+  const amounts = { type: "value", axisLabel: { formatter }, splitLine: { lineStyle: { color: "#edf0f3" } } };
+  if (isRanking) names.axisLabel = { interval: 0, width: 160, overflow: "truncate" };
+  else if (labels.length <= 12) names.axisLabel = { interval: 0, rotate: labels.join("").length > 56 && !chart.wide ? 30 : 0 };
+  else if (chart.label_every) names.axisLabel = { interval: chart.label_every - 1, align: "left", hideOverlap: true };
+  const look = {
+    type: chart.kind === "line" ? "line" : "bar",
+    stack: chart.stack ? "all" : undefined,
+    barMaxWidth: 48,
+    showSymbol: labels.length < 32,
+    areaStyle: isSingle ? { opacity: 0.12 } : undefined,
+    label: { show: isSingle && (isRanking || labels.length <= 12), position: isRanking ? "right" : "top", formatter: ({ value }) => formatter(value) },
+  };
+  if (chart.caption) {
+    look.label = { show: true, rotate: 90, position: "insideBottom", align: "left", verticalAlign: "middle", formatter: ({ data }) => data.caption };
+  }
+  return {
+    grid: { left: 8, right: 40, top: isSingle ? 24 : 44, bottom: 8, containLabel: true },
+    legend: { show: !isSingle, top: 8, type: "scroll" },
+    xAxis: isRanking ? amounts : names,
+    yAxis: isRanking ? names : amounts,
+    series: series.map((one) => ({ ...one, ...look })),
+  };
+}
+
+// Returns a function that draws it, for when the page has its final layout.
+function addChart(section, chart, result) {
+  let { labels, series } = pivot(chart, result);
+  if (chart.kind === "ranking" && labels.length > MOST_BARS) {
+    add(section, "p", `The first ${MOST_BARS} of ${labels.length}.`);
+    labels = labels.slice(0, MOST_BARS);
+    for (const one of series) one.data = one.data.slice(0, MOST_BARS);
+  }
+  const box = add(section, "div", "", "chart");
+  box.style.height = `${Math.max(280, chart.kind === "ranking" ? 60 + 20 * labels.length : 0)}px`;
+  const [measure] = chart.values;
+  const valueFormatter = (value) => show(value ?? "0", measure, result.columns[measure]);
+  const tooltip = { trigger: "axis", confine: true, valueFormatter };
+  const option = axesOption(chart, labels, series);
+  return () => {
+    const drawing = echarts.init(box, null, { renderer: "svg" });
+    drawing.setOption({ animation: false, color: COLORS, tooltip, ...option });
+    addEventListener("resize", () => drawing.resize());
+  };
+}
+
+for (const { columns, rows } of [results.totals, results.lines].filter(Boolean)) {
+  Object.entries(columns).forEach(([name, type], at) => {
+    const tile = add(document.getElementById("totals"), "div");
+    add(tile, "dt", heading(name));
+    add(tile, "dd", show(rows[0]?.[at], name, type));
+  });
+}
+
+const REJECTED = { result: "rejected", title: "Rejected lines", about: "Kept in the rejected folder.", kind: "table" };
+REJECTED.wide = charts.filter((chart) => !chart.wide).length % 2 === 0;
+const drawings = [];
+for (const chart of [...charts, REJECTED]) {
+  const result = results[chart.result];
+  const section = add(document.querySelector("main"), "section", "", chart.wide ? "wide" : "");
+  add(section, "h2", chart.title);
+  if (chart.about) add(section, "p", chart.about);
+  if (!result.rows.length) {
+    add(section, "p", "None.");
+  } else if (chart.kind === "table") {
+    drawTable(section, result);
+  } else {
+    drawings.push(addChart(section, chart, result));
+    const details = add(section, "details");
+    add(details, "summary", "Table");
+    drawTable(details, result);
+  }
+}
+for (const draw of drawings) draw();
