@@ -4,7 +4,6 @@
 
 mod admin;
 mod agent;
-#[allow(dead_code, unused_imports)]
 mod avro;
 mod backoff;
 mod channel;

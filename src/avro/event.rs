@@ -4,7 +4,7 @@ use super::datum;
 use crate::event::{Event, HeaderBuf};
 
 /// The most headers that one event may bring.
-const HEADERS_MAX: usize = 256;
+pub const HEADERS_MAX: usize = 256;
 
 /// A well-formed datum, not yet copied.
 #[derive(Clone, Copy, Debug)]

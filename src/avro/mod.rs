@@ -1,6 +1,11 @@
-//! Avro's binary encoding, as far as Flume's event needs it: a map of headers, then a body.
+//! Avro, as far as Flume's event and its RPC need it.
 
 pub mod datum;
 mod event;
+pub mod rpc;
+#[cfg(test)]
+mod tests;
+mod wire;
 
-pub use event::{RawEvent, put_event};
+pub use event::{HEADERS_MAX, RawEvent, put_event};
+pub use wire::{Compression, Frame, Wire};

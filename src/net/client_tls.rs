@@ -1,5 +1,4 @@
 //! The `tls` table of a part that connects, and connecting with or without it.
-#![allow(dead_code)]
 
 use std::io;
 use std::path::PathBuf;

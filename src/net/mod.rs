@@ -12,7 +12,6 @@ mod server_tls;
 use tokio::io::{AsyncRead, AsyncWrite};
 
 pub use address::Address;
-#[allow(unused_imports)]
 pub use client_tls::{ClientTls, Connector};
 pub use complaints::Complaints;
 pub use datagrams::Datagrams;

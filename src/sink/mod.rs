@@ -1,6 +1,8 @@
 //! Sinks deliver a channel's events. Each has its own [`Ledger`], and so sees every event.
 
+mod avro;
 pub mod group;
+mod http;
 mod kafka;
 pub mod ledger;
 mod logger;
@@ -25,6 +27,8 @@ pub const KINDS: &[Kind<dyn SinkOptions>] = &[
         keys: &[object::ObjectSink::json_schema],
     },
     kind!("kafka", kafka::KafkaSink),
+    kind!("avro", avro::AvroSink),
+    kind!("http", http::HttpSink),
     kind!("logger", logger::LoggerSink),
     kind!("null", null::NullSink),
 ];

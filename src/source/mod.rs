@@ -1,5 +1,6 @@
 //! Sources take events in and hand them to their channels through an [`Outlet`].
 
+mod avro;
 mod charset;
 mod exec;
 mod glob;
@@ -11,7 +12,6 @@ mod outlet;
 mod packing;
 mod parcel;
 mod routing;
-#[allow(dead_code)]
 mod sender;
 mod seq;
 mod socket;
@@ -23,11 +23,11 @@ use crate::options::{Kind, kind};
 use crate::part::{Context, Runner};
 pub use outlet::Outlet;
 pub use routing::{Routing, SelectorOptions};
-#[allow(unused_imports)]
-pub use sender::{Receipt, Sender, Unsent};
+pub use sender::{Receipt, Sender};
 
 pub const KINDS: &[Kind<dyn SourceOptions>] = &[
     kind!("spooldir", spooldir::Spooldir),
+    kind!("avro", avro::AvroSource),
     kind!("kafka", kafka::KafkaSource),
     kind!("taildir", taildir::Taildir),
     kind!("exec", exec::Exec),

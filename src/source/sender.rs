@@ -68,18 +68,12 @@ impl Sender {
         self.stop.is_cancelled()
     }
 
-    /// Waits for room, then for the sync. After `Ok` the batch may be acknowledged.
-    pub async fn send(&self, batch: Batch) -> Result<(), Unsent> {
-        self.write(batch, Vec::new()).await?.synced().await;
-        Ok(())
-    }
-
-    /// Like `send`, but a full channel refuses at once.
+    /// Like `send_within`, but a full channel refuses at once.
     pub async fn try_send(&self, batch: Batch) -> Result<(), Unsent> {
         self.send_within(Duration::ZERO, batch).await
     }
 
-    /// Like `send`, but refuses if there is no room in time.
+    /// Waits so long for room, then for the sync. After `Ok` the batch may be acknowledged.
     pub async fn send_within(&self, patience: Duration, batch: Batch) -> Result<(), Unsent> {
         self.write_within(patience, batch, Vec::new()).await?.synced().await;
         Ok(())

@@ -3,9 +3,13 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod avro;
+mod flume;
 mod groups;
+mod http;
 mod local_sinks;
 mod selectors;
+mod tls;
 
 use std::path::Path;
 

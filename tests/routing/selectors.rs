@@ -83,6 +83,29 @@ fn kills_lose_nothing_required_and_repeat_nothing() {
 }
 
 #[test]
+fn kills_leave_each_multiplexed_line_in_its_channels_once() {
+    let source = "interceptors = [{ type = 'regex_extractor', regex = ',(?<language>..)$' }]\n\
+                  optional_channels = 'spare'\n\
+                  [sources.records.selector]\nheader = 'language'\n\
+                  mapping = { zh = 'a', en = ['a', 'b'], ja = ['b', 'spare'] }";
+    let mut site = routed(source, &["a", "b", "spare"]);
+    limit(&mut site, "a", "256KiB");
+    limit(&mut site, "b", "1MiB");
+    let sent = String::from_utf8(crash_rounds(&mut site, 25, 3000, |_, _| {})).unwrap();
+    for (folder, endings) in [
+        ("a/day", &[",zh\n", ",en\n"][..]),
+        ("b/day", &[",en\n", ",ja\n"]),
+        ("spare/day", &[",ja\n"]),
+        ("a/_rejected", &[",ko\n"]),
+    ] {
+        let lines = sent.split_inclusive('\n');
+        let share: String =
+            lines.filter(|line| endings.iter().any(|end| line.ends_with(end))).collect();
+        audit(share.as_bytes(), &[text_under(site.out.join(folder)).into()]);
+    }
+}
+
+#[test]
 fn mistakes_are_named() {
     for (source, message) in [
         ("optional_channels = 'c'", "`c` is not in this source's `channels`"),

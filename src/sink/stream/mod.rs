@@ -8,12 +8,17 @@ mod driver;
 mod load;
 mod rejects;
 
-use anyhow::{Context as _, Result, ensure};
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, bail, ensure};
 
 use super::{Inlet, SinkOptions};
 use crate::event::Event;
+use crate::options::Interval;
 use crate::part::{Context, Runner};
 use driver::Driver;
+
+const AFTER_HALT: Duration = Duration::from_secs(5);
 
 pub trait StreamOptions: Send + Sync {
     /// Where the events go, in a few words. Opens no socket.
@@ -53,10 +58,31 @@ impl Settled {
         Self { events, bytes: bytes as u64, refused: Vec::new() }
     }
 
-    #[allow(dead_code)]
     pub fn first_refused(reason: &'static str) -> Self {
         Self { events: 1, bytes: 0, refused: vec![(0, reason)] }
     }
+}
+
+/// Runs an exchange with a peer on the sink's thread. A zero `timeout` is no limit.
+pub fn within<T>(
+    context: &Context,
+    timeout: Interval,
+    exchange: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    context.runtime.block_on(async {
+        // A reload gives a request under way a moment, since cutting it off repeats its events.
+        let halted = async {
+            context.halt.cancelled().await;
+            tokio::time::sleep(AFTER_HALT).await;
+        };
+        tokio::select! {
+            outcome = exchange => outcome,
+            () = halted => bail!("no answer before the reload"),
+            () = tokio::time::sleep(timeout.0), if !timeout.0.is_zero() => {
+                bail!("no answer within `timeout`, {:?}", timeout.0)
+            }
+        }
+    })
 }
 
 impl<T: StreamOptions> SinkOptions for T {

@@ -1,0 +1,203 @@
+//! The messages of Flume's RPC, each the payload of one frame.
+//!
+//! A call is its metadata, a message name and a parameter. A reply is its metadata, an error flag
+//! and a status. On a new connection each begins with a handshake.
+
+use anyhow::{Context, Result, bail};
+
+use super::datum::{put_bytes, put_long, take_bytes, take_items, take_long, take_map};
+use super::{RawEvent, put_event};
+use crate::event::{Batch, BatchBuilder, Event, HeaderBuf};
+
+/// What Flume calls its protocol. Peers use it as a cache key, and never check it against the text.
+const HASH: [u8; 16] = 0x86aa_dae2_c454_74c0_fe93_ffd0_f235_0a65_u128.to_be_bytes();
+const PROTOCOL: &str = concat!(
+    r#"{"protocol":"AvroSourceProtocol","namespace":"org.apache.flume.source.avro","types":["#,
+    r#"{"type":"enum","name":"Status","symbols":["OK","FAILED","UNKNOWN"]},"#,
+    r#"{"type":"record","name":"AvroFlumeEvent","fields":["#,
+    r#"{"name":"headers","type":{"type":"map","values":"string"}},{"name":"body","type":"bytes"}]}"#,
+    r#"],"messages":{"#,
+    r#""append":{"request":[{"name":"event","type":"AvroFlumeEvent"}],"response":"Status"},"#,
+    r#""appendBatch":{"request":[{"name":"events","type":{"type":"array","items":"AvroFlumeEvent"}}],"#,
+    r#""response":"Status"}}}"#
+);
+/// In the metadata of our handshake, which Flume ignores: the largest request, in decimal.
+const LIMIT_KEY: &[u8] = b"spoolway.max_request";
+
+const MATCH_BOTH: i64 = 0;
+const MATCH_CLIENT: i64 = 1;
+/// Of a union with null.
+const ABSENT: i64 = 0;
+const PRESENT: i64 = 1;
+/// An empty map, or the end of an array or map.
+const END: i64 = 0;
+
+/// A call, as the server sees it.
+#[derive(Debug)]
+pub struct Call {
+    /// The start of the reply: the answer to the handshake, if there was one.
+    pub greeting: Vec<u8>,
+    /// `None` for a handshake alone.
+    pub batch: Option<Batch>,
+}
+
+impl Call {
+    /// `is_first` on its connection, whose requests are limited to `request_bytes_max`.
+    pub fn decode(mut input: &[u8], is_first: bool, request_bytes_max: usize) -> Option<Self> {
+        let input = &mut input;
+        let greeting = if is_first { greet(input, request_bytes_max)? } else { Vec::new() };
+        skip_map(input)?;
+        let batch = match take_bytes(input)? {
+            b"" => None,
+            b"append" => Some(take_batch(input, |input, event| event(input))?),
+            b"appendBatch" => Some(take_batch(input, |input, event| take_items(input, event))?),
+            _ => return None,
+        };
+        input.is_empty().then_some(Self { greeting, batch })
+    }
+}
+
+/// Every client speaks Flume's protocol or fails to decode, so its own text is never needed.
+fn greet(input: &mut &[u8], request_bytes_max: usize) -> Option<Vec<u8>> {
+    input.split_off(..HASH.len())?;
+    take_optional(input, |input| take_bytes(input).map(drop))?;
+    let knows_us = input.split_off(..HASH.len())? == HASH;
+    take_optional(input, skip_map)?;
+
+    let mut out = Vec::new();
+    if knows_us {
+        [MATCH_BOTH, ABSENT, ABSENT].into_iter().for_each(|long| put_long(&mut out, long));
+    } else {
+        put_long(&mut out, MATCH_CLIENT);
+        put_long(&mut out, PRESENT);
+        put_bytes(&mut out, PROTOCOL.as_bytes());
+        put_long(&mut out, PRESENT);
+        out.extend(HASH);
+    }
+    put_long(&mut out, PRESENT);
+    put_long(&mut out, 1);
+    put_bytes(&mut out, LIMIT_KEY);
+    put_bytes(&mut out, request_bytes_max.to_string().as_bytes());
+    put_long(&mut out, END);
+    Some(out)
+}
+
+type TakeEvent<'f, 'a> = &'f mut dyn FnMut(&mut &'a [u8]) -> Option<()>;
+
+/// Headers that every event shares become the batch's, which keeps plain lines plain.
+fn take_batch<'a>(
+    input: &mut &'a [u8],
+    each: impl Fn(&mut &'a [u8], TakeEvent<'_, 'a>) -> Option<()>,
+) -> Option<Batch> {
+    let (mut first, mut are_alike) = (None, true);
+    each(&mut { *input }, &mut |input| {
+        let event = RawEvent::take(input)?;
+        let first: &RawEvent<'_> = first.get_or_insert(event);
+        are_alike &= first.header_map == event.header_map;
+        Some(())
+    })?;
+    let common = first.filter(|_| are_alike).map(|first| first.headers()).unwrap_or_default();
+
+    let mut builder = BatchBuilder::with_capacity(input.len());
+    let (mut header_map, mut own) = (&[][..], HeaderBuf::default());
+    each(input, &mut |input| {
+        let event = RawEvent::take(input)?;
+        if !are_alike && header_map != event.header_map {
+            (header_map, own) = (event.header_map, event.headers());
+        }
+        builder.push(Event { body: event.body, own: own.view(), ..Event::default() });
+        Some(())
+    })?;
+    Some(builder.finish(common))
+}
+
+/// What follows the greeting in the reply to a batch.
+pub fn put_status(out: &mut Vec<u8>, is_ok: bool) {
+    put_long(out, END);
+    out.push(0);
+    put_long(out, if is_ok { 0 } else { 1 });
+}
+
+/// A handshake alone. It carries the protocol's text, so that no server need ask for it.
+pub fn put_hello(out: &mut Vec<u8>) {
+    out.extend(HASH);
+    put_long(out, PRESENT);
+    put_bytes(out, PROTOCOL.as_bytes());
+    out.extend(HASH);
+    put_long(out, ABSENT);
+    put_long(out, END);
+    put_bytes(out, b"");
+}
+
+/// Reads the reply to a hello. Gives the server's largest request if it says, as only ours does.
+pub fn take_greeting(mut input: &[u8]) -> Result<Option<usize>> {
+    let (input, mut limit) = (&mut input, None);
+    let mut take = || {
+        take_long(input).filter(|found| [MATCH_BOTH, MATCH_CLIENT].contains(found))?;
+        take_optional(input, |input| take_bytes(input).map(drop))?;
+        take_optional(input, |input| input.split_off(..HASH.len()).map(drop))?;
+        take_optional(input, |input| {
+            take_map(input, |name, value| {
+                if name == LIMIT_KEY {
+                    limit = Some(str::from_utf8(value).ok()?.parse().ok()?);
+                }
+                Some(())
+            })
+        })
+    };
+    take().context("it does not accept Flume's protocol")?;
+    Ok(limit)
+}
+
+/// Writes a call with as many of `events` as keep `out` within `bytes_max`, though at least one,
+/// and says how many.
+pub fn put_call<'a>(
+    out: &mut Vec<u8>,
+    events: impl IntoIterator<Item = &'a Event<'a>>,
+    bytes_max: usize,
+) -> usize {
+    put_long(out, END);
+    put_bytes(out, b"appendBatch");
+    // The count is not known yet, so each event is a block of one.
+    let mut count = 0;
+    for event in events {
+        let start = out.len();
+        put_long(out, 1);
+        put_event(out, event);
+        if out.len() >= bytes_max && count > 0 {
+            out.truncate(start);
+            break;
+        }
+        count += 1;
+    }
+    put_long(out, END);
+    count
+}
+
+/// Whether the server took the batch.
+pub fn take_status(mut input: &[u8]) -> Result<bool> {
+    let input = &mut input;
+    let start = skip_map(input).and_then(|()| Some((*input.split_off_first()?, take_long(input)?)));
+    match start.context("its reply is malformed")? {
+        (0, status) => Ok(status == 0),
+        _ => bail!(
+            "it answered {:?}",
+            String::from_utf8_lossy(take_bytes(input).unwrap_or_default())
+        ),
+    }
+}
+
+fn skip_map(input: &mut &[u8]) -> Option<()> {
+    take_map(input, |_, _| Some(()))
+}
+
+fn take_optional<'a>(
+    input: &mut &'a [u8],
+    value: impl FnOnce(&mut &'a [u8]) -> Option<()>,
+) -> Option<()> {
+    match take_long(input)? {
+        ABSENT => Some(()),
+        PRESENT => value(input),
+        _ => None,
+    }
+}

@@ -1,0 +1,169 @@
+//! `avro`: sends to another agent, or to Flume, over Flume's RPC.
+
+use std::num::NonZeroUsize;
+use std::time::Instant;
+
+use anyhow::{Context as _, Result, ensure};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::stream::{Courier, Settled, StreamOptions, within};
+use crate::avro::{Compression, HEADERS_MAX, Wire, rpc};
+use crate::event::Event;
+use crate::net::{Address, ClientTls, Connector, Stream};
+use crate::options::{Interval, Options, Problem, Section};
+use crate::part::Context;
+
+/// The most that Flume's memory channel takes at once unless it is told otherwise.
+const FLUME_BATCH_EVENTS: usize = 100;
+const CALL_BYTES_WANTED: usize = 2 << 20;
+const REPLY_BYTES_MAX: usize = 1 << 20;
+
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct AvroSink {
+    /// The host and port of the other agent's avro source.
+    address: Address,
+    /// The most events in one request. By default 100 to Flume, and no limit to Spoolway.
+    batch_size: Option<NonZeroUsize>,
+    /// Must be the same at both ends.
+    #[serde(default)]
+    compression: Compression,
+    /// From 0, which only stores, to 9.
+    #[serde(default = "default_level")]
+    compression_level: u32,
+    /// How long connecting, or one request, may take. Zero is no limit.
+    #[serde(default = "default_timeout")]
+    timeout: Interval,
+    /// Connects anew this often, so that a load balancer can spread the senders.
+    reconnect_interval: Option<Interval>,
+    /// Turns TLS on.
+    tls: Option<ClientTls>,
+}
+
+fn default_level() -> u32 {
+    1
+}
+
+fn default_timeout() -> Interval {
+    Interval::seconds(20)
+}
+
+struct Client {
+    options: AvroSink,
+    context: Context,
+    connector: Connector,
+    session: Option<Session>,
+}
+
+struct Session {
+    wire: Wire<Stream>,
+    serial: u32,
+    began: Instant,
+    /// Only Spoolway tells its largest request.
+    peer_bytes_max: Option<usize>,
+    call: Vec<u8>,
+}
+
+impl Options for AvroSink {
+    fn validate(&mut self, section: &Section<'_>) -> Result<(), Problem> {
+        if self.compression_level > 9 {
+            return Err(section.problem("compression_level", "the level runs from 0 to 9"));
+        }
+        self.tls.as_mut().map_or(Ok(()), |tls| tls.validate(section))
+    }
+}
+
+impl StreamOptions for AvroSink {
+    fn describe(&self) -> String {
+        format!("Avro RPC to {}", self.address)
+    }
+
+    fn courier(&self, context: &Context) -> Result<Box<dyn Courier>> {
+        let connector = Connector::new(self.address.clone(), self.tls.as_ref())?;
+        let (options, context) = (self.clone(), context.clone());
+        Ok(Box::new(Client { options, context, connector, session: None }))
+    }
+}
+
+impl Client {
+    fn connect(&self) -> Result<Session> {
+        let AvroSink { address, compression, compression_level, timeout, .. } = &self.options;
+        let connect = async {
+            let wire = Wire::new(self.connector.connect().await?, *compression, *compression_level);
+            let began = Instant::now();
+            let mut session =
+                Session { wire, serial: 0, began, peer_bytes_max: None, call: Vec::new() };
+            rpc::put_hello(&mut session.call);
+            let greeting = (session.exchange().await)
+                .context("no handshake; do both ends agree on compression and TLS?")?;
+            session.peer_bytes_max = rpc::take_greeting(&greeting)?;
+            Ok(session)
+        };
+        within(&self.context, *timeout, connect)
+            .with_context(|| format!("cannot connect to {address}"))
+    }
+
+    /// The last session, unless it is due for renewal or the peer has closed it while idle.
+    fn usable_session(&mut self) -> Option<Session> {
+        let mut session = self.session.take()?;
+        let renewal = self.options.reconnect_interval.filter(|interval| !interval.0.is_zero());
+        let is_due = renewal.is_some_and(|interval| session.began.elapsed() >= interval.0);
+        let _runtime = self.context.runtime.enter();
+        let has_spoken = futures::FutureExt::now_or_never(session.wire.has_more()).is_some();
+        (!is_due && !has_spoken).then_some(session)
+    }
+}
+
+impl Courier for Client {
+    fn probe(&mut self) -> Result<()> {
+        self.connect().map(drop)
+    }
+
+    fn deliver(&mut self, events: &[Event<'_>]) -> Result<Settled> {
+        let mut session = self.usable_session().map_or_else(|| self.connect(), Ok)?;
+        let AvroSink { address, batch_size, timeout, .. } = &self.options;
+        let settled = within(&self.context, *timeout, session.send(events, *batch_size))
+            .with_context(|| format!("cannot send to {address}"))?;
+        self.session = Some(session);
+        Ok(settled)
+    }
+}
+
+impl Session {
+    async fn send(
+        &mut self,
+        events: &[Event<'_>],
+        batch_size: Option<NonZeroUsize>,
+    ) -> Result<Settled> {
+        let is_flume = self.peer_bytes_max.is_none();
+        let default_size = if is_flume { FLUME_BATCH_EVENTS } else { usize::MAX };
+        let events = events.iter().take(batch_size.map_or(default_size, NonZeroUsize::get));
+        let events = events.take_while(|event| is_flume || !has_too_many_headers(event));
+        let bytes_max = self.peer_bytes_max.unwrap_or(usize::MAX);
+        self.call.clear();
+        let count = rpc::put_call(&mut self.call, events, bytes_max.min(CALL_BYTES_WANTED));
+        if count == 0 || self.call.len() > bytes_max {
+            return Ok(Settled::first_refused("too_large"));
+        }
+        let hint = if is_flume { ", or `batch_size` is over its transactionCapacity" } else { "" };
+        let is_taken = rpc::take_status(&self.exchange().await?)?;
+        ensure!(is_taken, "it answered FAILED: its channel is full{hint}");
+        Ok(Settled::acknowledged(count, self.call.len()))
+    }
+
+    async fn exchange(&mut self) -> Result<Vec<u8>> {
+        self.serial = self.serial.wrapping_add(1);
+        self.wire.write(self.serial, &self.call).await?;
+        ensure!(self.wire.has_more().await?, "it closed the connection");
+        let reply = self.wire.read(REPLY_BYTES_MAX).await?;
+        ensure!(reply.serial == self.serial, "it answered another request");
+        Ok(reply.payload)
+    }
+}
+
+fn has_too_many_headers(event: &Event<'_>) -> bool {
+    // A header takes two bytes or more, so most events need no counting.
+    event.own.encoded().len() + event.common.encoded().len() > 2 * HEADERS_MAX
+        && event.headers().count() > HEADERS_MAX
+}

@@ -1,0 +1,241 @@
+//! `http`: POSTs events to a URL.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
+
+use anyhow::{Context as _, Result, bail};
+use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use super::stream::{Courier, Settled, StreamOptions, within};
+use crate::event::Event;
+use crate::net::{Address, ClientTls, Connector};
+use crate::options::{Interval, Options, Problem, Secret, Section};
+use crate::part::Context;
+
+const REQUEST_BYTES_WANTED: usize = 1 << 20;
+/// A longer reply is not read to its end, which costs the connection.
+const REPLY_BYTES_MAX: usize = 64 << 10;
+
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct HttpSink {
+    /// Where to POST. Only its scheme, host and port are ever shown.
+    url: Secret,
+    /// How events become a request.
+    #[serde(default)]
+    format: Format,
+    /// The most events in one request.
+    #[serde(default = "default_batch_size")]
+    batch_size: NonZeroUsize,
+    /// Sent as `Authorization: Bearer`.
+    token: Option<Secret>,
+    /// Further request headers. `Content-Type` here replaces the format's.
+    #[serde(default)]
+    headers: BTreeMap<String, Secret>,
+    /// Replies that refuse an event for good. Any other but 2xx is tried again.
+    #[serde(default = "default_reject_statuses")]
+    reject_statuses: Vec<u16>,
+    /// How long one request may take. Zero is no limit.
+    #[serde(default = "default_timeout")]
+    timeout: Interval,
+    /// For an https URL.
+    tls: Option<ClientTls>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Format {
+    /// Each body, then a newline.
+    #[default]
+    Lines,
+    /// An array of objects with `headers` and `body`, as Flume's http source takes.
+    Json,
+    /// One request for each event, with its body alone, as Flume's http sink sends.
+    Body,
+}
+
+fn default_batch_size() -> NonZeroUsize {
+    const { NonZeroUsize::new(1000).unwrap() }
+}
+
+fn default_reject_statuses() -> Vec<u16> {
+    vec![400, 413, 422]
+}
+
+fn default_timeout() -> Interval {
+    Interval::seconds(20)
+}
+
+struct Client {
+    options: HttpSink,
+    context: Context,
+    url: Url,
+    client: reqwest::Client,
+    /// Halves when a request is refused, until the event at fault is alone, then grows back.
+    events_max: usize,
+}
+
+#[derive(Serialize)]
+struct JsonEvent<'a> {
+    headers: BTreeMap<&'a str, &'a str>,
+    body: &'a str,
+}
+
+impl HttpSink {
+    fn url(&self) -> Result<Url> {
+        let url = Url::parse(self.url.expose().trim()).ok();
+        url.filter(|url| ["http", "https"].contains(&url.scheme()))
+            .context("expected a URL such as \"https://logs.example.com/ingest\"")
+    }
+
+    fn request_headers(&self) -> Result<HeaderMap> {
+        let content_type = match self.format {
+            Format::Json => "application/json",
+            Format::Lines | Format::Body => "text/plain",
+        };
+        let mut headers = HeaderMap::new();
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+        let token = self.token.iter().map(|token| format!("Bearer {}", token.expose().trim()));
+        let own = self.headers.iter().map(|(name, value)| (&**name, value.expose().to_owned()));
+        for (name, value) in own.chain(token.map(|value| (AUTHORIZATION.as_str(), value))) {
+            let unfit =
+                || format!("the header {name:?} holds a character that HTTP does not allow");
+            let mut value = HeaderValue::try_from(value.trim()).with_context(unfit)?;
+            value.set_sensitive(true);
+            headers.insert(HeaderName::try_from(name.trim()).with_context(unfit)?, value);
+        }
+        Ok(headers)
+    }
+}
+
+impl Options for HttpSink {
+    fn validate(&mut self, section: &Section<'_>) -> Result<(), Problem> {
+        let url = self.url().map_err(|error| section.problem("url", error))?;
+        self.request_headers().map_err(|error| section.problem("headers", error))?;
+        if !self.reject_statuses.iter().all(|status| (300..600).contains(status)) {
+            return Err(section.problem("reject_statuses", "expected statuses from 300 to 599"));
+        }
+        match &mut self.tls {
+            None => Ok(()),
+            Some(_) if url.scheme() == "http" => {
+                Err(section.problem("tls", "`tls` needs a URL that begins with https://"))
+            }
+            Some(ClientTls { server_name: Some(_), .. }) => {
+                Err(section.problem("tls.server_name", "here the name comes from `url`"))
+            }
+            Some(tls) => tls.validate(section),
+        }
+    }
+}
+
+impl StreamOptions for HttpSink {
+    fn describe(&self) -> String {
+        let origin = self.url().map(|url| url.origin().ascii_serialization());
+        format!("POST to {}", origin.unwrap_or_default())
+    }
+
+    fn courier(&self, context: &Context) -> Result<Box<dyn Courier>> {
+        let client = reqwest::Client::builder()
+            .tls_backend_preconfigured(self.tls.clone().unwrap_or_default().config()?)
+            .default_headers(self.request_headers()?)
+            .user_agent(concat!("spoolway/", env!("CARGO_PKG_VERSION")))
+            // Following one would turn the POST into a GET, whose 200 would pass for delivery.
+            .redirect(reqwest::redirect::Policy::none())
+            .build()?;
+        let (options, context) = (self.clone(), context.clone());
+        Ok(Box::new(Client { options, context, url: self.url()?, client, events_max: usize::MAX }))
+    }
+}
+
+impl Client {
+    async fn post(&self, body: Vec<u8>) -> Result<reqwest::StatusCode> {
+        let request = self.client.post(self.url.clone()).body(body);
+        let mut response = request.send().await.map_err(reqwest::Error::without_url)?;
+        let mut reply_bytes = 0;
+        while reply_bytes < REPLY_BYTES_MAX
+            && let Ok(Some(chunk)) = response.chunk().await
+        {
+            reply_bytes += chunk.len();
+        }
+        Ok(response.status())
+    }
+}
+
+impl Courier for Client {
+    /// Any request could be taken for an event, so this only connects.
+    fn probe(&mut self) -> Result<()> {
+        let host = self.url.host_str().unwrap_or_default().trim_matches(['[', ']']).to_owned();
+        let address = Address { host, port: self.url.port_or_known_default().unwrap_or_default() };
+        let tls = self.options.tls.clone().unwrap_or_default();
+        let connector = Connector::new(address, (self.url.scheme() == "https").then_some(&tls))?;
+        within(&self.context, self.options.timeout, async {
+            Ok(connector.connect().await.map(drop)?)
+        })
+        .with_context(|| format!("cannot {}", self.options.describe()))
+    }
+
+    fn deliver(&mut self, events: &[Event<'_>]) -> Result<Settled> {
+        let HttpSink { format, batch_size, reject_statuses, timeout, .. } = &self.options;
+        let (body, count) =
+            encode(*format, events.iter().take(self.events_max.min(batch_size.get())))?;
+        if count == 0 {
+            return Ok(Settled::first_refused("not_utf8"));
+        }
+        let (bytes, failed) = (body.len(), || format!("cannot {}", self.options.describe()));
+        let status = within(&self.context, *timeout, self.post(body)).with_context(failed)?;
+        if status.is_success() {
+            self.events_max = self.events_max.saturating_mul(2);
+            return Ok(Settled::acknowledged(count, bytes));
+        }
+        if !reject_statuses.contains(&status.as_u16()) {
+            bail!("{}: it answered {status}", failed());
+        }
+        if count == 1 {
+            return Ok(Settled::first_refused("refused"));
+        }
+        self.events_max = count / 2;
+        Ok(Settled::default())
+    }
+}
+
+/// A request's body, and how many events it holds. It ends before one that the format cannot hold.
+fn encode<'a>(
+    format: Format,
+    events: impl Iterator<Item = &'a Event<'a>>,
+) -> Result<(Vec<u8>, usize)> {
+    let (mut out, mut count) = (Vec::new(), 0);
+    for event in events {
+        if count > 0 && out.len() + event.body.len() >= REQUEST_BYTES_WANTED {
+            break;
+        }
+        match format {
+            Format::Body => return Ok((event.body.to_vec(), 1)),
+            Format::Lines => {
+                out.extend_from_slice(event.body);
+                out.push(b'\n');
+            }
+            Format::Json => {
+                let Some(event) = JsonEvent::of(event) else { break };
+                out.push(if count == 0 { b'[' } else { b',' });
+                serde_json::to_writer(&mut out, &event)?;
+            }
+        }
+        count += 1;
+    }
+    out.extend((format == Format::Json).then_some(b']'));
+    Ok((out, count))
+}
+
+impl<'a> JsonEvent<'a> {
+    fn of(event: &Event<'a>) -> Option<Self> {
+        let headers =
+            event.headers().map(|(name, value)| Some((name, str::from_utf8(value).ok()?)));
+        Some(Self {
+            headers: headers.collect::<Option<_>>()?,
+            body: str::from_utf8(event.body).ok()?,
+        })
+    }
+}

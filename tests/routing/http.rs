@@ -1,0 +1,121 @@
+//! The `http` sink, against a server that records what it is sent.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpListener;
+use std::sync::mpsc::{self, Receiver};
+
+use crate::support::{Site, records};
+use crate::{spool_to, text_under};
+
+struct Request {
+    head: String,
+    body: String,
+    status: u16,
+}
+
+/// A sink with these keys, and the requests that it makes. `judge` gives each its status.
+fn serve(
+    sink: &str,
+    mut judge: impl FnMut(&str) -> u16 + Send + 'static,
+) -> (Site, Receiver<Request>) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/in?key=hush", listener.local_addr().unwrap());
+    let (record, requests) = mpsc::channel();
+    std::thread::spawn(move || {
+        for stream in listener.incoming() {
+            let (mut stream, mut head) = (BufReader::new(stream.unwrap()), String::new());
+            while stream.read_line(&mut head).unwrap() > 2 {}
+            let len = head.lines().find_map(|line| line.strip_prefix("content-length: "));
+            let mut body = String::new();
+            let len = len.map_or(0, |len| len.parse().unwrap());
+            stream.by_ref().take(len).read_to_string(&mut body).unwrap();
+            let status = judge(&body);
+            record.send(Request { head, body, status }).unwrap();
+            let reply = format!("HTTP/1.1 {status} -\r\nlocation: /\r\nconnection: close\r\n\r\n");
+            stream.get_mut().write_all(reply.as_bytes()).unwrap();
+        }
+    });
+    (spool_to(&format!("type = 'http'\nurl = '{url}'\n{sink}")), requests)
+}
+
+fn accepted(requests: &Receiver<Request>) -> Vec<String> {
+    requests.try_iter().filter(|request| request.status == 200).map(|it| it.body).collect()
+}
+
+#[test]
+fn failures_and_redirects_are_tried_again_and_no_secret_is_shown() {
+    let mut statuses = [503, 401, 302].into_iter();
+    let keys = "token = 'hush'\nheaders = { X-Team = 'hush' }\nbatch_size = 2";
+    let (site, requests) = serve(keys, move |_| statuses.next().unwrap_or(200));
+    site.drop_file("a.log", "1\n2\n3\n");
+    for run in [site.once().says("503"), site.run(&["check"]).exits(0)] {
+        assert!(!(run.stdout + &run.stderr).contains("hush"));
+    }
+    let head = requests.recv().unwrap().head;
+    for line in ["POST /in?key=hush ", "authorization: Bearer hush\r", "x-team: hush\r"] {
+        assert!(head.contains(line), "{head}");
+    }
+    assert_eq!(accepted(&requests), ["1\n2\n", "3\n"]);
+}
+
+#[test]
+fn only_the_refused_events_of_a_batch_are_set_aside() {
+    let (site, requests) = serve("", |body| if body.contains("bad") { 400 } else { 200 });
+    let good = [records(0..700), records(700..3000)];
+    site.drop_file("a.log", [&good[0][..], b"bad 1\nbad 2\n", &good[1], b"bad 3\n"].concat());
+    site.once().says("rejected 3 events as refused");
+    let accepted = accepted(&requests);
+    assert!(accepted.concat().into_bytes() == good.concat());
+    assert!(accepted.len() < 40, "batches did not grow back: {} requests", accepted.len());
+    assert_eq!(text_under(site.data.join("rejected/next")), "bad 1\nbad 2\nbad 3\n");
+}
+
+#[test]
+fn json_carries_headers_and_keeps_what_is_not_text() {
+    let (mut site, requests) = serve("format = 'json'", |_| 200);
+    *site.parts.as_mut().unwrap() += "basename_header = 'file'";
+    site.drop_file("a", b"say \"hi\"\n\xff\n\n");
+    site.once().says("rejected 1 event as not_utf8");
+    let expected = [
+        r#"[{"headers":{"file":"a"},"body":"say \"hi\""}]"#,
+        r#"[{"headers":{"file":"a"},"body":""}]"#,
+    ];
+    assert_eq!(accepted(&requests), expected);
+}
+
+#[test]
+fn an_event_marked_rejected_is_kept_and_not_sent() {
+    let (mut site, requests) = serve("format = 'body'", |_| 200);
+    *site.parts.as_mut().unwrap() +=
+        "basename_header = 'file'\nselector = { header = 'file', mapping = { a = 'main' } }";
+    site.drop_file("stray", "lost?\n");
+    site.drop_file("a", "1\n2\n");
+    site.once().says("rejected 1 event as unmapped");
+    assert_eq!(accepted(&requests), ["1", "2"]);
+    assert_eq!(text_under(site.data.join("rejected/next")), "lost?\n");
+}
+
+#[test]
+fn a_stop_in_the_middle_of_a_file_resumes_at_the_next_event() {
+    let (outage, is_down) = mpsc::channel::<()>();
+    let (mut site, requests) = serve("format = 'body'", move |body| {
+        let is_down = is_down.try_recv() == Err(mpsc::TryRecvError::Empty);
+        if body == "3" && is_down { 503 } else { 200 }
+    });
+    site.top = "shutdown_timeout = '100ms'".into();
+    site.drop_file("a.log", "1\n2\n3\n4\n");
+    let agent = site.daemon();
+    let mut sent = Vec::new();
+    // The position is saved several times in the waits between five attempts.
+    let mut failures = 0;
+    while failures < 5 {
+        let request = requests.recv().unwrap();
+        failures += u32::from(request.status != 200);
+        sent.extend((request.status == 200).then_some(request.body));
+    }
+    agent.terminate().exits(0).says("2 events are left in the channel");
+    drop(outage);
+    site.once();
+    sent.extend(accepted(&requests));
+    assert_eq!(sent, ["1", "2", "3", "4"]);
+}

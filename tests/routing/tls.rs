@@ -1,0 +1,41 @@
+//! The sinks and the avro source over TLS.
+
+use std::path::Path;
+use std::process::Command;
+
+use crate::avro::{collector, forwarder};
+use crate::support::{Running, free_port, records};
+
+/// Makes a self-signed certificate for 127.0.0.1, and gives the keys that name it and its key.
+fn identity(folder: &Path, name: &str) -> (String, String) {
+    let [cert, key] = ["pem", "key"].map(|suffix| folder.join(name).with_extension(suffix));
+    let mut command = Command::new("openssl");
+    command.args("req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes".split(' '));
+    command.args(["-subj", &format!("/CN={name}"), "-addext", "subjectAltName=IP:127.0.0.1"]);
+    command.args(["-addext", "basicConstraints=critical,CA:FALSE"]);
+    Running::spawn(command.arg("-out").arg(&cert).arg("-keyout").arg(&key)).finish().exits(0);
+    (format!("{cert:?}"), format!("cert = {cert:?}, key = {key:?}"))
+}
+
+#[test]
+#[ignore = "needs openssl"]
+fn avro_flows_only_between_ends_that_trust_each_other() {
+    let (folder, port) = (tempfile::tempdir().unwrap(), free_port());
+    let [(server, as_server), (client, as_client)] =
+        ["server", "client"].map(|name| identity(folder.path(), name));
+    let keys = |tls: String| format!("compression = 'deflate'\ntls = {{ {tls} }}");
+    let far = collector(port, &keys(format!("{as_server}, client_ca = {client}")));
+    let agent = far.daemon();
+    for tls in [
+        format!("ca = {server}"),
+        format!("ca = {client}, {as_client}"),
+        format!("ca = {server}, {as_client}, server_name = 'other.example'"),
+    ] {
+        forwarder(port, &keys(tls)).run(&["check", "--connect"]).exits(1).says("cannot connect");
+    }
+    let near = forwarder(port, &keys(format!("ca = {server}, {as_client}")));
+    let sent = near.drop_file("a.log", records(0..20_000));
+    near.once();
+    agent.terminate().exits(0);
+    assert!(far.published().concat() == sent);
+}
