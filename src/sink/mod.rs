@@ -16,6 +16,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 
 use crate::channel::Channel;
+use crate::format::FormatOptions;
 use crate::options::{Kind, kind};
 use crate::part::{Context, Runner};
 pub use ledger::Ledger;
@@ -24,7 +25,7 @@ pub const KINDS: &[Kind<dyn SinkOptions>] = &[
     Kind {
         name: "object_store",
         parse: |section| Ok(Box::new(object::ObjectSink::parse(section)?)),
-        keys: &[object::ObjectSink::json_schema],
+        keys: &[object::ObjectSink::json_schema, FormatOptions::json_schema],
     },
     kind!("kafka", kafka::KafkaSink),
     kind!("avro", avro::AvroSink),
