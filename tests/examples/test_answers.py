@@ -106,6 +106,14 @@ def test_telecom_buckets_hold_the_seventeen_columns(pipelines):
     assert {tuple(map(str, row)) for row in rows} == wanted
 
 
+def test_every_hour_of_active_users_is_marked(pipelines):
+    users = pipelines("active-users")
+    users.check()
+    hours = users.expected["by_hour"]
+    wanted = {users.out / f"lake/day={day}/hour={hour[:2]}/_SUCCESS" for day, hour, _ in hours}
+    assert set(users.out.rglob("_SUCCESS")) == wanted
+
+
 def test_the_shop_on_hdfs(tmp_path, mariadb):
     shop = Pipeline("shop", tmp_path, os.environ["HDFS_URL"])
     for _ in range(2):
