@@ -13,6 +13,7 @@ mod clock;
 mod config;
 mod disk;
 mod event;
+mod flume;
 mod format;
 mod host;
 mod interceptor;

@@ -1,7 +1,9 @@
 //! The command line. Exit status: 0 done, 1 failed or left undelivered, 2 bad usage or config.
 
+mod agent;
 mod channel;
 mod check;
+mod import;
 mod logs;
 mod manual;
 mod run;
@@ -37,6 +39,10 @@ enum Command {
     Run(run::Run),
     /// Validate the config and show where events would go
     Check(check::Check),
+    /// Run an agent of a Flume properties file, with flume-ng's options
+    Agent(agent::AgentCommand),
+    /// Print an agent of a Flume properties file as TOML
+    Import(import::Import),
     /// Show a running agent's rates, lag and errors; exit 1 if a part is failing
     Status(status::StatusCommand),
     /// Have a running agent take up its changed config, and wait for the outcome
@@ -78,6 +84,8 @@ pub fn main() -> ExitCode {
     let outcome = match cli.command {
         Command::Run(command) => command.execute(),
         Command::Check(command) => command.execute(),
+        Command::Agent(command) => command.execute(),
+        Command::Import(command) => command.execute(),
         Command::Status(command) => command.execute(),
         Command::Reload(agent) => agent.reload(),
         Command::Channel(command) => command.execute(),

@@ -32,7 +32,7 @@ pub struct Run {
 pub struct Mode {
     /// Ship what is there, publish every open object, print a summary and exit
     #[arg(long)]
-    once: bool,
+    pub once: bool,
     /// With --once, give up after this long, such as 10m
     #[arg(long, requires = "once", value_name = "TIME")]
     timeout: Option<Interval>,

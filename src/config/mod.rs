@@ -140,7 +140,12 @@ impl Config {
         Ok(config)
     }
 
-    fn read(text: &str, folder: &Path, warnings: &RefCell<Vec<Problem>>) -> Result<Self, Problem> {
+    /// As `parse`, for a caller that shows problems in its own way.
+    pub fn read(
+        text: &str,
+        folder: &Path,
+        warnings: &RefCell<Vec<Problem>>,
+    ) -> Result<Self, Problem> {
         let mut table = DeTable::parse(text)?.into_inner();
         environment::substitute(&mut table)?;
         let mut root = Section::root(table, folder, warnings);

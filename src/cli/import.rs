@@ -1,0 +1,53 @@
+//! `spoolway import`.
+
+use std::io::{Write, stdout};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::complain;
+use crate::flume::{self, Launch};
+
+#[derive(clap::Args)]
+pub struct Import {
+    /// Flume's properties file. Later files override earlier ones
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    #[command(flatten)]
+    agent: FlumeAgent,
+}
+
+/// What `import` and `agent` both take.
+#[derive(clap::Args)]
+pub struct FlumeAgent {
+    /// The agent's name, if the file has several
+    #[arg(short, long)]
+    name: Option<String>,
+    /// Flume's conf folder. Only a core-site.xml in it is read
+    #[arg(short, long, value_name = "DIR")]
+    conf: Option<PathBuf>,
+    /// Where to keep channels and state [default: a folder in ~/.local/state/spoolway]
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    /// A Java system property, such as -Dflume.monitoring.type=http
+    #[arg(short = 'D', value_name = "NAME=VALUE")]
+    defines: Vec<String>,
+}
+
+impl FlumeAgent {
+    pub fn launch(self, files: Vec<PathBuf>) -> Launch {
+        let pairs = self.defines.iter().map(|text| text.split_once('=').unwrap_or((text, "")));
+        let defines = pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
+        Launch { files, name: self.name, conf_dir: self.conf, defines, data_dir: self.data_dir }
+    }
+}
+
+impl Import {
+    pub fn execute(self) -> Result<ExitCode> {
+        let translation = flume::translate(&self.agent.launch(self.files))?;
+        translation.config.warnings.iter().for_each(|warning| complain(warning));
+        stdout().write_all(translation.toml.as_bytes())?;
+        Ok(ExitCode::SUCCESS)
+    }
+}

@@ -1,0 +1,147 @@
+//! The Kafka source and sink, and the Kafka channel, which is one of each.
+
+use regex::Regex;
+
+use super::document::Table;
+use super::java::{Usage, regex};
+use super::keys::Keys;
+
+/// Settings of Kafka's Java client that mean the same to ours, under our client's name.
+const SHARED_SETTINGS: &[(&str, &str)] = &[
+    ("client.id", "client.id"),
+    ("compression.type", "compression.type"),
+    ("max.request.size", "message.max.bytes"),
+    ("max.partition.fetch.bytes", "max.partition.fetch.bytes"),
+];
+
+pub fn source<'a>(keys: &Keys<'a>) -> Table<'a> {
+    let mut table = client(keys, "consumer", keys.flag("useFlumeEventFormat", false));
+    let topics = keys.either(&["kafka.topics", "topic"]);
+    match keys.text("kafka.topics.regex") {
+        Some(java) => {
+            table.carry("topic_regex", keys.convert(java, |java| regex(java, Usage::Name)))
+        }
+        None => table.carry("topics", topics.or_else(|| keys.require("kafka.topics"))),
+    }
+    consumer(keys, &mut table, "latest");
+    let header = keys.text("topicHeader");
+    match keys.flag("setTopicHeader", true) {
+        true => table.carry("topic_header", header),
+        false => table.set("topic_header", ""),
+    }
+    table.nest("record_headers", Table::from_pairs(keys.under("header").all()));
+    keys.tuning(&["batchSize", "batchDurationMillis", "backoffSleepIncrement", "maxBackoffSleep"]);
+    table
+}
+
+pub fn sink<'a>(keys: &Keys<'a>) -> Table<'a> {
+    let mut table = client(keys, "producer", keys.flag("useFlumeEventFormat", false));
+    let default = || keys.default("default-flume-topic".to_owned());
+    let mut topic = keys.either(&["kafka.topic", "topic"]).unwrap_or_else(default);
+    let mut header = keys.text_or("topicHeader", "topic");
+    if let Some(name) = topic.value.strip_prefix("%{").and_then(|rest| rest.strip_suffix('}')) {
+        (header, topic) = (topic.with(name.to_owned()), default());
+    }
+    let topic = keys.convert(topic, |name| match name.contains('%') {
+        true => Err("a topic is a fixed name, or one whole `%{header}`".to_owned()),
+        false => Ok(name.to_owned()),
+    });
+    table.carry("topic", topic);
+    table.carry("topic_header", keys.flag("allowTopicOverride", true).then_some(header));
+    partitions(keys, &mut table);
+    table.carry("timestamp_header", keys.text("timestampHeader"));
+    table.nest("record_headers", Table::from_pairs(keys.under("header").all()));
+    keys.tuning(&["flumeBatchSize", "batchSize", "requiredAcks"]);
+    table
+}
+
+/// The sink that fills a Kafka channel's topic.
+pub fn channel_producer<'a>(keys: &Keys<'a>) -> Table<'a> {
+    let mut table = channel_client(keys, "producer", "topic");
+    partitions(keys, &mut table);
+    table
+}
+
+/// The source that reads it.
+pub fn channel_consumer<'a>(keys: &Keys<'a>) -> Table<'a> {
+    let mut table = channel_client(keys, "consumer", "topics");
+    let start = if keys.flag("readSmallestOffset", true) { "earliest" } else { "latest" };
+    consumer(keys, &mut table, start);
+    table.with("topic_header", "")
+}
+
+fn channel_client<'a>(keys: &Keys<'a>, role: &str, topic_key: &str) -> Table<'a> {
+    let mut table = client(keys, role, keys.flag("parseAsFlumeEvent", true));
+    table.origin = keys.origin;
+    let default = keys.default("flume-channel".to_owned());
+    table.carry(topic_key, keys.either(&["kafka.topic", "topic"]).or(Some(default)));
+    table
+}
+
+fn client<'a>(keys: &Keys<'a>, role: &str, is_flume_event: bool) -> Table<'a> {
+    let mut table = Table::of_type("kafka");
+    let brokers = keys.either(&["kafka.bootstrap.servers", "brokerList"]);
+    if keys.text("zookeeperConnect").is_some() && brokers.is_none() {
+        let message = "Spoolway does not ask ZooKeeper for the brokers; \
+                       name them in `kafka.bootstrap.servers`";
+        keys.error("zookeeperConnect", message);
+    } else {
+        table.carry("brokers", brokers.or_else(|| keys.require("kafka.bootstrap.servers")));
+    }
+    table.set_if(is_flume_event, "format", "flume_event");
+    let settings = keys.under(&format!("kafka.{role}"));
+    security(&settings, &mut table);
+    let mut properties = Table::default();
+    for (theirs, ours) in SHARED_SETTINGS {
+        properties.carry(ours, settings.text(theirs));
+    }
+    table.nest("properties", properties);
+    settings.ignore(&["group.id", "auto.offset.reset"]);
+    settings.tuning_unasked();
+    keys.tuning(&["migrateZookeeperOffsets"]);
+    table
+}
+
+fn consumer<'a>(keys: &Keys<'a>, table: &mut Table<'a>, start: &str) {
+    let default = keys.default("flume".to_owned());
+    table.carry("group", keys.either(&["kafka.consumer.group.id", "groupId"]).or(Some(default)));
+    table.carry("start", Some(keys.text_or("kafka.consumer.auto.offset.reset", start)));
+}
+
+fn partitions<'a>(keys: &Keys<'a>, table: &mut Table<'a>) {
+    table.carry("partition", keys.number("defaultPartitionId"));
+    table.carry("partition_header", keys.text("partitionIdHeader"));
+}
+
+fn security<'a>(keys: &Keys<'a>, table: &mut Table<'a>) {
+    let protocol = keys.text_or("security.protocol", "PLAINTEXT").value.to_uppercase();
+    table.set_if(protocol.ends_with("SSL"), "tls", Table::default());
+    for key in ["ssl.truststore.location", "ssl.keystore.location"] {
+        if keys.text(key).is_some() {
+            let message = "Spoolway's TLS takes PEM files, not Java key stores; export them, \
+                           `import` this file without this line, and fill in the `tls` table";
+            keys.error(key, message);
+        }
+    }
+    if !protocol.starts_with("SASL") {
+        return;
+    }
+    let mechanism = keys.text_or("sasl.mechanism", "GSSAPI").value.to_lowercase();
+    let jaas = keys.text_or("sasl.jaas.config", "").value;
+    let field = |name: &str| {
+        let found =
+            Regex::new(&format!(r#"{name}\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s;]+))"#)).ok()?;
+        Some(found.captures(&jaas)?.extract::<1>().1[0].to_owned())
+    };
+    match field("username").zip(field("password")) {
+        _ if mechanism.contains("gssapi") => keys.error(
+            "security.protocol",
+            "Kerberos for Kafka is not supported; use SCRAM or PLAIN, or leave this agent on Flume",
+        ),
+        Some((username, password)) => {
+            let sasl = Table::default().with("mechanism", mechanism).with("username", username);
+            table.set("sasl", sasl.with("password", password));
+        }
+        None => keys.error("sasl.mechanism", "give the user and password in `sasl.jaas.config`"),
+    }
+}

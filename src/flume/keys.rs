@@ -1,0 +1,241 @@
+//! Reads a component's keys as Flume does, and keeps track of which were asked for.
+//!
+//! A mistake is noted and the key counts as absent, so that one run reports them all.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use super::launch::Launch;
+use super::notes::{Level, Note};
+use super::properties::{Properties, Property, trim};
+use super::substitute::Resolver;
+
+pub struct Reader<'a> {
+    pub properties: &'a Properties,
+    pub launch: &'a Launch,
+    /// Every key that means something, present or not.
+    pub asked: RefCell<BTreeSet<String>>,
+    /// Present, and without effect here.
+    pub tuning: RefCell<Vec<&'a Property>>,
+    /// By key, how a value that reads the environment is written in our config.
+    pub portable: RefCell<BTreeMap<String, (String, String)>>,
+    pub notes: RefCell<Vec<Note<'a>>>,
+}
+
+/// A value, and the line that it comes from.
+#[derive(Clone, Copy)]
+pub struct Traced<'a, T> {
+    pub value: T,
+    pub origin: Option<&'a Property>,
+}
+
+/// The keys under one prefix.
+#[derive(Clone)]
+pub struct Keys<'a> {
+    pub reader: &'a Reader<'a>,
+    /// Ends in a dot.
+    pub prefix: String,
+    /// The component in words, such as "sink `k1`".
+    pub subject: String,
+    /// Where a mistake that has no line of its own is shown.
+    pub origin: Option<&'a Property>,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(properties: &'a Properties, launch: &'a Launch) -> Self {
+        let (asked, tuning, portable, notes) = Default::default();
+        Self { properties, launch, asked, tuning, portable, notes }
+    }
+
+    pub fn note(&self, level: Level, about: Option<&'a Property>, message: impl ToString) {
+        self.notes.borrow_mut().push(Note { level, about, message: message.to_string() });
+    }
+}
+
+impl<'a, T> Traced<'a, T> {
+    pub fn map<U>(self, change: impl FnOnce(T) -> U) -> Traced<'a, U> {
+        Traced { value: change(self.value), origin: self.origin }
+    }
+
+    pub fn with<U>(&self, value: U) -> Traced<'a, U> {
+        Traced { value, origin: self.origin }
+    }
+}
+
+impl<'a> Keys<'a> {
+    pub fn under(&self, segment: &str) -> Self {
+        Self { prefix: format!("{}{segment}.", self.prefix), ..self.clone() }
+    }
+
+    /// The components that `list` names, each with its keys.
+    pub fn components(&self, list: &str, role: &str) -> Vec<(String, Self)> {
+        let Some(names) = self.words(list) else { return Vec::new() };
+        let component = |name: String| {
+            let mut keys = self.under(&format!("{list}.{name}"));
+            keys.subject = format!("{role} `{name}`");
+            keys.origin = keys.property("type").or(names.origin);
+            (name, keys)
+        };
+        names.value.iter().cloned().map(component).collect()
+    }
+
+    /// An empty value counts as none.
+    pub fn text(&self, key: &str) -> Option<Traced<'a, String>> {
+        let is_new = self.reader.asked.borrow_mut().insert(format!("{}{key}", self.prefix));
+        let property = self.property(key)?;
+        let resolver =
+            Resolver { properties: self.reader.properties, defines: &self.reader.launch.defines };
+        let expanded = match resolver.expand(&property.value) {
+            Ok(expanded) if !expanded.value.contains('\u{FFFD}') => expanded,
+            other => {
+                let not_text = || "this value is not UTF-8; save the file as that".to_owned();
+                if is_new {
+                    self.error(key, other.err().unwrap_or_else(not_text));
+                }
+                return None;
+            }
+        };
+        // In a replacement, `${name}` is a group.
+        if let Some(name) = expanded.unresolved.first().filter(|_| is_new && key != "replaceString")
+        {
+            self.warn(key, format!("no key or variable is named {name}, so `${{{name}}}` stays"));
+        }
+        let value = trim(&expanded.value).to_owned();
+        let both = (value.clone(), expanded.portable);
+        self.reader.portable.borrow_mut().insert(property.key.clone(), both);
+        (!value.is_empty()).then_some(Traced { value, origin: Some(property) })
+    }
+
+    pub fn text_or(&self, key: &str, default: &str) -> Traced<'a, String> {
+        self.text(key).unwrap_or_else(|| self.default(default.to_owned()))
+    }
+
+    /// The first that is present, of a key and its older names.
+    pub fn either(&self, keys: &[&str]) -> Option<Traced<'a, String>> {
+        let found: Vec<_> = keys.iter().filter_map(|key| self.text(key)).collect();
+        found.into_iter().next()
+    }
+
+    pub fn require(&self, key: &str) -> Option<Traced<'a, String>> {
+        let found = self.text(key);
+        if self.property(key).is_none_or(|property| property.value.is_empty()) {
+            self.error(key, format!("{} needs the key `{}{key}`", self.subject, self.prefix));
+        }
+        found
+    }
+
+    pub fn words(&self, key: &str) -> Option<Traced<'a, Vec<String>>> {
+        Some(self.text(key)?.map(|text| {
+            let mut seen = BTreeSet::new();
+            text.split_whitespace().filter(|word| seen.insert(*word)).map(Into::into).collect()
+        }))
+    }
+
+    pub fn number(&self, key: &str) -> Option<Traced<'a, i64>> {
+        self.convert(self.text(key)?, whole_number)
+    }
+
+    pub fn number_or(&self, key: &str, default: i64) -> Traced<'a, i64> {
+        self.number(key).unwrap_or(self.default(default))
+    }
+
+    pub fn flag(&self, key: &str, default: bool) -> bool {
+        let Some(text) = self.text(key) else { return default };
+        let is_true = text.value.eq_ignore_ascii_case("true");
+        if !is_true && !text.value.eq_ignore_ascii_case("false") {
+            self.warn(key, "Flume reads anything but `true` as false, and so does Spoolway");
+        }
+        is_true
+    }
+
+    /// What stands beside the written word, in any letter case.
+    pub fn choice<T: Copy>(&self, key: &str, choices: &[(&str, T)]) -> Option<Traced<'a, T>> {
+        self.convert(self.text(key)?, |text| {
+            let found = choices.iter().find(|(word, _)| word.eq_ignore_ascii_case(text));
+            found.map(|(_, meaning)| *meaning).ok_or_else(|| {
+                let words: Vec<_> = choices.iter().map(|(word, _)| *word).collect();
+                format!("`{key}` must be one of: {}", words.join(", "))
+            })
+        })
+    }
+
+    /// Notes a failure at the value's line.
+    pub fn convert<T>(
+        &self,
+        text: Traced<'a, String>,
+        change: impl FnOnce(&str) -> Result<T, String>,
+    ) -> Option<Traced<'a, T>> {
+        let failed = |cause| self.reader.note(Level::Error, text.origin.or(self.origin), cause);
+        change(&text.value).map_err(failed).ok().map(|value| text.with(value))
+    }
+
+    /// Every key below the prefix, without it.
+    pub fn all(&self) -> Vec<(String, Traced<'a, String>)> {
+        self.names().filter_map(|name| Some((name.to_owned(), self.text(name)?))).collect()
+    }
+
+    /// Keys that tune Flume's threads, batches and buffers. One that ends in a dot is a prefix.
+    pub fn tuning(&self, keys: &[&str]) {
+        self.ignore(keys);
+        let present = self
+            .names()
+            .filter(|name| keys.iter().any(|key| covers(key, name)))
+            .filter_map(|name| self.property(name));
+        self.reader.tuning.borrow_mut().extend(present);
+    }
+
+    /// Counts every key that nothing has asked for as tuning.
+    pub fn tuning_unasked(&self) {
+        let is_asked =
+            |name: &&str| self.reader.asked.borrow().contains(&format!("{}{name}", self.prefix));
+        self.tuning(&self.names().filter(|name| !is_asked(name)).collect::<Vec<_>>());
+    }
+
+    /// Keys that need no word. One that is empty or ends in a dot is a prefix.
+    pub fn ignore(&self, keys: &[&str]) {
+        let present = self.names().filter(|name| keys.iter().any(|key| covers(key, name)));
+        let exact = keys.iter().copied().filter(|key| !key.ends_with('.'));
+        let full = |key: &str| format!("{}{key}", self.prefix);
+        self.reader.asked.borrow_mut().extend(present.map(full).chain(exact.map(full)));
+    }
+
+    pub fn default<T>(&self, value: T) -> Traced<'a, T> {
+        Traced { value, origin: None }
+    }
+
+    pub fn error(&self, key: &str, message: impl ToString) {
+        self.reader.note(Level::Error, self.property(key).or(self.origin), message);
+    }
+
+    pub fn warn(&self, key: &str, message: impl ToString) {
+        self.reader.note(Level::Warning, self.property(key).or(self.origin), message);
+    }
+
+    pub fn property(&self, key: &str) -> Option<&'a Property> {
+        self.reader.properties.0.get(&format!("{}{key}", self.prefix))
+    }
+
+    fn names(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        let skipped = self.prefix.len();
+        self.reader.properties.under(&self.prefix).map(move |property| &property.key[skipped..])
+    }
+}
+
+fn covers(key: &str, name: &str) -> bool {
+    name == key || (key.is_empty() || key.ends_with('.')) && name.starts_with(key)
+}
+
+fn whole_number(text: &str) -> Result<i64, String> {
+    text.parse().map_err(|_| match text.contains('#') {
+        true => "a comment needs a line of its own; here it is part of the number".to_owned(),
+        false => "this must be a whole number, without a unit".to_owned(),
+    })
+}
+
+/// Flume's relative paths start at the working folder, and ours at the config file.
+pub fn absolute(path: impl AsRef<Path>) -> String {
+    let path = path.as_ref();
+    let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    path.components().collect::<PathBuf>().to_string_lossy().into_owned()
+}

@@ -1,0 +1,43 @@
+//! Keys that the network sources and sinks share.
+
+use super::document::Table;
+use super::keys::{Keys, Traced};
+
+pub const EVERY_INTERFACE: &str = "0.0.0.0";
+
+pub fn address(host: &str, port: &str) -> String {
+    match host.contains(':') && !host.starts_with('[') {
+        true => format!("[{host}]:{port}"),
+        false => format!("{host}:{port}"),
+    }
+}
+
+/// `host` with the `port` key.
+pub fn endpoint<'a>(
+    keys: &Keys<'a>,
+    host: Option<Traced<'a, String>>,
+) -> Option<Traced<'a, String>> {
+    let port = keys.convert(keys.require("port")?, |port| match port.parse::<u16>() {
+        Ok(_) => Ok(port.to_owned()),
+        Err(_) => Err("a port is a number up to 65535".to_owned()),
+    })?;
+    Some(host?.map(|host| address(&host, &port.value)))
+}
+
+/// Going on without it would send in the clear what was meant to be encrypted.
+pub fn refuse_java_tls(keys: &Keys<'_>) {
+    for key in ["ssl", "enableSSL"].into_iter().filter(|key| keys.flag(key, false)) {
+        let message = "Spoolway's TLS takes PEM files, not Java key stores; export them, \
+                       `import` this file without this line, and add a `tls` table to that part";
+        keys.error(key, message);
+    }
+    keys.ignore(&["keystore", "keystore-password", "keystore-type", "keystorePassword"]);
+    keys.ignore(&["truststore", "truststore-password", "truststore-type", "trust-all-certs"]);
+    keys.ignore(&["include-protocols", "exclude-protocols", "excludeProtocols"]);
+    keys.ignore(&["include-cipher-suites", "exclude-cipher-suites"]);
+}
+
+pub fn avro_compression<'a>(keys: &Keys<'a>, table: &mut Table<'a>) {
+    let compression = keys.choice("compression-type", &[("none", "none"), ("deflate", "deflate")]);
+    table.carry("compression", compression.filter(|kind| kind.value != "none"));
+}

@@ -1,0 +1,43 @@
+//! What the translation has to say, each with its line of the properties file.
+
+use std::fmt;
+
+use super::properties::Property;
+use crate::telemetry::one_line;
+
+const SECRET_WORDS: &[&str] = &["passw", "secret", "token", "jaas", "credential"];
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Level {
+    Note,
+    Warning,
+    Error,
+}
+
+pub struct Note<'a> {
+    pub level: Level,
+    pub about: Option<&'a Property>,
+    pub message: String,
+}
+
+impl fmt::Display for Note<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let level = match self.level {
+            Level::Note => "note",
+            Level::Warning => "warning",
+            Level::Error => "error",
+        };
+        let message = one_line(&self.message);
+        let Some(Property { key, value, file, line }) = self.about else {
+            return write!(f, "{level}: {message}");
+        };
+        let lower = format!("{key} {value}").to_lowercase();
+        let shown = match value.rsplit_once('@') {
+            _ if SECRET_WORDS.iter().any(|word| lower.contains(word)) => "***".to_owned(),
+            Some((before, host)) if before.contains(':') => format!("***@{host}"),
+            _ => value.clone(),
+        };
+        let text = one_line(&format!("{key} = {shown}"));
+        write!(f, "{level}: {}:{line}: {message}\n    {}", file.display(), text.trim_end())
+    }
+}

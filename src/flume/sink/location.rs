@@ -1,0 +1,146 @@
+//! `hdfs.path`, as a store's `url` and the `path` below it.
+
+use std::path::Path;
+
+use percent_encoding::percent_decode_str;
+
+use crate::flume::document::Table;
+use crate::flume::keys::{Keys, absolute};
+use crate::flume::notes::Level;
+
+const KEY: &str = "hdfs.path";
+
+pub fn translate<'a>(keys: &Keys<'a>, table: &mut Table<'a>) {
+    let mut store = Table::default();
+    let url = keys.require(KEY).and_then(|path| {
+        keys.convert(path, |written| {
+            // The folders before the first escape never change. A `%` in a secret key is none.
+            let host = if written.starts_with("s3") { written.find('@').unwrap_or(0) } else { 0 };
+            let fixed = match written[host..].find('%') {
+                Some(escape) => written[..host + escape].rfind('/').map_or(0, |slash| slash + 1),
+                None => written.len(),
+            };
+            Ok((resolve(keys, &written[..fixed], &mut store)?, written[fixed..].to_owned()))
+        })
+    });
+    table.carry("url", url.clone().map(|both| both.map(|(url, _)| url)));
+    table.carry("path", url.map(|both| both.map(|(_, path)| path.trim_matches('/').to_owned())));
+    keys.ignore(&["hdfs.proxyUser", "hdfs.kerberosPrincipal", "hdfs.kerberosKeytab"]);
+    table.nest("store", store);
+}
+
+fn resolve<'a>(keys: &Keys<'a>, base: &str, store: &mut Table<'a>) -> Result<String, String> {
+    let hadoop = keys.reader.launch.hadoop_folder();
+    let Some((scheme, rest)) = base.split_once(":/").filter(|(scheme, _)| !scheme.contains('/'))
+    else {
+        return match hadoop.map(|folder| default_file_system(&folder)).transpose()?.flatten() {
+            Some(system) if system.contains(":/") && !system.starts_with("file:") => {
+                let home = if base.starts_with('/') { String::new() } else { home(keys) };
+                resolve(keys, &format!("{}{home}{base}", system.trim_end_matches('/')), store)
+            }
+            Some(_) => Ok(absolute(Path::new(".").join(base))),
+            None => {
+                let message = "this path is on the local disk, as no core-site.xml in --conf or \
+                               HADOOP_CONF_DIR names an fs.defaultFS; write file:// if that is meant";
+                keys.reader.note(Level::Warning, keys.property(KEY), message);
+                Ok(absolute(Path::new(".").join(base)))
+            }
+        };
+    };
+    let (server, folder) = match rest.strip_prefix('/') {
+        Some(rest) => {
+            let host = if scheme.starts_with("s3") { rest.find('@').unwrap_or(0) } else { 0 };
+            rest.split_at(rest[host..].find('/').map_or(rest.len(), |slash| host + slash))
+        }
+        None => ("", rest),
+    };
+    if server.contains(char::is_whitespace) || scheme.contains(char::is_whitespace) {
+        return Err("there is a space in the server's part of this URL; remove it".to_owned());
+    }
+    if server.is_empty() && rest == "/" {
+        return Err("a server or bucket cannot come from an escape; use a sink for each".to_owned());
+    }
+    let folder = folder.trim_matches('/');
+    match scheme.to_lowercase().as_str() {
+        "file" if server.is_empty() || server == "localhost" => Ok(format!("/{folder}")),
+        "file" => Err("a file URL has three slashes, as in file:///srv/logs".to_owned()),
+        "hdfs" => {
+            store.carry("conf_dir", hadoop.map(|folder| keys.default(absolute(folder))));
+            store.carry("user", keys.text("hdfs.proxyUser"));
+            let principal = keys.text("hdfs.kerberosPrincipal");
+            let for_host =
+                |name: String| name.replace("_HOST", &crate::host::name().to_lowercase());
+            store.carry("kerberos_principal", principal.map(|name| name.map(for_host)));
+            let keytab = keys.text("hdfs.kerberosKeytab");
+            store.carry("kerberos_keytab", keytab.map(|path| path.map(absolute)));
+            Ok(format!("hdfs://{server}/{folder}"))
+        }
+        "s3" | "s3a" | "s3n" => {
+            let (login, bucket) = server.rsplit_once('@').unwrap_or(("", server));
+            s3_settings(hadoop.as_deref(), login, store)?;
+            Ok(format!("s3://{bucket}/{folder}"))
+        }
+        "gs" => Ok(format!("gs://{server}/{folder}")),
+        other => Err(format!(
+            "`{other}://` is not supported; use hdfs://, s3a://, gs:// or file://, \
+             or az:// in our own config"
+        )),
+    }
+}
+
+fn s3_settings(hadoop: Option<&Path>, login: &str, store: &mut Table<'_>) -> Result<(), String> {
+    let setting =
+        |name| Ok::<_, String>(hadoop.map(|at| core_site(at, name)).transpose()?.flatten());
+    let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
+    let keys = match login.split_once(':') {
+        Some((id, secret)) => Some((decoded(id), decoded(secret))),
+        None => setting("fs.s3a.access.key")?.zip(setting("fs.s3a.secret.key")?),
+    };
+    if let Some((id, secret)) = keys {
+        store.set("access_key_id", id);
+        store.set("secret_access_key", secret);
+    }
+    if let Some(region) = setting("fs.s3a.endpoint.region")? {
+        store.set("region", region);
+    }
+    if let Some(mut endpoint) = setting("fs.s3a.endpoint")? {
+        if !endpoint.contains("://") {
+            let is_plain =
+                setting("fs.s3a.connection.ssl.enabled")?.is_some_and(|on| on == "false");
+            endpoint.insert_str(0, if is_plain { "http://" } else { "https://" });
+        }
+        store.set_if(endpoint.starts_with("http:"), "allow_http", true);
+        store.set("endpoint", endpoint);
+    }
+    Ok(())
+}
+
+/// Where a relative path starts in HDFS.
+fn home(keys: &Keys<'_>) -> String {
+    let user = keys.either(&["hdfs.proxyUser", "hdfs.kerberosPrincipal"]).map(|user| user.value);
+    let from_environment =
+        || ["HADOOP_USER_NAME", "USER"].iter().find_map(|n| std::env::var(n).ok());
+    let from_home =
+        || keys.reader.launch.home().file_name().unwrap_or_default().display().to_string();
+    let user = user.or_else(from_environment).unwrap_or_else(from_home);
+    format!("/user/{}/", user.split(['/', '@']).next().unwrap_or_default())
+}
+
+fn default_file_system(folder: &Path) -> Result<Option<String>, String> {
+    Ok(core_site(folder, "fs.defaultFS")?.or(core_site(folder, "fs.default.name")?))
+}
+
+fn core_site(folder: &Path, name: &str) -> Result<Option<String>, String> {
+    let path = folder.join("core-site.xml");
+    let unreadable = |cause: &dyn std::fmt::Display| format!("cannot read {path:?}: {cause}");
+    let bytes = std::fs::read(&path).map_err(|error| unreadable(&error))?;
+    let text = String::from_utf8_lossy(&bytes);
+    let document = roxmltree::Document::parse(&text).map_err(|error| unreadable(&error))?;
+    let field = |property: roxmltree::Node<'_, '_>, tag: &str| {
+        let text = property.children().find(|child| child.has_tag_name(tag))?.text()?;
+        Some(text.trim().to_owned())
+    };
+    let mut properties = document.root_element().children();
+    let last = properties.rfind(|node| field(*node, "name").as_deref() == Some(name));
+    Ok(last.and_then(|property| field(property, "value")))
+}

@@ -1,0 +1,130 @@
+//! Interceptors. Ours have Flume's defaults.
+
+use super::{Translate, charset};
+use crate::flume::document::Table;
+use crate::flume::java::{self, Usage};
+use crate::flume::keys::{Keys, Traced};
+use crate::flume::kinds::Family;
+
+const INTERCEPTORS: Family<Translate> = Family {
+    package: "org.apache.flume.",
+    kinds: &[
+        ("timestamp", "interceptor.TimestampInterceptor", timestamp),
+        ("host", "interceptor.HostInterceptor", host),
+        ("static", "interceptor.StaticInterceptor", fixed),
+        ("remove_header", "interceptor.RemoveHeaderInterceptor", remove_header),
+        ("regex_filter", "interceptor.RegexFilteringInterceptor", regex_filter),
+        ("search_replace", "interceptor.SearchAndReplaceInterceptor", search_replace),
+        ("regex_extractor", "interceptor.RegexExtractorInterceptor", regex_extractor),
+        ("uuid", "sink.solr.morphline.UUIDInterceptor", uuid),
+    ],
+    lacking: &[],
+    instead: "`import` this file without it and add `json` (checks lines, copies fields to \
+              headers), `event_time` (sets the timestamp from the event) or `columns`",
+};
+
+/// Whether it reads a time.
+const SERIALIZERS: Family<bool> = Family {
+    package: "org.apache.flume.interceptor.RegexExtractorInterceptor",
+    kinds: &[("default", "PassThroughSerializer", false), ("millis", "MillisSerializer", true)],
+    lacking: &[],
+    instead: "The `event_time` interceptor of our own config reads most forms of time",
+};
+
+pub fn translate<'a>(source: &Keys<'a>) -> Vec<Table<'a>> {
+    let translate = |(_, keys): (String, Keys<'a>)| {
+        let mut table = INTERCEPTORS.find(&keys, "type", None)?(&keys);
+        table.origin = keys.origin;
+        Some(table)
+    };
+    source.components("interceptors", "interceptor").into_iter().filter_map(translate).collect()
+}
+
+fn timestamp<'a>(keys: &Keys<'a>) -> Table<'a> {
+    setter(keys, "timestamp", "headerName", false)
+}
+
+fn host<'a>(keys: &Keys<'a>) -> Table<'a> {
+    let mut table = setter(keys, "host", "hostHeader", false);
+    table.set_if(!keys.flag("useIP", true), "use_ip", false);
+    table
+}
+
+fn uuid<'a>(keys: &Keys<'a>) -> Table<'a> {
+    let mut table = setter(keys, "uuid", "headerName", true);
+    table.carry("prefix", keys.text("prefix"));
+    table
+}
+
+fn setter<'a>(keys: &Keys<'a>, kind: &str, header_key: &str, preserves: bool) -> Table<'a> {
+    let mut table = Table::of_type(kind);
+    table.carry("header", keys.text(header_key));
+    let differs = keys.flag("preserveExisting", preserves) != preserves;
+    table.set_if(differs, "preserve_existing", !preserves);
+    table
+}
+
+fn fixed<'a>(keys: &Keys<'a>) -> Table<'a> {
+    let mut table = Table::of_type("static");
+    ["key", "value"].iter().for_each(|key| table.carry(key, Some(keys.text_or(key, key))));
+    table.set_if(!keys.flag("preserveExisting", true), "preserve_existing", false);
+    table
+}
+
+fn remove_header<'a>(keys: &Keys<'a>) -> Table<'a> {
+    let mut table = Table::of_type("remove_header");
+    let separator = keys.convert(keys.text_or("fromListSeparator", r"\s*,\s*"), |java| {
+        regex::Regex::new(&java::regex(java, Usage::Name)?).map_err(|error| error.to_string())
+    });
+    let mut names = Vec::from_iter(keys.text("withName").map(|name| name.value));
+    if let Some((list, separator)) = keys.text("fromList").zip(separator) {
+        names.extend(separator.value.split(&list.value).map(str::to_owned));
+    }
+    table.set_if(!names.is_empty(), "names", names);
+    table.carry("matching", pattern(keys, keys.text("matching"), Usage::Name));
+    table
+}
+
+fn regex_filter<'a>(keys: &Keys<'a>) -> Table<'a> {
+    let mut table = Table::of_type("regex_filter");
+    table.carry("regex", pattern(keys, Some(keys.text_or("regex", ".*")), Usage::Find));
+    table.set_if(keys.flag("excludeEvents", false), "exclude", true);
+    table
+}
+
+fn search_replace<'a>(keys: &Keys<'a>) -> Table<'a> {
+    let mut table = Table::of_type("search_replace");
+    table.carry("regex", pattern(keys, keys.require("searchPattern"), Usage::Replace));
+    table.carry("replacement", keys.text("replaceString"));
+    if charset(keys, "charset").is_some() {
+        keys.error("charset", "patterns match UTF-8; have the source convert its input instead");
+    }
+    table
+}
+
+fn regex_extractor<'a>(keys: &Keys<'a>) -> Table<'a> {
+    let mut table = Table::of_type("regex_extractor");
+    table.carry("regex", pattern(keys, keys.require("regex"), Usage::Find));
+    keys.require("serializers");
+    let (mut headers, mut formats) = (Vec::new(), Table::default());
+    for (_, serializer) in keys.components("serializers", "serializer") {
+        let reads_time = SERIALIZERS.find(&serializer, "type", Some("default")) == Some(true);
+        let Some(name) = serializer.require("name") else { continue };
+        if reads_time && let Some(joda) = serializer.require("pattern") {
+            formats.carry(&name.value, serializer.convert(joda, java::strptime));
+            table.set("time_zone", keys.reader.launch.local_zone());
+        }
+        headers.push(name.value);
+    }
+    table.set("headers", headers);
+    table.nest("time_formats", formats);
+    table
+}
+
+fn pattern<'a>(
+    keys: &Keys<'a>,
+    java: Option<Traced<'a, String>>,
+    usage: Usage,
+) -> Option<Traced<'a, String>> {
+    keys.convert(java?, |java| java::regex(java, usage))
+}

@@ -1,0 +1,109 @@
+//! The sources that listen.
+
+use super::{charset, raise_max_line};
+use crate::flume::document::Table;
+use crate::flume::keys::{Keys, Traced};
+use crate::flume::kinds::Family;
+use crate::flume::net::{self, EVERY_INTERFACE};
+
+const HANDLERS: Family<()> = Family {
+    package: "org.apache.flume.source.http.",
+    kinds: &[("JSONHandler", "JSONHandler", ())],
+    lacking: &[],
+    instead: "The http source takes Flume's JSON array, or plain lines",
+};
+
+pub fn netcat<'a>(keys: &Keys<'a>) -> Table<'a> {
+    let mut table = listener(keys, "netcat", keys.require("bind"));
+    table.set("ack", keys.flag("ack-every-event", true));
+    table.set("keep_cr", true);
+    table.carry("encoding", charset(keys, "encoding"));
+    raise_max_line(&mut table, keys.number("max-line-length"));
+    table
+}
+
+pub fn netcat_udp<'a>(keys: &Keys<'a>) -> Table<'a> {
+    let host = keys.text_or("bind", EVERY_INTERFACE);
+    let mut table = listener(keys, "netcat", Some(host)).with("protocol", "udp");
+    table.set("keep_cr", true);
+    client_headers(keys, &mut table, &[("remoteAddress", "address")]);
+    table
+}
+
+pub fn syslog_tcp<'a>(keys: &Keys<'a>) -> Table<'a> {
+    let host = keys.text_or("host", EVERY_INTERFACE);
+    syslog(keys, listener(keys, "syslog", Some(host)).with("protocol", "tcp"), false)
+}
+
+pub fn syslog_udp<'a>(keys: &Keys<'a>) -> Table<'a> {
+    let host = keys.text_or("host", EVERY_INTERFACE);
+    syslog(keys, listener(keys, "syslog", Some(host)).with("protocol", "udp"), false)
+}
+
+pub fn syslog_multiport<'a>(keys: &Keys<'a>) -> Table<'a> {
+    let mut table = Table::of_type("syslog");
+    let host = keys.text_or("host", EVERY_INTERFACE).value;
+    let addresses = |ports: String| {
+        ports.split_whitespace().map(|port| net::address(&host, port)).collect::<Vec<_>>()
+    };
+    table.carry("listen", keys.require("ports").map(|ports| ports.map(addresses)));
+    table.set("protocol", "tcp");
+    table.carry("encoding", charset(keys, "charset.default"));
+    for (port, _) in keys.under("charset.port").all() {
+        let message = "a source has one encoding; give this port a source of its own";
+        keys.error(&format!("charset.port.{port}"), message);
+    }
+    net::refuse_java_tls(keys);
+    keys.tuning(&["batchSize", "numProcessors", "readBufferBytes", "readBufferSize"]);
+    syslog(keys, table, true)
+}
+
+pub fn http<'a>(keys: &Keys<'a>) -> Table<'a> {
+    HANDLERS.find(keys, "handler", Some("JSONHandler"));
+    keys.tuning(&["QueuedThreadPool.", "HttpConfiguration.", "ServerConnector."]);
+    listener(keys, "http", Some(keys.text_or("bind", EVERY_INTERFACE)))
+}
+
+pub fn avro<'a>(keys: &Keys<'a>) -> Table<'a> {
+    let mut table = listener(keys, "avro", keys.require("bind"));
+    net::avro_compression(keys, &mut table);
+    if keys.flag("ipFilter", false) {
+        let message = "Spoolway does not filter addresses; put these rules in the firewall, \
+                       then remove this line";
+        keys.error("ipFilter", message);
+    }
+    keys.ignore(&["ipFilterRules"]);
+    keys.tuning(&["threads"]);
+    table
+}
+
+fn listener<'a>(keys: &Keys<'a>, kind: &str, host: Option<Traced<'a, String>>) -> Table<'a> {
+    let mut table = Table::of_type(kind);
+    table.carry("listen", net::endpoint(keys, host));
+    net::refuse_java_tls(keys);
+    table
+}
+
+fn syslog<'a>(keys: &Keys<'a>, mut table: Table<'a>, is_multiport: bool) -> Table<'a> {
+    let fields = keys.text_or("keepFields", "none").map(|text| text.to_lowercase());
+    let words = fields.value.split_whitespace().filter(|word| !matches!(*word, "none" | "false"));
+    let keeps_all = matches!(fields.value.as_str(), "all" | "true");
+    table.carry("keep_fields", (!keeps_all).then(|| fields.with(words.collect::<Vec<_>>())));
+    let [priority, version] =
+        if is_multiport { ["Priority", "Version"] } else { ["priority", "version"] };
+    let names = Table::default().with("facility", "Facility").with("severity", "Severity");
+    let names = names.with("priority", priority).with("version", version);
+    table.set("header_names", names.with("status", "flume.syslog.status"));
+    table.set("time_zone", if is_multiport { "UTC" } else { keys.reader.launch.local_zone() });
+    raise_max_line(&mut table, keys.number("eventSize"));
+    let headers =
+        [("clientIPHeader", "ip"), ("clientHostnameHeader", "name"), ("portHeader", "local_port")];
+    client_headers(keys, &mut table, &headers);
+    table
+}
+
+fn client_headers<'a>(keys: &Keys<'a>, table: &mut Table<'a>, pairs: &[(&str, &str)]) {
+    let mut headers = Table::default();
+    pairs.iter().for_each(|(theirs, ours)| headers.carry(ours, keys.text(theirs)));
+    table.nest("client_headers", headers);
+}

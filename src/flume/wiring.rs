@@ -1,0 +1,88 @@
+//! One agent's components, and how they connect.
+
+use super::channel::{self, Kind};
+use super::document::Tables;
+use super::keys::Keys;
+use super::{groups, kafka, sink, source};
+
+/// Each group of tables in our config, in the order that events flow.
+pub fn translate<'a>(agent: &Keys<'a>) -> [(&'static str, Tables<'a>); 4] {
+    let listed = agent.components("channels", "channel");
+    let translated: Vec<_> = listed.iter().map(|(_, keys)| channel::translate(keys)).collect();
+    let kind_of =
+        |name: &str| listed.iter().position(|(other, _)| other == name).map(|at| translated[at].0);
+    let unlisted = |name: &str| format!("`{name}` is not listed in `{}channels`", agent.prefix);
+    if agent.text("configfilters").is_some() {
+        agent.error("configfilters", "config filters are not supported; use `${env:NAME}`");
+    }
+    agent.ignore(&["configfilters."]);
+
+    let (mut sources, mut written) = (Tables::new(), Vec::new());
+    for (name, keys) in agent.components("sources", "source") {
+        keys.require("channels");
+        let mut channels = keys.words("channels");
+        if let Some(channels) = &mut channels {
+            let known = channels.value.iter().cloned().partition(|name| kind_of(name).is_some());
+            let missing: Vec<_>;
+            (channels.value, missing) = known;
+            match missing.first() {
+                Some(name) if channels.value.is_empty() => keys.error("channels", unlisted(name)),
+                Some(name) => keys.warn("channels", unlisted(name) + ", and is passed over"),
+                None => {}
+            }
+            written.extend(channels.value.clone());
+        }
+        sources.push((name, source::translate(&keys, channels)));
+    }
+
+    let (mut sinks, mut readers) = (Tables::new(), Vec::new());
+    for (name, keys) in agent.components("sinks", "sink") {
+        let mut table = sink::translate(&keys);
+        if let Some(mut channel) = keys.require("channel") {
+            match kind_of(&channel.value) {
+                None if channel.value.contains(' ') => {
+                    keys.error("channel", "a sink reads one channel")
+                }
+                None => keys.error("channel", unlisted(&channel.value)),
+                Some(Some(Kind::Kafka)) => channel.value = consumed(&channel.value),
+                Some(_) => {}
+            }
+            readers.push((name.clone(), channel.value.clone()));
+            table.carry_second("channel", channel);
+        }
+        sinks.push((name, table));
+    }
+
+    let mut channels = Tables::new();
+    let is_read = |name: &str| readers.iter().any(|(_, channel)| channel == name);
+    for ((name, keys), (kind, table)) in listed.iter().zip(&translated) {
+        let is_written = written.contains(name);
+        if *kind == Some(Kind::Kafka) {
+            let (mut producer, mut consumer) =
+                (kafka::channel_producer(keys), kafka::channel_consumer(keys));
+            if is_written {
+                producer.carry_second("channel", keys.default(name.clone()));
+                sinks.push((format!("{name}-producer"), producer));
+                channels.push((name.clone(), table.clone()));
+            }
+            if is_read(&consumed(name)) {
+                consumer.set("channels", vec![consumed(name)]);
+                sources.push((format!("{name}-consumer"), consumer));
+                channels.push((consumed(name), table.clone()));
+            }
+        } else if is_read(name) {
+            channels.push((name.clone(), table.clone()));
+        } else if is_written {
+            keys.error("type", format!("no sink reads `{name}`, so it would only fill; add one"));
+        } else {
+            keys.warn("type", format!("no source or sink uses `{name}`, so it is left out"));
+        }
+    }
+    let groups = groups::translate(agent, &readers);
+    [("sources", sources), ("channels", channels), ("sinks", sinks), ("sink_groups", groups)]
+}
+
+/// The channel on this side of a Kafka channel's topic.
+fn consumed(channel: &str) -> String {
+    format!("{channel}-consumed")
+}
