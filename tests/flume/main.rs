@@ -1,5 +1,8 @@
 //! Flume's configs, its command line and its files, from outside.
 
+mod command;
+mod differential;
+mod flows;
 mod native;
 #[path = "../support/mod.rs"]
 mod support;

@@ -89,11 +89,8 @@ fn syslog<'a>(keys: &Keys<'a>, mut table: Table<'a>, is_multiport: bool) -> Tabl
     let words = fields.value.split_whitespace().filter(|word| !matches!(*word, "none" | "false"));
     let keeps_all = matches!(fields.value.as_str(), "all" | "true");
     table.carry("keep_fields", (!keeps_all).then(|| fields.with(words.collect::<Vec<_>>())));
-    let [priority, version] =
-        if is_multiport { ["Priority", "Version"] } else { ["priority", "version"] };
-    let names = Table::default().with("facility", "Facility").with("severity", "Severity");
-    let names = names.with("priority", priority).with("version", version);
-    table.set("header_names", names.with("status", "flume.syslog.status"));
+    let names = Table::default().with("priority", "Priority").with("version", "Version");
+    table.set_if(is_multiport, "header_names", names);
     table.set("time_zone", if is_multiport { "UTC" } else { keys.reader.launch.local_zone() });
     raise_max_line(&mut table, keys.number("eventSize"));
     let headers =
