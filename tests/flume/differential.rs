@@ -148,7 +148,9 @@ fn files_in_hdfs_are_the_same() {
             output(files.into_iter().map(|(name, bytes)| (below(&name), bytes)).collect())
         });
         assert_eq!(Vec::from_iter(ours.keys()), Vec::from_iter(theirs.keys()));
-        assert_eq!(Vec::from_iter(ours.values().map(Vec::len)), [3, 1]);
+        for output in [&ours, &theirs] {
+            assert_eq!(Vec::from_iter(output.values().map(Vec::len)), [3, 1]);
+        }
         return assert!(ours == theirs);
     }
 }

@@ -9,7 +9,7 @@ const TIMED: &str = "interceptors = t; interceptors.t.type = regex_extractor; \
     interceptors.t.regex = ^(\\\\d+),(\\\\w+); interceptors.t.serializers = a b; \
     interceptors.t.serializers.a.name = timestamp; interceptors.t.serializers.b.name = kind";
 
-/// Every flow's input: a BOM-less mix of CRLF, an empty line, Chinese, and no last newline.
+/// Every flow's input: LF and CRLF, Chinese, growing lines, and no last newline.
 pub fn input() -> String {
     let line = |n: usize| {
         let (time, kind) = (TIMES[n % 6], ["buy", "view", "other", "buy"][n % 4]);
@@ -151,5 +151,9 @@ pub fn on_hdfs() -> Agent {
         "reportTime=%Y-%m-%d",
         "hdfs.rollInterval = 30; hdfs.rollSize = 0; hdfs.rollCount = 0",
     );
+    // With one DataNode, Flume would roll at each event for want of replicas.
+    for sink in ["sinks.flume", "sinks.zebra"] {
+        agent.set(sink, "hdfs.minBlockReplicas = 1");
+    }
     agent
 }
