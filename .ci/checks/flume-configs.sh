@@ -10,7 +10,7 @@ trap 'rm -rf "$scratch"' EXIT
 
 # The only reasons to refuse an agent. Any other is a fault of ours.
 lacking='is a Java class that|is not supported|does not ask ZooKeeper'
-faulty='needs the key|is not listed in|is no type;|unknown type|no sink reads|a sink reads one channel'
+faulty='needs the key|is not listed in|is no type;|Flume has no type|a port is a number|no sink reads|a sink reads one channel'
 
 passed=0 unsupported=0 broken=0 wrong=0
 for file in "$corpus"/*.properties; do

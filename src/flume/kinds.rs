@@ -48,9 +48,14 @@ impl<T: Copy> Family<T> {
             }
             _ if is_lacking => "is not supported",
             _ if written.contains('.') => "is a Java class that Spoolway does not have",
-            Some(alias) => return format!("unknown type `{written}`; did you mean `{alias}`?"),
+            Some(alias) => {
+                return format!("Flume has no type `{written}`; did you mean `{alias}`?");
+            }
             None => {
-                return format!("unknown type `{written}`; choose from: {}", aliases.join(", "));
+                return format!(
+                    "Flume has no type `{written}`; choose from: {}",
+                    aliases.join(", ")
+                );
             }
         };
         format!("`{written}` {cause}. {}; or {STAY_ON_FLUME}", self.instead)

@@ -49,6 +49,14 @@ impl Resolver<'_> {
         Ok(())
     }
 
+    /// The variable in `filter['NAME']`, for a config filter of type `env`.
+    fn filtered_variable<'n>(&self, name: &'n str) -> Option<&'n str> {
+        let (filter, quoted) = name.strip_suffix(']')?.split_once('[')?;
+        let key = format!(".configfilters.{filter}.type");
+        let kind = self.properties.0.values().find(|property| property.key.ends_with(&key))?;
+        is_env_filter(&kind.value).then(|| quoted.trim_matches(['\'', '"']))
+    }
+
     fn append_reference(
         &self,
         written: &str,
@@ -62,7 +70,8 @@ impl Resolver<'_> {
         let mut inner = Expanded::default();
         self.append(name, &mut inner, count)?;
         let name = inner.value;
-        let (scope, word) = name.split_once(':').unwrap_or(("", &name));
+        let filtered = self.filtered_variable(&name).map(|variable| ("", variable));
+        let (scope, word) = filtered.or(name.split_once(':')).unwrap_or(("", &name));
         let found = match scope {
             "" => self.properties.0.get(word).map(|property| &property.value),
             "sys" => self.defines.get(word),
@@ -97,6 +106,10 @@ impl Expanded {
         self.value += text;
         self.portable += &literal(text);
     }
+}
+
+pub fn is_env_filter(kind: &str) -> bool {
+    kind.eq_ignore_ascii_case("env") || kind.ends_with(".EnvironmentVariableConfigFilter")
 }
 
 /// Keeps our own config from reading `text` as a reference.

@@ -68,6 +68,10 @@ fn keys_are_translated_or_warned_of() {
         ("K.hdfs.filePrefix = $${env:UNSET}", r#""$${env:UNSET}""#),
         ("# C:\\users;K.hdfs.filePrefix = a\\;  b\\", r#"file_prefix = "ab""#),
         ("K.hdfs.codeC = GzipCodec", r#"file_suffix = ".gz""#),
+        (
+            "a.configfilters = f;a.configfilters.f.type = env;K.hdfs.filePrefix = ${f['PATH']}",
+            r#""${env:PATH}""#,
+        ),
         ("K.hdfs.rollCount =", "count = 10"),
         ("K.hdfs.timeZone = UTC+8", "f:11: Java does not know this zone"),
         ("K.hdfs.timeZone = CTT", "Asia/Shanghai"),

@@ -3,7 +3,7 @@
 use super::channel::{self, Kind};
 use super::document::Tables;
 use super::keys::Keys;
-use super::{groups, kafka, sink, source};
+use super::{groups, kafka, sink, source, substitute};
 
 /// Each group of tables in our config, in the order that events flow.
 pub fn translate<'a>(agent: &Keys<'a>) -> [(&'static str, Tables<'a>); 4] {
@@ -12,8 +12,10 @@ pub fn translate<'a>(agent: &Keys<'a>) -> [(&'static str, Tables<'a>); 4] {
     let kind_of =
         |name: &str| listed.iter().position(|(other, _)| other == name).map(|at| translated[at].0);
     let unlisted = |name: &str| format!("`{name}` is not listed in `{}channels`", agent.prefix);
-    if agent.text("configfilters").is_some() {
-        agent.error("configfilters", "config filters are not supported; use `${env:NAME}`");
+    for (_, filter) in agent.components("configfilters", "config filter") {
+        if filter.require("type").is_some_and(|kind| !substitute::is_env_filter(&kind.value)) {
+            filter.error("type", "this config filter is not supported; use `${env:NAME}`");
+        }
     }
     agent.ignore(&["configfilters."]);
 

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::options::{Interval, OneOrMany, Options, Problem, Section, Size, from_string};
+use crate::pattern::Pattern;
 use crate::source::glob::Glob;
 use crate::source::lines::{LineRules, MAX_LINE, Multiline, check_max_line};
 
@@ -82,7 +83,7 @@ pub enum Order {
 }
 
 #[derive(Clone)]
-pub struct NameRegex(fancy_regex::Regex);
+pub struct NameRegex(Pattern);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Decoding {
@@ -176,16 +177,15 @@ impl Spooldir {
 
 impl NameRegex {
     fn matches(&self, path: &Path) -> bool {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        self.0.is_match(&*name).unwrap_or(false)
+        self.0.is_match(path.file_name().unwrap_or_default().as_encoded_bytes()) == Ok(true)
     }
 }
 
 impl FromStr for NameRegex {
-    type Err = Box<fancy_regex::Error>;
+    type Err = String;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        Ok(Self(fancy_regex::Regex::new(&format!("^(?:{text})$"))?))
+        text.parse::<Pattern>()?.whole().map(Self)
     }
 }
 from_string!(NameRegex);
