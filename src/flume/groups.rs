@@ -7,7 +7,7 @@ use super::keys::Keys;
 use super::kinds::Family;
 
 /// Orders the members, and gives the group's other keys.
-type Processor = for<'a> fn(&Keys<'a>, &mut Vec<String>) -> Table<'a>;
+type Processor = for<'a> fn(&Keys<'a>, &mut [String]) -> Table<'a>;
 
 const PROCESSORS: Family<Processor> = Family {
     package: "org.apache.flume.sink.",
@@ -75,7 +75,7 @@ fn balanced<'a>() -> Table<'a> {
     Table::default().with("policy", "round_robin")
 }
 
-fn failover<'a>(keys: &Keys<'a>, members: &mut Vec<String>) -> Table<'a> {
+fn failover<'a>(keys: &Keys<'a>, members: &mut [String]) -> Table<'a> {
     let priority = |member: &String| keys.number_or(&format!("priority.{member}"), -1).value;
     members.sort_by_cached_key(|member| Reverse(priority(member)));
     let mut table = Table::default().with("policy", "failover");
@@ -83,7 +83,7 @@ fn failover<'a>(keys: &Keys<'a>, members: &mut Vec<String>) -> Table<'a> {
     table
 }
 
-fn load_balance<'a>(keys: &Keys<'a>, _: &mut Vec<String>) -> Table<'a> {
+fn load_balance<'a>(keys: &Keys<'a>, _: &mut [String]) -> Table<'a> {
     let mut table = balanced();
     let policies = [("round_robin", "round_robin"), ("random", "random")];
     table.carry("policy", keys.choice("selector", &policies));

@@ -33,7 +33,8 @@ impl Resolver<'_> {
             let end = closing_brace(after).filter(|_| !before.ends_with('$'));
             let Some(end) = end else {
                 out.push(before.strip_suffix('$').unwrap_or(before));
-                out.push("${");
+                out.value += "${";
+                out.portable += "$${";
                 text = after;
                 continue;
             };
