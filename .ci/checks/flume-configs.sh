@@ -40,4 +40,5 @@ for file in "$corpus"/*.properties; do
 done
 echo "$passed pass; $unsupported need a class or feature that we lack;" \
   "$broken have a fault that Flume drops a component for; $wrong are wrong"
-((wrong == 0 && passed > 0))
+# A key that we stopped reading would look like a faulty config, so the count must not fall.
+((wrong == 0 && passed >= 69))
