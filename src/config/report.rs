@@ -23,7 +23,7 @@ impl std::error::Error for Invalid {}
 
 /// The value of a key that looks secret, even misspelt or badly quoted, or a URL's credentials.
 static SECRET: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    let keyed = r#"(?:secr|passw|token|_key|key_|jaas|auth)[\w.-]*["']?[ \t]*[=:][ \t]*("(?:[^"\\\n]|\\.)*"?|'[^'\n]*'?|[^\s,}]+)"#;
+    let keyed = r#"(?:secr|pas+w|pwd|token|_key|key_|jaas|auth)[\w.-]*["']?[ \t]*[=:][ \t]*("(?:[^"\\\n]|\\.)*"?|'[^'\n]*'?|[^\s,}]+)"#;
     Regex::new(&format!(r#"(?i){keyed}|://([^\s"'@]*:[^\s"'@]*)@"#)).ok()
 });
 

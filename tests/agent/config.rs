@@ -54,6 +54,7 @@ fn a_secret_on_a_faulty_line_is_not_shown() {
         "store = { access_key_id = 'id', secret_access_key = 'hunter2', regoin = 'x' }",
         "store = { secret_acess_key = \"hunter2\" }",
         "store = { secret_access_key = hunter2 }",
+        "store = { pasword = 'hunter2' }",
         "store = { secret_access_key = 'hunter2 }",
         "store = { endpoint = 'https://user:hunter2@127.0.0.1' }",
         "rejected_url = 's3://id:hunter2/more@logs'",

@@ -145,6 +145,10 @@ impl Input {
             return Ok(None);
         }
 
+        if self.record.is_finished {
+            // A shipper should not push the host's own data out of the page cache.
+            file.shed_cache();
+        }
         let mut lines = framer.cut(match self.record.is_finished {
             _ if is_end || stop == Some(framer.read_offset()) => Cut::End,
             true => Cut::Paused,

@@ -116,3 +116,11 @@ impl Flaws {
         refused.chain(unlisted).chain(broken).collect()
     }
 }
+
+#[test]
+fn a_version_1_cursor_is_read() {
+    let cursor = &crate::testing::stored_cursors("data-v1/channels/records")[0];
+    let record = Record::decode(cursor).unwrap();
+    assert_eq!((record.path(), record.lines, record.size), (Path::new("sales.log"), 11, 79));
+    assert!(record.is_finished && record.flaws.is_empty() && cursor.position == 79);
+}

@@ -195,3 +195,13 @@ pub fn quiet(changed_ns: i64, seen_since: Duration, clock: &dyn Clock) -> Durati
     let age_ms = (clock.wall_ms() - changed_ns / 1_000_000).max(0);
     Duration::from_millis(age_ms as u64).max(clock.elapsed().saturating_sub(seen_since))
 }
+
+#[test]
+fn a_version_1_cursor_is_read() {
+    let mut cursors = crate::testing::stored_cursors("taildir-v1").into_iter();
+    let furthest = cursors.find(|cursor| cursor.position == 8).unwrap();
+    let resume =
+        Resume { least: Some(furthest.clone()), furthest, stops: vec![8], is_agreed: true };
+    let record = Tail::resume(resume, 0).unwrap().record;
+    assert_eq!((record.path.to_str(), record.spent_at), (Some("/var/log/shop/app.log"), None));
+}
