@@ -9,7 +9,7 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
 # The only reasons to refuse an agent. Any other is a fault of ours.
-lacking='is a Java class that|is not supported|does not ask ZooKeeper'
+lacking='is a Java class that|is not supported'
 faulty='needs the key|is not listed in|is no type;|Flume has no type|a port is a number|no sink reads|a sink reads one channel'
 
 passed=0 unsupported=0 broken=0 wrong=0
@@ -41,4 +41,4 @@ done
 echo "$passed pass; $unsupported need a class or feature that we lack;" \
   "$broken have a fault that Flume drops a component for; $wrong are wrong"
 # A key that we stopped reading would look like a faulty config, so the count must not fall.
-((wrong == 0 && passed >= 69))
+((wrong == 0 && passed >= 72))

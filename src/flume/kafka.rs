@@ -81,10 +81,12 @@ fn channel_client<'a>(keys: &Keys<'a>, role: &str, topic_key: &str) -> Table<'a>
 fn client<'a>(keys: &Keys<'a>, role: &str, is_flume_event: bool) -> Table<'a> {
     let mut table = Table::of_type("kafka");
     let brokers = keys.either(&["kafka.bootstrap.servers", "brokerList"]);
-    if keys.text("zookeeperConnect").is_some() && brokers.is_none() {
-        let message = "Spoolway does not ask ZooKeeper for the brokers; \
-                       name them in `kafka.bootstrap.servers`";
-        keys.error("zookeeperConnect", message);
+    let zookeeper = keys.text("zookeeperConnect");
+    if role == "consumer" && zookeeper.is_some() && brokers.is_none() {
+        let message = "the group's offsets are read from Kafka; if a Flume before 1.7 kept them in \
+                       ZooKeeper, run a later Flume once, which moves them";
+        keys.warn("zookeeperConnect", message);
+        table.carry("zookeeper", zookeeper);
     } else {
         table.carry("brokers", brokers.or_else(|| keys.require("kafka.bootstrap.servers")));
     }

@@ -216,7 +216,7 @@ impl<'a> Keys<'a> {
         self.reader.properties.0.get(&format!("{}{key}", self.prefix))
     }
 
-    fn names(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+    pub fn names(&self) -> impl Iterator<Item = &'a str> + use<'a> {
         let skipped = self.prefix.len();
         self.reader.properties.under(&self.prefix).map(move |property| &property.key[skipped..])
     }

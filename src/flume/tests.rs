@@ -1,5 +1,4 @@
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 use super::*;
 
@@ -87,6 +86,7 @@ fn keys_are_translated_or_warned_of() {
         ("R.type = exec;R.command = tail -F x", r#"command = ["tail", "-F", "x"]"#),
         ("R.type = exec;R.command = a | b;R.shell = sh -c", r#"["sh", "-c", "a | b"]"#),
         ("R.type = seq;R.totalEvents = 3", "count = 3"),
+        ("a.sinks = k ghost", "f:11: sink `ghost` has no keys"),
         ("R.type = netcatudp;R.port = 1;R.bind = ::1", r#"listen = "[::1]:1""#),
         ("R.type = multiport_syslogtcp;R.ports = 1 2;R.host = h", r#"["h:1", "h:2"]"#),
         ("R.type = syslogudp;R.port = 1;R.keepFields = hostname", r#"= ["hostname"]"#),
@@ -109,6 +109,7 @@ fn faults_are_refused_at_their_line() {
         ("K.hdfs.rollSize = 1 # MB", "f:11: a comment needs a line of its own"),
         ("K.hdfs.codeC = lzop", "f:11: `lzop` is not supported. Use bzip2"),
         ("K.type = hbase", "f:11: `hbase` is not supported"),
+        ("a.sinks = ghost", "no sink reads `c`"),
         ("K.type = hdsf", "did you mean `hdfs`?"),
         ("K.channel = d", "f:11: `d` is not listed in `a.channels`"),
         ("R.spoolDir =", "f:11: source `r` needs the key `a.sources.r.spoolDir`"),
@@ -124,7 +125,7 @@ fn faults_are_refused_at_their_line() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(7), ..ProptestConfig::default() })]
+    #![proptest_config(crate::testing::seeded())]
 
     #[test]
     fn any_value_gives_valid_toml_or_an_error_with_a_line(

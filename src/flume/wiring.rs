@@ -39,6 +39,11 @@ pub fn translate<'a>(agent: &Keys<'a>) -> [(&'static str, Tables<'a>); 4] {
 
     let (mut sinks, mut readers) = (Tables::new(), Vec::new());
     for (name, keys) in agent.components("sinks", "sink") {
+        // If its channel has no other sink, that is an error below.
+        if keys.names().next().is_none() {
+            keys.warn("type", format!("sink `{name}` has no keys, so it is left out"));
+            continue;
+        }
         let mut table = sink::translate(&keys);
         if let Some(mut channel) = keys.require("channel") {
             match kind_of(&channel.value) {

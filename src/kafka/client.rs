@@ -13,17 +13,20 @@ use super::{Cluster, Mechanism};
 pub const REPLY_WITHIN: Duration = Duration::from_secs(5);
 
 impl Cluster<'_> {
-    /// `properties` override `defaults`.
-    pub fn config(&self, defaults: &[(&str, &str)]) -> ClientConfig {
-        let mut config = ClientConfig::new();
-        config.set("bootstrap.servers", self.brokers.join(",")).set("client.id", "spoolway");
-        let protocol = match (self.sasl, self.tls) {
+    pub fn protocol(&self) -> &'static str {
+        match (self.sasl, self.tls) {
             (None, None) => "plaintext",
             (None, Some(_)) => "ssl",
             (Some(_), None) => "sasl_plaintext",
             (Some(_), Some(_)) => "sasl_ssl",
-        };
-        config.set("security.protocol", protocol);
+        }
+    }
+
+    /// `properties` override `defaults`.
+    pub fn config(&self, defaults: &[(&str, &str)]) -> ClientConfig {
+        let mut config = ClientConfig::new();
+        config.set("bootstrap.servers", self.brokers.join(",")).set("client.id", "spoolway");
+        config.set("security.protocol", self.protocol());
         if let Some(tls) = self.tls {
             for (name, path) in [("ca", &tls.ca), ("certificate", &tls.cert), ("key", &tls.key)] {
                 if let Some(path) = path {

@@ -108,11 +108,12 @@ impl Tls {
 }
 
 impl Cluster<'_> {
+    pub fn require_brokers(&self, section: &Section<'_>) -> Result<(), Problem> {
+        let message = "name a broker, as in brokers = [\"kafka1.example.com:9092\"]";
+        if self.brokers.is_empty() { Err(section.problem("brokers", message)) } else { Ok(()) }
+    }
+
     pub fn validate(&self, section: &Section<'_>) -> Result<(), Problem> {
-        if self.brokers.is_empty() {
-            let message = "name a broker, as in brokers = [\"kafka1.example.com:9092\"]";
-            return Err(section.problem("brokers", message));
-        }
         if let Some(name) = RESERVED_PROPERTIES.iter().find(|n| self.properties.contains_key(**n)) {
             let message = format!("spoolway sets `{name}` itself; leave it out");
             return Err(section.problem("properties", message));

@@ -16,6 +16,7 @@ fn mistakes_are_named() {
     for (source, sink, complaint) in [
         ("", "topic = 'b'", "either `topics` or `topic_regex`"),
         ("topics = 'a b'", "topic = 'b'", "\"a b\" is not a topic"),
+        ("topics = 'a'\nzookeeper = 'z:2181'", "topic = 'b'", "either `brokers` or `zookeeper`"),
         ("topic_regex = '('", "topic = 'b'", "unclosed group"),
         ("topics = 'a'\ntls.cert = 'c.pem'", "topic = 'b'", "`cert` and `key` go together"),
         ("topics = 'a'", "topic = 'b'\nproperties.acks = '0'", "sets `acks` itself"),

@@ -7,6 +7,8 @@ mod support;
 mod broker;
 mod keys;
 #[cfg(feature = "kafka")]
+mod properties;
+#[cfg(feature = "kafka")]
 mod sink;
 #[cfg(feature = "kafka")]
 mod source;
@@ -29,6 +31,7 @@ fn against_a_real_broker() {
             sink::headers_steer_records_and_bad_ones_are_kept,
             sink::tls_and_sasl_work_and_hide_the_password,
             sink::flume_reads_and_writes_the_same_event_format,
+            properties::a_sink_a_source_and_a_channel_pass_events_on,
         ],
     ];
     std::thread::scope(|scope| {

@@ -7,7 +7,7 @@ use crate::broker::{Broker, PASSWORD};
 use crate::source::{ROLL, lines_in, reader};
 use crate::support::{Flume, Site, audit, files_under, http_get, records, wait_for};
 
-fn writer(address: &str, topic: &str, source: &str, sink: &str) -> Site {
+pub fn writer(address: &str, topic: &str, source: &str, sink: &str) -> Site {
     let mut site = Site::new();
     site.parts = Some(format!(
         "[sources.in]\ntype = 'spooldir'\ndir = 'spool'\nchannels = ['c']\n{source}\n[channels.c]\n\

@@ -23,4 +23,4 @@ pub use minio::Minio;
 pub use net::{free_port, http_get, metric};
 pub use process::{Finished, Running, wait_for, with_descriptors};
 pub use records::records;
-pub use site::{BY_COUNT, Site, files_under, spoolway};
+pub use site::{BY_COUNT, SPOOLDIR, Site, files_under, spoolway};

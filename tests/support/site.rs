@@ -13,6 +13,8 @@ use super::{Finished, Running, free_port};
 /// No time in the names, so that the end of a bucket cannot upset a count.
 pub const BY_COUNT: &str = "path = 'lake'\nfile_prefix = 'part'\nroll = { count = 1000 }";
 
+pub const SPOOLDIR: &str = "type = 'spooldir'\ndir = 'spool'";
+
 pub struct Site {
     pub spool: PathBuf,
     pub data: PathBuf,
@@ -76,10 +78,15 @@ impl Site {
     pub fn default_parts(&self) -> String {
         let Self { source, channel, sink, url, .. } = self;
         format!(
-            "[sources.records]\ntype = 'spooldir'\ndir = 'spool'\nchannels = ['records']\n{source}\n\
+            "[sources.records]\n{SPOOLDIR}\nchannels = ['records']\n{source}\n\
              [channels.records]\n{channel}\n\
              [sinks.lake]\ntype = 'object_store'\nchannel = 'records'\nurl = '{url}'\n{sink}\n"
         )
+    }
+
+    /// Puts these keys in the place of the spooldir's. Call again after changing another table.
+    pub fn set_source(&mut self, keys: &str) {
+        self.parts = Some(self.default_parts().replace(SPOOLDIR, keys));
     }
 
     pub fn write_config(&self) {
@@ -113,6 +120,22 @@ impl Site {
     #[track_caller]
     pub fn run(&self, args: &[&str]) -> Finished {
         self.start(args).finish()
+    }
+
+    /// Runs properties, given as each family's components with their keys joined by "; ".
+    pub fn flume_agent(&self, args: &[&str], families: &[(&str, &[(&str, String)])]) -> Running {
+        let mut text = String::new();
+        for (family, components) in families {
+            let names: Vec<_> = components.iter().map(|(name, _)| *name).collect();
+            text += &format!("a.{family} = {}\n", names.join(" "));
+            for (name, keys) in *components {
+                text.extend(keys.split("; ").map(|key| format!("a.{family}.{name}.{key}\n")));
+            }
+        }
+        fs::write(self.root().join("flume.conf"), text).unwrap();
+        let mut command = spoolway();
+        command.current_dir(self.root()).env("HOME", self.root());
+        Running::spawn(command.args(["agent", "-f", "flume.conf", "--data-dir", "data"]).args(args))
     }
 
     /// An agent that has started.

@@ -50,6 +50,7 @@ impl Options for KafkaSink {
     fn validate(&mut self, section: &Section<'_>) -> Result<(), Problem> {
         kafka::split_commas(&mut self.brokers);
         self.tls.iter_mut().try_for_each(|tls| tls.validate(section))?;
+        self.cluster().require_brokers(section)?;
         self.cluster().validate(section)?;
         kafka::check_topic(section, "topic", &self.topic)
     }

@@ -12,6 +12,8 @@ mod partition;
 mod record;
 #[cfg(feature = "kafka")]
 mod session;
+#[cfg(feature = "kafka")]
+mod zookeeper;
 
 use super::{Outlet, SourceOptions};
 use crate::part::{Context, Runner};
@@ -19,13 +21,28 @@ pub use options::KafkaSource;
 
 impl SourceOptions for KafkaSource {
     fn describe(&self) -> String {
-        let (topics, brokers) = (self.subscription().join(", "), self.brokers.0.join(", "));
+        let brokers = match &self.zookeeper {
+            Some(ensemble) => format!("the brokers that ZooKeeper {ensemble} names"),
+            None => self.brokers.0.join(", "),
+        };
+        let topics = self.subscription().join(", ");
         format!("Kafka topics {topics} at {brokers}, in group {}", self.group)
     }
 
     #[cfg(feature = "kafka")]
     fn open(&self, context: Context, outlet: Outlet) -> anyhow::Result<Runner> {
-        session::open(self.clone(), context, outlet)
+        let mut options = self.clone();
+        let Some(ensemble) = options.zookeeper.take() else {
+            return session::open(options, context, outlet);
+        };
+        Ok(Box::new(move || {
+            let protocol = options.cluster().protocol();
+            let Some(brokers) = zookeeper::wait_for_brokers(&ensemble, protocol, &context) else {
+                return Ok(());
+            };
+            options.brokers.0 = brokers;
+            session::open(options, context, outlet)?()
+        }))
     }
 
     #[cfg(not(feature = "kafka"))]

@@ -13,6 +13,8 @@ use crate::options::{OneOrMany, Options, Problem, Section};
 pub struct KafkaSource {
     /// `host:port` of one or more brokers.
     pub brokers: OneOrMany<String>,
+    /// Instead of `brokers`, where to ask for them: "host:port,host:port/path".
+    pub zookeeper: Option<String>,
     /// The topics to read.
     pub topics: OneOrMany<String>,
     /// Read each topic whose whole name matches, instead of `topics`.
@@ -46,6 +48,7 @@ impl Default for KafkaSource {
     fn default() -> Self {
         Self {
             brokers: OneOrMany::default(),
+            zookeeper: None,
             topics: OneOrMany::default(),
             topic_regex: None,
             group: "spoolway".to_owned(),
@@ -80,6 +83,11 @@ impl Options for KafkaSource {
         kafka::split_commas(&mut self.brokers);
         kafka::split_commas(&mut self.topics);
         self.tls.iter_mut().try_for_each(|tls| tls.validate(section))?;
+        if self.zookeeper.is_none() {
+            self.cluster().require_brokers(section)?;
+        } else if !self.brokers.0.is_empty() {
+            return Err(section.problem("zookeeper", "give either `brokers` or `zookeeper`"));
+        }
         self.cluster().validate(section)?;
         if self.topics.0.is_empty() == self.topic_regex.is_none() {
             return Err(section.problem("topics", "give either `topics` or `topic_regex`"));

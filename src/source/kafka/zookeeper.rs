@@ -1,0 +1,62 @@
+//! Finds the brokers of a cluster before Kafka 4, which register in ZooKeeper.
+
+use std::collections::BTreeMap;
+use std::future;
+
+use anyhow::{Context as _, Result, ensure};
+use serde::Deserialize;
+use zookeeper_client::Client;
+
+use crate::backoff::Backoff;
+use crate::kafka::REPLY_WITHIN;
+use crate::part::Context;
+
+const FOLDER: &str = "/brokers/ids";
+const ASKING: &str = "asking ZooKeeper";
+
+#[derive(Deserialize)]
+struct Registration {
+    /// Each is `LISTENER://host:port`.
+    endpoints: Vec<String>,
+    /// Before Kafka 0.10.2, a listener's name was its protocol.
+    #[serde(default)]
+    listener_security_protocol_map: BTreeMap<String, String>,
+}
+
+/// The `host:port` of each listener that speaks `protocol`. `None` if the source is stopped first.
+pub fn wait_for_brokers(ensemble: &str, protocol: &str, context: &Context) -> Option<Vec<String>> {
+    let mut backoff = Backoff::default();
+    loop {
+        let asked =
+            async { tokio::time::timeout(2 * REPLY_WITHIN, ask(ensemble, protocol)).await? };
+        match context.runtime.block_on(context.stop.run_until_cancelled(asked))? {
+            Ok(brokers) => {
+                context.stats.recover(ASKING);
+                return Some(brokers);
+            }
+            Err(error) => context.stats.fail(
+                ASKING,
+                format!("ZooKeeper at {ensemble:?} gives no broker: {error:#}; trying again"),
+            ),
+        }
+        context.wait(backoff.next_delay(), future::pending::<()>());
+    }
+}
+
+async fn ask(ensemble: &str, protocol: &str) -> Result<Vec<String>> {
+    let client = Client::connector().with_fail_eagerly().connect(ensemble).await?;
+    let ids = client.list_children(FOLDER).await;
+    let mut brokers = Vec::new();
+    for id in ids.with_context(|| format!("cannot list {FOLDER}; check the path after the port"))? {
+        let (json, _) = client.get_data(&format!("{FOLDER}/{id}")).await?;
+        let broker: Registration = serde_json::from_slice(&json)?;
+        for (listener, address) in broker.endpoints.iter().filter_map(|url| url.split_once("://")) {
+            let spoken = broker.listener_security_protocol_map.get(listener);
+            if spoken.map_or(listener, String::as_str).eq_ignore_ascii_case(protocol) {
+                brokers.push(address.to_owned());
+            }
+        }
+    }
+    ensure!(!brokers.is_empty(), "none that is running has a {protocol} listener");
+    Ok(brokers)
+}
