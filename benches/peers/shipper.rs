@@ -107,8 +107,7 @@ fn spoolway(trial: &mut Trial) -> Command {
         listener => {
             trial.site.sink += "roll.interval = '1s'";
             let source = format!("type = '{listener}'\nlisten = '127.0.0.1:{}'", trial.port);
-            let parts = trial.site.default_parts();
-            trial.site.parts = Some(parts.replace("type = 'spooldir'\ndir = 'spool'", &source));
+            trial.site.set_source(&source);
             trial.site.command(&["run"])
         }
     }

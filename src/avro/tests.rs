@@ -4,7 +4,6 @@ use std::io::{self, Cursor, Write};
 use futures::FutureExt;
 use proptest::collection::{btree_map, vec};
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed};
 use tokio::io::{AsyncWriteExt, Join};
 
 use super::rpc::{self, Call};
@@ -81,7 +80,7 @@ fn read(wire: &mut Tape) -> io::Result<Vec<u8>> {
 }
 
 proptest! {
-    #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(crate::testing::seeded())]
 
     #[test]
     fn calls_survive_any_buffers_and_any_packets(

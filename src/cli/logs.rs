@@ -13,8 +13,9 @@ use crate::config::Invalid;
 static IS_JOURNAL: AtomicBool = AtomicBool::new(false);
 
 pub fn set_up() {
-    let filter = EnvFilter::try_from_default_env()
-        .unwrap_or_else(|_| EnvFilter::new("warn,spoolway=info,hdfs_native=off"));
+    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| {
+        EnvFilter::new("warn,spoolway=info,hdfs_native=off,zookeeper_client=off")
+    });
     let journal = stderr_is_journal().then(tracing_journald::layer).and_then(Result::ok);
     let priorities = PriorityMappings {
         info: Priority::Informational,

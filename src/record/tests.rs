@@ -1,6 +1,5 @@
 use jiff::tz::TimeZone;
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 use super::*;
 
@@ -34,7 +33,7 @@ fn lines_split_as_people_write_them() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(crate::testing::seeded())]
 
     #[test]
     fn what_is_written_reads_back_or_is_refused(

@@ -4,17 +4,21 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 
-use crate::support::{LoopDisk, Site, audit, crash_rounds, http_get, metric, records, wait_for};
+use crate::support::{
+    LoopDisk, SPOOLDIR, Site, audit, crash_rounds, http_get, metric, records, wait_for,
+};
 
 #[test]
 #[ignore = "needs root and loop devices"]
 fn power_cuts_lose_and_repeat_nothing() {
     // Few objects a group are synced one by one, and many through syncfs.
-    for (on_complete, count) in [("rename", 4000), ("delete", 100)] {
+    let deleting = format!("{SPOOLDIR}\non_complete = 'delete'");
+    let tailing = "type = 'taildir'\npaths = 'spool/*.log'";
+    for (source, count) in [(SPOOLDIR, 4000), (&deleting, 100), (tailing, 4000)] {
         let mut site = Site::new();
-        site.source = format!("on_complete = '{on_complete}'");
         (site.channel, site.sink) =
             ("capacity = '4MiB'".into(), format!("path = 'a/b'\nroll.count = {count}"));
+        site.set_source(source);
         // One each, so that no journal covers for a missing sync on another.
         let disks = [&site.spool, &site.data, &site.out]
             .map(|folder| LoopDisk::mount_on(folder, 256 << 20));

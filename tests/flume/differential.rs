@@ -48,6 +48,7 @@ fn local_files(root: &Path) -> Vec<(String, Vec<u8>)> {
 
 fn output(files: Vec<(String, Vec<u8>)>) -> Output {
     let number = regex::Regex::new(r"\d{13}([^/]*)$").unwrap();
+    let uuid = regex::Regex::new("[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}").unwrap();
     let mut output = Output::new();
     for (name, bytes) in files.into_iter().filter(|(name, _)| !name.ends_with(".crc")) {
         let mut plain = Vec::new();
@@ -60,7 +61,8 @@ fn output(files: Vec<(String, Vec<u8>)>) -> Output {
             plain = bytes;
         }
         let name = number.replace(&name, "#$1").into_owned();
-        output.entry(name).or_default().push(plain.escape_ascii().to_string());
+        let content = uuid.replace_all(&plain.escape_ascii().to_string(), "UUID").into_owned();
+        output.entry(name).or_default().push(content);
     }
     output
 }

@@ -79,6 +79,7 @@ pub fn local() -> Agent {
     agent.flow("both", "", "", "");
     let escapes = "%Y-%y-%m-%n-%b-%B-%d-%e/%a-%A-%j/%D/%H-%k-%I-%l-%p-%M-%S/%z/%s/%t/%%%q/%{kind}";
     agent.flow("escapes", TIMED, escapes, "hdfs.filePrefix = %[localhost]-%[IP]-%[fqdn]");
+    agent.flow("whole", TIMED, "%c", "");
     for (name, zone, value, unit) in [
         ("kolkata", "Asia/Kolkata", 1, "hour"),
         ("kathmandu", "Asia/Kathmandu", 7, "minute"),
@@ -96,6 +97,9 @@ pub fn local() -> Agent {
     let one = |keys: &str| format!("interceptors = i; {}", keys.replace("i.", "interceptors.i."));
     agent.flow("host", &one("i.type = HOST"), "%{host}", "");
     agent.flow("static", &one("i.type = static"), "", "serializer = header_and_text");
+    let uuid =
+        "i.type = org.apache.flume.sink.solr.morphline.UUIDInterceptor$Builder; i.prefix = u-";
+    agent.flow("uuid", &one(uuid), "", "serializer = header_and_text");
     agent.flow("keep", &one("i.type = regex_filter; i.regex = n\\\\d$"), "", "");
     agent.flow(
         "drop",

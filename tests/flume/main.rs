@@ -4,5 +4,6 @@ mod command;
 mod differential;
 mod flows;
 mod native;
+mod relay;
 #[path = "../support/mod.rs"]
 mod support;

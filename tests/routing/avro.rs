@@ -177,3 +177,26 @@ fn a_reload_does_not_wait_for_a_peer_that_is_down() {
     sender.signal(Signal::HUP);
     wait_for("delivery to the new address", || far.text() == "waiting\n");
 }
+
+#[test]
+fn a_reconnect_interval_opens_new_connections_and_repeats_nothing() {
+    let (port, relay) = (free_port(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let near = forwarder(relay.local_addr().unwrap().port(), "reconnect_interval = '1ms'");
+    let (far, (opened, connections)) = (collector(port, ""), std::sync::mpsc::channel());
+    let (_receiver, _sender) = (far.daemon(), near.daemon());
+    std::thread::spawn(move || {
+        for client in relay.incoming().map(Result::unwrap) {
+            opened.send(()).unwrap();
+            let server = TcpStream::connect(("127.0.0.1", port)).unwrap();
+            for (from, to) in [(&client, &server), (&server, &client)] {
+                let (mut from, mut to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
+                std::thread::spawn(move || std::io::copy(&mut from, &mut to));
+            }
+        }
+    });
+    for (name, so_far) in [("1", "1\n"), ("2", "1\n2\n"), ("3", "1\n2\n3\n")] {
+        near.drop_file(name, format!("{name}\n"));
+        wait_for("the line", || far.text() == so_far);
+    }
+    assert!(connections.try_iter().count() >= 3);
+}

@@ -4,7 +4,8 @@ use std::path::Path;
 use std::process::Command;
 
 use crate::avro::{collector, forwarder};
-use crate::support::{Running, free_port, records};
+use crate::spool_to;
+use crate::support::{Running, Site, free_port, records};
 
 /// Makes a self-signed certificate for 127.0.0.1, and gives the keys that name it and its key.
 fn identity(folder: &Path, name: &str) -> (String, String) {
@@ -38,4 +39,28 @@ fn avro_flows_only_between_ends_that_trust_each_other() {
     near.once();
     agent.terminate().exits(0);
     assert!(far.published().concat() == sent);
+}
+
+#[test]
+#[ignore = "needs openssl"]
+fn http_flows_only_to_a_server_that_it_trusts() {
+    let (folder, port) = (tempfile::tempdir().unwrap(), free_port());
+    let [(server, as_server), (client, as_client)] =
+        ["server", "client"].map(|name| identity(folder.path(), name));
+    let mut far = Site::new();
+    far.set_source(&format!(
+        "type = 'http'\nlisten = {port}\nformat = 'lines'\ntls = {{ {as_server}, client_ca = {client} }}"
+    ));
+    let agent = far.daemon();
+    let poster = |ca: &str| {
+        let tls = format!("tls = {{ ca = {ca}, {as_client} }}");
+        let near = spool_to(&format!("type = 'http'\nurl = 'https://127.0.0.1:{port}'\n{tls}"));
+        near.drop_file("a.log", records(0..3000));
+        near
+    };
+    let wary = poster(&client);
+    wary.start(&["run"]).wait_for_log("certificate");
+    poster(&server).once();
+    agent.terminate().exits(0);
+    assert!(far.published().concat() == records(0..3000));
 }

@@ -2,8 +2,8 @@
 
 use std::fs;
 
+use crate::site_with;
 use crate::support::{Site, metric, wait_for};
-use crate::{set_source, site_with};
 
 fn numbers(count: u64) -> String {
     (0..count).map(|number| format!("{number}\n")).collect()
@@ -13,7 +13,7 @@ fn numbers(count: u64) -> String {
 fn a_command_is_paused_by_a_small_channel_and_loses_nothing() {
     let mut site = Site::new();
     (site.channel, site.sink) = ("capacity = '1MiB'".into(), "path = 'lake'".into());
-    set_source(&mut site, "type = 'exec'\ncommand = ['seq', '0', '399999']");
+    site.set_source("type = 'exec'\ncommand = ['seq', '0', '399999']");
     site.once();
     assert!(site.text() == numbers(400_000));
 }
@@ -58,7 +58,7 @@ fn a_command_ends_with_the_agent() {
 fn seq_goes_on_where_it_was() {
     let mut site = site_with("type = 'seq'\ncount = 5");
     site.once();
-    set_source(&mut site, "type = 'seq'\ncount = 12");
+    site.set_source("type = 'seq'\ncount = 12");
     site.once();
     site.once();
     assert_eq!(site.text(), numbers(12));

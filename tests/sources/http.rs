@@ -4,7 +4,7 @@ use std::io::Write;
 use std::process::Command;
 
 use crate::support::{Running, Site, records};
-use crate::{answer, by_folder, connect, ports, set_source, site_with};
+use crate::{answer, by_folder, connect, ports, site_with};
 
 const HTTP: &str = "type = 'http'\nlisten = 0\n";
 
@@ -19,7 +19,7 @@ fn post(port: u16, headers: &str, body: &[u8]) -> u16 {
 fn an_answered_request_survives_a_kill_and_a_refused_one_leaves_nothing() {
     let mut site = Site::new();
     site.sink = "path = '%{k}'".into();
-    set_source(&mut site, &format!("{HTTP}token = 'sesame'\nmax_request = 100"));
+    site.set_source(&format!("{HTTP}token = 'sesame'\nmax_request = 100"));
     let agent = site.daemon();
     let (port, token) = (ports(&agent)[0], "Authorization: Bearer sesame\r\n");
     let good = br#"[{"headers": {"k": 7}, "body": "caf\u00e9"}, {"body": "b"}]"#;
@@ -43,7 +43,7 @@ fn an_answered_request_survives_a_kill_and_a_refused_one_leaves_nothing() {
 fn a_full_channel_answers_503() {
     let mut site = Site::new();
     site.channel = "capacity = '1MiB'".into();
-    set_source(&mut site, &format!("{HTTP}format = 'lines'"));
+    site.set_source(&format!("{HTTP}format = 'lines'"));
     // A file where the sink needs a folder.
     std::fs::write(site.out.join("lake"), "").unwrap();
     let agent = site.daemon();

@@ -18,14 +18,8 @@ use support::{Running, Site};
 /// A site whose one source has these keys.
 fn site_with(source: &str) -> Site {
     let mut site = Site::new();
-    set_source(&mut site, source);
+    site.set_source(source);
     site
-}
-
-/// Call again after changing the site's channel or sink.
-fn set_source(site: &mut Site, source: &str) {
-    let parts = site.default_parts();
-    site.parts = Some(parts.replace("type = 'spooldir'\ndir = 'spool'", source));
 }
 
 /// The ports that a source with `listen = 0` was given, in the order of its log.

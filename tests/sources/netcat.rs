@@ -4,7 +4,7 @@ use std::io::Write;
 use std::net::{Shutdown, UdpSocket};
 
 use crate::support::{audit, metric, records, wait_for};
-use crate::{answer, by_folder, connect, ports, set_source, site_with};
+use crate::{answer, by_folder, connect, ports, site_with};
 
 const NETCAT: &str = "type = 'netcat'\nlisten = 0\n";
 
@@ -59,7 +59,7 @@ fn an_idle_connection_is_closed() {
 fn a_small_channel_slows_the_sender_and_loses_nothing() {
     let mut site = site_with("");
     site.channel = "capacity = '1MiB'".into();
-    set_source(&mut site, &format!("{NETCAT}ack = false"));
+    site.set_source(&format!("{NETCAT}ack = false"));
     let agent = site.daemon();
     let (mut client, sent) = (connect(ports(&agent)[0]), records(0..50_000));
     client.write_all(&sent).unwrap();
@@ -75,7 +75,7 @@ fn datagrams_are_decoded_and_say_who_sent_them() {
     site.sink = "path = '%{from}/%{to}'".into();
     let keys =
         "protocol = 'udp'\nencoding = 'gbk'\nclient_headers = { ip = 'from', local_port = 'to' }";
-    set_source(&mut site, &format!("{NETCAT}{keys}"));
+    site.set_source(&format!("{NETCAT}{keys}"));
     let admin = site.with_admin();
     let agent = site.daemon();
     let (socket, port) = (UdpSocket::bind("127.0.0.1:0").unwrap(), ports(&agent)[0]);

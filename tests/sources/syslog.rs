@@ -4,16 +4,13 @@ use std::io::Write;
 use std::process::Command;
 
 use crate::support::{Running, Site, metric, wait_for};
-use crate::{by_folder, connect, ports, set_source};
+use crate::{by_folder, connect, ports};
 
 #[test]
 fn fields_become_headers_and_an_invalid_message_is_kept() {
     let mut site = Site::new();
     site.sink = "path = '%{Facility}.%{Severity}/%{host}/%{flume.syslog.status}'".into();
-    set_source(
-        &mut site,
-        "type = 'syslog'\nlisten = [0, 0]\nkeep_fields = ['priority', 'hostname']",
-    );
+    site.set_source("type = 'syslog'\nlisten = [0, 0]\nkeep_fields = ['priority', 'hostname']");
     let admin = site.with_admin();
     let agent = site.daemon();
     connect(ports(&agent)[0]).write_all(b"<34>Oct 11 22:14:15 db su: a\nnonsense").unwrap();
@@ -33,7 +30,7 @@ fn fields_become_headers_and_an_invalid_message_is_kept() {
 fn takes_every_form_that_logger_sends() {
     let mut site = Site::new();
     site.sink = "path = '%{Facility}.%{Severity}'".into();
-    set_source(&mut site, "type = 'syslog'\nlisten = 0\nprotocol = 'both'\nkeep_fields = []");
+    site.set_source("type = 'syslog'\nlisten = 0\nprotocol = 'both'\nkeep_fields = []");
     let admin = site.with_admin();
     let agent = site.daemon();
     let [tcp, udp] = ports(&agent)[..] else { panic!("{}", agent.log()) };

@@ -4,8 +4,8 @@ use std::fs;
 use std::io::Write;
 use std::os::unix::fs::MetadataExt;
 
-use crate::support::{Running, Site, metric, records, wait_for};
-use crate::{by_folder, set_source, site_with};
+use crate::support::{Running, Site, audit, metric, records, wait_for, with_descriptors};
+use crate::{by_folder, site_with};
 
 pub fn taildir(glob: &str, keys: &str) -> String {
     format!("type = 'taildir'\npaths = 'spool/{glob}'\npoll_interval = '10ms'\n{keys}")
@@ -201,7 +201,7 @@ fn a_stack_trace_is_one_event_with_its_groups_headers_and_its_offset() {
     let keys = "type = 'taildir'\nmultiline = { start = '^\\d' }\nmultiline_timeout = '100ms'\n\
         basename_header = 'name'\noffset_header = 'at'\n\
         groups = [{ dir = 'spool', name_regex = 'a+', headers = { kind = 'java' } }]";
-    set_source(&mut site, keys);
+    site.set_source(keys);
     append(&site, "aa", "1 failed\n  at x\n2 fine\n");
     append(&site, "aab", "3 other\n");
     site.once();
@@ -216,4 +216,19 @@ fn spooldir_joins_lines_too() {
     site.drop_file("a.log", "1 failed\r\n  at x\r\n2 fine");
     site.once().says("read 2 events");
     assert_eq!(site.text(), "1 failed\n  at x\n2 fine\n");
+}
+
+#[test]
+fn more_files_than_descriptors_are_all_followed() {
+    const FILES: u64 = 1500;
+    let site = site_with(&taildir("*.log", ""));
+    for round in 0..2 {
+        for file in 0..FILES {
+            let line = round * FILES + file;
+            append(&site, &format!("{file}.log"), records(line..line + 1));
+        }
+        let mut command = site.command(&["run", "--once"]);
+        Running::spawn(with_descriptors(&mut command, 256)).finish().exits(0);
+    }
+    audit(&records(0..2 * FILES), &site.published());
 }

@@ -1,5 +1,4 @@
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 use super::{LineFramer, LineRules, Multiline, Place, Refusal};
 
@@ -47,9 +46,7 @@ fn rules() -> impl Strategy<Value = LineRules> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::with_cases(500)
-    })]
+    #![proptest_config(ProptestConfig { cases: 500, ..crate::testing::seeded() })]
 
     #[test]
     fn any_chunking_gives_the_same_events_and_places(

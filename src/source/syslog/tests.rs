@@ -1,7 +1,6 @@
 use jiff::Timestamp;
 use jiff::tz::{TimeZone, offset};
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 use super::frames::{Frame, Frames};
 use super::message::Message;
@@ -32,9 +31,7 @@ fn finds_the_time_the_host_and_the_rest() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::with_cases(500)
-    })]
+    #![proptest_config(ProptestConfig { cases: 500, ..crate::testing::seeded() })]
 
     #[test]
     fn any_mix_of_framings_in_any_chunks_gives_the_messages(
