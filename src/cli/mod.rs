@@ -6,6 +6,7 @@ mod check;
 mod import;
 mod logs;
 mod manual;
+mod memory;
 mod run;
 mod service;
 mod status;
@@ -106,6 +107,7 @@ pub fn main() -> ExitCode {
 }
 
 fn set_up_process() {
+    memory::limit_arenas();
     logs::set_up();
     disk::raise_descriptor_limit();
     // A thread that died would leave the rest looking healthy. A restart recovers exactly.

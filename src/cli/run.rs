@@ -9,7 +9,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::mpsc;
 
 use super::service::{Load, Service};
-use super::{ConfigFile, exit_code, summary, systemd};
+use super::{ConfigFile, exit_code, memory, summary, systemd};
 use crate::admin::Board;
 use crate::admin::control::{self, ReloadRequest};
 use crate::agent::Agent;
@@ -60,6 +60,7 @@ impl Mode {
                 let config = load()?;
                 prepare(board.clone()).await?;
                 tokio::spawn(board.clone().keep_sampling());
+                tokio::spawn(memory::release_when_quiet(board.clone()));
                 match self.once {
                     true => self.ship(config, &board, &mut signals).await,
                     false => serve(config, load, &board, &mut signals).await,
