@@ -38,7 +38,8 @@ pub use survey::Survey;
 use writer::Writer;
 
 const LARGEST_SEGMENT_BYTES: u64 = 32 << 20;
-const LARGEST_BATCH_BYTES: u64 = 1 << 20;
+/// Stays in a core's cache from the read to the write. Half and twice this are both slower.
+const LARGEST_BATCH_BYTES: u64 = 512 << 10;
 
 /// A place between two frames: so many bytes and so many events since the channel was made.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -83,9 +83,8 @@ impl Segment {
 
     /// Short if the file ends first. `buffer` is reused once its earlier results are dropped.
     pub fn read(&self, offset: u64, len: usize, buffer: &mut BytesMut) -> io::Result<Bytes> {
-        buffer.resize(len, 0);
-        let found = self.file.read_at(buffer, offset - self.name.base)?;
-        buffer.truncate(found);
+        buffer.clear();
+        self.file.read_onto(buffer, len, offset - self.name.base)?;
         Ok(buffer.split().freeze())
     }
 

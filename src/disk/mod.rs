@@ -10,6 +10,8 @@ use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::sync::Arc;
 
+use bytes::{Bytes, BytesMut};
+
 pub use linux::{LinuxDisk, files_at_once, raise_descriptor_limit};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,6 +69,14 @@ pub trait Disk: Send + Sync {
 pub trait File: std::any::Any + Send + Sync {
     /// Fills `buffer` unless the file ends first.
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize>;
+    /// Adds `len` bytes to `buffer` unless the file ends first. An error may add any number.
+    fn read_onto(&self, buffer: &mut BytesMut, len: usize, offset: u64) -> io::Result<()> {
+        let start = buffer.len();
+        buffer.resize(start + len, 0);
+        let found = self.read_at(&mut buffer[start..], offset)?;
+        buffer.truncate(start + found);
+        Ok(())
+    }
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()>;
     fn stat(&self) -> io::Result<Stat>;
     fn set_size(&self, size: u64) -> io::Result<()>;
@@ -79,7 +89,7 @@ pub trait File: std::any::Any + Send + Sync {
     /// Whether any process has the file open for writing, where the kernel will tell.
     fn has_writer(&self) -> Option<bool>;
     /// The whole file, off the heap. It must not be written again.
-    fn map(&self) -> io::Result<bytes::Bytes>;
+    fn map(&self) -> io::Result<Bytes>;
     /// Starts writing what is dirty and lets go of the cached pages that are not.
     fn shed_cache(&self) {}
     /// Starts writing what is dirty, so that a later sync has less to wait for.
