@@ -1,5 +1,6 @@
 //! The `http` sink, against a server that records what it is sent.
 
+use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
 use std::sync::mpsc::{self, Receiver};
@@ -81,6 +82,20 @@ fn json_carries_headers_and_keeps_what_is_not_text() {
         r#"[{"headers":{"file":"a"},"body":""}]"#,
     ];
     assert_eq!(accepted(&requests), expected);
+}
+
+#[test]
+fn a_full_folder_of_rejected_events_holds_the_sink_until_it_is_cleared() {
+    let (site, _requests) = serve("format = 'body'", |_| 400);
+    let day = site.data.join("rejected/next/2018-04-27");
+    fs::create_dir_all(&day).unwrap();
+    fs::File::create(day.join("refused.log")).unwrap().set_len(4 << 30).unwrap();
+    site.drop_file("a", "bad\n");
+    let mut agent = site.start(&["run", "--once"]);
+    agent.wait_for_log("has reached its limit of 4 GiB");
+    fs::remove_dir_all(day).unwrap();
+    agent.finish().says("rejected 1 event as refused");
+    assert_eq!(text_under(site.data.join("rejected/next")), "bad\n");
 }
 
 #[test]

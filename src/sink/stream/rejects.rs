@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 
-use crate::disk::{Access, Disk};
+use crate::disk::{Access, Disk, FileKind, absent_is_none};
 use crate::part::Context;
 
 const FOLDER: &str = "rejected";
+/// For each sink, so that a faulty sender cannot fill the disk under the channels.
+const KEPT_GIB_MAX: u64 = 4;
 
 pub struct Rejects {
     context: Context,
@@ -18,12 +20,14 @@ pub struct Rejects {
     unsaved: BTreeMap<String, (u64, Vec<u8>)>,
     /// The file of each reason that the log has named.
     announced: BTreeMap<String, PathBuf>,
+    /// The bytes that may be added before the folder is measured again.
+    room: u64,
 }
 
 impl Rejects {
     pub fn new(context: Context, data_dir: &Path) -> Self {
         let folder = data_dir.join(FOLDER).join(&context.stats.name);
-        Self { context, folder, unsaved: BTreeMap::new(), announced: BTreeMap::new() }
+        Self { context, folder, unsaved: BTreeMap::new(), announced: BTreeMap::new(), room: 0 }
     }
 
     pub fn add(&mut self, reason: &str, body: &[u8]) {
@@ -38,11 +42,22 @@ impl Rejects {
         let Context { disk, clock, stats, .. } = &self.context;
         while let Some(entry) = self.unsaved.first_entry() {
             let (reason, (events, lines)) = (entry.key(), entry.get());
+            if self.room == 0 {
+                let kept = bytes_below(&**disk, &self.folder)
+                    .with_context(|| format!("cannot read {:?}", self.folder))?;
+                self.room = (KEPT_GIB_MAX << 30).saturating_sub(kept);
+                ensure!(
+                    self.room > 0,
+                    "{:?} has reached its limit of {KEPT_GIB_MAX} GiB; replay, move or delete its files",
+                    self.folder
+                );
+            }
             let date = jiff::Timestamp::from_millisecond(clock.wall_ms())?.strftime("%Y-%m-%d");
             let folder = self.folder.join(date.to_string());
             let path = folder.join(format!("{reason}.log"));
             append(&**disk, &folder, &path, lines)
                 .with_context(|| format!("cannot keep rejected events in {path:?}"))?;
+            self.room = self.room.saturating_sub(lines.len() as u64);
             stats.reject(reason, *events);
             if self.announced.insert(reason.clone(), path.clone()).as_ref() != Some(&path) {
                 tracing::warn!("{stats}: events rejected as {reason} are kept in {path:?}");
@@ -50,6 +65,15 @@ impl Rejects {
             entry.remove();
         }
         Ok(())
+    }
+}
+
+fn bytes_below(disk: &(dyn Disk + 'static), path: &Path) -> io::Result<u64> {
+    match absent_is_none(disk.stat(path))? {
+        Some(stat) if stat.kind == FileKind::Folder => {
+            disk.names(path)?.iter().map(|name| bytes_below(disk, &path.join(name))).sum()
+        }
+        stat => Ok(stat.map_or(0, |stat| stat.size)),
     }
 }
 
