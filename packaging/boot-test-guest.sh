@@ -100,6 +100,29 @@ eventually holds /data/out 1000
 has from-the-environment find /data/out
 systemctl reload spoolway@web
 
+step "a drop-in for a low port, and for a key that only root can read"
+openssl req -x509 -newkey ed25519 -nodes -subj /CN=localhost \
+  -keyout /etc/ssl/private/key.pem -out /etc/spoolway/cert.pem 2>/dev/null
+cat >/etc/systemd/system/spoolway@web.service.d/listen.conf <<'END'
+[Service]
+AmbientCapabilities=CAP_NET_BIND_SERVICE
+CapabilityBoundingSet=CAP_NET_BIND_SERVICE
+LoadCredential=key.pem:/etc/ssl/private/key.pem
+END
+cat >>/etc/spoolway/web.toml <<'END'
+[sources.lines]
+type = "netcat"
+listen = 514
+channels = ["records"]
+tls = { cert = "cert.pem", key = "${env:CREDENTIALS_DIRECTORY}/key.pem" }
+END
+systemctl daemon-reload
+systemctl restart spoolway@web
+systemctl reload spoolway@web
+{ seq 1001 2000 && sleep 5; } | openssl s_client -connect 127.0.0.1:514 >/dev/null 2>&1
+eventually holds /data/out 2000
+spoolway status --config /etc/spoolway/web.toml
+
 step "an upgrade keeps the config and the undelivered events"
 chmod -R a-w "$lake"
 drop 1000
