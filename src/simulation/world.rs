@@ -82,9 +82,11 @@ impl World {
             if chance(0.5) {
                 self.cut_power();
             }
+            self.audit_notes()?;
         }
         self.calm_life()?;
         self.cut_power();
+        self.audit_notes()?;
         for name in self.data_dir().channels()? {
             let folder = self.data_dir().channel_folder(&name);
             let survey = Survey::take(&self.disk, &folder, Position::default())?;
@@ -226,6 +228,17 @@ impl World {
         self.producer.recover(&mut medium, self.disk.machine.wall_ms());
     }
 
+    fn audit_notes(&self) -> Result<()> {
+        for (name, bytes) in self.disk.medium.lock().files_below(0) {
+            let is_whole = || bytes.ends_with(b"the rest.\n") && !bytes.contains(&0);
+            ensure!(
+                !name.ends_with(".note") || name.contains("/.") || is_whole(),
+                "{name} is torn"
+            );
+        }
+        Ok(())
+    }
+
     fn audit(&self) -> Result<usize> {
         let (medium, cloud) = (self.disk.medium.lock(), self.cloud.lock());
         ensure!(
@@ -233,9 +246,7 @@ impl World {
             "an object was overwritten"
         );
         let files = medium.files_below(0);
-        for (name, bytes) in files.iter().filter(|(name, _)| name.ends_with(".note")) {
-            ensure!(bytes.ends_with(b"the rest.\n") && !bytes.contains(&0), "{name} is torn");
-        }
+
         for sink in 0..self.plan.channels.len() {
             let prefixes = [format!("out/{sink}/"), format!("s3://cloud/{sink}/")];
             let local = files.iter().map(|(name, bytes)| (name, *bytes));

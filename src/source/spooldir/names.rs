@@ -11,6 +11,7 @@ pub const FAILED: &str = ".FAILED";
 const NOTE: &str = ".note";
 /// A file is moved under this prefix, out of any producer's reach, before its last check.
 const CLAIM: &str = ".retiring.";
+const DRAFT: &str = ".draft.";
 const NAME_BYTES_MAX: usize = 255;
 
 pub fn is_retired(name: &OsStr, completed_suffix: &str) -> bool {
@@ -46,6 +47,10 @@ pub fn is_shortened_claim(path: &Path) -> bool {
 
 pub fn note(failed: &Path) -> PathBuf {
     fitted(failed, "", NOTE, 0)
+}
+
+pub fn draft(note: &Path) -> PathBuf {
+    fitted(note, DRAFT, "", 0)
 }
 
 /// `a.log.COMPLETED`, or else `a.log.1.COMPLETED` and so on. Takes a logarithmic number of looks.

@@ -66,14 +66,18 @@ pub fn retire(
     Ok(Some(target))
 }
 
+/// The note appears whole or not at all, since the file may not fail again after a crash.
 fn write_note(disk: &dyn Disk, path: &Path, record: &Record) -> io::Result<()> {
     let text = format!(
         "Every line of this file was delivered except:\n\n{}\n\n\
          Put only the missing lines back in the spool folder: the whole file would repeat the rest.\n",
         record.flaws.describe(record.lines).join("\n")
     );
-    let note = disk.open(path, Access::Write)?;
+    let draft = names::draft(path);
+    let note = disk.open(&draft, Access::Write)?;
     note.set_size(0)?;
     note.write_at(text.as_bytes(), 0)?;
-    note.sync()
+    note.sync()?;
+    absent_is_none(disk.remove(path))?;
+    disk.rename(&draft, path)
 }
