@@ -135,12 +135,13 @@ fn flume(trial: &Trial, channel: &str) -> Command {
     jvm.args(["-XX:-UseSerialGC", "-XX:+UseParallelGC"]);
     jvm.args(["org.apache.flume.node.Application", "--no-reload-conf", "-n", "agent"]);
     jvm.args(["-f", &config]);
-    if !needs_hdfs_sink {
-        return jvm;
-    }
-    // The hdfs sink hands each event to another thread, which is quicker on the same core.
-    let mut pinned = Command::new("taskset");
-    pinned.args(["--cpu-list", "0"]).arg(jvm.get_program()).args(jvm.get_args());
+    if needs_hdfs_sink { on_one_core(&jvm) } else { jvm }
+}
+
+/// For a sink that hands each event to another thread, which is quicker on the same core.
+fn on_one_core(command: &Command) -> Command {
+    let mut pinned = bare("taskset");
+    pinned.args(["--cpu-list", "0"]).arg(command.get_program()).args(command.get_args());
     pinned
 }
 
@@ -153,7 +154,7 @@ fn vector(trial: &Trial) -> Command {
     ];
     let mut command = bare("vector");
     command.args(["--quiet", "--config", &write_config(trial, &["vector.toml", sink], &settings)]);
-    command
+    if trial.minio().is_some() || trial.case.is_gzip { command } else { on_one_core(&command) }
 }
 
 fn fluent_bit(trial: &Trial) -> Command {
