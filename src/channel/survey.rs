@@ -22,8 +22,6 @@ pub struct Survey {
     /// Frames from here to `end` are valid, but may be only in the page cache.
     pub proven_offset: u64,
     pub damage: Vec<Range<u64>>,
-    /// Valid frames follow the torn one. They must go, or their cursors would skip its lines.
-    pub has_stranded_frames: bool,
 }
 
 impl Survey {
@@ -52,7 +50,6 @@ impl Survey {
         for (header, update) in frames {
             if header.start.offset > survey.end.offset {
                 if header.start.offset > survey.proven_offset {
-                    survey.has_stranded_frames = true;
                     break;
                 }
                 survey.damage.push(survey.end.offset..header.start.offset);

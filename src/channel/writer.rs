@@ -49,7 +49,9 @@ impl Channel {
         for range in survey.damage {
             damage.report_range(Some(&segment), range);
         }
-        if survey.has_stranded_frames {
+        // Frames after a torn one would make their cursors skip its lines. And what is left of
+        // the torn one could be made whole by a second torn write of the same lines.
+        if segment.file_end()? > survey.end.offset {
             segment.file.set_size(survey.end.offset - segment.name.base)?;
         }
         // After a failed sync, pages can look clean and yet not be on disk. Dirty them again.

@@ -59,6 +59,16 @@ fn a_torn_tail_is_cut_without_alarm() {
     audit(&[parts.concat(), more].concat(), &site.published());
 }
 
+/// Two torn writes of the same lines could add up to the first frame, with its outdated cursor.
+#[test]
+fn nothing_of_a_torn_frame_outlasts_a_start() {
+    let (site, _) = stranded();
+    let (segment, remains) = (&files_named(&site, ".wal1")[0], b"half a frame".repeat(1000));
+    edit(segment, |bytes| bytes.extend(&remains));
+    site.once();
+    assert_eq!(memchr::memmem::find(&fs::read(segment).unwrap(), b"half a frame"), None);
+}
+
 #[test]
 fn a_flipped_byte_costs_its_frame_and_is_kept_and_reported() {
     for damaged in 0..3 {
