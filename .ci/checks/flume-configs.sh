@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Imports and checks real Flume configs. They name other people's hosts, so none is ever started.
 set -euo pipefail
-corpus=${1:-../shared/flume-configs}
+corpus=${1:-$FLUME_CONFIGS}
 [ -d "$corpus" ] || { echo "no $corpus here; nothing to import"; exit 0; }
 [ -n "${SPOOLWAY:-}" ] || cargo build --locked --quiet
 spoolway=${SPOOLWAY:-${CARGO_TARGET_DIR:-target}/debug/spoolway}
