@@ -122,7 +122,7 @@ impl Part {
 
 impl Sample {
     fn take(stats: &Stats) -> Self {
-        let events = stats.get(Metric::SourceEvents) + stats.get(Metric::SinkEvents);
+        let events = stats.events();
         Self { at: Instant::now(), events, lag_events: stats.get(Metric::SinkLagEvents) }
     }
 

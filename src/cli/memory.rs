@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use crate::admin::Board;
-use crate::telemetry::Metric;
 
 const QUIET_FOR: Duration = Duration::from_secs(4);
 
@@ -22,10 +21,7 @@ pub async fn release_when_quiet(board: Board) {
     let (mut earlier, mut released_at) = (None, None);
     loop {
         tokio::time::sleep(QUIET_FOR).await;
-        let parts = board.parts();
-        let counts =
-            parts.iter().map(|part| part.get(Metric::SourceEvents) + part.get(Metric::SinkEvents));
-        let events = Some(counts.sum::<u64>());
+        let events = Some(board.parts().iter().map(|part| part.events()).sum::<u64>());
         if events == earlier && events != released_at {
             release();
             released_at = events;

@@ -73,6 +73,11 @@ impl Stats {
         self.figures[metric as usize].load(Relaxed)
     }
 
+    /// What a source has read, or a sink has published.
+    pub fn events(&self) -> u64 {
+        self.get(Metric::SourceEvents) + self.get(Metric::SinkEvents)
+    }
+
     pub fn reject(&self, reason: &str, events: u64) {
         *self.rejected.lock().entry(reason.to_owned()).or_default() += events;
     }
