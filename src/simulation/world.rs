@@ -86,7 +86,6 @@ impl World {
         }
         self.calm_life()?;
         self.cut_power();
-        self.audit_notes()?;
         for name in self.data_dir().channels()? {
             let folder = self.data_dir().channel_folder(&name);
             let survey = Survey::take(&self.disk, &folder, Position::default())?;
@@ -240,13 +239,13 @@ impl World {
     }
 
     fn audit(&self) -> Result<usize> {
+        self.audit_notes()?;
         let (medium, cloud) = (self.disk.medium.lock(), self.cloud.lock());
         ensure!(
             self.foreign.iter().all(|url| cloud.objects[url].1 == FOREIGN),
             "an object was overwritten"
         );
         let files = medium.files_below(0);
-
         for sink in 0..self.plan.channels.len() {
             let prefixes = [format!("out/{sink}/"), format!("s3://cloud/{sink}/")];
             let local = files.iter().map(|(name, bytes)| (name, *bytes));
