@@ -2,7 +2,7 @@
 
 mod support;
 
-use support::harness::{Site, audit};
+use support::harness::{SPOOLDIR, Site, audit};
 use support::{Measured, input, is_chosen, measure, median, reset, setting, yardstick};
 
 const BUCKETS: &str = "path = '%Y-%m-%d/%H%M'\nround = '10m'\nfile_prefix = 'transaction_log'\n";
@@ -34,12 +34,11 @@ fn run_taildir(case: &str, files: impl Fn() -> Vec<Vec<u8>>) {
     }
     let (mut site, files) = (Site::new(), files());
     site.sink = BUCKETS.to_owned();
-    let spooldir = site.default_parts();
-    let taildir = spooldir.replace("'spooldir'\ndir = 'spool'", "'taildir'\npaths = 'spool/*.log'");
+    let taildir = "type = 'taildir'\npaths = 'spool/*.log'";
     let (mut spooled, mut tailed) = (Vec::new(), Vec::new());
     for _ in 0..setting("ROUNDS", 5) {
-        for (parts, rounds) in [(&spooldir, &mut spooled), (&taildir, &mut tailed)] {
-            site.parts = Some(parts.clone());
+        for (source, rounds) in [(SPOOLDIR, &mut spooled), (taildir, &mut tailed)] {
+            site.set_source(source);
             reset(&site, &files);
             rounds.push(measure(&mut site.command(&["run", "--once"])));
         }
