@@ -4,25 +4,18 @@
 
 mod admin;
 mod agent;
-mod avro;
-mod backoff;
+mod base;
 mod channel;
-mod checksum;
 mod cli;
-mod clock;
 mod config;
-mod disk;
 mod event;
+mod fields;
 mod flume;
 mod format;
-mod host;
 mod interceptor;
-mod kafka;
-mod net;
 mod options;
 mod part;
-mod pattern;
-mod record;
+mod protocol;
 #[cfg(test)]
 mod simulation;
 mod sink;
@@ -31,7 +24,6 @@ mod store;
 mod telemetry;
 #[cfg(test)]
 mod testing;
-mod varint;
 
 fn main() -> std::process::ExitCode {
     cli::main()

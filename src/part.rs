@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use crate::clock::Clock;
-use crate::disk::Disk;
+use crate::base::clock::Clock;
+use crate::base::disk::Disk;
 use crate::telemetry::Stats;
 
 /// A part's main loop. It gets a thread of its own, so it may block. An error ends the agent.

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use proptest::test_runner::{Config, RngSeed};
 
+use crate::base::disk::LinuxDisk;
 use crate::channel::{Cursor, Position, Survey};
-use crate::disk::LinuxDisk;
 
 /// The same cases at every run. `PROPTEST_CASES` asks for more.
 pub fn seeded() -> Config {

@@ -16,7 +16,7 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::{mpsc, oneshot};
 
 use super::{ACCEPT_AGAIN_IN, Board, REQUEST_WITHIN, Status};
-use crate::disk::absent_is_none;
+use crate::base::disk::absent_is_none;
 
 const NAME: &str = "control.sock";
 const REQUEST_BYTES_MAX: u64 = 64;

@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::board::{Board, Part, RATE_SAMPLES};
-use crate::host;
-use crate::telemetry::{Metric, Mishap, PublishedObject, Role};
+use crate::base::host;
+use crate::telemetry::{Metric, PublishedObject, RecentError, Role};
 
 #[derive(Serialize, Deserialize)]
 pub struct Status {
@@ -35,7 +35,7 @@ pub struct Condition {
     pub name: String,
     /// What is failing now.
     pub troubles: Vec<String>,
-    pub recent_errors: Vec<Mishap>,
+    pub recent_errors: Vec<RecentError>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -8,9 +8,9 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 
+use crate::base::clock::Clock;
+use crate::base::disk::{Disk, absent_is_none};
 use crate::channel::{self, Channel, Piece, Position, Reader, Survey};
-use crate::clock::Clock;
-use crate::disk::{Disk, absent_is_none};
 use crate::sink::ledger::{Ledger, Stored};
 use crate::telemetry::{Role, Stats};
 

@@ -10,9 +10,9 @@ use anyhow::{Context as _, Result};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
+use crate::base::disk::absent_is_none;
 use crate::channel::Channel;
 use crate::config::{Config, SourceConfig};
-use crate::disk::absent_is_none;
 use crate::part::{Context, Runner};
 use crate::sink::Inlet;
 use crate::source::Outlet;

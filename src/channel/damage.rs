@@ -9,7 +9,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::segment::Segment;
-use crate::disk::{Access, Disk};
+use crate::base::disk::{Access, Disk};
 use crate::telemetry::{Metric, Stats};
 
 pub const FOLDER: &str = "damaged";

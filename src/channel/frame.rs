@@ -9,7 +9,7 @@ use bytes::{Buf, BufMut, Bytes};
 
 use super::Position;
 use super::cursor::Update;
-use crate::checksum;
+use crate::base::checksum;
 use crate::event::{Batch, Headers, Layout};
 
 pub const MAGIC: [u8; 4] = *b"SPW\x01";

@@ -11,7 +11,7 @@ use bytes::{Buf, BufMut};
 
 use super::Position;
 use super::frame::salted;
-use crate::disk::{Access, Disk, File, absent_is_none};
+use crate::base::disk::{Access, Disk, File, absent_is_none};
 
 const FILE_NAME: &str = "synced";
 

@@ -25,8 +25,8 @@ use parking_lot::{Condvar, Mutex};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
-use crate::clock::Clock;
-use crate::disk::{Disk, had_room};
+use crate::base::clock::Clock;
+use crate::base::disk::{Disk, had_room};
 use crate::telemetry::{Metric, Stats};
 pub use cursor::{Change, Cursor, Cursors, Key, Update};
 pub use damage::{DamageLog, FOLDER as DAMAGE_FOLDER};
@@ -165,7 +165,7 @@ impl Channel {
 
     #[track_caller]
     fn sync_to(&self, segment: &Segment, end: Position) -> io::Result<()> {
-        let _stint = self.stats().stint();
+        let _busy = self.stats().busy();
         let mut guard = self.mark.lock();
         let mark = guard.take().ok_or_else(|| io::Error::other("an earlier sync failed"))?;
         if end > self.progress().synced {

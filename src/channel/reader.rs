@@ -8,7 +8,7 @@ use bytes::BytesMut;
 
 use super::segment::Name;
 use super::{Channel, Frame, Header, Piece, Segment};
-use crate::disk::{Access, absent_is_none};
+use crate::base::disk::{Access, absent_is_none};
 use crate::event::{Batch, HeaderBuf, Layout};
 
 /// Bounds what a reader remembers about frames that it has checked.

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use bytes::{Bytes, BytesMut};
 
 use super::frame::{Frame, HEADER_BYTES, Header, MAGIC};
-use crate::disk::{Access, Disk, File};
+use crate::base::disk::{Access, Disk, File};
 
 const EXTENSION: &str = "wal1";
 const SEARCH_BLOCK_BYTES: usize = 64 << 10;

@@ -11,7 +11,7 @@ use super::Position;
 use super::cursor::Cursors;
 use super::mark::Mark;
 use super::segment::{Name, Piece, Segment};
-use crate::disk::{Access, Disk};
+use crate::base::disk::{Access, Disk};
 
 #[derive(Default)]
 pub struct Survey {

@@ -6,8 +6,8 @@ use proptest::prelude::*;
 
 use super::segment::Name;
 use super::{Cursor, Draft, Piece, Position, Segment, Update};
-use crate::checksum;
-use crate::disk::{Access, Disk, LinuxDisk};
+use crate::base::checksum;
+use crate::base::disk::{Access, Disk, LinuxDisk};
 use crate::event::{Batch, BatchBuilder, Event, HeaderBuf};
 use crate::testing::seeded;
 
@@ -48,7 +48,7 @@ fn encode(batches: &[Batch], channel_id: u64) -> Vec<Vec<u8>> {
 /// The batches of the frames found. Every offset must be in exactly one piece.
 fn read(bytes: &[u8]) -> Vec<Batch> {
     thread_local! {
-        static SCRATCH: (tempfile::NamedTempFile, Arc<dyn crate::disk::File>) = {
+        static SCRATCH: (tempfile::NamedTempFile, Arc<dyn crate::base::disk::File>) = {
             let path = tempfile::NamedTempFile::new().unwrap();
             let file = LinuxDisk.open(path.path(), Access::Write).unwrap();
             (path, file)

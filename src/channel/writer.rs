@@ -12,7 +12,7 @@ use super::{
     Channel, Cursors, DamageLog, Draft, Mark, Position, Progress, Retention, Segment, Setup,
     Survey, Update,
 };
-use crate::disk::{Access, absent_is_none, had_room};
+use crate::base::disk::{Access, absent_is_none, had_room};
 use crate::event::Batch;
 use crate::telemetry::Metric;
 
@@ -90,7 +90,7 @@ impl Channel {
     /// Writes a frame and gives the offset that must be synced before it counts, or `None` if
     /// there is no room yet.
     pub fn append(&self, draft: &Draft) -> io::Result<Option<u64>> {
-        let _stint = self.stats().stint();
+        let _busy = self.stats().busy();
         let mut writer = self.writer.lock();
         let has_room = self.is_within_capacity(&writer, draft);
         let is_written = has_room && self.write_or_roll(&mut writer, draft)?;
@@ -187,7 +187,7 @@ impl Channel {
         self.sync_to(&writer.segment, writer.end)?;
         let mut guard = self.mark.lock();
         let (segment, end) = match write_spare(&self.setup, self.id, writer.end, &writer.cursors) {
-            Err(error) if crate::disk::is_full(&error) => return Ok(false),
+            Err(error) if crate::base::disk::is_full(&error) => return Ok(false),
             outcome => outcome?,
         };
         // Past this point a failure leaves the last segment in doubt, so nothing more is synced.

@@ -17,7 +17,7 @@ use super::complain;
 use super::import::FlumeAgent;
 use super::run::Mode;
 use crate::admin::{self, Board};
-use crate::clock::{Clock, SystemClock};
+use crate::base::clock::{Clock, SystemClock};
 use crate::config::Invalid;
 use crate::flume::{self, Launch, counters};
 

@@ -21,9 +21,9 @@ use std::sync::Arc;
 use clap::{Args, Parser, Subcommand};
 
 use crate::agent::DataDir;
-use crate::clock::SystemClock;
+use crate::base::clock::SystemClock;
+use crate::base::disk::{self, LinuxDisk};
 use crate::config::{Config, Invalid};
-use crate::disk::{self, LinuxDisk};
 use logs::complain;
 
 /// Ships log lines into rolled files in time buckets, exactly once.

@@ -3,7 +3,7 @@
 use super::wiring::{Tables, check_capacity, check_name};
 use super::{ChannelConfig, Identity, SinkConfig};
 use crate::options::{OneOrMany, Problem, Section};
-use crate::sink::group::{Group, GroupOptions, buffered};
+use crate::sink::group::{GroupOptions, SinkGroup, buffered};
 
 /// Each group joins `sinks`, after its members. Those leave, unless they read a buffer, which
 /// joins `channels`.
@@ -22,7 +22,7 @@ pub fn form(
         let id = identity(name, &mut section, &members, &mut names)?;
         let options: GroupOptions = section.parse()?;
         check_capacity(&section, "buffer", options.buffer)?;
-        let (mut group, mut channel) = (Group { options, members: Vec::new() }, None);
+        let (mut group, mut channel) = (SinkGroup { options, members: Vec::new() }, None);
         for member in members {
             let index = sinks.iter().position(|sink| sink.id.name == member);
             let sink = sinks.remove(index.ok_or_else(|| match sink_names.contains(&&*member) {

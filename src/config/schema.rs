@@ -40,7 +40,7 @@ mod shared {
     }
 
     #[derive(JsonSchema)]
-    pub struct Group {
+    pub struct SinkGroup {
         /// Its members, which all name one channel.
         sinks: OneOrMany<String>,
     }
@@ -66,7 +66,7 @@ pub fn schema() -> Schema {
         (
             "sink_groups",
             "Sinks that share one channel's events.",
-            table(&[part, shared::Group::json_schema, GroupOptions::json_schema]),
+            table(&[part, shared::SinkGroup::json_schema, GroupOptions::json_schema]),
         ),
     ];
     let mut root = table(&[Top::json_schema]);

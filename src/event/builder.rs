@@ -1,7 +1,7 @@
 //! Makes a batch event by event.
 
 use super::{Batch, Event, Events, HeaderBuf, Headers, Layout};
-use crate::varint;
+use crate::base::varint;
 
 /// Stays in the `Lines` layout, which sinks copy whole, until an event needs more.
 #[derive(Default)]

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::varint;
+use crate::base::varint;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Headers<'a>(&'a [u8]);

@@ -12,7 +12,7 @@ use std::ops::Range;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::varint;
+use crate::base::varint;
 pub use builder::BatchBuilder;
 pub use headers::{HeaderBuf, Headers};
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::keys::absolute;
-use crate::checksum;
+use crate::base::checksum;
 
 #[derive(Default)]
 pub struct Launch {

@@ -5,9 +5,9 @@ use std::io;
 use super::Output;
 use super::blocks::{BlockFile, Job, sync_marker};
 use super::codec::{Codec, Compression, snappy};
-use crate::avro::datum::{put_bytes, put_long};
-use crate::avro::put_event;
 use crate::event::Event;
+use crate::protocol::avro::datum::{put_bytes, put_long};
+use crate::protocol::avro::put_event;
 
 const BLOCK_BYTES: usize = 1 << 20;
 const SCHEMA: &str = r#"{"type":"record","name":"Event","fields":[{"name":"headers","type":{"type":"map","values":"string"}},{"name":"body","type":"bytes"}]}"#;
@@ -37,7 +37,7 @@ impl<'a> File<'a> {
 }
 
 impl BlockFile for File<'_> {
-    type Packed = Vec<u8>;
+    type Encoded = Vec<u8>;
 
     fn push(&mut self, event: &Event<'_>, _arrival_ms: i64) -> bool {
         put_event(&mut self.block, event);
@@ -58,7 +58,7 @@ impl BlockFile for File<'_> {
             marker
         });
         Box::new(move || {
-            let packed = match codec.compression {
+            let compressed = match codec.compression {
                 Compression::Snappy => {
                     let mut crc = flate2::Crc::new();
                     crc.update(&block);
@@ -67,7 +67,7 @@ impl BlockFile for File<'_> {
                 _ => codec.piece(block, true)?,
             };
             put_long(&mut out, events as i64);
-            put_bytes(&mut out, &packed);
+            put_bytes(&mut out, &compressed);
             out.extend(marker);
             Ok(out)
         })

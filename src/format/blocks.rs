@@ -1,22 +1,22 @@
-//! What the binary formats share: events are gathered into blocks, which are packed in parallel.
+//! What the binary formats share: events are gathered into blocks, which are encoded in parallel.
 
 use std::io;
 
 use super::Encoder;
 use super::workers::InOrder;
-use crate::checksum;
+use crate::base::checksum;
 use crate::event::{Batch, Event};
 
 pub type Job<T> = Box<dyn FnOnce() -> io::Result<T> + Send>;
 
 pub trait BlockFile {
-    type Packed: Send + 'static;
+    type Encoded: Send + 'static;
 
     /// Adds to the open block. True if that is now full.
     fn push(&mut self, event: &Event<'_>, arrival_ms: i64) -> bool;
-    /// Ends the open block, and gives the job of packing it.
-    fn seal(&mut self, events: u64) -> Job<Self::Packed>;
-    fn append(&mut self, block: Self::Packed) -> io::Result<()>;
+    /// Ends the open block, and gives the job of encoding it.
+    fn seal(&mut self, events: u64) -> Job<Self::Encoded>;
+    fn append(&mut self, block: Self::Encoded) -> io::Result<()>;
 
     fn close(&mut self) -> io::Result<()> {
         Ok(())
@@ -27,7 +27,7 @@ struct Blocks<F: BlockFile> {
     file: F,
     events: u64,
     is_full: bool,
-    jobs: InOrder<F::Packed>,
+    jobs: InOrder<F::Encoded>,
 }
 
 pub fn encoder<'a>(file: impl BlockFile + 'a) -> Box<dyn Encoder + 'a> {

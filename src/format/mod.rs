@@ -1,7 +1,7 @@
 //! How events become an object's bytes.
 //!
 //! Whatever a format cannot hold is turned away by `screen`, so an encoder never fails on content.
-//! Encoders stream, in blocks that are packed on every core. The bytes depend on the events alone,
+//! Encoders stream, in blocks that are encoded on every core. The bytes depend on the events alone,
 //! not on how they were cut into batches or on the number of cores.
 
 mod avro;
@@ -22,8 +22,8 @@ use serde::{Deserialize, Serialize};
 
 use self::parquet::Table;
 use crate::event::{Batch, Event};
+use crate::fields::{Reason, utf8};
 use crate::options::{Problem, Section};
-use crate::record::{Reason, utf8};
 use codec::Codec;
 use options::Container;
 pub use options::FormatOptions;

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use super::Mistake;
 use super::codec::{Codec, Compression};
 use super::parquet::ColumnOptions;
+use crate::fields::Delimiter;
 use crate::options::{Problem, Section};
-use crate::record::Delimiter;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]

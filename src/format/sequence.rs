@@ -59,7 +59,7 @@ impl<'a> File<'a> {
 }
 
 impl BlockFile for File<'_> {
-    type Packed = Vec<u8>;
+    type Encoded = Vec<u8>;
 
     fn push(&mut self, event: &Event<'_>, arrival_ms: i64) -> bool {
         let own_ms =

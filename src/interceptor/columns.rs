@@ -8,11 +8,11 @@ use serde::Deserialize;
 use super::Interceptor;
 use super::rewrite::rewrite;
 use crate::event::Batch;
-use crate::options::{Options, Problem, Section, Zone};
-use crate::record::{
+use crate::fields::{
     Column, Delimiter, Dialect, MISSING_COLUMN, Reason, TimeFormat, TimeReader, Years,
     refuse_blank, scaled,
 };
+use crate::options::{Options, Problem, Section, Zone};
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]

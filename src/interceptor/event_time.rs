@@ -8,9 +8,9 @@ use super::locator::Locator;
 use super::rewrite::rewrite;
 use super::{Interceptor, InterceptorOptions};
 use crate::event::{Batch, TIMESTAMP};
+use crate::fields::pattern::Pattern;
+use crate::fields::{Column, Delimiter, Dialect, TimeFormat, TimeReader, Years};
 use crate::options::{Options, Problem, Section, Zone};
-use crate::pattern::Pattern;
-use crate::record::{Column, Delimiter, Dialect, TimeFormat, TimeReader, Years};
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -36,11 +36,11 @@ pub struct EventTime {
     /// A later time is rejected. 2099 unless set.
     max_year: Option<i16>,
     #[serde(skip)]
-    ready: Option<Dater>,
+    ready: Option<EventTimeReader>,
 }
 
 #[derive(Clone)]
-struct Dater {
+struct EventTimeReader {
     locator: Locator,
     reader: TimeReader,
 }
@@ -52,7 +52,7 @@ impl Options for EventTime {
         let years = Years::PLAUSIBLE.overridden(self.min_year, self.max_year);
         let reader = TimeReader::new(&self.format, &self.time_zone.0, years, true)
             .map_err(|error| section.problem("", error))?;
-        self.ready = Some(Dater { locator, reader });
+        self.ready = Some(EventTimeReader { locator, reader });
         Ok(())
     }
 }
@@ -63,7 +63,7 @@ impl InterceptorOptions for EventTime {
     }
 }
 
-impl Interceptor for Dater {
+impl Interceptor for EventTimeReader {
     fn apply(&self, batch: Batch, now_ms: i64) -> Batch {
         let mut find = self.locator.finder();
         rewrite(&batch, |event, edit| {

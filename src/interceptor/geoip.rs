@@ -14,9 +14,9 @@ use super::locator::Locator;
 use super::rewrite::rewrite;
 use super::{Interceptor, InterceptorOptions};
 use crate::event::Batch;
+use crate::fields::pattern::Pattern;
+use crate::fields::{Column, Delimiter, Dialect};
 use crate::options::{Options, Problem, Section};
-use crate::pattern::Pattern;
-use crate::record::{Column, Delimiter, Dialect};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -45,11 +45,11 @@ pub struct GeoIp {
     #[serde(default)]
     append: bool,
     #[serde(skip)]
-    ready: Option<Atlas>,
+    ready: Option<GeoIpLookup>,
 }
 
 #[derive(Clone)]
-struct Atlas {
+struct GeoIpLookup {
     /// Read whole, since a mapped file that is updated in place would crash the process.
     database: Arc<Reader<Vec<u8>>>,
     locator: Locator,
@@ -76,7 +76,7 @@ impl Options for GeoIp {
             Some(wanted) => (known.iter().find(|known| known.eq_ignore_ascii_case(wanted)))
                 .ok_or_else(|| section.unknown("language", "language", wanted, &known))?,
         };
-        self.ready = Some(Atlas {
+        self.ready = Some(GeoIpLookup {
             language: language.into(),
             database: database.into(),
             locator,
@@ -93,7 +93,7 @@ impl InterceptorOptions for GeoIp {
     }
 }
 
-impl Atlas {
+impl GeoIpLookup {
     fn names(&self, address: IpAddr) -> Result<[Option<&str>; 3], MaxMindDbError> {
         let mut names = [None; 3];
         if address.is_ipv6() && self.database.metadata().ip_version == 4 {
@@ -121,7 +121,7 @@ fn parse_address(text: &[u8]) -> Option<IpAddr> {
     address.ok().map(|address| address.to_canonical())
 }
 
-impl Interceptor for Atlas {
+impl Interceptor for GeoIpLookup {
     fn apply(&self, batch: Batch, _now_ms: i64) -> Batch {
         let mut find = self.locator.finder();
         rewrite(&batch, |event, edit| {

@@ -8,8 +8,8 @@ use serde::Deserialize;
 use super::Interceptor;
 use super::rewrite::rewrite;
 use crate::event::Batch;
+use crate::fields::{JsonFields, json_text, refuse_blank};
 use crate::options::{OneOrMany, Options, Problem, Section};
-use crate::record::{JsonFields, json_text, refuse_blank};
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]

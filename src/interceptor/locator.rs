@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 
 use crate::event::Event;
+use crate::fields::pattern::{Pattern, Searcher};
+use crate::fields::{Column, Dialect, JsonFields, Reason, json_text, refuse_blank};
 use crate::options::{Problem, Section};
-use crate::pattern::{Pattern, Searcher};
-use crate::record::{Column, Dialect, JsonFields, Reason, json_text, refuse_blank};
 
 #[derive(Clone)]
 pub enum Locator {

@@ -8,9 +8,9 @@ use serde::Deserialize;
 use super::Interceptor;
 use super::rewrite::rewrite;
 use crate::event::{Batch, TIMESTAMP};
+use crate::fields::pattern::Pattern;
+use crate::fields::{TimeFormat, TimeReader, Years};
 use crate::options::{OneOrMany, Options, Problem, Section, Zone};
-use crate::pattern::Pattern;
-use crate::record::{TimeFormat, TimeReader, Years};
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -27,11 +27,11 @@ pub struct RegexExtractor {
     #[serde(default)]
     time_zone: Zone,
     #[serde(skip)]
-    targets: Vec<Target>,
+    targets: Vec<Capture>,
 }
 
 #[derive(Clone)]
-struct Target {
+struct Capture {
     group: usize,
     header: String,
     time: Option<TimeReader>,
@@ -55,7 +55,7 @@ impl Options for RegexExtractor {
                 TimeReader::new(format, &self.time_zone.0, years, true)
             });
             let time = time.transpose().map_err(|error| section.problem("time_formats", error))?;
-            self.targets.push(Target { group, header: header.into(), time });
+            self.targets.push(Capture { group, header: header.into(), time });
         }
         let known: Vec<_> = self.targets.iter().map(|target| target.header.as_str()).collect();
         if known.is_empty() {
@@ -74,7 +74,7 @@ impl Interceptor for RegexExtractor {
         let mut searcher = self.regex.searcher();
         rewrite(&batch, |event, edit| {
             let Some(groups) = searcher.first(event.body)? else { return Ok(()) };
-            for Target { group, header, time } in &self.targets {
+            for Capture { group, header, time } in &self.targets {
                 match (groups[*group].clone().map(|span| &event.body[span]), time) {
                     (Some(text), Some(time)) => {
                         edit.set_time(header, time.read(text, Some(now_ms))?)

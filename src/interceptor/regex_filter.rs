@@ -6,8 +6,8 @@ use serde::Deserialize;
 use super::Interceptor;
 use super::rewrite::rewrite;
 use crate::event::Batch;
+use crate::fields::pattern::Pattern;
 use crate::options::Options;
-use crate::pattern::Pattern;
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

@@ -6,8 +6,8 @@ use serde::Deserialize;
 use super::Interceptor;
 use super::rewrite::remove_headers;
 use crate::event::Batch;
+use crate::fields::pattern::Pattern;
 use crate::options::{OneOrMany, Options, Problem, Section};
-use crate::pattern::Pattern;
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]

@@ -1,8 +1,8 @@
 //! The one loop by which interceptors change events, allocating nothing for each.
 
+use crate::base::varint;
 use crate::event::{Batch, BatchBuilder, Event, HeaderBuf, Headers, Layout};
-use crate::record::Reason;
-use crate::varint;
+use crate::fields::Reason;
 
 /// What is to change in one event.
 #[derive(Default)]

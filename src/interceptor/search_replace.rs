@@ -6,8 +6,8 @@ use serde::Deserialize;
 use super::Interceptor;
 use super::rewrite::rewrite;
 use crate::event::Batch;
+use crate::fields::pattern::Pattern;
 use crate::options::{Options, Problem, Section};
-use crate::pattern::Pattern;
 
 /// How much longer replacing may make a body.
 const GROWTH_BYTES_MAX: usize = 16 << 20;
@@ -21,11 +21,11 @@ pub struct SearchReplace {
     #[serde(default)]
     replacement: String,
     #[serde(skip)]
-    pieces: Vec<Piece>,
+    pieces: Vec<ReplacementPart>,
 }
 
 #[derive(Clone)]
-enum Piece {
+enum ReplacementPart {
     Text(String),
     Group(usize),
 }
@@ -38,7 +38,7 @@ impl Options for SearchReplace {
     }
 }
 
-fn parse(replacement: &str, groups: &[Option<&str>]) -> Result<Vec<Piece>, &'static str> {
+fn parse(replacement: &str, groups: &[Option<&str>]) -> Result<Vec<ReplacementPart>, &'static str> {
     const NO_GROUP: &str = r"a `$` here names no group of `regex`; write `\$` for the sign itself";
     let (mut pieces, mut text) = (Vec::new(), String::new());
     let mut rest = replacement.chars().peekable();
@@ -62,13 +62,13 @@ fn parse(replacement: &str, groups: &[Option<&str>]) -> Result<Vec<Piece>, &'sta
                         rest.next();
                     }
                 }
-                pieces.push(Piece::Text(std::mem::take(&mut text)));
-                pieces.push(Piece::Group(group.ok_or(NO_GROUP)?));
+                pieces.push(ReplacementPart::Text(std::mem::take(&mut text)));
+                pieces.push(ReplacementPart::Group(group.ok_or(NO_GROUP)?));
             }
             _ => text.push(next),
         }
     }
-    pieces.push(Piece::Text(text));
+    pieces.push(ReplacementPart::Text(text));
     Ok(pieces)
 }
 
@@ -82,8 +82,10 @@ impl Interceptor for SearchReplace {
                 copied = whole.end;
                 for piece in &self.pieces {
                     new.extend_from_slice(match piece {
-                        Piece::Text(text) => text.as_bytes(),
-                        Piece::Group(number) => &old[groups[*number].clone().unwrap_or_default()],
+                        ReplacementPart::Text(text) => text.as_bytes(),
+                        ReplacementPart::Group(number) => {
+                            &old[groups[*number].clone().unwrap_or_default()]
+                        }
                     });
                 }
                 if new.len() > copied + GROWTH_BYTES_MAX { Err("too_long") } else { Ok(()) }

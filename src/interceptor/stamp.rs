@@ -5,8 +5,8 @@ use serde::Deserialize;
 
 use super::rewrite::remove_headers;
 use super::{Interceptor, InterceptorOptions};
+use crate::base::host;
 use crate::event::{Batch, TIMESTAMP};
-use crate::host;
 use crate::options::Options;
 
 #[derive(Clone, Deserialize, JsonSchema)]

@@ -47,7 +47,7 @@ fn stamps_keep_or_replace_what_an_event_has() {
     assert_eq!(after_own("{ type = 'timestamp', header = 'k' }")[0], "own k=1700000000000");
     assert_eq!(after_own("{ type = 'timestamp' }")[1], "x timestamp=1700000000000");
     let hosts = after_own("{ type = 'host', header = 'k', preserve_existing = true }");
-    let host = crate::host::address().map_or(crate::host::name(), |ip| ip.to_string());
+    let host = crate::base::host::address().map_or(crate::base::host::name(), |ip| ip.to_string());
     assert_eq!(hosts, ["own k=own".into(), format!("x k={host}")]);
 }
 

@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use parking_lot::Mutex;
 
 use super::machine::{Machine, chance};
-use crate::checksum;
+use crate::base::checksum;
 use crate::store::{Created, Fingerprint, Found, GroupLimit, Staged, Store};
 
 /// What another writer puts under a name that we were about to use.

@@ -9,8 +9,8 @@ use parking_lot::{Mutex, MutexGuard};
 
 use super::machine::Machine;
 use super::medium::{Id, Medium, Move, error};
-use crate::clock::Clock;
-use crate::disk::{Access, Disk, Entry, File, Listing, Stat};
+use crate::base::clock::Clock;
+use crate::base::disk::{Access, Disk, Entry, File, Listing, Stat};
 
 #[derive(Clone)]
 pub struct SimDisk {

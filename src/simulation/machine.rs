@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use crate::clock::Clock;
+use crate::base::clock::Clock;
 
 /// A place in the source that syncs.
 pub type SyncSite = (&'static str, u32);

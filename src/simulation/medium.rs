@@ -9,7 +9,7 @@ use std::io;
 use std::path::Path;
 
 use super::machine::{chance, pick};
-use crate::disk::{FileKind, Stat};
+use crate::base::disk::{FileKind, Stat};
 
 /// Smaller than any real one, so that short writes tear too.
 const SECTOR: usize = 128;

@@ -16,8 +16,8 @@ use super::medium::Medium;
 use super::process::{Plan, Process};
 use super::producer::{Producer, SPOOL};
 use crate::agent::DataDir;
+use crate::base::clock::Clock;
 use crate::channel::{Position, Survey};
-use crate::clock::Clock;
 use crate::config::Invalid;
 use crate::sink::ledger::Entry;
 

@@ -7,12 +7,12 @@ use anyhow::{Context as _, Result, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::stream::{Courier, Settled, StreamOptions, within};
-use crate::avro::{Compression, HEADERS_MAX, Wire, rpc};
+use super::stream::{Settled, StreamOptions, Transport, within};
 use crate::event::Event;
-use crate::net::{Address, ClientTls, Connector, Stream};
 use crate::options::{Interval, Options, Problem, Section};
 use crate::part::Context;
+use crate::protocol::avro::{Compression, HEADERS_MAX, Wire, rpc};
+use crate::protocol::net::{Address, ClientTls, Connector, Stream};
 
 /// The most that Flume's memory channel takes at once unless it is told otherwise.
 const FLUME_BATCH_EVENTS: usize = 100;
@@ -79,7 +79,7 @@ impl StreamOptions for AvroSink {
         format!("Avro RPC to {}", self.address)
     }
 
-    fn courier(&self, context: &Context) -> Result<Box<dyn Courier>> {
+    fn transport(&self, context: &Context) -> Result<Box<dyn Transport>> {
         let connector = Connector::new(self.address.clone(), self.tls.as_ref())?;
         let (options, context) = (self.clone(), context.clone());
         Ok(Box::new(Client { options, context, connector, session: None }))
@@ -115,7 +115,7 @@ impl Client {
     }
 }
 
-impl Courier for Client {
+impl Transport for Client {
     fn probe(&mut self) -> Result<()> {
         self.connect().map(drop)
     }

@@ -9,11 +9,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::stream::{Courier, Settled, StreamOptions, within};
+use super::stream::{Settled, StreamOptions, Transport, within};
 use crate::event::Event;
-use crate::net::{Address, ClientTls, Connector};
 use crate::options::{Interval, Options, Problem, Secret, Section};
 use crate::part::Context;
+use crate::protocol::net::{Address, ClientTls, Connector};
 
 const REQUEST_BYTES_WANTED: usize = 1 << 20;
 /// A longer reply is not read to its end, which costs the connection.
@@ -137,7 +137,7 @@ impl StreamOptions for HttpSink {
         format!("POST to {}", origin.unwrap_or_default())
     }
 
-    fn courier(&self, context: &Context) -> Result<Box<dyn Courier>> {
+    fn transport(&self, context: &Context) -> Result<Box<dyn Transport>> {
         let client = reqwest::Client::builder()
             .tls_backend_preconfigured(self.tls.clone().unwrap_or_default().config()?)
             .default_headers(self.request_headers()?)
@@ -164,7 +164,7 @@ impl Client {
     }
 }
 
-impl Courier for Client {
+impl Transport for Client {
     /// Any request could be taken for an event, so this only connects.
     fn probe(&mut self) -> Result<()> {
         let host = self.url.host_str().unwrap_or_default().trim_matches(['[', ']']).to_owned();

@@ -7,7 +7,7 @@ use anyhow::Result;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::stream::{Courier, Settled, StreamOptions};
+use super::stream::{Settled, StreamOptions, Transport};
 use crate::event::Event;
 use crate::options::{Options, Size};
 use crate::part::Context;
@@ -38,13 +38,13 @@ impl StreamOptions for LoggerSink {
         "the agent's log".to_owned()
     }
 
-    fn courier(&self, context: &Context) -> Result<Box<dyn Courier>> {
+    fn transport(&self, context: &Context) -> Result<Box<dyn Transport>> {
         let body_bytes_max = self.max_body.0 as usize;
         Ok(Box::new(Logger { stats: context.stats.clone(), body_bytes_max }))
     }
 }
 
-impl Courier for Logger {
+impl Transport for Logger {
     fn probe(&mut self) -> Result<()> {
         Ok(())
     }

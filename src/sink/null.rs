@@ -4,7 +4,7 @@ use anyhow::Result;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::stream::{Courier, Settled, StreamOptions};
+use super::stream::{Settled, StreamOptions, Transport};
 use crate::event::Event;
 use crate::options::Options;
 use crate::part::Context;
@@ -20,12 +20,12 @@ impl StreamOptions for NullSink {
         "nowhere".to_owned()
     }
 
-    fn courier(&self, _: &Context) -> Result<Box<dyn Courier>> {
+    fn transport(&self, _: &Context) -> Result<Box<dyn Transport>> {
         Ok(Box::new(Self {}))
     }
 }
 
-impl Courier for NullSink {
+impl Transport for NullSink {
     fn probe(&mut self) -> Result<()> {
         Ok(())
     }

@@ -8,11 +8,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Outlet, Sender, SourceOptions};
-use crate::avro::rpc::{self, Call};
-use crate::avro::{Compression, Frame, HEADERS_MAX, Wire};
-use crate::net::{self, Address, Listen, ServerTls, Stream};
 use crate::options::{Interval, OneOrMany, Options, Problem, Section, Size};
 use crate::part::{Context, Runner};
+use crate::protocol::avro::rpc::{self, Call};
+use crate::protocol::avro::{Compression, HEADERS_MAX, Packet, Wire};
+use crate::protocol::net::{self, Address, Listen, ServerTls, Stream};
 
 /// Far less than a sender's timeout, after which it would repeat a batch that is still waiting.
 const WAIT_FOR_ROOM: Duration = Duration::from_secs(3);
@@ -88,7 +88,7 @@ async fn converse(mut wire: Wire<Stream>, sender: Sender, bytes_max: usize) -> i
     let mut is_first = true;
     // After a stop, a busy sender's next batch could be written and never answered.
     while !sender.is_stopping() && wire.has_more().await? {
-        let Frame { serial, payload } = wire.read(bytes_max).await?;
+        let Packet { serial, payload } = wire.read(bytes_max).await?;
         let decode = move || Call::decode(&payload, is_first, bytes_max);
         let call = tokio::task::spawn_blocking(decode).await?.ok_or_else(|| {
             let what = "not a call of Flume's protocol, or an event has more headers than";

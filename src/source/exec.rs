@@ -12,12 +12,14 @@ use serde::Deserialize;
 use tokio::io::AsyncRead;
 use tokio::process::{Child, Command};
 
-use super::charset::Charset;
-use super::lines::{LineFramer, LineRules, MAX_LINE, Place, Refusal, check_max_line};
 use super::{Outlet, Sender, SourceOptions};
-use crate::net::Complaints;
 use crate::options::{Interval, OneOrMany, Options, Problem, Section, Size};
 use crate::part::{Context, Runner};
+use crate::protocol::net::ClientErrors;
+use crate::source::text::charset::Charset;
+use crate::source::text::lines::{
+    LinePosition, LineRules, LineSplitter, MAX_LINE, Refusal, check_max_line,
+};
 use crate::telemetry::one_line;
 
 /// From SIGTERM to SIGKILL.
@@ -51,11 +53,11 @@ struct Supervisor {
     options: Exec,
     context: Context,
     sender: Sender,
-    complaints: Complaints,
+    client_errors: ClientErrors,
 }
 
 /// Kills whatever the command has started, however its run ends.
-struct Group(Option<Pid>);
+struct ProcessGroup(Option<Pid>);
 
 impl Default for Exec {
     fn default() -> Self {
@@ -88,13 +90,13 @@ impl SourceOptions for Exec {
     }
 
     fn open(&self, context: Context, outlet: Outlet) -> anyhow::Result<Runner> {
-        let (sender, complaints) =
-            (Sender::new(outlet, &context), Complaints::new(context.stats.clone()));
+        let (sender, client_errors) =
+            (Sender::new(outlet, &context), ClientErrors::new(context.stats.clone()));
         let supervisor = Supervisor {
             options: self.clone(),
             context: context.clone(),
             sender: sender.clone(),
-            complaints,
+            client_errors,
         };
         Ok(sender.runner(&context, supervisor.supervise()))
     }
@@ -154,7 +156,7 @@ impl Supervisor {
     /// One run, to the end of its output. Also gives its last words on standard error.
     async fn run(&self) -> io::Result<(ExitStatus, String)> {
         let mut child = self.options.spawn()?;
-        let group = Group(child.id().and_then(|id| Pid::from_raw(id as i32)));
+        let group = ProcessGroup(child.id().and_then(|id| Pid::from_raw(id as i32)));
         let (stdout, stderr) =
             (child.stdout.take().zip(child.stderr.take())).ok_or(io::ErrorKind::BrokenPipe)?;
         let mut said = String::new();
@@ -190,18 +192,21 @@ impl Supervisor {
     async fn ship(&self, mut stdout: impl AsyncRead + Unpin) -> io::Result<()> {
         let Exec { max_line, keep_cr, encoding, .. } = self.options;
         let rules = LineRules { max_line: max_line.0 as usize, keep_cr, ..LineRules::default() };
-        let mut framer = LineFramer::new(rules, Place::default());
+        let mut splitter = LineSplitter::new(rules, LinePosition::default());
         loop {
-            let is_end = framer.receive(&mut stdout).await? == 0;
+            let is_end = splitter.receive(&mut stdout).await? == 0;
             // A command that is stopped may be cut off in the middle of a line.
-            if is_end && self.sender.is_stopping() && framer.read_offset() > framer.place().offset {
+            if is_end
+                && self.sender.is_stopping()
+                && splitter.read_offset() > splitter.position().offset
+            {
                 self.context.stats.reject("unfinished_line", 1);
                 return Ok(());
             }
-            let lines = framer.take(is_end);
+            let lines = splitter.take(is_end);
             for (line, _) in lines.refused {
                 self.context.stats.reject(Refusal::TooLong.reason(), 1);
-                self.complaints.note(format!("line {line}"), "longer than `max_line`; raise it");
+                self.client_errors.note(format!("line {line}"), "longer than `max_line`; raise it");
             }
             self.sender.write_unrepeatable(encoding.decode(lines.batch)).await;
             if is_end {
@@ -213,10 +218,10 @@ impl Supervisor {
     async fn listen(&self, mut stderr: impl AsyncRead + Unpin, said: &mut String) {
         let rules =
             LineRules { max_line: 64 << 10, skip_blank_lines: true, ..LineRules::default() };
-        let (mut framer, mut is_end) = (LineFramer::new(rules, Place::default()), false);
+        let (mut splitter, mut is_end) = (LineSplitter::new(rules, LinePosition::default()), false);
         while !is_end {
-            is_end = !matches!(framer.receive(&mut stderr).await, Ok(1..));
-            for event in framer.take(is_end).batch.iter() {
+            is_end = !matches!(splitter.receive(&mut stderr).await, Ok(1..));
+            for event in splitter.take(is_end).batch.iter() {
                 *said = format!(": {}", one_line(&String::from_utf8_lossy(event.body)));
                 if self.options.log_stderr {
                     tracing::info!("{}: stderr{said}", self.context.stats);
@@ -226,14 +231,14 @@ impl Supervisor {
     }
 }
 
-impl Group {
+impl ProcessGroup {
     fn signal(&self, signal: Signal) {
         // It may be gone already.
         let _ = self.0.map(|leader| kill_process_group(leader, signal));
     }
 }
 
-impl Drop for Group {
+impl Drop for ProcessGroup {
     fn drop(&mut self) {
         self.signal(Signal::KILL);
     }

@@ -1,29 +1,21 @@
 //! Sources take events in and hand them to their channels through an [`Outlet`].
 
 mod avro;
-mod charset;
 mod exec;
-mod glob;
 mod http;
 mod kafka;
-mod lines;
 mod netcat;
 mod outlet;
-mod packing;
-mod parcel;
-mod routing;
-mod sender;
 mod seq;
 mod socket;
 pub mod spooldir;
 mod syslog;
 mod taildir;
+mod text;
 
 use crate::options::{Kind, kind};
 use crate::part::{Context, Runner};
-pub use outlet::Outlet;
-pub use routing::{Routing, SelectorOptions};
-pub use sender::{Receipt, Sender};
+pub use outlet::{Outlet, Receipt, Routing, SelectorOptions, Sender};
 
 pub const KINDS: &[Kind<dyn SourceOptions>] = &[
     kind!("spooldir", spooldir::Spooldir),

@@ -7,14 +7,14 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::io::AsyncWriteExt;
 
-use super::charset::Charset;
-use super::lines::{LineFramer, LineRules, MAX_LINE, Place, check_max_line};
-use super::socket::{Client, ClientHeaders, Dialect, Protocol, Server};
+use super::socket::{Client, ClientHeaders, MessageReader, Protocol, Server};
 use super::{Outlet, SourceOptions};
 use crate::event::{BatchBuilder, Event};
-use crate::net::{self, Address, Listen, ServerTls, Stream};
 use crate::options::{Interval, OneOrMany, Options, Problem, Section, Size};
 use crate::part::{Context, Runner};
+use crate::protocol::net::{self, Address, Listen, ServerTls, Stream};
+use crate::source::text::charset::Charset;
+use crate::source::text::lines::{LinePosition, LineRules, LineSplitter, MAX_LINE, check_max_line};
 
 const ACCEPTED: &[u8] = b"OK\n";
 const TOO_LONG: &[u8] = b"FAILED: the line is longer than max_line\n";
@@ -83,29 +83,32 @@ impl SourceOptions for Netcat {
 }
 
 impl Netcat {
-    fn framer(&self) -> LineFramer {
+    fn splitter(&self) -> LineSplitter {
         let (max_line, keep_cr) = (self.max_line.0 as usize, self.keep_cr);
-        LineFramer::new(LineRules { max_line, keep_cr, ..LineRules::default() }, Place::default())
+        LineSplitter::new(
+            LineRules { max_line, keep_cr, ..LineRules::default() },
+            LinePosition::default(),
+        )
     }
 }
 
-impl Dialect for Netcat {
+impl MessageReader for Netcat {
     async fn converse(&self, mut stream: Stream, client: &Client) -> io::Result<()> {
-        let (mut framer, mut answered, mut acks) = (self.framer(), 0, self.ack);
+        let (mut splitter, mut answered, mut acks) = (self.splitter(), 0, self.ack);
         loop {
-            let is_end = match framer.receive(&mut stream).await {
-                Err(_) if framer.read_offset() > framer.place().offset => {
+            let is_end = match splitter.receive(&mut stream).await {
+                Err(_) if splitter.read_offset() > splitter.position().offset => {
                     client.refuse_unfinished_line();
                     return Ok(());
                 }
                 received => received? == 0,
             };
-            let lines = framer.take(is_end);
+            let lines = splitter.take(is_end);
             // A line is refused as soon as it is too long, since its end may never come.
-            let last = framer.place().lines + u64::from(framer.passed().is_some());
+            let last = splitter.position().lines + u64::from(splitter.passed().is_some());
             let mut answers = Vec::new();
             for line in std::mem::replace(&mut answered, last) + 1..=last {
-                let is_refused = line > framer.place().lines
+                let is_refused = line > splitter.position().lines
                     || lines.refused.binary_search_by_key(&line, |refused| refused.0).is_ok();
                 if is_refused {
                     client.refuse_long_line();
@@ -127,10 +130,10 @@ impl Dialect for Netcat {
     }
 
     fn read_datagram(&self, mut datagram: &[u8], client: &Client, events: &mut BatchBuilder) {
-        let (mut framer, len) = (self.framer(), datagram.len());
+        let (mut splitter, len) = (self.splitter(), datagram.len());
         // Reading from memory cannot fail.
-        let _ = framer.fill(&mut datagram, len);
-        let lines = framer.take(true);
+        let _ = splitter.fill(&mut datagram, len);
+        let lines = splitter.take(true);
         lines.refused.iter().for_each(|_| client.refuse_long_line());
         for event in lines.batch.iter() {
             events.push(Event { own: client.headers.view(), ..event });

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::hdfs::HdfsStore;
 use super::remote::RemoteStore;
 use super::{LocalStore, Setup, Store, StoreOptions, azure, gcs, s3};
-use crate::disk;
+use crate::base::disk;
 use crate::options::{Problem, Section};
 
 const SCHEMES: &[&str] = &["file", "s3", "gs", "az", "hdfs"];

@@ -16,7 +16,7 @@ use parking_lot::{MappedRwLockReadGuard, RwLock, RwLockReadGuard, RwLockWriteGua
 
 use super::upload::{self, GROUP, REPLY_WITHIN, time_for};
 use super::{Created, Fingerprint, Found, GroupLimit, Setup, Staged, Store, StoreOptions};
-use crate::checksum;
+use crate::base::checksum;
 
 const DEFAULT_PORT: u16 = 8020;
 const STAGING_FOLDER: &str = "_staging";

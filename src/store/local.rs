@@ -11,8 +11,8 @@ use std::sync::{Arc, Once};
 use anyhow::{Context, Result, anyhow};
 
 use super::{Created, Fingerprint, Found, GroupLimit, Staged, Store};
-use crate::checksum;
-use crate::disk::{Access, Disk, File, FileKind, absent_is_none};
+use crate::base::checksum;
+use crate::base::disk::{Access, Disk, File, FileKind, absent_is_none};
 
 /// For file systems without unnamed files, such as NFS.
 const STAGING_FOLDER: &str = "_staging";

@@ -17,7 +17,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::disk::Disk;
+use crate::base::disk::Disk;
 pub use destination::Destination;
 pub use local::LocalStore;
 pub use options::StoreOptions;

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::Fingerprint;
-use crate::checksum;
-use crate::disk::{Disk, File};
+use crate::base::checksum;
+use crate::base::disk::{Disk, File};
 
 /// Smaller writes are gathered.
 const DIRECT_WRITE_BYTES: usize = 32 << 10;
@@ -71,7 +71,7 @@ impl Staged {
             return Ok(());
         };
         if let Err(error) = file.write_at(bytes, self.file_len) {
-            if !(self.is_scratch && crate::disk::is_full(&error)) {
+            if !(self.is_scratch && crate::base::disk::is_full(&error)) {
                 return Err(error);
             }
             self.buffer = vec![0; self.file_len as usize];

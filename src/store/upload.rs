@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 
 use super::{GroupLimit, Setup, Staged};
-use crate::disk::Access;
+use crate::base::disk::Access;
 
 pub const GROUP: GroupLimit = GroupLimit { objects: 32, bytes: 4 << 20 };
 pub const REPLY_WITHIN: Duration = Duration::from_secs(30);

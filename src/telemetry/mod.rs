@@ -2,9 +2,9 @@
 //!
 //! Trouble is logged when it starts and when it ends, not each time it is met.
 
+mod busy;
 mod metric;
 mod recent;
-mod stint;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -14,11 +14,11 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
+use busy::{BusyPeriod, BusyPeriods};
 pub use metric::Metric;
-pub use recent::{Mishap, PublishedObject, RECENT_MAX, Recent};
-use stint::{Stint, Stints};
+pub use recent::{PublishedObject, RECENT_MAX, Recent, RecentError};
 
-/// A stint that takes this long makes its part unhealthy.
+/// A busy period that takes this long makes its part unhealthy.
 const HUNG_AFTER: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,7 +45,7 @@ pub struct Stats {
     rejected: Mutex<BTreeMap<String, u64>>,
     troubles: Mutex<BTreeMap<&'static str, String>>,
     recent: Mutex<Recent>,
-    stints: Stints,
+    busy_periods: BusyPeriods,
 }
 
 impl Stats {
@@ -57,7 +57,7 @@ impl Stats {
             rejected: Mutex::default(),
             troubles: Mutex::default(),
             recent: Mutex::default(),
-            stints: Stints::default(),
+            busy_periods: BusyPeriods::default(),
         })
     }
 
@@ -111,13 +111,13 @@ impl Stats {
     }
 
     /// Marks a step that needs only this machine. The watchdog ends an agent that hangs in one.
-    pub fn stint(&self) -> Stint<'_> {
-        self.stints.begin()
+    pub fn busy(&self) -> BusyPeriod<'_> {
+        self.busy_periods.begin()
     }
 
-    /// How long the oldest stint under way has lasted.
+    /// How long the oldest busy period under way has lasted.
     pub fn stuck_for(&self) -> Duration {
-        self.stints.longest()
+        self.busy_periods.longest()
     }
 
     /// Counts on from the part that a reload has replaced with this one.

@@ -17,7 +17,7 @@ pub struct PublishedObject {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Mishap {
+pub struct RecentError {
     /// The last time.
     pub at_ms: i64,
     pub message: String,
@@ -28,7 +28,7 @@ pub struct Mishap {
 #[derive(Clone, Default)]
 pub struct Recent {
     pub objects: VecDeque<PublishedObject>,
-    pub errors: VecDeque<Mishap>,
+    pub errors: VecDeque<RecentError>,
     pub failed_files: Vec<String>,
 }
 
@@ -45,7 +45,11 @@ impl Recent {
         let before = earlier.and_then(|index| self.errors.remove(index));
         let times = before.map_or(0, |error| error.times) + 1;
         self.errors.truncate(RECENT_MAX - 1);
-        self.errors.push_front(Mishap { at_ms: Timestamp::now().as_millisecond(), message, times });
+        self.errors.push_front(RecentError {
+            at_ms: Timestamp::now().as_millisecond(),
+            message,
+            times,
+        });
     }
 
     pub(super) fn append_older(&mut self, older: Self) {

@@ -9,9 +9,9 @@ use bytesize::ByteSize;
 
 use super::chosen;
 use crate::agent::{DataDir, Inventory};
+use crate::base::disk::{Access, absent_is_none};
 use crate::channel::{DAMAGE_FOLDER, Piece, Segment};
 use crate::cli::{complain, exit_code};
-use crate::disk::{Access, absent_is_none};
 use crate::telemetry::one_line;
 
 #[derive(clap::Args)]

@@ -3,7 +3,7 @@
 use std::iter::Peekable;
 use std::str::Chars;
 
-use crate::pattern::Pattern;
+use crate::fields::pattern::Pattern;
 
 const LINE_END: &str = r"\r?\n?";
 const POSIX_CLASSES: &[&str] = &[

@@ -1,5 +1,5 @@
 use super::{Usage, regex, strptime};
-use crate::pattern::Pattern;
+use crate::fields::pattern::Pattern;
 
 #[test]
 fn patterns_match_what_java_matches() {

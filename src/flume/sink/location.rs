@@ -69,7 +69,7 @@ fn resolve<'a>(keys: &Keys<'a>, base: &str, store: &mut Table<'a>) -> Result<Str
             store.carry("user", keys.text("hdfs.proxyUser"));
             let principal = keys.text("hdfs.kerberosPrincipal");
             let for_host =
-                |name: String| name.replace("_HOST", &crate::host::name().to_lowercase());
+                |name: String| name.replace("_HOST", &crate::base::host::name().to_lowercase());
             store.carry("kerberos_principal", principal.map(|name| name.map(for_host)));
             let keytab = keys.text("hdfs.kerberosKeytab");
             store.carry("kerberos_keytab", keytab.map(|path| path.map(absolute)));

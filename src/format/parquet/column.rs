@@ -8,8 +8,8 @@ use parquet::schema::types::Type;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::fields::{self, Reason, TimeFormat, TimeReader, Years, scaled, utf8};
 use crate::options::Zone;
-use crate::record::{self, Reason, TimeFormat, TimeReader, Years, scaled, utf8};
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

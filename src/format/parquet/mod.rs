@@ -1,4 +1,4 @@
-//! Parquet. Lines are gathered as they are, and each row group is typed and packed as one job.
+//! Parquet. Lines are gathered as they are, and each row group is typed and encoded as one job.
 
 mod column;
 mod row_group;
@@ -60,7 +60,7 @@ impl<'a> File<'a> {
 }
 
 impl BlockFile for File<'_> {
-    type Packed = Vec<Chunk>;
+    type Encoded = Vec<Chunk>;
 
     fn push(&mut self, event: &Event<'_>, _arrival_ms: i64) -> bool {
         self.rows.push(&self.table, event) >= ROW_GROUP_BYTES
@@ -68,7 +68,7 @@ impl BlockFile for File<'_> {
 
     fn seal(&mut self, _events: u64) -> Job<Vec<Chunk>> {
         let (table, rows) = (self.table.clone(), std::mem::take(&mut self.rows));
-        Box::new(move || rows.pack(&table))
+        Box::new(move || rows.encode(&table))
     }
 
     fn append(&mut self, chunks: Vec<Chunk>) -> io::Result<()> {

@@ -9,8 +9,8 @@ use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 
 use super::Table;
 use super::column::Value;
+use crate::base::varint;
 use crate::event::Event;
-use crate::varint;
 
 const SLICE_BYTES: usize = 64 << 10;
 
@@ -56,7 +56,7 @@ impl Rows {
         self.bytes + self.open.len()
     }
 
-    pub fn pack(self, table: &Table) -> io::Result<Vec<Chunk>> {
+    pub fn encode(self, table: &Table) -> io::Result<Vec<Chunk>> {
         let columns = table.schema.columns();
         let mut outputs: Vec<_> = columns.iter().map(|_| TrackedWrite::new(Vec::new())).collect();
         let mut writers: Vec<_> = (columns.iter().zip(&mut outputs))

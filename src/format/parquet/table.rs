@@ -9,10 +9,10 @@ use parquet::schema::types::{SchemaDescriptor, Type};
 
 use super::column::{Kind, Value};
 use crate::event::Event;
+use crate::fields::{Dialect, JsonFields, Reason, json_text, refuse_blank};
 use crate::format::codec::Codec;
 use crate::format::options::Input;
 use crate::format::{FormatOptions, Mistake};
-use crate::record::{Dialect, JsonFields, Reason, json_text, refuse_blank};
 
 const COLUMN_COUNT: Reason = "column_count";
 

@@ -13,7 +13,7 @@ use tokio_util::sync::DropGuard;
 use crate::channel::{Channel, Draft, Update};
 use crate::event::{BatchBuilder, Event};
 use crate::part::{Context, Runner};
-use crate::sink::stream::{Courier, Settled, StreamOptions};
+use crate::sink::stream::{Settled, StreamOptions, Transport};
 use crate::sink::{Inlet, SinkOptions};
 use crate::telemetry::Stats;
 
@@ -77,12 +77,12 @@ impl StreamOptions for BufferedMember {
         "its buffer".to_owned()
     }
 
-    fn courier(&self, context: &Context) -> Result<Box<dyn Courier>> {
+    fn transport(&self, context: &Context) -> Result<Box<dyn Transport>> {
         Ok(Box::new(Handover { context: context.clone(), buffer: self.0.lock().take() }))
     }
 }
 
-impl Courier for Handover {
+impl Transport for Handover {
     fn probe(&mut self) -> Result<()> {
         Ok(())
     }

@@ -7,7 +7,7 @@ use anyhow::{Result, bail, ensure};
 use super::{GroupOptions, Policy};
 use crate::event::Event;
 use crate::part::Context;
-use crate::sink::stream::{Courier, Settled};
+use crate::sink::stream::{Settled, Transport};
 use crate::telemetry::{Metric, one_line};
 
 const FIRST_REST: Duration = Duration::from_secs(1);
@@ -23,7 +23,7 @@ pub struct Dispatcher {
 
 struct Member {
     name: String,
-    courier: Box<dyn Courier>,
+    transport: Box<dyn Transport>,
     /// While it is failing.
     rest: Option<Rest>,
 }
@@ -40,8 +40,8 @@ impl Dispatcher {
         Self { context, policy, longest_rest, members: Vec::new(), turn: 0 }
     }
 
-    pub fn add(&mut self, name: &str, courier: Box<dyn Courier>) {
-        self.members.push(Member { name: name.to_owned(), courier, rest: None });
+    pub fn add(&mut self, name: &str, transport: Box<dyn Transport>) {
+        self.members.push(Member { name: name.to_owned(), transport, rest: None });
     }
 
     /// Resting members come last, since even they are better than none.
@@ -58,10 +58,10 @@ impl Dispatcher {
     }
 }
 
-impl Courier for Dispatcher {
+impl Transport for Dispatcher {
     fn probe(&mut self) -> Result<()> {
-        let failure = |Member { name, courier, .. }: &mut Member| {
-            courier.probe().err().map(|error| format!("{name}: {error:#}"))
+        let failure = |Member { name, transport, .. }: &mut Member| {
+            transport.probe().err().map(|error| format!("{name}: {error:#}"))
         };
         let causes: Vec<_> = self.members.iter_mut().filter_map(failure).collect();
         ensure!(causes.is_empty(), causes.join("; "));
@@ -72,8 +72,8 @@ impl Courier for Dispatcher {
         let mut causes = Vec::new();
         for index in self.order() {
             let Context { stats, clock, halt, .. } = &self.context;
-            let Member { name, courier, rest } = &mut self.members[index];
-            let cause = match courier.deliver(events) {
+            let Member { name, transport, rest } = &mut self.members[index];
+            let cause = match transport.deliver(events) {
                 Ok(settled) => {
                     if rest.take().is_some() {
                         tracing::info!("{stats}: member {name} works again");
@@ -96,6 +96,6 @@ impl Courier for Dispatcher {
     }
 
     fn takes_rejected(&self) -> bool {
-        self.members.iter().all(|member| member.courier.takes_rejected())
+        self.members.iter().all(|member| member.transport.takes_rejected())
     }
 }

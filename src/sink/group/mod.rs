@@ -1,6 +1,6 @@
 //! A sink group: one position in a channel, and each event goes to one of several sinks.
 //!
-//! The group is itself a streaming sink, whose courier picks a member for each batch. A member
+//! The group is itself a streaming sink, whose transport picks a member for each batch. A member
 //! that must read a channel of its own, as `object_store` does, is given a [`buffer`].
 
 mod buffer;
@@ -11,7 +11,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::SinkOptions;
-use super::stream::{Courier, StreamOptions};
+use super::stream::{StreamOptions, Transport};
 use crate::options::{Interval, Options, Size};
 use crate::part::Context;
 pub use buffer::buffered;
@@ -39,7 +39,7 @@ enum Policy {
     Random,
 }
 
-pub struct Group {
+pub struct SinkGroup {
     pub options: GroupOptions,
     /// By name, in the order of the config. Each is a streaming sink.
     pub members: Vec<(String, Box<dyn SinkOptions>)>,
@@ -57,7 +57,7 @@ impl Default for GroupOptions {
 
 impl Options for GroupOptions {}
 
-impl StreamOptions for Group {
+impl StreamOptions for SinkGroup {
     fn describe(&self) -> String {
         let how = match self.options.policy {
             Policy::Failover => "the first that works",
@@ -70,11 +70,12 @@ impl StreamOptions for Group {
         format!("{how} of {}", members.join(", "))
     }
 
-    fn courier(&self, context: &Context) -> Result<Box<dyn Courier>> {
+    fn transport(&self, context: &Context) -> Result<Box<dyn Transport>> {
         let mut dispatcher = Dispatcher::new(&self.options, context.clone());
         for (name, member) in &self.members {
-            let courier = member.as_stream().context("it cannot be in a group")?.courier(context);
-            dispatcher.add(name, courier.with_context(|| format!("member {name}"))?);
+            let transport =
+                member.as_stream().context("it cannot be in a group")?.transport(context);
+            dispatcher.add(name, transport.with_context(|| format!("member {name}"))?);
         }
         Ok(Box::new(dispatcher))
     }

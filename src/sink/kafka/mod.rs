@@ -5,7 +5,7 @@ mod options;
 #[cfg(feature = "kafka")]
 mod producer;
 
-use super::stream::{Courier, StreamOptions};
+use super::stream::{StreamOptions, Transport};
 use crate::part::Context;
 pub use options::KafkaSink;
 
@@ -15,12 +15,12 @@ impl StreamOptions for KafkaSink {
     }
 
     #[cfg(feature = "kafka")]
-    fn courier(&self, _: &Context) -> anyhow::Result<Box<dyn Courier>> {
-        Ok(Box::new(producer::KafkaCourier::new(self.clone())?))
+    fn transport(&self, _: &Context) -> anyhow::Result<Box<dyn Transport>> {
+        Ok(Box::new(producer::KafkaTransport::new(self.clone())?))
     }
 
     #[cfg(not(feature = "kafka"))]
-    fn courier(&self, _: &Context) -> anyhow::Result<Box<dyn Courier>> {
-        anyhow::bail!(crate::kafka::NO_CLIENT)
+    fn transport(&self, _: &Context) -> anyhow::Result<Box<dyn Transport>> {
+        anyhow::bail!(crate::protocol::kafka::NO_CLIENT)
     }
 }

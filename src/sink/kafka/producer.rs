@@ -13,16 +13,18 @@ use rdkafka::message::{DeliveryResult, Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer, ProducerContext};
 
 use super::KafkaSink;
-use crate::avro::put_event;
 use crate::event::Event;
-use crate::kafka::{KEY_HEADER, REPLY_WITHIN, Reporter, ValueFormat, is_topic_name, without_value};
-use crate::sink::stream::{Courier, Settled};
+use crate::protocol::avro::put_event;
+use crate::protocol::kafka::{
+    KEY_HEADER, REPLY_WITHIN, Reporter, ValueFormat, is_topic_name, without_value,
+};
+use crate::sink::stream::{Settled, Transport};
 
 /// The client never forgets a topic, and headers can name any number. Past this it is replaced.
 const MOST_TOPICS: usize = 1000;
 const POLL: Duration = Duration::from_millis(1);
 
-pub struct KafkaCourier {
+pub struct KafkaTransport {
     options: KafkaSink,
     producer: BaseProducer<Answers>,
     /// The topics that headers have named to this client.
@@ -46,7 +48,7 @@ enum Fate {
     Failed(Code),
 }
 
-impl KafkaCourier {
+impl KafkaTransport {
     pub fn new(options: KafkaSink) -> Result<Self> {
         let config = options.cluster().config(&[
             ("acks", "all"),
@@ -152,13 +154,13 @@ impl KafkaCourier {
     }
 
     fn explain(&self, error: impl std::fmt::Display) -> anyhow::Error {
-        // Brings in the complaints.
+        // Brings in the client_errors.
         self.producer.poll(POLL);
         self.producer.context().reporter.explain(error)
     }
 }
 
-impl Courier for KafkaCourier {
+impl Transport for KafkaTransport {
     fn probe(&mut self) -> Result<()> {
         let topic = &self.options.topic;
         let metadata = self.producer.client().fetch_metadata(Some(topic), REPLY_WITHIN);

@@ -6,8 +6,8 @@ use std::collections::binary_heap::PeekMut;
 
 use serde::{Deserialize, Serialize};
 
+use crate::base::varint;
 use crate::channel::Extent;
-use crate::varint;
 
 /// In log order. Each but the last is encoded as its distance from the one before.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

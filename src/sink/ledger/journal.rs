@@ -9,8 +9,8 @@ use std::sync::Arc;
 
 use bytes::{Buf, BufMut};
 
-use crate::checksum;
-use crate::disk::{Access, Disk, File, absent_is_none};
+use crate::base::checksum;
+use crate::base::disk::{Access, Disk, File, absent_is_none};
 
 const COPIES: [&str; 2] = ["a.state1", "b.state1"];
 const MAGIC: &[u8] = b"SPWSINK\x01";
@@ -161,7 +161,7 @@ impl Journal {
         let end = self.end + bytes.len() as u64;
         // Growing instead of rewriting keeps the cost of a large state linear.
         if end < 2 * self.snapshot_bytes {
-            crate::disk::had_room(self.reserve(end))?;
+            crate::base::disk::had_room(self.reserve(end))?;
         }
         if std::mem::replace(&mut self.must_rewrite, true) || end > self.size {
             return self.rewrite(&snapshot()?);

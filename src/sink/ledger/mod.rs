@@ -11,11 +11,11 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
+use crate::base::disk::{Disk, had_room};
 use crate::channel::{Channel, Position};
-use crate::disk::{Disk, had_room};
 pub use extents::{Extents, Merged};
 use journal::{Contents, Journal};
-pub use state::{Bucket, Entry, Intent, Place, State, Target};
+pub use state::{Bucket, Entry, EventPosition, Intent, State, Target};
 
 /// A ledger as it was found on disk.
 #[derive(Default)]
@@ -89,7 +89,7 @@ impl Ledger {
     }
 
     /// Notes that everything before `resume` is delivered or sealed.
-    pub fn advance(&mut self, resume: Place, seen: Position) -> io::Result<()> {
+    pub fn advance(&mut self, resume: EventPosition, seen: Position) -> io::Result<()> {
         if resume == self.state.resume && seen <= self.state.seen {
             return Ok(());
         }

@@ -12,7 +12,7 @@ use crate::store::{Destination, Fingerprint};
 
 /// A place between two events: the start of a frame, and how far into its data.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Place {
+pub struct EventPosition {
     pub frame: Position,
     pub at: u32,
 }
@@ -53,7 +53,7 @@ pub struct Intent {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Entry {
     Advance {
-        resume: Place,
+        resume: EventPosition,
         seen: Position,
     },
     Target(Target),
@@ -86,7 +86,7 @@ pub enum Entry {
 pub struct State {
     pub writer_id: u64,
     /// Every event before it is published or in an intent.
-    pub resume: Place,
+    pub resume: EventPosition,
     /// The end of the last frame read.
     pub seen: Position,
     pub last_number: u64,
@@ -104,7 +104,7 @@ pub struct State {
     pub weight: usize,
 }
 
-impl From<Position> for Place {
+impl From<Position> for EventPosition {
     fn from(frame: Position) -> Self {
         Self { frame, at: 0 }
     }

@@ -23,14 +23,15 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::{Inlet, SinkOptions};
+use crate::base::clock::{Clock, SystemClock};
+use crate::base::host;
 use crate::channel::{Channel, Reader};
-use crate::clock::{Clock, SystemClock};
 use crate::event::Event;
 use crate::format::Format;
 use crate::options::{Problem, Section};
 use crate::part::{Context, Runner};
+use crate::store;
 use crate::telemetry::Stats;
-use crate::{host, store};
 pub use options::ObjectSink;
 use placer::Placer;
 use planner::Planner;
@@ -152,7 +153,7 @@ fn run(parts: Parts, channel: &Arc<Channel>, context: &Context) -> io::Result<()
 
     let (mut progress, mut busy, mut was_idle) = (channel.watch(), 0, false);
     loop {
-        let stint = context.stats.stint();
+        let busy_period = context.stats.busy();
         for report in reports.try_iter() {
             schedule.settle(report?, context.clock.elapsed());
             busy -= 1;
@@ -177,7 +178,7 @@ fn run(parts: Parts, channel: &Arc<Channel>, context: &Context) -> io::Result<()
         let is_idle = !has_read && busy == 0 && planner.is_drained();
         let due = if was_idle && is_idle { IDLE_WAIT } else { planner.next_due() };
         was_idle = is_idle;
-        drop(stint);
+        drop(busy_period);
         if !has_read && is_draining == context.stop.is_cancelled() {
             context.wait(due, async {
                 tokio::select! {

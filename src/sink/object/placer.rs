@@ -7,10 +7,10 @@ use super::calendar::{Calendar, Unit};
 use super::markers::Folder;
 use super::options::{ObjectSink, TimeSource};
 use super::template::{HostWord, Template};
+use crate::base::varint;
 use crate::event::{Batch, Event, Layout, Run, TIMESTAMP};
 use crate::format::Format;
 use crate::sink::ledger::Bucket;
-use crate::varint;
 
 const RUNS_AT_ONCE: usize = 4096;
 const REMEMBERED_MAX: usize = 20_000;

@@ -9,10 +9,10 @@ use super::options::ObjectSink;
 use super::placer::Placer;
 use super::publisher::Publisher;
 use super::roller::Roller;
+use crate::base::clock::Clock;
 use crate::channel::{Channel, Header, Piece, Position, Reader};
-use crate::clock::Clock;
 use crate::event::Batch;
-use crate::sink::ledger::{Entry, Intent, Ledger, Merged, Place};
+use crate::sink::ledger::{Entry, EventPosition, Intent, Ledger, Merged};
 use crate::telemetry::Metric;
 
 /// Reading pauses while this many intents are unfinished.
@@ -34,7 +34,7 @@ pub struct Planner {
     markers: Option<Markers>,
     reader: Reader,
     /// The next event to place.
-    next: Place,
+    next: EventPosition,
     /// The frame that `next` is in, with its events from there on.
     frame: Option<(Header, Batch)>,
     last_arrival_ms: i64,

@@ -10,14 +10,14 @@ use super::options::{LARGEST_OBJECT_BYTES, Roll};
 use super::placer::Placement;
 use crate::channel::{Extent, Header};
 use crate::event::{Batch, Run};
-use crate::sink::ledger::{Bucket, Intent, Place};
+use crate::sink::ledger::{Bucket, EventPosition, Intent};
 
 /// Past this, the oldest is sealed early.
 const OPEN_OBJECTS_MAX: usize = 20_000;
 
 struct Open {
     intent: Intent,
-    start: Place,
+    start: EventPosition,
     due: Duration,
     idle_at: Duration,
     ends_ms: Option<i64>,
@@ -113,7 +113,7 @@ impl Roller {
     }
 
     /// Where the oldest open object starts, and when its first event arrived.
-    pub fn oldest(&self) -> Option<(Place, i64)> {
+    pub fn oldest(&self) -> Option<(EventPosition, i64)> {
         self.open.values().next().map(|open| (open.start, open.intent.first_arrival_ms))
     }
 
@@ -175,7 +175,8 @@ impl Roller {
         self.first_end_ms = self.first_end_ms.min(placement.ends_ms.unwrap_or(i64::MAX));
         self.next_id += 1;
         self.ids.insert(bucket, self.next_id);
-        let (start, due) = (Place { frame: frame.start, at }, now.saturating_add(self.interval));
+        let (start, due) =
+            (EventPosition { frame: frame.start, at }, now.saturating_add(self.interval));
         self.open.insert(
             self.next_id,
             Open { intent, start, due, idle_at: Duration::MAX, ends_ms: placement.ends_ms },

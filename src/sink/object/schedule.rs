@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::publisher::{Outcome, Publisher};
-use crate::backoff::Backoff;
+use crate::base::backoff::Backoff;
 use crate::store::GroupLimit;
 
 const PUBLISHING: &str = "publishing";

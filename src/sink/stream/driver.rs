@@ -4,10 +4,10 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Courier;
+use super::Transport;
 use super::load::{EVENTS_WANTED, Load};
 use super::rejects::Rejects;
-use crate::backoff::Backoff;
+use crate::base::backoff::Backoff;
 use crate::channel::Channel;
 use crate::event::Batch;
 use crate::part::Context;
@@ -22,7 +22,7 @@ pub struct Driver {
     channel: Arc<Channel>,
     ledger: Ledger,
     load: Load,
-    courier: Box<dyn Courier>,
+    transport: Box<dyn Transport>,
     rejects: Rejects,
     upkeep_at: Duration,
 }
@@ -40,14 +40,14 @@ impl From<io::Error> for Exit {
 }
 
 impl Driver {
-    pub fn new(courier: Box<dyn Courier>, context: Context, inlet: Inlet) -> Self {
+    pub fn new(transport: Box<dyn Transport>, context: Context, inlet: Inlet) -> Self {
         Self {
             load: Load::new(inlet.channel.clone(), inlet.ledger.state().resume),
             rejects: Rejects::new(context.clone(), &inlet.scratch_folder),
             context,
             channel: inlet.channel,
             ledger: inlet.ledger,
-            courier,
+            transport,
             upkeep_at: Duration::ZERO,
         }
     }
@@ -65,7 +65,7 @@ impl Driver {
         loop {
             progress.mark_unchanged();
             let is_draining = self.context.stop.is_cancelled();
-            let batches = self.insist("reading its channel", |driver| {
+            let batches = self.retry("reading its channel", |driver| {
                 let channel = driver.channel.stats();
                 driver
                     .load
@@ -85,9 +85,9 @@ impl Driver {
     }
 
     fn deliver(&mut self, batches: &[Batch]) -> Result<(), Exit> {
-        let takes_rejected = self.courier.takes_rejected();
+        let takes_rejected = self.transport.takes_rejected();
         let total = EVENTS_WANTED.min(batches.iter().map(|batch| batch.events as usize).sum());
-        // The events for the courier, and where each stands in the load.
+        // The events for the transport, and where each stands in the load.
         let (mut events, mut places) = (Vec::with_capacity(total), Vec::with_capacity(total));
         for (place, event) in batches.iter().flat_map(Batch::iter).take(total).enumerate() {
             match event.rejected {
@@ -100,7 +100,7 @@ impl Driver {
         }
         let (mut settled_events, mut passed) = (0, 0);
         loop {
-            self.insist("keeping rejected events", |driver| driver.rejects.save())?;
+            self.retry("keeping rejected events", |driver| driver.rejects.save())?;
             let place = places.get(settled_events).copied().unwrap_or(total);
             let newly = (place - std::mem::replace(&mut passed, place)) as u64;
             self.load.pass(newly);
@@ -109,7 +109,7 @@ impl Driver {
 
             let Some(rest @ [_, ..]) = events.get(settled_events..) else { return Ok(()) };
             self.heed_halt()?;
-            let settled = self.insist("delivering", |driver| driver.courier.deliver(rest))?;
+            let settled = self.retry("delivering", |driver| driver.transport.deliver(rest))?;
             for &(index, reason) in &settled.refused {
                 rest.get(index).inspect(|event| self.rejects.add(reason, event.body));
             }
@@ -119,7 +119,7 @@ impl Driver {
     }
 
     /// Tries until it works. A stop does not end that: `shutdown_timeout` does.
-    fn insist<T>(
+    fn retry<T>(
         &mut self,
         task: &'static str,
         mut attempt: impl FnMut(&mut Self) -> anyhow::Result<T>,
@@ -155,7 +155,7 @@ impl Driver {
         stats.set(Metric::SinkLagEvents, self.load.lag_events());
         stats.set(Metric::SinkLagSeconds, waited_ms as u64 / 1000);
         let frees_room = self.channel.progress().is_full
-            && self.load.place().frame != self.ledger.state().resume.frame;
+            && self.load.position().frame != self.ledger.state().resume.frame;
         if frees_room || clock.elapsed() >= self.upkeep_at {
             self.save()?;
         }
@@ -164,8 +164,8 @@ impl Driver {
 
     fn save(&mut self) -> io::Result<()> {
         self.upkeep_at = self.context.clock.elapsed() + UPKEEP_EVERY;
-        let _stint = self.context.stats.stint();
-        self.ledger.advance(self.load.place(), self.load.seen())?;
+        let _busy = self.context.stats.busy();
+        self.ledger.advance(self.load.position(), self.load.seen())?;
         self.ledger.commit().map(drop)
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use crate::channel::{Channel, Header, Piece, Position, Reader};
 use crate::event::Batch;
-use crate::sink::ledger::Place;
+use crate::sink::ledger::EventPosition;
 
 /// Small frames are gathered up to this, so that one round trip serves many.
 const BYTES_WANTED: usize = 3 << 19;
@@ -18,11 +18,11 @@ pub struct Load {
     /// Each with its events that are not yet passed, of which there is at least one.
     frames: VecDeque<(Header, Batch)>,
     /// Where reading goes on.
-    next: Place,
+    next: EventPosition,
 }
 
 impl Load {
-    pub fn new(channel: Arc<Channel>, resume: Place) -> Self {
+    pub fn new(channel: Arc<Channel>, resume: EventPosition) -> Self {
         let reader = Reader::new(channel.clone());
         Self { channel, reader, frames: VecDeque::new(), next: resume }
     }
@@ -73,8 +73,8 @@ impl Load {
     }
 
     /// The first event that is not passed.
-    pub fn place(&self) -> Place {
-        self.frames.front().map_or(self.next, |(header, rest)| Place {
+    pub fn position(&self) -> EventPosition {
+        self.frames.front().map_or(self.next, |(header, rest)| EventPosition {
             frame: header.start,
             at: header.data_len - rest.data.len() as u32,
         })

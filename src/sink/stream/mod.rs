@@ -1,7 +1,7 @@
 //! The driver of every sink that sends events on as they come. It is at-least-once: the position
 //! is saved after the peer has acknowledged.
 //!
-//! Such a sink implements [`StreamOptions`] and [`Courier`]. Order, retries, lag, rejected events
+//! Such a sink implements [`StreamOptions`] and [`Transport`]. Order, retries, lag, rejected events
 //! and the stop are handled here.
 
 mod driver;
@@ -25,11 +25,11 @@ pub trait StreamOptions: Send + Sync {
     fn describe(&self) -> String;
 
     /// Needs no peer: one that is down must not stop the start.
-    fn courier(&self, context: &Context) -> Result<Box<dyn Courier>>;
+    fn transport(&self, context: &Context) -> Result<Box<dyn Transport>>;
 }
 
 /// Runs on the sink's own thread, so it may block, though not for ever.
-pub trait Courier: Send {
+pub trait Transport: Send {
     /// Tries the peer without sending an event, for `check --connect`.
     fn probe(&mut self) -> Result<()>;
 
@@ -91,7 +91,7 @@ impl<T: StreamOptions> SinkOptions for T {
     }
 
     fn connect(&self, context: &Context) -> Result<()> {
-        self.courier(context)?.probe()
+        self.transport(context)?.probe()
     }
 
     fn open(&self, context: Context, inlet: Inlet) -> Result<Runner> {
@@ -100,7 +100,7 @@ impl<T: StreamOptions> SinkOptions for T {
             "it has unpublished objects from its time as an object_store sink; \
          run it as that until they are published"
         );
-        let driver = Driver::new(self.courier(&context)?, context, inlet);
+        let driver = Driver::new(self.transport(&context)?, context, inlet);
         Ok(Box::new(move || driver.run().context("cannot save its state")))
     }
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
 
-use crate::disk::{Access, Disk, FileKind, absent_is_none};
+use crate::base::disk::{Access, Disk, FileKind, absent_is_none};
 use crate::part::Context;
 
 const FOLDER: &str = "rejected";

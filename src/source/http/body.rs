@@ -10,9 +10,9 @@ use serde::de::{Deserializer, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::{Format, Refused};
+use crate::base::varint;
 use crate::event::{Batch, BatchBuilder, Event, HeaderBuf, Headers};
-use crate::source::lines::{LineFramer, LineRules, Place};
-use crate::varint;
+use crate::source::text::lines::{LinePosition, LineRules, LineSplitter};
 
 /// Flume's form. Any other member is refused, since its data would be lost.
 #[derive(Deserialize)]
@@ -39,9 +39,9 @@ pub fn events(raw: &[u8], content_type: &str, format: Format) -> Result<Batch, R
     body = text.as_ref().map_or(body, |text| text.as_bytes());
     if format == Format::Lines {
         let rules = LineRules { max_line: usize::MAX, ..LineRules::default() };
-        let (mut framer, len) = (LineFramer::new(rules, Place::default()), body.len());
-        framer.fill(&mut body, len).map_err(|error| bad(error.to_string()))?;
-        return Ok(framer.take(true).batch);
+        let (mut splitter, len) = (LineSplitter::new(rules, LinePosition::default()), body.len());
+        splitter.fill(&mut body, len).map_err(|error| bad(error.to_string()))?;
+        return Ok(splitter.take(true).batch);
     }
     let mut json = serde_json::Deserializer::from_slice(body);
     json.deserialize_seq(JsonEvents).and_then(|batch| json.end().map(|()| batch)).map_err(|error| {

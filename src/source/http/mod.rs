@@ -15,9 +15,9 @@ use serde::Deserialize;
 
 use super::socket::Protocol;
 use super::{Outlet, Sender, SourceOptions};
-use crate::net::{self, Address, Connection, Listen, ServerTls};
 use crate::options::{Interval, OneOrMany, Options, Problem, Secret, Section, Size};
 use crate::part::{Context, Runner};
+use crate::protocol::net::{self, Address, Connection, Listen, ServerTls};
 use request::Endpoint;
 
 const LARGEST_MAX_REQUEST: u64 = 256 << 20;
@@ -89,7 +89,8 @@ impl SourceOptions for Http {
         let (addresses, tls) = (&self.listen.0, self.tls.as_ref());
         let listener = Listen { addresses, tls, max_connections, idle_timeout }.bind(&context)?;
         let sender = Sender::new(outlet, &context);
-        let endpoint = Arc::new(Endpoint::new(self, sender.clone(), listener.complaints.clone()));
+        let endpoint =
+            Arc::new(Endpoint::new(self, sender.clone(), listener.client_errors.clone()));
         let serve = listener.serve(move |Connection { stream, peer, .. }| {
             let endpoint = endpoint.clone();
             let service = hyper::service::service_fn(move |request| {

@@ -12,7 +12,7 @@ use hyper::body::Incoming;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::{Format, Http, Refused, body};
-use crate::net::Complaints;
+use crate::protocol::net::ClientErrors;
 use crate::source::Sender;
 
 /// The bodies being received take at most this many times `max_request` together.
@@ -22,25 +22,25 @@ const BODY_WITHIN: Duration = Duration::from_secs(300);
 pub struct Endpoint {
     options: Http,
     sender: Sender,
-    complaints: Complaints,
+    client_errors: ClientErrors,
     bytes: Semaphore,
     /// Bounds what is held unpacked, between parsing and the sync.
     unpacking: Semaphore,
 }
 
 impl Endpoint {
-    pub fn new(options: &Http, sender: Sender, complaints: Complaints) -> Self {
+    pub fn new(options: &Http, sender: Sender, client_errors: ClientErrors) -> Self {
         let bytes =
             Semaphore::new((LARGEST_AT_ONCE * options.max_request.0 as usize).max(64 << 20));
         let unpacking = Semaphore::new(LARGEST_AT_ONCE);
-        Self { options: options.clone(), sender, complaints, bytes, unpacking }
+        Self { options: options.clone(), sender, client_errors, bytes, unpacking }
     }
 
     pub async fn answer(&self, request: Request<Incoming>, peer: SocketAddr) -> Response {
         let Err((status, cause)) = self.take(request).await else {
             return StatusCode::OK.into_response();
         };
-        self.complaints.note(peer, format!("answered {}: {cause}", status.as_u16()));
+        self.client_errors.note(peer, format!("answered {}: {cause}", status.as_u16()));
         let hint = match status {
             StatusCode::UNAUTHORIZED => Some([(header::WWW_AUTHENTICATE, "Bearer")]),
             StatusCode::METHOD_NOT_ALLOWED => Some([(header::ALLOW, "POST, PUT, GET")]),
@@ -58,7 +58,7 @@ impl Endpoint {
         if ![Method::POST, Method::PUT, Method::GET].contains(&head.method) {
             return Err((StatusCode::METHOD_NOT_ALLOWED, "send events with POST".into()));
         }
-        let is_packed = match &*text(&head.headers, header::CONTENT_ENCODING).to_lowercase() {
+        let is_compressed = match &*text(&head.headers, header::CONTENT_ENCODING).to_lowercase() {
             "" | "identity" => false,
             "gzip" => true,
             _ => return Err((StatusCode::UNSUPPORTED_MEDIA_TYPE, "only gzip is unpacked".into())),
@@ -67,12 +67,12 @@ impl Endpoint {
             (tokio::time::timeout(BODY_WITHIN, self.receive(body)).await).map_err(|_| {
                 (StatusCode::REQUEST_TIMEOUT, "the body is too slow in coming".into())
             })??;
-        let _turn = match is_packed {
+        let _turn = match is_compressed {
             true => self.unpacking.acquire().await.ok(),
             false => None,
         };
         let (format, limit) = (self.options.format, self.options.max_request.0);
-        let parse = move || events(raw, is_packed, &head.headers, format, limit);
+        let parse = move || events(raw, is_compressed, &head.headers, format, limit);
         let batch = tokio::task::spawn_blocking(parse).await.map_err(unavailable)??;
         self.sender.try_send(batch).await.map_err(unavailable)
     }
@@ -111,14 +111,14 @@ impl Endpoint {
 
 fn events(
     mut raw: Vec<u8>,
-    is_packed: bool,
+    is_compressed: bool,
     headers: &HeaderMap,
     format: Format,
     limit: u64,
 ) -> Result<crate::event::Batch, Refused> {
-    if is_packed {
-        let packed = std::mem::take(&mut raw);
-        (flate2::read::MultiGzDecoder::new(&packed[..]).take(limit + 1).read_to_end(&mut raw))
+    if is_compressed {
+        let compressed = std::mem::take(&mut raw);
+        (flate2::read::MultiGzDecoder::new(&compressed[..]).take(limit + 1).read_to_end(&mut raw))
             .map_err(|error| {
                 (StatusCode::BAD_REQUEST, format!("cannot unpack the body: {error}"))
             })?;

@@ -12,7 +12,7 @@ use rdkafka::{ClientContext, Offset, TopicPartitionList};
 
 use super::options::{KafkaSource, Start};
 use super::partition::Partition;
-use crate::kafka::{REPLY_WITHIN, Reporter, without_value};
+use crate::protocol::kafka::{REPLY_WITHIN, Reporter, without_value};
 use crate::source::Outlet;
 
 pub enum Rebalance {

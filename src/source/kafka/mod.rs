@@ -47,6 +47,6 @@ impl SourceOptions for KafkaSource {
 
     #[cfg(not(feature = "kafka"))]
     fn open(&self, _: Context, _: Outlet) -> anyhow::Result<Runner> {
-        anyhow::bail!(crate::kafka::NO_CLIENT)
+        anyhow::bail!(crate::protocol::kafka::NO_CLIENT)
     }
 }

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::kafka::{self, Cluster, Properties, Sasl, Tls, ValueFormat};
 use crate::options::{OneOrMany, Options, Problem, Section};
+use crate::protocol::kafka::{self, Cluster, Properties, Sasl, Tls, ValueFormat};
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]

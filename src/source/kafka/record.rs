@@ -10,10 +10,10 @@ use rdkafka::message::BorrowedMessage;
 use rdkafka::types::RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR as NO_ERROR;
 
 use super::options::KafkaSource;
-use crate::avro::RawEvent;
+use crate::base::varint;
 use crate::event::{Event, Headers, TIMESTAMP};
-use crate::kafka::{KEY_HEADER, ValueFormat};
-use crate::varint;
+use crate::protocol::avro::RawEvent;
+use crate::protocol::kafka::{KEY_HEADER, ValueFormat};
 
 pub struct Decoder {
     format: ValueFormat,

@@ -19,9 +19,9 @@ use super::member::{Member, Rebalance, offset_in};
 use super::options::KafkaSource;
 use super::partition::{Arrival, Partition};
 use super::record::Decoder;
-use crate::backoff::Backoff;
-use crate::kafka::REPLY_WITHIN;
+use crate::base::backoff::Backoff;
 use crate::part::{Context, Runner};
+use crate::protocol::kafka::REPLY_WITHIN;
 use crate::source::Outlet;
 
 /// Bounds both a record's wait and the rate of commits.
@@ -234,15 +234,15 @@ impl<'a> Session<'a> {
             let changes = progress.iter_mut().map(|watch| Box::pin(watch.changed()));
             context.wait(LONGEST_ROUND, futures::future::select_all(changes));
         };
-        let (mut parcels, mut outcome) = (Vec::new(), Ok(()));
+        let (mut pending_writes, mut outcome) = (Vec::new(), Ok(()));
         'partitions: for partition in self.held.values_mut().flat_map(BTreeMap::values_mut) {
             let Some((batch, change)) = partition.end_batch() else { continue };
-            let mut parcel = outlet.pack(batch, vec![change]).map_err(End::Unwritable)?;
+            let mut pending = outlet.prepare(batch, vec![change]).map_err(End::Unwritable)?;
             loop {
                 if self.consumer.assignment_lost() {
                     outcome = Err(End::Rejoin(anyhow!("the group has taken its partitions away")));
                     break 'partitions;
-                } else if parcel.try_write().map_err(End::Unwritable)? {
+                } else if pending.try_write().map_err(End::Unwritable)? {
                     break;
                 } else if context.stop.is_cancelled() {
                     outcome = Err(End::Finished);
@@ -251,9 +251,9 @@ impl<'a> Session<'a> {
                 await_progress();
             }
             partition.written = partition.next;
-            parcels.push(parcel);
+            pending_writes.push(pending);
         }
-        while !parcels.iter().all(|parcel| parcel.is_synced()) {
+        while !pending_writes.iter().all(|pending| pending.is_synced()) {
             await_progress();
         }
         if let Some(partition) = self.partitions().find(|partition| partition.is_stale) {
@@ -262,7 +262,7 @@ impl<'a> Session<'a> {
                  cut short, and is read as a new one"
             )));
         }
-        if self.owes_commit || !parcels.is_empty() {
+        if self.owes_commit || !pending_writes.is_empty() {
             match self.commit() {
                 Ok(()) => context.stats.recover(COMMITTING),
                 Err(error) => context.stats.fail(COMMITTING, error),

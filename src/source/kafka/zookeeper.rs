@@ -7,9 +7,9 @@ use anyhow::{Context as _, Result, ensure};
 use serde::Deserialize;
 use zookeeper_client::Client;
 
-use crate::backoff::Backoff;
-use crate::kafka::REPLY_WITHIN;
+use crate::base::backoff::Backoff;
 use crate::part::Context;
+use crate::protocol::kafka::REPLY_WITHIN;
 
 const FOLDER: &str = "/brokers/ids";
 const ASKING: &str = "asking ZooKeeper";

@@ -9,13 +9,15 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::charset::Charset;
-use super::lines::Refusal;
 use super::{Outlet, Receipt, Sender};
 use crate::event::{Batch, BatchBuilder, HeaderBuf};
-use crate::net::{Address, Complaints, Connection, Datagrams, Listen, ServerTls, Stream};
 use crate::options::{Problem, Section};
 use crate::part::{Context, Runner};
+use crate::protocol::net::{
+    Address, ClientErrors, Connection, Datagrams, Listen, ServerTls, Stream,
+};
+use crate::source::text::charset::Charset;
+use crate::source::text::lines::Refusal;
 pub use client::ClientHeaders;
 use client::Names;
 
@@ -30,7 +32,7 @@ pub enum Protocol {
 }
 
 /// How a source finds its events in what clients send.
-pub trait Dialect: Send + Sync + 'static {
+pub trait MessageReader: Send + Sync + 'static {
     /// Serves one connection to its end.
     fn converse(
         &self,
@@ -57,7 +59,7 @@ pub struct Client {
 
 struct Intake {
     sender: Sender,
-    complaints: Complaints,
+    client_errors: ClientErrors,
     client_headers: ClientHeaders,
     encoding: Charset,
 }
@@ -93,29 +95,29 @@ impl Protocol {
 impl Server<'_> {
     pub fn open(
         self,
-        dialect: impl Dialect,
+        reader: impl MessageReader,
         context: &Context,
         outlet: Outlet,
     ) -> anyhow::Result<Runner> {
         let unless = |other| if self.protocol == other { &[] } else { self.listen.addresses };
         let listener = Listen { addresses: unless(Protocol::Udp), ..self.listen }.bind(context)?;
         let sockets = Datagrams::bind(unless(Protocol::Tcp), context)?;
-        let (sender, dialect) = (Sender::new(outlet, context), Arc::new(dialect));
+        let (sender, reader) = (Sender::new(outlet, context), Arc::new(reader));
         let intake = Arc::new(Intake {
             sender: sender.clone(),
-            complaints: listener.complaints.clone(),
+            client_errors: listener.client_errors.clone(),
             client_headers: self.client_headers.clone(),
             encoding: self.encoding,
         });
         let datagrams = futures::future::try_join_all(
             (sockets.into_iter())
-                .map(|socket| receive(socket, dialect.clone(), intake.clone(), context.clone())),
+                .map(|socket| receive(socket, reader.clone(), intake.clone(), context.clone())),
         );
         let connections = listener.serve(move |Connection { stream, peer, local }| {
-            let (dialect, intake) = (dialect.clone(), intake.clone());
+            let (reader, intake) = (reader.clone(), intake.clone());
             async move {
                 let client = intake.client(peer, local, &mut Names::new()).await;
-                dialect.converse(stream, &client).await
+                reader.converse(stream, &client).await
             }
         });
         Ok(sender.runner(context, async {
@@ -128,7 +130,7 @@ impl Server<'_> {
 /// Gathers the datagrams that are waiting into one batch, again and again.
 async fn receive(
     mut datagrams: Datagrams,
-    dialect: Arc<impl Dialect>,
+    reader: Arc<impl MessageReader>,
     intake: Arc<Intake>,
     context: Context,
 ) -> io::Result<()> {
@@ -141,14 +143,14 @@ async fn receive(
             && let Ok((len, peer)) = datagrams.socket.try_recv_from(&mut buffer)
         {
             let client = intake.client(peer, local, &mut names).await;
-            dialect.read_datagram(&buffer[..len], &client, &mut events);
+            reader.read_datagram(&buffer[..len], &client, &mut events);
             bytes += len + 1;
         }
         intake.write(events.finish(HeaderBuf::default()), None).await;
         if let dropped @ 1.. = datagrams.newly_dropped() {
             context.stats.reject("receive_buffer_full", dropped.into());
             let cause = format!("the kernel dropped {dropped} datagrams; raise net.core.rmem_max");
-            intake.complaints.note(local, cause);
+            intake.client_errors.note(local, cause);
         }
         if ready.transpose()?.is_none() {
             return Ok(());
@@ -189,6 +191,6 @@ impl Client {
 
     fn refuse(&self, reason: &str, cause: &str) {
         self.intake.sender.outlet.stats.reject(reason, 1);
-        self.intake.complaints.note(self.peer, cause);
+        self.intake.client_errors.note(self.peer, cause);
     }
 }

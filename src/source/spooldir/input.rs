@@ -9,13 +9,13 @@ use super::options::{OnComplete, Spooldir};
 use super::record::{self, Record};
 use super::stream::{Content, Reading};
 use super::{names, takeover};
+use crate::base::disk::{Disk, File, Stat};
 use crate::channel::{Change, Key};
-use crate::disk::{Disk, File, Stat};
 use crate::event::HeaderBuf;
 use crate::source::Outlet;
-use crate::source::lines::{Cut, LineFramer, Lines, Place};
 use crate::source::outlet::Resume;
-use crate::source::packing::{Stream, is_bad_content};
+use crate::source::text::compression::{Stream, is_bad_content};
+use crate::source::text::lines::{Cut, LinePosition, LineSplitter, Lines};
 
 /// A file that has settled.
 pub struct Opened {
@@ -57,13 +57,13 @@ pub fn cursors_for(
 }
 
 impl Input {
-    /// Finds where the file was left, and sets `framer` there.
+    /// Finds where the file was left, and sets `splitter` there.
     pub fn begin(
         disk: &dyn Disk,
         options: &Spooldir,
         outlet: &Outlet,
         opened: Opened,
-        framer: &mut LineFramer,
+        splitter: &mut LineSplitter,
     ) -> io::Result<Self> {
         let (stat, path) = (opened.stat, names::unclaimed(&opened.path));
         let content = Content::new(opened.file.clone(), stat.size)?;
@@ -84,13 +84,13 @@ impl Input {
             Some((record, at)) => record.place(*at),
             None => match takeover::bytes_sent(disk, options, &path, &stat)? {
                 Some(sent) => Content::new(opened.file.clone(), sent)?.end(reading)?,
-                None => Place::default(),
+                None => LinePosition::default(),
             },
         };
         let mut flaws = least.map(|(record, _)| record.flaws).unwrap_or_default();
         // If the file is still broken, reading on finds that again.
         flaws.broken = None;
-        framer.restart(place);
+        splitter.restart(place);
 
         let mut headers = HeaderBuf::default();
         if let Some(name) = &options.file_header {
@@ -119,17 +119,17 @@ impl Input {
     /// The next lines and the cursor after them, or `None` if someone is writing the file.
     pub fn read(
         &mut self,
-        framer: &mut LineFramer,
+        splitter: &mut LineSplitter,
         batch_bytes: usize,
     ) -> io::Result<Option<(Lines, Vec<Change>)>> {
-        let offset = framer.read_offset();
+        let offset = splitter.read_offset();
         let stop = self.stops.iter().copied().find(|&stop| stop > offset);
         // One byte more than a plain file has finds its end in the same read.
         let limits = [stop, self.stream_len.map(|len| len + 1)].into_iter().flatten();
         let wanted = limits.fold(batch_bytes as u64, |wanted, limit| {
             wanted.min(limit.saturating_sub(offset).max(1))
         }) as usize;
-        let is_end = match framer.fill(&mut self.stream, wanted) {
+        let is_end = match splitter.fill(&mut self.stream, wanted) {
             Ok(len) => len < wanted,
             Err(error) if is_bad_content(&error) => {
                 self.record.flaws.broken = Some(error.to_string());
@@ -149,8 +149,8 @@ impl Input {
             // A shipper should not push the host's own data out of the page cache.
             file.shed_cache();
         }
-        let mut lines = framer.cut(match self.record.is_finished {
-            _ if is_end || stop == Some(framer.read_offset()) => Cut::End,
+        let mut lines = splitter.cut(match self.record.is_finished {
+            _ if is_end || stop == Some(splitter.read_offset()) => Cut::End,
             true => Cut::Paused,
             false => Cut::Flowing,
         });
@@ -158,7 +158,7 @@ impl Input {
         for &(line, why) in &lines.refused {
             self.record.flaws.refuse(line, why);
         }
-        let place = framer.place();
+        let place = splitter.position();
         (self.record.lines, self.record.crc) = (place.lines, place.crc);
         let mut changes = vec![(self.key.clone(), Some(self.record.encode(place.offset)?))];
         changes.extend(self.stale.drain(..).map(|key| (key, None)));

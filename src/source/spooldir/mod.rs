@@ -21,7 +21,7 @@ use notify::{EventKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watche
 use tokio::sync::Notify;
 
 use super::{Outlet, SourceOptions};
-use crate::disk;
+use crate::base::disk;
 use crate::part::{Context, Runner};
 pub use options::Spooldir;
 pub use spooler::{Spooler, Step};
@@ -50,11 +50,11 @@ fn run(options: &Spooldir, context: &Context, outlet: Outlet) -> anyhow::Result<
     let mut progress: Vec<_> = outlet.channels.iter().map(|channel| channel.watch()).collect();
     let mut spooler =
         Spooler::new(options.clone(), context.disk.clone(), outlet, disk::files_at_once());
-    let mut bell = Bell::default();
+    let mut watcher = FolderWatcher::default();
     let mut has_named_writer = false;
     loop {
         if !context.once {
-            bell.attach(options, context);
+            watcher.attach(options, context);
         }
         let began = Instant::now();
         spooler.scan(context.once);
@@ -90,7 +90,7 @@ fn run(options: &Spooldir, context: &Context, outlet: Outlet) -> anyhow::Result<
         let rested = Instant::now() + rest;
         let due = round.rescan_in.unwrap_or(SCAN_EVERY).min(SCAN_EVERY);
         context.wait(due.max(rest), async {
-            bell.rung.notified().await;
+            watcher.rung.notified().await;
             if Instant::now() < rested {
                 tokio::time::sleep_until(rested.into()).await;
             }
@@ -100,13 +100,13 @@ fn run(options: &Spooldir, context: &Context, outlet: Outlet) -> anyhow::Result<
 
 /// Rings when a file may have become ready.
 #[derive(Default)]
-struct Bell {
+struct FolderWatcher {
     rung: Arc<Notify>,
     folder: Option<(u64, Option<i64>)>,
     watcher: Option<RecommendedWatcher>,
 }
 
-impl Bell {
+impl FolderWatcher {
     /// Watches the folder, anew if it was removed and made again.
     fn attach(&mut self, options: &Spooldir, context: &Context) {
         let folder = context.disk.stat(&options.dir).ok().map(|stat| (stat.inode, stat.born_ns));

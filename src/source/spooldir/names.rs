@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
-use crate::disk::Disk;
+use crate::base::disk::Disk;
 
 pub const FAILED: &str = ".FAILED";
 const NOTE: &str = ".note";

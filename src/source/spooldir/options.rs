@@ -6,10 +6,10 @@ use std::str::FromStr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::fields::pattern::Pattern;
 use crate::options::{Interval, OneOrMany, Options, Problem, Section, Size, from_string};
-use crate::pattern::Pattern;
-use crate::source::glob::Glob;
-use crate::source::lines::{LineRules, MAX_LINE, Multiline, check_max_line};
+use crate::source::text::glob::Glob;
+use crate::source::text::lines::{LineRules, MAX_LINE, Multiline, check_max_line};
 
 const SUFFIX_BYTES_MAX: usize = 100;
 

@@ -8,9 +8,9 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::stream::Reading;
+use crate::base::disk::Stat;
 use crate::channel::{Cursor, Key};
-use crate::disk::Stat;
-use crate::source::lines::{Place, Refusal};
+use crate::source::text::lines::{LinePosition, Refusal};
 
 /// Every frame of a file repeats its flaws, so only this many are listed one by one.
 const FLAWS_LISTED_MAX: usize = 1000;
@@ -66,8 +66,8 @@ impl Record {
         Path::new(OsStr::from_bytes(&self.path))
     }
 
-    pub fn place(&self, position: u64) -> Place {
-        Place { offset: position, lines: self.lines, crc: self.crc }
+    pub fn place(&self, position: u64) -> LinePosition {
+        LinePosition { offset: position, lines: self.lines, crc: self.crc }
     }
 
     pub fn is_unchanged(&self, stat: &Stat) -> bool {

@@ -10,8 +10,8 @@ use std::path::{Path, PathBuf};
 use super::names;
 use super::options::{OnComplete, Spooldir};
 use super::record::Record;
+use crate::base::disk::{Access, Disk, absent_is_none};
 use crate::channel::Key;
-use crate::disk::{Access, Disk, absent_is_none};
 
 pub struct Finished {
     /// Relative to the spool folder, perhaps under a claim.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::options::{Order, Spooldir};
 use super::{names, takeover};
-use crate::disk::{Disk, FileKind, Stat, absent_is_none};
+use crate::base::disk::{Disk, FileKind, Stat, absent_is_none};
 use crate::telemetry::RECENT_MAX;
 
 /// One scan queues the first this many files; the next finds the rest.

@@ -14,12 +14,12 @@ use super::options::{OnComplete, Spooldir};
 use super::record::{Record, inode_of};
 use super::retire::{Finished, retire};
 use super::scan::{Candidate, Scan};
+use crate::base::disk::{Access, Disk, FileKind, Stat, absent_is_none};
 use crate::channel::Key;
-use crate::disk::{Access, Disk, FileKind, Stat, absent_is_none};
 use crate::event::Batch;
 use crate::source::Outlet;
-use crate::source::lines::{LineFramer, Place};
-use crate::source::outlet::Parcel;
+use crate::source::outlet::PendingWrite;
+use crate::source::text::lines::{LinePosition, LineSplitter};
 use crate::telemetry::Metric;
 
 const SETTLE_WITH_LEASE: Duration = Duration::from_secs(1);
@@ -43,12 +43,12 @@ pub struct Spooler {
     disk: Arc<dyn Disk>,
     pub outlet: Outlet,
     files_at_once: usize,
-    framer: LineFramer,
+    splitter: LineSplitter,
     queue: VecDeque<Candidate>,
     opened: VecDeque<Opened>,
     input: Option<Input>,
-    unwritten: Option<(Parcel, Option<Finished>)>,
-    finished: VecDeque<(Parcel, Finished)>,
+    unwritten: Option<(PendingWrite, Option<Finished>)>,
+    finished: VecDeque<(PendingWrite, Finished)>,
     /// Cursors to forget once these folders are synced.
     gone: Vec<(Key, PathBuf)>,
     retired_at: Duration,
@@ -86,7 +86,7 @@ impl Spooler {
         files_at_once: usize,
     ) -> Self {
         Self {
-            framer: LineFramer::new(options.line_rules(), Place::default())
+            splitter: LineSplitter::new(options.line_rules(), LinePosition::default())
                 .with_multiline(options.multiline.clone()),
             options,
             disk,
@@ -114,7 +114,7 @@ impl Spooler {
     /// Call when idle. With `once`, later scans pass over files that came after this one.
     pub fn scan(&mut self, once: bool) {
         let stats = self.outlet.stats.clone();
-        let _stint = stats.stint();
+        let _busy = stats.busy();
         let last = std::mem::take(&mut self.round);
         self.watched.retain(|inode, _| last.unsettled.contains(inode));
         let scan = Scan::take(&*self.disk, &self.options, |path, stat| {
@@ -152,7 +152,8 @@ impl Spooler {
         self.opened.clear();
         self.input = None;
         // What a full channel refuses is read again at the next start.
-        if self.unwritten.as_mut().is_some_and(|(parcel, _)| !parcel.try_write().unwrap_or(false)) {
+        if self.unwritten.as_mut().is_some_and(|(pending, _)| !pending.try_write().unwrap_or(false))
+        {
             self.unwritten = None;
         }
     }
@@ -160,15 +161,15 @@ impl Spooler {
     /// An error is a channel's, and final. Trouble with the folder is reported and tried again.
     pub fn step(&mut self) -> io::Result<Step> {
         let stats = self.outlet.stats.clone();
-        let _stint = stats.stint();
-        if let Some((mut parcel, finished)) = self.unwritten.take() {
-            if !parcel.try_write()? {
-                self.unwritten = Some((parcel, finished));
+        let _busy = stats.busy();
+        if let Some((mut pending, finished)) = self.unwritten.take() {
+            if !pending.try_write()? {
+                self.unwritten = Some((pending, finished));
                 // Deleting a file may be just what makes room.
                 self.retire_synced();
                 return Ok(Step::Blocked);
             }
-            self.finished.extend(finished.map(|finished| (parcel, finished)));
+            self.finished.extend(finished.map(|finished| (pending, finished)));
         }
         let has_input = self.input.is_some() || !self.opened.is_empty() || !self.queue.is_empty();
         if !has_input
@@ -283,21 +284,21 @@ impl Spooler {
 
     fn begin(&mut self, opened: Opened) {
         let path = opened.path.clone();
-        match Input::begin(&*self.disk, &self.options, &self.outlet, opened, &mut self.framer) {
+        match Input::begin(&*self.disk, &self.options, &self.outlet, opened, &mut self.splitter) {
             Ok(input) => self.input = Some(input),
             Err(error) => self.fail_on("read", &path, &error),
         }
     }
 
     fn read(&mut self, mut input: Input) -> io::Result<()> {
-        match input.read(&mut self.framer, self.outlet.batch_bytes()) {
+        match input.read(&mut self.splitter, self.outlet.batch_bytes()) {
             Err(error) => self.fail_on("read", &input.opened.path, &error),
             Ok(None) => self.round.rescan_within(Duration::ZERO),
             Ok(Some((lines, changes))) => {
                 for (_, why) in lines.refused {
                     self.outlet.stats.reject(why.reason(), 1);
                 }
-                let parcel = self.outlet.pack(lines.batch, changes)?;
+                let pending = self.outlet.prepare(lines.batch, changes)?;
                 let mut finished = None;
                 if input.record.is_finished {
                     let Input { opened: Opened { path, stat, .. }, key, record, .. } = input;
@@ -305,7 +306,7 @@ impl Spooler {
                 } else {
                     self.input = Some(input);
                 }
-                self.unwritten = Some((parcel, finished));
+                self.unwritten = Some((pending, finished));
             }
         }
         Ok(())
@@ -313,7 +314,7 @@ impl Spooler {
 
     fn retire_synced(&mut self) {
         self.retired_at = self.outlet.clock.elapsed();
-        let synced = self.finished.iter().take_while(|(parcel, _)| parcel.is_synced()).count();
+        let synced = self.finished.iter().take_while(|(pending, _)| pending.is_synced()).count();
         for (_, finished) in self.finished.drain(..synced).collect::<Vec<_>>() {
             if self.options.on_complete == OnComplete::Keep {
                 self.count(&finished, &self.options.dir.join(&finished.path));
@@ -369,7 +370,7 @@ impl Spooler {
             }
         }
         let changes = gone.into_iter().map(|(key, _)| (key, None)).collect();
-        self.unwritten = Some((self.outlet.pack(Batch::default(), changes)?, None));
+        self.unwritten = Some((self.outlet.prepare(Batch::default(), changes)?, None));
         Ok(())
     }
 

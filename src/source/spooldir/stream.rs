@@ -8,16 +8,16 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::{Deserialize, Serialize};
 
 use super::options::{Decoding, Spooldir};
-use crate::checksum;
-use crate::disk::{File, FileReader};
-use crate::source::lines::Place;
-use crate::source::packing::{Packing, Stream, is_bad_content, unpack};
+use crate::base::checksum;
+use crate::base::disk::{File, FileReader};
+use crate::source::text::compression::{Compression, Stream, decompress, is_bad_content};
+use crate::source::text::lines::LinePosition;
 
 const HEAD_BYTES: u64 = 4096;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Reading {
-    packing: Option<Packing>,
+    compression: Option<Compression>,
     decoding: Decoding,
 }
 
@@ -30,7 +30,10 @@ pub struct Content {
 
 impl Reading {
     pub fn choose(options: &Spooldir, path: &Path) -> Self {
-        Self { packing: Packing::of(path).filter(|_| options.unpack), decoding: options.encoding }
+        Self {
+            compression: Compression::of(path).filter(|_| options.unpack),
+            decoding: options.encoding,
+        }
     }
 }
 
@@ -52,7 +55,7 @@ impl Content {
             Decoding::ByBom => encoding_rs::Encoding::for_bom(&self.head).is_none(),
             Decoding::From(_) => false,
         };
-        (self.size == 0 || passes_through && reading.packing.is_none()).then_some(self.size)
+        (self.size == 0 || passes_through && reading.compression.is_none()).then_some(self.size)
     }
 
     pub fn stream_from(&self, reading: Reading, offset: u64) -> io::Result<Stream> {
@@ -60,7 +63,7 @@ impl Content {
         if self.plain_len(reading).is_some() {
             return Ok(Box::new(raw(offset)));
         }
-        let mut stream = unpack(reading.packing, raw(0))?;
+        let mut stream = decompress(reading.compression, raw(0))?;
         if reading.decoding != Decoding::Binary {
             let label = match reading.decoding {
                 Decoding::From(encoding) if encoding != encoding_rs::UTF_8 => Some(encoding),
@@ -74,14 +77,14 @@ impl Content {
         Ok(stream)
     }
 
-    /// The place after the whole stream. A packed one that is cut short has none but its start.
-    pub fn end(&self, reading: Reading) -> io::Result<Place> {
+    /// The place after the whole stream. A compressed one that is cut short has none but its start.
+    pub fn end(&self, reading: Reading) -> io::Result<LinePosition> {
         let (mut stream, mut place) =
-            (BufReader::new(self.stream_from(reading, 0)?), Place::default());
+            (BufReader::new(self.stream_from(reading, 0)?), LinePosition::default());
         loop {
             let bytes = match stream.fill_buf() {
                 Ok([]) => return Ok(place),
-                Err(error) if is_bad_content(&error) => return Ok(Place::default()),
+                Err(error) if is_bad_content(&error) => return Ok(LinePosition::default()),
                 outcome => outcome?,
             };
             place.offset += bytes.len() as u64;

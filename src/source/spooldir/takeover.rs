@@ -8,8 +8,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use super::options::{OnComplete, Spooldir};
-use crate::disk::{Access, Disk, Stat, absent_is_none};
-use crate::varint;
+use crate::base::disk::{Access, Disk, Stat, absent_is_none};
+use crate::base::varint;
 
 /// An Avro container: the file's path in its metadata, then a block for each offset committed.
 const POSITIONS: &str = ".flumespool-main.meta";

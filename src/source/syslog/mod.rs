@@ -1,8 +1,8 @@
 //! `syslog`: RFC 3164 and RFC 5424 messages, over TCP in either framing or over UDP.
 
-mod frames;
 mod message;
 mod options;
+mod splitter;
 #[cfg(test)]
 mod tests;
 
@@ -11,16 +11,16 @@ use std::io;
 use jiff::Timestamp;
 use tokio::io::AsyncReadExt;
 
-use super::lines::RECEIVE_BYTES;
-use super::socket::{Client, Dialect, Server};
+use super::socket::{Client, MessageReader, Server};
 use super::{Outlet, SourceOptions};
 use crate::event::{BatchBuilder, Event, HeaderBuf, TIMESTAMP};
-use crate::net::{Listen, Stream};
 use crate::part::{Context, Runner};
-use frames::{Frame, Frames, without_line_end};
+use crate::protocol::net::{Listen, Stream};
+use crate::source::text::lines::RECEIVE_BYTES;
 use message::Message;
 use options::Field;
 pub use options::Syslog;
+use splitter::{MessageSplitter, Received, without_line_end};
 
 impl SourceOptions for Syslog {
     fn describe(&self) -> String {
@@ -36,22 +36,24 @@ impl SourceOptions for Syslog {
     }
 }
 
-impl Dialect for Syslog {
+impl MessageReader for Syslog {
     async fn converse(&self, mut stream: Stream, client: &Client) -> io::Result<()> {
-        let mut frames = Frames::new(self.max_line.0 as usize);
+        let mut splitter = MessageSplitter::new(self.max_line.0 as usize);
         loop {
-            frames.buffer.reserve(RECEIVE_BYTES);
-            let received = stream.read_buf(&mut frames.buffer).await;
+            splitter.buffer.reserve(RECEIVE_BYTES);
+            let received = stream.read_buf(&mut splitter.buffer).await;
             let (mut events, now) = (BatchBuilder::default(), Timestamp::now());
-            while let Some(frame) = frames.next(matches!(received, Ok(0))) {
-                match frame {
-                    Frame::Message(raw) => self.add(&raw, HeaderBuf::default(), now, &mut events),
-                    Frame::TooLong => client.refuse_long_line(),
+            while let Some(received_message) = splitter.next(matches!(received, Ok(0))) {
+                match received_message {
+                    Received::Message(raw) => {
+                        self.add(&raw, HeaderBuf::default(), now, &mut events)
+                    }
+                    Received::TooLong => client.refuse_long_line(),
                 }
             }
             client.write(events.finish(HeaderBuf::default())).await;
             if !matches!(received, Ok(1..)) {
-                if !frames.buffer.is_empty() {
+                if !splitter.buffer.is_empty() {
                     client.refuse_unfinished_line();
                 }
                 return received.map(drop);

@@ -5,11 +5,11 @@ use std::num::NonZeroUsize;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::net::{self, Address, ServerTls};
 use crate::options::{Interval, OneOrMany, Options, Problem, Section, Size, Zone};
-use crate::source::charset::Charset;
-use crate::source::lines::{MAX_LINE, check_max_line};
+use crate::protocol::net::{self, Address, ServerTls};
 use crate::source::socket::{ClientHeaders, Protocol};
+use crate::source::text::charset::Charset;
+use crate::source::text::lines::{MAX_LINE, check_max_line};
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]

@@ -2,8 +2,8 @@ use jiff::Timestamp;
 use jiff::tz::{TimeZone, offset};
 use proptest::prelude::*;
 
-use super::frames::{Frame, Frames};
 use super::message::Message;
+use super::splitter::{MessageSplitter, Received};
 
 fn parse(raw: &[u8]) -> Option<Message<'_>> {
     Message::parse(raw, &TimeZone::fixed(offset(8)), "2026-01-10T00:00:00Z".parse().unwrap())
@@ -42,13 +42,13 @@ proptest! {
             let text = format!("<1>{}", if is_counted { "\n" } else { "7" }.repeat(len));
             let framed = if is_counted { format!("{} {text}", text.len()) } else { format!("{text}\r\n") };
             wire.extend(framed.bytes());
-            expected.push(if text.len() > 20 { Frame::TooLong } else { Frame::Message(text.as_str().into()) });
+            expected.push(if text.len() > 20 { Received::TooLong } else { Received::Message(text.as_str().into()) });
         }
-        let (mut frames, mut found) = (Frames::new(20), Vec::new());
+        let (mut splitter, mut found) = (MessageSplitter::new(20), Vec::new());
         for chunk in wire.chunks(step) {
-            frames.buffer.extend_from_slice(chunk);
-            found.extend(std::iter::from_fn(|| frames.next(false)));
-            prop_assert!(frames.buffer.len() <= 31);
+            splitter.buffer.extend_from_slice(chunk);
+            found.extend(std::iter::from_fn(|| splitter.next(false)));
+            prop_assert!(splitter.buffer.len() <= 31);
         }
         prop_assert_eq!(found, expected);
     }

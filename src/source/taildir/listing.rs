@@ -9,8 +9,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::options::Taildir;
-use crate::checksum;
-use crate::disk::{Access, Disk, File, FileKind, Stat, absent_is_none};
+use crate::base::checksum;
+use crate::base::disk::{Access, Disk, File, FileKind, Stat, absent_is_none};
 
 /// Has no device number, since those change across boots.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -4,12 +4,12 @@
 //! file is truncated or compressed, it moves to the copy, and what the file holds next gets a new
 //! one.
 
-mod kin;
+mod copies;
 mod listing;
 mod options;
-mod print;
 mod scan;
 mod selector;
+mod signature;
 mod start;
 mod tail;
 mod tailer;
@@ -47,21 +47,21 @@ fn run(mut tailer: Tailer, context: &Context) -> std::io::Result<()> {
     let mut progress: Vec<_> =
         tailer.outlet.channels.iter().map(|channel| channel.watch()).collect();
     while !context.stop.is_cancelled() {
-        let (stint, began) = (context.stats.stint(), Instant::now());
+        let (busy_period, began) = (context.stats.busy(), Instant::now());
         let listing = tailer.list();
         let rest = tailer.options.poll_interval.0.max(began.elapsed() * LISTING_ONE_PART_IN);
         tailer.begin_poll();
         tailer.scan(&listing);
         tailer.queue_due()?;
-        drop((stint, listing));
+        drop((busy_period, listing));
 
         let next_poll = Instant::now() + rest;
         while !context.stop.is_cancelled()
             && let Some(left) = next_poll.checked_duration_since(Instant::now())
         {
-            let stint = context.stats.stint();
+            let busy_period = context.stats.busy();
             let step = tailer.step()?;
-            drop(stint);
+            drop(busy_period);
             match step {
                 Step::Worked => {}
                 Step::Blocked => {

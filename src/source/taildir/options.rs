@@ -6,13 +6,15 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::selector::Selector;
+use super::selector::FilePattern;
 use crate::event::HeaderBuf;
+use crate::fields::pattern::Pattern;
 use crate::options::{Interval, OneOrMany, Options, Problem, Section, Size};
-use crate::pattern::Pattern;
-use crate::source::charset::Charset;
-use crate::source::glob::Glob;
-use crate::source::lines::{LineFramer, LineRules, MAX_LINE, Multiline, Place, check_max_line};
+use crate::source::text::charset::Charset;
+use crate::source::text::glob::Glob;
+use crate::source::text::lines::{
+    LinePosition, LineRules, LineSplitter, MAX_LINE, Multiline, check_max_line,
+};
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -20,7 +22,7 @@ pub struct Taildir {
     /// Globs of the files to follow, such as "/var/log/app/*.log*".
     pub paths: OneOrMany<String>,
     /// Further sets of files, each with its own headers. A file belongs to the first that has it.
-    pub groups: Vec<Group>,
+    pub groups: Vec<FileGroup>,
     /// Globs of the files to leave alone. One with a `/` is matched against the whole path.
     pub exclude: OneOrMany<Glob>,
     /// Where to start in the files that are there at the source's very first start.
@@ -53,12 +55,12 @@ pub struct Taildir {
     pub offset_header: Option<String>,
     /// `paths` and `groups`, compiled.
     #[serde(skip)]
-    pub(super) selectors: Vec<(Selector, HeaderBuf)>,
+    pub(super) selectors: Vec<(FilePattern, HeaderBuf)>,
 }
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Group {
+pub struct FileGroup {
     /// Globs of the files to follow.
     pub paths: OneOrMany<String>,
     /// A folder, for `name_regex`.
@@ -103,7 +105,7 @@ impl Default for Taildir {
 
 impl Options for Taildir {
     fn validate(&mut self, section: &Section<'_>) -> Result<(), Problem> {
-        let plain = Group { paths: self.paths.clone(), ..Group::default() };
+        let plain = FileGroup { paths: self.paths.clone(), ..FileGroup::default() };
         let groups = self.groups.iter().map(|group| ("groups", group));
         for (key, group) in groups.chain([("paths", &plain)]) {
             let selectors = group.selectors(section).map_err(|why| section.problem(key, why))?;
@@ -129,20 +131,20 @@ impl Options for Taildir {
     }
 }
 
-impl Group {
-    fn selectors(&self, section: &Section<'_>) -> Result<Vec<Selector>, String> {
+impl FileGroup {
+    fn selectors(&self, section: &Section<'_>) -> Result<Vec<FilePattern>, String> {
         let by_regex = match (&self.dir, &self.name_regex) {
-            (Some(dir), Some(regex)) => Some(Selector::regex(section.resolve(dir), regex)),
+            (Some(dir), Some(regex)) => Some(FilePattern::regex(section.resolve(dir), regex)),
             (None, None) => None,
             _ => return Err("a group has both `dir` and `name_regex`, or neither".to_owned()),
         };
-        let by_glob = self.paths.0.iter().map(|glob| Selector::glob(glob.trim(), section));
+        let by_glob = self.paths.0.iter().map(|glob| FilePattern::glob(glob.trim(), section));
         by_glob.chain(by_regex).collect()
     }
 }
 
 impl Taildir {
-    pub(super) fn framer(&self) -> LineFramer {
+    pub(super) fn splitter(&self) -> LineSplitter {
         let rules = LineRules {
             max_line: self.max_line.0 as usize,
             keep_cr: self.keep_cr,
@@ -150,7 +152,7 @@ impl Taildir {
             skip_lines: self.skip_lines,
             refuse_replaced: false,
         };
-        LineFramer::new(rules, Place::default())
+        LineSplitter::new(rules, LinePosition::default())
             .with_multiline(self.multiline.clone())
             .with_offset_header(self.offset_header.clone())
     }

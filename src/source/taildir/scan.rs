@@ -1,30 +1,30 @@
 //! Matches the files that are there to the cursors.
 //!
 //! The order matters. A copy is compared with its original first, and the original is verified
-//! after. So whenever a truncation comes, the copy is either held back as a twin or inherited.
+//! after. So whenever a truncation comes, the copy is either held back as a copy or inherited.
 
 use std::collections::{HashMap, HashSet};
 use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::kin::{self, Heir, Twins, family};
+use super::copies::{self, CopyFinder, Successor, family};
 use super::listing::{FileId, Listed, Listing, folder_of};
-use super::print::{Content, Fit, Print};
-use super::start::Outset;
+use super::signature::{Content, Fit, Signature};
+use super::start::StartPoint;
 use super::tail::{Record, Tail, quiet};
 use super::tailer::Tailer;
-use crate::disk::Stat;
-use crate::source::packing::Packing;
+use crate::base::disk::Stat;
+use crate::source::text::compression::Compression;
 
 /// A file that is the start of another is taken for a log of its own after this long unchanged.
-const TWIN_WAITS: Duration = Duration::from_secs(5);
+const COPY_WAITS: Duration = Duration::from_secs(5);
 /// logrotate holds the copy open while it syncs it.
-const OPEN_TWIN_WAITS: Duration = Duration::from_secs(120);
+const OPEN_COPY_WAITS: Duration = Duration::from_secs(120);
 const FORGET_AFTER_SCANS: u32 = 3;
 /// A day, at the default `poll_interval`.
 const FORGET_IN_DOUBT_AFTER_SCANS: u32 = 4 * 86_400;
-const UNREADABLE_PACKINGS: &[&str] = &["xz", "lzma", "lz4", "zip", "Z"];
+const UNREADABLE_ENDINGS: &[&str] = &["xz", "lzma", "lz4", "zip", "Z"];
 
 /// The files without a cursor that are being held back, each since when it has been as it is.
 #[derive(Default)]
@@ -38,18 +38,18 @@ impl Tailer {
 
     pub fn scan(&mut self, listing: &Listing) {
         listing.errors.iter().for_each(|error| self.fail(error));
-        let mut strangers = self.locate(listing);
-        self.held.0.retain(|id, _| strangers.contains_key(id));
-        let mut arrivals = self.arrivals(listing, &strangers);
+        let mut untracked = self.locate(listing);
+        self.held.0.retain(|id, _| untracked.contains_key(id));
+        let mut arrivals = self.arrivals(listing, &untracked);
         let mut undecided = self.verify_originals(&arrivals);
-        undecided.extend(self.inherit(&mut strangers));
+        undecided.extend(self.inherit(&mut untracked));
         arrivals.retain(|(id, listed)| {
-            let is_packed = Packing::of(&listed.path).is_some();
-            let is_held = undecided.iter().any(|(original, only_packed)| {
-                (is_packed || !only_packed) && kin::may_be_copy(&listed.path, original)
+            let is_compressed = Compression::of(&listed.path).is_some();
+            let is_held = undecided.iter().any(|(original, only_compressed)| {
+                (is_compressed || !only_compressed) && copies::may_be_copy(&listed.path, original)
             });
             self.is_settling |= is_held;
-            !is_held && strangers.contains_key(id)
+            !is_held && untracked.contains_key(id)
         });
         arrivals.sort_by_key(|(_, listed)| (listed.stat.modified_ns, &listed.path));
         for (id, listed) in &arrivals {
@@ -57,19 +57,19 @@ impl Tailer {
                 self.fail_on(&listed.path, &error);
             }
         }
-        self.set_debts(&arrivals);
+        self.set_must_reach(&arrivals);
         self.forget_lost(listing, &undecided);
         self.hold_and_release();
     }
 
     /// Finds the file of each cursor. Gives the files that have none.
     fn locate<'l>(&mut self, listing: &'l Listing) -> HashMap<FileId, &'l Listed> {
-        let mut strangers: HashMap<_, _> = listing.files.iter().map(|(id, at)| (*id, at)).collect();
+        let mut untracked: HashMap<_, _> = listing.files.iter().map(|(id, at)| (*id, at)).collect();
         // Of two cursors on one file, the newer is for what it holds now.
         for tail in self.tails.values_mut().rev() {
             let id = tail.record.file;
-            tail.is_displaced |= listing.files.contains_key(&id) && !strangers.contains_key(&id);
-            let listed = if tail.is_displaced { None } else { strangers.remove(&id) };
+            tail.is_displaced |= listing.files.contains_key(&id) && !untracked.contains_key(&id);
+            let listed = if tail.is_displaced { None } else { untracked.remove(&id) };
             tail.missed = if listed.is_some() { 0 } else { tail.missed.saturating_add(1) };
             if let Some(Listed { path, is_selected, .. }) = listed {
                 tail.is_unsaved |= tail.record.path() != path;
@@ -86,20 +86,20 @@ impl Tailer {
                 tail.drained = None;
             }
         }
-        strangers.retain(|_, listed| listed.stat.size > 0);
-        strangers
+        untracked.retain(|_, listed| listed.stat.size > 0);
+        untracked
     }
 
-    /// The strangers to follow, less those that may be copies in the making.
+    /// The untracked to follow, less those that may be copies in the making.
     fn arrivals<'l>(
         &mut self,
         listing: &Listing,
-        strangers: &HashMap<FileId, &'l Listed>,
+        untracked: &HashMap<FileId, &'l Listed>,
     ) -> Vec<(FileId, &'l Listed)> {
-        let (disk, mut twins, mut arrivals) = (self.disk.clone(), None, Vec::new());
-        for (&id, &listed) in strangers.iter().filter(|(_, listed)| listed.is_selected) {
+        let (disk, mut copy_finder, mut arrivals) = (self.disk.clone(), None, Vec::new());
+        for (&id, &listed) in untracked.iter().filter(|(_, listed)| listed.is_selected) {
             let path = &listed.path;
-            if path.extension().is_some_and(|ends| UNREADABLE_PACKINGS.iter().any(|x| ends == *x)) {
+            if path.extension().is_some_and(|ends| UNREADABLE_ENDINGS.iter().any(|x| ends == *x)) {
                 if !self.held.0.contains_key(&id) {
                     let stats = &self.outlet.stats;
                     tracing::warn!("{stats}: passing over {path:?}, which it cannot unpack");
@@ -110,15 +110,18 @@ impl Tailer {
             let mut is_ready = || {
                 let Some(file) = id.open(&*disk, path)? else { return Ok(false) };
                 let content = Content::new(file, path);
-                if content.packing.is_some() && !self.is_complete(id, listed, &content) {
+                if content.compression.is_some() && !self.is_complete(id, listed, &content) {
                     return Ok(false);
                 }
                 let unchanged = self.unchanged_for(id, listed);
-                let twins = twins.get_or_insert_with(|| Twins::new(&*disk, listing));
-                Ok(matches!(self.outsets.get(&id), Some(Outset::End(_) | Outset::At(_)))
-                    || unchanged >= OPEN_TWIN_WAITS
-                    || !twins.has_original(listed, &content)?
-                    || unchanged >= TWIN_WAITS && content.file.has_writer() != Some(true))
+                let copy_finder =
+                    copy_finder.get_or_insert_with(|| CopyFinder::new(&*disk, listing));
+                Ok(matches!(
+                    self.start_points.get(&id),
+                    Some(StartPoint::End(_) | StartPoint::At(_))
+                ) || unchanged >= OPEN_COPY_WAITS
+                    || !copy_finder.has_original(listed, &content)?
+                    || unchanged >= COPY_WAITS && content.file.has_writer() != Some(true))
             };
             match is_ready() {
                 Ok(true) => arrivals.push((id, listed)),
@@ -139,19 +142,19 @@ impl Tailer {
         quiet(stat.modified_ns.max(stat.born_ns.unwrap_or(0)), seen.1, &*self.outlet.clock)
     }
 
-    fn is_complete(&mut self, id: FileId, listed: &Listed, packed: &Content) -> bool {
+    fn is_complete(&mut self, id: FileId, listed: &Listed, compressed: &Content) -> bool {
         let unchanged = self.unchanged_for(id, listed);
-        packed.file.has_writer().map_or(unchanged >= TWIN_WAITS, |has_writer| !has_writer)
+        compressed.file.has_writer().map_or(unchanged >= COPY_WAITS, |has_writer| !has_writer)
     }
 
     /// Looks whether a file that an arrival could be a copy of has been truncated. Gives those
-    /// whose copies must wait, each with whether that goes only for packed ones.
+    /// whose copies must wait, each with whether that goes only for compressed ones.
     fn verify_originals(&mut self, arrivals: &[(FileId, &Listed)]) -> Vec<(PathBuf, bool)> {
         let stems: HashSet<_> =
-            arrivals.iter().flat_map(|(_, listed)| kin::stems_behind(&listed.path)).collect();
+            arrivals.iter().flat_map(|(_, listed)| copies::stems_behind(&listed.path)).collect();
         let mut undecided = Vec::new();
         for tail in self.tails.values_mut().filter(|tail| !tail.is_lost()) {
-            if !stems.contains(kin::stem(tail.record.path())) {
+            if !stems.contains(copies::stem(tail.record.path())) {
                 continue;
             }
             let was_open = tail.content.is_some();
@@ -169,16 +172,16 @@ impl Tailer {
     }
 
     /// Moves each lost cursor to its copy. Gives those for which it is too early to tell.
-    fn inherit(&mut self, strangers: &mut HashMap<FileId, &Listed>) -> Vec<(PathBuf, bool)> {
+    fn inherit(&mut self, untracked: &mut HashMap<FileId, &Listed>) -> Vec<(PathBuf, bool)> {
         let lost = self.tails.iter().filter(|(_, tail)| tail.is_lost()).map(|(key, _)| *key);
         let (disk, mut undecided) = (self.disk.clone(), Vec::new());
         for key in lost.collect::<Vec<_>>() {
             let Some(mut tail) = self.tails.remove(&key) else { continue };
-            let candidates = strangers.iter().map(|(id, listed)| (*id, *listed));
+            let candidates = untracked.iter().map(|(id, listed)| (*id, *listed));
             let is_complete = |id, listed: &_, content: &_| self.is_complete(id, listed, content);
-            match kin::find_heir(&*disk, &tail, candidates, is_complete) {
-                Ok(Heir::Found { id, content, fit }) => {
-                    if let Some(Listed { path, stat, .. }) = strangers.remove(&id) {
+            match copies::find_successor(&*disk, &tail, candidates, is_complete) {
+                Ok(Successor::Found { id, content, fit }) => {
+                    if let Some(Listed { path, stat, .. }) = untracked.remove(&id) {
                         tail.move_to(
                             id,
                             path.clone(),
@@ -188,7 +191,7 @@ impl Tailer {
                         tail.observe(*stat, &*self.outlet.clock);
                     }
                 }
-                Ok(Heir::None) => {}
+                Ok(Successor::None) => {}
                 outcome => {
                     match outcome {
                         Err(error) => self.fail_on(tail.record.path(), &error),
@@ -205,14 +208,15 @@ impl Tailer {
     fn admit(&mut self, id: FileId, Listed { path, stat, .. }: &Listed) -> io::Result<()> {
         let Some(file) = id.open(&*self.disk, path)? else { return Ok(()) };
         let content = Content::new(file, path);
-        let outset = self.outsets.get(&id).copied().unwrap_or(Outset::Beginning);
-        let start = outset.offset(&content, stat.size)?;
+        let start_point = self.start_points.get(&id).copied().unwrap_or(StartPoint::Beginning);
+        let start = start_point.offset(&content, stat.size)?;
         if start > 0 {
             self.disk.sync_together(std::slice::from_ref(&content.file))?;
         }
-        let Some(print) = Print::take(&content, start)? else { return Ok(()) };
+        let Some(signature) = Signature::take(&content, start)? else { return Ok(()) };
         // An archive has no place to start in but its beginning.
-        let is_skipped = content.packing.is_some() && !matches!(outset, Outset::Beginning);
+        let is_skipped =
+            content.compression.is_some() && !matches!(start_point, StartPoint::Beginning);
         let record = Record {
             file: id,
             origin: path.into(),
@@ -220,25 +224,28 @@ impl Tailer {
             modified_ns: stat.modified_ns,
             start,
             lines: if start == 0 { 0 } else { self.options.skip_lines },
-            print,
+            signature,
             spent_at: is_skipped.then_some(stat.size),
         };
         let mut tail = Tail::new(record, start);
         tail.observe(*stat, &*self.outlet.clock);
-        self.outsets.remove(&id);
+        self.start_points.remove(&id);
         self.tails.insert(self.next_key, tail);
         self.next_key += 1;
         Ok(())
     }
 
     /// What a file holds when a younger one of its name appears is read first.
-    fn set_debts(&mut self, arrivals: &[(FileId, &Listed)]) {
+    fn set_must_reach(&mut self, arrivals: &[(FileId, &Listed)]) {
         let families: HashSet<_> =
             arrivals.iter().map(|(_, listed)| family(&listed.path)).collect();
         for tail in self.tails.values_mut() {
-            if tail.owed == 0 || !self.once && families.contains(&family(tail.record.origin())) {
+            if tail.must_reach == 0
+                || !self.once && families.contains(&family(tail.record.origin()))
+            {
                 let size = tail.stat().map_or(0, |stat| stat.size);
-                tail.owed = if Packing::of(tail.record.path()).is_some() { u64::MAX } else { size };
+                tail.must_reach =
+                    if Compression::of(tail.record.path()).is_some() { u64::MAX } else { size };
             }
         }
     }

@@ -3,12 +3,12 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use crate::fields::pattern::Pattern;
 use crate::options::Section;
-use crate::pattern::Pattern;
-use crate::source::glob::Glob;
+use crate::source::text::glob::Glob;
 
 #[derive(Clone)]
-pub struct Selector {
+pub struct FilePattern {
     /// The folders before the first wildcard.
     pub base: PathBuf,
     /// One for each level below `base`. The last is the file's name.
@@ -26,7 +26,7 @@ enum Level {
     Regex(Pattern),
 }
 
-impl Selector {
+impl FilePattern {
     pub fn glob(text: &str, section: &Section<'_>) -> Result<Self, String> {
         let literal = text.find(['*', '?', '[', '{']).map_or(text, |at| &text[..at]);
         let (base, rest) = text.split_at(literal.rfind('/').map_or(0, |at| at + 1));

@@ -9,13 +9,13 @@ use serde::Deserialize;
 
 use super::listing::{FileId, Listed, Listing, folder_of};
 use super::options::{Start, Taildir};
-use super::print::Content;
-use crate::disk::{Access, Disk, absent_is_none};
+use super::signature::Content;
+use crate::base::disk::{Access, Disk, absent_is_none};
 
 const BLOCK_BYTES: u64 = 64 << 10;
 
 #[derive(Clone, Copy)]
-pub enum Outset {
+pub enum StartPoint {
     Beginning,
     /// The last line of a file that had this size.
     End(u64),
@@ -48,17 +48,17 @@ impl FirstStart {
         Ok(Self { others: options.start, flume })
     }
 
-    pub fn outsets(&self, listing: &Listing) -> HashMap<FileId, Outset> {
-        listing.files.iter().map(|(id, listed)| (*id, self.outset(listed))).collect()
+    pub fn start_points(&self, listing: &Listing) -> HashMap<FileId, StartPoint> {
+        listing.files.iter().map(|(id, listed)| (*id, self.start_point(listed))).collect()
     }
 
     /// A file may have been renamed since Flume stopped, so only its folder must be the same.
-    fn outset(&self, Listed { path, stat, .. }: &Listed) -> Outset {
+    fn start_point(&self, Listed { path, stat, .. }: &Listed) -> StartPoint {
         let mut known = self.flume.get(&stat.inode).into_iter().flatten();
         match known.find(|at| folder_of(&at.file) == folder_of(path)) {
-            Some(at) if (1..=stat.size).contains(&at.pos) => Outset::At(at.pos),
-            None if self.others == Start::End && stat.size > 0 => Outset::End(stat.size),
-            _ => Outset::Beginning,
+            Some(at) if (1..=stat.size).contains(&at.pos) => StartPoint::At(at.pos),
+            None if self.others == Start::End && stat.size > 0 => StartPoint::End(stat.size),
+            _ => StartPoint::Beginning,
         }
     }
 }
@@ -71,11 +71,11 @@ fn read_positions(disk: &dyn Disk, path: &Path) -> anyhow::Result<Vec<FlumePosit
     }
 }
 
-impl Outset {
+impl StartPoint {
     /// Always the start of a line.
     pub fn offset(self, content: &Content, size: u64) -> io::Result<u64> {
         match self {
-            _ if content.packing.is_some() => Ok(0),
+            _ if content.compression.is_some() => Ok(0),
             Self::Beginning => after_hole(content),
             Self::At(offset) if offset == size => Ok(offset),
             Self::At(offset) | Self::End(offset) => line_start(content, offset),

@@ -8,13 +8,13 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::listing::FileId;
-use super::print::{Content, Fit, Print};
+use super::signature::{Content, Fit, Signature};
+use crate::base::clock::Clock;
+use crate::base::disk::{Disk, Stat};
 use crate::channel::Cursor;
-use crate::clock::Clock;
-use crate::disk::{Disk, Stat};
-use crate::source::lines::{LineFramer, Place};
 use crate::source::outlet::Resume;
-use crate::source::packing::Stream;
+use crate::source::text::compression::Stream;
+use crate::source::text::lines::{LinePosition, LineSplitter};
 
 /// What a cursor says. Its position is an offset in the unpacked content.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,8 +28,8 @@ pub struct Record {
     pub start: u64,
     /// Only as exact as `skip_lines` needs.
     pub lines: u64,
-    pub print: Print,
-    /// The size of a packed file that has been read, or of a copy that ends before the cursor.
+    pub signature: Signature,
+    /// The size of a compressed file that has been read, or of a copy that ends before the cursor.
     pub spent_at: Option<u64>,
 }
 
@@ -37,16 +37,16 @@ pub struct Tail {
     pub record: Record,
     pub position: u64,
     /// How far a line that is too long has been passed over.
-    pub passed: Option<Place>,
-    /// The positions of the channels that are ahead, rising, and the print at the last.
-    pub ahead: Option<(Vec<u64>, Print)>,
+    pub passed: Option<LinePosition>,
+    /// The positions of the channels that are ahead, rising, and the signature at the last.
+    pub ahead: Option<(Vec<u64>, Signature)>,
     /// The channels do not have `record` as it is.
     pub is_unsaved: bool,
     pub content: Option<Content>,
     /// Past the limit on handles, a file is opened anew for each turn.
     pub may_stay_open: bool,
-    /// A packed file in the middle of being read.
-    pub unpacking: Option<Box<(Stream, LineFramer)>>,
+    /// A compressed file in the middle of being read.
+    pub unpacking: Option<Box<(Stream, LineSplitter)>>,
     /// The file as last seen, and since when it has been so.
     pub seen: Option<(Stat, Duration)>,
     /// The file as it was when it was synced. Nothing past that size is read.
@@ -54,7 +54,7 @@ pub struct Tail {
     /// The file as it was when nothing more could be taken from it.
     pub drained: Option<Stat>,
     /// How far to read before a younger file of the same name, and under `--once`.
-    pub owed: u64,
+    pub must_reach: u64,
     /// Its file now holds other content, so this is in a copy or nowhere.
     pub is_displaced: bool,
     /// For how many scans its file has been missing or displaced.
@@ -87,7 +87,7 @@ impl Tail {
             seen: None,
             synced: None,
             drained: None,
-            owed: 0,
+            must_reach: 0,
             is_displaced: false,
             missed: 0,
             is_dormant: false,
@@ -104,7 +104,7 @@ impl Tail {
         };
         let ahead = (position < resume.furthest.position).then(|| {
             record.spent_at = None;
-            (resume.stops, record.print.clone())
+            (resume.stops, record.signature.clone())
         });
         record.lines = lines;
         Some(Self { ahead, is_unsaved: !resume.is_agreed, ..Self::new(record, position) })
@@ -117,8 +117,8 @@ impl Tail {
     }
 
     /// Of the most that any channel has.
-    pub fn print(&self) -> &Print {
-        self.ahead.as_ref().map_or(&self.record.print, |(_, print)| print)
+    pub fn signature(&self) -> &Signature {
+        self.ahead.as_ref().map_or(&self.record.signature, |(_, signature)| signature)
     }
 
     pub fn observe(&mut self, stat: Stat, clock: &dyn Clock) {
@@ -159,7 +159,7 @@ impl Tail {
 
     /// Looks whether the file still holds this content, and lets go of it if not.
     pub fn verify(&mut self, content: &Content) -> io::Result<bool> {
-        let holds = match self.print().fit(content)? {
+        let holds = match self.signature().fit(content)? {
             Fit::Whole => true,
             Fit::Short => self.may_be_short(),
             Fit::Other => false,

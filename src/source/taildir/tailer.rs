@@ -9,20 +9,20 @@ use std::sync::Arc;
 
 use anyhow::Context as _;
 
-use super::kin::family;
+use super::copies::family;
 use super::listing::FileId;
 use super::options::Taildir;
 use super::scan::Held;
-use super::start::{FirstStart, Outset};
+use super::start::{FirstStart, StartPoint};
 use super::tail::Tail;
 use super::turn::{Taken, Turn};
+use crate::base::disk::{self, Disk};
 use crate::channel::{Change, Cursor};
-use crate::disk::{self, Disk};
 use crate::event::{Batch, HeaderBuf};
 use crate::source::Outlet;
-use crate::source::lines::LineFramer;
-use crate::source::parcel::Parcel;
+use crate::source::outlet::PendingWrite;
 use crate::source::spooldir::Step;
+use crate::source::text::lines::LineSplitter;
 
 /// The key of a cursor that says the very first start is over. The others are eight bytes.
 const STARTED: &[u8] = b"started";
@@ -39,14 +39,14 @@ pub struct Tailer {
     pub forgotten: Vec<u64>,
     pub held: Held,
     /// From the very first start, for the files that have no cursor yet.
-    pub outsets: HashMap<FileId, Outset>,
+    pub start_points: HashMap<FileId, StartPoint>,
     pub handles_max: usize,
     /// Something waits for time to pass, so `--once` is not done.
     pub is_settling: bool,
     has_failed: bool,
-    framer: LineFramer,
+    splitter: LineSplitter,
     round: Round,
-    unwritten: Option<Parcel>,
+    unwritten: Option<PendingWrite>,
 }
 
 #[derive(Default)]
@@ -82,7 +82,7 @@ impl Tailer {
         let next_key = (tails.keys().next_back().map_or(0, |last| last + 1))
             .max((outlet.clock.wall_ms() as u64) << 16);
         let mut tailer = Self {
-            framer: options.framer(),
+            splitter: options.splitter(),
             options,
             disk,
             outlet,
@@ -91,7 +91,7 @@ impl Tailer {
             next_key,
             forgotten: Vec::new(),
             held: Held::default(),
-            outsets: HashMap::new(),
+            start_points: HashMap::new(),
             handles_max: 4 * disk::files_at_once(),
             is_settling: false,
             has_failed: false,
@@ -100,12 +100,15 @@ impl Tailer {
         };
         if !has_started {
             let listing = tailer.list();
-            tailer.outsets = FirstStart::new(&*tailer.disk, &tailer.options)?.outsets(&listing);
+            tailer.start_points =
+                FirstStart::new(&*tailer.disk, &tailer.options)?.start_points(&listing);
             tailer.scan(&listing);
-            tailer.outsets.retain(|id, _| listing.files.get(id).is_some_and(|at| at.is_selected));
+            tailer
+                .start_points
+                .retain(|id, _| listing.files.get(id).is_some_and(|at| at.is_selected));
             let mut changes = tailer.unsaved()?;
             changes.push((STARTED.to_vec(), Some(Cursor::default())));
-            tailer.unwritten = Some(tailer.outlet.pack(Batch::default(), changes)?);
+            tailer.unwritten = Some(tailer.outlet.prepare(Batch::default(), changes)?);
             tailer.write()?;
         }
         Ok(tailer)
@@ -126,7 +129,7 @@ impl Tailer {
         self.round.again = due.map(|(key, _)| *key).collect();
         if self.write()? {
             let changes = self.unsaved()?;
-            self.unwritten = Some(self.outlet.pack(Batch::default(), changes)?);
+            self.unwritten = Some(self.outlet.prepare(Batch::default(), changes)?);
         }
         Ok(())
     }
@@ -151,7 +154,7 @@ impl Tailer {
 
     /// True once the channels have everything taken so far.
     pub fn write(&mut self) -> io::Result<bool> {
-        if self.unwritten.as_mut().map_or(Ok(true), Parcel::try_write)? {
+        if self.unwritten.as_mut().map_or(Ok(true), PendingWrite::try_write)? {
             self.unwritten = None;
         }
         Ok(self.unwritten.is_none())
@@ -213,11 +216,11 @@ impl Tailer {
         let Some((content, stat)) = tail.content.clone().zip(tail.synced) else { return Ok(()) };
         let (round, family) = (&mut self.round, family(tail.record.origin()));
         // One decoder at a time bounds the memory.
-        let must_wait = content.packing.is_some() && round.is_unpacking;
+        let must_wait = content.compression.is_some() && round.is_unpacking;
         let taken = match must_wait || round.behind.contains(&family) {
             true => Ok(Taken { has_more: true, ..Taken::default() }),
             false => {
-                Turn { options: &self.options, outlet: &self.outlet, framer: &mut self.framer }
+                Turn { options: &self.options, outlet: &self.outlet, splitter: &mut self.splitter }
                     .take(tail, &content, stat)
             }
         };
@@ -230,7 +233,7 @@ impl Tailer {
                 return Ok(());
             }
         };
-        let is_behind = tail.position < tail.owed;
+        let is_behind = tail.position < tail.must_reach;
         round.is_unpacking |= tail.unpacking.is_some();
         self.is_settling |= is_settling && is_behind || tail.is_displaced;
         if has_more && (is_behind || !self.once) {
@@ -242,7 +245,8 @@ impl Tailer {
         if tail.is_unsaved {
             batch.common = headers(&self.options, tail);
             let changes = vec![(key.to_be_bytes().to_vec(), Some(tail.save()?))];
-            self.unwritten = Some(self.outlet.pack(self.options.encoding.decode(batch), changes)?);
+            self.unwritten =
+                Some(self.outlet.prepare(self.options.encoding.decode(batch), changes)?);
         }
         if !tail.may_stay_open {
             tail.content = None;

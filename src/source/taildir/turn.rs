@@ -7,13 +7,13 @@ use std::io;
 use std::time::Duration;
 
 use super::options::Taildir;
-use super::print::{Content, Print};
+use super::signature::{Content, Signature};
 use super::tail::Tail;
-use crate::disk::Stat;
+use crate::base::disk::Stat;
 use crate::event::Batch;
 use crate::source::Outlet;
-use crate::source::lines::{Cut, LineFramer, Lines, Place};
-use crate::source::packing::{Stream, is_bad_content};
+use crate::source::text::compression::{Stream, is_bad_content};
+use crate::source::text::lines::{Cut, LinePosition, LineSplitter, Lines};
 use crate::telemetry::Metric;
 
 /// For a writer that opens the file anew for each write.
@@ -23,7 +23,7 @@ const BOM: &[u8] = "\u{FEFF}".as_bytes();
 pub struct Turn<'a> {
     pub options: &'a Taildir,
     pub outlet: &'a Outlet,
-    pub framer: &'a mut LineFramer,
+    pub splitter: &'a mut LineSplitter,
 }
 
 #[derive(Default)]
@@ -43,17 +43,18 @@ enum Reached {
 impl Turn<'_> {
     /// `stat` is the file as it was synced.
     pub fn take(&mut self, tail: &mut Tail, content: &Content, stat: Stat) -> io::Result<Taken> {
-        let is_packed = content.packing.is_some();
+        let is_compressed = content.compression.is_some();
         if tail.record.spent_at == Some(stat.size) {
             tail.verify(content)?;
             tail.drained = Some(stat);
             return Ok(Taken::default());
         }
         let (cut, is_settling) = self.cut_at_end(tail, content, stat);
-        let (lines, reached, print) = self.read(tail, content, stat, cut)?;
-        let framer = tail.unpacking.as_ref().map_or(&*self.framer, |unpacking| &unpacking.1);
-        let (place, passed, read) = (framer.place(), framer.passed(), framer.read_offset());
-        let Some(print) = print else {
+        let (lines, reached, signature) = self.read(tail, content, stat, cut)?;
+        let splitter = tail.unpacking.as_ref().map_or(&*self.splitter, |unpacking| &unpacking.1);
+        let (place, passed, read) =
+            (splitter.position(), splitter.passed(), splitter.read_offset());
+        let Some(signature) = signature else {
             return tail.verify(content).map(|_| Taken::default());
         };
         if !tail.verify(content)? {
@@ -63,7 +64,7 @@ impl Turn<'_> {
         tail.passed = passed;
         if place.offset > tail.position {
             let record = &mut tail.record;
-            (record.print, record.lines, record.spent_at) = (print, place.lines, None);
+            (record.signature, record.lines, record.spent_at) = (signature, place.lines, None);
             (record.modified_ns, tail.position) = (stat.modified_ns, place.offset);
             tail.is_unsaved = true;
         }
@@ -74,16 +75,16 @@ impl Turn<'_> {
             if lines.batch.events > 0 && tail.ahead.is_some() {
                 return Ok(Taken { batch: lines.batch, has_more: true, is_settling: false });
             }
-            if let Some((stops, print)) = tail.ahead.take() {
+            if let Some((stops, signature)) = tail.ahead.take() {
                 // The copy ends before another channel's cursor, and the rest is nowhere.
                 tail.position = stops.last().copied().unwrap_or(tail.position);
-                (tail.record.print, tail.record.spent_at) = (print, Some(stat.size));
+                (tail.record.signature, tail.record.spent_at) = (signature, Some(stat.size));
                 tail.is_unsaved = true;
-            } else if is_packed {
-                tail.record.print.keep_only_head();
+            } else if is_compressed {
+                tail.record.signature.keep_only_head();
                 (tail.record.spent_at, tail.is_unsaved) = (Some(stat.size), true);
             }
-            let is_waiting = read > place.offset && cut != Cut::End && !is_packed;
+            let is_waiting = read > place.offset && cut != Cut::End && !is_compressed;
             // Time alone can finish what is left of a rotated file or of a joined event.
             if !(is_waiting && (is_settling || tail.missed > 0 || tail.is_rotated())) {
                 tail.drained = Some(stat);
@@ -106,40 +107,41 @@ impl Turn<'_> {
             Some(None) => is_idle,
         };
         let is_joining = options.multiline.is_some() && quiet < options.multiline_timeout.0;
-        match (is_final || content.packing.is_some(), is_joining) {
+        match (is_final || content.compression.is_some(), is_joining) {
             (true, _) if tail.ahead.is_none() => (Cut::End, false),
             (_, true) => (Cut::Flowing, true),
             (_, false) => (Cut::Paused, is_closed == Some(Some(true))),
         }
     }
 
-    /// Also gives the print at the new place, unless the file has been cut short of it.
+    /// Also gives the signature at the new place, unless the file has been cut short of it.
     fn read(
         &mut self,
         tail: &mut Tail,
         content: &Content,
         stat: Stat,
         cut: Cut,
-    ) -> io::Result<(Lines, Reached, Option<Print>)> {
+    ) -> io::Result<(Lines, Reached, Option<Signature>)> {
         let (mut stream, mut own) = match tail.unpacking.take() {
             Some(unpacking) => (unpacking.0, Some(unpacking.1)),
             None => {
-                let mut own = content.packing.map(|_| self.options.framer());
-                let framer = own.as_mut().unwrap_or(self.framer);
+                let mut own = content.compression.map(|_| self.options.splitter());
+                let splitter = own.as_mut().unwrap_or(self.splitter);
                 let mut offset = tail.position;
                 if offset == 0 && content.bytes(0, BOM.len() as u64)? == BOM {
                     offset = BOM.len() as u64;
                 }
-                framer.resume(Place { offset, lines: tail.record.lines, crc: 0 }, tail.passed);
-                match content.stream(framer.read_offset(), stat.size) {
+                splitter
+                    .resume(LinePosition { offset, lines: tail.record.lines, crc: 0 }, tail.passed);
+                match content.stream(splitter.read_offset(), stat.size) {
                     Err(error) if is_bad_content(&error) => {
-                        let lines = framer.cut(Cut::Paused);
+                        let lines = splitter.cut(Cut::Paused);
                         tail.unpacking =
-                            own.map(|framer| Box::new((Box::new(io::empty()) as _, framer)));
+                            own.map(|splitter| Box::new((Box::new(io::empty()) as _, splitter)));
                         return Ok((
                             lines,
                             Reached::Damage(error),
-                            Some(tail.record.print.clone()),
+                            Some(tail.record.signature.clone()),
                         ));
                     }
                     stream => (stream?, own),
@@ -148,18 +150,18 @@ impl Turn<'_> {
         };
         let (size, stops) = (own.is_none().then_some(stat.size), tail.ahead.as_ref());
         let stops = stops.map_or(&[][..], |(stops, _)| stops);
-        let framer = own.as_mut().unwrap_or(self.framer);
+        let splitter = own.as_mut().unwrap_or(self.splitter);
         let (lines, reached) =
-            next_lines(framer, &mut stream, size, stops, cut, self.outlet.batch_bytes())?;
-        let print = match framer.place().offset {
-            end if end > tail.position => Print::take(content, end)?,
-            _ => Some(Print::default()),
+            next_lines(splitter, &mut stream, size, stops, cut, self.outlet.batch_bytes())?;
+        let signature = match splitter.position().offset {
+            end if end > tail.position => Signature::take(content, end)?,
+            _ => Some(Signature::default()),
         };
-        tail.unpacking = own.map(|framer| Box::new((stream, framer)));
-        Ok((lines, reached, print))
+        tail.unpacking = own.map(|splitter| Box::new((stream, splitter)));
+        Ok((lines, reached, signature))
     }
 
-    fn report(&self, tail: &Tail, lines: &Lines, reached: &Reached, place: Place) {
+    fn report(&self, tail: &Tail, lines: &Lines, reached: &Reached, place: LinePosition) {
         let (stats, path) = (&self.outlet.stats, tail.record.path());
         if let [(_, why), ..] = lines.refused[..] {
             let (count, from, to) = (lines.refused.len(), tail.position, place.offset);
@@ -181,27 +183,27 @@ impl Turn<'_> {
 
 /// Reads until there is progress or no more. A batch ends at each of `stops`.
 fn next_lines(
-    framer: &mut LineFramer,
+    splitter: &mut LineSplitter,
     stream: &mut Stream,
     size: Option<u64>,
     stops: &[u64],
     cut_at_end: Cut,
     batch_bytes: usize,
 ) -> io::Result<(Lines, Reached)> {
-    let start = framer.place();
+    let start = splitter.position();
     loop {
-        let offset = framer.read_offset();
+        let offset = splitter.read_offset();
         let stop = stops.iter().copied().find(|&stop| stop > offset);
         let wanted = bytes_wanted(offset, [stop, size.map(|size| size + 1)], batch_bytes);
-        let (cut, reached) = match framer.fill(stream, wanted) {
-            Ok(_) if stop == Some(framer.read_offset()) => (Cut::End, Reached::More),
+        let (cut, reached) = match splitter.fill(stream, wanted) {
+            Ok(_) if stop == Some(splitter.read_offset()) => (Cut::End, Reached::More),
             Ok(len) if len < wanted => (cut_at_end, Reached::End),
             Ok(_) => (Cut::Flowing, Reached::More),
             Err(error) if is_bad_content(&error) => (Cut::Paused, Reached::Damage(error)),
             Err(error) => return Err(error),
         };
-        let lines = framer.cut(cut);
-        let has_progress = framer.place() != start || framer.passed().is_some();
+        let lines = splitter.cut(cut);
+        let has_progress = splitter.position() != start || splitter.passed().is_some();
         if has_progress || !matches!(reached, Reached::More) {
             return Ok((lines, reached));
         }

@@ -13,10 +13,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-use crate::checksum;
+use crate::base::checksum;
 use crate::event::{Batch, BatchBuilder, Event, HeaderBuf, Layout};
+use crate::fields::pattern::Pattern;
 use crate::options::{Problem, Section, Size};
-use crate::pattern::Pattern;
 
 const REPLACEMENT_CHARACTER: &[u8] = "\u{FFFD}".as_bytes();
 pub const RECEIVE_BYTES: usize = 64 << 10;
@@ -52,7 +52,7 @@ pub enum Cut {
 
 /// A point between two lines.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Place {
+pub struct LinePosition {
     pub offset: u64,
     pub lines: u64,
     /// Of every byte before it.
@@ -71,14 +71,14 @@ pub struct Lines {
     pub refused: Vec<(u64, Refusal)>,
 }
 
-pub struct LineFramer {
+pub struct LineSplitter {
     rules: LineRules,
     multiline: Option<Multiline>,
     offset_header: Option<String>,
     buffer: BytesMut,
-    place: Place,
+    place: LinePosition,
     /// While a line that is too long is passed over: how far that has got.
-    passed: Option<Place>,
+    passed: Option<LinePosition>,
 }
 
 pub fn check_max_line(max_line: Size, section: &Section<'_>) -> Result<(), Problem> {
@@ -108,7 +108,7 @@ impl Refusal {
     }
 }
 
-impl Place {
+impl LinePosition {
     fn after(self, bytes: &[u8], lines: u64) -> Self {
         Self {
             offset: self.offset + bytes.len() as u64,
@@ -118,8 +118,8 @@ impl Place {
     }
 }
 
-impl LineFramer {
-    pub fn new(rules: LineRules, place: Place) -> Self {
+impl LineSplitter {
+    pub fn new(rules: LineRules, place: LinePosition) -> Self {
         let buffer = BytesMut::new();
         Self { rules, multiline: None, offset_header: None, buffer, place, passed: None }
     }
@@ -133,18 +133,18 @@ impl LineFramer {
     }
 
     /// Starts on another stream, with the same buffer.
-    pub fn restart(&mut self, place: Place) {
+    pub fn restart(&mut self, place: LinePosition) {
         self.resume(place, None);
     }
 
     /// Goes back to a stream that was left at this `place` and `passed`.
-    pub fn resume(&mut self, place: Place, passed: Option<Place>) {
+    pub fn resume(&mut self, place: LinePosition, passed: Option<LinePosition>) {
         self.buffer.clear();
         (self.place, self.passed) = (place, passed);
     }
 
     /// The end of the last line taken.
-    pub fn place(&self) -> Place {
+    pub fn position(&self) -> LinePosition {
         self.place
     }
 
@@ -180,7 +180,7 @@ impl LineFramer {
     }
 
     /// How far the line being read has been passed over, if it is already too long.
-    pub fn passed(&self) -> Option<Place> {
+    pub fn passed(&self) -> Option<LinePosition> {
         self.passed
     }
 

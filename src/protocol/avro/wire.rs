@@ -29,7 +29,7 @@ pub enum Compression {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub struct Frame {
+pub struct Packet {
     /// A reply has its call's.
     pub serial: u32,
     pub payload: Vec<u8>,
@@ -66,7 +66,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Wire<S> {
     }
 
     /// Memory follows the bytes that arrive, not the lengths that they announce.
-    pub async fn read(&mut self, payload_bytes_max: usize) -> io::Result<Frame> {
+    pub async fn read(&mut self, payload_bytes_max: usize) -> io::Result<Packet> {
         let (serial, buffers) = (self.input.read_u32().await?, self.input.read_u32().await?);
         // Real buffers are large. This keeps a run of empty ones from going on for long.
         if buffers as usize > payload_bytes_max / 4 {
@@ -83,7 +83,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Wire<S> {
                 return Err(ErrorKind::UnexpectedEof.into());
             }
         }
-        Ok(Frame { serial, payload })
+        Ok(Packet { serial, payload })
     }
 
     pub async fn write(&mut self, serial: u32, payload: &[u8]) -> io::Result<()> {

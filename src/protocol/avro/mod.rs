@@ -8,4 +8,4 @@ mod tests;
 mod wire;
 
 pub use event::{HEADERS_MAX, RawEvent, put_event};
-pub use wire::{Compression, Frame, Wire};
+pub use wire::{Compression, Packet, Wire};

@@ -3,6 +3,7 @@
 mod delimited;
 mod json;
 mod number;
+pub mod pattern;
 #[cfg(test)]
 mod tests;
 mod time;

@@ -9,8 +9,8 @@ use crate::telemetry::{Metric, Stats};
 
 type Tally = [(Metric, u64); 3];
 
-pub struct Parcel {
-    unwritten: Vec<Share>,
+pub struct PendingWrite {
+    unwritten: Vec<ChannelWrite>,
     /// Each channel with the offset that it must sync.
     written: Vec<(Arc<Channel>, u64)>,
     /// Counted once it is written, since a refused batch comes again.
@@ -18,15 +18,15 @@ pub struct Parcel {
 }
 
 /// One channel's frame.
-pub struct Share {
+pub struct ChannelWrite {
     channel: Arc<Channel>,
     draft: Draft,
     /// The events that an optional channel goes without if it is full.
     optional_events: u32,
 }
 
-impl Parcel {
-    pub(super) fn new(shares: Vec<Share>, source: Arc<Stats>, tally: Tally) -> Self {
+impl PendingWrite {
+    pub(super) fn new(shares: Vec<ChannelWrite>, source: Arc<Stats>, tally: Tally) -> Self {
         Self { unwritten: shares, written: Vec::new(), uncounted: Some((source, tally)) }
     }
 
@@ -66,7 +66,7 @@ impl Parcel {
     }
 }
 
-impl Share {
+impl ChannelWrite {
     pub fn new(
         channel: Arc<Channel>,
         batch: &Batch,

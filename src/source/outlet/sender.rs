@@ -8,7 +8,7 @@ use anyhow::Context as _;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::outlet::{Outlet, Parcel};
+use super::{Outlet, PendingWrite};
 use crate::channel::Change;
 use crate::event::Batch;
 use crate::part::{Context, Runner};
@@ -33,7 +33,7 @@ pub enum Unsent {
 }
 
 /// A batch that is written, and perhaps not yet synced.
-pub struct Receipt(Parcel);
+pub struct Receipt(PendingWrite);
 
 impl Sender {
     pub fn new(outlet: Outlet, context: &Context) -> Self {
@@ -108,26 +108,26 @@ impl Sender {
         let mut progress: Vec<_> =
             self.outlet.channels.iter().map(|channel| channel.watch()).collect();
         let (outlet, began) = (self.outlet.clone(), Instant::now());
-        let mut parcel = self.write_off_thread(move || outlet.pack(batch, changes)).await?;
-        while !parcel.is_written() {
+        let mut pending = self.write_off_thread(move || outlet.prepare(batch, changes)).await?;
+        while !pending.is_written() {
             if began.elapsed() >= patience {
                 return Err(Unsent::Full);
             }
             let changes = progress.iter_mut().map(|watch| Box::pin(watch.changed()));
             let room = tokio::time::timeout(RETRY_FULL_EVERY, futures::future::select_all(changes));
             let _ = self.stop.run_until_cancelled(room).await.ok_or(Unsent::Stopping)?;
-            parcel = self.write_off_thread(move || Ok(parcel)).await?;
+            pending = self.write_off_thread(move || Ok(pending)).await?;
         }
-        Ok(Receipt(parcel))
+        Ok(Receipt(pending))
     }
 
     async fn write_off_thread(
         &self,
-        parcel: impl FnOnce() -> io::Result<Parcel> + Send + 'static,
-    ) -> Result<Parcel, Unsent> {
+        pending: impl FnOnce() -> io::Result<PendingWrite> + Send + 'static,
+    ) -> Result<PendingWrite, Unsent> {
         let task = tokio::task::spawn_blocking(move || {
-            let mut parcel = parcel()?;
-            parcel.try_write().map(|_| parcel)
+            let mut pending = pending()?;
+            pending.try_write().map(|_| pending)
         });
         task.await.map_err(io::Error::other).flatten().map_err(|error| {
             self.failure.lock().get_or_insert(error);

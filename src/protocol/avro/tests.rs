@@ -62,7 +62,7 @@ fn frame(serial: u32, payload: &[u8], buffer_bytes: usize) -> Vec<u8> {
     out
 }
 
-fn pack(bytes: Vec<u8>, compression: Compression) -> Vec<u8> {
+fn compress(bytes: Vec<u8>, compression: Compression) -> Vec<u8> {
     if compression == Compression::None {
         return bytes;
     }
@@ -90,7 +90,7 @@ proptest! {
         packet_bytes in 1..500usize,
     ) {
         let frames = calls.iter().flat_map(|events| frame(7, &call_of(events), buffer_bytes));
-        let bytes = pack(frames.collect(), compression);
+        let bytes = compress(frames.collect(), compression);
         let (mut near, far) = tokio::io::duplex(packet_bytes);
         let send = async move { near.write_all(&bytes).await.unwrap() };
         let receive = async {
@@ -158,7 +158,7 @@ fn mutated_input_is_refused_or_read_as_well_formed_events() {
         mutate_if(layer == 0, &mut bytes, &mut rng);
         bytes = frame(1, &bytes, rng.usize(8..600));
         mutate_if(layer == 1, &mut bytes, &mut rng);
-        bytes = pack(bytes, compression);
+        bytes = compress(bytes, compression);
         mutate_if(layer == 2, &mut bytes, &mut rng);
 
         let Ok(payload) = read(&mut tape(bytes, compression)) else { continue };
@@ -215,7 +215,7 @@ fn headers_are_limited() {
 fn the_limit_is_on_the_unpacked_sum_of_the_buffers() {
     for compression in [Compression::None, Compression::Deflate] {
         let read =
-            |len| read(&mut tape(pack(frame(1, &vec![0; len], 999), compression), compression));
+            |len| read(&mut tape(compress(frame(1, &vec![0; len], 999), compression), compression));
         assert_eq!(read(LIMIT).unwrap().len(), LIMIT);
         assert_eq!(read(LIMIT + 1).unwrap_err().kind(), io::ErrorKind::InvalidData);
     }

@@ -4,18 +4,23 @@
 //! resumes from the least, ends a batch at each of the others, and the outlet gives every channel
 //! only what it lacks. A channel that gets none of a batch's events still gets its cursors.
 
+mod pending;
+mod routing;
+mod sender;
+
 use std::collections::BTreeSet;
 use std::io;
 use std::sync::Arc;
 
-use super::Routing;
-pub use super::parcel::Parcel;
-use super::parcel::Share;
+use crate::base::clock::Clock;
 use crate::channel::{Change, Channel, Cursor, Key, Update};
-use crate::clock::Clock;
 use crate::event::Batch;
 use crate::interceptor::Interceptor;
 use crate::telemetry::{Metric, Stats};
+use pending::ChannelWrite;
+pub use pending::PendingWrite;
+pub use routing::{Routing, SelectorOptions};
+pub use sender::{Receipt, Sender};
 
 pub struct Outlet {
     pub stats: Arc<Stats>,
@@ -67,7 +72,7 @@ impl Outlet {
 
     /// Runs the interceptors and makes a frame for each channel. `changes` say where the source
     /// stands after `batch`.
-    pub fn pack(&self, mut batch: Batch, changes: Vec<Change>) -> io::Result<Parcel> {
+    pub fn prepare(&self, mut batch: Batch, changes: Vec<Change>) -> io::Result<PendingWrite> {
         let (taken, taken_bytes) = (batch.events, batch.data.len());
         for interceptor in &self.interceptors {
             batch = interceptor.apply(batch, self.clock.wall_ms());
@@ -93,10 +98,10 @@ impl Outlet {
             if lacking.events > 0 || !changes.is_empty() {
                 let update = Update::Changes { source: self.stats.name.clone(), changes };
                 let is_optional = self.routing.is_optional(index);
-                shares.push(Share::new(channel.clone(), &lacking, update, is_optional)?);
+                shares.push(ChannelWrite::new(channel.clone(), &lacking, update, is_optional)?);
             }
         }
-        Ok(Parcel::new(shares, self.stats.clone(), tally))
+        Ok(PendingWrite::new(shares, self.stats.clone(), tally))
     }
 
     fn cursor_in(&self, channel: &Channel, key: &[u8]) -> Option<Cursor> {

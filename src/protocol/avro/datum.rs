@@ -1,6 +1,6 @@
 //! Avro's primitives. Each `take` moves `input` past what it reads, and allocates nothing.
 
-use crate::varint;
+use crate::base::varint;
 
 #[inline]
 pub fn put_long(out: &mut Vec<u8>, value: i64) {

@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::checksum;
-use crate::disk::{File, FileReader};
-use crate::source::packing::{Packing, Stream, is_bad_content, unpack};
+use crate::base::checksum;
+use crate::base::disk::{File, FileReader};
+use crate::source::text::compression::{Compression, Stream, decompress, is_bad_content};
 
 const HEAD_BYTES: u64 = 256;
 pub const TAIL_BYTES: u64 = 1024;
@@ -17,11 +17,11 @@ pub const TAIL_BYTES: u64 = 1024;
 #[derive(Clone)]
 pub struct Content {
     pub file: Arc<dyn File>,
-    pub packing: Option<Packing>,
+    pub compression: Option<Compression>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Print {
+pub struct Signature {
     head: Vec<u8>,
     /// An offset, and the checksum of the bytes just before it.
     tail: Option<(u64, u32)>,
@@ -38,14 +38,15 @@ pub enum Fit {
 
 impl Content {
     pub fn new(file: Arc<dyn File>, path: &Path) -> Self {
-        Self { file, packing: Packing::of(path) }
+        Self { file, compression: Compression::of(path) }
     }
 
     /// Reads no byte of a plain file past `size`.
     pub fn stream(&self, offset: u64, size: u64) -> io::Result<Stream> {
-        let range = if self.packing.is_some() { 0..u64::MAX } else { offset..size };
+        let range = if self.compression.is_some() { 0..u64::MAX } else { offset..size };
         let skipped = offset - range.start;
-        let mut stream = unpack(self.packing, FileReader { file: self.file.clone(), range })?;
+        let mut stream =
+            decompress(self.compression, FileReader { file: self.file.clone(), range })?;
         io::copy(&mut stream.by_ref().take(skipped), &mut io::sink())?;
         Ok(stream)
     }
@@ -67,12 +68,12 @@ impl Content {
     }
 }
 
-impl Print {
+impl Signature {
     /// Of the content up to `end`, or at 0 of its start. `None` if it is shorter than that.
     pub fn take(content: &Content, end: u64) -> io::Result<Option<Self>> {
         let head = content.bytes(0, if end == 0 { HEAD_BYTES } else { end.min(HEAD_BYTES) })?;
-        // A packed file never starts over, and seeking in it is dear.
-        if content.packing.is_some() {
+        // A compressed file never starts over, and seeking in it is dear.
+        if content.compression.is_some() {
             return Ok(Some(Self { head, tail: None }));
         }
         let crc = content.crc_before(end)?.filter(|_| !head.is_empty());

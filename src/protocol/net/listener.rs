@@ -15,7 +15,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
 use super::idle::IdleLimited;
-use super::{Address, Complaints, ServerTls, Stream};
+use super::{Address, ClientErrors, ServerTls, Stream};
 use crate::options::Interval;
 use crate::part::Context;
 
@@ -40,7 +40,7 @@ pub struct Listener {
     max_connections: usize,
     idle_timeout: Duration,
     stop: CancellationToken,
-    pub complaints: Complaints,
+    pub client_errors: ClientErrors,
 }
 
 pub struct Connection {
@@ -72,7 +72,7 @@ impl Listen<'_> {
             max_connections: self.max_connections.get(),
             idle_timeout: self.idle_timeout.0,
             stop: context.stop.clone(),
-            complaints: Complaints::new(context.stats.clone()),
+            client_errors: ClientErrors::new(context.stats.clone()),
         })
     }
 }
@@ -95,22 +95,22 @@ impl Listener {
             while tasks.try_join_next().is_some() {}
             match accepted {
                 Err(error) => {
-                    self.complaints.note("cannot accept a connection", error);
+                    self.client_errors.note("cannot accept a connection", error);
                     tokio::time::sleep(Duration::from_millis(100)).await;
                 }
                 Ok((_, peer)) if tasks.len() >= self.max_connections => {
                     let open = tasks.len();
                     let cause =
                         format!("refused, as {open} are connected; raise `max_connections`");
-                    self.complaints.note(peer, cause);
+                    self.client_errors.note(peer, cause);
                 }
                 Ok((socket, peer)) => {
                     let opening =
                         open(socket, peer, self.tls.clone(), self.idle_timeout, self.stop.clone());
-                    let (handler, complaints) = (handler.clone(), self.complaints.clone());
+                    let (handler, client_errors) = (handler.clone(), self.client_errors.clone());
                     tasks.spawn(async move {
                         match async { handler(opening.await?).await }.await {
-                            Err(error) if !is_farewell(&error) => complaints.note(peer, error),
+                            Err(error) if !is_farewell(&error) => client_errors.note(peer, error),
                             _ => {}
                         }
                     });

@@ -10,10 +10,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::listing::{FileId, Listed, Listing};
-use super::print::{Content, Fit, Print, TAIL_BYTES};
+use super::signature::{Content, Fit, Signature, TAIL_BYTES};
 use super::tail::Tail;
-use crate::disk::Disk;
-use crate::source::packing::Packing;
+use crate::base::disk::Disk;
+use crate::source::text::compression::Compression;
 
 /// A copy may be dated this much before the last write that was read from its original.
 const COPY_OLDER_BY_NS: i64 = 60_000_000_000;
@@ -46,17 +46,17 @@ pub fn may_be_copy(copy: &Path, original: &Path) -> bool {
 }
 
 /// Finds the files that are so far only the start of another: copies being made.
-pub struct Twins<'a> {
+pub struct CopyFinder<'a> {
     disk: &'a dyn Disk,
     by_stem: HashMap<&'a [u8], Vec<(FileId, &'a Path)>>,
-    heads: HashMap<FileId, Option<Print>>,
+    heads: HashMap<FileId, Option<Signature>>,
 }
 
-impl<'a> Twins<'a> {
+impl<'a> CopyFinder<'a> {
     pub fn new(disk: &'a dyn Disk, listing: &'a Listing) -> Self {
         let mut by_stem = HashMap::<_, Vec<_>>::new();
         for (id, Listed { path, .. }) in &listing.files {
-            if Packing::of(path).is_none() {
+            if Compression::of(path).is_none() {
                 by_stem.entry(stem(path)).or_default().push((*id, &**path));
             }
         }
@@ -65,11 +65,11 @@ impl<'a> Twins<'a> {
 
     /// An original that has just moved counts as a match, so that the next scan decides.
     pub fn has_original(&mut self, copy: &Listed, content: &Content) -> io::Result<bool> {
-        let Some(print) = Print::take(content, copy.stat.size)? else { return Ok(true) };
+        let Some(signature) = Signature::take(content, copy.stat.size)? else { return Ok(true) };
         let originals = stems_behind(&copy.path).filter_map(|stem| self.by_stem.get(stem));
         for &(id, path) in originals.flatten().filter(|(_, path)| may_be_copy(&copy.path, path)) {
             if (self.heads.get(&id))
-                .is_some_and(|head| head.as_ref().is_none_or(|head| !head.starts_like(&print)))
+                .is_some_and(|head| head.as_ref().is_none_or(|head| !head.starts_like(&signature)))
             {
                 continue;
             }
@@ -79,8 +79,8 @@ impl<'a> Twins<'a> {
                 // What cannot be read has not been shipped.
                 Err(_) => continue,
             };
-            self.heads.insert(id, Print::take(&original, 0)?);
-            if print.fit(&original)? == Fit::Whole {
+            self.heads.insert(id, Signature::take(&original, 0)?);
+            if signature.fit(&original)? == Fit::Whole {
                 return Ok(true);
             }
         }
@@ -88,7 +88,7 @@ impl<'a> Twins<'a> {
     }
 }
 
-pub enum Heir {
+pub enum Successor {
     Found {
         id: FileId,
         content: Content,
@@ -100,18 +100,18 @@ pub enum Heir {
 }
 
 /// Which of the files without a cursor holds the content of `tail`, whose own file is lost.
-pub fn find_heir<'a>(
+pub fn find_successor<'a>(
     disk: &dyn Disk,
     tail: &Tail,
-    strangers: impl Iterator<Item = (FileId, &'a Listed)>,
+    untracked: impl Iterator<Item = (FileId, &'a Listed)>,
     mut is_complete: impl FnMut(FileId, &Listed, &Content) -> bool,
-) -> io::Result<Heir> {
+) -> io::Result<Successor> {
     let (record, mut fitting) = (&tail.record, Vec::new());
-    for (id, listed @ Listed { path, stat, .. }) in strangers {
-        let (is_packed, newer_ns) =
-            (Packing::of(path).is_some(), stat.modified_ns.saturating_sub(record.modified_ns));
-        let is_copy = (is_packed || tail.is_displaced)
-            && Packing::of(record.path()).is_none()
+    for (id, listed @ Listed { path, stat, .. }) in untracked {
+        let (is_compressed, newer_ns) =
+            (Compression::of(path).is_some(), stat.modified_ns.saturating_sub(record.modified_ns));
+        let is_copy = (is_compressed || tail.is_displaced)
+            && Compression::of(record.path()).is_none()
             && newer_ns >= -COPY_OLDER_BY_NS
             && may_be_copy(path, record.path());
         // An editor, rsync or a restored volume gives the same content a new inode.
@@ -120,21 +120,21 @@ pub fn find_heir<'a>(
         if !is_copy && !is_replacement {
             continue;
         }
-        let Some(file) = id.open(disk, path)? else { return Ok(Heir::Undecided) };
+        let Some(file) = id.open(disk, path)? else { return Ok(Successor::Undecided) };
         let content = Content::new(file, path);
-        let fit = match is_packed && !is_complete(id, listed, &content) {
+        let fit = match is_compressed && !is_complete(id, listed, &content) {
             true => None,
-            false => Some(tail.print().fit(&content)?),
+            false => Some(tail.signature().fit(&content)?),
         };
         if fit.is_none_or(|fit| fit == Fit::Whole || fit == Fit::Short && is_copy) {
             // Generations can start alike, and then the nearest in time is the one.
-            let rank = (fit.unwrap_or(Fit::Whole), is_packed, newer_ns < 0, newer_ns.abs());
+            let rank = (fit.unwrap_or(Fit::Whole), is_compressed, newer_ns < 0, newer_ns.abs());
             fitting.push((rank, id, fit.map(|fit| (content, fit))));
         }
     }
     Ok(match fitting.into_iter().min_by_key(|(rank, ..)| *rank) {
-        Some((_, id, Some((content, fit)))) => Heir::Found { id, content, fit },
-        Some(_) => Heir::Undecided,
-        None => Heir::None,
+        Some((_, id, Some((content, fit)))) => Successor::Found { id, content, fit },
+        Some(_) => Successor::Undecided,
+        None => Successor::None,
     })
 }

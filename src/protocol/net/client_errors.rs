@@ -11,13 +11,13 @@ use crate::telemetry::{Metric, Stats, one_line};
 const LOG_EVERY: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
-pub struct Complaints {
+pub struct ClientErrors {
     stats: Arc<Stats>,
     /// When the last was logged, and how many have come since.
     last: Arc<Mutex<(Option<Instant>, u64)>>,
 }
 
-impl Complaints {
+impl ClientErrors {
     pub fn new(stats: Arc<Stats>) -> Self {
         Self { stats, last: Arc::default() }
     }

@@ -1,4 +1,4 @@
-//! From the keys to librdkafka's settings, and from its complaints to ours.
+//! From the keys to librdkafka's settings, and from its client_errors to ours.
 
 use std::time::Duration;
 

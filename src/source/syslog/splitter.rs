@@ -5,7 +5,7 @@ use memchr::memchr;
 
 const LENGTH_DIGITS_MAX: usize = 9;
 
-pub struct Frames {
+pub struct MessageSplitter {
     pub buffer: BytesMut,
     max_len: usize,
     skipping: Option<Skip>,
@@ -20,28 +20,28 @@ enum Skip {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Frame {
+pub enum Received {
     Message(BytesMut),
     /// Given as soon as that is known. The message is then passed over.
     TooLong,
 }
 
-impl Frames {
+impl MessageSplitter {
     pub fn new(max_len: usize) -> Self {
         Self { buffer: BytesMut::new(), max_len, skipping: None, searched: 0 }
     }
 
     /// With `is_end`, a last line needs no newline. Half a counted message stays in the buffer.
-    pub fn next(&mut self, is_end: bool) -> Option<Frame> {
+    pub fn next(&mut self, is_end: bool) -> Option<Received> {
         self.skip()?;
         if let Some((prefix, len)) = counted(&self.buffer) {
             if len > self.max_len {
                 self.skipping = Some(Skip::Bytes(prefix + len));
-                return Some(Frame::TooLong);
+                return Some(Received::TooLong);
             }
             return (self.buffer.len() >= prefix + len).then(|| {
                 self.searched = 0;
-                Frame::Message(self.buffer.split_to(prefix + len).split_off(prefix))
+                Received::Message(self.buffer.split_to(prefix + len).split_off(prefix))
             });
         }
         let found = memchr(b'\n', &self.buffer[self.searched..]).map(|at| self.searched + at + 1);
@@ -51,12 +51,12 @@ impl Frames {
             // The margin lets a CRLF, or the length of a counted message, arrive.
             let is_too_long = self.buffer.len() > self.max_len + LENGTH_DIGITS_MAX + 2;
             self.skipping = is_too_long.then_some(Skip::Line);
-            return is_too_long.then_some(Frame::TooLong);
+            return is_too_long.then_some(Received::TooLong);
         };
         self.searched = 0;
         let mut line = self.buffer.split_to(end);
         line.truncate(without_line_end(&line).len());
-        Some(if line.len() > self.max_len { Frame::TooLong } else { Frame::Message(line) })
+        Some(if line.len() > self.max_len { Received::TooLong } else { Received::Message(line) })
     }
 
     /// `None` if there is more to pass over than has come.

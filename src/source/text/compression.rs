@@ -8,13 +8,13 @@ use serde::{Deserialize, Serialize};
 pub type Stream = Box<dyn Read + Send>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Packing {
+pub enum Compression {
     Gzip,
     Zstd,
     Bzip2,
 }
 
-impl Packing {
+impl Compression {
     pub fn of(path: &Path) -> Option<Self> {
         match path.extension()?.to_ascii_lowercase().to_str()? {
             "gz" => Some(Self::Gzip),
@@ -25,12 +25,15 @@ impl Packing {
     }
 }
 
-pub fn unpack(packing: Option<Packing>, raw: impl Read + Send + 'static) -> io::Result<Stream> {
-    Ok(match packing {
+pub fn decompress(
+    compression: Option<Compression>,
+    raw: impl Read + Send + 'static,
+) -> io::Result<Stream> {
+    Ok(match compression {
         None => Box::new(raw),
-        Some(Packing::Gzip) => Box::new(flate2::read::MultiGzDecoder::new(raw)),
-        Some(Packing::Zstd) => Box::new(zstd::Decoder::new(raw)?),
-        Some(Packing::Bzip2) => Box::new(bzip2::read::MultiBzDecoder::new(raw)),
+        Some(Compression::Gzip) => Box::new(flate2::read::MultiGzDecoder::new(raw)),
+        Some(Compression::Zstd) => Box::new(zstd::Decoder::new(raw)?),
+        Some(Compression::Bzip2) => Box::new(bzip2::read::MultiBzDecoder::new(raw)),
     })
 }
 

@@ -1,30 +1,30 @@
 use proptest::prelude::*;
 
-use super::{LineFramer, LineRules, Multiline, Place, Refusal};
+use super::{LinePosition, LineRules, LineSplitter, Multiline, Refusal};
 
-type Framed = (Vec<(u64, Vec<u8>)>, Vec<(u64, Refusal)>, Place);
+type Framed = (Vec<(u64, Vec<u8>)>, Vec<(u64, Refusal)>, LinePosition);
 
-/// With `forgets`, the buffer is dropped whenever the framer has moved, as `taildir` does.
+/// With `forgets`, the buffer is dropped whenever the splitter has moved, as `taildir` does.
 fn frame(text: &[u8], rules: LineRules, joins: bool, step: usize, forgets: bool) -> Framed {
     let multiline = joins.then(|| Multiline { start: "^S".parse().unwrap() });
-    let mut framer = LineFramer::new(rules, Place::default())
+    let mut splitter = LineSplitter::new(rules, LinePosition::default())
         .with_multiline(multiline)
         .with_offset_header(Some("at".into()));
     let (mut events, mut refused) = (Vec::new(), Vec::new());
     loop {
-        let (before, mut rest) = (framer.place(), &text[framer.read_offset() as usize..]);
-        let is_end = framer.fill(&mut rest, step).unwrap() < step;
-        let lines = framer.take(is_end);
+        let (before, mut rest) = (splitter.position(), &text[splitter.read_offset() as usize..]);
+        let is_end = splitter.fill(&mut rest, step).unwrap() < step;
+        let lines = splitter.take(is_end);
         events.extend(lines.batch.iter().map(|event| {
             let offset = str::from_utf8(event.header("at").unwrap()).unwrap();
             (offset.parse().unwrap(), event.body.to_vec())
         }));
         refused.extend(lines.refused);
         if is_end {
-            return (events, refused, framer.place());
+            return (events, refused, splitter.position());
         }
-        if forgets && framer.place() != before {
-            framer.resume(framer.place(), framer.passed());
+        if forgets && splitter.position() != before {
+            splitter.resume(splitter.position(), splitter.passed());
         }
     }
 }
@@ -53,20 +53,20 @@ proptest! {
         text in text(), rules in rules(), joins: bool, step in 1..40usize, forgets: bool,
     ) {
         let whole = frame(&text, rules, joins, text.len() + 1, false);
-        prop_assert_eq!((whole.2.offset, whole.2.crc), (text.len() as u64, crate::checksum::of(&text)));
+        prop_assert_eq!((whole.2.offset, whole.2.crc), (text.len() as u64, crate::base::checksum::of(&text)));
         prop_assert_eq!(frame(&text, rules, joins, step, forgets), whole);
     }
 
     #[test]
     fn the_fast_path_agrees_with_going_line_by_line(text in text(), rules in rules(), step in 1..40usize) {
-        let (mut framer, mut bodies) = (LineFramer::new(rules, Place::default()), Vec::new());
+        let (mut splitter, mut bodies) = (LineSplitter::new(rules, LinePosition::default()), Vec::new());
         for chunk in text.chunks(step).chain([&[][..]]) {
-            framer.fill(&mut &*chunk, step).unwrap();
-            bodies.extend(framer.take(chunk.is_empty()).batch.iter().map(|event| event.body.to_vec()));
+            splitter.fill(&mut &*chunk, step).unwrap();
+            bodies.extend(splitter.take(chunk.is_empty()).batch.iter().map(|event| event.body.to_vec()));
         }
         let (events, _, place) = frame(&text, rules, false, step, false);
         prop_assert_eq!(bodies, events.into_iter().map(|(_, body)| body).collect::<Vec<_>>());
-        prop_assert_eq!(framer.place(), place);
+        prop_assert_eq!(splitter.position(), place);
     }
 }
 

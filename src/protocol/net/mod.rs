@@ -1,8 +1,8 @@
 //! Sockets: listeners with their limits, and TLS for both ends.
 
 mod address;
+mod client_errors;
 mod client_tls;
-mod complaints;
 mod datagrams;
 mod idle;
 mod listener;
@@ -12,8 +12,8 @@ mod server_tls;
 use tokio::io::{AsyncRead, AsyncWrite};
 
 pub use address::Address;
+pub use client_errors::ClientErrors;
 pub use client_tls::{ClientTls, Connector};
-pub use complaints::Complaints;
 pub use datagrams::Datagrams;
 pub use listener::{Connection, IDLE_TIMEOUT, Listen, MAX_CONNECTIONS};
 pub use server_tls::ServerTls;

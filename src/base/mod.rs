@@ -1,0 +1,8 @@
+//! Small things that every other module uses, and that use no other.
+
+pub mod backoff;
+pub mod checksum;
+pub mod clock;
+pub mod disk;
+pub mod host;
+pub mod varint;

@@ -1,0 +1,5 @@
+//! What the sources and the sinks of one protocol share.
+
+pub mod avro;
+pub mod kafka;
+pub mod net;
