@@ -1,14 +1,48 @@
 // Draws the charts of example.toml. Values reach the page only as text.
-const { charts, results } = JSON.parse(document.getElementById("data").textContent);
+/* global echarts */
+
+/**
+ * @typedef {object} Chart One entry of `charts`. A table has no `label` or `values`.
+ * @property {string} result
+ * @property {string} title
+ * @property {string} [about]
+ * @property {"bar" | "ranking" | "line" | "table"} kind
+ * @property {boolean} [wide]
+ * @property {string} label
+ * @property {string[]} values
+ * @property {string} [split]
+ * @property {string} [caption]
+ * @property {boolean} [stack]
+ * @property {number} [label_every]
+ */
+/** @typedef {string | number | boolean | null} Cell */
+/** @typedef {{ columns: Record<string, string>, rows: Cell[][] }} Result Each column has its SQL type. */
+/** @typedef {{ value: number | null, caption?: string }} Point */
+
+/** @param {string} selector */
+const element = (selector) => /** @type {HTMLElement} */ (document.querySelector(selector));
+
+/** @type {{ charts: Chart[], results: Record<string, Result> }} */
+const { charts, results } = JSON.parse(element("#data").textContent);
 const MOST_ROWS = 1000;
 const MOST_BARS = 40;
 const COLORS = ["#2f6fb0", "#e39a34", "#3d9a78", "#c9574d", "#8268b3", "#58b0cf", "#9a7552", "#d583b0", "#9aa83f", "#7d8a96"];
 
+/** @param {string} name */
 const heading = (name) => name[0].toUpperCase() + name.slice(1).replaceAll("_", " ");
+/** @param {string} type */
 const isNumeric = (type) => /INT|DECIMAL|DOUBLE/.test(type);
-// G, since a B for billions would read as bytes.
+/**
+ * G, since a B for billions would read as bytes.
+ * @param {number} value
+ */
 const compact = (value) => value.toLocaleString("en", { notation: "compact", maximumSignificantDigits: 3 }).replace("B", "G");
 
+/**
+ * @param {unknown} value
+ * @param {string} name The column's name.
+ * @param {string} type The column's SQL type.
+ */
 function show(value, name, type) {
   if (value == null) return type === "DOUBLE" ? "–" : "unknown";
   if (!isNumeric(type) || /^year$|_id$/.test(name)) return String(value);
@@ -17,13 +51,22 @@ function show(value, name, type) {
   return Number(value).toLocaleString("en", { style, minimumFractionDigits: digits, maximumFractionDigits: digits });
 }
 
+/**
+ * @param {HTMLElement} parent
+ * @param {string} tag
+ */
 function add(parent, tag, textContent = "", className = "") {
   return parent.appendChild(Object.assign(document.createElement(tag), { textContent }, className && { className }));
 }
 
+/**
+ * @param {HTMLElement} parent
+ * @param {Result} result
+ */
 function drawTable(parent, { columns, rows }) {
   const table = add(add(parent, "div", "", "rows"), "table");
   const fields = Object.entries(columns);
+  /** @param {string} type */
   const align = (type) => (isNumeric(type) ? "number" : "");
   const head = add(table, "tr");
   for (const [name, type] of fields) add(head, "th", heading(name), align(type));
@@ -34,10 +77,16 @@ function drawTable(parent, { columns, rows }) {
   if (rows.length > MOST_ROWS) add(parent, "p", `The first ${MOST_ROWS} rows. The results folder has all.`);
 }
 
-// The labels, and a series for each column in `values` or for each value of the column `split`.
+/**
+ * The labels, and a series for each column in `values` or for each value of the column `split`.
+ * @param {Chart} chart
+ * @param {Result} result
+ */
 function pivot(chart, { columns, rows }) {
   const names = Object.keys(columns);
+  /** @type {(row: Cell[], name: string) => Cell} */
   const cell = (row, name) => row[names.indexOf(name)];
+  /** @type {(row: Cell[], name: string) => string} */
   const text = (row, name) => show(cell(row, name), name, columns[name]);
   const labels = new Map();
   const series = new Map();
@@ -56,25 +105,42 @@ function pivot(chart, { columns, rows }) {
   return { labels: [...labels.keys()], series: all };
 }
 
+/**
+ * @param {Chart} chart
+ * @param {string[]} labels
+ * @param {{ name: string, data: Point[] }[]} series
+ */
 function axesOption(chart, labels, series) {
   const [isRanking, isSingle] = [chart.kind === "ranking", series.length === 1];
+  /** @type {(value: number) => string} */
   const formatter = chart.values[0].endsWith("_ratio") ? (value) => `${Math.round(value * 100)}%` : compact;
+  /** @type {Record<string, unknown>} */
   const names = { type: "category", data: labels, inverse: isRanking, axisTick: { show: false } };
   const amounts = { type: "value", axisLabel: { formatter }, splitLine: { lineStyle: { color: "#edf0f3" } } };
   if (isRanking) names.axisLabel = { interval: 0, width: 160, overflow: "truncate" };
   else if (labels.length <= 12) names.axisLabel = { interval: 0, rotate: labels.join("").length > 56 && !chart.wide ? 30 : 0 };
   else if (chart.label_every) names.axisLabel = { interval: chart.label_every - 1, align: "left", hideOverlap: true };
+  const amountLabel = {
+    show: isSingle && (isRanking || labels.length <= 12),
+    position: isRanking ? "right" : "top",
+    formatter: (/** @type {{ value: number }} */ { value }) => formatter(value),
+  };
+  const captionLabel = {
+    show: true,
+    rotate: 90,
+    position: "insideBottom",
+    align: "left",
+    verticalAlign: "middle",
+    formatter: (/** @type {{ data: Point }} */ { data }) => data.caption,
+  };
   const look = {
     type: chart.kind === "line" ? "line" : "bar",
     stack: chart.stack ? "all" : undefined,
     barMaxWidth: 48,
     showSymbol: labels.length < 32,
     areaStyle: isSingle ? { opacity: 0.12 } : undefined,
-    label: { show: isSingle && (isRanking || labels.length <= 12), position: isRanking ? "right" : "top", formatter: ({ value }) => formatter(value) },
+    label: chart.caption ? captionLabel : amountLabel,
   };
-  if (chart.caption) {
-    look.label = { show: true, rotate: 90, position: "insideBottom", align: "left", verticalAlign: "middle", formatter: ({ data }) => data.caption };
-  }
   return {
     grid: { left: 8, right: 40, top: isSingle ? 24 : 44, bottom: 8, containLabel: true },
     legend: { show: !isSingle, top: 8, type: "scroll" },
@@ -84,7 +150,12 @@ function axesOption(chart, labels, series) {
   };
 }
 
-// Returns a function that draws it, for when the page has its final layout.
+/**
+ * Returns a function that draws it, for when the page has its final layout.
+ * @param {HTMLElement} section
+ * @param {Chart} chart
+ * @param {Result} result
+ */
 function addChart(section, chart, result) {
   let { labels, series } = pivot(chart, result);
   if (chart.kind === "ranking" && labels.length > MOST_BARS) {
@@ -95,6 +166,7 @@ function addChart(section, chart, result) {
   const box = add(section, "div", "", "chart");
   box.style.height = `${Math.max(280, chart.kind === "ranking" ? 60 + 20 * labels.length : 0)}px`;
   const [measure] = chart.values;
+  /** @param {unknown} value */
   const valueFormatter = (value) => show(value ?? "0", measure, result.columns[measure]);
   const tooltip = { trigger: "axis", confine: true, valueFormatter };
   const option = axesOption(chart, labels, series);
@@ -107,18 +179,19 @@ function addChart(section, chart, result) {
 
 for (const { columns, rows } of [results.totals, results.lines].filter(Boolean)) {
   Object.entries(columns).forEach(([name, type], at) => {
-    const tile = add(document.getElementById("totals"), "div");
+    const tile = add(element("#totals"), "div");
     add(tile, "dt", heading(name));
     add(tile, "dd", show(rows[0]?.[at], name, type));
   });
 }
 
-const REJECTED = { result: "rejected", title: "Rejected lines", about: "Kept in the rejected folder.", kind: "table" };
+/** @type {Chart} */
+const REJECTED = { result: "rejected", title: "Rejected lines", about: "Kept in the rejected folder.", kind: "table", label: "", values: [] };
 REJECTED.wide = charts.filter((chart) => !chart.wide).length % 2 === 0;
 const drawings = [];
 for (const chart of [...charts, REJECTED]) {
   const result = results[chart.result];
-  const section = add(document.querySelector("main"), "section", "", chart.wide ? "wide" : "");
+  const section = add(element("main"), "section", "", chart.wide ? "wide" : "");
   add(section, "h2", chart.title);
   if (chart.about) add(section, "p", chart.about);
   if (!result.rows.length) {

@@ -2,6 +2,7 @@
 // Makes the container `logs` and prints a signature for it, or prints its blobs as JSON.
 const azure = require("@azure/storage-blob");
 
+/** @param {string[]} args */
 async function main([endpoint, account, key, verb]) {
   const credential = new azure.StorageSharedKeyCredential(account, key);
   const container = new azure.ContainerClient(`${endpoint}/logs`, credential);
