@@ -1,8 +1,10 @@
 //! A real Kafka broker on loopback. Needs `.ci/setup/java.sh`.
 
 use std::fs;
-use std::path::PathBuf;
-use std::process::Command;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::{LazyLock, mpsc};
 use std::time::Duration;
 
 use futures::FutureExt;
@@ -12,7 +14,7 @@ use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 use tempfile::TempDir;
 
-use crate::support::{Running, free_port, java, wait_for};
+use crate::support::{Running, dies_with_this_thread, free_port, java, wait_for};
 
 pub const PASSWORD: &str = "not-a-real-password";
 const PATIENCE: Duration = Duration::from_secs(100);
@@ -25,11 +27,29 @@ pub struct Broker {
     pub pem: PathBuf,
     server: Option<Running>,
     folder: TempDir,
+    _cleaner: Child,
 }
 
 impl Broker {
+    /// Started by the first test that asks, and killed when the test binary ends in any way.
+    pub fn shared() -> &'static Self {
+        static SHARED: LazyLock<Broker> = LazyLock::new(|| {
+            let (started, broker) = mpsc::channel();
+            // A broker dies with the thread that started it, so this thread never ends.
+            std::thread::spawn(move || {
+                started.send(Broker::start()).unwrap();
+                loop {
+                    std::thread::park();
+                }
+            });
+            broker.recv().expect("the broker did not start")
+        });
+        &SHARED
+    }
+
     pub fn start() -> Self {
-        let folder = TempDir::new().unwrap();
+        let folder = tempfile::Builder::new().prefix("spoolway-kafka-").tempdir().unwrap();
+        let _cleaner = remove_at_exit(folder.path());
         let [address, secure_address, controller] =
             [(); 3].map(|()| format!("127.0.0.1:{}", free_port()));
         let (pem, home) = (folder.path().join("both.pem"), folder.path().display());
@@ -54,7 +74,7 @@ impl Broker {
              transaction.state.log.min.isr=1\n"
         );
         fs::write(folder.path().join("server.properties"), properties).unwrap();
-        let mut broker = Self { address, secure_address, pem, server: None, folder };
+        let mut broker = Self { address, secure_address, pem, server: None, folder, _cleaner };
         let mut format = broker.program("kafka.tools.StorageTool");
         format.args(["format", "-t", "c3Bvb2x3YXktdGVzdHMtMQ", "-c", "server.properties"]);
         format.args(["--add-scram", &format!("SCRAM-SHA-256=[name=tester,password={PASSWORD}]")]);
@@ -68,14 +88,16 @@ impl Broker {
     }
 
     pub fn resume(&mut self) {
-        let mut server = Running::spawn(self.program("kafka.Kafka").arg("server.properties"));
+        let mut command = self.program("kafka.Kafka");
+        command.arg("server.properties");
+        let mut server = Running::spawn_with_logs_in(&mut command, self.folder.path());
         server.wait_for_log("Kafka Server started");
         self.server = Some(server);
     }
 
     fn program(&self, class: &str) -> Command {
         let mut command = java("kafka", self.folder.path());
-        command.arg(class).current_dir(&self.folder);
+        dies_with_this_thread(&mut command).arg(class).current_dir(&self.folder);
         command
     }
 
@@ -157,6 +179,16 @@ impl Broker {
         lines.sort();
         lines
     }
+}
+
+/// A static is never dropped, so a shell removes the folder once our end of its input has closed.
+fn remove_at_exit(folder: &Path) -> Child {
+    let mut shell = Command::new("sh");
+    // The pause lets the broker die first.
+    shell.args(["-c", r#"cat; sleep 1; rm -rf "$0""#]).arg(folder);
+    shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+    // In a group of its own, so that it outlasts a Ctrl-C.
+    shell.process_group(0).spawn().unwrap()
 }
 
 fn answer<T>(request: impl Future<Output = T>) -> T {

@@ -3,11 +3,16 @@
 use crate::broker::Broker;
 use crate::sink::writer;
 use crate::source::lines_in;
-use crate::support::{Running, Site, audit, free_port, java, records, wait_for};
+use crate::support::{
+    Running, Site, audit, dies_with_this_thread, free_port, java, records, wait_for,
+};
 
 const ROLL: &str = "type = file_roll; channel = far; sink.directory = out; sink.rollInterval = 1";
 
-pub fn a_sink_a_source_and_a_channel_pass_events_on(broker: &Broker) {
+#[test]
+#[ignore = "needs Kafka's jars"]
+fn a_sink_a_source_and_a_channel_pass_events_on() {
+    let broker = Broker::shared();
     broker.create_topic("first-hop", 2);
     broker.create_topic("second-hop", 1);
     let (site, address) = (Site::new(), &broker.address);
@@ -40,7 +45,9 @@ fn a_source_finds_its_brokers_through_zookeeper() {
     let (site, [zookeeper, port]) = (Site::new(), [free_port(), free_port()]);
     let serve = |class: &str, properties: String| {
         std::fs::write(site.root().join(class), properties).unwrap();
-        Running::spawn(java("flume", site.root()).args([class, class]).current_dir(site.root()))
+        let mut server = java("flume", site.root());
+        server.args([class, class]).current_dir(site.root());
+        Running::spawn(dies_with_this_thread(&mut server))
     };
     let source = format!(
         "type = org.apache.flume.source.kafka.KafkaSource; channels = far; topic = old; \

@@ -5,7 +5,10 @@ use std::fs;
 
 use crate::broker::{Broker, PASSWORD};
 use crate::source::{ROLL, lines_in, reader};
-use crate::support::{Flume, Site, audit, files_under, http_get, records, wait_for};
+use crate::support::{
+    Flume, PACED_REPEATS_MAX, PACED_REQUEST_LINES, PACED_REQUEST_TIME, Site, audit,
+    audit_at_least_once, files_under, http_get, kill_paced_sink, metric, records, wait_for,
+};
 
 pub fn writer(address: &str, topic: &str, source: &str, sink: &str) -> Site {
     let mut site = Site::new();
@@ -16,7 +19,10 @@ pub fn writer(address: &str, topic: &str, source: &str, sink: &str) -> Site {
     site
 }
 
-pub fn headers_steer_records_and_bad_ones_are_kept(broker: &Broker) {
+#[test]
+#[ignore = "needs Kafka's jars"]
+fn headers_steer_records_and_bad_ones_are_kept() {
+    let broker = Broker::shared();
     broker.create_topic("steer-main", 4);
     broker.create_topic("steer-other", 1);
     let source = "max_line = '4MiB'\ninterceptors = [{ type = 'regex_extractor', \
@@ -50,7 +56,10 @@ pub fn headers_steer_records_and_bad_ones_are_kept(broker: &Broker) {
     site.run(&["check", "--connect"]).exits(1).says("topic mistyped: UnknownTopic");
 }
 
-pub fn tls_and_sasl_work_and_hide_the_password(broker: &Broker) {
+#[test]
+#[ignore = "needs Kafka's jars"]
+fn tls_and_sasl_work_and_hide_the_password() {
+    let broker = Broker::shared();
     broker.create_topic("secure", 1);
     let (address, pem) = (&broker.secure_address, &broker.pem);
     let tls = format!("tls = {{ ca = {pem:?}, cert = {pem:?}, key = {pem:?} }}");
@@ -74,7 +83,10 @@ pub fn tls_and_sasl_work_and_hide_the_password(broker: &Broker) {
     assert!(to.published().concat() == sent);
 }
 
-pub fn flume_reads_and_writes_the_same_event_format(broker: &Broker) {
+#[test]
+#[ignore = "needs Kafka's and Flume's jars"]
+fn flume_reads_and_writes_the_same_event_format() {
+    let broker = Broker::shared();
     broker.create_topic("to-flume", 1);
     broker.create_topic("from-flume", 1);
     let (address, format) = (&broker.address, "format = 'flume_event'");
@@ -102,16 +114,38 @@ pub fn flume_reads_and_writes_the_same_event_format(broker: &Broker) {
     assert!(to.object_names().iter().all(|name| name.starts_with("to-flume/münchen.log/")));
 }
 
-pub fn a_broker_restart_is_ridden_out(broker: &mut Broker) {
+#[test]
+#[ignore = "needs Kafka's jars"]
+fn a_kill_repeats_only_what_came_after_the_last_save() {
+    let broker = Broker::shared();
+    broker.create_topic("sink-kills", 2);
+    // The sink fills the client's queue and waits for every answer, and the client lingers first.
+    let pace = format!(
+        "properties = {{ 'queue.buffering.max.messages' = '{PACED_REQUEST_LINES}', 'linger.ms' = '{}' }}",
+        PACED_REQUEST_TIME.as_millis()
+    );
+    let sent = kill_paced_sink(&mut writer(&broker.address, "sink-kills", "", &pace), || {});
+    let to = reader(&broker.address, "sink-kills", "", ROLL);
+    to.once();
+    audit_at_least_once(&sent, &to.published(), PACED_REPEATS_MAX);
+}
+
+#[test]
+#[ignore = "needs Kafka's jars"]
+fn a_broker_restart_is_ridden_out() {
+    const UNDER_WAY_MAX: u64 = 200;
+    // Its own, since the other tests need theirs to stay up.
+    let mut broker = Broker::start();
     broker.create_topic("restart", 2);
-    let batches = "properties = { 'batch.size' = '100000', 'message.timeout.ms' = '3000' }";
-    let mut from = writer(&broker.address, "restart", "", batches);
+    let batches = format!(
+        "properties = {{ 'queue.buffering.max.messages' = '{UNDER_WAY_MAX}', 'message.timeout.ms' = '3000' }}"
+    );
+    let mut from = writer(&broker.address, "restart", "", &batches);
     let mut to = reader(&broker.address, "restart", "", ROLL);
     let admins = [from.with_admin(), to.with_admin()];
     let health_is = |status| admins.iter().all(|admin| http_get(*admin, "/healthz").0 == status);
     let agents = [from.daemon(), to.daemon()];
     let mut sent = from.drop_file("1.log", records(0..20_000));
-    // The sink is at-least-once.
     let has_arrived = |sent: &[u8]| {
         let (sent, objects) = ([sent.to_vec()], to.published());
         HashSet::<_>::from_iter(lines_in(&objects)) == HashSet::from_iter(lines_in(&sent))
@@ -123,8 +157,12 @@ pub fn a_broker_restart_is_ridden_out(broker: &mut Broker) {
     broker.resume();
     wait_for("the other events", || has_arrived(&sent));
     wait_for("both health checks to pass", || health_is(200));
+    let failures = metric(admins[0], "spoolway_sink_errors_total").unwrap();
     for agent in agents {
         let log = agent.terminate().exits(0).stderr;
         assert!(log.lines().count() < 30, "the outage floods the log:\n{log}");
     }
+    // A try that fails can repeat the events under way. So can one that fails in part, which is not
+    // counted, as the broker goes and as it comes back. Starting over would repeat 20,000.
+    audit_at_least_once(&sent, &to.published(), (failures + 2) * UNDER_WAY_MAX);
 }

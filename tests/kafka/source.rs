@@ -7,7 +7,7 @@ use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::BaseRecord;
 
 use crate::broker::Broker;
-use crate::support::{Site, audit, files_under, metric, records, wait_for};
+use crate::support::{Site, audit, audit_at_least_once, files_under, metric, records, wait_for};
 
 pub const ROLL: &str = "path = 'lake'\nroll = { count = 1000, interval = '200ms' }";
 /// A restarted agent takes its own place in the group, without waiting for it to expire.
@@ -35,7 +35,10 @@ fn taken(admin: u16) -> u64 {
 }
 
 /// With two channels, whose cursors a kill can part.
-pub fn one_agent_is_exactly_once_through_kills(broker: &Broker) {
+#[test]
+#[ignore = "needs Kafka's jars"]
+fn one_agent_is_exactly_once_through_kills() {
+    let broker = Broker::shared();
     broker.create_topic("kills", 3);
     let second = "[channels.d]\ncapacity = '3MiB'\n\
                   [sinks.copy]\ntype = 'object_store'\nchannel = 'd'\nurl = 'copy'";
@@ -68,7 +71,10 @@ fn pair(broker: &Broker, topic: &str, session_ms: u32) -> [(Site, u16); 2] {
     })
 }
 
-pub fn a_group_survives_a_killed_agent(broker: &Broker) {
+#[test]
+#[ignore = "needs Kafka's jars"]
+fn a_group_survives_a_killed_agent() {
+    let broker = Broker::shared();
     let [(first, _), (second, admin)] = pair(broker, "shared", 6000);
     let (mut survivor, mut victim) = (first.daemon(), second.daemon());
     survivor.wait_for_log("holds 2 of");
@@ -91,12 +97,15 @@ pub fn a_group_survives_a_killed_agent(broker: &Broker) {
     revived.terminate().exits(0);
     survivor.terminate().exits(0);
 
-    assert!(has_all(lines_in(&sent)), "lines are lost");
-    let repeated = lines_in(&first.published()).len() - 90_004;
-    assert!(repeated <= 10_000, "{repeated} repeats are more than one round");
+    // The group is told after each round of about 1 MiB, which is under 10,000 of these lines, so the
+    // survivor reads one round again at most. Starting over would repeat the victim's 15,000.
+    audit_at_least_once(&sent.concat(), &first.published(), 10_000);
 }
 
-pub fn a_handover_repeats_nothing(broker: &Broker) {
+#[test]
+#[ignore = "needs Kafka's jars"]
+fn a_handover_repeats_nothing() {
+    let broker = Broker::shared();
     let [(first, admin), (second, _)] = pair(broker, "handover", 45_000);
     let mut sent = broker.produce("handover", 4, records(0..40_000));
     let leaving = first.daemon();
@@ -111,7 +120,10 @@ pub fn a_handover_repeats_nothing(broker: &Broker) {
     audit(&sent, &first.published());
 }
 
-pub fn records_become_events(broker: &Broker) {
+#[test]
+#[ignore = "needs Kafka's jars"]
+fn records_become_events() {
+    let broker = Broker::shared();
     broker.create_topic("shop.eu", 2);
     broker.transact(|producer| {
         let headers = OwnedHeaders::new().insert(Header { key: "Trace-Id", value: Some("t1") });
@@ -137,7 +149,10 @@ pub fn records_become_events(broker: &Broker) {
     assert_eq!(site.rejected(), b"body\n");
 }
 
-pub fn latest_is_remembered(broker: &Broker) {
+#[test]
+#[ignore = "needs Kafka's jars"]
+fn latest_is_remembered() {
+    let broker = Broker::shared();
     broker.create_topic("latest", 1);
     broker.produce("latest", 1, records(0..10));
     let site = reader(&broker.address, "latest", "start = 'latest'", ROLL);
@@ -148,7 +163,10 @@ pub fn latest_is_remembered(broker: &Broker) {
 }
 
 /// First shorter than the old one, then longer.
-pub fn a_topic_made_anew_is_read_from_its_start(broker: &Broker) {
+#[test]
+#[ignore = "needs Kafka's jars"]
+fn a_topic_made_anew_is_read_from_its_start() {
+    let broker = Broker::shared();
     let (site, mut sent) = (reader(&broker.address, "anew", "", ROLL), Vec::new());
     for lines in [0..100, 100..150, 150..400] {
         broker.create_topic("anew", 1);
@@ -159,7 +177,10 @@ pub fn a_topic_made_anew_is_read_from_its_start(broker: &Broker) {
     audit(&sent, &site.published());
 }
 
-pub fn deleted_records_are_reported(broker: &Broker) {
+#[test]
+#[ignore = "needs Kafka's jars"]
+fn deleted_records_are_reported() {
+    let broker = Broker::shared();
     broker.create_topic("aged", 1);
     let site = reader(&broker.address, "aged", "", ROLL);
     broker.produce("aged", 1, records(0..10));

@@ -2,11 +2,16 @@
 
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
+use std::time::Duration;
 
 use rustix::process::Signal;
 
 use crate::groups::grouped;
-use crate::support::{Site, crash_rounds, free_port, http_get, metric, records, wait_for};
+use crate::support::{
+    PACED_KILLS, PACED_REPEATS_MAX, PACED_REQUEST_LINES, PACED_REQUEST_TIME, Site,
+    assert_one_copy_per_run, audit_at_least_once, free_port, http_get, kill_at_random,
+    kill_paced_sink, metric, records, relay, wait_for,
+};
 use crate::{sorted_lines, spool_to, text_under};
 
 /// An avro source with these keys, whose events go to a folder named by their `file` header.
@@ -73,17 +78,31 @@ fn kills_at_both_ends_lose_nothing() {
     let port = free_port();
     let (mut near, far) = (forwarder(port, ""), collector(port, ""));
     let mut receiver = Some(far.daemon());
-    let sent = crash_rounds(&mut near, 15, 4000, |_, rng| {
+    let sent = kill_at_random(&mut near, |rng| {
         if rng.bool() {
             receiver.take().unwrap().kill();
             receiver = Some(far.daemon());
         }
     });
     receiver.unwrap().terminate().exits(0);
-    let delivered = far.text();
-    let mut lines = sorted_lines(&delivered);
-    lines.dedup();
-    assert!(lines == sorted_lines(str::from_utf8(&sent).unwrap()));
+    assert_one_copy_per_run(&sent, &far.text());
+}
+
+#[test]
+fn kills_at_both_ends_repeat_only_what_was_not_saved_or_answered() {
+    let port = free_port();
+    let (slow_port, _) = relay(port, PACED_REQUEST_TIME);
+    let mut near = forwarder(slow_port, &format!("batch_size = {PACED_REQUEST_LINES}"));
+    let far = collector(port, "");
+    let mut receiver = Some(far.daemon());
+    let sent = kill_paced_sink(&mut near, || {
+        receiver.take().unwrap().kill();
+        receiver = Some(far.daemon());
+    });
+    receiver.unwrap().terminate().exits(0);
+    // A kill of the receiver can take the answer to the one request under way.
+    let unanswered = PACED_KILLS * PACED_REQUEST_LINES;
+    audit_at_least_once(&sent, &far.published(), PACED_REPEATS_MAX + unanswered);
 }
 
 #[test]
@@ -180,20 +199,10 @@ fn a_reload_does_not_wait_for_a_peer_that_is_down() {
 
 #[test]
 fn a_reconnect_interval_opens_new_connections_and_repeats_nothing() {
-    let (port, relay) = (free_port(), TcpListener::bind("127.0.0.1:0").unwrap());
-    let near = forwarder(relay.local_addr().unwrap().port(), "reconnect_interval = '1ms'");
-    let (far, (opened, connections)) = (collector(port, ""), std::sync::mpsc::channel());
+    let port = free_port();
+    let (relay_port, connections) = relay(port, Duration::ZERO);
+    let (near, far) = (forwarder(relay_port, "reconnect_interval = '1ms'"), collector(port, ""));
     let (_receiver, _sender) = (far.daemon(), near.daemon());
-    std::thread::spawn(move || {
-        for client in relay.incoming().map(Result::unwrap) {
-            opened.send(()).unwrap();
-            let server = TcpStream::connect(("127.0.0.1", port)).unwrap();
-            for (from, to) in [(&client, &server), (&server, &client)] {
-                let (mut from, mut to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
-                std::thread::spawn(move || std::io::copy(&mut from, &mut to));
-            }
-        }
-    });
     for (name, so_far) in [("1", "1\n"), ("2", "1\n2\n"), ("3", "1\n2\n3\n")] {
         near.drop_file(name, format!("{name}\n"));
         wait_for("the line", || far.text() == so_far);

@@ -2,7 +2,11 @@
 
 use std::fs;
 
-use crate::support::{Site, crash_rounds, records, wait_for};
+use crate::http::PacedServer;
+use crate::support::{
+    PACED_REPEATS_MAX, Site, assert_one_copy_per_run, audit_at_least_once, kill_at_random,
+    kill_paced_sink, records, wait_for,
+};
 use crate::{SPOOL, lake, sorted_lines, text_under};
 
 /// The spool folder, one channel, these sinks, and a group `pair` with these keys.
@@ -58,11 +62,25 @@ fn a_failing_lake_is_passed_over_and_catches_up_later() {
 #[test]
 fn kills_lose_nothing() {
     let mut site = two_lakes("policy = 'round_robin'\nbuffer = '512KiB'");
-    let sent = String::from_utf8(crash_rounds(&mut site, 15, 4000, |_, _| {})).unwrap();
-    let delivered = shares(&site).concat();
-    let mut lines = sorted_lines(&delivered);
-    lines.dedup();
-    assert!(lines == sorted_lines(&sent));
+    let sent = kill_at_random(&mut site, |_| {});
+    assert_one_copy_per_run(&sent, &shares(&site).concat());
+}
+
+/// The group has one position and one request under way, so its bound is that of a single sink.
+#[test]
+fn a_kill_repeats_only_what_came_after_the_last_save() {
+    let [a, b] = [PacedServer::start(), PacedServer::start()];
+    let sinks = format!(
+        "[sinks.a]\nchannel = 'main'\n{}\n[sinks.b]\nchannel = 'main'\n{}",
+        a.sink_keys, b.sink_keys
+    );
+    let mut site = grouped(&sinks, "sinks = ['a', 'b']\npolicy = 'round_robin'");
+    // Segments so large that all lines stay on disk, where a group that started over would find them.
+    site.parts = site.parts.take().map(|parts| parts.replace("'1MiB'", "'64MiB'"));
+    let sent = kill_paced_sink(&mut site, || {});
+    let shares = [a.bodies(), b.bodies()];
+    assert!(shares.iter().all(|share| !share.is_empty()));
+    audit_at_least_once(&sent, &shares.concat(), PACED_REPEATS_MAX);
 }
 
 #[test]

@@ -1,11 +1,14 @@
 //! The `http` sink, against a server that records what it is sent.
 
 use std::fs;
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpListener;
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
 use std::sync::mpsc::{self, Receiver};
 
-use crate::support::{Site, records};
+use crate::support::{
+    PACED_REPEATS_MAX, PACED_REQUEST_LINES, PACED_REQUEST_TIME, Site, audit_at_least_once,
+    kill_paced_sink, records,
+};
 use crate::{spool_to, text_under};
 
 struct Request {
@@ -14,29 +17,61 @@ struct Request {
     status: u16,
 }
 
-/// A sink with these keys, and the requests that it makes. `judge` gives each its status.
-fn serve(
-    sink: &str,
-    mut judge: impl FnMut(&str) -> u16 + Send + 'static,
-) -> (Site, Receiver<Request>) {
+/// The head and the body. An error if the client hangs up before the end.
+fn read_request(stream: &TcpStream) -> io::Result<(String, String)> {
+    let (mut stream, mut head) = (BufReader::new(stream), String::new());
+    while stream.read_line(&mut head)? > 2 {}
+    if !head.ends_with("\r\n\r\n") {
+        return Err(io::ErrorKind::UnexpectedEof.into());
+    }
+    let len = head.lines().find_map(|line| line.strip_prefix("content-length: "));
+    let mut body = vec![0; len.map_or(0, |len| len.parse().unwrap())];
+    stream.read_exact(&mut body)?;
+    Ok((head, String::from_utf8(body).unwrap()))
+}
+
+/// The keys of a sink that sends here, and the requests that come. `judge` gives each its status.
+fn listen(mut judge: impl FnMut(&str) -> u16 + Send + 'static) -> (String, Receiver<Request>) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}/in?key=hush", listener.local_addr().unwrap());
     let (record, requests) = mpsc::channel();
     std::thread::spawn(move || {
-        for stream in listener.incoming() {
-            let (mut stream, mut head) = (BufReader::new(stream.unwrap()), String::new());
-            while stream.read_line(&mut head).unwrap() > 2 {}
-            let len = head.lines().find_map(|line| line.strip_prefix("content-length: "));
-            let mut body = String::new();
-            let len = len.map_or(0, |len| len.parse().unwrap());
-            stream.by_ref().take(len).read_to_string(&mut body).unwrap();
+        for mut stream in listener.incoming().map(Result::unwrap) {
+            let Ok((head, body)) = read_request(&stream) else { continue };
             let status = judge(&body);
             record.send(Request { head, body, status }).unwrap();
             let reply = format!("HTTP/1.1 {status} -\r\nlocation: /\r\nconnection: close\r\n\r\n");
-            stream.get_mut().write_all(reply.as_bytes()).unwrap();
+            // The client may have been killed.
+            let _ = stream.write_all(reply.as_bytes());
         }
     });
-    (spool_to(&format!("type = 'http'\nurl = '{url}'\n{sink}")), requests)
+    (format!("type = 'http'\nurl = '{url}'"), requests)
+}
+
+/// A sink with these further keys, and the requests that it makes.
+fn serve(sink: &str, judge: impl FnMut(&str) -> u16 + Send + 'static) -> (Site, Receiver<Request>) {
+    let (keys, requests) = listen(judge);
+    (spool_to(&format!("{keys}\n{sink}")), requests)
+}
+
+/// Takes every request, at the pace that `kill_paced_sink` needs.
+pub struct PacedServer {
+    pub sink_keys: String,
+    requests: Receiver<Request>,
+}
+
+impl PacedServer {
+    pub fn start() -> Self {
+        let (keys, requests) = listen(|_| {
+            std::thread::sleep(PACED_REQUEST_TIME);
+            200
+        });
+        Self { sink_keys: format!("{keys}\nbatch_size = {PACED_REQUEST_LINES}"), requests }
+    }
+
+    pub fn bodies(&self) -> Vec<Vec<u8>> {
+        accepted(&self.requests).into_iter().map(String::into_bytes).collect()
+    }
 }
 
 fn accepted(requests: &Receiver<Request>) -> Vec<String> {
@@ -108,6 +143,13 @@ fn an_event_marked_rejected_is_kept_and_not_sent() {
     site.once().says("rejected 1 event as unmapped");
     assert_eq!(accepted(&requests), ["1", "2"]);
     assert_eq!(text_under(site.data.join("rejected/next")), "lost?\n");
+}
+
+#[test]
+fn a_kill_repeats_only_what_came_after_the_last_save() {
+    let server = PacedServer::start();
+    let sent = kill_paced_sink(&mut spool_to(&server.sink_keys), || {});
+    audit_at_least_once(&sent, &server.bodies(), PACED_REPEATS_MAX);
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod commands;
 mod http;
 mod netcat;
 mod rotation;
+mod senders;
 mod syslog;
 mod taildir;
 

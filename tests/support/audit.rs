@@ -1,4 +1,4 @@
-//! The check behind every exactly-once claim.
+//! The checks behind every claim of exactly once or at least once.
 
 use std::collections::HashMap;
 
@@ -45,6 +45,15 @@ pub fn audit(sent: &[u8], objects: &[Vec<u8>]) {
         "an object is empty or ends in mid-line"
     );
     assert_eq!(Tally::of(sent, objects), Tally::default(), "of {} lines", lines(sent).count());
+}
+
+/// Panics unless the objects hold every sent line, at most so many further copies, and nothing else.
+#[track_caller]
+pub fn audit_at_least_once(sent: &[u8], objects: &[Vec<u8>], repeats_max: u64) {
+    let Tally { lost, repeated, torn } = Tally::of(sent, objects);
+    println!("{repeated} of {} lines are repeated, and {repeats_max} may be", lines(sent).count());
+    assert_eq!((lost, torn), (0, 0), "lines are lost or torn");
+    assert!(repeated <= repeats_max, "{repeated} repeats are more than {repeats_max}");
 }
 
 fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {

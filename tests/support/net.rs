@@ -1,12 +1,46 @@
 //! Loopback helpers.
 
 use std::io::{Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::mpsc::{self, Receiver};
+use std::time::Duration;
 
 /// From below the range that the kernel hands out, so that no outgoing connection takes it first.
 pub fn free_port() -> u16 {
     let mut ports = std::iter::repeat_with(|| fastrand::u16(10_000..32_000));
     ports.find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).unwrap()
+}
+
+/// Passes connections on to `port`, and holds each answer back for `delay`. Gives its own port, and
+/// a message for each connection.
+pub fn relay(port: u16, delay: Duration) -> (u16, Receiver<()>) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let own_port = listener.local_addr().unwrap().port();
+    let (opened, connections) = mpsc::channel();
+    std::thread::spawn(move || {
+        for client in listener.incoming().map(Result::unwrap) {
+            let Ok(server) = TcpStream::connect(("127.0.0.1", port)) else { continue };
+            // The test need not listen.
+            let _ = opened.send(());
+            for (from, to, delay) in [(&client, &server, Duration::ZERO), (&server, &client, delay)]
+            {
+                let (from, to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
+                std::thread::spawn(move || pass_on(from, to, delay));
+            }
+        }
+    });
+    (own_port, connections)
+}
+
+fn pass_on(mut from: TcpStream, mut to: TcpStream, delay: Duration) {
+    let mut buffer = vec![0; 64 << 10];
+    while let Ok(len @ 1..) = from.read(&mut buffer) {
+        std::thread::sleep(delay);
+        if to.write_all(&buffer[..len]).is_err() {
+            break;
+        }
+    }
+    let _ = to.shutdown(Shutdown::Both);
 }
 
 /// The status and the body. The status is 0 if nothing answers.

@@ -2,10 +2,13 @@
 
 use std::fs;
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, setrlimit};
+use rustix::process::{
+    Pid, Resource, Rlimit, Signal, kill_process, set_parent_process_death_signal, setrlimit,
+};
 use tempfile::NamedTempFile;
 
 /// Only a hang should ever reach this.
@@ -26,6 +29,12 @@ pub fn with_descriptors(command: &mut Command, limit: u64) -> &mut Command {
     unsafe { command.pre_exec(move || Ok(setrlimit(Resource::Nofile, limit)?)) }
 }
 
+/// The kernel kills the process when the thread that spawns it ends, even if no destructor runs.
+pub fn dies_with_this_thread(command: &mut Command) -> &mut Command {
+    // SAFETY: the closure makes one system call and allocates nothing.
+    unsafe { command.pre_exec(|| Ok(set_parent_process_death_signal(Some(Signal::KILL))?)) }
+}
+
 pub struct Running {
     child: Child,
     stdout: NamedTempFile,
@@ -42,7 +51,11 @@ pub struct Finished {
 
 impl Running {
     pub fn spawn(command: &mut Command) -> Self {
-        let (stdout, stderr) = (NamedTempFile::new().unwrap(), NamedTempFile::new().unwrap());
+        Self::spawn_with_logs_in(command, &std::env::temp_dir())
+    }
+
+    pub fn spawn_with_logs_in(command: &mut Command, folder: &Path) -> Self {
+        let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new_in(folder).unwrap());
         command
             .stdin(Stdio::null())
             .stdout(stdout.reopen().unwrap())
