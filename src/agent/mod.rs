@@ -45,18 +45,14 @@ struct Assembly {
     halt: CancellationToken,
 }
 
-pub fn outlet(data: &DataDir, source: &SourceConfig, opened: &Opened) -> Result<Outlet> {
-    Ok(Outlet {
+pub fn outlet(data: &DataDir, source: &SourceConfig, opened: &Opened) -> Result<Arc<Outlet>> {
+    Ok(Arc::new(Outlet {
         stats: Stats::new(Role::Source, &source.id.name),
         clock: data.clock.clone(),
-        interceptors: source
-            .interceptors
-            .iter()
-            .map(|options| options.build())
-            .collect::<Result<_>>()?,
+        interceptors: crate::interceptor::Chain::new(source.interceptors.clone())?,
         channels: source.channels.iter().map(|name| opened.channels[name].clone()).collect(),
         routing: source.routing.clone(),
-    })
+    }))
 }
 
 impl Assembly {

@@ -5,4 +5,5 @@ pub mod checksum;
 pub mod clock;
 pub mod disk;
 pub mod host;
+pub mod tagged;
 pub mod varint;

@@ -1,8 +1,12 @@
 //! How far each source has read. The channel stores cursors without understanding them.
 
 use std::collections::BTreeMap;
+use std::io;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+
+use crate::base::tagged;
 
 /// Names one input of a source, such as a file or a partition.
 pub type Key = Vec<u8>;
@@ -11,7 +15,53 @@ pub type Key = Vec<u8>;
 pub struct Cursor {
     /// Only ever rises for one key; an input that starts over gets a new key.
     pub position: u64,
-    pub state: Vec<u8>,
+    state: State,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+enum State {
+    #[default]
+    None,
+    /// Only the source knows these bytes, so they stay until it next moves the cursor.
+    Format1(#[serde(with = "serde_bytes")] Vec<u8>),
+    Tagged {
+        kind: String,
+        #[serde(with = "serde_bytes")]
+        fields: Vec<u8>,
+    },
+}
+
+/// What one type of source keeps with each position. It is stored in the [`tagged`] encoding.
+pub trait CursorState: Serialize + DeserializeOwned {
+    /// Keeps a source from reading the state of another type that once had its name.
+    const KIND: &'static str;
+
+    fn from_format_1(bytes: &[u8]) -> Option<Self>;
+}
+
+impl Cursor {
+    /// A position that needs no state.
+    pub fn at(position: u64) -> Self {
+        Self { position, state: State::None }
+    }
+
+    pub fn new<T: CursorState>(position: u64, state: &T) -> io::Result<Self> {
+        let state = State::Tagged { kind: T::KIND.to_owned(), fields: tagged::encode(state)? };
+        Ok(Self { position, state })
+    }
+
+    pub fn from_format_1(position: u64, state: Vec<u8>) -> Self {
+        Self { position, state: State::Format1(state) }
+    }
+
+    /// `None` if the cursor has no state of this type.
+    pub fn state<T: CursorState>(&self) -> Option<T> {
+        match &self.state {
+            State::Format1(bytes) => T::from_format_1(bytes),
+            State::Tagged { kind, fields } if kind == T::KIND => tagged::decode(fields).ok(),
+            State::Tagged { .. } | State::None => None,
+        }
+    }
 }
 
 /// Sets a cursor, or forgets it.

@@ -28,7 +28,7 @@ use tokio::sync::watch;
 use crate::base::clock::Clock;
 use crate::base::disk::{Disk, had_room};
 use crate::telemetry::{Metric, Stats};
-pub use cursor::{Change, Cursor, Cursors, Key, Update};
+pub use cursor::{Change, Cursor, CursorState, Cursors, Key, Update};
 pub use damage::{DamageLog, FOLDER as DAMAGE_FOLDER};
 pub use frame::{Draft, Frame, Header};
 use mark::Mark;

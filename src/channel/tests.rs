@@ -29,7 +29,7 @@ fn batches() -> impl Strategy<Value = Vec<Batch>> {
 }
 
 fn update(position: u64) -> Update {
-    let cursor = Cursor { position, state: vec![1, 2] };
+    let cursor = Cursor::at(position);
     Update::Changes { source: "source".to_owned(), changes: vec![(vec![3], Some(cursor))] }
 }
 

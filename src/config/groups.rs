@@ -20,7 +20,7 @@ pub fn form(
     for (name, mut section) in tables {
         let members = section.require::<OneOrMany<String>>("sinks")?.0;
         let id = identity(name, &mut section, &members, &mut names)?;
-        let options: GroupOptions = section.parse()?;
+        let options = section.parse::<GroupOptions>()?;
         check_capacity(&section, "buffer", options.buffer)?;
         let (mut group, mut channel) = (SinkGroup { options, members: Vec::new() }, None);
         for member in members {

@@ -9,6 +9,7 @@ mod wiring;
 use std::cell::RefCell;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -16,7 +17,7 @@ use serde::Deserialize;
 use toml::de::DeTable;
 
 use crate::interceptor::InterceptorOptions;
-use crate::options::{Interval, Options, Problem, Section};
+use crate::options::{Interval, Problem, Section, options_as_written};
 use crate::sink::SinkOptions;
 use crate::source::{Routing, SourceOptions};
 pub use report::Invalid;
@@ -44,7 +45,7 @@ pub struct SourceConfig {
     pub id: Identity,
     pub channels: Vec<String>,
     pub routing: Routing,
-    pub interceptors: Vec<Box<dyn InterceptorOptions>>,
+    pub interceptors: Vec<Arc<dyn InterceptorOptions>>,
     pub options: Box<dyn SourceOptions>,
 }
 
@@ -92,7 +93,7 @@ impl Default for Top {
     }
 }
 
-impl Options for Top {}
+options_as_written!(Top);
 
 /// The text, the absolute path, and whether some of the text was not UTF-8.
 fn read_file(path: &Path) -> Result<(String, PathBuf, bool), Invalid> {
@@ -123,7 +124,7 @@ impl Config {
             let mut table = whole.remove_entry("data_dir").into_iter().collect();
             environment::substitute(&mut table)?;
             let root = Section::root(table, folder, &warnings);
-            Ok(root.resolve(&root.parse::<Top>()?.data_dir))
+            Ok(root.absolute_path(&root.parse::<Top>()?.data_dir))
         };
         read().map_err(|problem| Invalid(report::error(&problem, &text, &path)))
     }
@@ -155,10 +156,10 @@ impl Config {
             root.named("sinks")?,
             root.named("sink_groups")?,
         ];
-        let top: Top = root.parse()?;
+        let top = root.parse::<Top>()?;
         let (sources, channels, sinks) = wiring::read(&root, tables)?;
         Ok(Self {
-            data_dir: root.resolve(&top.data_dir),
+            data_dir: root.absolute_path(&top.data_dir),
             shutdown_timeout: top.shutdown_timeout.0,
             admin: top.admin,
             sources,

@@ -9,28 +9,18 @@ use super::Top;
 use super::wiring::ChannelOptions;
 use crate::options::{Keys, Kind, OneOrMany};
 use crate::sink::group::GroupOptions;
-use crate::source::SelectorOptions;
+use crate::source::RoutingOptions;
 use crate::{interceptor, sink, source};
 
 /// The keys that are read one by one, before a part's own.
 #[expect(dead_code, reason = "only their schemas are used")]
 mod shared {
-    use super::{JsonSchema, OneOrMany, SelectorOptions};
+    use super::{JsonSchema, OneOrMany};
 
     #[derive(JsonSchema)]
     pub struct Part {
         /// The part's earlier name, whose state it takes over.
         renamed_from: Option<String>,
-    }
-
-    #[derive(JsonSchema)]
-    pub struct Source {
-        /// The channels that it writes.
-        channels: OneOrMany<String>,
-        /// Those of its channels that go without events when they are full.
-        optional_channels: Option<OneOrMany<String>>,
-        /// Picks each event's channels by a header.
-        selector: Option<SelectorOptions>,
     }
 
     #[derive(JsonSchema)]
@@ -53,7 +43,7 @@ pub fn schema() -> Schema {
         "type": "array",
         "items": one_of(interceptor::KINDS, &table(&[])),
     });
-    let mut source = table(&[part, shared::Source::json_schema]);
+    let mut source = table(&[part, RoutingOptions::json_schema]);
     source["properties"]["interceptors"] = interceptors;
     let parts = [
         ("sources", "Where events come from.", one_of(source::KINDS, &source)),
@@ -84,7 +74,7 @@ pub fn schema() -> Schema {
 /// A table whose `type` is one of `kinds`, with that kind's keys and the `shared` ones.
 fn one_of<T: ?Sized>(kinds: &[Kind<T>], shared: &Value) -> Value {
     let choices = kinds.iter().map(|kind| {
-        let mut choice = table(kind.keys);
+        let mut choice = table(&kind.keys());
         add(&mut choice, shared);
         add(
             &mut choice,

@@ -1,12 +1,12 @@
 //! Reads the sources, channels and sinks, and checks that they fit together.
 
-use std::collections::HashSet;
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{ChannelConfig, Identity, SinkConfig, SourceConfig, groups};
-use crate::options::{OneOrMany, Options, Problem, Section, Size};
+use crate::options::{Options, Problem, Section, Size};
 use crate::{interceptor, sink, source};
 
 const SMALLEST_CAPACITY: u64 = 64 << 10;
@@ -28,8 +28,11 @@ fn default_capacity() -> Size {
 }
 
 impl Options for ChannelOptions {
-    fn validate(&mut self, section: &Section<'_>) -> Result<(), Problem> {
-        check_capacity(section, "capacity", self.capacity)
+    type Resolved = Self;
+
+    fn resolve(self, section: &Section<'_>) -> Result<Self, Problem> {
+        check_capacity(section, "capacity", self.capacity)?;
+        Ok(self)
     }
 }
 
@@ -61,16 +64,10 @@ pub fn read(
     };
 
     for (id, (_, section)) in identities(&mut sources)?.into_iter().zip(&mut sources) {
-        let mut channels = section.require::<OneOrMany<String>>("channels")?.0;
+        let (channels, routing) = section.take_some::<source::RoutingOptions>()?;
         channels.iter().try_for_each(|name| check_channel(section, "channels", name))?;
-        let mut seen = HashSet::new();
-        channels.retain(|name| seen.insert(name.clone()));
-        if channels.is_empty() {
-            return Err(section.problem("channels", "a source needs at least one channel"));
-        }
-        let routing = source::Routing::take(section, &channels)?;
         let interceptors = (section.list("interceptors")?.iter_mut())
-            .map(|section| section.parse_kind(interceptor::KINDS))
+            .map(|section| section.parse_kind(interceptor::KINDS).map(Arc::from))
             .collect::<Result<_, _>>()?;
         let options = section.parse_kind(source::KINDS)?;
         if let Some(input) = options.exclusive_input()

@@ -1,7 +1,5 @@
 //! Headers, kept encoded: each name, then its value, each after its length. Names are unique.
 
-use std::sync::Arc;
-
 use crate::base::varint;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -33,20 +31,40 @@ impl<'a> Headers<'a> {
     }
 }
 
-/// Owned headers. A clone shares the bytes.
+/// Owned headers, and the one way to build them.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct HeaderBuf(Arc<Vec<u8>>);
+pub struct HeaderBuf(Vec<u8>);
 
 impl HeaderBuf {
+    #[inline]
     pub fn view(&self) -> Headers<'_> {
         Headers(&self.0)
     }
 
+    /// Keeps the memory, for the next event's headers.
+    #[inline]
+    pub fn clear(&mut self) {
+        self.0.clear();
+    }
+
+    /// Replaces any header of this name.
     pub fn set(&mut self, name: &str, value: &[u8]) {
         self.remove(name);
-        let encoded = Arc::make_mut(&mut self.0);
-        varint::put_bytes(encoded, name.as_bytes());
-        varint::put_bytes(encoded, value);
+        self.push_new(name, value);
+    }
+
+    #[inline]
+    pub fn set_if_absent(&mut self, name: &str, value: &[u8]) {
+        if self.view().get(name).is_none() {
+            self.push_new(name, value);
+        }
+    }
+
+    /// For a name that the caller knows to be absent, which spares the search.
+    #[inline]
+    pub fn push_new(&mut self, name: &str, value: &[u8]) {
+        varint::put_bytes(&mut self.0, name.as_bytes());
+        varint::put_bytes(&mut self.0, value);
     }
 
     pub fn remove(&mut self, name: &str) {
@@ -60,7 +78,7 @@ impl HeaderBuf {
             };
             if found == name.as_bytes() {
                 let end = self.0.len() - rest.len();
-                Arc::make_mut(&mut self.0).drain(start..end);
+                self.0.drain(start..end);
                 return;
             }
         }
@@ -69,6 +87,6 @@ impl HeaderBuf {
 
 impl From<Headers<'_>> for HeaderBuf {
     fn from(headers: Headers<'_>) -> Self {
-        Self(Arc::new(headers.0.to_vec()))
+        Self(headers.0.to_vec())
     }
 }

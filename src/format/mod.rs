@@ -23,8 +23,8 @@ use serde::{Deserialize, Serialize};
 use self::parquet::Table;
 use crate::event::{Batch, Event};
 use crate::fields::{Reason, utf8};
-use crate::options::{Problem, Section};
-use codec::Codec;
+use crate::options::{Options, Problem, Section};
+use codec::{Codec, Compression};
 use options::Container;
 pub use options::FormatOptions;
 
@@ -51,13 +51,18 @@ pub trait Encoder {
 
 type Output<'a> = &'a mut (dyn Write + Send);
 
-impl Format {
-    /// Takes the format's keys from a sink's table.
-    pub fn take(section: &mut Section<'_>) -> Result<Self, Problem> {
-        let options = FormatOptions::take(section)?;
-        options.try_into().map_err(|Mistake(key, message)| section.problem(key, message))
-    }
+impl Options for FormatOptions {
+    type Resolved = Format;
 
+    fn resolve(mut self, section: &Section<'_>) -> Result<Format, Problem> {
+        if self.format == Container::Parquet && !section.has("compression") {
+            self.compression = Compression::Snappy;
+        }
+        self.try_into().map_err(|Mistake(key, message)| section.problem(key, message))
+    }
+}
+
+impl Format {
     pub fn suffix(&self) -> String {
         match self.options.format {
             Container::Text | Container::HeaderAndText => self.codec.suffix().into(),

@@ -7,7 +7,6 @@ use super::Mistake;
 use super::codec::{Codec, Compression};
 use super::parquet::ColumnOptions;
 use crate::fields::Delimiter;
-use crate::options::{Problem, Section};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -83,25 +82,6 @@ pub enum Input {
 }
 
 impl FormatOptions {
-    pub(super) fn take(section: &mut Section<'_>) -> Result<Self, Problem> {
-        let format = section.take("format")?.unwrap_or_default();
-        let usual =
-            if format == Container::Parquet { Compression::Snappy } else { Compression::None };
-        Ok(Self {
-            format,
-            compression: section.take("compression")?.unwrap_or(usual),
-            compression_level: section.take("compression_level")?,
-            append_newline: section.take("append_newline")?,
-            sequence_value: section.take("sequence_value")?,
-            columns: section.take("columns")?,
-            input: section.take("input")?,
-            delimiter: section.take("delimiter")?,
-            quoting: section.take("quoting")?,
-            trim: section.take("trim")?,
-            null_values: section.take("null_values")?,
-        })
-    }
-
     /// Refuses a key that would do nothing.
     pub(super) fn check(&self) -> Result<Codec, Mistake> {
         let is_text = matches!(self.format, Container::Text | Container::HeaderAndText);

@@ -9,7 +9,7 @@ use crate::event::{HeaderBuf, Layout};
 
 fn format(keys: &str) -> Result<Format, Problem> {
     let (table, warnings) = (toml::de::DeTable::parse(keys)?.into_inner(), RefCell::default());
-    Format::take(&mut Section::root(table, Path::new("/"), &warnings))
+    Section::root(table, Path::new("/"), &warnings).parse::<super::FormatOptions>()
 }
 
 fn encode<'a>(format: &Format, batches: impl IntoIterator<Item = &'a [u8]>) -> Vec<u8> {

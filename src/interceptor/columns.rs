@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::Interceptor;
 use super::rewrite::rewrite;
+use super::{Interceptor, Pass, TryAgain};
 use crate::event::Batch;
 use crate::fields::{
     Column, Delimiter, Dialect, MISSING_COLUMN, Reason, TimeFormat, TimeReader, Years,
@@ -14,9 +14,9 @@ use crate::fields::{
 };
 use crate::options::{Options, Problem, Section, Zone};
 
-#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Columns {
+pub struct ColumnsOptions {
     /// What stands between the columns that come in.
     delimiter: Delimiter,
     /// What to put between the columns that go out. Unless set, the same.
@@ -32,14 +32,14 @@ pub struct Columns {
     /// The columns to write, in this order. Unless set, all.
     keep: Option<Vec<Column>>,
     /// A column to rewrite in another time format.
-    time: Option<TimeColumn>,
+    time: Option<TimeColumnOptions>,
     /// Each header to set, with the column to copy.
     headers: BTreeMap<String, Column>,
 }
 
-#[derive(Clone, Deserialize, JsonSchema)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct TimeColumn {
+struct TimeColumnOptions {
     /// Its number in the line that comes in.
     column: Column,
     /// How it is written there.
@@ -56,45 +56,75 @@ struct TimeColumn {
     min_year: Option<i16>,
     /// A later time is rejected.
     max_year: Option<i16>,
-    #[serde(skip)]
-    reader: Option<TimeReader>,
 }
 
-impl Options for Columns {
-    fn validate(&mut self, section: &Section<'_>) -> Result<(), Problem> {
+#[derive(Clone)]
+pub struct Columns {
+    input: Dialect,
+    output: Dialect,
+    count: Option<Column>,
+    numbers: Vec<Column>,
+    keep: Option<Vec<Column>>,
+    time: Option<TimeColumn>,
+    headers: BTreeMap<String, Column>,
+}
+
+#[derive(Clone)]
+struct TimeColumn {
+    column: Column,
+    reader: TimeReader,
+    output_format: TimeFormat,
+    output_zone: Zone,
+}
+
+impl Options for ColumnsOptions {
+    type Resolved = Columns;
+
+    fn resolve(self, section: &Section<'_>) -> Result<Columns, Problem> {
         if self.keep.as_ref().is_some_and(Vec::is_empty) {
             return Err(section.problem("keep", "list a column, or leave `keep` out to keep all"));
         }
-        if let Some(time) = &mut self.time {
-            let years = Years::for_data(&time.format).overridden(time.min_year, time.max_year);
-            let reader = TimeReader::new(&time.format, &time.time_zone.0, years, true);
-            time.reader = Some(reader.map_err(|error| section.problem("time", error))?);
-        }
-        Ok(())
+        let dialect = |delimiter| Dialect::new(delimiter, self.quoting, self.trim != Some(false));
+        Ok(Columns {
+            input: dialect(&self.delimiter),
+            output: dialect(self.output_delimiter.as_ref().unwrap_or(&self.delimiter)),
+            count: self.count,
+            numbers: self.numbers,
+            keep: self.keep,
+            time: section.nested(self.time)?,
+            headers: self.headers,
+        })
+    }
+}
+
+impl Options for TimeColumnOptions {
+    type Resolved = TimeColumn;
+
+    fn resolve(self, section: &Section<'_>) -> Result<TimeColumn, Problem> {
+        let years = Years::for_data(&self.format).overridden(self.min_year, self.max_year);
+        let reader = TimeReader::new(&self.format, &self.time_zone.0, years, true);
+        Ok(TimeColumn {
+            column: self.column,
+            reader: reader.map_err(|error| section.problem("time", error))?,
+            output_format: self.output_format,
+            output_zone: self.output_time_zone.unwrap_or(self.time_zone),
+        })
     }
 }
 
 impl TimeColumn {
     fn convert(&self, text: &[u8], now_ms: i64, out: &mut Vec<u8>) -> Result<(), Reason> {
-        let Some(reader) = &self.reader else { return Ok(()) };
-        let zone = self.output_time_zone.as_ref().unwrap_or(&self.time_zone);
         out.clear();
-        self.output_format.write(out, reader.read(text, Some(now_ms))?, &zone.0)
+        self.output_format.write(out, self.reader.read(text, Some(now_ms))?, &self.output_zone.0)
     }
 }
 
 impl Interceptor for Columns {
-    fn apply(&self, batch: Batch, now_ms: i64) -> Batch {
-        let [input, output] = [None, self.output_delimiter.as_ref()].map(|delimiter| {
-            Dialect::new(
-                delimiter.unwrap_or(&self.delimiter),
-                self.quoting,
-                self.trim != Some(false),
-            )
-        });
+    fn apply(&mut self, batch: Batch, pass: &mut Pass) -> Result<Batch, TryAgain> {
+        let Self { input, output, .. } = &*self;
         let time_index = self.time.as_ref().map(|time| time.column.index());
         let (mut fields, mut time_text) = (Vec::new(), Vec::new());
-        rewrite(&batch, |event, edit| {
+        Ok(rewrite(&batch, |event, edit| {
             refuse_blank(event.body)?;
             fields.clear();
             for field in input.split(event.body) {
@@ -108,7 +138,7 @@ impl Interceptor for Columns {
                 scaled(original(column.index())?.trim_ascii(), 0).ok_or("bad_number")?;
             }
             if let Some(time) = &self.time {
-                time.convert(original(time.column.index())?, now_ms, &mut time_text)?;
+                time.convert(original(time.column.index())?, pass.now_ms, &mut time_text)?;
             }
             let value = |index: usize| match Some(index) == time_index {
                 true => Ok(&time_text[..]),
@@ -118,16 +148,16 @@ impl Interceptor for Columns {
                 edit.set(name, value(column.index())?);
             }
             let body = edit.body();
-            for place in 0..self.keep.as_ref().map_or(fields.len(), Vec::len) {
-                if place > 0 {
+            for index in 0..self.keep.as_ref().map_or(fields.len(), Vec::len) {
+                if index > 0 {
                     body.extend_from_slice(output.delimiter());
                 }
                 output.write(
                     body,
-                    value(self.keep.as_ref().map_or(place, |keep| keep[place].index()))?,
+                    value(self.keep.as_ref().map_or(index, |keep| keep[index].index()))?,
                 )?;
             }
             Ok(())
-        })
+        }))
     }
 }

@@ -1,12 +1,11 @@
 //! `event_time`: sets the `timestamp` header from a time in the event.
 
-use anyhow::Context;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::locator::Locator;
 use super::rewrite::rewrite;
-use super::{Interceptor, InterceptorOptions};
+use super::{Interceptor, Pass, TryAgain};
 use crate::event::{Batch, TIMESTAMP};
 use crate::fields::pattern::Pattern;
 use crate::fields::{Column, Delimiter, Dialect, TimeFormat, TimeReader, Years};
@@ -14,7 +13,7 @@ use crate::options::{Options, Problem, Section, Zone};
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct EventTime {
+pub struct EventTimeOptions {
     /// The column that holds the time.
     column: Option<Column>,
     /// What stands between columns.
@@ -35,40 +34,33 @@ pub struct EventTime {
     min_year: Option<i16>,
     /// A later time is rejected. 2099 unless set.
     max_year: Option<i16>,
-    #[serde(skip)]
-    ready: Option<EventTimeReader>,
 }
 
 #[derive(Clone)]
-struct EventTimeReader {
+pub struct EventTime {
     locator: Locator,
     reader: TimeReader,
 }
 
-impl Options for EventTime {
-    fn validate(&mut self, section: &Section<'_>) -> Result<(), Problem> {
+impl Options for EventTimeOptions {
+    type Resolved = EventTime;
+
+    fn resolve(self, section: &Section<'_>) -> Result<EventTime, Problem> {
         let column = (Dialect::new(&self.delimiter, self.quoting, true), self.column);
         let locator = Locator::choose(section, column, &self.field, &self.regex, &self.header)?;
         let years = Years::PLAUSIBLE.overridden(self.min_year, self.max_year);
         let reader = TimeReader::new(&self.format, &self.time_zone.0, years, true)
             .map_err(|error| section.problem("", error))?;
-        self.ready = Some(EventTimeReader { locator, reader });
-        Ok(())
+        Ok(EventTime { locator, reader })
     }
 }
 
-impl InterceptorOptions for EventTime {
-    fn build(&self) -> anyhow::Result<Box<dyn Interceptor>> {
-        self.ready.as_ref().context("the options were not validated")?.build()
-    }
-}
-
-impl Interceptor for EventTimeReader {
-    fn apply(&self, batch: Batch, now_ms: i64) -> Batch {
+impl Interceptor for EventTime {
+    fn apply(&mut self, batch: Batch, pass: &mut Pass) -> Result<Batch, TryAgain> {
         let mut find = self.locator.finder();
-        rewrite(&batch, |event, edit| {
-            edit.set_time(TIMESTAMP, self.reader.read(&find(event)?, Some(now_ms))?);
+        Ok(rewrite(&batch, |event, edit| {
+            edit.set_time(TIMESTAMP, self.reader.read(&find(event)?, Some(pass.now_ms))?);
             Ok(())
-        })
+        }))
     }
 }

@@ -4,7 +4,6 @@ use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::Context;
 use maxminddb::PathElement::{Index, Key};
 use maxminddb::{MaxMindDbError, Reader};
 use schemars::JsonSchema;
@@ -12,7 +11,7 @@ use serde::Deserialize;
 
 use super::locator::Locator;
 use super::rewrite::rewrite;
-use super::{Interceptor, InterceptorOptions};
+use super::{Interceptor, Pass, TryAgain};
 use crate::event::Batch;
 use crate::fields::pattern::Pattern;
 use crate::fields::{Column, Delimiter, Dialect};
@@ -20,7 +19,7 @@ use crate::options::{Options, Problem, Section};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct GeoIp {
+pub struct GeoIpOptions {
     /// An MMDB file laid out as MaxMind's City or Country databases are.
     database: PathBuf,
     /// The column that holds the address.
@@ -44,12 +43,10 @@ pub struct GeoIp {
     /// Also add the three to the end of the line, as columns.
     #[serde(default)]
     append: bool,
-    #[serde(skip)]
-    ready: Option<GeoIpLookup>,
 }
 
 #[derive(Clone)]
-struct GeoIpLookup {
+pub struct GeoIp {
     /// Read whole, since a mapped file that is updated in place would crash the process.
     database: Arc<Reader<Vec<u8>>>,
     locator: Locator,
@@ -58,15 +55,17 @@ struct GeoIpLookup {
     append: Option<Dialect>,
 }
 
-impl Options for GeoIp {
-    fn validate(&mut self, section: &Section<'_>) -> Result<(), Problem> {
+impl Options for GeoIpOptions {
+    type Resolved = GeoIp;
+
+    fn resolve(self, section: &Section<'_>) -> Result<GeoIp, Problem> {
         let dialect = Dialect::new(&self.delimiter, self.quoting, true);
         let column = (dialect.clone(), self.column);
         let locator = Locator::choose(section, column, &self.field, &self.regex, &self.header)?;
         if self.append && self.field.is_some() {
             return Err(section.problem("append", "columns cannot be added to a line of JSON"));
         }
-        let path = section.resolve(&self.database);
+        let path = section.absolute_path(&self.database);
         let database = Reader::open_readfile(&path).map_err(|error| {
             section.problem("database", format!("cannot read {path:?} as an MMDB file: {error}"))
         })?;
@@ -76,24 +75,17 @@ impl Options for GeoIp {
             Some(wanted) => (known.iter().find(|known| known.eq_ignore_ascii_case(wanted)))
                 .ok_or_else(|| section.unknown("language", "language", wanted, &known))?,
         };
-        self.ready = Some(GeoIpLookup {
+        Ok(GeoIp {
             language: language.into(),
             database: database.into(),
             locator,
             headers: ["country", "province", "city"].map(|name| self.header_prefix.clone() + name),
             append: self.append.then_some(dialect),
-        });
-        Ok(())
+        })
     }
 }
 
-impl InterceptorOptions for GeoIp {
-    fn build(&self) -> anyhow::Result<Box<dyn Interceptor>> {
-        self.ready.as_ref().context("the options were not validated")?.build()
-    }
-}
-
-impl GeoIpLookup {
+impl GeoIp {
     fn names(&self, address: IpAddr) -> Result<[Option<&str>; 3], MaxMindDbError> {
         let mut names = [None; 3];
         if address.is_ipv6() && self.database.metadata().ip_version == 4 {
@@ -121,10 +113,10 @@ fn parse_address(text: &[u8]) -> Option<IpAddr> {
     address.ok().map(|address| address.to_canonical())
 }
 
-impl Interceptor for GeoIpLookup {
-    fn apply(&self, batch: Batch, _now_ms: i64) -> Batch {
+impl Interceptor for GeoIp {
+    fn apply(&mut self, batch: Batch, _: &mut Pass) -> Result<Batch, TryAgain> {
         let mut find = self.locator.finder();
-        rewrite(&batch, |event, edit| {
+        Ok(rewrite(&batch, |event, edit| {
             let names = match &*find(event)? {
                 b"" | b"-" => [None; 3],
                 text => {
@@ -145,6 +137,6 @@ impl Interceptor for GeoIpLookup {
                 }
             }
             Ok(())
-        })
+        }))
     }
 }

@@ -5,16 +5,16 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::Interceptor;
 use super::rewrite::rewrite;
+use super::{Interceptor, Pass, TryAgain};
 use crate::event::{Batch, TIMESTAMP};
 use crate::fields::pattern::Pattern;
 use crate::fields::{TimeFormat, TimeReader, Years};
 use crate::options::{OneOrMany, Options, Problem, Section, Zone};
 
-#[derive(Clone, Deserialize, JsonSchema)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct RegexExtractor {
+pub struct RegexExtractorOptions {
     /// Looked for anywhere in the body. Each named group becomes a header.
     regex: Pattern,
     /// Headers for groups 1, 2 and so on, instead of the groups' own names.
@@ -26,8 +26,12 @@ pub struct RegexExtractor {
     /// The zone of times that show none.
     #[serde(default)]
     time_zone: Zone,
-    #[serde(skip)]
-    targets: Vec<Capture>,
+}
+
+#[derive(Clone)]
+pub struct RegexExtractor {
+    regex: Pattern,
+    captures: Vec<Capture>,
 }
 
 #[derive(Clone)]
@@ -37,8 +41,11 @@ struct Capture {
     time: Option<TimeReader>,
 }
 
-impl Options for RegexExtractor {
-    fn validate(&mut self, section: &Section<'_>) -> Result<(), Problem> {
+impl Options for RegexExtractorOptions {
+    type Resolved = RegexExtractor;
+
+    fn resolve(self, section: &Section<'_>) -> Result<RegexExtractor, Problem> {
+        let mut captures = Vec::new();
         let groups = self.regex.group_names();
         if self.headers.0.len() >= groups.len() {
             section.warn("headers", "`regex` has fewer groups than this has names");
@@ -55,35 +62,35 @@ impl Options for RegexExtractor {
                 TimeReader::new(format, &self.time_zone.0, years, true)
             });
             let time = time.transpose().map_err(|error| section.problem("time_formats", error))?;
-            self.targets.push(Capture { group, header: header.into(), time });
+            captures.push(Capture { group, header: header.into(), time });
         }
-        let known: Vec<_> = self.targets.iter().map(|target| target.header.as_str()).collect();
+        let known: Vec<_> = captures.iter().map(|capture| capture.header.as_str()).collect();
         if known.is_empty() {
             let message = "this sets no header; name a group, as in (?<key>…), or list `headers`";
             return Err(section.problem("regex", message));
         }
         match self.time_formats.keys().find(|name| !known.contains(&name.as_str())) {
             Some(name) => Err(section.unknown("time_formats", "header", name, &known)),
-            None => Ok(()),
+            None => Ok(RegexExtractor { regex: self.regex, captures }),
         }
     }
 }
 
 impl Interceptor for RegexExtractor {
-    fn apply(&self, batch: Batch, now_ms: i64) -> Batch {
+    fn apply(&mut self, batch: Batch, pass: &mut Pass) -> Result<Batch, TryAgain> {
         let mut searcher = self.regex.searcher();
-        rewrite(&batch, |event, edit| {
+        Ok(rewrite(&batch, |event, edit| {
             let Some(groups) = searcher.first(event.body)? else { return Ok(()) };
-            for Capture { group, header, time } in &self.targets {
+            for Capture { group, header, time } in &self.captures {
                 match (groups[*group].clone().map(|span| &event.body[span]), time) {
                     (Some(text), Some(time)) => {
-                        edit.set_time(header, time.read(text, Some(now_ms))?)
+                        edit.set_time(header, time.read(text, Some(pass.now_ms))?)
                     }
                     (Some(text), None) => edit.set(header, text),
                     (None, _) => {}
                 }
             }
             Ok(())
-        })
+        }))
     }
 }

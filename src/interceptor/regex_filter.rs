@@ -3,11 +3,11 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::Interceptor;
 use super::rewrite::rewrite;
+use super::{Interceptor, Pass, TryAgain};
 use crate::event::Batch;
 use crate::fields::pattern::Pattern;
-use crate::options::Options;
+use crate::options::options_as_written;
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -19,15 +19,16 @@ pub struct RegexFilter {
     exclude: bool,
 }
 
-impl Options for RegexFilter {}
+options_as_written!(RegexFilter);
 
 impl Interceptor for RegexFilter {
-    fn apply(&self, batch: Batch, _now_ms: i64) -> Batch {
-        rewrite(&batch, |event, edit| {
+    fn apply(&mut self, batch: Batch, pass: &mut Pass) -> Result<Batch, TryAgain> {
+        Ok(rewrite(&batch, |event, edit| {
             if self.regex.is_match(event.body)? == self.exclude {
                 edit.discard();
+                pass.filtered += 1;
             }
             Ok(())
-        })
+        }))
     }
 }

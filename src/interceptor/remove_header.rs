@@ -3,8 +3,8 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::Interceptor;
 use super::rewrite::remove_headers;
+use super::{Interceptor, Pass, TryAgain};
 use crate::event::Batch;
 use crate::fields::pattern::Pattern;
 use crate::options::{OneOrMany, Options, Problem, Section};
@@ -19,22 +19,24 @@ pub struct RemoveHeader {
 }
 
 impl Options for RemoveHeader {
-    fn validate(&mut self, section: &Section<'_>) -> Result<(), Problem> {
+    type Resolved = Self;
+
+    fn resolve(mut self, section: &Section<'_>) -> Result<Self, Problem> {
         if self.names.0.is_empty() && self.matching.is_none() {
             section.warn("", "without `names` or `matching`, this removes nothing");
         }
         let whole = self.matching.as_ref().map(Pattern::whole).transpose();
         self.matching = whole.map_err(|error| section.problem("matching", error))?;
-        Ok(())
+        Ok(self)
     }
 }
 
 impl Interceptor for RemoveHeader {
-    fn apply(&self, batch: Batch, _now_ms: i64) -> Batch {
-        remove_headers(batch, |name| {
+    fn apply(&mut self, batch: Batch, _: &mut Pass) -> Result<Batch, TryAgain> {
+        Ok(remove_headers(batch, |name| {
             // In doubt it goes, since headers are often removed to keep them private.
             self.names.0.iter().any(|unwanted| unwanted == name)
                 || self.matching.iter().any(|whole| whole.is_match(name.as_bytes()) != Ok(false))
-        })
+        }))
     }
 }

@@ -1,14 +1,12 @@
 //! The one loop by which interceptors change events, allocating nothing for each.
 
-use crate::base::varint;
 use crate::event::{Batch, BatchBuilder, Event, HeaderBuf, Headers, Layout};
 use crate::fields::Reason;
 
 /// What is to change in one event.
 #[derive(Default)]
 pub struct Edit {
-    /// Encoded as `Headers` are.
-    headers: Vec<u8>,
+    headers: HeaderBuf,
     body: Vec<u8>,
     has_body: bool,
     is_discarded: bool,
@@ -18,10 +16,7 @@ impl Edit {
     /// Replaces the event's header of that name. If called twice for a name, the first counts.
     #[inline]
     pub fn set(&mut self, name: &str, value: &[u8]) {
-        if Headers::from_encoded(&self.headers).get(name).is_none() {
-            varint::put_bytes(&mut self.headers, name.as_bytes());
-            varint::put_bytes(&mut self.headers, value);
-        }
+        self.headers.set_if_absent(name, value);
     }
 
     /// Sets a header to a time in epoch milliseconds.
@@ -59,7 +54,7 @@ pub fn rewrite<'a>(
             Ok(()) => {
                 event.own.iter().for_each(|(name, value)| edit.set(name, value));
                 let body = if edit.has_body { &edit.body } else { event.body };
-                out.push(Event { body, own: Headers::from_encoded(&edit.headers), ..event });
+                out.push(Event { body, own: edit.headers.view(), ..event });
             }
         }
     }
@@ -68,14 +63,14 @@ pub fn rewrite<'a>(
 
 /// Takes headers away, from rejected events too.
 pub fn remove_headers(batch: Batch, is_unwanted: impl Fn(&str) -> bool) -> Batch {
-    let keep = |headers: Headers<'_>, kept: &mut Edit| {
-        kept.headers.clear();
+    let keep = |headers: Headers<'_>, kept: &mut HeaderBuf| {
+        kept.clear();
         let wanted = headers.iter().filter(|(name, _)| !is_unwanted(name));
-        wanted.for_each(|(name, value)| kept.set(name, value));
+        wanted.for_each(|(name, value)| kept.push_new(name, value));
     };
-    let mut kept = Edit::default();
+    let mut kept = HeaderBuf::default();
     keep(batch.common.view(), &mut kept);
-    let common = HeaderBuf::from(Headers::from_encoded(&kept.headers));
+    let common = kept.clone();
     let has_unwanted = |event: Event<'_>| event.own.iter().any(|(name, _)| is_unwanted(name));
     if batch.layout == Layout::Lines || !batch.iter().any(has_unwanted) {
         return Batch { common, ..batch };
@@ -83,7 +78,7 @@ pub fn remove_headers(batch: Batch, is_unwanted: impl Fn(&str) -> bool) -> Batch
     let mut out = BatchBuilder::with_capacity(batch.data.len());
     for event in batch.iter() {
         keep(event.own, &mut kept);
-        out.push(Event { own: Headers::from_encoded(&kept.headers), ..event });
+        out.push(Event { own: kept.view(), ..event });
     }
     out.finish(common)
 }

@@ -3,8 +3,8 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::Interceptor;
 use super::rewrite::rewrite;
+use super::{Interceptor, Pass, TryAgain};
 use crate::event::Batch;
 use crate::fields::pattern::Pattern;
 use crate::options::{Options, Problem, Section};
@@ -12,16 +12,20 @@ use crate::options::{Options, Problem, Section};
 /// How much longer replacing may make a body.
 const GROWTH_BYTES_MAX: usize = 16 << 20;
 
-#[derive(Clone, Deserialize, JsonSchema)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct SearchReplace {
+pub struct SearchReplaceOptions {
     /// What to replace.
     regex: Pattern,
     /// In Java's syntax: `$1` or `${name}` is a group, and `\` makes the next character literal.
     #[serde(default)]
     replacement: String,
-    #[serde(skip)]
-    pieces: Vec<ReplacementPart>,
+}
+
+#[derive(Clone)]
+pub struct SearchReplace {
+    regex: Pattern,
+    parts: Vec<ReplacementPart>,
 }
 
 #[derive(Clone)]
@@ -30,17 +34,19 @@ enum ReplacementPart {
     Group(usize),
 }
 
-impl Options for SearchReplace {
-    fn validate(&mut self, section: &Section<'_>) -> Result<(), Problem> {
-        self.pieces = parse(&self.replacement, &self.regex.group_names())
+impl Options for SearchReplaceOptions {
+    type Resolved = SearchReplace;
+
+    fn resolve(self, section: &Section<'_>) -> Result<SearchReplace, Problem> {
+        let parts = parse(&self.replacement, &self.regex.group_names())
             .map_err(|error| section.problem("replacement", error))?;
-        Ok(())
+        Ok(SearchReplace { regex: self.regex, parts })
     }
 }
 
 fn parse(replacement: &str, groups: &[Option<&str>]) -> Result<Vec<ReplacementPart>, &'static str> {
     const NO_GROUP: &str = r"a `$` here names no group of `regex`; write `\$` for the sign itself";
-    let (mut pieces, mut text) = (Vec::new(), String::new());
+    let (mut parts, mut text) = (Vec::new(), String::new());
     let mut rest = replacement.chars().peekable();
     while let Some(next) = rest.next() {
         match next {
@@ -62,26 +68,26 @@ fn parse(replacement: &str, groups: &[Option<&str>]) -> Result<Vec<ReplacementPa
                         rest.next();
                     }
                 }
-                pieces.push(ReplacementPart::Text(std::mem::take(&mut text)));
-                pieces.push(ReplacementPart::Group(group.ok_or(NO_GROUP)?));
+                parts.push(ReplacementPart::Text(std::mem::take(&mut text)));
+                parts.push(ReplacementPart::Group(group.ok_or(NO_GROUP)?));
             }
             _ => text.push(next),
         }
     }
-    pieces.push(ReplacementPart::Text(text));
-    Ok(pieces)
+    parts.push(ReplacementPart::Text(text));
+    Ok(parts)
 }
 
 impl Interceptor for SearchReplace {
-    fn apply(&self, batch: Batch, _now_ms: i64) -> Batch {
+    fn apply(&mut self, batch: Batch, _: &mut Pass) -> Result<Batch, TryAgain> {
         let mut searcher = self.regex.searcher();
-        rewrite(&batch, |event, edit| {
+        Ok(rewrite(&batch, |event, edit| {
             let (old, new, mut copied) = (event.body, edit.body(), 0);
             searcher.each(old, |whole, groups| {
                 new.extend_from_slice(old.get(copied..whole.start).unwrap_or_default());
                 copied = whole.end;
-                for piece in &self.pieces {
-                    new.extend_from_slice(match piece {
+                for part in &self.parts {
+                    new.extend_from_slice(match part {
                         ReplacementPart::Text(text) => text.as_bytes(),
                         ReplacementPart::Group(number) => {
                             &old[groups[*number].clone().unwrap_or_default()]
@@ -92,6 +98,6 @@ impl Interceptor for SearchReplace {
             })?;
             new.extend_from_slice(&old[copied..]);
             Ok(())
-        })
+        }))
     }
 }

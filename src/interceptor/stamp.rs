@@ -1,13 +1,15 @@
 //! `timestamp`, `host` and `static`: each gives a whole batch the same header.
 
+use std::sync::OnceLock;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::rewrite::remove_headers;
-use super::{Interceptor, InterceptorOptions};
+use super::{Interceptor, InterceptorOptions, Pass, TryAgain};
 use crate::base::host;
 use crate::event::{Batch, TIMESTAMP};
-use crate::options::Options;
+use crate::options::{Options, Problem, Section, options_as_written};
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -20,7 +22,7 @@ pub struct Timestamp {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Host {
+pub struct HostOptions {
     /// The header that gets this machine's address or name.
     header: String,
     /// The address, or else the full name.
@@ -46,38 +48,55 @@ impl Default for Timestamp {
     }
 }
 
-impl Default for Host {
+impl Default for HostOptions {
     fn default() -> Self {
         Self { header: "host".into(), use_ip: true, preserve_existing: false }
     }
 }
 
-impl Options for Timestamp {}
-impl Options for Host {}
-impl Options for Static {}
+options_as_written!(Timestamp, Static);
 
 impl Interceptor for Timestamp {
-    fn apply(&self, batch: Batch, now_ms: i64) -> Batch {
-        stamp(batch, &self.header, &now_ms.to_string(), self.preserve_existing)
+    fn apply(&mut self, batch: Batch, pass: &mut Pass) -> Result<Batch, TryAgain> {
+        Ok(stamp(batch, &self.header, &pass.now_ms.to_string(), self.preserve_existing))
+    }
+}
+
+pub struct Host {
+    options: HostOptions,
+    /// Looked up when the source starts, since that can open a socket.
+    value: OnceLock<String>,
+}
+
+impl Options for HostOptions {
+    type Resolved = Host;
+
+    fn resolve(self, _: &Section<'_>) -> Result<Host, Problem> {
+        Ok(Host { options: self, value: OnceLock::new() })
     }
 }
 
 impl InterceptorOptions for Host {
     fn build(&self) -> anyhow::Result<Box<dyn Interceptor>> {
-        let found =
-            if self.use_ip { host::address().map(|ip| ip.to_string()) } else { host::full_name() };
-        let value = found.unwrap_or_else(|error| {
-            tracing::warn!("{error}; until then the `host` interceptor gives that name");
-            host::name()
+        let HostOptions { header, use_ip, preserve_existing } = &self.options;
+        let value = self.value.get_or_init(|| {
+            let found = match use_ip {
+                true => host::address().map(|ip| ip.to_string()),
+                false => host::full_name(),
+            };
+            found.unwrap_or_else(|error| {
+                tracing::warn!("{error}; until then the `host` interceptor gives that name");
+                host::name()
+            })
         });
-        let preserve_existing = Some(self.preserve_existing);
-        Static { key: self.header.clone(), value, preserve_existing }.build()
+        let preserve_existing = Some(*preserve_existing);
+        Static { key: header.clone(), value: value.clone(), preserve_existing }.build()
     }
 }
 
 impl Interceptor for Static {
-    fn apply(&self, batch: Batch, _now_ms: i64) -> Batch {
-        stamp(batch, &self.key, &self.value, self.preserve_existing.unwrap_or(true))
+    fn apply(&mut self, batch: Batch, _: &mut Pass) -> Result<Batch, TryAgain> {
+        Ok(stamp(batch, &self.key, &self.value, self.preserve_existing.unwrap_or(true)))
     }
 }
 

@@ -2,7 +2,7 @@ use std::cell::RefCell;
 use std::path::Path;
 
 use super::*;
-use crate::event::{HeaderBuf, Layout};
+use crate::event::{Batch, HeaderBuf, Layout};
 use crate::options::{Problem, Section};
 
 const NOW_MS: i64 = 1_700_000_000_000;
@@ -19,7 +19,11 @@ fn run(list: &str, lines: &[&str]) -> Vec<String> {
     let mut batch =
         Batch::new(Layout::Lines, (lines.join("\n") + "\n").into(), HeaderBuf::default());
     for options in parse(list).unwrap() {
-        batch = options.build().unwrap().apply(batch, NOW_MS);
+        batch = options
+            .build()
+            .unwrap()
+            .apply(batch, &mut Pass { now_ms: NOW_MS, filtered: 0 })
+            .unwrap();
     }
     assert_eq!(batch.events as usize, batch.iter().count());
     let show = |event: crate::event::Event<'_>| {

@@ -1,15 +1,12 @@
 //! `uuid`: gives each event a random identifier.
 
-use std::hash::{BuildHasher, RandomState};
-use std::io::Write;
-
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::Interceptor;
 use super::rewrite::rewrite;
+use super::{Interceptor, Pass, TryAgain};
 use crate::event::Batch;
-use crate::options::Options;
+use crate::options::options_as_written;
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -28,24 +25,20 @@ impl Default for Uuid {
     }
 }
 
-impl Options for Uuid {}
+options_as_written!(Uuid);
 
 impl Interceptor for Uuid {
-    fn apply(&self, batch: Batch, _now_ms: i64) -> Batch {
-        // Its keys come from the kernel. With `fastrand`'s 64 bits of state, hosts could collide.
-        let keys = RandomState::new();
-        let mut halves = (0u64..).map(|count| keys.hash_one(count));
+    fn apply(&mut self, batch: Batch, _: &mut Pass) -> Result<Batch, TryAgain> {
         let mut value = self.prefix.clone().into_bytes();
-        rewrite(&batch, |event, edit| {
+        Ok(rewrite(&batch, |event, edit| {
             if !(self.preserve_existing && event.header(&self.header).is_some()) {
-                let [high, low] = [(); 2].map(|()| halves.next().unwrap_or_default());
-                let (version, variant) = (0x4000 | high & 0xfff, 0x8000 | low >> 50);
-                let (a, b, c) = (high >> 32, high >> 16 & 0xffff, low & 0xffff_ffff_ffff);
+                let mut text = uuid::Uuid::encode_buffer();
+                let text = uuid::Uuid::new_v4().hyphenated().encode_lower(&mut text);
                 value.truncate(self.prefix.len());
-                let _ = write!(value, "{a:08x}-{b:04x}-{version:04x}-{variant:04x}-{c:012x}");
+                value.extend_from_slice(text.as_bytes());
                 edit.set(&self.header, &value);
             }
             Ok(())
-        })
+        }))
     }
 }

@@ -4,11 +4,85 @@ use std::cell::RefCell;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::de::DeserializeOwned;
 use toml::Spanned;
-use toml::de::{DeTable, DeValue, ValueDeserializer};
+use toml::de::{DeTable, DeValue};
 
-use super::{Kind, Options, Problem};
+use super::deserialize::{deserialize, field_names};
+use super::problem::{Problem, missing_key, nearest, unknown};
+
+/// Keys as a config writes them. A field's doc comment is its description in the schema.
+pub trait Options: DeserializeOwned + JsonSchema {
+    /// What the program runs on. It exists only if the keys are valid.
+    type Resolved;
+
+    /// Further keys of the same table, which `resolve` reads with [`Section::parse_some`].
+    const ALSO: &'static [KeySet] = &[];
+
+    /// Checks what the field types cannot, and makes paths absolute. Opens no socket.
+    fn resolve(self, section: &Section<'_>) -> Result<Self::Resolved, Problem>;
+}
+
+/// For options whose field types check all that there is to check.
+macro_rules! options_as_written {
+    ($($type:ty),*) => {$(
+        impl $crate::options::Options for $type {
+            type Resolved = Self;
+
+            fn resolve(
+                self,
+                _: &$crate::options::Section<'_>,
+            ) -> Result<Self, $crate::options::Problem> {
+                Ok(self)
+            }
+        }
+    )*};
+}
+pub(crate) use options_as_written;
+
+/// Gives the schema of a struct of options.
+pub type Keys = fn(&mut SchemaGenerator) -> Schema;
+
+/// The keys of one struct of options.
+pub struct KeySet {
+    names: fn() -> &'static [&'static str],
+    pub schema: Keys,
+}
+
+impl KeySet {
+    pub const fn of<T: Options>() -> Self {
+        Self { names: field_names::<T>, schema: T::json_schema }
+    }
+}
+
+/// One value of a `type` key. Made with [`kind!`].
+pub struct Kind<T: ?Sized> {
+    pub name: &'static str,
+    pub parse: fn(&Section<'_>) -> Result<Box<T>, Problem>,
+    pub own_keys: Keys,
+    pub further_keys: &'static [KeySet],
+}
+
+macro_rules! kind {
+    ($name:literal, $options:ty) => {
+        $crate::options::Kind {
+            name: $name,
+            parse: |section| Ok(Box::new(section.parse::<$options>()?)),
+            own_keys: <$options as schemars::JsonSchema>::json_schema,
+            further_keys: <$options as $crate::options::Options>::ALSO,
+        }
+    };
+}
+pub(crate) use kind;
+
+impl<T: ?Sized> Kind<T> {
+    /// Together, every key that `parse` reads.
+    pub fn keys(&self) -> Vec<Keys> {
+        let further = self.further_keys.iter().map(|keys| keys.schema);
+        further.chain([self.own_keys]).collect()
+    }
+}
 
 pub struct Section<'a> {
     table: DeTable<'a>,
@@ -30,17 +104,7 @@ impl<'a> Section<'a> {
     }
 
     pub fn require<T: DeserializeOwned>(&mut self, key: &'static str) -> Result<T, Problem> {
-        self.take(key)?.ok_or_else(|| {
-            let written = self.table.keys().map(|found| &**found.get_ref());
-            let typo = nearest(key, written.filter(|found| !self.taken.contains(found)));
-            match typo.and_then(|typo| self.table.get_key_value(typo)) {
-                Some((typo, _)) => Problem {
-                    message: format!("unknown key `{}`; did you mean `{key}`?", typo.get_ref()),
-                    span: Some(typo.span()),
-                },
-                None => self.problem(key, format!("the key `{key}` is missing from this table")),
-            }
-        })
+        self.take(key)?.ok_or_else(|| self.missing(key))
     }
 
     /// The tables under `key`, such as each `[sinks.NAME]`.
@@ -61,14 +125,36 @@ impl<'a> Section<'a> {
         items.iter().map(|item| self.child(item.clone(), &expected)).collect()
     }
 
-    /// Reads every key not yet taken.
-    pub fn parse<T: Options>(&self) -> Result<T, Problem> {
-        let mut rest = self.table.clone();
-        self.taken.iter().for_each(|key| drop(rest.remove(*key)));
-        let rest = Spanned::new(self.span.clone(), DeValue::Table(rest));
-        let mut options: T = deserialize(rest, None, &self.taken)?;
-        options.validate(self)?;
-        Ok(options)
+    /// Reads every key not yet taken. One that `T` does not know is a mistake.
+    pub fn parse<T: Options>(&self) -> Result<T::Resolved, Problem> {
+        let further = T::ALSO.iter().flat_map(|keys| (keys.names)());
+        let others: Vec<_> = self.taken.iter().chain(further).copied().collect();
+        self.parse_keys::<T>(|key| !others.contains(&key), &others)
+    }
+
+    /// Reads only the keys that `T` has.
+    pub fn parse_some<T: Options>(&self) -> Result<T::Resolved, Problem> {
+        self.parse_keys::<T>(|key| field_names::<T>().contains(&key), &[])
+    }
+
+    /// Reads only the keys that `T` has, and keeps them from a later `parse`.
+    pub fn take_some<T: Options>(&mut self) -> Result<T::Resolved, Problem> {
+        let resolved = self.parse_some::<T>().map_err(|problem| {
+            let mut absent = field_names::<T>().iter().filter(|key| !self.has(key));
+            let missing = absent.find(|key| problem.message == missing_key(key));
+            missing.map_or(problem, |key| self.missing(key))
+        })?;
+        self.taken.extend(field_names::<T>());
+        Ok(resolved)
+    }
+
+    /// Resolves a table within this one, if it is there.
+    pub fn nested<T: Options>(&self, table: Option<T>) -> Result<Option<T::Resolved>, Problem> {
+        table.map(|table| table.resolve(self)).transpose()
+    }
+
+    pub fn has(&self, key: &str) -> bool {
+        self.table.contains_key(key)
     }
 
     /// Reads every key not yet taken, as the kind that the `type` key names.
@@ -102,7 +188,8 @@ impl<'a> Section<'a> {
         self.warnings.borrow_mut().push(self.problem(key, message));
     }
 
-    pub fn resolve(&self, path: &Path) -> PathBuf {
+    /// A relative path starts at the config's folder.
+    pub fn absolute_path(&self, path: &Path) -> PathBuf {
         let mut resolved = PathBuf::new();
         for part in self.folder.join(path).components() {
             // `..` is taken away only where no link can give it another meaning.
@@ -113,6 +200,31 @@ impl<'a> Section<'a> {
             }
         }
         resolved
+    }
+
+    /// Points at a misspelling of the key, if there is one.
+    fn missing(&self, key: &str) -> Problem {
+        let written = self.table.keys().map(|found| &**found.get_ref());
+        let typo = nearest(key, written.filter(|found| !self.taken.contains(found)));
+        match typo.and_then(|typo| self.table.get_key_value(typo)) {
+            Some((typo, _)) => Problem {
+                message: format!("unknown key `{}`; did you mean `{key}`?", typo.get_ref()),
+                span: Some(typo.span()),
+            },
+            None => self.problem(key, missing_key(key)),
+        }
+    }
+
+    /// `other_keys` are offered as corrections, besides those of `T`.
+    fn parse_keys<T: Options>(
+        &self,
+        is_wanted: impl Fn(&str) -> bool,
+        other_keys: &[&str],
+    ) -> Result<T::Resolved, Problem> {
+        let wanted = self.table.iter().filter(|(key, _)| is_wanted(key.get_ref()));
+        let table = wanted.map(|(key, value)| (key.clone(), value.clone())).collect();
+        let table = Spanned::new(self.span.clone(), DeValue::Table(table));
+        deserialize::<T>(table, None, other_keys)?.resolve(self)
     }
 
     fn take_value(&mut self, key: &'static str) -> Option<Spanned<DeValue<'a>>> {
@@ -126,88 +238,5 @@ impl<'a> Section<'a> {
             DeValue::Table(table) => Ok(Self { table, span, taken: Vec::new(), ..*self }),
             _ => Err(Problem { message: expected.to_owned(), span: Some(span) }),
         }
-    }
-}
-
-/// The likeliest intended word, if any is close.
-pub fn nearest<'k>(written: &str, known: impl IntoIterator<Item = &'k str>) -> Option<&'k str> {
-    let written = written.to_lowercase();
-    let scored =
-        known.into_iter().map(|word| (strsim::jaro_winkler(&written, &word.to_lowercase()), word));
-    scored
-        .filter(|(score, word)| {
-            *score > 0.8 || word.len() > 2 && strsim::osa_distance(&written, word) == 1
-        })
-        .max_by(|a, b| a.0.total_cmp(&b.0))
-        .map(|(_, word)| word)
-}
-
-fn unknown(what: &str, written: &str, known: &[&str]) -> String {
-    match nearest(written, known.iter().copied()) {
-        Some(word) => format!("unknown {what} `{written}`; did you mean `{word}`?"),
-        None if known.is_empty() => format!("unknown {what} `{written}`; there is none to choose"),
-        None => format!("unknown {what} `{written}`; choose from: {}", known.join(", ")),
-    }
-}
-
-/// Deserializes, accepting a keyword in any letter case and putting errors in a user's words.
-fn deserialize<T: DeserializeOwned>(
-    mut value: Spanned<DeValue<'_>>,
-    key: Option<&str>,
-    other_keys: &[&str],
-) -> Result<T, Problem> {
-    loop {
-        let mut problem: Problem = match T::deserialize(ValueDeserializer::from(value.clone())) {
-            Ok(parsed) => return Ok(parsed),
-            Err(error) => error.into(),
-        };
-        // serde quotes the word that it met, then each that it would accept.
-        let quoted: Vec<&str> = problem.message.split('`').skip(1).step_by(2).collect();
-        let is_top = problem.span.as_ref().is_some_and(|span| has_key_at(value.get_ref(), span));
-        let found = problem.span.clone().and_then(|span| find(&mut value, key, &span));
-        problem.message = match (&quoted[..], found) {
-            ([written, known @ ..], _) if problem.message.starts_with("unknown field") => {
-                unknown("key", written, &[known, if is_top { other_keys } else { &[] }].concat())
-            }
-            ([missing], _) if problem.message.starts_with("missing field") => {
-                format!("the key `{missing}` is missing from this table")
-            }
-            ([written, known @ ..], Some((key, DeValue::String(text))))
-                if problem.message.starts_with("unknown variant") =>
-            {
-                match known.iter().find(|word| word.eq_ignore_ascii_case(written.trim())) {
-                    Some(word) if *word != text => {
-                        *text = word.to_string().into();
-                        continue;
-                    }
-                    _ => unknown(&format!("`{key}` value"), written, known),
-                }
-            }
-            (_, Some((key, _))) => format!("`{key}`: {}", problem.message),
-            (_, None) => return Err(problem),
-        };
-        return Err(problem);
-    }
-}
-
-fn has_key_at(value: &DeValue<'_>, span: &Range<usize>) -> bool {
-    value.as_table().is_some_and(|table| table.keys().any(|key| key.span() == *span))
-}
-
-/// The value that stands at `span`, and its key.
-fn find<'v, 'a>(
-    value: &'v mut Spanned<DeValue<'a>>,
-    key: Option<&str>,
-    span: &Range<usize>,
-) -> Option<(String, &'v mut DeValue<'a>)> {
-    if let Some(key) = key.filter(|_| value.span() == *span) {
-        return Some((key.to_owned(), value.get_mut()));
-    }
-    match value.get_mut() {
-        DeValue::Table(table) => {
-            table.iter_mut().find_map(|(key, value)| find(value, Some(key.get_ref()), span))
-        }
-        DeValue::Array(items) => items.iter_mut().find_map(|item| find(item, key, span)),
-        _ => None,
     }
 }

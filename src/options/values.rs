@@ -10,7 +10,29 @@ use jiff::tz::{Offset, TimeZone};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::{self, Deserialize, Deserializer, IntoDeserializer};
 
-use super::{from_string, nearest};
+use super::problem::nearest;
+
+/// For a type that is written as one string and read with `FromStr`.
+macro_rules! from_string {
+    ($type:ty) => {
+        impl<'de> serde::Deserialize<'de> for $type {
+            fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+                String::deserialize(input)?.parse().map_err(serde::de::Error::custom)
+            }
+        }
+
+        impl schemars::JsonSchema for $type {
+            fn schema_name() -> std::borrow::Cow<'static, str> {
+                stringify!($type).into()
+            }
+
+            fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                schemars::json_schema!({ "type": "string" })
+            }
+        }
+    };
+}
+pub(crate) use from_string;
 
 /// A length of time: `"90s"`, `"1h 30m"`, `"1d"`, or `0`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -13,10 +13,13 @@ use crate::agent::{self, DataDir};
 use crate::base::clock::Clock;
 use crate::channel::{Channel, Reader};
 use crate::config::Config;
-use crate::options::{Problem, Section};
+use crate::event::Batch;
+use crate::interceptor::{Interceptor, Pass, TryAgain};
+use crate::options::{Options, Section};
 use crate::sink::Inlet;
-use crate::sink::object::{ObjectSink, Parts};
-use crate::source::spooldir::{Spooldir, Spooler, Step};
+use crate::sink::object::{ObjectSinkOptions, Parts};
+use crate::source::outlet::{Driver, Step};
+use crate::source::spooldir::{SpooldirOptions, Spooler};
 use crate::store::{Destination, LocalStore, Store};
 use crate::telemetry::{Metric, Role, Stats};
 
@@ -32,8 +35,8 @@ pub struct Plan {
 }
 
 pub struct Process {
-    spooler: Spooler,
-    is_idle: bool,
+    source: Driver<Spooler>,
+    has_source_finished: bool,
     pub channels: Vec<Arc<Channel>>,
     pub sinks: Vec<Sink>,
 }
@@ -43,6 +46,16 @@ pub struct Sink {
     channel: Arc<Channel>,
     /// Handed to a worker that has not run yet.
     groups: Vec<Vec<u64>>,
+}
+
+/// An interceptor that now and then asks for its batch again.
+#[derive(Clone)]
+struct Flaky;
+
+impl Interceptor for Flaky {
+    fn apply(&mut self, batch: Batch, _: &mut Pass) -> Result<Batch, TryAgain> {
+        if chance(0.3) { Err(TryAgain(anyhow::anyhow!("not now"))) } else { Ok(batch) }
+    }
 }
 
 impl Plan {
@@ -110,23 +123,27 @@ impl Plan {
         if !self.sink_keys.iter().any(|keys| keys.contains("%{key}")) {
             config.sources[0].interceptors.clear();
         }
+        if chance(0.3) {
+            config.sources[0].interceptors.push(Arc::new(Flaky));
+        }
         config
     }
 }
 
-fn parse<T>(keys: &str, read: impl FnOnce(&mut Section<'_>) -> Result<T, Problem>) -> T {
+fn parse<T: Options>(keys: &str) -> T::Resolved {
     let (table, warnings) =
         (toml::de::DeTable::parse(keys).unwrap().into_inner(), RefCell::default());
-    read(&mut Section::root(table, Path::new("/"), &warnings)).unwrap()
+    Section::root(table, Path::new("/"), &warnings).parse::<T>().unwrap()
 }
 
 impl Process {
-    pub fn start(world: &World) -> anyhow::Result<Self> {
+    /// With `once`, the source finishes when it has read what is there.
+    pub fn start(world: &World, once: bool) -> anyhow::Result<Self> {
         let (plan, data) = (&world.plan, world.data_dir());
         let config = plan.config();
         let mut opened = agent::open(&data, &config)?;
         let outlet = agent::outlet(&data, &config.sources[0], &opened)?;
-        let source: Spooldir = parse(&plan.source_keys(), |section| section.parse());
+        let source = parse::<SpooldirOptions>(&plan.source_keys());
         let mut sinks = Vec::new();
         for (sink, keys) in config.sinks.iter().zip(&plan.sink_keys) {
             let (channel, name) = (opened.channels[&sink.channel].clone(), &sink.id.name);
@@ -134,7 +151,7 @@ impl Process {
             let open_store = stores(world, &data, ledger.state().writer_id);
             let inlet =
                 Inlet { channel: channel.clone(), ledger, scratch_folder: data.root.clone() };
-            let options = parse(keys, ObjectSink::parse);
+            let options = parse::<ObjectSinkOptions>(keys);
             let parts = options.assemble(
                 inlet,
                 data.clock.clone(),
@@ -143,10 +160,13 @@ impl Process {
             )?;
             sinks.push(Sink { parts, channel, groups: Vec::new() });
         }
-        let spooler = Spooler::new(source, data.disk.clone(), outlet, 3);
+        let mut spooler = Spooler::new(source, data.disk.clone(), outlet.clone(), 3);
+        if once {
+            spooler.end_with_present_files();
+        }
         Ok(Self {
-            spooler,
-            is_idle: true,
+            source: Driver::new(spooler, outlet),
+            has_source_finished: false,
             channels: opened.channels.into_values().collect(),
             sinks,
         })
@@ -157,11 +177,8 @@ impl Process {
         let sink = fastrand::usize(..self.sinks.len());
         let Sink { parts, channel, groups } = &mut self.sinks[sink];
         match fastrand::u32(..10) {
-            0..4 if self.is_idle => {
-                self.spooler.scan(false);
-                self.is_idle = false;
-            }
-            0..4 => self.is_idle = self.spooler.step()? == Step::Idle,
+            0..4 if self.has_source_finished => {}
+            0..4 => self.has_source_finished = self.source.step(false)? == Step::Finished,
             4 => channel.sync()?,
             5..8 => {
                 parts.planner.step(is_draining, &mut parts.schedule.ready)?;
@@ -180,15 +197,10 @@ impl Process {
         Ok(())
     }
 
-    /// Whether a scan finds nothing left to do, and the sinks have published everything.
+    /// Whether the source has read everything, and the sinks have published it.
     pub fn is_finished(&mut self) -> io::Result<bool> {
-        if !self.is_idle {
-            return Ok(false);
-        }
-        self.spooler.scan(false);
-        self.is_idle = self.spooler.step()? == Step::Idle;
         self.channels.iter().try_for_each(|channel| channel.sync())?;
-        Ok(self.is_idle
+        Ok(self.has_source_finished
             && self
                 .sinks
                 .iter()

@@ -110,7 +110,7 @@ impl World {
         if chance(0.3) {
             self.plan.change();
         }
-        let mut process = match self.start() {
+        let mut process = match self.start(false) {
             Err(error) if error.is::<Invalid>() => return Err(error),
             Err(_) => return Ok(()),
             Ok(process) => process,
@@ -142,7 +142,7 @@ impl World {
             conditions.failing = pick(&sites.collect::<Vec<_>>());
         }
         for _ in 0..2 {
-            let is_damaged = self.start().is_ok_and(|process| process.has_found_damage());
+            let is_damaged = self.start(false).is_ok_and(|process| process.has_found_damage());
             ensure!(!is_damaged, "a crash was taken for damage");
             self.crashes += 1;
         }
@@ -158,7 +158,7 @@ impl World {
         }
         self.disk.medium.lock().free.clear();
         self.producer.finish_copies(&mut self.disk.medium.lock());
-        let mut process = self.start()?;
+        let mut process = self.start(true)?;
         for _ in 0..CALM_STEPS_MAX {
             machine.pass(Duration::from_millis(100));
             process.step(&*machine, true)?;
@@ -170,8 +170,8 @@ impl World {
         bail!("the agent is stuck")
     }
 
-    fn start(&self) -> Result<Process> {
-        let process = Process::start(self)?;
+    fn start(&self, once: bool) -> Result<Process> {
+        let process = Process::start(self, once)?;
         for sink in process.sinks.iter().filter(|_| self.sabotage == Sabotage::Intents) {
             let mut ledger = sink.parts.publisher.ledger.lock();
             for (number, intent) in ledger.state().intents.clone() {

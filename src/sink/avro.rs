@@ -66,11 +66,14 @@ struct Session {
 }
 
 impl Options for AvroSink {
-    fn validate(&mut self, section: &Section<'_>) -> Result<(), Problem> {
+    type Resolved = Self;
+
+    fn resolve(mut self, section: &Section<'_>) -> Result<Self, Problem> {
         if self.compression_level > 9 {
             return Err(section.problem("compression_level", "the level runs from 0 to 9"));
         }
-        self.tls.as_mut().map_or(Ok(()), |tls| tls.validate(section))
+        self.tls = section.nested(self.tls)?;
+        Ok(self)
     }
 }
 

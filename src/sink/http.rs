@@ -112,22 +112,22 @@ impl HttpSink {
 }
 
 impl Options for HttpSink {
-    fn validate(&mut self, section: &Section<'_>) -> Result<(), Problem> {
+    type Resolved = Self;
+
+    fn resolve(mut self, section: &Section<'_>) -> Result<Self, Problem> {
         let url = self.url().map_err(|error| section.problem("url", error))?;
         self.request_headers().map_err(|error| section.problem("headers", error))?;
         if !self.reject_statuses.iter().all(|status| (300..600).contains(status)) {
             return Err(section.problem("reject_statuses", "expected statuses from 300 to 599"));
         }
-        match &mut self.tls {
-            None => Ok(()),
-            Some(_) if url.scheme() == "http" => {
-                Err(section.problem("tls", "`tls` needs a URL that begins with https://"))
-            }
-            Some(ClientTls { server_name: Some(_), .. }) => {
-                Err(section.problem("tls.server_name", "here the name comes from `url`"))
-            }
-            Some(tls) => tls.validate(section),
+        if self.tls.is_some() && url.scheme() == "http" {
+            return Err(section.problem("tls", "`tls` needs a URL that begins with https://"));
         }
+        if self.tls.as_ref().is_some_and(|tls| tls.server_name.is_some()) {
+            return Err(section.problem("tls.server_name", "here the name comes from `url`"));
+        }
+        self.tls = section.nested(self.tls)?;
+        Ok(self)
     }
 }
 

@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::stream::{Settled, StreamOptions, Transport};
 use crate::event::Event;
-use crate::options::{Options, Size};
+use crate::options::{Size, options_as_written};
 use crate::part::Context;
 use crate::telemetry::Stats;
 
@@ -31,7 +31,7 @@ impl Default for LoggerSink {
     }
 }
 
-impl Options for LoggerSink {}
+options_as_written!(LoggerSink);
 
 impl StreamOptions for LoggerSink {
     fn describe(&self) -> String {

@@ -13,20 +13,13 @@ pub mod stream;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use schemars::JsonSchema;
-
 use crate::channel::Channel;
-use crate::format::FormatOptions;
 use crate::options::{Kind, kind};
 use crate::part::{Context, Runner};
 pub use ledger::Ledger;
 
 pub const KINDS: &[Kind<dyn SinkOptions>] = &[
-    Kind {
-        name: "object_store",
-        parse: |section| Ok(Box::new(object::ObjectSink::parse(section)?)),
-        keys: &[object::ObjectSink::json_schema, FormatOptions::json_schema],
-    },
+    kind!("object_store", object::ObjectSinkOptions),
     kind!("kafka", kafka::KafkaSink),
     kind!("avro", avro::AvroSink),
     kind!("http", http::HttpSink),

@@ -6,14 +6,14 @@ use serde::Deserialize;
 
 use super::stream::{Settled, StreamOptions, Transport};
 use crate::event::Event;
-use crate::options::Options;
+use crate::options::options_as_written;
 use crate::part::Context;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NullSink {}
 
-impl Options for NullSink {}
+options_as_written!(NullSink);
 
 impl StreamOptions for NullSink {
     fn describe(&self) -> String {

@@ -2,6 +2,7 @@
 
 use std::io::{self, ErrorKind};
 use std::num::NonZeroUsize;
+use std::sync::Arc;
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -50,14 +51,17 @@ impl Default for AvroSource {
 }
 
 impl Options for AvroSource {
-    fn validate(&mut self, section: &Section<'_>) -> Result<(), Problem> {
+    type Resolved = Self;
+
+    fn resolve(mut self, section: &Section<'_>) -> Result<Self, Problem> {
         if self.listen.0.is_empty() {
             return Err(section.problem("listen", "say where to listen, as in listen = 4141"));
         }
         if !(4 << 10..=1 << 30).contains(&self.max_request.0) {
             return Err(section.problem("max_request", "`max_request` runs from 4KiB to 1GiB"));
         }
-        self.tls.as_mut().map_or(Ok(()), |tls| tls.validate(section))
+        self.tls = section.nested(self.tls)?;
+        Ok(self)
     }
 }
 
@@ -67,7 +71,7 @@ impl SourceOptions for AvroSource {
         format!("Avro RPC on {}", addresses.join(", "))
     }
 
-    fn open(&self, context: Context, outlet: Outlet) -> anyhow::Result<Runner> {
+    fn open(&self, context: Context, outlet: Arc<Outlet>) -> anyhow::Result<Runner> {
         let &Self { compression, max_request, max_connections, idle_timeout, .. } = self;
         let (addresses, tls) = (&self.listen.0, self.tls.as_ref());
         let listener = Listen { addresses, tls, max_connections, idle_timeout }.bind(&context)?;

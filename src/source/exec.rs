@@ -3,6 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 use std::process::{ExitStatus, Stdio};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context as _;
@@ -16,10 +17,7 @@ use super::{Outlet, Sender, SourceOptions};
 use crate::options::{Interval, OneOrMany, Options, Problem, Section, Size};
 use crate::part::{Context, Runner};
 use crate::protocol::net::ClientErrors;
-use crate::source::text::charset::Charset;
-use crate::source::text::lines::{
-    LinePosition, LineRules, LineSplitter, MAX_LINE, Refusal, check_max_line,
-};
+use crate::source::text::{Encoding, LineRules, LineSplitter, MAX_LINE, check_max_line};
 use crate::telemetry::one_line;
 
 /// From SIGTERM to SIGKILL.
@@ -42,7 +40,7 @@ pub struct Exec {
     /// Log every line of the command's standard error, not only the last when it fails.
     pub log_stderr: bool,
     /// The output's encoding, such as "gbk". Without one, bytes pass through.
-    pub encoding: Charset,
+    pub encoding: Encoding,
     /// A longer line is refused.
     pub max_line: Size,
     /// Keep the CR of a CRLF.
@@ -67,7 +65,7 @@ impl Default for Exec {
             restart: false,
             restart_delay: Interval::seconds(10),
             log_stderr: false,
-            encoding: Charset::default(),
+            encoding: Encoding::default(),
             max_line: MAX_LINE,
             keep_cr: false,
         }
@@ -75,12 +73,15 @@ impl Default for Exec {
 }
 
 impl Options for Exec {
-    fn validate(&mut self, section: &Section<'_>) -> Result<(), Problem> {
+    type Resolved = Self;
+
+    fn resolve(mut self, section: &Section<'_>) -> Result<Self, Problem> {
         if self.command.0.first().is_none_or(|first| first.trim().is_empty()) {
             return Err(section.problem("command", "the key `command` is needed: what to run"));
         }
-        self.dir = section.resolve(&self.dir);
-        check_max_line(self.max_line, section)
+        self.dir = section.absolute_path(&self.dir);
+        check_max_line(self.max_line, section)?;
+        Ok(self)
     }
 }
 
@@ -89,7 +90,7 @@ impl SourceOptions for Exec {
         format!("the output of {:?}", self.program())
     }
 
-    fn open(&self, context: Context, outlet: Outlet) -> anyhow::Result<Runner> {
+    fn open(&self, context: Context, outlet: Arc<Outlet>) -> anyhow::Result<Runner> {
         let (sender, client_errors) =
             (Sender::new(outlet, &context), ClientErrors::new(context.stats.clone()));
         let supervisor = Supervisor {
@@ -191,8 +192,9 @@ impl Supervisor {
 
     async fn ship(&self, mut stdout: impl AsyncRead + Unpin) -> io::Result<()> {
         let Exec { max_line, keep_cr, encoding, .. } = self.options;
-        let rules = LineRules { max_line: max_line.0 as usize, keep_cr, ..LineRules::default() };
-        let mut splitter = LineSplitter::new(rules, LinePosition::default());
+        let rules =
+            LineRules { max_line: max_line.0 as usize, keep_cr, encoding, ..LineRules::default() };
+        let mut splitter = LineSplitter::new(rules);
         loop {
             let is_end = splitter.receive(&mut stdout).await? == 0;
             // A command that is stopped may be cut off in the middle of a line.
@@ -204,11 +206,11 @@ impl Supervisor {
                 return Ok(());
             }
             let lines = splitter.take(is_end);
-            for (line, _) in lines.refused {
-                self.context.stats.reject(Refusal::TooLong.reason(), 1);
-                self.client_errors.note(format!("line {line}"), "longer than `max_line`; raise it");
+            for (line, why) in lines.refused {
+                self.context.stats.reject(why.reason(), 1);
+                self.client_errors.note(format!("line {line}"), why.explanation());
             }
-            self.sender.write_unrepeatable(encoding.decode(lines.batch)).await;
+            self.sender.write_unrepeatable(lines.batch).await;
             if is_end {
                 return Ok(());
             }
@@ -218,7 +220,7 @@ impl Supervisor {
     async fn listen(&self, mut stderr: impl AsyncRead + Unpin, said: &mut String) {
         let rules =
             LineRules { max_line: 64 << 10, skip_blank_lines: true, ..LineRules::default() };
-        let (mut splitter, mut is_end) = (LineSplitter::new(rules, LinePosition::default()), false);
+        let (mut splitter, mut is_end) = (LineSplitter::new(rules), false);
         while !is_end {
             is_end = !matches!(splitter.receive(&mut stderr).await, Ok(1..));
             for event in splitter.take(is_end).batch.iter() {

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::num::NonZeroUsize;
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -13,8 +14,7 @@ use crate::event::{BatchBuilder, Event};
 use crate::options::{Interval, OneOrMany, Options, Problem, Section, Size};
 use crate::part::{Context, Runner};
 use crate::protocol::net::{self, Address, Listen, ServerTls, Stream};
-use crate::source::text::charset::Charset;
-use crate::source::text::lines::{LinePosition, LineRules, LineSplitter, MAX_LINE, check_max_line};
+use crate::source::text::{Encoding, LineRules, LineSplitter, MAX_LINE, check_max_line};
 
 const ACCEPTED: &[u8] = b"OK\n";
 const TOO_LONG: &[u8] = b"FAILED: the line is longer than max_line\n";
@@ -39,7 +39,7 @@ pub struct Netcat {
     /// Keep the CR of a CRLF.
     pub keep_cr: bool,
     /// The lines' encoding, such as "gbk". Without one, bytes pass through.
-    pub encoding: Charset,
+    pub encoding: Encoding,
     /// Headers that say who sent the event.
     pub client_headers: ClientHeaders,
 }
@@ -55,16 +55,20 @@ impl Default for Netcat {
             ack: true,
             max_line: MAX_LINE,
             keep_cr: false,
-            encoding: Charset::default(),
+            encoding: Encoding::default(),
             client_headers: ClientHeaders::default(),
         }
     }
 }
 
 impl Options for Netcat {
-    fn validate(&mut self, section: &Section<'_>) -> Result<(), Problem> {
-        self.protocol.validate(&self.listen.0, self.tls.as_mut(), section)?;
-        check_max_line(self.max_line, section)
+    type Resolved = Self;
+
+    fn resolve(mut self, section: &Section<'_>) -> Result<Self, Problem> {
+        self.protocol.check(&self.listen.0, self.tls.is_some(), section)?;
+        check_max_line(self.max_line, section)?;
+        self.tls = section.nested(self.tls)?;
+        Ok(self)
     }
 }
 
@@ -73,28 +77,26 @@ impl SourceOptions for Netcat {
         format!("lines over {}", self.protocol.describe(&self.listen.0))
     }
 
-    fn open(&self, context: Context, outlet: Outlet) -> anyhow::Result<Runner> {
-        let &Self { protocol, max_connections, idle_timeout, encoding, .. } = self;
+    fn open(&self, context: Context, outlet: Arc<Outlet>) -> anyhow::Result<Runner> {
+        let &Self { protocol, max_connections, idle_timeout, .. } = self;
         let (addresses, tls) = (&self.listen.0, self.tls.as_ref());
         let listen = Listen { addresses, tls, max_connections, idle_timeout };
-        let server = Server { listen, protocol, client_headers: &self.client_headers, encoding };
+        let server = Server { listen, protocol, client_headers: &self.client_headers };
         server.open(self.clone(), &context, outlet)
     }
 }
 
 impl Netcat {
-    fn splitter(&self) -> LineSplitter {
-        let (max_line, keep_cr) = (self.max_line.0 as usize, self.keep_cr);
-        LineSplitter::new(
-            LineRules { max_line, keep_cr, ..LineRules::default() },
-            LinePosition::default(),
-        )
+    fn line_rules(&self) -> LineRules {
+        let &Self { max_line, keep_cr, encoding, .. } = self;
+        LineRules { max_line: max_line.0 as usize, keep_cr, encoding, ..LineRules::default() }
     }
 }
 
 impl MessageReader for Netcat {
     async fn converse(&self, mut stream: Stream, client: &Client) -> io::Result<()> {
-        let (mut splitter, mut answered, mut acks) = (self.splitter(), 0, self.ack);
+        let (mut splitter, mut answered, mut acks) =
+            (LineSplitter::new(self.line_rules()), 0, self.ack);
         loop {
             let is_end = match splitter.receive(&mut stream).await {
                 Err(_) if splitter.read_offset() > splitter.position().offset => {
@@ -129,11 +131,8 @@ impl MessageReader for Netcat {
         }
     }
 
-    fn read_datagram(&self, mut datagram: &[u8], client: &Client, events: &mut BatchBuilder) {
-        let (mut splitter, len) = (self.splitter(), datagram.len());
-        // Reading from memory cannot fail.
-        let _ = splitter.fill(&mut datagram, len);
-        let lines = splitter.take(true);
+    fn read_datagram(&self, datagram: &[u8], client: &Client, events: &mut BatchBuilder) {
+        let lines = LineSplitter::split_whole(self.line_rules(), datagram);
         lines.refused.iter().for_each(|_| client.refuse_long_line());
         for event in lines.batch.iter() {
             events.push(Event { own: client.headers.view(), ..event });

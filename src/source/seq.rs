@@ -1,14 +1,16 @@
 //! `seq`: the numbers 0, 1, 2 and on, each exactly once. For trying out a pipeline.
 
-use std::io::Write;
+use std::io::{self, Write};
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Outlet, Sender, SourceOptions};
+use super::SourceOptions;
+use super::outlet::{Driver, Outlet, Rereadable, Step, WriteQueue};
 use crate::channel::Cursor;
 use crate::event::{Batch, HeaderBuf, Layout};
-use crate::options::Options;
+use crate::options::options_as_written;
 use crate::part::{Context, Runner};
 
 const KEY: &[u8] = b"seq";
@@ -21,36 +23,51 @@ pub struct Seq {
     pub count: Option<u64>,
 }
 
-impl Options for Seq {}
+options_as_written!(Seq);
 
 impl SourceOptions for Seq {
     fn describe(&self) -> String {
         self.count.map_or("endless numbers".to_owned(), |count| format!("{count} numbers"))
     }
 
-    fn open(&self, context: Context, outlet: Outlet) -> anyhow::Result<Runner> {
+    fn open(&self, context: Context, outlet: Arc<Outlet>) -> anyhow::Result<Runner> {
         let end = self.count.unwrap_or(if context.once { 0 } else { u64::MAX });
-        let sender = Sender::new(outlet, &context);
-        Ok(sender.runner(&context, count_to(end, sender.clone())))
+        let resume = outlet.resume(KEY);
+        let (least, stops) = resume.map(|at| (at.least, at.stops)).unwrap_or_default();
+        let counter = Counter {
+            next: least.map_or(0, |cursor| cursor.position),
+            end,
+            stops,
+            per_batch: (outlet.batch_bytes() / LONGEST_LINE).max(1) as u64,
+        };
+        Ok(Driver::new(counter, outlet).into_runner(context))
     }
 }
 
-async fn count_to(end: u64, sender: Sender) -> anyhow::Result<()> {
-    let (least, stops) =
-        sender.outlet.resume(KEY).map(|at| (at.least, at.stops)).unwrap_or_default();
-    let mut next = least.map_or(0, |cursor| cursor.position);
-    let per_batch = (sender.outlet.batch_bytes() / LONGEST_LINE).max(1) as u64;
-    while next < end && !sender.is_stopping() {
-        let later = stops.iter().copied().filter(|&stop| stop > next);
-        let position = later.fold(end.min(next.saturating_add(per_batch)), u64::min);
-        let mut lines = Vec::new();
-        (next..position).try_for_each(|number| writeln!(lines, "{number}"))?;
-        let batch = Batch::new(Layout::Lines, lines.into(), HeaderBuf::default());
-        let cursor = Cursor { position, state: Vec::new() };
-        if sender.write(batch, vec![(KEY.to_vec(), Some(cursor))]).await.is_err() {
-            break;
+struct Counter {
+    next: u64,
+    end: u64,
+    /// Numbers at which a batch must end, since some channel stands there.
+    stops: Vec<u64>,
+    per_batch: u64,
+}
+
+impl Rereadable for Counter {
+    fn step(&mut self, queue: &mut WriteQueue) -> io::Result<Step> {
+        if self.next >= self.end {
+            return Ok(Step::Finished);
         }
-        next = position;
+        if !queue.is_written() {
+            return Ok(Step::Blocked);
+        }
+        let later_stops = self.stops.iter().copied().filter(|&stop| stop > self.next);
+        let end =
+            later_stops.fold(self.end.min(self.next.saturating_add(self.per_batch)), u64::min);
+        let mut lines = Vec::new();
+        (self.next..end).try_for_each(|number| writeln!(lines, "{number}"))?;
+        let batch = Batch::new(Layout::Lines, lines.into(), HeaderBuf::default());
+        queue.push(batch, vec![(KEY.to_vec(), Some(Cursor::at(end)))]);
+        self.next = end;
+        Ok(Step::Worked)
     }
-    Ok(())
 }

@@ -38,7 +38,10 @@ impl Destination {
             return Err(section.problem(key, message));
         }
         let local = |path: &std::path::Path| {
-            Ok(Self { url: section.resolve(path).to_string_lossy().into_owned(), endpoint: None })
+            Ok(Self {
+                url: section.absolute_path(path).to_string_lossy().into_owned(),
+                endpoint: None,
+            })
         };
         match scheme.as_str() {
             "" => return local(rest.as_ref()),

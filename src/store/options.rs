@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::azure;
-use crate::options::{Problem, Secret, Section};
+use crate::options::{Options, Problem, Secret, Section};
 
 /// A key that is left out is read from the environment.
 #[derive(Clone, Default, Deserialize, JsonSchema)]
@@ -50,18 +50,23 @@ pub struct StoreOptions {
     pub staging_dir: Option<String>,
 }
 
-impl StoreOptions {
-    pub fn validate(&mut self, section: &Section<'_>) -> Result<(), Problem> {
+impl Options for StoreOptions {
+    type Resolved = Self;
+
+    fn resolve(mut self, section: &Section<'_>) -> Result<Self, Problem> {
         let paths = [&mut self.service_account_file, &mut self.conf_dir, &mut self.kerberos_keytab];
         for path in paths.into_iter().flatten() {
-            *path = section.resolve(path);
+            *path = section.absolute_path(path);
         }
-        self.validate_hdfs(section)?;
-        self.validate_credentials(section)?;
-        self.validate_endpoint(section)
+        self.check_hdfs(section)?;
+        self.check_credentials(section)?;
+        self.check_endpoint(section)?;
+        Ok(self)
     }
+}
 
-    fn validate_hdfs(&self, section: &Section<'_>) -> Result<(), Problem> {
+impl StoreOptions {
+    fn check_hdfs(&self, section: &Section<'_>) -> Result<(), Problem> {
         if self.kerberos_keytab.is_some() && self.kerberos_principal.is_none() {
             let message = "a keytab needs `kerberos_principal` too";
             return Err(section.problem("store.kerberos_keytab", message));
@@ -76,7 +81,7 @@ impl StoreOptions {
         Ok(())
     }
 
-    fn validate_credentials(&self, section: &Section<'_>) -> Result<(), Problem> {
+    fn check_credentials(&self, section: &Section<'_>) -> Result<(), Problem> {
         if self.account_key.is_some() && self.sas_token.is_some() {
             return Err(section.problem("store", "give `account_key` or `sas_token`, not both"));
         }
@@ -95,7 +100,7 @@ impl StoreOptions {
         Ok(())
     }
 
-    fn validate_endpoint(&self, section: &Section<'_>) -> Result<(), Problem> {
+    fn check_endpoint(&self, section: &Section<'_>) -> Result<(), Problem> {
         let Some(endpoint) = &self.endpoint else { return Ok(()) };
         let message = match url::Url::parse(endpoint) {
             Ok(url) if !url.username().is_empty() || url.password().is_some() => {

@@ -21,7 +21,7 @@ pub struct ColumnOptions {
     #[serde(rename = "type")]
     kind: Option<String>,
     /// Its number in a delimited line. Unless set, the one after the column before.
-    pub column: Option<record::Column>,
+    pub column: Option<fields::Column>,
     /// Its field in a line of JSON, where a dot goes into an object. Unless set, `name`.
     pub field: Option<String>,
     /// Take it from this header instead of the line.

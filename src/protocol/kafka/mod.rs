@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::options::{OneOrMany, Problem, Secret, Section};
+use crate::options::{OneOrMany, Options, Problem, Secret, Section};
 #[cfg(feature = "kafka")]
 pub use client::{REPLY_WITHIN, Reporter, without_value};
 
@@ -93,17 +93,19 @@ pub struct Cluster<'a> {
     pub properties: &'a Properties,
 }
 
-impl Tls {
-    pub fn validate(&mut self, section: &Section<'_>) -> Result<(), Problem> {
+impl Options for Tls {
+    type Resolved = Self;
+
+    fn resolve(mut self, section: &Section<'_>) -> Result<Self, Problem> {
         if self.cert.is_some() != self.key.is_some() {
             return Err(
                 section.problem("tls", "`cert` and `key` go together; give both or neither")
             );
         }
         for path in [&mut self.ca, &mut self.cert, &mut self.key].into_iter().flatten() {
-            *path = section.resolve(path);
+            *path = section.absolute_path(path);
         }
-        Ok(())
+        Ok(self)
     }
 }
 
@@ -113,7 +115,7 @@ impl Cluster<'_> {
         if self.brokers.is_empty() { Err(section.problem("brokers", message)) } else { Ok(()) }
     }
 
-    pub fn validate(&self, section: &Section<'_>) -> Result<(), Problem> {
+    pub fn check(&self, section: &Section<'_>) -> Result<(), Problem> {
         if let Some(name) = RESERVED_PROPERTIES.iter().find(|n| self.properties.contains_key(**n)) {
             let message = format!("spoolway sets `{name}` itself; leave it out");
             return Err(section.problem("properties", message));

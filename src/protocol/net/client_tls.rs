@@ -13,7 +13,7 @@ use tokio_rustls::rustls::pki_types::ServerName;
 use tokio_rustls::rustls::{ClientConfig, RootCertStore};
 
 use super::{Address, Stream, pem};
-use crate::options::{Problem, Section};
+use crate::options::{Options, Problem, Section};
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -34,15 +34,19 @@ pub struct Connector {
     tls: Option<(TlsConnector, ServerName<'static>)>,
 }
 
-impl ClientTls {
-    /// Makes the paths absolute and tries the files.
-    pub fn validate(&mut self, section: &Section<'_>) -> Result<(), Problem> {
-        for path in [&mut self.ca, &mut self.cert, &mut self.key].into_iter().flatten() {
-            *path = section.resolve(path);
-        }
-        self.config().map(drop).map_err(|error| section.problem("tls", format!("{error:#}")))
-    }
+impl Options for ClientTls {
+    type Resolved = Self;
 
+    fn resolve(mut self, section: &Section<'_>) -> Result<Self, Problem> {
+        for path in [&mut self.ca, &mut self.cert, &mut self.key].into_iter().flatten() {
+            *path = section.absolute_path(path);
+        }
+        self.config().map_err(|error| section.problem("tls", format!("{error:#}")))?;
+        Ok(self)
+    }
+}
+
+impl ClientTls {
     pub fn config(&self) -> Result<ClientConfig> {
         let roots = match &self.ca {
             Some(path) => pem::roots(path)?,

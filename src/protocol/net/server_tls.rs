@@ -11,7 +11,7 @@ use tokio_rustls::rustls::ServerConfig;
 use tokio_rustls::rustls::server::WebPkiClientVerifier;
 
 use super::pem;
-use crate::options::{Problem, Section};
+use crate::options::{Options, Problem, Section};
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -24,15 +24,19 @@ pub struct ServerTls {
     pub client_ca: Option<PathBuf>,
 }
 
-impl ServerTls {
-    /// Makes the paths absolute and tries the files.
-    pub fn validate(&mut self, section: &Section<'_>) -> Result<(), Problem> {
-        for path in [&mut self.cert, &mut self.key].into_iter().chain(&mut self.client_ca) {
-            *path = section.resolve(path);
-        }
-        self.acceptor().map(drop).map_err(|error| section.problem("tls", format!("{error:#}")))
-    }
+impl Options for ServerTls {
+    type Resolved = Self;
 
+    fn resolve(mut self, section: &Section<'_>) -> Result<Self, Problem> {
+        for path in [&mut self.cert, &mut self.key].into_iter().chain(&mut self.client_ca) {
+            *path = section.absolute_path(path);
+        }
+        self.acceptor().map_err(|error| section.problem("tls", format!("{error:#}")))?;
+        Ok(self)
+    }
+}
+
+impl ServerTls {
     pub(super) fn acceptor(&self) -> Result<TlsAcceptor> {
         let clients = match &self.client_ca {
             None => WebPkiClientVerifier::no_client_auth(),

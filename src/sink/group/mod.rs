@@ -12,7 +12,7 @@ use serde::Deserialize;
 
 use super::SinkOptions;
 use super::stream::{StreamOptions, Transport};
-use crate::options::{Interval, Options, Size};
+use crate::options::{Interval, Size, options_as_written};
 use crate::part::Context;
 pub use buffer::buffered;
 use dispatcher::Dispatcher;
@@ -55,7 +55,7 @@ impl Default for GroupOptions {
     }
 }
 
-impl Options for GroupOptions {}
+options_as_written!(GroupOptions);
 
 impl StreamOptions for SinkGroup {
     fn describe(&self) -> String {

@@ -47,11 +47,14 @@ impl KafkaSink {
 }
 
 impl Options for KafkaSink {
-    fn validate(&mut self, section: &Section<'_>) -> Result<(), Problem> {
+    type Resolved = Self;
+
+    fn resolve(mut self, section: &Section<'_>) -> Result<Self, Problem> {
         kafka::split_commas(&mut self.brokers);
-        self.tls.iter_mut().try_for_each(|tls| tls.validate(section))?;
+        self.tls = section.nested(self.tls)?;
         self.cluster().require_brokers(section)?;
-        self.cluster().validate(section)?;
-        kafka::check_topic(section, "topic", &self.topic)
+        self.cluster().check(section)?;
+        kafka::check_topic(section, "topic", &self.topic)?;
+        Ok(self)
     }
 }

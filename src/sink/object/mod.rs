@@ -28,11 +28,10 @@ use crate::base::host;
 use crate::channel::{Channel, Reader};
 use crate::event::Event;
 use crate::format::Format;
-use crate::options::{Problem, Section};
 use crate::part::{Context, Runner};
 use crate::store;
 use crate::telemetry::Stats;
-pub use options::ObjectSink;
+pub use options::{ObjectSink, ObjectSinkOptions};
 use placer::Placer;
 use planner::Planner;
 use publisher::{OpenStore, Outcome, Publisher};
@@ -54,13 +53,6 @@ pub struct Parts {
 type Report = io::Result<Vec<(u64, Outcome)>>;
 
 impl ObjectSink {
-    pub fn parse(section: &mut Section<'_>) -> Result<Self, Problem> {
-        let format = Format::take(section)?;
-        let mut options: Self = section.parse()?;
-        options.format = format;
-        Ok(options)
-    }
-
     pub fn assemble(
         &self,
         inlet: Inlet,

@@ -6,8 +6,8 @@ use serde::Deserialize;
 use super::calendar::Rounding;
 use super::markers::MarkerOptions;
 use super::template::Template;
-use crate::format::Format;
-use crate::options::{Interval, Options, Problem, Section, Size, Zone};
+use crate::format::{Format, FormatOptions};
+use crate::options::{Interval, KeySet, Options, Problem, Section, Size, Zone};
 use crate::store::{Destination, StoreOptions};
 
 /// One PUT takes 5 GiB at most, and encoding can add to the bodies.
@@ -15,37 +15,48 @@ pub const LARGEST_OBJECT_BYTES: u64 = 2 << 30;
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct ObjectSink {
+pub struct ObjectSinkOptions {
     /// A folder, or a URL such as "s3://bucket/prefix".
     url: String,
     /// Where rejected events go.
     rejected_url: Option<String>,
     /// The folders below `url`, with Flume's escapes.
-    pub path: Template,
+    path: Template,
     /// An object's name up to its number, with Flume's escapes.
-    pub file_prefix: Template,
+    file_prefix: Template,
     /// What stands between `file_prefix` and the number.
-    pub file_separator: String,
+    file_separator: String,
     /// An object's name after its number. Replaces the format's.
-    pub file_suffix: Option<Template>,
+    file_suffix: Option<Template>,
     /// Round the time in names down to this.
-    pub round: Option<Rounding>,
+    round: Option<Rounding>,
     /// The zone of the time in names.
-    pub time_zone: Zone,
+    time_zone: Zone,
     /// Which time places an event.
-    pub time: TimeSource,
+    time: TimeSource,
     /// The first rule reached seals an object. Zero turns one off.
-    pub roll: Roll,
+    roll: Roll,
     /// Write a marker into each time bucket once it is complete.
-    pub success: Option<MarkerOptions>,
+    success: Option<MarkerOptions>,
     /// How to reach a cloud store.
-    pub store: StoreOptions,
-    #[serde(skip)]
-    pub format: Format,
-    #[serde(skip)]
+    store: StoreOptions,
+}
+
+#[derive(Clone)]
+pub struct ObjectSink {
     pub destination: Destination,
-    #[serde(skip)]
     pub rejected_destination: Destination,
+    pub store: StoreOptions,
+    pub format: Format,
+    pub path: Template,
+    pub file_prefix: Template,
+    pub file_separator: String,
+    pub file_suffix: Option<Template>,
+    pub round: Option<Rounding>,
+    pub time_zone: Zone,
+    pub time: TimeSource,
+    pub roll: Roll,
+    pub success: Option<MarkerOptions>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -80,7 +91,7 @@ impl Default for Roll {
     }
 }
 
-impl Default for ObjectSink {
+impl Default for ObjectSinkOptions {
     fn default() -> Self {
         Self {
             url: String::new(),
@@ -95,21 +106,44 @@ impl Default for ObjectSink {
             roll: Roll::default(),
             success: None,
             store: StoreOptions::default(),
-            format: Format::default(),
-            destination: Destination::default(),
-            rejected_destination: Destination::default(),
         }
     }
 }
 
-impl Options for ObjectSink {
-    fn validate(&mut self, section: &Section<'_>) -> Result<(), Problem> {
-        self.store.validate(section)?;
-        self.destination = Destination::parse(section, "url", &self.url, &self.store)?;
-        self.rejected_destination = match &self.rejected_url {
-            Some(url) => Destination::parse(section, "rejected_url", url, &self.store)?,
-            None => self.destination.join("_rejected"),
+impl Options for ObjectSinkOptions {
+    type Resolved = ObjectSink;
+
+    const ALSO: &'static [KeySet] = &[KeySet::of::<FormatOptions>()];
+
+    fn resolve(self, section: &Section<'_>) -> Result<ObjectSink, Problem> {
+        let format = section.parse_some::<FormatOptions>()?;
+        let store = self.store.clone().resolve(section)?;
+        let destination = Destination::parse(section, "url", &self.url, &store)?;
+        let rejected_destination = match &self.rejected_url {
+            Some(url) => Destination::parse(section, "rejected_url", url, &store)?,
+            None => destination.join("_rejected"),
         };
+        self.check(section)?;
+        Ok(ObjectSink {
+            destination,
+            rejected_destination,
+            store,
+            format,
+            path: self.path,
+            file_prefix: self.file_prefix,
+            file_separator: self.file_separator,
+            file_suffix: self.file_suffix,
+            round: self.round,
+            time_zone: self.time_zone,
+            time: self.time,
+            roll: self.roll,
+            success: self.success,
+        })
+    }
+}
+
+impl ObjectSinkOptions {
+    fn check(&self, section: &Section<'_>) -> Result<(), Problem> {
         if self
             .url
             .parse::<Template>()

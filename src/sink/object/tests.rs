@@ -5,7 +5,7 @@ use std::path::Path;
 
 use proptest::prelude::*;
 
-use super::ObjectSink;
+use super::ObjectSinkOptions;
 use super::calendar::{Calendar, Unit};
 use super::placer::Placer;
 use super::template::Template;
@@ -25,7 +25,7 @@ fn folder(keys: &str, path: &str, headers: &[(&str, &[u8])]) -> String {
         format!("url = '/out'\nfile_prefix = 'x'\npath = {}\n{keys}", toml::Value::from(path));
     let (table, warnings) =
         (toml::de::DeTable::parse(&text).unwrap().into_inner(), RefCell::default());
-    let Ok(options) = ObjectSink::parse(&mut Section::root(table, Path::new("/"), &warnings))
+    let Ok(options) = Section::root(table, Path::new("/"), &warnings).parse::<ObjectSinkOptions>()
     else {
         return "config error".to_owned();
     };

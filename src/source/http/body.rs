@@ -4,15 +4,17 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use axum::http::StatusCode;
-use encoding_rs::{Encoding, UTF_8};
+use encoding_rs::UTF_8;
 use serde::Deserialize;
 use serde::de::{Deserializer, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::{Format, Refused};
-use crate::base::varint;
-use crate::event::{Batch, BatchBuilder, Event, HeaderBuf, Headers};
-use crate::source::text::lines::{LinePosition, LineRules, LineSplitter};
+use super::options::Format;
+use crate::event::{Batch, BatchBuilder, Event, HeaderBuf};
+use crate::source::text::{Encoding, LineRules, LineSplitter, OnUndecodable};
+
+/// A status, and what to tell the client.
+pub type Refused = (StatusCode, String);
 
 /// Flume's form. Any other member is refused, since its data would be lost.
 #[derive(Deserialize)]
@@ -29,21 +31,15 @@ struct JsonEvents;
 
 pub fn events(raw: &[u8], content_type: &str, format: Format) -> Result<Batch, Refused> {
     let bad = |cause: String| (StatusCode::BAD_REQUEST, cause);
-    let (encoding, bom_len) = Encoding::for_bom(raw).unwrap_or((charset(content_type)?, 0));
-    let (mut body, decoded) = (&raw[bom_len..], (encoding != UTF_8).then_some(encoding));
-    let decode = |encoding: &'static Encoding| {
-        (encoding.decode_without_bom_handling_and_without_replacement(&raw[bom_len..]))
-            .ok_or_else(|| bad(format!("the body is not valid {}", encoding.name())))
-    };
-    let text = decoded.map(decode).transpose()?;
-    body = text.as_ref().map_or(body, |text| text.as_bytes());
+    let (encoding, bom_len) = charset(content_type)?.with_bom_of(raw);
+    let body = encoding.decode(&raw[bom_len..], OnUndecodable::Refuse);
+    let body = body.ok_or_else(|| bad("the body is not valid in its charset".to_owned()))?;
     if format == Format::Lines {
-        let rules = LineRules { max_line: usize::MAX, ..LineRules::default() };
-        let (mut splitter, len) = (LineSplitter::new(rules, LinePosition::default()), body.len());
-        splitter.fill(&mut body, len).map_err(|error| bad(error.to_string()))?;
-        return Ok(splitter.take(true).batch);
+        let rules =
+            LineRules { max_line: usize::MAX, encoding: Encoding::Binary, ..LineRules::default() };
+        return Ok(LineSplitter::split_whole(rules, &body).batch);
     }
-    let mut json = serde_json::Deserializer::from_slice(body);
+    let mut json = serde_json::Deserializer::from_slice(&body);
     json.deserialize_seq(JsonEvents).and_then(|batch| json.end().map(|()| batch)).map_err(|error| {
         let (line, column) = (error.line(), error.column());
         bad(format!(
@@ -53,12 +49,16 @@ pub fn events(raw: &[u8], content_type: &str, format: Format) -> Result<Batch, R
     })
 }
 
-fn charset(content_type: &str) -> Result<&'static Encoding, Refused> {
+/// Many clients say UTF-8 whatever they send, so such bytes pass through unchecked.
+fn charset(content_type: &str) -> Result<Encoding, Refused> {
     let mut parameters = content_type.split(';').filter_map(|part| part.split_once('='));
-    match parameters.find(|(name, _)| name.trim().eq_ignore_ascii_case("charset")) {
-        None => Ok(UTF_8),
-        Some((_, label)) => Encoding::for_label_no_replacement(label.replace('"', "").as_bytes())
-            .ok_or((StatusCode::UNSUPPORTED_MEDIA_TYPE, "unknown charset; send UTF-8".to_owned())),
+    let label = parameters.find(|(name, _)| name.trim().eq_ignore_ascii_case("charset"));
+    match label.map(|(_, label)| label.replace('"', "").parse()) {
+        Some(Ok(Encoding::Named(named))) if named != UTF_8 => Ok(Encoding::Named(named)),
+        Some(Ok(_)) | None => Ok(Encoding::ByBom),
+        Some(Err(_)) => {
+            Err((StatusCode::UNSUPPORTED_MEDIA_TYPE, "unknown charset; send UTF-8".to_owned()))
+        }
     }
 }
 
@@ -78,18 +78,16 @@ impl<'de> Visitor<'de> for JsonEvents {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Batch, A::Error> {
-        let (mut batch, mut own) = (BatchBuilder::default(), Vec::new());
+        let (mut batch, mut own) = (BatchBuilder::default(), HeaderBuf::default());
         while let Some(JsonEvent { headers, body }) = items.next_element()? {
             own.clear();
             for (name, value) in headers.into_iter().flatten() {
                 if let Some(value) = value {
-                    varint::put_bytes(&mut own, name.as_bytes());
-                    varint::put_bytes(&mut own, text(value)?.as_bytes());
+                    own.push_new(&name, text(value)?.as_bytes());
                 }
             }
             let body = body.map(text).transpose()?.unwrap_or_default();
-            let own = Headers::from_encoded(&own);
-            batch.push(Event { body: body.as_bytes(), own, ..Event::default() });
+            batch.push(Event { body: body.as_bytes(), own: own.view(), ..Event::default() });
         }
         Ok(batch.finish(HeaderBuf::default()))
     }

@@ -9,9 +9,11 @@ use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode
 use axum::response::{IntoResponse, Response};
 use futures::StreamExt;
 use hyper::body::Incoming;
+use subtle::ConstantTimeEq;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use super::{Format, Http, Refused, body};
+use super::body::{self, Refused};
+use super::options::{Format, Http};
 use crate::protocol::net::ClientErrors;
 use crate::source::Sender;
 
@@ -82,10 +84,7 @@ impl Endpoint {
         let (scheme, given) =
             text(headers, header::AUTHORIZATION).split_once(' ').unwrap_or_default();
         let (given, token) = (given.trim().as_bytes(), token.expose().trim().as_bytes());
-        // Takes the same time wherever the first difference is.
-        let difference =
-            given.iter().zip(token).fold(0, |sum, (a, b)| std::hint::black_box(sum | (a ^ b)));
-        scheme.eq_ignore_ascii_case("bearer") && given.len() == token.len() && difference == 0
+        scheme.eq_ignore_ascii_case("bearer") && given.ct_eq(token).into()
     }
 
     async fn receive(

@@ -10,7 +10,7 @@ use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, Offset, TopicPartitionList};
 
-use super::options::{KafkaSource, Start};
+use super::options::KafkaSource;
 use super::partition::Partition;
 use crate::protocol::kafka::{REPLY_WITHIN, Reporter, without_value};
 use crate::source::Outlet;
@@ -81,11 +81,6 @@ impl Member {
             partitions.push(partition);
         }
         Ok(partitions)
-    }
-
-    /// For the next membership, after a partition has turned out to be a new one of an old name.
-    pub fn options_from_the_start(&self) -> KafkaSource {
-        KafkaSource { start: Start::Earliest, ..self.options.clone() }
     }
 }
 

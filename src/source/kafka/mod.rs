@@ -9,11 +9,15 @@ mod options;
 #[cfg(feature = "kafka")]
 mod partition;
 #[cfg(feature = "kafka")]
+mod reader;
+#[cfg(feature = "kafka")]
 mod record;
 #[cfg(feature = "kafka")]
 mod session;
 #[cfg(feature = "kafka")]
 mod zookeeper;
+
+use std::sync::Arc;
 
 use super::{Outlet, SourceOptions};
 use crate::part::{Context, Runner};
@@ -30,23 +34,13 @@ impl SourceOptions for KafkaSource {
     }
 
     #[cfg(feature = "kafka")]
-    fn open(&self, context: Context, outlet: Outlet) -> anyhow::Result<Runner> {
-        let mut options = self.clone();
-        let Some(ensemble) = options.zookeeper.take() else {
-            return session::open(options, context, outlet);
-        };
-        Ok(Box::new(move || {
-            let protocol = options.cluster().protocol();
-            let Some(brokers) = zookeeper::wait_for_brokers(&ensemble, protocol, &context) else {
-                return Ok(());
-            };
-            options.brokers.0 = brokers;
-            session::open(options, context, outlet)?()
-        }))
+    fn open(&self, context: Context, outlet: Arc<Outlet>) -> anyhow::Result<Runner> {
+        let reader = reader::GroupReader::open(self.clone(), context.clone(), outlet.clone())?;
+        Ok(super::outlet::Driver::new(reader, outlet).into_runner(context))
     }
 
     #[cfg(not(feature = "kafka"))]
-    fn open(&self, _: Context, _: Outlet) -> anyhow::Result<Runner> {
+    fn open(&self, _: Context, _: Arc<Outlet>) -> anyhow::Result<Runner> {
         anyhow::bail!(crate::protocol::kafka::NO_CLIENT)
     }
 }

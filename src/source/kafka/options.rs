@@ -79,16 +79,18 @@ impl KafkaSource {
 }
 
 impl Options for KafkaSource {
-    fn validate(&mut self, section: &Section<'_>) -> Result<(), Problem> {
+    type Resolved = Self;
+
+    fn resolve(mut self, section: &Section<'_>) -> Result<Self, Problem> {
         kafka::split_commas(&mut self.brokers);
         kafka::split_commas(&mut self.topics);
-        self.tls.iter_mut().try_for_each(|tls| tls.validate(section))?;
+        self.tls = section.nested(self.tls)?;
         if self.zookeeper.is_none() {
             self.cluster().require_brokers(section)?;
         } else if !self.brokers.0.is_empty() {
             return Err(section.problem("zookeeper", "give either `brokers` or `zookeeper`"));
         }
-        self.cluster().validate(section)?;
+        self.cluster().check(section)?;
         if self.topics.0.is_empty() == self.topic_regex.is_none() {
             return Err(section.problem("topics", "give either `topics` or `topic_regex`"));
         }
@@ -98,6 +100,7 @@ impl Options for KafkaSource {
         if self.group.trim().is_empty() {
             return Err(section.problem("group", "the group needs a name"));
         }
-        self.topics.0.iter().try_for_each(|topic| kafka::check_topic(section, "topics", topic))
+        self.topics.0.iter().try_for_each(|topic| kafka::check_topic(section, "topics", topic))?;
+        Ok(self)
     }
 }

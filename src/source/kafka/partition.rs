@@ -3,8 +3,10 @@
 use std::fmt;
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 use super::options::{KafkaSource, Start};
-use crate::channel::{Change, Cursor, Key};
+use crate::channel::{Change, Cursor, CursorState, Key};
 use crate::event::{Batch, BatchBuilder, Event, HeaderBuf};
 use crate::source::Outlet;
 use crate::telemetry::Metric;
@@ -14,10 +16,10 @@ pub struct Partition {
     pub number: i32,
     /// After the last record taken.
     pub next: u64,
-    /// That record's time, which is the cursor's state.
+    /// That record's time.
     last_time: Option<i64>,
-    /// What the group may be told, once the channels have synced.
-    pub written: u64,
+    /// What the group may be told.
+    pub synced: u64,
     /// Where it ended when it was assigned.
     pub end: u64,
     /// Offsets at which a batch must end, since some channel stands there.
@@ -29,6 +31,20 @@ pub struct Partition {
     pub is_stale: bool,
     /// Only our cursor vouches for `next`, so the record before it is read again as a check.
     pub is_doubted: bool,
+}
+
+/// A cursor's state.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+struct LastRecord {
+    time_ms: Option<i64>,
+}
+
+impl CursorState for LastRecord {
+    const KIND: &'static str = "kafka";
+
+    fn from_format_1(bytes: &[u8]) -> Option<Self> {
+        Some(Self { time_ms: bytes.try_into().ok().map(i64::from_le_bytes) })
+    }
 }
 
 /// How a record follows on what has been taken.
@@ -65,7 +81,7 @@ impl Partition {
         // Kafka drops a group's offsets with the topic, so only ours can outlive the records.
         let last_time = ours
             .filter(|ours| Some(ours.position) > committed && next > kept.start)
-            .and_then(|ours| Some(i64::from_le_bytes(ours.state.try_into().ok()?)));
+            .and_then(|ours| ours.state::<LastRecord>()?.time_ms);
 
         let mut common = HeaderBuf::default();
         if !options.topic_header.is_empty() {
@@ -77,7 +93,7 @@ impl Partition {
             number,
             next,
             last_time,
-            written: next,
+            synced: next,
             end: kept.end,
             stops,
             key,
@@ -121,8 +137,8 @@ impl Partition {
             return Some((Batch::default(), (self.key.clone(), None)));
         }
         let batch = self.unwritten.take()?.finish(self.common.clone());
-        let state = self.last_time.map(|time| time.to_le_bytes().into()).unwrap_or_default();
-        Some((batch, (self.key.clone(), Some(Cursor { position: self.next, state }))))
+        let cursor = Cursor::new(self.next, &LastRecord { time_ms: self.last_time });
+        Some((batch, (self.key.clone(), Some(cursor.expect("numbers can always be encoded")))))
     }
 }
 
@@ -130,4 +146,14 @@ impl fmt::Display for Partition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}-{}", self.topic, self.number)
     }
+}
+
+#[test]
+fn a_version_1_cursor_is_read() {
+    let time_in = |state: &[u8]| Cursor::from_format_1(7, state.to_vec()).state::<LastRecord>();
+    assert_eq!(
+        time_in(&[0x34, 0x12, 0, 0, 0, 0, 0, 0]),
+        Some(LastRecord { time_ms: Some(0x1234) })
+    );
+    assert_eq!(time_in(&[]), Some(LastRecord { time_ms: None }));
 }

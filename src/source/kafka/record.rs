@@ -10,8 +10,7 @@ use rdkafka::message::BorrowedMessage;
 use rdkafka::types::RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR as NO_ERROR;
 
 use super::options::KafkaSource;
-use crate::base::varint;
-use crate::event::{Event, Headers, TIMESTAMP};
+use crate::event::{Event, HeaderBuf, TIMESTAMP};
 use crate::protocol::avro::RawEvent;
 use crate::protocol::kafka::{KEY_HEADER, ValueFormat};
 
@@ -19,7 +18,7 @@ pub struct Decoder {
     format: ValueFormat,
     /// Each event header with the record header that fills it.
     copied: Vec<(String, CString)>,
-    headers: Vec<u8>,
+    headers: HeaderBuf,
     digits: Vec<u8>,
 }
 
@@ -40,7 +39,7 @@ impl Decoder {
             let mut rest = event.body;
             match RawEvent::take(&mut rest).filter(|_| rest.is_empty()) {
                 Some(datum) => {
-                    self.headers.extend_from_slice(datum.headers().view().encoded());
+                    self.headers = datum.headers();
                     event.body = datum.body;
                 }
                 None => event.rejected = Some("not_flume_event"),
@@ -48,7 +47,7 @@ impl Decoder {
         }
         for (name, theirs) in &self.copied {
             if let Some(value) = header(record, theirs) {
-                set_if_absent(&mut self.headers, name, value);
+                self.headers.set_if_absent(name, value);
             }
         }
         let numbers =
@@ -56,20 +55,13 @@ impl Decoder {
         for (name, number) in numbers {
             self.digits.clear();
             if number.is_some_and(|number| write!(self.digits, "{number}").is_ok()) {
-                set_if_absent(&mut self.headers, name, &self.digits);
+                self.headers.set_if_absent(name, &self.digits);
             }
         }
         if let Some(key) = record.key() {
-            set_if_absent(&mut self.headers, KEY_HEADER, key);
+            self.headers.set_if_absent(KEY_HEADER, key);
         }
-        Event { own: Headers::from_encoded(&self.headers), ..event }
-    }
-}
-
-fn set_if_absent(headers: &mut Vec<u8>, name: &str, value: &[u8]) {
-    if Headers::from_encoded(headers).get(name).is_none() {
-        varint::put_bytes(headers, name.as_bytes());
-        varint::put_bytes(headers, value);
+        Event { own: self.headers.view(), ..event }
     }
 }
 

@@ -1,132 +1,130 @@
-//! Takes records in rounds: gather, write, sync, then tell the group.
-//!
-//! What is not yet written can always be dropped, since Kafka gives it again. So whatever goes
-//! wrong, the remedy is the same: leave the group, join it again, and resume from the cursors.
+//! One membership of the group. It takes records in rounds: gather, write, sync, tell the group.
 
-use std::collections::BTreeMap;
-use std::convert::Infallible;
-use std::sync::{Arc, mpsc};
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
-use std::{future, io};
 
-use anyhow::{Context as _, Result, anyhow};
+use anyhow::anyhow;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::message::BorrowedMessage;
 use rdkafka::{Message, Offset, TopicPartitionList};
 
 use super::member::{Member, Rebalance, offset_in};
-use super::options::KafkaSource;
 use super::partition::{Arrival, Partition};
 use super::record::Decoder;
-use crate::base::backoff::Backoff;
-use crate::part::{Context, Runner};
+use crate::part::Context;
 use crate::protocol::kafka::REPLY_WITHIN;
-use crate::source::Outlet;
+use crate::source::outlet::{Step, WriteId, WriteQueue};
 
 /// Bounds both a record's wait and the rate of commits.
 const LONGEST_ROUND: Duration = Duration::from_millis(100);
 const CONNECTING: &str = "reaching Kafka";
 const COMMITTING: &str = "committing offsets";
-const READING: &str = "reading from Kafka";
+pub const READING: &str = "reading from Kafka";
 
-/// Why a membership ends.
-enum End {
-    Finished,
-    Rejoin(anyhow::Error),
-    Unwritable(io::Error),
-}
+/// Why the membership must end.
+pub struct Rejoin(pub anyhow::Error);
 
-struct Session<'a> {
-    context: &'a Context,
-    consumer: &'a BaseConsumer<Member>,
-    member: &'a Member,
+pub struct Session {
+    context: Context,
+    consumer: Arc<BaseConsumer<Member>>,
+    member: Arc<Member>,
     decoder: Decoder,
     /// By topic and number.
     held: BTreeMap<String, BTreeMap<i32, Partition>>,
+    unsynced: VecDeque<Unsynced>,
     /// Until the first assignment, and from a revocation to the next.
     awaits_assignment: bool,
     doubts_connection: bool,
     /// The group lacks some offset that it could be told.
-    owes_commit: bool,
+    needs_commit: bool,
 }
 
-pub fn open(options: KafkaSource, context: Context, outlet: Outlet) -> Result<Runner> {
-    let outlet = Arc::new(outlet);
-    let mut consumer = Member::join(options, outlet.clone())?;
-    Ok(Box::new(move || {
-        let mut backoff = Backoff::default();
-        loop {
-            let mut session = Session::new(&context, &consumer);
-            let Err(end) = session.run();
-            let options = match session.partitions().any(|partition| partition.is_stale) {
-                true => session.member.options_from_the_start(),
-                false => session.member.options.clone(),
-            };
-            leave(consumer)?;
-            match end {
-                End::Finished => return Ok(()),
-                End::Unwritable(error) => return Err(error).context("cannot write to its channel"),
-                End::Rejoin(cause) => {
-                    context.stats.fail(READING, format!("{cause}; joining again"))
-                }
-            }
-            context.wait(backoff.next_delay(), future::pending::<()>());
-            consumer = Member::join(options, outlet.clone())?;
-        }
-    }))
+/// An offset that the group may be told once this write is synced.
+struct Unsynced {
+    write: WriteId,
+    topic: String,
+    number: i32,
+    offset: u64,
 }
 
-/// Saying goodbye to the group takes long when the brokers are away.
-fn leave(consumer: BaseConsumer<Member>) -> io::Result<()> {
-    let (left, has_left) = mpsc::channel::<()>();
-    std::thread::Builder::new().spawn(move || drop((consumer, left)))?;
-    let _ = has_left.recv_timeout(REPLY_WITHIN);
-    Ok(())
-}
-
-impl<'a> Session<'a> {
-    fn new(context: &'a Context, consumer: &'a BaseConsumer<Member>) -> Self {
-        let member = consumer.context();
+impl Session {
+    pub fn new(context: Context, consumer: BaseConsumer<Member>) -> Self {
+        let member = consumer.context().clone();
         Self {
             context,
-            consumer,
-            member,
+            consumer: Arc::new(consumer),
             decoder: Decoder::new(&member.options),
+            member,
             held: BTreeMap::new(),
+            unsynced: VecDeque::new(),
             awaits_assignment: true,
             doubts_connection: false,
-            owes_commit: false,
+            needs_commit: false,
         }
     }
 
-    fn run(&mut self) -> Result<Infallible, End> {
-        loop {
-            self.gather()?;
-            self.write()?;
-            if self.context.stop.is_cancelled() || (self.context.once && self.is_drained()) {
-                return Err(End::Finished);
-            }
-            if self.doubts_connection {
-                self.check_connection();
-            }
+    /// Ends the last round, if it is synced, and gathers the next.
+    pub fn step(&mut self, queue: &mut WriteQueue) -> Result<Step, Rejoin> {
+        if !queue.is_written() {
+            self.check_assignment()?;
         }
+        if !queue.is_synced() {
+            return Ok(Step::Blocked);
+        }
+        if let Some(partition) = self.partitions().find(|partition| partition.is_stale) {
+            return Err(Rejoin(anyhow!(
+                "{partition} no longer holds the last record read from it, so it was made anew or \
+                 cut short, and is read as a new one"
+            )));
+        }
+        self.commit_synced(queue);
+        if self.context.once && self.is_drained() {
+            return Ok(Step::Finished);
+        }
+        if self.doubts_connection {
+            self.check_connection();
+        }
+        self.gather(queue)?;
+        for partition in self.held.values_mut().flat_map(BTreeMap::values_mut) {
+            self.unsynced.extend(end_batch(partition, queue));
+        }
+        if !queue.is_written() {
+            self.check_assignment()?;
+        }
+        Ok(Step::Worked)
+    }
+
+    pub fn has_stale_partition(&self) -> bool {
+        self.partitions().any(|partition| partition.is_stale)
     }
 
     fn partitions(&self) -> impl Iterator<Item = &Partition> {
         self.held.values().flat_map(BTreeMap::values)
     }
 
-    fn gather(&mut self) -> Result<(), End> {
+    /// Another member may be reading the same records by now.
+    fn check_assignment(&self) -> Result<(), Rejoin> {
+        match self.consumer.assignment_lost() {
+            true => Err(Rejoin(anyhow!("the group has taken its partitions away"))),
+            false => Ok(()),
+        }
+    }
+
+    /// Takes records until the round is full, over in time, or must be written before the next.
+    fn gather(&mut self, queue: &mut WriteQueue) -> Result<(), Rejoin> {
         let (began, limit) = (Instant::now(), self.member.outlet.batch_bytes());
-        let mut bytes = 0;
+        let (consumer, mut bytes) = (self.consumer.clone(), 0);
         while bytes < limit
+            && queue.is_written()
             && let Some(patience) = LONGEST_ROUND.checked_sub(began.elapsed())
         {
-            match self.consumer.poll(patience) {
-                Some(Ok(record)) => bytes += self.take(&record)?,
+            match consumer.poll(patience) {
+                Some(Ok(record)) => bytes += self.take(&record, queue),
                 Some(Err(error)) => self.note(&error)?,
-                None => self.follow_rebalance()?,
+                None if self.follow_rebalance()? => break,
+                None => {}
             }
         }
         if bytes > 0 {
@@ -136,42 +134,42 @@ impl<'a> Session<'a> {
     }
 
     /// Gives the bytes that it adds to the round.
-    fn take(&mut self, record: &BorrowedMessage<'_>) -> Result<usize, End> {
+    fn take(&mut self, record: &BorrowedMessage<'_>, queue: &mut WriteQueue) -> usize {
         let (offset, time) = (record.offset() as u64, record.timestamp().to_millis());
-        loop {
-            let of_topic = self.held.get_mut(record.topic());
-            let Some(partition) = of_topic.and_then(|held| held.get_mut(&record.partition()))
-            else {
-                return Ok(0);
-            };
-            match partition.arrival(offset, time) {
-                Arrival::Next => {
-                    let event = self.decoder.event(record);
-                    partition.take(offset, time, event);
-                    return Ok(event.body.len() + event.own.encoded().len());
-                }
-                Arrival::Repeated => {
-                    partition.is_doubted = false;
-                    self.owes_commit = true;
-                    return Ok(0);
-                }
-                Arrival::Unexpected => partition.is_stale = true,
-                Arrival::PastStop => {}
+        let of_topic = self.held.get_mut(record.topic());
+        let Some(partition) = of_topic.and_then(|held| held.get_mut(&record.partition())) else {
+            return 0;
+        };
+        match partition.arrival(offset, time) {
+            Arrival::Next => {}
+            Arrival::PastStop => self.unsynced.extend(end_batch(partition, queue)),
+            Arrival::Repeated => {
+                partition.is_doubted = false;
+                self.needs_commit = true;
+                return 0;
             }
-            self.write()?;
+            Arrival::Unexpected => {
+                partition.is_stale = true;
+                self.unsynced.extend(end_batch(partition, queue));
+                return 0;
+            }
         }
+        let event = self.decoder.event(record);
+        partition.take(offset, time, event);
+        event.body.len() + event.own.encoded().len()
     }
 
-    fn follow_rebalance(&mut self) -> Result<(), End> {
-        let Some(rebalance) = self.member.rebalance.lock().take() else { return Ok(()) };
+    /// True if there was one.
+    fn follow_rebalance(&mut self) -> Result<bool, Rejoin> {
+        let Some(rebalance) = self.member.rebalance.lock().take() else { return Ok(false) };
         self.awaits_assignment = !matches!(rebalance, Rebalance::Assigned(_));
         match rebalance {
-            Rebalance::Failed(error) => Err(End::Rejoin(self.member.reporter.explain(error))),
+            Rebalance::Failed(error) => Err(Rejoin(self.member.reporter.explain(error))),
             Rebalance::Revoked(gone) => {
                 for entry in gone.elements() {
                     self.held.get_mut(entry.topic()).map(|held| held.remove(&entry.partition()));
                 }
-                Ok(())
+                Ok(true)
             }
             Rebalance::Assigned(partitions) => {
                 if !partitions.is_empty() {
@@ -183,20 +181,20 @@ impl<'a> Session<'a> {
                 }
                 let held = self.partitions().count();
                 tracing::info!("{}: holds {held} of the group's partitions", self.context.stats);
-                self.owes_commit = true;
-                self.write()
+                self.needs_commit = true;
+                Ok(true)
             }
         }
     }
 
-    fn note(&mut self, error: &KafkaError) -> Result<(), End> {
+    fn note(&mut self, error: &KafkaError) -> Result<(), Rejoin> {
         let cause = self.member.reporter.explain(error);
         match error.rdkafka_error_code() {
             _ if matches!(error, KafkaError::MessageConsumptionFatal(_)) => {
-                return Err(End::Rejoin(cause));
+                return Err(Rejoin(cause));
             }
             Some(Code::AutoOffsetReset | Code::OffsetOutOfRange | Code::Fatal) => {
-                return Err(End::Rejoin(cause));
+                return Err(Rejoin(cause));
             }
             // One broker's absence is no failure; the client goes to another.
             Some(
@@ -226,63 +224,36 @@ impl<'a> Session<'a> {
         }
     }
 
-    /// Writes a frame for each partition that has news, waits for the sync, and commits.
-    fn write(&mut self) -> Result<(), End> {
-        let (context, outlet) = (self.context, &self.member.outlet);
-        let mut progress: Vec<_> = outlet.channels.iter().map(|channel| channel.watch()).collect();
-        let mut await_progress = || {
-            let changes = progress.iter_mut().map(|watch| Box::pin(watch.changed()));
-            context.wait(LONGEST_ROUND, futures::future::select_all(changes));
-        };
-        let (mut pending_writes, mut outcome) = (Vec::new(), Ok(()));
-        'partitions: for partition in self.held.values_mut().flat_map(BTreeMap::values_mut) {
-            let Some((batch, change)) = partition.end_batch() else { continue };
-            let mut pending = outlet.prepare(batch, vec![change]).map_err(End::Unwritable)?;
-            loop {
-                if self.consumer.assignment_lost() {
-                    outcome = Err(End::Rejoin(anyhow!("the group has taken its partitions away")));
-                    break 'partitions;
-                } else if pending.try_write().map_err(End::Unwritable)? {
-                    break;
-                } else if context.stop.is_cancelled() {
-                    outcome = Err(End::Finished);
-                    break 'partitions;
-                }
-                await_progress();
+    /// Tells the group the offsets that the channels have synced.
+    pub fn commit_synced(&mut self, queue: &WriteQueue) {
+        let synced = self.unsynced.iter().take_while(|it| queue.has_synced(it.write)).count();
+        for Unsynced { topic, number, offset, .. } in self.unsynced.drain(..synced) {
+            if let Some(partition) = self.held.get_mut(&topic).and_then(|all| all.get_mut(&number))
+            {
+                partition.synced = offset;
+                self.needs_commit = true;
             }
-            partition.written = partition.next;
-            pending_writes.push(pending);
         }
-        while !pending_writes.iter().all(|pending| pending.is_synced()) {
-            await_progress();
-        }
-        if let Some(partition) = self.partitions().find(|partition| partition.is_stale) {
-            return Err(End::Rejoin(anyhow!(
-                "{partition} no longer holds the last record read from it, so it was made anew or \
-                 cut short, and is read as a new one"
-            )));
-        }
-        if self.owes_commit || !pending_writes.is_empty() {
+        if self.needs_commit && !self.has_stale_partition() {
             match self.commit() {
-                Ok(()) => context.stats.recover(COMMITTING),
-                Err(error) => context.stats.fail(COMMITTING, error),
+                Ok(()) => self.context.stats.recover(COMMITTING),
+                Err(error) => self.context.stats.fail(COMMITTING, error),
             }
         }
-        outcome
     }
 
     /// Waits for the answer, so that the group is never more than one round behind.
     fn commit(&mut self) -> Result<(), KafkaError> {
         let mut offsets = TopicPartitionList::new();
         for partition in self.partitions().filter(|partition| !partition.is_doubted) {
-            let offset = Offset::Offset(partition.written as i64);
+            let offset = Offset::Offset(partition.synced as i64);
             offsets.add_partition_offset(&partition.topic, partition.number, offset)?;
         }
         let outcome = match offsets.count() {
             0 => Ok(()),
             _ => self.consumer.commit(&offsets, CommitMode::Sync),
         };
-        self.owes_commit = outcome.is_err();
+        self.needs_commit = outcome.is_err();
         match outcome {
             Err(KafkaError::ConsumerCommit(Code::RebalanceInProgress)) => Ok(()),
             outcome => outcome,
@@ -298,4 +269,10 @@ impl<'a> Session<'a> {
         };
         !self.awaits_assignment && self.partitions().all(is_at_end)
     }
+}
+
+fn end_batch(partition: &mut Partition, queue: &mut WriteQueue) -> Option<Unsynced> {
+    let (batch, change) = partition.end_batch()?;
+    let (topic, number, offset) = (partition.topic.clone(), partition.number, partition.next);
+    Some(Unsynced { write: queue.push(batch, vec![change]), topic, number, offset })
 }

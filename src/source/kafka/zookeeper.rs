@@ -1,18 +1,15 @@
 //! Finds the brokers of a cluster before Kafka 4, which register in ZooKeeper.
 
 use std::collections::BTreeMap;
-use std::future;
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result, anyhow, ensure};
 use serde::Deserialize;
 use zookeeper_client::Client;
 
-use crate::base::backoff::Backoff;
 use crate::part::Context;
 use crate::protocol::kafka::REPLY_WITHIN;
 
 const FOLDER: &str = "/brokers/ids";
-const ASKING: &str = "asking ZooKeeper";
 
 #[derive(Deserialize)]
 struct Registration {
@@ -23,24 +20,12 @@ struct Registration {
     listener_security_protocol_map: BTreeMap<String, String>,
 }
 
-/// The `host:port` of each listener that speaks `protocol`. `None` if the source is stopped first.
-pub fn wait_for_brokers(ensemble: &str, protocol: &str, context: &Context) -> Option<Vec<String>> {
-    let mut backoff = Backoff::default();
-    loop {
-        let asked =
-            async { tokio::time::timeout(2 * REPLY_WITHIN, ask(ensemble, protocol)).await? };
-        match context.runtime.block_on(context.stop.run_until_cancelled(asked))? {
-            Ok(brokers) => {
-                context.stats.recover(ASKING);
-                return Some(brokers);
-            }
-            Err(error) => context.stats.fail(
-                ASKING,
-                format!("ZooKeeper at {ensemble:?} gives no broker: {error:#}; trying again"),
-            ),
-        }
-        context.wait(backoff.next_delay(), future::pending::<()>());
-    }
+/// The `host:port` of each listener that speaks `protocol`. A stop cuts the asking short.
+pub fn brokers(ensemble: &str, protocol: &str, context: &Context) -> Result<Vec<String>> {
+    let asked = async { tokio::time::timeout(2 * REPLY_WITHIN, ask(ensemble, protocol)).await? };
+    let answer = context.runtime.block_on(context.stop.run_until_cancelled(asked));
+    let brokers = answer.unwrap_or_else(|| Err(anyhow!("the agent is stopping")));
+    brokers.with_context(|| format!("ZooKeeper at {ensemble:?} gives no broker"))
 }
 
 async fn ask(ensemble: &str, protocol: &str) -> Result<Vec<String>> {

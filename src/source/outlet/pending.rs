@@ -1,4 +1,4 @@
-//! A batch on its way into the channels.
+//! A batch's frames on their way into the channels.
 
 use std::io;
 use std::sync::Arc;
@@ -7,14 +7,14 @@ use crate::channel::{Channel, Draft, Update};
 use crate::event::Batch;
 use crate::telemetry::{Metric, Stats};
 
-type Tally = [(Metric, u64); 3];
+/// What a batch adds to its source's figures.
+pub type Tally = [(Metric, u64); 3];
 
-pub struct PendingWrite {
+/// A frame for each channel that lacks the batch.
+pub struct ChannelWrites {
     unwritten: Vec<ChannelWrite>,
-    /// Each channel with the offset that it must sync.
-    written: Vec<(Arc<Channel>, u64)>,
-    /// Counted once it is written, since a refused batch comes again.
-    uncounted: Option<(Arc<Stats>, Tally)>,
+    receipt: Receipt,
+    tally: Tally,
 }
 
 /// One channel's frame.
@@ -25,44 +25,47 @@ pub struct ChannelWrite {
     optional_events: u32,
 }
 
-impl PendingWrite {
-    pub(super) fn new(shares: Vec<ChannelWrite>, source: Arc<Stats>, tally: Tally) -> Self {
-        Self { unwritten: shares, written: Vec::new(), uncounted: Some((source, tally)) }
+/// A batch that is written, and perhaps not yet synced: each channel with the batch's end in it.
+#[derive(Default)]
+pub struct Receipt(Vec<(Arc<Channel>, u64)>);
+
+impl ChannelWrites {
+    pub fn new(writes: Vec<ChannelWrite>, tally: Tally) -> Self {
+        Self { unwritten: writes, receipt: Receipt::default(), tally }
     }
 
-    /// Writes to the channels in turn, up to one that has no room. True once all have it.
-    pub fn try_write(&mut self) -> io::Result<bool> {
+    /// Writes to the channels in turn, up to one that has no room. Call until it gives a receipt.
+    pub fn try_write(&mut self, source: &Stats) -> io::Result<Option<Receipt>> {
         // Those that may refuse go first, so that a sender's retries do not pile up in the others.
-        self.unwritten.sort_by_cached_key(|share| {
-            (share.optional_events == 0, share.channel.progress().is_full)
+        self.unwritten.sort_by_cached_key(|write| {
+            (write.optional_events == 0, write.channel.progress().is_full)
         });
-        while let Some(share) = self.unwritten.last_mut() {
-            match share.channel.append(&share.draft)? {
-                Some(end) => self.written.push((share.channel.clone(), end)),
-                None if share.optional_events == 0 => return Ok(false),
-                None if share.shed_events()? => continue,
+        while let Some(write) = self.unwritten.last_mut() {
+            match write.channel.append(&write.draft)? {
+                Some(end) => self.receipt.0.push((write.channel.clone(), end)),
+                None if write.optional_events == 0 => return Ok(None),
+                None if write.drop_events()? => continue,
                 None => {}
             }
             self.unwritten.pop();
         }
-        if let Some((stats, tally)) = self.uncounted.take() {
-            tally.into_iter().for_each(|(metric, amount)| stats.add(metric, amount));
-        }
-        Ok(true)
+        // Counted only now, since a refused batch comes again.
+        self.tally.into_iter().for_each(|(metric, amount)| source.add(metric, amount));
+        Ok(Some(std::mem::take(&mut self.receipt)))
     }
+}
 
-    pub fn is_written(&self) -> bool {
-        self.unwritten.is_empty()
-    }
-
-    pub fn into_written(self) -> Vec<(Arc<Channel>, u64)> {
-        self.written
-    }
-
+impl Receipt {
     /// Only now may the source acknowledge or retire its input.
     pub fn is_synced(&self) -> bool {
-        self.is_written()
-            && self.written.iter().all(|(channel, end)| channel.progress().synced.offset >= *end)
+        self.0.iter().all(|(channel, end)| channel.progress().synced.offset >= *end)
+    }
+
+    /// A failed sync ends the process, so this has no error to give.
+    pub async fn synced(self) {
+        for (channel, end) in self.0 {
+            let _ = channel.watch().wait_for(|progress| progress.synced.offset >= end).await;
+        }
     }
 }
 
@@ -78,7 +81,7 @@ impl ChannelWrite {
     }
 
     /// Drops the events and counts them. True if there are still cursors to write.
-    fn shed_events(&mut self) -> io::Result<bool> {
+    fn drop_events(&mut self) -> io::Result<bool> {
         let (stats, events) = (self.channel.stats(), std::mem::take(&mut self.optional_events));
         let before = stats.get(Metric::ChannelDropped);
         let after = before + u64::from(events);

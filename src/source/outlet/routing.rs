@@ -2,19 +2,30 @@
 //!
 //! The choice follows from the event alone, so reading it again after a crash makes the same one.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::event::{Batch, BatchBuilder, Event, Layout};
-use crate::options::{OneOrMany, Problem, Section};
+use crate::options::{OneOrMany, Options, Problem, Section};
 
 const UNMAPPED: &str = "unmapped";
 
+/// The keys that every source has.
+#[derive(Deserialize, JsonSchema)]
+pub struct RoutingOptions {
+    /// The channels that it writes.
+    channels: OneOrMany<String>,
+    /// Those of its channels that go without events when they are full.
+    optional_channels: Option<OneOrMany<String>>,
+    /// Picks each event's channels by a header.
+    selector: Option<SelectorOptions>,
+}
+
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct SelectorOptions {
+struct SelectorOptions {
     /// The header whose value picks the channels.
     header: String,
     /// The channels for each value. An empty list drops those events and counts them.
@@ -24,7 +35,7 @@ pub struct SelectorOptions {
     default: Option<OneOrMany<String>>,
 }
 
-/// Channels are known by their place in the source's list. The default gives each every event.
+/// Channels are known by their index in the source's list. The default gives each every event.
 #[derive(Clone, Default)]
 pub struct Routing {
     optional: Vec<usize>,
@@ -44,24 +55,42 @@ struct Route {
     rejects_as: Option<&'static str>,
 }
 
+impl Options for RoutingOptions {
+    /// The names of the source's channels, and how it chooses among them.
+    type Resolved = (Vec<String>, Routing);
+
+    fn resolve(self, section: &Section<'_>) -> Result<Self::Resolved, Problem> {
+        let (mut channels, mut seen) = (self.channels.0, HashSet::new());
+        channels.retain(|name| seen.insert(name.clone()));
+        if channels.is_empty() {
+            return Err(section.problem("channels", "a source needs at least one channel"));
+        }
+        let optional = self.optional_channels.unwrap_or_default();
+        let routing = Routing::new(&channels, optional, self.selector, section)?;
+        Ok((channels, routing))
+    }
+}
+
 impl Routing {
-    /// Reads `optional_channels` and `selector` of a source with these channels.
-    pub fn take(section: &mut Section<'_>, channels: &[String]) -> Result<Self, Problem> {
-        let optional = section.take("optional_channels")?.unwrap_or_default();
-        let selector: Option<SelectorOptions> = section.take("selector")?;
-        let places = |key: &str, names: OneOrMany<String>| {
-            let place = |name: &String| {
+    fn new(
+        channels: &[String],
+        optional: OneOrMany<String>,
+        selector: Option<SelectorOptions>,
+        section: &Section<'_>,
+    ) -> Result<Self, Problem> {
+        let indices = |key: &str, names: OneOrMany<String>| {
+            let index = |name: &String| {
                 channels.iter().position(|channel| channel == name).ok_or_else(|| {
                     section.problem(key, format!("`{name}` is not in this source's `channels`"))
                 })
             };
-            let mut places = names.0.iter().map(place).collect::<Result<Vec<_>, _>>()?;
-            places.sort();
-            places.dedup();
-            Ok::<_, Problem>(places)
+            let mut indices = names.0.iter().map(index).collect::<Result<Vec<_>, _>>()?;
+            indices.sort();
+            indices.dedup();
+            Ok::<_, Problem>(indices)
         };
-        let optional = places("optional_channels", optional)?;
-        let Some(first_required) = (0..channels.len()).find(|place| !optional.contains(place))
+        let optional = indices("optional_channels", optional)?;
+        let Some(first_required) = (0..channels.len()).find(|index| !optional.contains(index))
         else {
             let message = "a source needs at least one channel that is not optional";
             return Err(section.problem("optional_channels", message));
@@ -69,7 +98,7 @@ impl Routing {
         let Some(options) = selector else { return Ok(Self { optional, selector: None }) };
 
         let route = |key: &str, names| {
-            places(key, names).map(|channels| Route { channels, rejects_as: None })
+            indices(key, names).map(|channels| Route { channels, rejects_as: None })
         };
         let mut mapping = BTreeMap::new();
         for (value, names) in options.mapping {
@@ -80,8 +109,8 @@ impl Routing {
             Some(names) => route("selector.default", names)?,
             None => Route { channels: vec![first_required], rejects_as: Some(UNMAPPED) },
         };
-        for (place, name) in channels.iter().enumerate() {
-            if !mapping.values().chain([&default]).any(|route| route.channels.contains(&place)) {
+        for (index, name) in channels.iter().enumerate() {
+            if !mapping.values().chain([&default]).any(|route| route.channels.contains(&index)) {
                 section.warn("selector", format!("the selector sends nothing to `{name}`"));
             }
         }

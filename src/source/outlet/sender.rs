@@ -8,13 +8,11 @@ use anyhow::Context as _;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::{Outlet, PendingWrite};
-use crate::channel::Change;
+use super::channels::{Outlet, PendingWrite};
+use super::pending::Receipt;
+use super::watch::ChannelWatch;
 use crate::event::Batch;
 use crate::part::{Context, Runner};
-
-/// A full disk gives no signal when it has room again.
-const RETRY_FULL_EVERY: Duration = Duration::from_millis(250);
 
 /// Cheap to clone, one for each connection.
 #[derive(Clone)]
@@ -32,13 +30,10 @@ pub enum Unsent {
     Stopping,
 }
 
-/// A batch that is written, and perhaps not yet synced.
-pub struct Receipt(PendingWrite);
-
 impl Sender {
-    pub fn new(outlet: Outlet, context: &Context) -> Self {
+    pub fn new(outlet: Arc<Outlet>, context: &Context) -> Self {
         Self {
-            outlet: Arc::new(outlet),
+            outlet,
             stop: context.stop.clone(),
             failed: CancellationToken::new(),
             failure: Arc::default(),
@@ -75,17 +70,18 @@ impl Sender {
 
     /// Waits so long for room, then for the sync. After `Ok` the batch may be acknowledged.
     pub async fn send_within(&self, patience: Duration, batch: Batch) -> Result<(), Unsent> {
-        self.write_within(patience, batch, Vec::new()).await?.synced().await;
+        self.write_within(patience, batch).await?.synced().await;
         Ok(())
     }
 
-    /// Like `write`, for input that cannot be read again: what a stop leaves out is reported.
+    /// Waits for room only, so that the caller can read on while the sync runs. During a stop it
+    /// still writes what fits, and reports what does not.
     pub async fn write_unrepeatable(&self, batch: Batch) -> Option<Receipt> {
         let (stats, events) = (&self.outlet.stats, batch.events);
         if events == 0 {
             return None;
         }
-        let receipt = self.write(batch, Vec::new()).await.ok();
+        let receipt = self.write_within(Duration::MAX, batch).await.ok();
         if receipt.is_none() {
             stats.reject("no_room_at_stop", events.into());
             tracing::warn!("{stats}: stopping with {events} events that the channel cannot take");
@@ -93,56 +89,35 @@ impl Sender {
         receipt
     }
 
-    /// Waits for room only, so that the caller can read on while the sync runs. During a stop it
-    /// still writes what fits.
-    pub async fn write(&self, batch: Batch, changes: Vec<Change>) -> Result<Receipt, Unsent> {
-        self.write_within(Duration::MAX, batch, changes).await
-    }
-
-    async fn write_within(
-        &self,
-        patience: Duration,
-        batch: Batch,
-        changes: Vec<Change>,
-    ) -> Result<Receipt, Unsent> {
-        let mut progress: Vec<_> =
-            self.outlet.channels.iter().map(|channel| channel.watch()).collect();
-        let (outlet, began) = (self.outlet.clone(), Instant::now());
-        let mut pending = self.write_off_thread(move || outlet.prepare(batch, changes)).await?;
-        while !pending.is_written() {
+    async fn write_within(&self, patience: Duration, batch: Batch) -> Result<Receipt, Unsent> {
+        let (mut channels, began) = (ChannelWatch::new(&self.outlet), Instant::now());
+        let mut write = PendingWrite::Taken(batch, Vec::new());
+        loop {
+            let receipt;
+            (write, receipt) = self.write_off_thread(write).await?;
+            if let Some(receipt) = receipt {
+                return Ok(receipt);
+            }
             if began.elapsed() >= patience {
                 return Err(Unsent::Full);
             }
-            let changes = progress.iter_mut().map(|watch| Box::pin(watch.changed()));
-            let room = tokio::time::timeout(RETRY_FULL_EVERY, futures::future::select_all(changes));
-            let _ = self.stop.run_until_cancelled(room).await.ok_or(Unsent::Stopping)?;
-            pending = self.write_off_thread(move || Ok(pending)).await?;
+            self.stop.run_until_cancelled(channels.changed()).await.ok_or(Unsent::Stopping)?;
         }
-        Ok(Receipt(pending))
     }
 
     async fn write_off_thread(
         &self,
-        pending: impl FnOnce() -> io::Result<PendingWrite> + Send + 'static,
-    ) -> Result<PendingWrite, Unsent> {
+        mut write: PendingWrite,
+    ) -> Result<(PendingWrite, Option<Receipt>), Unsent> {
+        let outlet = self.outlet.clone();
         let task = tokio::task::spawn_blocking(move || {
-            let mut pending = pending()?;
-            pending.try_write().map(|_| pending)
+            outlet.try_write(&mut write).map(|receipt| (write, receipt))
         });
         task.await.map_err(io::Error::other).flatten().map_err(|error| {
             self.failure.lock().get_or_insert(error);
             self.failed.cancel();
             Unsent::Stopping
         })
-    }
-}
-
-impl Receipt {
-    /// A failed sync ends the process, so this has no error to give.
-    pub async fn synced(self) {
-        for (channel, end) in self.0.into_written() {
-            let _ = channel.watch().wait_for(|progress| progress.synced.offset >= end).await;
-        }
     }
 }
 

@@ -13,11 +13,8 @@ use super::{Outlet, Receipt, Sender};
 use crate::event::{Batch, BatchBuilder, HeaderBuf};
 use crate::options::{Problem, Section};
 use crate::part::{Context, Runner};
-use crate::protocol::net::{
-    Address, ClientErrors, Connection, Datagrams, Listen, ServerTls, Stream,
-};
-use crate::source::text::charset::Charset;
-use crate::source::text::lines::Refusal;
+use crate::protocol::net::{Address, ClientErrors, Connection, Datagrams, Listen, Stream};
+use crate::source::text::Refusal;
 pub use client::ClientHeaders;
 use client::Names;
 
@@ -47,7 +44,6 @@ pub struct Server<'a> {
     pub listen: Listen<'a>,
     pub protocol: Protocol,
     pub client_headers: &'a ClientHeaders,
-    pub encoding: Charset,
 }
 
 /// The way into the channels for one client's events.
@@ -61,7 +57,6 @@ struct Intake {
     sender: Sender,
     client_errors: ClientErrors,
     client_headers: ClientHeaders,
-    encoding: Charset,
 }
 
 impl Protocol {
@@ -75,20 +70,20 @@ impl Protocol {
         format!("{name} on {}", addresses.join(", "))
     }
 
-    pub fn validate(
+    pub fn check(
         self,
         addresses: &[Address],
-        tls: Option<&mut ServerTls>,
+        has_tls: bool,
         section: &Section<'_>,
     ) -> Result<(), Problem> {
         if addresses.is_empty() {
             let message = "the key `listen` is needed: a port on loopback, or \"host:port\"";
             return Err(section.problem("listen", message));
         }
-        if tls.is_some() && self != Self::Tcp {
+        if has_tls && self != Self::Tcp {
             return Err(section.problem("tls", "UDP has no TLS; give it a source of its own"));
         }
-        tls.map_or(Ok(()), |tls| tls.validate(section))
+        Ok(())
     }
 }
 
@@ -97,7 +92,7 @@ impl Server<'_> {
         self,
         reader: impl MessageReader,
         context: &Context,
-        outlet: Outlet,
+        outlet: Arc<Outlet>,
     ) -> anyhow::Result<Runner> {
         let unless = |other| if self.protocol == other { &[] } else { self.listen.addresses };
         let listener = Listen { addresses: unless(Protocol::Udp), ..self.listen }.bind(context)?;
@@ -107,7 +102,6 @@ impl Server<'_> {
             sender: sender.clone(),
             client_errors: listener.client_errors.clone(),
             client_headers: self.client_headers.clone(),
-            encoding: self.encoding,
         });
         let datagrams = futures::future::try_join_all(
             (sockets.into_iter())
@@ -171,7 +165,7 @@ impl Intake {
 
     async fn write(&self, mut batch: Batch, common: Option<&HeaderBuf>) -> Option<Receipt> {
         batch.common = common.cloned().unwrap_or_default();
-        self.sender.write_unrepeatable(self.encoding.decode(batch)).await
+        self.sender.write_unrepeatable(batch).await
     }
 }
 

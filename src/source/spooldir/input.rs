@@ -5,17 +5,16 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::options::{OnComplete, Spooldir};
+use super::options::{OnComplete, Spooldir, SpooldirOptions};
 use super::record::{self, Record};
 use super::stream::{Content, Reading};
 use super::{names, takeover};
 use crate::base::disk::{Disk, File, Stat};
-use crate::channel::{Change, Key};
+use crate::channel::{Change, Cursor, Key};
 use crate::event::HeaderBuf;
 use crate::source::Outlet;
 use crate::source::outlet::Resume;
-use crate::source::text::compression::{Stream, is_bad_content};
-use crate::source::text::lines::{Cut, LinePosition, LineSplitter, Lines};
+use crate::source::text::{ByteStream, Cut, LinePosition, LineSplitter, Lines, is_bad_content};
 
 /// A file that has settled.
 pub struct Opened {
@@ -29,7 +28,7 @@ pub struct Input {
     pub opened: Opened,
     pub key: Key,
     pub record: Record,
-    stream: Stream,
+    stream: ByteStream,
     stream_len: Option<u64>,
     stops: Vec<u64>,
     headers: HeaderBuf,
@@ -40,7 +39,7 @@ pub struct Input {
 /// The cursors on this inode, less those of its other names: a second link is a second file.
 pub fn cursors_for(
     disk: &dyn Disk,
-    options: &Spooldir,
+    options: &SpooldirOptions,
     outlet: &Outlet,
     path: &Path,
     stat: &Stat,
@@ -50,7 +49,7 @@ pub fn cursors_for(
     };
     let cursors = outlet.keys(&stat.inode.to_be_bytes()).into_iter().filter_map(|key| {
         let resume = outlet.resume(&key)?;
-        let record = Record::decode(&resume.furthest)?;
+        let record = resume.furthest.state::<Record>()?;
         (record.path() == path || !is_still_at(record.path())).then_some((key, resume, record))
     });
     cursors.collect()
@@ -60,11 +59,12 @@ impl Input {
     /// Finds where the file was left, and sets `splitter` there.
     pub fn begin(
         disk: &dyn Disk,
-        options: &Spooldir,
+        spooldir: &Spooldir,
         outlet: &Outlet,
         opened: Opened,
         splitter: &mut LineSplitter,
     ) -> io::Result<Self> {
+        let options = &spooldir.files;
         let (stat, path) = (opened.stat, names::unclaimed(&opened.path));
         let content = Content::new(opened.file.clone(), stat.size)?;
         let (mut own, mut stale) = (None, Vec::new());
@@ -77,11 +77,11 @@ impl Input {
         }
         let (key, least, stops, reading) = match own {
             Some((key, resume, reading)) => (key, resume.least, resume.stops, reading),
-            None => (record::new_key(stat.inode), None, vec![], Reading::choose(options, &path)),
+            None => (record::new_key(stat.inode), None, vec![], Reading::choose(spooldir, &path)),
         };
-        let least = least.and_then(|cursor| Some((Record::decode(&cursor)?, cursor.position)));
-        let place = match &least {
-            Some((record, at)) => record.place(*at),
+        let least = least.and_then(|cursor| Some((cursor.state::<Record>()?, cursor.position)));
+        let position = match &least {
+            Some((record, at)) => record.line_position(*at),
             None => match takeover::bytes_sent(disk, options, &path, &stat)? {
                 Some(sent) => Content::new(opened.file.clone(), sent)?.end(reading)?,
                 None => LinePosition::default(),
@@ -90,7 +90,7 @@ impl Input {
         let mut flaws = least.map(|(record, _)| record.flaws).unwrap_or_default();
         // If the file is still broken, reading on finds that again.
         flaws.broken = None;
-        splitter.restart(place);
+        splitter.resume(content.encoding_at(reading, position.offset)?, position, None);
 
         let mut headers = HeaderBuf::default();
         if let Some(name) = &options.file_header {
@@ -106,13 +106,13 @@ impl Input {
             size: stat.size,
             head_crc: content.head_crc(),
             reading,
-            lines: place.lines,
-            crc: place.crc,
+            lines: position.lines,
+            crc: position.crc,
             is_finished: false,
             flaws,
         };
         let (stream, stream_len) =
-            (content.stream_from(reading, place.offset)?, content.plain_len(reading));
+            (content.stream_from(reading, position.offset)?, content.plain_len(reading));
         Ok(Self { opened, key, record, stream, stream_len, stops, headers, stale })
     }
 
@@ -139,9 +139,8 @@ impl Input {
         };
         self.record.is_finished = is_end || self.record.flaws.broken.is_some();
         let file = &self.opened.file;
-        if !self.record.is_unchanged(&file.stat()?)
-            || self.record.is_finished && file.has_writer() == Some(true)
-        {
+        let has_changed = !self.record.is_unchanged(&file.stat()?);
+        if has_changed || (self.record.is_finished && file.has_writer() == Some(true)) {
             return Ok(None);
         }
 
@@ -158,9 +157,10 @@ impl Input {
         for &(line, why) in &lines.refused {
             self.record.flaws.refuse(line, why);
         }
-        let place = splitter.position();
-        (self.record.lines, self.record.crc) = (place.lines, place.crc);
-        let mut changes = vec![(self.key.clone(), Some(self.record.encode(place.offset)?))];
+        let position = splitter.position();
+        (self.record.lines, self.record.crc) = (position.lines, position.crc);
+        let mut changes =
+            vec![(self.key.clone(), Some(Cursor::new(position.offset, &self.record)?))];
         changes.extend(self.stale.drain(..).map(|key| (key, None)));
         Ok(Some((lines, changes)))
     }
@@ -168,7 +168,7 @@ impl Input {
 
 /// Whether the file is the one recorded, perhaps touched or grown since.
 fn continues(
-    options: &Spooldir,
+    options: &SpooldirOptions,
     record: &Record,
     resume: &Resume,
     path: &Path,

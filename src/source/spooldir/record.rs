@@ -1,16 +1,16 @@
 //! What a cursor says about a spool file.
 
 use std::ffi::OsStr;
-use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use super::format1;
 use super::stream::Reading;
 use crate::base::disk::Stat;
-use crate::channel::{Cursor, Key};
-use crate::source::text::lines::{LinePosition, Refusal};
+use crate::channel::{CursorState, Key};
+use crate::source::text::{LinePosition, Refusal};
 
 /// Every frame of a file repeats its flaws, so only this many are listed one by one.
 const FLAWS_LISTED_MAX: usize = 1000;
@@ -18,6 +18,7 @@ const FLAWS_LISTED_MAX: usize = 1000;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Record {
     /// Relative to the spool folder.
+    #[serde(with = "serde_bytes")]
     pub path: Vec<u8>,
     pub born_ns: Option<i64>,
     pub modified_ns: i64,
@@ -27,9 +28,10 @@ pub struct Record {
     /// A file is finished as it was begun, even if the config has changed since.
     pub reading: Reading,
     pub lines: u64,
-    /// Of everything read so far, after unpacking and decoding.
+    /// Of everything read so far, after decompression.
     pub crc: u32,
     pub is_finished: bool,
+    #[serde(default, skip_serializing_if = "Flaws::is_empty")]
     pub flaws: Flaws,
 }
 
@@ -53,20 +55,38 @@ pub fn inode_of(key: &[u8]) -> Option<u64> {
     key.first_chunk().map(|bytes| u64::from_be_bytes(*bytes))
 }
 
+impl CursorState for Record {
+    const KIND: &'static str = "spooldir";
+
+    fn from_format_1(bytes: &[u8]) -> Option<Self> {
+        let (old, []) = postcard::take_from_bytes::<format1::Record>(bytes).ok()? else {
+            return None;
+        };
+        Some(Self {
+            path: old.path,
+            born_ns: old.born_ns,
+            modified_ns: old.modified_ns,
+            size: old.size,
+            head_crc: old.head_crc,
+            reading: Reading {
+                compression: old.compression,
+                encoding: old.encoding,
+                is_decoded_first: true,
+            },
+            lines: old.lines,
+            crc: old.crc,
+            is_finished: old.is_finished,
+            flaws: Flaws { refused: old.refused, unlisted: old.unlisted, broken: old.broken },
+        })
+    }
+}
+
 impl Record {
-    pub fn decode(cursor: &Cursor) -> Option<Self> {
-        postcard::from_bytes(&cursor.state).ok()
-    }
-
-    pub fn encode(&self, position: u64) -> io::Result<Cursor> {
-        Ok(Cursor { position, state: postcard::to_stdvec(self).map_err(io::Error::other)? })
-    }
-
     pub fn path(&self) -> &Path {
         Path::new(OsStr::from_bytes(&self.path))
     }
 
-    pub fn place(&self, position: u64) -> LinePosition {
+    pub fn line_position(&self, position: u64) -> LinePosition {
         LinePosition { offset: position, lines: self.lines, crc: self.crc }
     }
 
@@ -101,13 +121,7 @@ impl Flaws {
                 true => format!("line {first}"),
                 false => format!("lines {first} to {last}"),
             };
-            match why {
-                Refusal::TooLong => format!("{which}: longer than `max_line`; raise it"),
-                Refusal::Undecodable => format!(
-                    "{which}: not valid in the configured `encoding`; correct that, \
-                     or set on_undecodable = \"replace\""
-                ),
-            }
+            format!("{which}: {}", why.explanation())
         });
         let unlisted = (self.unlisted > 0).then(|| format!("{} more refused lines", self.unlisted));
         let broken = self.broken.iter().map(|cause| {
@@ -120,7 +134,7 @@ impl Flaws {
 #[test]
 fn a_version_1_cursor_is_read() {
     let cursor = &crate::testing::stored_cursors("data-v1/channels/records")[0];
-    let record = Record::decode(cursor).unwrap();
+    let record = cursor.state::<Record>().unwrap();
     assert_eq!((record.path(), record.lines, record.size), (Path::new("sales.log"), 11, 79));
     assert!(record.is_finished && record.flaws.is_empty() && cursor.position == 79);
 }

@@ -8,7 +8,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use super::names;
-use super::options::{OnComplete, Spooldir};
+use super::options::{OnComplete, SpooldirOptions};
 use super::record::Record;
 use crate::base::disk::{Access, Disk, absent_is_none};
 use crate::channel::Key;
@@ -24,7 +24,7 @@ pub struct Finished {
 /// Gives where the file went, or `None` if the name no longer holds it as it was read.
 pub fn retire(
     disk: &(dyn Disk + 'static),
-    options: &Spooldir,
+    options: &SpooldirOptions,
     finished: &Finished,
 ) -> io::Result<Option<PathBuf>> {
     let path = options.dir.join(&finished.path);

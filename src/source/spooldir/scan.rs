@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::options::{Order, Spooldir};
+use super::options::{Order, SpooldirOptions};
 use super::{names, takeover};
 use crate::base::disk::{Disk, FileKind, Stat, absent_is_none};
 use crate::telemetry::RECENT_MAX;
@@ -27,7 +27,7 @@ pub struct Scan {
     /// Of every file not retired, whether selected or not.
     pub inodes: HashSet<u64>,
     /// Selected names that are no regular file.
-    pub oddities: Vec<PathBuf>,
+    pub irregular_files: Vec<PathBuf>,
     /// If there are any, `inodes` may lack files.
     pub errors: Vec<String>,
     pub is_empty: bool,
@@ -39,7 +39,7 @@ pub struct Scan {
 impl Scan {
     pub fn take(
         disk: &dyn Disk,
-        options: &Spooldir,
+        options: &SpooldirOptions,
         mut wants: impl FnMut(&Path, &Stat) -> bool,
     ) -> Self {
         let mut scan = Self { is_empty: true, ..Self::default() };
@@ -57,7 +57,7 @@ impl Scan {
     fn list(
         &mut self,
         disk: &dyn Disk,
-        options: &Spooldir,
+        options: &SpooldirOptions,
         folder: &Path,
         folders: &mut Vec<PathBuf>,
         wants: &mut impl FnMut(&Path, &Stat) -> bool,
@@ -85,8 +85,8 @@ impl Scan {
             }
             let given = names::unclaimed(&path);
             let is_selected = names::is_shortened_claim(&path)
-                || given.file_name().is_some_and(|name| !names::is_hidden(name))
-                    && options.selects(&given);
+                || (given.file_name().is_some_and(|name| !names::is_hidden(name))
+                    && options.selects(&given));
             match absent_is_none(disk.stat(&options.dir.join(&path))) {
                 Ok(Some(stat)) if stat.kind == FileKind::Regular => {
                     self.inodes.insert(stat.inode);
@@ -101,7 +101,7 @@ impl Scan {
                         self.queue(Candidate { rank, path });
                     }
                 }
-                Ok(_) if is_selected => self.oddities.push(path),
+                Ok(_) if is_selected => self.irregular_files.push(path),
                 Err(error) if is_selected => {
                     self.errors.push(format!("cannot read {:?}: {error}", options.dir.join(path)));
                 }

@@ -1,4 +1,4 @@
-//! A spool file's content, unpacked and decoded. Cursors count bytes of this stream.
+//! A spool file's content, decompressed. Cursors count bytes of this stream.
 
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
@@ -7,18 +7,21 @@ use std::sync::Arc;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::{Deserialize, Serialize};
 
-use super::options::{Decoding, Spooldir};
+use super::options::Spooldir;
 use crate::base::checksum;
 use crate::base::disk::{File, FileReader};
-use crate::source::text::compression::{Compression, Stream, decompress, is_bad_content};
-use crate::source::text::lines::LinePosition;
+use crate::source::text::{
+    BOM_BYTES_MAX, ByteStream, Compression, Encoding, LinePosition, decompress, is_bad_content,
+};
 
 const HEAD_BYTES: u64 = 4096;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Reading {
-    compression: Option<Compression>,
-    decoding: Decoding,
+    pub compression: Option<Compression>,
+    pub encoding: Encoding,
+    /// The file was begun in format 1, whose cursors count decoded bytes.
+    pub is_decoded_first: bool,
 }
 
 /// A file as it was when it was synced. Nothing past `size` is read.
@@ -30,10 +33,8 @@ pub struct Content {
 
 impl Reading {
     pub fn choose(options: &Spooldir, path: &Path) -> Self {
-        Self {
-            compression: Compression::of(path).filter(|_| options.unpack),
-            decoding: options.encoding,
-        }
+        let compression = Compression::of(path).filter(|_| options.files.unpack);
+        Self { compression, encoding: options.lines.encoding, is_decoded_first: false }
     }
 }
 
@@ -50,46 +51,52 @@ impl Content {
 
     /// How long the stream is, where that is known without reading it.
     pub fn plain_len(&self, reading: Reading) -> Option<u64> {
-        let passes_through = match reading.decoding {
-            Decoding::Binary => true,
-            Decoding::ByBom => encoding_rs::Encoding::for_bom(&self.head).is_none(),
-            Decoding::From(_) => false,
-        };
-        (self.size == 0 || passes_through && reading.compression.is_none()).then_some(self.size)
+        let has_decoder = reading.is_decoded_first
+            && (matches!(reading.encoding, Encoding::Named(_))
+                || reading.encoding.with_bom_of(&self.head).1 > 0);
+        let is_plain = reading.compression.is_none() && !has_decoder;
+        (self.size == 0 || is_plain).then_some(self.size)
     }
 
-    pub fn stream_from(&self, reading: Reading, offset: u64) -> io::Result<Stream> {
+    pub fn stream_from(&self, reading: Reading, offset: u64) -> io::Result<ByteStream> {
         let raw = |start| FileReader { file: self.file.clone(), range: start..self.size };
         if self.plain_len(reading).is_some() {
             return Ok(Box::new(raw(offset)));
         }
         let mut stream = decompress(reading.compression, raw(0))?;
-        if reading.decoding != Decoding::Binary {
-            let label = match reading.decoding {
-                Decoding::From(encoding) if encoding != encoding_rs::UTF_8 => Some(encoding),
-                _ => None,
-            };
-            let mut decoder = DecodeReaderBytesBuilder::new();
-            decoder.encoding(label).utf8_passthru(label.is_none()).strip_bom(true);
-            stream = Box::new(decoder.bom_override(true).build(stream));
+        if reading.is_decoded_first {
+            stream = decoded(stream, reading.encoding);
         }
         io::copy(&mut stream.by_ref().take(offset), &mut io::sink())?;
         Ok(stream)
     }
 
-    /// The place after the whole stream. A compressed one that is cut short has none but its start.
+    /// The encoding of the stream from `offset` on.
+    pub fn encoding_at(&self, reading: Reading, offset: u64) -> io::Result<Encoding> {
+        if reading.is_decoded_first {
+            let may_have_replaced = transcoded_from(reading.encoding).is_some();
+            return Ok(if may_have_replaced { Encoding::AlreadyDecoded } else { Encoding::Binary });
+        }
+        let mut head = Vec::new();
+        if offset > 0 {
+            self.stream_from(reading, 0)?.take(offset.min(BOM_BYTES_MAX)).read_to_end(&mut head)?;
+        }
+        Ok(reading.encoding.with_bom_of(&head).0)
+    }
+
+    /// The position after the whole stream. A compressed one that is cut short has none but its start.
     pub fn end(&self, reading: Reading) -> io::Result<LinePosition> {
-        let (mut stream, mut place) =
+        let (mut stream, mut position) =
             (BufReader::new(self.stream_from(reading, 0)?), LinePosition::default());
         loop {
             let bytes = match stream.fill_buf() {
-                Ok([]) => return Ok(place),
+                Ok([]) => return Ok(position),
                 Err(error) if is_bad_content(&error) => return Ok(LinePosition::default()),
                 outcome => outcome?,
             };
-            place.offset += bytes.len() as u64;
-            place.lines += memchr::memchr_iter(b'\n', bytes).count() as u64;
-            place.crc = checksum::extend(place.crc, bytes);
+            position.offset += bytes.len() as u64;
+            position.lines += memchr::memchr_iter(b'\n', bytes).count() as u64;
+            position.crc = checksum::extend(position.crc, bytes);
             let len = bytes.len();
             stream.consume(len);
         }
@@ -108,4 +115,21 @@ impl Content {
             }
         }
     }
+}
+
+fn transcoded_from(encoding: Encoding) -> Option<&'static encoding_rs::Encoding> {
+    match encoding {
+        Encoding::Named(named) if named != encoding_rs::UTF_8 => Some(named),
+        _ => None,
+    }
+}
+
+/// The stream whose bytes format 1's cursors count.
+fn decoded(stream: ByteStream, encoding: Encoding) -> ByteStream {
+    if encoding == Encoding::Binary {
+        return stream;
+    }
+    let (named, mut decoder) = (transcoded_from(encoding), DecodeReaderBytesBuilder::new());
+    decoder.encoding(named).utf8_passthru(named.is_none()).strip_bom(true).bom_override(true);
+    Box::new(decoder.build(stream))
 }

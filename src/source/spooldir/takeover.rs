@@ -7,7 +7,7 @@ use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use super::options::{OnComplete, Spooldir};
+use super::options::{OnComplete, SpooldirOptions};
 use crate::base::disk::{Access, Disk, Stat, absent_is_none};
 use crate::base::varint;
 
@@ -18,7 +18,7 @@ const SYNC_BYTES: usize = 16;
 const HEADER_BYTES_MAX: usize = 8 << 10;
 
 /// Whether Flume finished the file and left it in place. `path` is relative to the spool folder.
-pub fn is_finished(disk: &dyn Disk, options: &Spooldir, path: &Path, stat: &Stat) -> bool {
+pub fn is_finished(disk: &dyn Disk, options: &SpooldirOptions, path: &Path, stat: &Stat) -> bool {
     let is_kept = options.on_complete == OnComplete::Keep;
     options.flume_tracker_dir.as_ref().filter(|_| is_kept).is_some_and(|folder| {
         let mut marker = folder.join(path).into_os_string();
@@ -30,7 +30,7 @@ pub fn is_finished(disk: &dyn Disk, options: &Spooldir, path: &Path, stat: &Stat
 /// How many of the file's bytes Flume has sent, if it stopped in this file.
 pub fn bytes_sent(
     disk: &dyn Disk,
-    options: &Spooldir,
+    options: &SpooldirOptions,
     path: &Path,
     stat: &Stat,
 ) -> io::Result<Option<u64>> {

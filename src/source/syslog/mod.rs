@@ -7,6 +7,7 @@ mod splitter;
 mod tests;
 
 use std::io;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use tokio::io::AsyncReadExt;
@@ -16,7 +17,7 @@ use super::{Outlet, SourceOptions};
 use crate::event::{BatchBuilder, Event, HeaderBuf, TIMESTAMP};
 use crate::part::{Context, Runner};
 use crate::protocol::net::{Listen, Stream};
-use crate::source::text::lines::RECEIVE_BYTES;
+use crate::source::text::RECEIVE_BYTES;
 use message::Message;
 use options::Field;
 pub use options::Syslog;
@@ -27,11 +28,11 @@ impl SourceOptions for Syslog {
         format!("syslog over {}", self.protocol.describe(&self.listen.0))
     }
 
-    fn open(&self, context: Context, outlet: Outlet) -> anyhow::Result<Runner> {
-        let &Self { protocol, max_connections, idle_timeout, encoding, .. } = self;
+    fn open(&self, context: Context, outlet: Arc<Outlet>) -> anyhow::Result<Runner> {
+        let &Self { protocol, max_connections, idle_timeout, .. } = self;
         let (addresses, tls) = (&self.listen.0, self.tls.as_ref());
         let listen = Listen { addresses, tls, max_connections, idle_timeout };
-        let server = Server { listen, protocol, client_headers: &self.client_headers, encoding };
+        let server = Server { listen, protocol, client_headers: &self.client_headers };
         server.open(self.clone(), &context, outlet)
     }
 }
@@ -97,7 +98,8 @@ impl Syslog {
             headers.set(&names.status, b"Invalid");
         }
         let body = shortened.as_deref().unwrap_or(raw);
-        events.push(Event { body, own: headers.view(), ..Event::default() });
+        let event = Event { body, own: headers.view(), ..Event::default() };
+        self.encoding.push_decoded(event, events);
     }
 
     /// The body with only `keep_fields`, unless that is all of them.

@@ -8,8 +8,7 @@ use serde::Deserialize;
 use crate::options::{Interval, OneOrMany, Options, Problem, Section, Size, Zone};
 use crate::protocol::net::{self, Address, ServerTls};
 use crate::source::socket::{ClientHeaders, Protocol};
-use crate::source::text::charset::Charset;
-use crate::source::text::lines::{MAX_LINE, check_max_line};
+use crate::source::text::{Encoding, MAX_LINE, check_max_line};
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -31,7 +30,7 @@ pub struct Syslog {
     /// The zone of a time that has no offset.
     pub time_zone: Zone,
     /// The messages' encoding, such as "gbk". Without one, bytes pass through.
-    pub encoding: Charset,
+    pub encoding: Encoding,
     /// What the headers for the fields are called.
     pub header_names: HeaderNames,
     /// Headers that say who sent the event.
@@ -80,7 +79,7 @@ impl Default for Syslog {
             max_line: MAX_LINE,
             keep_fields: OneOrMany(Field::ALL.into()),
             time_zone: Zone(jiff::tz::TimeZone::system()),
-            encoding: Charset::default(),
+            encoding: Encoding::default(),
             header_names: HeaderNames::default(),
             client_headers: ClientHeaders::default(),
         }
@@ -97,8 +96,15 @@ impl Default for HeaderNames {
 }
 
 impl Options for Syslog {
-    fn validate(&mut self, section: &Section<'_>) -> Result<(), Problem> {
-        self.protocol.validate(&self.listen.0, self.tls.as_mut(), section)?;
-        check_max_line(self.max_line, section)
+    type Resolved = Self;
+
+    fn resolve(mut self, section: &Section<'_>) -> Result<Self, Problem> {
+        self.protocol.check(&self.listen.0, self.tls.is_some(), section)?;
+        check_max_line(self.max_line, section)?;
+        if self.encoding.line_ends().width() > 1 {
+            return Err(section.problem("encoding", "syslog's framing does not allow UTF-16"));
+        }
+        self.tls = section.nested(self.tls)?;
+        Ok(self)
     }
 }

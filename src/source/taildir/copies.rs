@@ -13,7 +13,7 @@ use super::listing::{FileId, Listed, Listing};
 use super::signature::{Content, Fit, Signature, TAIL_BYTES};
 use super::tail::Tail;
 use crate::base::disk::Disk;
-use crate::source::text::compression::Compression;
+use crate::source::text::Compression;
 
 /// A copy may be dated this much before the last write that was read from its original.
 const COPY_OLDER_BY_NS: i64 = 60_000_000_000;

@@ -9,16 +9,12 @@ use serde::Deserialize;
 use super::selector::FilePattern;
 use crate::event::HeaderBuf;
 use crate::fields::pattern::Pattern;
-use crate::options::{Interval, OneOrMany, Options, Problem, Section, Size};
-use crate::source::text::charset::Charset;
-use crate::source::text::glob::Glob;
-use crate::source::text::lines::{
-    LinePosition, LineRules, LineSplitter, MAX_LINE, Multiline, check_max_line,
-};
+use crate::options::{Interval, KeySet, OneOrMany, Options, Problem, Section};
+use crate::source::text::{Glob, LineRules, TextOptions};
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Taildir {
+pub struct TaildirOptions {
     /// Globs of the files to follow, such as "/var/log/app/*.log*".
     pub paths: OneOrMany<String>,
     /// Further sets of files, each with its own headers. A file belongs to the first that has it.
@@ -33,29 +29,29 @@ pub struct Taildir {
     pub poll_interval: Interval,
     /// A file that has not changed for this long is closed until it does.
     pub idle_timeout: Interval,
-    /// Joins lines into one event, such as a stack trace.
-    pub multiline: Option<Multiline>,
     /// With `multiline`, a file's last event is whole once the file is unchanged this long.
     pub multiline_timeout: Interval,
-    /// The files' encoding, such as "gbk". Without one, bytes pass through.
-    pub encoding: Charset,
-    /// A longer line is refused.
-    pub max_line: Size,
-    /// Keep the CR of a CRLF.
-    pub keep_cr: bool,
-    /// Pass over lines of nothing but white space.
-    pub skip_blank_lines: bool,
-    /// Pass over this many lines at the start of each file.
-    pub skip_lines: u64,
     /// The name of a header to hold the path under which the file was first seen.
     pub file_header: Option<String>,
     /// The name of a header to hold the last part of that path.
     pub basename_header: Option<String>,
     /// The name of a header to hold the byte offset at which the event starts.
     pub offset_header: Option<String>,
-    /// `paths` and `groups`, compiled.
-    #[serde(skip)]
+}
+
+#[derive(Clone)]
+pub struct Taildir {
+    /// `groups`, then `paths`, each with its headers.
     pub(super) selectors: Vec<(FilePattern, HeaderBuf)>,
+    pub exclude: Vec<Glob>,
+    pub start: Start,
+    pub flume_position_file: Option<PathBuf>,
+    pub poll_interval: Interval,
+    pub idle_timeout: Interval,
+    pub multiline_timeout: Interval,
+    pub lines: LineRules,
+    pub file_header: Option<String>,
+    pub basename_header: Option<String>,
 }
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]
@@ -78,7 +74,7 @@ pub enum Start {
     End,
 }
 
-impl Default for Taildir {
+impl Default for TaildirOptions {
     fn default() -> Self {
         Self {
             paths: OneOrMany::default(),
@@ -88,23 +84,21 @@ impl Default for Taildir {
             flume_position_file: None,
             poll_interval: Interval(std::time::Duration::from_millis(250)),
             idle_timeout: Interval::seconds(120),
-            multiline: None,
             multiline_timeout: Interval::seconds(2),
-            encoding: Charset::default(),
-            max_line: MAX_LINE,
-            keep_cr: false,
-            skip_blank_lines: false,
-            skip_lines: 0,
             file_header: None,
             basename_header: None,
             offset_header: None,
-            selectors: Vec::new(),
         }
     }
 }
 
-impl Options for Taildir {
-    fn validate(&mut self, section: &Section<'_>) -> Result<(), Problem> {
+impl Options for TaildirOptions {
+    type Resolved = Taildir;
+
+    const ALSO: &'static [KeySet] = &[KeySet::of::<TextOptions>()];
+
+    fn resolve(self, section: &Section<'_>) -> Result<Taildir, Problem> {
+        let mut all = Vec::new();
         let plain = FileGroup { paths: self.paths.clone(), ..FileGroup::default() };
         let groups = self.groups.iter().map(|group| ("groups", group));
         for (key, group) in groups.chain([("paths", &plain)]) {
@@ -119,22 +113,32 @@ impl Options for Taildir {
                 if let Some(doubt) = selector.doubt() {
                     section.warn(key, doubt);
                 }
-                self.selectors.push((selector, headers.clone()));
+                all.push((selector, headers.clone()));
             }
         }
         if self.poll_interval.0.is_zero() {
             return Err(section.problem("poll_interval", "`poll_interval` must be above zero"));
         }
-        self.flume_position_file =
-            self.flume_position_file.take().map(|path| section.resolve(&path));
-        check_max_line(self.max_line, section)
+        let lines = section.parse_some::<TextOptions>()?;
+        Ok(Taildir {
+            selectors: all,
+            exclude: self.exclude.0,
+            start: self.start,
+            flume_position_file: self.flume_position_file.map(|path| section.absolute_path(&path)),
+            poll_interval: self.poll_interval,
+            idle_timeout: self.idle_timeout,
+            multiline_timeout: self.multiline_timeout,
+            lines: LineRules { offset_header: self.offset_header, ..lines },
+            file_header: self.file_header,
+            basename_header: self.basename_header,
+        })
     }
 }
 
 impl FileGroup {
     fn selectors(&self, section: &Section<'_>) -> Result<Vec<FilePattern>, String> {
         let by_regex = match (&self.dir, &self.name_regex) {
-            (Some(dir), Some(regex)) => Some(FilePattern::regex(section.resolve(dir), regex)),
+            (Some(dir), Some(regex)) => Some(FilePattern::regex(section.absolute_path(dir), regex)),
             (None, None) => None,
             _ => return Err("a group has both `dir` and `name_regex`, or neither".to_owned()),
         };
@@ -144,22 +148,9 @@ impl FileGroup {
 }
 
 impl Taildir {
-    pub(super) fn splitter(&self) -> LineSplitter {
-        let rules = LineRules {
-            max_line: self.max_line.0 as usize,
-            keep_cr: self.keep_cr,
-            skip_blank_lines: self.skip_blank_lines,
-            skip_lines: self.skip_lines,
-            refuse_replaced: false,
-        };
-        LineSplitter::new(rules, LinePosition::default())
-            .with_multiline(self.multiline.clone())
-            .with_offset_header(self.offset_header.clone())
-    }
-
     /// The headers of the file's group, or `None` if it is not to be followed.
     pub(super) fn group_of(&self, path: &Path) -> Option<&HeaderBuf> {
         let (_, headers) = self.selectors.iter().find(|(selector, _)| selector.matches(path))?;
-        (!self.exclude.0.iter().any(|glob| glob.matches(path))).then_some(headers)
+        (!self.exclude.iter().any(|glob| glob.matches(path))).then_some(headers)
     }
 }

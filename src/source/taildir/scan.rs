@@ -15,7 +15,7 @@ use super::start::StartPoint;
 use super::tail::{Record, Tail, quiet};
 use super::tailer::Tailer;
 use crate::base::disk::Stat;
-use crate::source::text::compression::Compression;
+use crate::source::text::Compression;
 
 /// A file that is the start of another is taken for a log of its own after this long unchanged.
 const COPY_WAITS: Duration = Duration::from_secs(5);
@@ -223,7 +223,7 @@ impl Tailer {
             path: path.into(),
             modified_ns: stat.modified_ns,
             start,
-            lines: if start == 0 { 0 } else { self.options.skip_lines },
+            lines: if start == 0 { 0 } else { self.options.lines.skip_lines },
             signature,
             spent_at: is_skipped.then_some(stat.size),
         };

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::fields::pattern::Pattern;
 use crate::options::Section;
-use crate::source::text::glob::Glob;
+use crate::source::text::Glob;
 
 #[derive(Clone)]
 pub struct FilePattern {
@@ -38,12 +38,12 @@ impl FilePattern {
         let parts = rest.split('/').filter(|part| !part.is_empty());
         let levels: Vec<_> = parts.map(level).collect::<Result<_, _>>()?;
         if !matches!(levels.last(), Some(Level::Glob { .. }))
-            || section.resolve(Path::new(text)).is_dir()
+            || section.absolute_path(Path::new(text)).is_dir()
         {
             let folder = text.trim_end_matches('/');
             return Err(format!("{text:?} names a folder; write \"{folder}/*.log\" or the like"));
         }
-        Ok(Self { base: section.resolve(Path::new(base)), levels })
+        Ok(Self { base: section.absolute_path(Path::new(base)), levels })
     }
 
     pub fn regex(base: PathBuf, name: &Pattern) -> Result<Self, String> {

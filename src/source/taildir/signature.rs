@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::checksum;
 use crate::base::disk::{File, FileReader};
-use crate::source::text::compression::{Compression, Stream, decompress, is_bad_content};
+use crate::source::text::{ByteStream, Compression, decompress, is_bad_content};
 
 const HEAD_BYTES: u64 = 256;
 pub const TAIL_BYTES: u64 = 1024;
@@ -42,7 +42,7 @@ impl Content {
     }
 
     /// Reads no byte of a plain file past `size`.
-    pub fn stream(&self, offset: u64, size: u64) -> io::Result<Stream> {
+    pub fn stream(&self, offset: u64, size: u64) -> io::Result<ByteStream> {
         let range = if self.compression.is_some() { 0..u64::MAX } else { offset..size };
         let skipped = offset - range.start;
         let mut stream =

@@ -11,10 +11,9 @@ use super::listing::FileId;
 use super::signature::{Content, Fit, Signature};
 use crate::base::clock::Clock;
 use crate::base::disk::{Disk, Stat};
-use crate::channel::Cursor;
+use crate::channel::{Cursor, CursorState};
 use crate::source::outlet::Resume;
-use crate::source::text::compression::Stream;
-use crate::source::text::lines::{LinePosition, LineSplitter};
+use crate::source::text::{ByteStream, LinePosition, LineSplitter};
 
 /// What a cursor says. Its position is an offset in the unpacked content.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -46,7 +45,7 @@ pub struct Tail {
     /// Past the limit on handles, a file is opened anew for each turn.
     pub may_stay_open: bool,
     /// A compressed file in the middle of being read.
-    pub unpacking: Option<Box<(Stream, LineSplitter)>>,
+    pub unpacking: Option<Box<(ByteStream, LineSplitter)>>,
     /// The file as last seen, and since when it has been so.
     pub seen: Option<(Stat, Duration)>,
     /// The file as it was when it was synced. Nothing past that size is read.
@@ -61,6 +60,14 @@ pub struct Tail {
     pub missed: u32,
     /// Neither of its names is one to follow.
     pub is_dormant: bool,
+}
+
+impl CursorState for Record {
+    const KIND: &'static str = "taildir";
+
+    fn from_format_1(bytes: &[u8]) -> Option<Self> {
+        postcard::from_bytes(bytes).ok()
+    }
 }
 
 impl Record {
@@ -96,7 +103,7 @@ impl Tail {
 
     /// Starts from the channel that has least.
     pub fn resume(resume: Resume, skip_lines: u64) -> Option<Self> {
-        let decode = |cursor: &Cursor| postcard::from_bytes::<Record>(&cursor.state).ok();
+        let decode = |cursor: &Cursor| cursor.state::<Record>();
         let mut record = decode(&resume.furthest)?;
         let (position, lines) = match &resume.least {
             Some(least) => (least.position, decode(least)?.lines),
@@ -112,8 +119,7 @@ impl Tail {
 
     pub fn save(&mut self) -> io::Result<Cursor> {
         self.is_unsaved = false;
-        let state = postcard::to_stdvec(&self.record).map_err(io::Error::other)?;
-        Ok(Cursor { position: self.position, state })
+        Cursor::new(self.position, &self.record)
     }
 
     /// Of the most that any channel has.

@@ -6,6 +6,7 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Context as _;
 
@@ -20,18 +21,20 @@ use crate::base::disk::{self, Disk};
 use crate::channel::{Change, Cursor};
 use crate::event::{Batch, HeaderBuf};
 use crate::source::Outlet;
-use crate::source::outlet::PendingWrite;
-use crate::source::spooldir::Step;
-use crate::source::text::lines::LineSplitter;
+use crate::source::outlet::{Rereadable, Step, WriteQueue};
+use crate::source::text::LineSplitter;
 
 /// The key of a cursor that says the very first start is over. The others are eight bytes.
 const STARTED: &[u8] = b"started";
+/// However large the folders, listing them takes at most this share of the time.
+const LISTING_ONE_PART_IN: u32 = 10;
+const POLL_ONCE_EVERY: Duration = Duration::from_millis(20);
 const READING: &str = "reading";
 
 pub struct Tailer {
     pub options: Taildir,
     pub disk: Arc<dyn Disk>,
-    pub outlet: Outlet,
+    pub outlet: Arc<Outlet>,
     pub once: bool,
     /// Oldest first.
     pub tails: BTreeMap<u64, Tail>,
@@ -46,7 +49,7 @@ pub struct Tailer {
     has_failed: bool,
     splitter: LineSplitter,
     round: Round,
-    unwritten: Option<PendingWrite>,
+    poll_at: Duration,
 }
 
 #[derive(Default)]
@@ -61,18 +64,47 @@ struct Round {
     is_unpacking: bool,
 }
 
+impl Rereadable for Tailer {
+    fn step(&mut self, queue: &mut WriteQueue) -> io::Result<Step> {
+        let stats = self.outlet.stats.clone();
+        let _busy = stats.busy();
+        let now = self.outlet.clock.elapsed();
+        if now >= self.poll_at {
+            self.poll(queue)?;
+        } else if !queue.is_written() {
+            return Ok(Step::Blocked);
+        } else if let Some(key) = self.round.ready.pop_front() {
+            self.take_turn(key, queue)?;
+        } else if !self.round.queue.is_empty() {
+            self.prepare_some();
+        } else if !self.round.again.is_empty() {
+            self.round.again.sort_unstable();
+            self.round = Round { queue: self.round.again.drain(..).collect(), ..Round::default() };
+        } else if self.once && !self.is_settling {
+            return Ok(Step::Finished);
+        } else {
+            if self.once {
+                self.poll_at = self.poll_at.min(now + POLL_ONCE_EVERY);
+            }
+            return Ok(Step::Idle(self.poll_at - now));
+        }
+        Ok(Step::Worked)
+    }
+}
+
 impl Tailer {
     /// Takes the first look, so that "the end" is where it was when the agent started.
     pub fn open(
         options: Taildir,
         disk: Arc<dyn Disk>,
-        outlet: Outlet,
+        outlet: Arc<Outlet>,
         once: bool,
     ) -> anyhow::Result<Self> {
         let (mut keys, mut tails) = (outlet.keys(&[]), BTreeMap::new());
         let has_started = keys.remove(STARTED);
         for key in keys {
-            let tail = outlet.resume(&key).and_then(|at| Tail::resume(at, options.skip_lines));
+            let tail =
+                outlet.resume(&key).and_then(|at| Tail::resume(at, options.lines.skip_lines));
             let number = key.try_into().ok().map(u64::from_be_bytes);
             let (number, tail) = (number.zip(tail))
                 .context("its name has the state of another type of source; rename it")?;
@@ -82,7 +114,7 @@ impl Tailer {
         let next_key = (tails.keys().next_back().map_or(0, |last| last + 1))
             .max((outlet.clock.wall_ms() as u64) << 16);
         let mut tailer = Self {
-            splitter: options.splitter(),
+            splitter: LineSplitter::new(options.lines.clone()),
             options,
             disk,
             outlet,
@@ -96,7 +128,7 @@ impl Tailer {
             is_settling: false,
             has_failed: false,
             round: Round::default(),
-            unwritten: None,
+            poll_at: Duration::ZERO,
         };
         if !has_started {
             let listing = tailer.list();
@@ -108,56 +140,32 @@ impl Tailer {
                 .retain(|id, _| listing.files.get(id).is_some_and(|at| at.is_selected));
             let mut changes = tailer.unsaved()?;
             changes.push((STARTED.to_vec(), Some(Cursor::default())));
-            tailer.unwritten = Some(tailer.outlet.prepare(Batch::default(), changes)?);
-            tailer.write()?;
+            let mut queue = WriteQueue::new(tailer.outlet.clone());
+            queue.push(Batch::default(), changes);
+            queue.flush()?;
         }
         Ok(tailer)
     }
 
-    /// Call before a scan.
-    pub fn begin_poll(&mut self) {
+    /// Scans, and queues the files that have something new. A round under way is finished first.
+    fn poll(&mut self, queue: &mut WriteQueue) -> io::Result<()> {
+        let began = self.outlet.clock.elapsed();
+        let listing = self.list();
+        let listing_took = self.outlet.clock.elapsed() - began;
         if !std::mem::take(&mut self.has_failed) {
             self.outlet.stats.recover(READING);
         }
         self.is_settling = false;
-    }
-
-    /// Call after a scan. A round that is under way is finished first.
-    pub fn queue_due(&mut self) -> io::Result<()> {
+        self.scan(&listing);
         let queued: HashSet<_> = self.round.queue.iter().chain(&self.round.ready).collect();
         let due = self.tails.iter().filter(|(key, tail)| tail.is_due() && !queued.contains(key));
         self.round.again = due.map(|(key, _)| *key).collect();
-        if self.write()? {
-            let changes = self.unsaved()?;
-            self.unwritten = Some(self.outlet.prepare(Batch::default(), changes)?);
+        if queue.is_written() {
+            queue.push(Batch::default(), self.unsaved()?);
         }
+        let pause = self.options.poll_interval.0.max(listing_took * LISTING_ONE_PART_IN);
+        self.poll_at = self.outlet.clock.elapsed() + pause;
         Ok(())
-    }
-
-    /// An error is a channel's, and final. Trouble with a file is reported and tried again.
-    pub fn step(&mut self) -> io::Result<Step> {
-        if !self.write()? {
-            return Ok(Step::Blocked);
-        }
-        if let Some(key) = self.round.ready.pop_front() {
-            self.take_turn(key)?;
-        } else if !self.round.queue.is_empty() {
-            self.prepare_some();
-        } else if !self.round.again.is_empty() {
-            self.round.again.sort_unstable();
-            self.round = Round { queue: self.round.again.drain(..).collect(), ..Round::default() };
-        } else {
-            return Ok(Step::Idle);
-        }
-        Ok(Step::Worked)
-    }
-
-    /// True once the channels have everything taken so far.
-    pub fn write(&mut self) -> io::Result<bool> {
-        if self.unwritten.as_mut().map_or(Ok(true), PendingWrite::try_write)? {
-            self.unwritten = None;
-        }
-        Ok(self.unwritten.is_none())
     }
 
     fn unsaved(&mut self) -> io::Result<Vec<Change>> {
@@ -211,7 +219,7 @@ impl Tailer {
         }
     }
 
-    fn take_turn(&mut self, key: u64) -> io::Result<()> {
+    fn take_turn(&mut self, key: u64, queue: &mut WriteQueue) -> io::Result<()> {
         let Some(tail) = self.tails.get_mut(&key) else { return Ok(()) };
         let Some((content, stat)) = tail.content.clone().zip(tail.synced) else { return Ok(()) };
         let (round, family) = (&mut self.round, family(tail.record.origin()));
@@ -245,8 +253,7 @@ impl Tailer {
         if tail.is_unsaved {
             batch.common = headers(&self.options, tail);
             let changes = vec![(key.to_be_bytes().to_vec(), Some(tail.save()?))];
-            self.unwritten =
-                Some(self.outlet.prepare(self.options.encoding.decode(batch), changes)?);
+            queue.push(batch, changes);
         }
         if !tail.may_stay_open {
             tail.content = None;

@@ -12,13 +12,13 @@ use super::tail::Tail;
 use crate::base::disk::Stat;
 use crate::event::Batch;
 use crate::source::Outlet;
-use crate::source::text::compression::{Stream, is_bad_content};
-use crate::source::text::lines::{Cut, LinePosition, LineSplitter, Lines};
+use crate::source::text::{
+    BOM_BYTES_MAX, ByteStream, Cut, LinePosition, LineSplitter, Lines, is_bad_content,
+};
 use crate::telemetry::Metric;
 
 /// For a writer that opens the file anew for each write.
 const ROTATED_SETTLES_IN: Duration = Duration::from_secs(1);
-const BOM: &[u8] = "\u{FEFF}".as_bytes();
 
 pub struct Turn<'a> {
     pub options: &'a Taildir,
@@ -106,7 +106,7 @@ impl Turn<'_> {
             Some(Some(false)) => is_idle && tail.missed > 1,
             Some(None) => is_idle,
         };
-        let is_joining = options.multiline.is_some() && quiet < options.multiline_timeout.0;
+        let is_joining = options.lines.multiline.is_some() && quiet < options.multiline_timeout.0;
         match (is_final || content.compression.is_some(), is_joining) {
             (true, _) if tail.ahead.is_none() => (Cut::End, false),
             (_, true) => (Cut::Flowing, true),
@@ -125,14 +125,13 @@ impl Turn<'_> {
         let (mut stream, mut own) = match tail.unpacking.take() {
             Some(unpacking) => (unpacking.0, Some(unpacking.1)),
             None => {
-                let mut own = content.compression.map(|_| self.options.splitter());
+                let mut own =
+                    content.compression.map(|_| LineSplitter::new(self.options.lines.clone()));
                 let splitter = own.as_mut().unwrap_or(self.splitter);
-                let mut offset = tail.position;
-                if offset == 0 && content.bytes(0, BOM.len() as u64)? == BOM {
-                    offset = BOM.len() as u64;
-                }
-                splitter
-                    .resume(LinePosition { offset, lines: tail.record.lines, crc: 0 }, tail.passed);
+                let (offset, lines) = (tail.position, tail.record.lines);
+                let head = content.bytes(0, offset.min(BOM_BYTES_MAX))?;
+                let encoding = self.options.lines.encoding.with_bom_of(&head).0;
+                splitter.resume(encoding, LinePosition { offset, lines, crc: 0 }, tail.passed);
                 match content.stream(splitter.read_offset(), stat.size) {
                     Err(error) if is_bad_content(&error) => {
                         let lines = splitter.cut(Cut::Paused);
@@ -167,8 +166,8 @@ impl Turn<'_> {
             let (count, from, to) = (lines.refused.len(), tail.position, place.offset);
             stats.reject(why.reason(), count as u64);
             stats.note_error(format!(
-                "{path:?}: left out {count} of the lines in bytes {from} to {to}, as longer than \
-                 `max_line`; raise it"
+                "{path:?}: left out {count} of the lines in bytes {from} to {to}, as {}",
+                why.explanation()
             ));
         }
         if let Reached::Damage(cause) = reached {
@@ -184,7 +183,7 @@ impl Turn<'_> {
 /// Reads until there is progress or no more. A batch ends at each of `stops`.
 fn next_lines(
     splitter: &mut LineSplitter,
-    stream: &mut Stream,
+    stream: &mut ByteStream,
     size: Option<u64>,
     stops: &[u64],
     cut_at_end: Cut,

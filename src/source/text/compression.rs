@@ -5,8 +5,9 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-pub type Stream = Box<dyn Read + Send>;
+pub type ByteStream = Box<dyn Read + Send>;
 
+/// Cursors of format 1 hold a variant's number, so a new one goes last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Compression {
     Gzip,
@@ -28,7 +29,7 @@ impl Compression {
 pub fn decompress(
     compression: Option<Compression>,
     raw: impl Read + Send + 'static,
-) -> io::Result<Stream> {
+) -> io::Result<ByteStream> {
     Ok(match compression {
         None => Box::new(raw),
         Some(Compression::Gzip) => Box::new(flate2::read::MultiGzDecoder::new(raw)),

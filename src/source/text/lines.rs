@@ -8,37 +8,15 @@ mod tests;
 use std::io::{self, ErrorKind, Read};
 
 use bytes::{Buf, BytesMut};
-use memchr::{memchr, memchr_iter, memmem, memrchr};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use memchr::{memchr, memrchr};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
+use super::encoding::{Encoding, OnUndecodable, UNDECODABLE};
+use super::rules::{LineRules, Refusal};
 use crate::base::checksum;
 use crate::event::{Batch, BatchBuilder, Event, HeaderBuf, Layout};
-use crate::fields::pattern::Pattern;
-use crate::options::{Problem, Section, Size};
 
-const REPLACEMENT_CHARACTER: &[u8] = "\u{FFFD}".as_bytes();
 pub const RECEIVE_BYTES: usize = 64 << 10;
-pub const MAX_LINE: Size = Size(1 << 20);
-const LARGEST_MAX_LINE: u64 = 256 << 20;
-
-#[derive(Clone, Copy, Debug, Default)]
-pub struct LineRules {
-    pub max_line: usize,
-    pub keep_cr: bool,
-    pub skip_blank_lines: bool,
-    pub skip_lines: u64,
-    /// Refuse a line in which a decoder has replaced something.
-    pub refuse_replaced: bool,
-}
-
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Multiline {
-    /// A line that matches begins an event. Any other is added to the event before it.
-    pub start: Pattern,
-}
 
 /// How much of what has been read is whole.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,12 +37,6 @@ pub struct LinePosition {
     pub crc: u32,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Refusal {
-    TooLong,
-    Undecodable,
-}
-
 pub struct Lines {
     pub batch: Batch,
     /// With line numbers, from 1.
@@ -73,39 +45,20 @@ pub struct Lines {
 
 pub struct LineSplitter {
     rules: LineRules,
-    multiline: Option<Multiline>,
-    offset_header: Option<String>,
+    /// Of the present stream, whose BOM may overrule the rules.
+    encoding: Encoding,
     buffer: BytesMut,
-    place: LinePosition,
+    position: LinePosition,
     /// While a line that is too long is passed over: how far that has got.
     passed: Option<LinePosition>,
 }
 
-pub fn check_max_line(max_line: Size, section: &Section<'_>) -> Result<(), Problem> {
-    match max_line.0 {
-        1..=LARGEST_MAX_LINE => Ok(()),
-        _ => Err(section.problem("max_line", "`max_line` must be from 1 byte to 256MiB")),
-    }
-}
-
-impl LineRules {
-    fn refusal(&self, line: &[u8]) -> Option<Refusal> {
-        if line.len() > self.max_line {
-            return Some(Refusal::TooLong);
-        }
-        let is_replaced =
-            self.refuse_replaced && memmem::find(line, REPLACEMENT_CHARACTER).is_some();
-        is_replaced.then_some(Refusal::Undecodable)
-    }
-}
-
-impl Refusal {
-    pub fn reason(self) -> &'static str {
-        match self {
-            Self::TooLong => "line_too_long",
-            Self::Undecodable => "undecodable",
-        }
-    }
+/// The first line of an event that later lines may be added to.
+#[derive(Clone, Copy)]
+struct JoinedStart {
+    /// In the buffer.
+    offset: usize,
+    lines_before: u64,
 }
 
 impl LinePosition {
@@ -119,38 +72,37 @@ impl LinePosition {
 }
 
 impl LineSplitter {
-    pub fn new(rules: LineRules, place: LinePosition) -> Self {
-        let buffer = BytesMut::new();
-        Self { rules, multiline: None, offset_header: None, buffer, place, passed: None }
+    /// For a stream that is read from its start.
+    pub fn new(rules: LineRules) -> Self {
+        let (buffer, position) = Default::default();
+        Self { encoding: rules.encoding, rules, buffer, position, passed: None }
     }
 
-    pub fn with_multiline(self, multiline: Option<Multiline>) -> Self {
-        Self { multiline, ..self }
-    }
-
-    pub fn with_offset_header(self, offset_header: Option<String>) -> Self {
-        Self { offset_header, ..self }
-    }
-
-    /// Starts on another stream, with the same buffer.
-    pub fn restart(&mut self, place: LinePosition) {
-        self.resume(place, None);
-    }
-
-    /// Goes back to a stream that was left at this `place` and `passed`.
-    pub fn resume(&mut self, place: LinePosition, passed: Option<LinePosition>) {
+    /// Turns to a stream that was left at this `position` and `passed`. Unless that is its start,
+    /// `encoding` must allow for its BOM.
+    pub fn resume(
+        &mut self,
+        encoding: Encoding,
+        position: LinePosition,
+        passed: Option<LinePosition>,
+    ) {
         self.buffer.clear();
-        (self.place, self.passed) = (place, passed);
+        (self.encoding, self.position, self.passed) = (encoding, position, passed);
     }
 
     /// The end of the last line taken.
     pub fn position(&self) -> LinePosition {
-        self.place
+        self.position
+    }
+
+    /// How far the line being read has been passed over, if it is already too long.
+    pub fn passed(&self) -> Option<LinePosition> {
+        self.passed
     }
 
     /// The offset of the next byte to read.
     pub fn read_offset(&self) -> u64 {
-        self.passed.unwrap_or(self.place).offset + self.buffer.len() as u64
+        self.passed.unwrap_or(self.position).offset + self.buffer.len() as u64
     }
 
     /// Reads `wanted` bytes, or fewer if the stream ends. What came before an error is kept.
@@ -179,9 +131,9 @@ impl LineSplitter {
         stream.read_buf(&mut self.buffer).await
     }
 
-    /// How far the line being read has been passed over, if it is already too long.
-    pub fn passed(&self) -> Option<LinePosition> {
-        self.passed
+    /// The lines of a text that is all in memory.
+    pub fn split_whole(rules: LineRules, text: &[u8]) -> Lines {
+        Self { buffer: text.into(), ..Self::new(rules) }.cut(Cut::End)
     }
 
     /// The whole lines read so far. With `is_end`, what follows the last newline is one too.
@@ -191,107 +143,150 @@ impl LineSplitter {
 
     pub fn cut(&mut self, cut: Cut) -> Lines {
         let (mut refused, is_end) = (Vec::new(), cut == Cut::End);
-        if let Some(passed) = self.passed.take() {
-            let line_end = memchr(b'\n', &self.buffer).map(|at| at + 1);
-            let rest = self.buffer.split_to(line_end.unwrap_or(self.buffer.len()));
-            if line_end.is_some() || is_end {
-                self.place = passed.after(&rest, 1);
-                if self.place.lines > self.rules.skip_lines {
-                    refused.push((self.place.lines, Refusal::TooLong));
-                }
-            } else {
-                self.passed = Some(passed.after(&rest, 0));
-            }
-        }
+        self.take_bom();
+        self.pass_long_line(is_end, &mut refused);
+        let ends = self.encoding.line_ends();
         let whole = match is_end {
             true => self.buffer.len(),
-            false => memrchr(b'\n', &self.buffer).map_or(0, |at| at + 1),
+            false => ends.find(&self.buffer).next_back().unwrap_or(0),
         };
-        // One byte more may be the CR of a CRLF.
-        let is_overlong = self.buffer.len() - whole > self.rules.max_line.saturating_add(1);
+        // What is left may also hold the CR of a CRLF, and half of a wide LF.
+        let longest_unfinished = self.line_bytes_max().saturating_add(2 * ends.width() - 1);
+        let is_too_long = self.buffer.len() - whole > longest_unfinished;
         let batch = if self.is_clean(&self.buffer[..whole]) {
             let chunk = self.buffer.split_to(whole).freeze();
             let batch = Batch::new(Layout::Lines, chunk, HeaderBuf::default());
-            self.place = self.place.after(&batch.data, batch.events.into());
+            self.position = self.position.after(&batch.data, batch.events.into());
             batch
         } else {
-            self.frame(whole, cut == Cut::Flowing && !is_overlong, &mut refused)
+            self.split_line_by_line(whole, cut == Cut::Flowing && !is_too_long, &mut refused)
         };
-        if is_overlong {
-            self.passed = Some(self.place.after(&self.buffer, 0));
-            self.buffer.clear();
+        if is_too_long {
+            self.passed = Some(self.position);
+            self.pass_long_line(false, &mut refused);
         }
         Lines { batch, refused }
     }
 
-    /// Goes line by line. If it `may_grow`, a joined event at the end stays in the buffer.
-    fn frame(&mut self, whole: usize, may_grow: bool, refused: &mut Vec<(u64, Refusal)>) -> Batch {
-        let (rules, chunk) = (self.rules, &self.buffer[..whole]);
+    fn take_bom(&mut self) {
+        if self.position.offset == 0 && self.passed.is_none() {
+            let bom_len;
+            (self.encoding, bom_len) = self.encoding.with_bom_of(&self.buffer);
+            self.position = self.position.after(&self.buffer.split_to(bom_len), 0);
+        }
+    }
+
+    /// Drops what has come of a line that is too long, and refuses the line once it has ended.
+    fn pass_long_line(&mut self, is_end: bool, refused: &mut Vec<(u64, Refusal)>) {
+        let Some(passed) = self.passed.take() else { return };
+        let (ends, held) = (self.encoding.line_ends(), self.buffer.len());
+        let line_end = ends.find(&self.buffer).next().or(is_end.then_some(held));
+        let dropped = self.buffer.split_to(line_end.unwrap_or(held - held % ends.width()));
+        if line_end.is_none() {
+            self.passed = Some(passed.after(&dropped, 0));
+            return;
+        }
+        self.position = passed.after(&dropped, 1);
+        if self.position.lines > self.rules.skip_lines {
+            refused.push((self.position.lines, Refusal::TooLong));
+        }
+    }
+
+    /// Takes the first `whole` bytes. If it `may_grow`, a joined event at their end stays.
+    fn split_line_by_line(
+        &mut self,
+        whole: usize,
+        may_grow: bool,
+        refused: &mut Vec<(u64, Refusal)>,
+    ) -> Batch {
+        let (rules, chunk, ends) = (&self.rules, &self.buffer[..whole], self.encoding.line_ends());
         let (mut builder, mut own) = (BatchBuilder::with_capacity(whole + 1), HeaderBuf::default());
-        let mut emit = |start: usize, body: &[u8]| {
-            let Some(name) = &self.offset_header else { return builder.push_body(body) };
-            own.set(name, (self.place.offset + start as u64).to_string().as_bytes());
-            builder.push(Event { body, own: own.view(), ..Event::default() });
+        let mut emit = |start: usize, body: &[u8], rejected: Option<&str>| {
+            if let Some(name) = &rules.offset_header {
+                let offset = self.position.offset + start as u64;
+                own.set(name, itoa::Buffer::new().format(offset).as_bytes());
+            }
+            builder.push(Event { body, own: own.view(), rejected, ..Event::default() });
         };
-        // Where the event being joined starts, and how many lines come before it.
-        let (mut open, mut joined) = (None::<(usize, u64)>, Vec::new());
-        let (mut next, mut number) = (0, self.place.lines);
-        let unterminated = (!chunk.ends_with(b"\n")).then_some(chunk.len());
-        for end in memchr_iter(b'\n', chunk).chain(unterminated) {
-            let start = std::mem::replace(&mut next, end + 1);
-            let mut line = &chunk[start..end];
+        let (mut open, mut joined) = (None::<JoinedStart>, Vec::new());
+        let (mut next, mut number) = (0, self.position.lines);
+        let has_unended_line = ends.find(chunk).next_back().unwrap_or(0) < whole;
+        let line_ends = ends.find(chunk).map(|after| after - ends.width());
+        for end in line_ends.chain(has_unended_line.then_some(whole)) {
+            let start = std::mem::replace(&mut next, end + ends.width());
+            let mut raw = &chunk[start..end];
             number += 1;
             if !rules.keep_cr {
-                line = line.strip_suffix(b"\r").unwrap_or(line);
+                raw = raw.strip_suffix(ends.cr).unwrap_or(raw);
             }
             if number <= rules.skip_lines {
                 continue;
             }
-            let refusal = rules.refusal(line);
-            if let Some((first, _)) = open.take_if(|(first, _)| {
-                refusal.is_some() || end - *first > rules.max_line || self.starts_event(line)
-            }) {
-                emit(first, &joined);
-            }
-            if let Some(why) = refusal {
-                refused.push((number, why));
-            } else if rules.skip_blank_lines && line.trim_ascii_start().is_empty() {
-            } else if self.multiline.is_none() {
-                emit(start, line);
-            } else {
-                match open {
-                    Some(_) => joined.push(b'\n'),
-                    None => joined.clear(),
+            let line = match raw.len() > self.line_bytes_max() {
+                true => Err(Refusal::TooLong),
+                false => {
+                    self.encoding.decode(raw, rules.on_undecodable).ok_or(Refusal::Undecodable)
                 }
-                open.get_or_insert((start, number - 1));
-                joined.extend_from_slice(line);
+            };
+            let is_added_to = |first: &JoinedStart| {
+                let fits = end - first.offset <= self.line_bytes_max();
+                fits && line.as_ref().is_ok_and(|line| !self.starts_event(line))
+            };
+            if let Some(first) = open.take_if(|first| !is_added_to(first)) {
+                emit(first.offset, &joined, None);
+            }
+            match line {
+                Err(Refusal::Undecodable) if rules.on_undecodable == OnUndecodable::Reject => {
+                    emit(start, raw, Some(UNDECODABLE));
+                }
+                Err(why) => refused.push((number, why)),
+                Ok(line) if rules.skip_blank_lines && line.trim_ascii_start().is_empty() => {}
+                Ok(line) if rules.multiline.is_none() => emit(start, &line, None),
+                Ok(line) => {
+                    match open {
+                        Some(_) => joined.push(b'\n'),
+                        None => joined.clear(),
+                    }
+                    open.get_or_insert(JoinedStart { offset: start, lines_before: number - 1 });
+                    joined.extend_from_slice(&line);
+                }
             }
         }
-        if let Some((first, _)) = open.take_if(|_| !may_grow) {
-            emit(first, &joined);
+        if let Some(first) = open.take_if(|_| !may_grow) {
+            emit(first.offset, &joined, None);
         }
-        let (taken, lines) = open.unwrap_or((whole, number));
-        self.place = self.place.after(&chunk[..taken], lines - self.place.lines);
+        let (taken, lines) = open.map_or((whole, number), |kept| (kept.offset, kept.lines_before));
+        self.position = self.position.after(&chunk[..taken], lines - self.position.lines);
         self.buffer.advance(taken);
         builder.finish(HeaderBuf::default())
     }
 
-    /// A search that gives up leaves the line on its own.
-    fn starts_event(&self, line: &[u8]) -> bool {
-        self.multiline.as_ref().is_none_or(|rule| rule.start.is_match(line).unwrap_or(true))
+    /// `max_line` allows as many ASCII characters in UTF-16 as in any other encoding.
+    fn line_bytes_max(&self) -> usize {
+        self.rules.max_line.saturating_mul(self.encoding.line_ends().width())
     }
 
+    /// A search that gives up leaves the line on its own.
+    fn starts_event(&self, line: &[u8]) -> bool {
+        let multiline = self.rules.multiline.as_ref();
+        multiline.is_none_or(|rule| rule.start.is_match(line).unwrap_or(true))
+    }
+
+    /// Whether the chunk is a batch as it is.
     fn is_clean(&self, chunk: &[u8]) -> bool {
+        if chunk.is_empty() {
+            return true;
+        }
         let rules = &self.rules;
-        chunk.is_empty()
-            || chunk.ends_with(b"\n")
-                && self.place.lines >= rules.skip_lines
-                && self.multiline.is_none()
-                && self.offset_header.is_none()
-                && !rules.skip_blank_lines
-                && (rules.keep_cr || memchr(b'\r', chunk).is_none())
-                && (!rules.refuse_replaced || memmem::find(chunk, REPLACEMENT_CHARACTER).is_none())
-                && lines_fit(chunk, rules.max_line)
+        let looks_at_each_line = rules.multiline.is_some()
+            || rules.offset_header.is_some()
+            || rules.skip_blank_lines
+            || self.position.lines < rules.skip_lines;
+        !looks_at_each_line
+            && chunk.ends_with(b"\n")
+            && (rules.keep_cr || memchr(b'\r', chunk).is_none())
+            && self.encoding.passes_through(chunk)
+            && lines_fit(chunk, rules.max_line)
     }
 }
 

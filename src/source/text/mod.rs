@@ -1,6 +1,16 @@
-//! From bytes to events.
+//! The one path from bytes to events: decompress, cut into lines, decode each, join some.
+//!
+//! Lines are cut before they are decoded, so a cursor counts the input's own bytes, and a line
+//! that cannot be decoded spoils no other.
 
-pub mod charset;
-pub mod compression;
-pub mod glob;
-pub mod lines;
+mod compression;
+mod encoding;
+mod glob;
+mod lines;
+mod rules;
+
+pub use compression::{ByteStream, Compression, decompress, is_bad_content};
+pub use encoding::{BOM_BYTES_MAX, Encoding, OnUndecodable};
+pub use glob::Glob;
+pub use lines::{Cut, LinePosition, LineSplitter, Lines, RECEIVE_BYTES};
+pub use rules::{LineRules, MAX_LINE, Refusal, TextOptions, check_max_line};

@@ -1,0 +1,103 @@
+//! From TOML's values to Rust's, with serde's errors put in a user's words.
+
+use std::ops::Range;
+
+use serde::de::value::Error;
+use serde::de::{DeserializeOwned, Deserializer, Error as _, Visitor};
+use toml::Spanned;
+use toml::de::{DeValue, ValueDeserializer};
+
+use super::problem::{Problem, missing_key, unknown};
+
+/// Deserializes, accepting a keyword in any letter case and putting errors in a user's words.
+pub fn deserialize<T: DeserializeOwned>(
+    mut value: Spanned<DeValue<'_>>,
+    key: Option<&str>,
+    other_keys: &[&str],
+) -> Result<T, Problem> {
+    loop {
+        let mut problem: Problem = match T::deserialize(ValueDeserializer::from(value.clone())) {
+            Ok(parsed) => return Ok(parsed),
+            Err(error) => error.into(),
+        };
+        // serde quotes the word that it met, then each that it would accept.
+        let quoted: Vec<&str> = problem.message.split('`').skip(1).step_by(2).collect();
+        let is_top = problem.span.as_ref().is_some_and(|span| has_key_at(value.get_ref(), span));
+        let found = problem.span.clone().and_then(|span| find(&mut value, key, &span));
+        problem.message = match (&quoted[..], found) {
+            ([written, known @ ..], _) if problem.message.starts_with("unknown field") => {
+                unknown("key", written, &[known, if is_top { other_keys } else { &[] }].concat())
+            }
+            ([missing], _) if problem.message.starts_with("missing field") => missing_key(missing),
+            ([written, known @ ..], Some((key, DeValue::String(text))))
+                if problem.message.starts_with("unknown variant") =>
+            {
+                match known.iter().find(|word| word.eq_ignore_ascii_case(written.trim())) {
+                    Some(word) if *word != text => {
+                        *text = word.to_string().into();
+                        continue;
+                    }
+                    _ => unknown(&format!("`{key}` value"), written, known),
+                }
+            }
+            (_, Some((key, _))) => format!("`{key}`: {}", problem.message),
+            (_, None) => return Err(problem),
+        };
+        return Err(problem);
+    }
+}
+
+fn has_key_at(value: &DeValue<'_>, span: &Range<usize>) -> bool {
+    value.as_table().is_some_and(|table| table.keys().any(|key| key.span() == *span))
+}
+
+/// The value that stands at `span`, and its key.
+fn find<'v, 'a>(
+    value: &'v mut Spanned<DeValue<'a>>,
+    key: Option<&str>,
+    span: &Range<usize>,
+) -> Option<(String, &'v mut DeValue<'a>)> {
+    if let Some(key) = key.filter(|_| value.span() == *span) {
+        return Some((key.to_owned(), value.get_mut()));
+    }
+    match value.get_mut() {
+        DeValue::Table(table) => {
+            table.iter_mut().find_map(|(key, value)| find(value, Some(key.get_ref()), span))
+        }
+        DeValue::Array(items) => items.iter_mut().find_map(|item| find(item, key, span)),
+        _ => None,
+    }
+}
+
+/// The keys that a struct reads.
+pub fn field_names<T: DeserializeOwned>() -> &'static [&'static str] {
+    let mut names: &[&str] = &[];
+    let _ = T::deserialize(FieldNames(&mut names));
+    names
+}
+
+/// serde tells a deserializer which fields a struct has. This one notes them and gives no value.
+struct FieldNames<'a>(&'a mut &'static [&'static str]);
+
+impl<'de> Deserializer<'de> for FieldNames<'_> {
+    type Error = Error;
+
+    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Error> {
+        Err(Error::custom("only the names of fields are wanted"))
+    }
+
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _name: &'static str,
+        fields: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Error> {
+        *self.0 = fields;
+        self.deserialize_any(visitor)
+    }
+
+    serde::forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf option unit
+        unit_struct newtype_struct seq tuple tuple_struct map enum identifier ignored_any
+    }
+}

@@ -1,0 +1,145 @@
+//! Takes a batch through a source's interceptors and selector, into its channels.
+//!
+//! Each channel keeps its own cursor for each input. After a crash they may differ, so the source
+//! resumes from the least, ends a batch at each of the others, and the outlet gives every channel
+//! only what it lacks. A channel that gets none of a batch's events still gets its cursors.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::sync::Arc;
+
+use super::pending::{ChannelWrite, ChannelWrites, Receipt};
+use super::routing::Routing;
+use crate::base::clock::Clock;
+use crate::channel::{Change, Channel, Cursor, Key, Update};
+use crate::event::Batch;
+use crate::interceptor::{Chain, Pass, TryAgain};
+use crate::telemetry::{Metric, Stats};
+
+const INTERCEPTING: &str = "running its interceptors";
+
+pub struct Outlet {
+    pub stats: Arc<Stats>,
+    pub clock: Arc<dyn Clock>,
+    pub interceptors: Chain,
+    pub channels: Vec<Arc<Channel>>,
+    pub routing: Routing,
+}
+
+/// A batch on its way into the channels.
+pub enum PendingWrite {
+    /// As the source gave it. The changes say where the source stands after it.
+    Taken(Batch, Vec<Change>),
+    /// It has been through the interceptors.
+    Prepared(ChannelWrites),
+}
+
+/// Where the channels stand on one input.
+pub struct Resume {
+    /// `None` if some channel has nothing of it.
+    pub least: Option<Cursor>,
+    pub furthest: Cursor,
+    /// The positions at which a batch must end, rising.
+    pub stops: Vec<u64>,
+    pub is_agreed: bool,
+}
+
+impl Outlet {
+    pub fn batch_bytes(&self) -> usize {
+        self.channels.iter().map(|channel| channel.batch_bytes()).min().unwrap_or(1)
+    }
+
+    /// The keys that begin with `prefix` and have a cursor in some channel.
+    pub fn keys(&self, prefix: &[u8]) -> BTreeSet<Key> {
+        let mut keys = BTreeSet::new();
+        for channel in &self.channels {
+            channel.with_cursors(|cursors| {
+                let own = cursors.get(&self.stats.name).into_iter();
+                let later = own.flat_map(|own| own.range(prefix.to_vec()..)).map(|(key, _)| key);
+                keys.extend(later.take_while(|key| key.starts_with(prefix)).cloned());
+            });
+        }
+        keys
+    }
+
+    pub fn resume(&self, key: &[u8]) -> Option<Resume> {
+        let mut cursors: Vec<_> =
+            self.channels.iter().map(|channel| self.cursor_in(channel, key)).collect();
+        cursors.sort_by_key(|cursor| cursor.as_ref().map(|cursor| cursor.position));
+        Some(Resume {
+            least: cursors.first()?.clone(),
+            furthest: cursors.last()?.clone()?,
+            stops: cursors.iter().flatten().map(|cursor| cursor.position).collect(),
+            is_agreed: cursors.iter().all(|cursor| *cursor == cursors[0]),
+        })
+    }
+
+    /// Takes the write as far as it can go now. Without a receipt, try again later: a channel is
+    /// full, or an interceptor has asked for that. An error is a channel's, and final.
+    pub fn try_write(&self, write: &mut PendingWrite) -> io::Result<Option<Receipt>> {
+        loop {
+            match write {
+                PendingWrite::Prepared(writes) => return writes.try_write(&self.stats),
+                PendingWrite::Taken(batch, changes) => match self.prepare(batch, changes)? {
+                    Some(writes) => *write = PendingWrite::Prepared(writes),
+                    None => return Ok(None),
+                },
+            }
+        }
+    }
+
+    fn prepare(&self, taken: &Batch, changes: &[Change]) -> io::Result<Option<ChannelWrites>> {
+        let mut pass = Pass { now_ms: self.clock.wall_ms(), filtered: 0 };
+        let batch = match self.interceptors.apply(taken.clone(), &mut pass) {
+            Ok(batch) => batch,
+            Err(TryAgain(cause)) => {
+                self.stats.fail(INTERCEPTING, format!("{cause:#}; trying again"));
+                return Ok(None);
+            }
+        };
+        if taken.events > 0 {
+            self.stats.recover(INTERCEPTING);
+        }
+        let (batches, unrouted) = self.routing.split(&batch, self.channels.len());
+        let tally = [
+            (Metric::SourceEvents, taken.events.into()),
+            (Metric::SourceBytes, taken.data.len() as u64),
+            (Metric::SourceFiltered, (pass.filtered + unrouted).into()),
+        ];
+        let mut writes = Vec::new();
+        for (index, (channel, batch)) in self.channels.iter().zip(batches).enumerate() {
+            let (batch, changes) = self.lacking_in(channel, batch, changes);
+            if batch.events > 0 || !changes.is_empty() {
+                let update = Update::Changes { source: self.stats.name.clone(), changes };
+                let is_optional = self.routing.is_optional(index);
+                writes.push(ChannelWrite::new(channel.clone(), &batch, update, is_optional)?);
+            }
+        }
+        Ok(Some(ChannelWrites::new(writes, tally)))
+    }
+
+    /// A channel whose cursor is already at the batch's end, or past it, has the batch.
+    fn lacking_in(
+        &self,
+        channel: &Channel,
+        mut batch: Batch,
+        changes: &[Change],
+    ) -> (Batch, Vec<Change>) {
+        let mut lacking = Vec::with_capacity(changes.len());
+        for change @ (key, new) in changes {
+            let old = self.cursor_in(channel, key);
+            let positions = old.zip(new.as_ref()).map(|(old, new)| (old.position, new.position));
+            if positions.is_some_and(|(old, new)| old >= new) {
+                batch = Batch::default();
+            }
+            if positions.is_none_or(|(old, new)| old <= new) {
+                lacking.push(change.clone());
+            }
+        }
+        (batch, lacking)
+    }
+
+    fn cursor_in(&self, channel: &Channel, key: &[u8]) -> Option<Cursor> {
+        channel.with_cursors(|cursors| cursors.get(&self.stats.name)?.get(key).cloned())
+    }
+}

@@ -1,0 +1,73 @@
+//! The batches that a source has handed over, in order, until they are synced.
+
+use std::collections::VecDeque;
+use std::io;
+use std::sync::Arc;
+
+use super::channels::{Outlet, PendingWrite};
+use super::pending::Receipt;
+use crate::channel::Change;
+use crate::event::Batch;
+
+/// Names one batch of a queue. They rise.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct WriteId(u64);
+
+pub struct WriteQueue {
+    outlet: Arc<Outlet>,
+    unwritten: VecDeque<(WriteId, PendingWrite)>,
+    unsynced: VecDeque<(WriteId, Receipt)>,
+    last_pushed: WriteId,
+    last_synced: WriteId,
+}
+
+impl WriteQueue {
+    pub fn new(outlet: Arc<Outlet>) -> Self {
+        let (unwritten, unsynced, last_pushed, last_synced) = Default::default();
+        Self { outlet, unwritten, unsynced, last_pushed, last_synced }
+    }
+
+    /// `changes` say where the source stands after `batch`. The two commit together.
+    pub fn push(&mut self, batch: Batch, changes: Vec<Change>) -> WriteId {
+        self.last_pushed.0 += 1;
+        self.unwritten.push_back((self.last_pushed, PendingWrite::Taken(batch, changes)));
+        self.last_pushed
+    }
+
+    /// Whether the channels have everything pushed so far. Until then a source reads no more.
+    pub fn is_written(&self) -> bool {
+        self.unwritten.is_empty()
+    }
+
+    /// Only now may the source acknowledge or retire that input.
+    pub fn has_synced(&self, id: WriteId) -> bool {
+        id <= self.last_synced
+    }
+
+    pub fn is_synced(&self) -> bool {
+        self.unwritten.is_empty() && self.unsynced.is_empty()
+    }
+
+    /// Writes what there is room for, and notes what has been synced. An error is final.
+    pub fn flush(&mut self) -> io::Result<()> {
+        while let Some((id, write)) = self.unwritten.front_mut()
+            && let Some(receipt) = self.outlet.try_write(write)?
+        {
+            self.unsynced.push_back((*id, receipt));
+            self.unwritten.pop_front();
+        }
+        while let Some((id, receipt)) = self.unsynced.front()
+            && receipt.is_synced()
+        {
+            self.last_synced = *id;
+            self.unsynced.pop_front();
+        }
+        Ok(())
+    }
+
+    /// Gives up what is not written. The source must go back to the channels' cursors, and must
+    /// not ask about those batches after it has pushed another.
+    pub fn discard_unwritten(&mut self) {
+        self.unwritten.clear();
+    }
+}

@@ -1,0 +1,151 @@
+//! When the spool folder is scanned, and what a scan means for the cursors and the status.
+
+use std::collections::{BTreeSet, HashSet};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use notify::RecursiveMode;
+
+use super::input::cursors_for;
+use super::options::{OnComplete, SpooldirOptions};
+use super::record::{Record, inode_of};
+use super::scan::Scan;
+use crate::base::disk::{Disk, Stat};
+use crate::channel::Key;
+use crate::source::Outlet;
+use crate::source::watcher::FolderWatcher;
+use crate::telemetry::Metric;
+
+const SCAN_EVERY: Duration = Duration::from_secs(1);
+/// However large the folder, scanning takes at most this share of the time.
+const SCANNING_ONE_PART_IN: u32 = 8;
+const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
+
+#[derive(Default)]
+pub struct Scanner {
+    pub watcher: Option<FolderWatcher>,
+    /// Pass over the files that come after the first scan.
+    pub is_once: bool,
+    first_inodes: Option<HashSet<u64>>,
+    /// No scan comes before this.
+    earliest: Duration,
+    /// When the next scan comes, unless there is news before.
+    due: Duration,
+    /// Something that the last scan found needs another.
+    pub is_rescan_wanted: bool,
+    /// Cursors whose file the last scan missed. A rename can hide a file from one listing.
+    missed: BTreeSet<Key>,
+    /// Those that the log has named, sorted.
+    irregular_files: Vec<PathBuf>,
+}
+
+impl Scanner {
+    pub fn time_until_due(&self, now: Duration) -> Duration {
+        let has_news = self.watcher.as_ref().is_some_and(FolderWatcher::has_news);
+        let due = if has_news { self.earliest } else { self.due.max(self.earliest) };
+        due.saturating_sub(now)
+    }
+
+    pub fn rescan_by(&mut self, due: Duration) {
+        self.due = self.due.min(due);
+        self.is_rescan_wanted = true;
+    }
+
+    /// Also gives the cursors whose file is gone, each with its path.
+    pub fn scan(
+        &mut self,
+        disk: &dyn Disk,
+        options: &SpooldirOptions,
+        outlet: &Outlet,
+    ) -> (Scan, Vec<(Key, PathBuf)>) {
+        self.renew_watch(disk, options);
+        let began = outlet.clock.elapsed();
+        let scan = Scan::take(disk, options, |path, stat| {
+            self.first_inodes.as_ref().is_none_or(|first| first.contains(&stat.inode))
+                && !is_done_and_kept(disk, options, outlet, path, stat)
+        });
+        let now = outlet.clock.elapsed();
+        self.earliest = began + ((now - began) * SCANNING_ONE_PART_IN).max(SHORTEST_PAUSE);
+        (self.due, self.is_rescan_wanted) = (now + SCAN_EVERY, false);
+        if scan.waiting > scan.candidates.len() as u64 {
+            self.rescan_by(now);
+        }
+        if self.is_once && self.first_inodes.is_none() {
+            self.first_inodes = Some(scan.inodes.clone());
+        }
+        self.report(&scan, options, outlet);
+        let gone = if scan.errors.is_empty() {
+            self.find_gone(&scan, options, outlet)
+        } else {
+            Vec::new()
+        };
+        (scan, gone)
+    }
+
+    fn renew_watch(&mut self, disk: &dyn Disk, options: &SpooldirOptions) {
+        let Some(watcher) = &mut self.watcher else { return };
+        watcher.clear_news();
+        let depth =
+            if options.recursive { RecursiveMode::Recursive } else { RecursiveMode::NonRecursive };
+        if let Ok(stat) = disk.stat(&options.dir) {
+            watcher.watch(&options.dir, &stat, depth);
+        }
+    }
+
+    fn report(&mut self, scan: &Scan, options: &SpooldirOptions, outlet: &Outlet) {
+        let stats = &outlet.stats;
+        for path in &scan.irregular_files {
+            if self.irregular_files.binary_search(path).is_err() {
+                let path = options.dir.join(path);
+                tracing::warn!("{stats}: passing over {path:?}, which is not a regular file");
+            }
+        }
+        self.irregular_files.clone_from(&scan.irregular_files);
+        self.irregular_files.sort();
+        stats.set(Metric::SourceFilesWaiting, scan.waiting);
+        stats.set(Metric::SourceFilesSetAside, scan.set_aside);
+        let failed_files = scan.failed_files.iter().map(|path| path.display().to_string());
+        stats.set_failed_files(failed_files.collect());
+    }
+
+    fn find_gone(
+        &mut self,
+        scan: &Scan,
+        options: &SpooldirOptions,
+        outlet: &Outlet,
+    ) -> Vec<(Key, PathBuf)> {
+        let (missed_before, mut gone) = (std::mem::take(&mut self.missed), Vec::new());
+        for key in outlet.keys(&[]) {
+            if inode_of(&key).is_some_and(|inode| scan.inodes.contains(&inode)) {
+                continue;
+            }
+            let record = outlet.resume(&key).and_then(|at| at.furthest.state::<Record>());
+            let Some(record) = record else { continue };
+            // An empty folder may be a mount point whose files will come back.
+            let may_be_retired = record.is_finished && options.on_complete != OnComplete::Keep;
+            if scan.is_empty && !may_be_retired {
+                continue;
+            }
+            if missed_before.contains(&key) {
+                gone.push((key, record.path().to_owned()));
+            } else {
+                self.missed.insert(key);
+                self.rescan_by(Duration::ZERO);
+            }
+        }
+        gone
+    }
+}
+
+fn is_done_and_kept(
+    disk: &dyn Disk,
+    options: &SpooldirOptions,
+    outlet: &Outlet,
+    path: &Path,
+    stat: &Stat,
+) -> bool {
+    options.on_complete == OnComplete::Keep
+        && cursors_for(disk, options, outlet, path, stat).iter().any(|(_, resume, record)| {
+            resume.is_agreed && record.is_finished && record.is_unchanged(stat)
+        })
+}

@@ -1,0 +1,146 @@
+//! What the bytes of a text stand for, and how its lines end.
+
+use std::borrow::Cow;
+use std::str::FromStr;
+
+use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE};
+use memchr::{memchr_iter, memmem};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::event::{BatchBuilder, Event};
+use crate::options::from_string;
+
+pub const BOM_BYTES_MAX: u64 = 3;
+pub const UNDECODABLE: &str = "undecodable";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Encoding {
+    /// Bytes pass through, unless a BOM names an encoding.
+    #[default]
+    ByBom,
+    /// Bytes pass through, even a BOM.
+    Binary,
+    Named(&'static encoding_rs::Encoding),
+    /// A decoder's output, with U+FFFD for what it could not decode. Format 1's spool cursors
+    /// count the bytes of such a stream.
+    AlreadyDecoded,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum OnUndecodable {
+    /// Deliver its bytes as a rejected event.
+    #[default]
+    Reject,
+    /// Leave it out, and report it.
+    Refuse,
+    /// Deliver it with U+FFFD.
+    Replace,
+}
+
+/// LF and CR as an encoding writes them.
+#[derive(Clone, Copy)]
+pub struct LineEnds {
+    pub lf: &'static [u8],
+    pub cr: &'static [u8],
+}
+
+impl Encoding {
+    /// The encoding of a text that starts with `head`, and the length of its BOM.
+    pub fn with_bom_of(self, head: &[u8]) -> (Self, usize) {
+        match (self, encoding_rs::Encoding::for_bom(head)) {
+            (Self::Binary | Self::AlreadyDecoded, _) | (_, None) => (self, 0),
+            (Self::ByBom, Some((named, len))) if named == UTF_8 => (Self::Binary, len),
+            (_, Some((named, len))) => (Self::Named(named), len),
+        }
+    }
+
+    pub fn line_ends(self) -> LineEnds {
+        match self {
+            Self::Named(named) if named == UTF_16LE => LineEnds { lf: b"\n\0", cr: b"\r\0" },
+            Self::Named(named) if named == UTF_16BE => LineEnds { lf: b"\0\n", cr: b"\0\r" },
+            _ => LineEnds { lf: b"\n", cr: b"\r" },
+        }
+    }
+
+    /// Whether decoding would give these very bytes.
+    pub fn passes_through(self, bytes: &[u8]) -> bool {
+        match self {
+            Self::ByBom | Self::Binary => true,
+            Self::Named(named) if named == UTF_8 => {
+                encoding_rs::Encoding::utf8_valid_up_to(bytes) == bytes.len()
+            }
+            Self::Named(named) => named.is_ascii_compatible() && bytes.is_ascii(),
+            Self::AlreadyDecoded => memmem::find(bytes, "\u{FFFD}".as_bytes()).is_none(),
+        }
+    }
+
+    /// The text as UTF-8, or `None` if it is not valid and may not be replaced.
+    pub fn decode(self, bytes: &[u8], policy: OnUndecodable) -> Option<Cow<'_, [u8]>> {
+        let may_replace = policy == OnUndecodable::Replace;
+        let Self::Named(named) = self else {
+            return (may_replace || self.passes_through(bytes)).then_some(bytes.into());
+        };
+        let (text, has_errors) = named.decode_without_bom_handling(bytes);
+        (may_replace || !has_errors).then(|| match text {
+            Cow::Borrowed(text) => text.as_bytes().into(),
+            Cow::Owned(text) => text.into_bytes().into(),
+        })
+    }
+
+    /// For a message that its protocol has already cut. One that is not valid is rejected.
+    pub fn push_decoded(self, event: Event<'_>, events: &mut BatchBuilder) {
+        match self.decode(event.body, OnUndecodable::Reject) {
+            Some(body) => events.push(Event { body: &body, ..event }),
+            None => events.push(Event { rejected: Some(UNDECODABLE), ..event }),
+        }
+    }
+}
+
+impl LineEnds {
+    /// The bytes that one ASCII character takes.
+    pub fn width(self) -> usize {
+        self.lf.len()
+    }
+
+    /// The offset after each LF. `bytes` must start between two characters.
+    pub fn find(self, bytes: &[u8]) -> impl DoubleEndedIterator<Item = usize> {
+        memchr_iter(b'\n', bytes).filter_map(move |at| {
+            // In UTF-16 that byte is also a half of other characters.
+            let start = at & !(self.width() - 1);
+            (self.width() == 1 || bytes[start..].starts_with(self.lf))
+                .then_some(start + self.width())
+        })
+    }
+}
+
+impl FromStr for Encoding {
+    type Err = String;
+
+    fn from_str(label: &str) -> Result<Self, String> {
+        match label.trim().to_lowercase().as_str() {
+            "none" => Ok(Self::ByBom),
+            "binary" => Ok(Self::Binary),
+            label => encoding_rs::Encoding::for_label_no_replacement(label.as_bytes())
+                .map(Self::Named)
+                .ok_or_else(|| {
+                    format!(
+                        "unknown encoding {label:?}; use a label such as \"utf-8\", \"gbk\", \
+                         \"utf-16le\" or \"latin1\", or \"binary\""
+                    )
+                }),
+        }
+    }
+}
+from_string!(Encoding);
+
+impl Serialize for Encoding {
+    fn serialize<S: serde::Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        out.serialize_str(match self {
+            Self::ByBom => "none",
+            Self::Binary | Self::AlreadyDecoded => "binary",
+            Self::Named(named) => named.name(),
+        })
+    }
+}
