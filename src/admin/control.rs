@@ -15,7 +15,9 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::{mpsc, oneshot};
 
-use super::{ACCEPT_AGAIN_IN, Board, REQUEST_WITHIN, Status};
+use super::http::{ACCEPT_AGAIN_IN, REQUEST_WITHIN};
+use super::overview::Overview;
+use super::status::Status;
 use crate::base::disk::absent_is_none;
 
 const NAME: &str = "control.sock";
@@ -37,7 +39,11 @@ fn short_path(folder: &File) -> PathBuf {
 }
 
 /// The caller holds the data folder's lock, so a socket that is there is a dead agent's.
-pub fn listen(data_dir: &Path, board: Board, reloads: mpsc::Sender<ReloadRequest>) -> Result<()> {
+pub fn listen(
+    data_dir: &Path,
+    overview: Overview,
+    reloads: mpsc::Sender<ReloadRequest>,
+) -> Result<()> {
     let bind = || {
         let folder = File::open(data_dir)?;
         let path = short_path(&folder);
@@ -51,7 +57,7 @@ pub fn listen(data_dir: &Path, board: Board, reloads: mpsc::Sender<ReloadRequest
         loop {
             match listener.accept().await {
                 Ok((stream, _)) => {
-                    drop(tokio::spawn(answer(stream, board.clone(), reloads.clone())))
+                    drop(tokio::spawn(answer(stream, overview.clone(), reloads.clone())))
                 }
                 Err(_) => tokio::time::sleep(ACCEPT_AGAIN_IN).await,
             }
@@ -62,14 +68,14 @@ pub fn listen(data_dir: &Path, board: Board, reloads: mpsc::Sender<ReloadRequest
 
 async fn answer(
     mut stream: UnixStream,
-    board: Board,
+    overview: Overview,
     reloads: mpsc::Sender<ReloadRequest>,
 ) -> Result<()> {
     let mut request = String::new();
     let mut line = BufReader::new((&mut stream).take(REQUEST_BYTES_MAX));
     tokio::time::timeout(REQUEST_WITHIN, line.read_line(&mut request)).await??;
     let reply = match request.trim() {
-        "status" => serde_json::to_vec(&board.status())?,
+        "status" => serde_json::to_vec(&overview.status())?,
         "reload" => {
             let (request, outcome) = oneshot::channel();
             reloads.send(request).await?;

@@ -1,20 +1,48 @@
 //! The parts' figures and the process's own, in Prometheus's text format.
 
+use std::sync::Arc;
+
 use metrics::{Label, counter, describe_counter, describe_gauge, gauge};
 use metrics_exporter_prometheus::PrometheusBuilder;
+use metrics_exporter_prometheus::formatting::{
+    sanitize_label_value, write_help_line, write_type_line,
+};
 
-use super::Board;
-use crate::telemetry::{Metric, Role, Stats};
+use super::overview::Overview;
+use crate::telemetry::{Metric, Role, Stats, Timing};
 
 /// A recorder lives for one scrape, so the data path touches only its own atomics.
-pub fn render(board: &Board) -> String {
+pub fn render(overview: &Overview) -> String {
+    let parts = overview.parts();
     let recorder = PrometheusBuilder::new().build_recorder();
     metrics::with_local_recorder(&recorder, || {
-        board.parts().iter().for_each(|part| record_part(part));
-        record_reloads(board);
+        parts.iter().for_each(|part| record_part(part));
+        record_reloads(overview);
         record_process();
     });
-    recorder.handle().render() + &cpu_seconds()
+    let histograms = Timing::ALL.map(|timing| histogram(timing, &parts)).concat();
+    recorder.handle().render() + &histograms + &cpu_seconds()
+}
+
+/// Written out here, since the recorder takes single measurements and not counted buckets.
+fn histogram(timing: Timing, parts: &[Arc<Stats>]) -> String {
+    let (role, name, help) = timing.describe();
+    let mut text = String::new();
+    write_help_line(&mut text, name, None, None, help);
+    write_type_line(&mut text, name, None, None, "histogram");
+    for part in parts.iter().filter(|part| part.role == role) {
+        let label = format!("{}=\"{}\"", role.word(), sanitize_label_value(&part.name));
+        let histogram = part.histogram(timing);
+        let mut total = 0;
+        for (bound, count) in histogram.buckets() {
+            let bound = if bound.is_finite() { bound.to_string() } else { "+Inf".to_owned() };
+            text += &format!("{name}_bucket{{{label},le=\"{bound}\"}} {count}\n");
+            total = count;
+        }
+        text += &format!("{name}_sum{{{label}}} {}\n", histogram.sum_seconds());
+        text += &format!("{name}_count{{{label}}} {total}\n");
+    }
+    text + "\n"
 }
 
 fn record_part(part: &Stats) {
@@ -51,8 +79,8 @@ fn record_part(part: &Stats) {
     }
 }
 
-fn record_reloads(board: &Board) {
-    let reloads = board.reloads();
+fn record_reloads(overview: &Overview) {
+    let reloads = overview.reloads();
     record("spoolway_reloads_total", "Reloads that took effect.", Vec::new(), reloads.succeeded);
     let help = "1 if the last reload was refused, so that an older config is running.";
     record("spoolway_reload_refused", help, Vec::new(), reloads.last_error.is_some().into());

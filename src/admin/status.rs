@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::board::{Board, Part, RATE_SAMPLES};
+use super::overview::{Overview, RATE_SAMPLES, Reloads, SampledPart};
 use crate::base::host;
 use crate::telemetry::{Metric, PublishedObject, RecentError, Role};
 
@@ -18,20 +18,13 @@ pub struct Status {
     pub now_ms: i64,
     pub healthy: bool,
     pub reloads: Reloads,
-    pub sources: Vec<Source>,
-    pub channels: Vec<Channel>,
-    pub sinks: Vec<Sink>,
-}
-
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Reloads {
-    pub succeeded: u64,
-    pub last_at_ms: Option<i64>,
-    pub last_error: Option<String>,
+    pub sources: Vec<SourceStatus>,
+    pub channels: Vec<ChannelStatus>,
+    pub sinks: Vec<SinkStatus>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Condition {
+pub struct PartStatus {
     pub name: String,
     /// What is failing now.
     pub troubles: Vec<String>,
@@ -49,9 +42,9 @@ pub struct Flow {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Source {
+pub struct SourceStatus {
     #[serde(flatten)]
-    pub part: Condition,
+    pub part: PartStatus,
     #[serde(flatten)]
     pub flow: Flow,
     pub channels: Vec<String>,
@@ -62,18 +55,18 @@ pub struct Source {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Channel {
+pub struct ChannelStatus {
     #[serde(flatten)]
-    pub part: Condition,
+    pub part: PartStatus,
     pub bytes: u64,
     pub capacity_bytes: u64,
     pub damage: u64,
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Sink {
+pub struct SinkStatus {
     #[serde(flatten)]
-    pub part: Condition,
+    pub part: PartStatus,
     #[serde(flatten)]
     pub flow: Flow,
     pub channel: String,
@@ -92,7 +85,7 @@ pub struct Series {
     points: Vec<(f32, f64, u64)>,
 }
 
-impl Board {
+impl Overview {
     pub fn status(&self) -> Status {
         let healthy = self.troubles().is_empty();
         let state = self.0.lock();
@@ -114,7 +107,7 @@ impl Board {
     pub(super) fn history(&self) -> Vec<Series> {
         let state = self.0.lock();
         let flowing = state.parts.iter().filter(|part| part.stats.role != Role::Channel);
-        let series = flowing.map(|Part { stats, samples, .. }| {
+        let series = flowing.map(|SampledPart { stats, samples, .. }| {
             let points = (0..samples.len() - 1).map(|index| {
                 let sample = &samples[index];
                 let earlier = &samples[(index + RATE_SAMPLES).min(samples.len() - 1)];
@@ -126,12 +119,12 @@ impl Board {
     }
 }
 
-fn condition(Part { stats, .. }: &Part) -> Condition {
+fn part_status(SampledPart { stats, .. }: &SampledPart) -> PartStatus {
     let recent_errors = stats.recent().errors.into();
-    Condition { name: stats.name.clone(), troubles: stats.troubles(), recent_errors }
+    PartStatus { name: stats.name.clone(), troubles: stats.troubles(), recent_errors }
 }
 
-fn flow(part: &Part, [events, bytes, errors]: [Metric; 3]) -> Flow {
+fn flow(part: &SampledPart, [events, bytes, errors]: [Metric; 3]) -> Flow {
     Flow {
         description: part.description.clone(),
         events: part.stats.get(events),
@@ -142,9 +135,9 @@ fn flow(part: &Part, [events, bytes, errors]: [Metric; 3]) -> Flow {
     }
 }
 
-fn source(part: &Part) -> Source {
-    Source {
-        part: condition(part),
+fn source(part: &SampledPart) -> SourceStatus {
+    SourceStatus {
+        part: part_status(part),
         flow: flow(part, [Metric::SourceEvents, Metric::SourceBytes, Metric::SourceErrors]),
         channels: part.channels.clone(),
         files: part.stats.get(Metric::SourceFiles),
@@ -154,18 +147,18 @@ fn source(part: &Part) -> Source {
     }
 }
 
-fn channel(part: &Part) -> Channel {
-    Channel {
-        part: condition(part),
+fn channel(part: &SampledPart) -> ChannelStatus {
+    ChannelStatus {
+        part: part_status(part),
         bytes: part.stats.get(Metric::ChannelBytes),
         capacity_bytes: part.stats.get(Metric::ChannelCapacity),
         damage: part.stats.get(Metric::ChannelDamage),
     }
 }
 
-fn sink(part: &Part) -> Sink {
-    Sink {
-        part: condition(part),
+fn sink(part: &SampledPart) -> SinkStatus {
+    SinkStatus {
+        part: part_status(part),
         flow: flow(part, [Metric::SinkEvents, Metric::SinkBytes, Metric::SinkErrors]),
         channel: part.channels.concat(),
         lag_events: part.stats.get(Metric::SinkLagEvents),

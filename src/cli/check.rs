@@ -5,10 +5,11 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::{ConfigFile, complain, data_dir, exit_code};
+use super::common::{ConfigFile, exit_code};
+use crate::agent::real_data_dir;
 use crate::config::Config;
 use crate::part::Context;
-use crate::telemetry::{Role, Stats, one_line};
+use crate::telemetry::{Role, Stats, logs, one_line};
 
 #[derive(clap::Args)]
 pub struct Check {
@@ -52,7 +53,7 @@ impl Check {
 
 fn connect(config: &Config) -> Result<bool> {
     let runtime = tokio::runtime::Runtime::new()?;
-    let data = data_dir(config.data_dir.clone());
+    let data = real_data_dir(config.data_dir.clone());
     let mut all_work = true;
     for sink in &config.sinks {
         let context = Context {
@@ -64,10 +65,15 @@ fn connect(config: &Config) -> Result<bool> {
             halt: Default::default(),
             once: true,
         };
+        let _entered = context.stats.span().enter();
         match sink.options.connect(&context) {
             Ok(()) => writeln!(stdout(), "{}: connected", context.stats)?,
             Err(error) => {
-                complain(&format!("error: {}: {}", context.stats, one_line(&format!("{error:#}"))));
+                logs::report(&format!(
+                    "error: {}: {}",
+                    context.stats,
+                    one_line(&format!("{error:#}"))
+                ));
                 all_work = false;
             }
         }

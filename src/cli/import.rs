@@ -6,8 +6,8 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::complain;
 use crate::flume::{self, Launch};
+use crate::telemetry::logs::report;
 
 #[derive(clap::Args)]
 pub struct Import {
@@ -15,12 +15,12 @@ pub struct Import {
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     #[command(flatten)]
-    agent: FlumeAgent,
+    agent: FlumeArgs,
 }
 
 /// What `import` and `agent` both take.
 #[derive(clap::Args)]
-pub struct FlumeAgent {
+pub struct FlumeArgs {
     /// The agent's name, if the file has several
     #[arg(short, long)]
     name: Option<String>,
@@ -35,7 +35,7 @@ pub struct FlumeAgent {
     defines: Vec<String>,
 }
 
-impl FlumeAgent {
+impl FlumeArgs {
     pub fn launch(self, files: Vec<PathBuf>) -> Launch {
         let pairs = self.defines.iter().map(|text| text.split_once('=').unwrap_or((text, "")));
         let defines = pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
@@ -46,7 +46,7 @@ impl FlumeAgent {
 impl Import {
     pub fn execute(self) -> Result<ExitCode> {
         let translation = flume::translate(&self.agent.launch(self.files))?;
-        translation.config.warnings.iter().for_each(|warning| complain(warning));
+        translation.config.warnings.iter().for_each(|warning| report(warning));
         stdout().write_all(translation.toml.as_bytes())?;
         Ok(ExitCode::SUCCESS)
     }

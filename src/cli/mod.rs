@@ -3,28 +3,25 @@
 mod agent;
 mod channel;
 mod check;
+mod common;
 mod import;
-mod logs;
+mod log_format;
 mod manual;
-mod memory;
 mod run;
-mod service;
 mod status;
 mod summary;
-mod systemd;
 
 use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::Arc;
 
-use clap::{Args, Parser, Subcommand};
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::agent::DataDir;
-use crate::base::clock::SystemClock;
-use crate::base::disk::{self, LinuxDisk};
-use crate::config::{Config, Invalid};
-use logs::complain;
+use crate::agent::{real_data_dir as data_dir, set_up_process};
+use crate::config::{Invalid, describe_error};
+use crate::telemetry::logs::{self, LogFormat, report as complain};
+use common::{ConfigFile, exit_code};
 
 /// Ships log lines into rolled files in time buckets, exactly once.
 #[derive(Parser)]
@@ -32,12 +29,15 @@ use logs::complain;
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    /// How messages are written to standard error [default: $SPOOLWAY_LOG_FORMAT, or text]
+    #[arg(long, global = true, value_name = "FORMAT", ignore_case = true)]
+    log_format: Option<LogFormat>,
 }
 
 #[derive(Subcommand)]
 enum Command {
     /// Run the agent until SIGTERM or SIGINT. SIGHUP reloads the config
-    Run(run::Run),
+    Run(run::RunCommand),
     /// Validate the config and show where events would go
     Check(check::Check),
     /// Run an agent of a Flume properties file, with flume-ng's options
@@ -58,31 +58,38 @@ enum Command {
     Man { folder: PathBuf },
 }
 
-#[derive(Args)]
-struct ConfigFile {
-    /// The config file
-    #[arg(
-        short,
-        long,
-        global = true,
-        value_name = "FILE",
-        default_value = "/etc/spoolway/agent.toml"
-    )]
-    config: PathBuf,
+pub fn main() -> ExitCode {
+    set_up_process();
+    parse().and_then(execute).unwrap_or_else(|error| {
+        let io_error = error.downcast_ref::<io::Error>();
+        if io_error.is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+            return ExitCode::SUCCESS;
+        }
+        logs::report_for(&error, &describe_error(&error));
+        ExitCode::from(if error.is::<Invalid>() { 2 } else { 1 })
+    })
 }
 
-impl ConfigFile {
-    fn load(&self) -> Result<Config, Invalid> {
-        let config = Config::load(&self.config)?;
-        config.warnings.iter().for_each(|warning| complain(warning));
-        Ok(config)
+/// Reads the command line, and sets up the log that it asks for.
+fn parse() -> Result<Command> {
+    let arguments: Vec<_> = std::env::args_os().collect();
+    let parsed = Cli::try_parse_from(&arguments);
+    let flag = match &parsed {
+        Ok(cli) => cli.log_format,
+        Err(help) if !help.use_stderr() => help.exit(),
+        Err(_) => log_format::find_flag(&arguments),
+    };
+    let format = log_format::choose(flag)?;
+    logs::set_up(format);
+    match parsed {
+        Ok(cli) => Ok(cli.command),
+        Err(mistake) if format == LogFormat::Text => mistake.exit(),
+        Err(mistake) => Err(Invalid(mistake.to_string().trim_end().to_owned()).into()),
     }
 }
 
-pub fn main() -> ExitCode {
-    let cli = Cli::parse();
-    set_up_process();
-    let outcome = match cli.command {
+fn execute(command: Command) -> Result<ExitCode> {
+    match command {
         Command::Run(command) => command.execute(),
         Command::Check(command) => command.execute(),
         Command::Agent(command) => command.execute(),
@@ -91,39 +98,7 @@ pub fn main() -> ExitCode {
         Command::Reload(agent) => agent.reload(),
         Command::Channel(command) => command.execute(),
         Command::Schema => manual::schema(),
-        Command::Completions { shell } => manual::completions(shell),
-        Command::Man { folder } => manual::write_pages(&folder),
-    };
-    outcome.unwrap_or_else(|error| {
-        if error
-            .downcast_ref::<io::Error>()
-            .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
-        {
-            return ExitCode::SUCCESS;
-        }
-        complain(&logs::describe(&error));
-        ExitCode::from(if error.is::<Invalid>() { 2 } else { 1 })
-    })
-}
-
-fn set_up_process() {
-    memory::limit_arenas();
-    logs::set_up();
-    disk::raise_descriptor_limit();
-    // A thread that died would leave the rest looking healthy. A restart recovers exactly.
-    let report = std::panic::take_hook();
-    std::panic::set_hook(Box::new(move |panic| {
-        report(panic);
-        if !std::thread::current().name().is_some_and(|name| name.starts_with("tokio")) {
-            std::process::exit(1);
-        }
-    }));
-}
-
-fn data_dir(root: PathBuf) -> DataDir {
-    DataDir { disk: Arc::new(LinuxDisk), clock: Arc::new(SystemClock), root }
-}
-
-fn exit_code(is_good: bool) -> ExitCode {
-    if is_good { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+        Command::Completions { shell } => manual::completions(Cli::command(), shell),
+        Command::Man { folder } => manual::write_pages(Cli::command(), &folder),
+    }
 }

@@ -8,12 +8,12 @@ use std::time::Duration;
 use anyhow::Result;
 use bytesize::ByteSize;
 
+use super::common::{ConfigFile, exit_code};
 use super::summary::count;
-use super::{ConfigFile, complain, exit_code, logs};
 use crate::admin::control;
-use crate::admin::status::{Condition, Flow, Status};
-use crate::config::Config;
-use crate::telemetry::one_line;
+use crate::admin::status::{Flow, PartStatus, Status};
+use crate::config::{Config, describe_error};
+use crate::telemetry::{logs, one_line};
 
 const WATCH_EVERY: Duration = Duration::from_secs(1);
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
@@ -48,7 +48,7 @@ impl WhichAgent {
         let Some(refusal) = control::ask_reload(&self.data_dir()?)? else {
             return Ok(ExitCode::SUCCESS);
         };
-        complain(&format!("{}\nThe old config keeps running.", refusal.message));
+        logs::report(&format!("{}\nThe old config keeps running.", refusal.message));
         Ok(ExitCode::from(if refusal.is_config_mistake { 2 } else { 1 }))
     }
 }
@@ -67,8 +67,12 @@ impl StatusCommand {
                     writeln!(stdout(), "{}", serde_json::to_string_pretty(status)?)?
                 }
                 (Ok(status), false, _) => writeln!(stdout(), "{clear}{}", render(status))?,
-                // A watch lasts through a restart.
-                (Err(error), _, true) => complain(&format!("{clear}{}", logs::describe(error))),
+                // `--watch` goes on while the agent restarts.
+                (Err(error), _, true) => {
+                    write!(stdout(), "{clear}")?;
+                    stdout().flush()?;
+                    logs::report(&describe_error(error));
+                }
                 (Err(_), _, false) => {}
             }
             if !self.watch {
@@ -81,7 +85,7 @@ impl StatusCommand {
 }
 
 /// A table with a row for each part, then the details that do not fit in one.
-struct Report {
+struct StatusTable {
     now_ms: i64,
     rows: Vec<[String; 5]>,
     notes: Vec<String>,
@@ -89,7 +93,7 @@ struct Report {
 
 fn render(status: &Status) -> String {
     let titles = ["PART", "STATE", "EVENTS/S", "EVENTS", "WAITING"].map(str::to_owned);
-    let mut report = Report { now_ms: status.now_ms, rows: vec![titles], notes: Vec::new() };
+    let mut report = StatusTable { now_ms: status.now_ms, rows: vec![titles], notes: Vec::new() };
     if let Some(error) = &status.reloads.last_error {
         report.note("reload", "refused", error);
     }
@@ -116,7 +120,7 @@ fn render(status: &Status) -> String {
     for sink in &status.sinks {
         let mut waiting = count(sink.lag_events, "event");
         if sink.lag_events > 0 {
-            waiting += &format!(", the oldest for {}", span(sink.lag_seconds as i64));
+            waiting += &format!(", the oldest for {}", duration(sink.lag_seconds as i64));
         }
         let label = report.part("sink", &sink.part, Some(&sink.flow), waiting);
         if let Some(object) = sink.recent_objects.first() {
@@ -124,18 +128,18 @@ fn render(status: &Status) -> String {
         }
     }
     let Status { version, host, pid, .. } = status;
-    let up = span((status.now_ms - status.started_ms) / 1000);
+    let up = duration((status.now_ms - status.started_ms) / 1000);
     let health = if status.healthy { "healthy" } else { "FAILING" };
     let heading = format!("spoolway {version} on {host}, pid {pid}, up {up}: {health}");
     [heading, report.table(), report.notes.join("\n")].join("\n\n").trim_end().to_owned()
 }
 
-impl Report {
+impl StatusTable {
     /// Gives the part's label.
     fn part(
         &mut self,
         role: &str,
-        part: &Condition,
+        part: &PartStatus,
         flow: Option<&Flow>,
         waiting: String,
     ) -> String {
@@ -156,13 +160,13 @@ impl Report {
         label
     }
 
-    /// A file's name may hold what a terminal would obey.
+    /// The text is made safe, since a file's name may hold terminal escapes.
     fn note(&mut self, label: &str, what: &str, text: &str) {
         self.notes.push(format!("{label}: {what}: {}", one_line(text)));
     }
 
     fn ago(&self, at_ms: i64) -> String {
-        format!("{} ago", span((self.now_ms - at_ms) / 1000))
+        format!("{} ago", duration((self.now_ms - at_ms) / 1000))
     }
 
     fn table(&self) -> String {
@@ -177,6 +181,6 @@ impl Report {
     }
 }
 
-fn span(seconds: i64) -> String {
+fn duration(seconds: i64) -> String {
     format!("{:#}", jiff::SignedDuration::from_secs(seconds.max(0)))
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
+use crate::agent::undelivered;
 use crate::telemetry::{Metric, Role, Stats, one_line};
 
 /// Draws only on a terminal, until it is dropped.
@@ -29,21 +30,10 @@ pub async fn show_progress(parts: &[Arc<Stats>]) -> Infallible {
     }
 }
 
-pub fn undelivered(parts: &[Arc<Stats>]) -> Vec<String> {
-    let lagging = parts
-        .iter()
-        .map(|part| (part, part.get(Metric::SinkLagEvents)))
-        .filter(|(_, lag)| *lag > 0);
-    lagging
-        .map(|(part, lag)| {
-            format!("{part}: {lag} events are left in the channel, and go at the next start")
-        })
-        .collect()
-}
-
 /// The summary, and whether everything was delivered.
 pub fn describe(parts: &[Arc<Stats>], took: Duration) -> (String, bool) {
-    let (mut lines, mut faults) = (Vec::new(), undelivered(parts));
+    let mut lines = Vec::new();
+    let mut faults: Vec<_> = parts.iter().filter_map(|part| undelivered(part)).collect();
     for part in parts {
         let get = |metric| part.get(metric);
         match part.role {

@@ -1,14 +1,14 @@
 //! Turns each `[sink_groups.NAME]` and its members into one sink.
 
-use super::wiring::{Tables, check_capacity, check_name};
-use super::{ChannelConfig, Identity, SinkConfig};
+use super::limits::{check_capacity, check_name};
+use super::parts::{ChannelConfig, Identity, SinkConfig};
 use crate::options::{OneOrMany, Problem, Section};
 use crate::sink::group::{GroupOptions, SinkGroup, buffered};
 
-/// Each group joins `sinks`, after its members. Those leave, unless they read a buffer, which
-/// joins `channels`.
+/// Adds each group to `sinks` and takes its members out. A member that needs a buffer stays, ahead
+/// of its group, and its buffer is added to `channels`.
 pub fn form(
-    tables: Tables<'_>,
+    tables: Vec<(String, Section<'_>)>,
     channels: &mut Vec<ChannelConfig>,
     sinks: &mut Vec<SinkConfig>,
 ) -> Result<(), Problem> {

@@ -2,170 +2,17 @@
 
 mod environment;
 mod groups;
+mod limits;
+mod load;
+mod parts;
 mod report;
 mod schema;
+mod secrets;
+mod top;
 mod wiring;
 
-use std::cell::RefCell;
-use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::time::Duration;
-
-use schemars::JsonSchema;
-use serde::Deserialize;
-use toml::de::DeTable;
-
-use crate::interceptor::InterceptorOptions;
-use crate::options::{Interval, Problem, Section, options_as_written};
-use crate::sink::SinkOptions;
-use crate::source::{Routing, SourceOptions};
-pub use report::Invalid;
+pub use load::Config;
+pub use parts::{Identity, SinkConfig, SourceConfig};
+pub use report::{Invalid, describe_error};
 pub use schema::schema;
-
-pub struct Config {
-    pub data_dir: PathBuf,
-    pub shutdown_timeout: Duration,
-    pub admin: Option<Admin>,
-    pub sources: Vec<SourceConfig>,
-    pub channels: Vec<ChannelConfig>,
-    pub sinks: Vec<SinkConfig>,
-    /// Ready to print.
-    pub warnings: Vec<String>,
-}
-
-/// State belongs to a part's name.
-#[derive(Clone)]
-pub struct Identity {
-    pub name: String,
-    pub renamed_from: Option<String>,
-}
-
-pub struct SourceConfig {
-    pub id: Identity,
-    pub channels: Vec<String>,
-    pub routing: Routing,
-    pub interceptors: Vec<Arc<dyn InterceptorOptions>>,
-    pub options: Box<dyn SourceOptions>,
-}
-
-pub struct ChannelConfig {
-    pub id: Identity,
-    pub capacity: u64,
-}
-
-pub struct SinkConfig {
-    pub id: Identity,
-    pub channel: String,
-    pub options: Box<dyn SinkOptions>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-struct Top {
-    /// Where channels and state are kept.
-    data_dir: PathBuf,
-    /// How long a stop may take.
-    shutdown_timeout: Interval,
-    /// The listener for the status page, `/status`, `/metrics` and `/healthz`.
-    admin: Option<Admin>,
-}
-
-#[derive(Clone, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Admin {
-    /// An IP address and a port.
-    #[serde(default = "default_listen")]
-    pub listen: SocketAddr,
-}
-
-fn default_listen() -> SocketAddr {
-    ([127, 0, 0, 1], 9741).into()
-}
-
-impl Default for Top {
-    fn default() -> Self {
-        Self {
-            data_dir: "/var/lib/spoolway".into(),
-            shutdown_timeout: Interval::seconds(30),
-            admin: None,
-        }
-    }
-}
-
-options_as_written!(Top);
-
-/// The text, the absolute path, and whether some of the text was not UTF-8.
-fn read_file(path: &Path) -> Result<(String, PathBuf, bool), Invalid> {
-    let unreadable = |error| {
-        Invalid(format!("error: cannot read the config {path:?}: {error}; name one with --config"))
-    };
-    let bytes = std::fs::read(path).map_err(unreadable)?;
-    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
-    Ok((text.into_owned(), std::path::absolute(path).map_err(unreadable)?, is_malformed))
-}
-
-impl Config {
-    pub fn load(path: &Path) -> Result<Self, Invalid> {
-        let (text, absolute, is_malformed) = read_file(path)?;
-        let mut config = Self::parse(&text, &absolute)?;
-        if is_malformed {
-            config.warnings.push(format!("warning: {path:?} is not UTF-8; save it as that"));
-        }
-        Ok(config)
-    }
-
-    /// Reads only `data_dir`, so that a running agent can be found without its secrets.
-    pub fn data_dir_in(path: &Path) -> Result<PathBuf, Invalid> {
-        let (text, path, _) = read_file(path)?;
-        let (folder, warnings) = (path.parent().unwrap_or(&path), RefCell::default());
-        let read = || {
-            let mut whole = DeTable::parse(&text)?.into_inner();
-            let mut table = whole.remove_entry("data_dir").into_iter().collect();
-            environment::substitute(&mut table)?;
-            let root = Section::root(table, folder, &warnings);
-            Ok(root.absolute_path(&root.parse::<Top>()?.data_dir))
-        };
-        read().map_err(|problem| Invalid(report::error(&problem, &text, &path)))
-    }
-
-    /// `path`, which is absolute, names the text in messages, and relative paths start beside it.
-    pub fn parse(text: &str, path: &Path) -> Result<Self, Invalid> {
-        let warnings = RefCell::default();
-        let folder = path.parent().unwrap_or(path);
-        let mut config = Self::read(text, folder, &warnings)
-            .map_err(|problem| Invalid(report::error(&problem, text, path)))?;
-        let warnings = warnings.into_inner();
-        config.warnings =
-            warnings.iter().map(|problem| report::warning(problem, text, path)).collect();
-        Ok(config)
-    }
-
-    /// As `parse`, for a caller that shows problems in its own way.
-    pub fn read(
-        text: &str,
-        folder: &Path,
-        warnings: &RefCell<Vec<Problem>>,
-    ) -> Result<Self, Problem> {
-        let mut table = DeTable::parse(text)?.into_inner();
-        environment::substitute(&mut table)?;
-        let mut root = Section::root(table, folder, warnings);
-        let tables = [
-            root.named("sources")?,
-            root.named("channels")?,
-            root.named("sinks")?,
-            root.named("sink_groups")?,
-        ];
-        let top = root.parse::<Top>()?;
-        let (sources, channels, sinks) = wiring::read(&root, tables)?;
-        Ok(Self {
-            data_dir: root.absolute_path(&top.data_dir),
-            shutdown_timeout: top.shutdown_timeout.0,
-            admin: top.admin,
-            sources,
-            channels,
-            sinks,
-            warnings: Vec::new(),
-        })
-    }
-}
+pub use secrets::mentions_secret;

@@ -2,11 +2,10 @@
 
 use std::fmt;
 use std::path::Path;
-use std::sync::LazyLock;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
-use regex::Regex;
 
+use super::secrets;
 use crate::options::Problem;
 
 /// A mistake in the config or on the command line, ready to print. Exit status 2.
@@ -21,11 +20,13 @@ impl fmt::Display for Invalid {
 
 impl std::error::Error for Invalid {}
 
-/// The value of a key that looks secret, even misspelt or badly quoted, or a URL's credentials.
-static SECRET: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    let keyed = r#"(?:secr|pas+w|pwd|token|_key|key_|jaas|auth)[\w.-]*["']?[ \t]*[=:][ \t]*("(?:[^"\\\n]|\\.)*"?|'[^'\n]*'?|[^\s,}]+)"#;
-    Regex::new(&format!(r#"(?i){keyed}|://([^\s"'@]*:[^\s"'@]*)@"#)).ok()
-});
+/// Any error, ready to print.
+pub fn describe_error(error: &anyhow::Error) -> String {
+    match error.downcast_ref::<Invalid>() {
+        Some(invalid) => invalid.0.clone(),
+        None => format!("error: {error:#}"),
+    }
+}
 
 pub fn error(problem: &Problem, text: &str, path: &Path) -> String {
     render(Level::ERROR, problem, text, path)
@@ -43,11 +44,11 @@ fn render(level: Level<'_>, problem: &Problem, text: &str, path: &Path) -> Strin
         )]);
     };
     let (mut masked, mut message) = (text.to_owned(), problem.message.clone());
-    let found = SECRET.iter().flat_map(|pattern| pattern.captures_iter(text));
-    for secret in found.filter_map(|groups| groups.get(1).or(groups.get(2))) {
+    for secret in secrets::find_in_toml(text) {
         masked.replace_range(secret.range(), &"*".repeat(secret.len()));
         let bare = secret.as_str().trim_matches(['"', '\'']);
-        if secret.start() < span.end && span.start < secret.end() && !bare.contains("${env:") {
+        let is_in_problem = (secret.start() < span.end) && (span.start < secret.end());
+        if is_in_problem && !bare.contains("${env:") {
             message =
                 message.replace(&format!("`{bare}`"), "***").replace(&format!("{bare:?}"), "***");
         }

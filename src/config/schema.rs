@@ -5,7 +5,7 @@ use schemars::transform::{RecursiveTransform, Transform};
 use schemars::{JsonSchema, Schema};
 use serde_json::{Value, json};
 
-use super::Top;
+use super::top::Top;
 use super::wiring::ChannelOptions;
 use crate::options::{Keys, Kind, OneOrMany};
 use crate::sink::group::GroupOptions;

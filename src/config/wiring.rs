@@ -5,14 +5,13 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{ChannelConfig, Identity, SinkConfig, SourceConfig, groups};
+use super::groups;
+use super::limits::{check_capacity, check_name};
+use super::parts::{ChannelConfig, Identity, SinkConfig, SourceConfig};
 use crate::options::{Options, Problem, Section, Size};
 use crate::{interceptor, sink, source};
 
-const SMALLEST_CAPACITY: u64 = 64 << 10;
-const NAME_BYTES_MAX: usize = 100;
-
-pub type Tables<'a> = Vec<(String, Section<'a>)>;
+type Tables<'a> = Vec<(String, Section<'a>)>;
 type Parts = (Vec<SourceConfig>, Vec<ChannelConfig>, Vec<SinkConfig>);
 
 #[derive(Deserialize, JsonSchema)]
@@ -34,14 +33,6 @@ impl Options for ChannelOptions {
         check_capacity(section, "capacity", self.capacity)?;
         Ok(self)
     }
-}
-
-pub fn check_capacity(section: &Section<'_>, key: &str, capacity: Size) -> Result<(), Problem> {
-    if capacity.0 >= SMALLEST_CAPACITY {
-        return Ok(());
-    }
-    let message = format!("`{key}` counts bytes, not events, and must be at least \"64KiB\"");
-    Err(section.problem(key, message))
 }
 
 pub fn read(
@@ -127,15 +118,4 @@ fn identities(tables: &mut Tables<'_>) -> Result<Vec<Identity>, Problem> {
         identities.push(Identity { name: name.clone(), renamed_from });
     }
     Ok(identities)
-}
-
-/// Names become folders.
-pub fn check_name(section: &Section<'_>, key: &str, name: &str) -> Result<(), Problem> {
-    if (1..=NAME_BYTES_MAX).contains(&name.len())
-        && !name.starts_with('.')
-        && !name.contains(|c: char| c == '/' || c.is_control())
-    {
-        return Ok(());
-    }
-    Err(section.problem(key, "a name has 1 to 100 bytes, no `/` and no leading `.`"))
 }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{MISSING_COLUMN, Reason};
+use super::reason::{MISSING_COLUMN, Reason};
 
 const BAD_QUOTING: Reason = "bad_quoting";
 
@@ -65,7 +65,7 @@ impl Column {
 }
 
 impl Dialect {
-    /// Unless `quoting` says, it goes with a delimiter of one character.
+    /// If `quoting` is not given, quoting is on when the delimiter is one character.
     pub fn new(delimiter: &Delimiter, quoting: Option<bool>, is_trimming: bool) -> Self {
         let is_quoting = quoting.unwrap_or(delimiter.0.chars().count() == 1 && delimiter.0 != "\"");
         Self { delimiter: delimiter.0.clone().into(), is_quoting, is_trimming }

@@ -8,7 +8,7 @@ use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, de};
 use serde_json::value::RawValue;
 
-use super::{Reason, utf8};
+use super::reason::{Reason, utf8};
 
 const NOT_JSON: Reason = "not_json";
 

@@ -11,12 +11,13 @@ use jiff::{SignedDuration, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Reason, scaled};
+use super::number::scaled;
+use super::reason::Reason;
 
 const BAD_TIME: Reason = "bad_time";
 const IMPLAUSIBLE_YEAR: Reason = "implausible_year";
 const EPOCH: DateTime = jiff::civil::datetime(1970, 1, 1, 0, 0, 0, 0);
-/// From the smallest. Each is a thousand of the one before.
+/// The units from the smallest up. Each is a thousand times the one before.
 const EPOCH_UNITS: [&str; 4] = ["epoch_ns", "epoch_us", "epoch_ms", "epoch_s"];
 
 /// `epoch_s`, `epoch_ms`, `epoch_us`, `epoch_ns`, `rfc3339`, or a strptime pattern.
@@ -24,7 +25,7 @@ const EPOCH_UNITS: [&str; 4] = ["epoch_ns", "epoch_us", "epoch_ms", "epoch_s"];
 #[serde(try_from = "String", into = "String")]
 #[schemars(with = "String")]
 pub enum TimeFormat {
-    /// Holds the unit's place in `EPOCH_UNITS`.
+    /// Holds the unit's index in `EPOCH_UNITS`.
     Epoch(u32),
     #[default]
     Rfc3339,
@@ -45,7 +46,7 @@ pub struct TimeReader {
 }
 
 impl Years {
-    /// Leaves out what zero, a count in the wrong unit, or a year of two digits would give.
+    /// Excludes the years that come from a zero, a count in the wrong unit, or a two-digit year.
     pub const PLAUSIBLE: Self = Self(1980, 2099);
 
     /// For a time that is data, such as a birthday. Only a count can be in the wrong unit.
@@ -106,7 +107,7 @@ impl TimeFormat {
         if is_written { Ok(()) } else { Err(BAD_TIME) }
     }
 
-    /// Some time in this format, by which to try it out.
+    /// A sample time in this format, to test the format with.
     fn sample(&self) -> Result<Vec<u8>, String> {
         let mut text = Vec::new();
         self.write(&mut text, 1_524_792_841_496_000, &TimeZone::UTC).map_err(|_| {

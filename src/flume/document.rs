@@ -52,7 +52,7 @@ impl<'a> Table<'a> {
         self.carry(key, Some(Traced { value, origin: None }));
     }
 
-    /// Sets a key that differs from our default only when `is_needed`.
+    /// Sets a key only if `is_needed`, which is when the value differs from our default.
     pub fn set_if(&mut self, is_needed: bool, key: &str, value: impl Into<Value<'a>>) {
         self.carry(key, is_needed.then_some(Traced { value, origin: None }));
     }

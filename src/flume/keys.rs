@@ -4,7 +4,6 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
 
 use super::launch::Launch;
 use super::notes::{Level, Note};
@@ -14,7 +13,7 @@ use super::substitute::Resolver;
 pub struct Reader<'a> {
     pub properties: &'a Properties,
     pub launch: &'a Launch,
-    /// Every key that means something, present or not.
+    /// Every key that the translation asked for, whether or not the file has it.
     pub asked: RefCell<BTreeSet<String>>,
     /// Present, and without effect here.
     pub tuning: RefCell<Vec<&'a Property>>,
@@ -96,7 +95,7 @@ impl<'a> Keys<'a> {
                 return None;
             }
         };
-        // In a replacement, `${name}` is a group.
+        // In a regex replacement, `${name}` names a capture group and not a variable.
         if let Some(name) = expanded.unresolved.first().filter(|_| is_new && key != "replaceString")
         {
             self.warn(key, format!("no key or variable is named {name}, so `${{{name}}}` stays"));
@@ -149,7 +148,7 @@ impl<'a> Keys<'a> {
         is_true
     }
 
-    /// What stands beside the written word, in any letter case.
+    /// The choice whose word the key has, in any letter case.
     pub fn choice<T: Copy>(&self, key: &str, choices: &[(&str, T)]) -> Option<Traced<'a, T>> {
         self.convert(self.text(key)?, |text| {
             let found = choices.iter().find(|(word, _)| word.eq_ignore_ascii_case(text));
@@ -192,7 +191,7 @@ impl<'a> Keys<'a> {
         self.tuning(&self.names().filter(|name| !is_asked(name)).collect::<Vec<_>>());
     }
 
-    /// Keys that need no word. One that is empty or ends in a dot is a prefix.
+    /// Accepts these keys without a note. One that is empty or ends in a dot is a prefix.
     pub fn ignore(&self, keys: &[&str]) {
         let present = self.names().filter(|name| keys.iter().any(|key| covers(key, name)));
         let exact = keys.iter().copied().filter(|key| !key.ends_with('.'));
@@ -231,11 +230,4 @@ fn whole_number(text: &str) -> Result<i64, String> {
         true => "a comment needs a line of its own; here it is part of the number".to_owned(),
         false => "this must be a whole number, without a unit".to_owned(),
     })
-}
-
-/// Flume's relative paths start at the working folder, and ours at the config file.
-pub fn absolute(path: impl AsRef<Path>) -> String {
-    let path = path.as_ref();
-    let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-    path.components().collect::<PathBuf>().to_string_lossy().into_owned()
 }

@@ -1,7 +1,11 @@
 //! Finds what a `type` names, or says why it cannot run here and what to do instead.
 
+use super::document::Table;
 use super::keys::Keys;
 use crate::options::nearest;
+
+/// Turns one component's keys into its table in our config.
+pub type Translate = for<'a> fn(&Keys<'a>) -> Table<'a>;
 
 const STAY_ON_FLUME: &str = "leave that one agent on Flume, and connect the two over Avro";
 
@@ -17,7 +21,7 @@ pub struct Family<T: 'static> {
 }
 
 impl<T: Copy> Family<T> {
-    /// Reads `key`. Once it is refused, the keys beside or below it need no further word.
+    /// Reads `key`. If it is refused, the keys beside and below it are not reported as unused.
     pub fn find(&self, keys: &Keys<'_>, key: &str, default: Option<&str>) -> Option<T> {
         let written = match default {
             Some(default) => Some(keys.text_or(key, default)),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::keys::absolute;
+use super::paths::absolute;
 use crate::base::checksum;
 
 #[derive(Default)]
@@ -52,8 +52,8 @@ impl Launch {
                     _ => plain.push(part),
                 }
             }
-            let place = checksum::of(plain.as_os_str().as_encoded_bytes());
-            let name = format!("{}-{place:08x}", agent.replace('/', "-"));
+            let path_checksum = checksum::of(plain.as_os_str().as_encoded_bytes());
+            let name = format!("{}-{path_checksum:08x}", agent.replace('/', "-"));
             absolute(self.home().join(".local/state/spoolway").join(name)).into()
         })
     }

@@ -14,6 +14,7 @@ mod kinds;
 mod launch;
 mod net;
 mod notes;
+mod paths;
 mod properties;
 mod sink;
 mod source;

@@ -24,7 +24,7 @@ pub fn endpoint<'a>(
     Some(host?.map(|host| address(&host, &port.value)))
 }
 
-/// Going on without it would send in the clear what was meant to be encrypted.
+/// Java's TLS settings are an error, since ignoring them would send events unencrypted.
 pub fn refuse_java_tls(keys: &Keys<'_>) {
     for key in ["ssl", "enableSSL"].into_iter().filter(|key| keys.flag(key, false)) {
         let message = "Spoolway's TLS takes PEM files, not Java key stores; export them, \

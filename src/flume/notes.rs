@@ -3,9 +3,8 @@
 use std::fmt;
 
 use super::properties::Property;
+use crate::config::mentions_secret;
 use crate::telemetry::one_line;
-
-const SECRET_WORDS: &[&str] = &["passw", "secret", "token", "jaas", "credential"];
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Level {
@@ -31,9 +30,8 @@ impl fmt::Display for Note<'_> {
         let Some(Property { key, value, file, line }) = self.about else {
             return write!(f, "{level}: {message}");
         };
-        let lower = format!("{key} {value}").to_lowercase();
         let shown = match value.rsplit_once('@') {
-            _ if SECRET_WORDS.iter().any(|word| lower.contains(word)) => "***".to_owned(),
+            _ if mentions_secret(key) || mentions_secret(value) => "***".to_owned(),
             Some((before, host)) if before.contains(':') => format!("***@{host}"),
             _ => value.clone(),
         };

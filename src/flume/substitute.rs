@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::properties::Properties;
 
-/// Ends a cycle, and bounds a value that doubles at each step.
+/// The limit stops references that form a cycle, or that double a value at each step.
 const REFERENCES_MAX: usize = 200;
 
 #[derive(Default)]

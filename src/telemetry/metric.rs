@@ -1,6 +1,6 @@
 //! Every figure that a part reports. The names are a public contract.
 
-use super::Role;
+use super::role::Role;
 
 macro_rules! metrics {
     ($($variant:ident: $role:ident $name:literal $help:literal,)*) => {

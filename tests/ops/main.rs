@@ -4,6 +4,7 @@
 mod support;
 
 mod help;
+mod logs;
 mod page;
 mod prometheus;
 mod reload;

@@ -15,7 +15,7 @@ use rustix::fs::{Advice, AtFlags, CWD, FallocateFlags, RenameFlags};
 use rustix::io::Errno;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use super::{Access, Disk, Entry, File, FileKind, Listing, Stat};
+use super::traits::{Access, Disk, Entry, File, FileKind, Listing, Stat};
 
 /// `syncfs` also waits for other programs' writes, so it pays only with this many files.
 const SYNCFS_FROM_FILES: usize = 16;
@@ -28,7 +28,7 @@ struct LinuxFile(fs::File);
 
 pub fn raise_descriptor_limit() {
     let maximum = getrlimit(Resource::Nofile).maximum;
-    // A refusal only makes `files_at_once` smaller.
+    // If the kernel refuses, `files_at_once` is smaller and all still works.
     let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
 }
 
@@ -101,7 +101,7 @@ impl Disk for LinuxDisk {
                 continue;
             }
             rustix::fs::syncfs(files[0])?;
-            // Before Linux 5.8, `syncfs` keeps write errors to itself.
+            // Before Linux 5.8, `syncfs` does not report write errors.
             for file in files {
                 sync_range(file, libc::SYNC_FILE_RANGE_WAIT_BEFORE)?;
             }
@@ -126,7 +126,7 @@ impl File for LinuxFile {
         Ok(filled)
     }
 
-    /// Spares the zeroing, which costs a third as much as the read.
+    /// Reads without zeroing the buffer first, which would cost a third as much as the read.
     fn read_onto(&self, buffer: &mut BytesMut, len: usize, offset: u64) -> io::Result<()> {
         buffer.reserve(len);
         let mut filled = 0;

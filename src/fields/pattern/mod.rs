@@ -129,7 +129,7 @@ impl Searcher<'_> {
     }
 }
 
-/// As the reason to reject an event.
+/// A search that was given up is a reason to reject the event.
 impl From<GaveUp> for &'static str {
     fn from(_: GaveUp) -> Self {
         "regex_gave_up"

@@ -13,9 +13,9 @@ const POSIX_CLASSES: &[&str] = &[
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Usage {
-    /// On a name, which holds no line end.
+    /// The pattern is matched against a name, which holds no line end.
     Name,
-    /// Only whether it matches counts, and its groups.
+    /// Only whether the pattern matches is used, and what its groups hold.
     Find,
     Replace,
 }
@@ -48,7 +48,7 @@ pub fn regex(java: &str, usage: Usage) -> Result<String, String> {
         translator.push(c);
     }
     let flags = if translator.minds_cr && usage != Usage::Name { "(?R)" } else { "" };
-    // The linear engine would read `a++` as `(a+)+`. A lookahead selects the other.
+    // The linear engine would read `a++` as `(a+)+`. A lookahead selects the backtracking one.
     let engine = if translator.is_possessive { "(?=)" } else { "" };
     let ours = format!("{flags}{engine}{}", translator.out);
     ours.parse::<Pattern>().map(|_| ours)

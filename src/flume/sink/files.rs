@@ -2,8 +2,9 @@
 
 use super::location;
 use crate::flume::document::{Table, bytes, seconds};
-use crate::flume::keys::{Keys, absolute};
+use crate::flume::keys::Keys;
 use crate::flume::kinds::Family;
+use crate::flume::paths::absolute;
 use crate::options::Zone;
 
 /// Our name for it, and its extension.
@@ -181,7 +182,7 @@ fn time<'a>(keys: &Keys<'a>, table: &mut Table<'a>) {
     table.set_if(keys.flag("hdfs.useLocalTimeStamp", false), "time", "arrival");
 }
 
-/// Flume expands none in this part of a name.
+/// Flume does not expand escapes in this part of a name.
 fn without_escapes(text: String) -> String {
     text.replace('%', "%%")
 }

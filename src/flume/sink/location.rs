@@ -5,8 +5,9 @@ use std::path::Path;
 use percent_encoding::percent_decode_str;
 
 use crate::flume::document::Table;
-use crate::flume::keys::{Keys, absolute};
+use crate::flume::keys::Keys;
 use crate::flume::notes::Level;
+use crate::flume::paths::absolute;
 
 const KEY: &str = "hdfs.path";
 
@@ -14,7 +15,7 @@ pub fn translate<'a>(keys: &Keys<'a>, table: &mut Table<'a>) {
     let mut store = Table::default();
     let url = keys.require(KEY).and_then(|path| {
         keys.convert(path, |written| {
-            // The folders before the first escape never change. A `%` in a secret key is none.
+            // The folders before the first escape never change. A `%` in a secret key is no escape.
             let host = if written.starts_with("s3") { written.find('@').unwrap_or(0) } else { 0 };
             let fixed = match written[host..].find('%') {
                 Some(escape) => written[..host + escape].rfind('/').map_or(0, |slash| slash + 1),

@@ -5,8 +5,7 @@ mod location;
 
 use super::document::{Table, bytes, milliseconds, seconds};
 use super::keys::Keys;
-use super::kinds::Family;
-use super::source::Translate;
+use super::kinds::{Family, Translate};
 use super::{kafka, net};
 
 const SINKS: Family<Translate> = Family {
@@ -88,7 +87,7 @@ fn null<'a>(keys: &Keys<'a>) -> Table<'a> {
     Table::of_type("null")
 }
 
-/// We have one limit where Flume has two. It takes no notice of one below a second.
+/// Flume has two time limits and we have one. Flume ignores a limit below a second.
 fn timeout<'a>(keys: &Keys<'a>, table: &mut Table<'a>, limits: [&str; 2]) {
     let longest = limits.iter().filter_map(|key| keys.number(key)).max_by_key(|time| time.value);
     table.carry("timeout", longest.filter(|time| time.value >= 1000).map(|t| t.map(milliseconds)));

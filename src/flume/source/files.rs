@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
-use super::{charset, raise_max_line};
+use super::lines::{charset, raise_max_line};
 use crate::flume::document::Table;
 use crate::flume::java::{Usage, regex};
-use crate::flume::keys::{Keys, absolute};
+use crate::flume::keys::Keys;
 use crate::flume::kinds::Family;
+use crate::flume::paths::absolute;
 
 const DESERIALIZERS: Family<()> = Family {
     package: "org.apache.flume.serialization.",

@@ -1,10 +1,10 @@
 //! Interceptors. Ours have Flume's defaults.
 
-use super::{Translate, charset};
+use super::lines::charset;
 use crate::flume::document::Table;
 use crate::flume::java::{self, Usage};
 use crate::flume::keys::{Keys, Traced};
-use crate::flume::kinds::Family;
+use crate::flume::kinds::{Family, Translate};
 
 const INTERCEPTORS: Family<Translate> = Family {
     package: "org.apache.flume.",

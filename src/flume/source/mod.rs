@@ -2,15 +2,15 @@
 
 mod files;
 mod interceptors;
+mod lines;
 mod network;
 mod selector;
 
 use super::document::{Table, milliseconds};
 use super::kafka;
 use super::keys::{Keys, Traced};
-use super::kinds::Family;
-
-pub type Translate = for<'a> fn(&Keys<'a>) -> Table<'a>;
+use super::kinds::{Family, Translate};
+use lines::charset;
 
 const SOURCES: Family<Translate> = Family {
     package: "org.apache.flume.source.",
@@ -54,7 +54,7 @@ fn exec<'a>(keys: &Keys<'a>) -> Table<'a> {
         })
     });
     table.carry("command", command);
-    table.set("dir", super::keys::absolute("."));
+    table.set("dir", super::paths::absolute("."));
     let (restarts, delay) =
         (keys.flag("restart", false), keys.number_or("restartThrottle", 10_000));
     table.set("restart", restarts);
@@ -70,19 +70,4 @@ fn seq<'a>(keys: &Keys<'a>) -> Table<'a> {
     table.carry("count", keys.number("totalEvents"));
     keys.tuning(&["batchSize"]);
     table
-}
-
-/// `None` for UTF-8, which passes through.
-fn charset<'a>(keys: &Keys<'a>, key: &str) -> Option<Traced<'a, String>> {
-    let is_utf8 = |label: &str| {
-        encoding_rs::Encoding::for_label(label.as_bytes()) == Some(encoding_rs::UTF_8)
-    };
-    keys.text(key).filter(|label| !is_utf8(&label.value))
-}
-
-/// Flume splits a long line and we refuse it, so our limit is only ever raised.
-fn raise_max_line<'a>(table: &mut Table<'a>, characters: Option<Traced<'a, i64>>) {
-    let bytes = characters.map(|limit| limit.map(|limit| limit.saturating_mul(3).min(256 << 20)));
-    let raised = bytes.filter(|bytes| bytes.value > 1 << 20);
-    table.carry("max_line", raised.map(|limit| limit.map(super::document::bytes)));
 }

@@ -1,6 +1,6 @@
 //! The sources that listen.
 
-use super::{charset, raise_max_line};
+use super::lines::{charset, raise_max_line};
 use crate::flume::document::Table;
 use crate::flume::keys::{Keys, Traced};
 use crate::flume::kinds::Family;

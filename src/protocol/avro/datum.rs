@@ -7,7 +7,7 @@ pub fn put_long(out: &mut Vec<u8>, value: i64) {
     varint::put(out, ((value << 1) ^ (value >> 63)) as u64);
 }
 
-/// Also a string.
+/// A string has the same encoding.
 #[inline]
 pub fn put_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
     put_long(out, bytes.len() as i64);

@@ -7,5 +7,7 @@ pub mod rpc;
 mod tests;
 mod wire;
 
-pub use event::{HEADERS_MAX, RawEvent, put_event};
+#[cfg(any(test, feature = "kafka"))]
+pub use event::RawEvent;
+pub use event::{HEADERS_MAX, put_event};
 pub use wire::{Compression, Packet, Wire};

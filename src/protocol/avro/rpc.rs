@@ -6,7 +6,7 @@
 use anyhow::{Context, Result, bail};
 
 use super::datum::{put_bytes, put_long, take_bytes, take_items, take_long, take_map};
-use super::{RawEvent, put_event};
+use super::event::{RawEvent, put_event};
 use crate::event::{Batch, BatchBuilder, Event, HeaderBuf};
 
 /// What Flume calls its protocol. Peers use it as a cache key, and never check it against the text.
@@ -26,7 +26,7 @@ const LIMIT_KEY: &[u8] = b"spoolway.max_request";
 
 const MATCH_BOTH: i64 = 0;
 const MATCH_CLIENT: i64 = 1;
-/// Of a union with null.
+/// The branches of a union with null.
 const ABSENT: i64 = 0;
 const PRESENT: i64 = 1;
 /// An empty map, or the end of an array or map.
@@ -42,7 +42,7 @@ pub struct Call {
 }
 
 impl Call {
-    /// `is_first` on its connection, whose requests are limited to `request_bytes_max`.
+    /// `is_first` marks the first request of a connection. The handshake announces `request_bytes_max`.
     pub fn decode(mut input: &[u8], is_first: bool, request_bytes_max: usize) -> Option<Self> {
         let input = &mut input;
         let greeting = if is_first { greet(input, request_bytes_max)? } else { Vec::new() };

@@ -30,7 +30,7 @@ pub enum Compression {
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Packet {
-    /// A reply has its call's.
+    /// A reply has the same number as its call.
     pub serial: u32,
     pub payload: Vec<u8>,
 }
@@ -65,7 +65,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Wire<S> {
         }
     }
 
-    /// Memory follows the bytes that arrive, not the lengths that they announce.
+    /// Allocates as bytes arrive, so that a forged length cannot use up memory.
     pub async fn read(&mut self, payload_bytes_max: usize) -> io::Result<Packet> {
         let (serial, buffers) = (self.input.read_u32().await?, self.input.read_u32().await?);
         // Real buffers are large. This keeps a run of empty ones from going on for long.

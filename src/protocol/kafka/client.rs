@@ -7,8 +7,9 @@ use parking_lot::Mutex;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::{ClientConfig, ClientContext};
+use tracing::Span;
 
-use super::{Cluster, Mechanism};
+use super::options::{Cluster, Mechanism};
 
 pub const REPLY_WITHIN: Duration = Duration::from_secs(5);
 
@@ -63,16 +64,23 @@ pub fn without_value(error: KafkaError) -> anyhow::Error {
     }
 }
 
-/// Keeps the client's last complaint, which says more than the error of the call that it spoils.
-#[derive(Default)]
+/// Keeps the client's last error, which says more than the error of the call that then fails.
 pub struct Reporter {
-    complaint: Mutex<Option<String>>,
+    last_error: Mutex<Option<String>>,
+    /// The span of the part that made the client, which logs from threads of its own.
+    span: Span,
+}
+
+impl Default for Reporter {
+    fn default() -> Self {
+        Self { last_error: Mutex::default(), span: Span::current() }
+    }
 }
 
 impl Reporter {
     pub fn explain(&self, error: impl std::fmt::Display) -> anyhow::Error {
-        match &*self.complaint.lock() {
-            Some(complaint) => anyhow!("{error}; the client last said: {complaint}"),
+        match &*self.last_error.lock() {
+            Some(last_error) => anyhow!("{error}; the client last said: {last_error}"),
             None => anyhow!("{error}"),
         }
     }
@@ -80,13 +88,13 @@ impl Reporter {
 
 impl ClientContext for Reporter {
     fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
-        tracing::debug!("{facility}: {message}");
+        self.span.in_scope(|| tracing::debug!("{facility}: {message}"));
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
-        // That one only sums up the ones before it.
+        // "All brokers are down" only sums up the errors before it.
         if error.rdkafka_error_code() != Some(RDKafkaErrorCode::AllBrokersDown) {
-            *self.complaint.lock() = Some(reason.to_owned());
+            *self.last_error.lock() = Some(reason.to_owned());
         }
     }
 }

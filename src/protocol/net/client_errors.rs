@@ -34,6 +34,7 @@ impl ClientErrors {
             0 => String::new(),
             count => format!(" ({count} earlier complaints were not logged)"),
         };
+        let _entered = self.stats.span().enter();
         tracing::warn!("{}: {about}: {}{more}", self.stats, one_line(&cause.to_string()));
     }
 }

@@ -12,7 +12,9 @@ use tokio_rustls::TlsConnector;
 use tokio_rustls::rustls::pki_types::ServerName;
 use tokio_rustls::rustls::{ClientConfig, RootCertStore};
 
-use super::{Address, Stream, pem};
+use super::address::Address;
+use super::pem;
+use super::stream::Stream;
 use crate::options::{Options, Problem, Section};
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]

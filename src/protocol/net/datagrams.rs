@@ -3,13 +3,14 @@
 use std::os::fd::AsRawFd;
 
 use anyhow::{Context as _, Result};
+use socket2::SockRef;
 use tokio::net::UdpSocket;
 
-use super::Address;
+use super::address::Address;
 use crate::part::Context;
 
 /// The kernel grants no more than `net.core.rmem_max`.
-const RECEIVE_BUFFER_BYTES: libc::c_int = 8 << 20;
+const RECEIVE_BUFFER_BYTES: usize = 8 << 20;
 
 pub struct Datagrams {
     pub socket: UdpSocket,
@@ -22,12 +23,10 @@ impl Datagrams {
         let _entered = context.runtime.enter();
         let bind = |address: &Address| {
             let socket = std::net::UdpSocket::bind(address.pair())?;
-            let (size, len) = (RECEIVE_BUFFER_BYTES, size_of::<libc::c_int>() as libc::socklen_t);
-            let (descriptor, size) = (socket.as_raw_fd(), (&raw const size).cast());
-            // SAFETY: the descriptor is open, and the kernel reads `len` bytes of `size`.
-            unsafe { libc::setsockopt(descriptor, libc::SOL_SOCKET, libc::SO_RCVBUF, size, len) };
+            SockRef::from(&socket).set_recv_buffer_size(RECEIVE_BUFFER_BYTES)?;
             socket.set_nonblocking(true)?;
-            tracing::info!("{}: listening on {} (UDP)", context.stats, socket.local_addr()?);
+            let address = socket.local_addr()?;
+            tracing::info!(%address, "{}: listening on {address} (UDP)", context.stats);
             UdpSocket::from_std(socket).map(|socket| Self { socket, dropped: 0 })
         };
         let sockets = addresses.iter().filter(|_| !context.once).map(|address| {
@@ -41,6 +40,7 @@ impl Datagrams {
         let mut figures = [0u32; libc::SK_MEMINFO_DROPS as usize + 1];
         let mut len = size_of_val(&figures) as libc::socklen_t;
         let (socket, out) = (self.socket.as_raw_fd(), figures.as_mut_ptr().cast());
+        // Neither socket2 nor rustix has SO_MEMINFO.
         // SAFETY: the descriptor is open, and the kernel writes at most `len` bytes.
         unsafe { libc::getsockopt(socket, libc::SOL_SOCKET, libc::SO_MEMINFO, out, &mut len) };
         let [.., dropped] = figures;

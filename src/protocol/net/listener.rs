@@ -3,19 +3,23 @@
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 use std::num::NonZeroUsize;
-use std::os::fd::AsRawFd;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result};
+use socket2::SockRef;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
 
+use super::address::Address;
+use super::client_errors::ClientErrors;
 use super::idle::IdleLimited;
-use super::{Address, ClientErrors, ServerTls, Stream};
+use super::server_tls::ServerTls;
+use super::stream::Stream;
 use crate::options::Interval;
 use crate::part::Context;
 
@@ -57,10 +61,10 @@ impl Listen<'_> {
         let bind = |address: &Address| {
             let socket = std::net::TcpListener::bind(address.pair())?;
             // The default backlog is too short for a fleet that reconnects together.
-            // SAFETY: the descriptor is open, and the call takes no pointer.
-            unsafe { libc::listen(socket.as_raw_fd(), libc::SOMAXCONN) };
+            SockRef::from(&socket).listen(libc::SOMAXCONN)?;
             socket.set_nonblocking(true)?;
-            tracing::info!("{}: listening on {} (TCP)", context.stats, socket.local_addr()?);
+            let address = socket.local_addr()?;
+            tracing::info!(%address, "{}: listening on {address} (TCP)", context.stats);
             TcpListener::from_std(socket)
         };
         let sockets = self.addresses.iter().filter(|_| !context.once).map(|address| {
@@ -90,7 +94,7 @@ impl Listener {
             let accepts = sockets.iter().map(|socket| Box::pin(socket.accept()));
             let accept = self.stop.run_until_cancelled(futures::future::select_all(accepts));
             let Some(accepted) = accept.await.map(|(accepted, ..)| accepted) else { break };
-            // So that a busy port does not always come first.
+            // The ports take turns, so that a busy one cannot starve the others.
             sockets.rotate_left(1);
             while tasks.try_join_next().is_some() {}
             match accepted {
@@ -108,12 +112,15 @@ impl Listener {
                     let opening =
                         open(socket, peer, self.tls.clone(), self.idle_timeout, self.stop.clone());
                     let (handler, client_errors) = (handler.clone(), self.client_errors.clone());
-                    tasks.spawn(async move {
+                    let task = async move {
                         match async { handler(opening.await?).await }.await {
-                            Err(error) if !is_farewell(&error) => client_errors.note(peer, error),
+                            Err(error) if !is_ordinary_end(&error) => {
+                                client_errors.note(peer, error)
+                            }
                             _ => {}
                         }
-                    });
+                    };
+                    tasks.spawn(task.in_current_span());
                 }
             }
         }
@@ -141,7 +148,7 @@ async fn open(
 }
 
 /// The ordinary ways for a connection to end, a health check's among them.
-fn is_farewell(error: &io::Error) -> bool {
+fn is_ordinary_end(error: &io::Error) -> bool {
     use ErrorKind::{BrokenPipe, ConnectionReset, TimedOut, UnexpectedEof};
     matches!(error.kind(), BrokenPipe | ConnectionReset | TimedOut | UnexpectedEof)
 }

@@ -8,8 +8,7 @@ mod idle;
 mod listener;
 mod pem;
 mod server_tls;
-
-use tokio::io::{AsyncRead, AsyncWrite};
+mod stream;
 
 pub use address::Address;
 pub use client_errors::ClientErrors;
@@ -17,10 +16,4 @@ pub use client_tls::{ClientTls, Connector};
 pub use datagrams::Datagrams;
 pub use listener::{Connection, IDLE_TIMEOUT, Listen, MAX_CONNECTIONS};
 pub use server_tls::ServerTls;
-
-/// A connection, with or without TLS. Flush after writing.
-pub type Stream = Box<dyn Duplex>;
-
-pub trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
-
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
+pub use stream::Stream;

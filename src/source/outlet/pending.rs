@@ -2,10 +2,11 @@
 
 use std::io;
 use std::sync::Arc;
+use std::time::Instant;
 
 use crate::channel::{Channel, Draft, Update};
 use crate::event::Batch;
-use crate::telemetry::{Metric, Stats};
+use crate::telemetry::{Metric, Stats, Timing};
 
 /// What a batch adds to its source's figures.
 pub type Tally = [(Metric, u64); 3];
@@ -13,8 +14,9 @@ pub type Tally = [(Metric, u64); 3];
 /// A frame for each channel that lacks the batch.
 pub struct ChannelWrites {
     unwritten: Vec<ChannelWrite>,
-    receipt: Receipt,
+    written: Vec<(Arc<Channel>, u64)>,
     tally: Tally,
+    ready_at: Instant,
 }
 
 /// One channel's frame.
@@ -25,24 +27,28 @@ pub struct ChannelWrite {
     optional_events: u32,
 }
 
-/// A batch that is written, and perhaps not yet synced: each channel with the batch's end in it.
-#[derive(Default)]
-pub struct Receipt(Vec<(Arc<Channel>, u64)>);
+/// A batch that is written, and perhaps not yet synced.
+pub struct Receipt {
+    /// Each channel with the batch's end in it.
+    ends: Vec<(Arc<Channel>, u64)>,
+    source: Arc<Stats>,
+    ready_at: Instant,
+}
 
 impl ChannelWrites {
     pub fn new(writes: Vec<ChannelWrite>, tally: Tally) -> Self {
-        Self { unwritten: writes, receipt: Receipt::default(), tally }
+        Self { unwritten: writes, written: Vec::new(), tally, ready_at: Instant::now() }
     }
 
     /// Writes to the channels in turn, up to one that has no room. Call until it gives a receipt.
-    pub fn try_write(&mut self, source: &Stats) -> io::Result<Option<Receipt>> {
+    pub fn try_write(&mut self, source: &Arc<Stats>) -> io::Result<Option<Receipt>> {
         // Those that may refuse go first, so that a sender's retries do not pile up in the others.
         self.unwritten.sort_by_cached_key(|write| {
             (write.optional_events == 0, write.channel.progress().is_full)
         });
         while let Some(write) = self.unwritten.last_mut() {
             match write.channel.append(&write.draft)? {
-                Some(end) => self.receipt.0.push((write.channel.clone(), end)),
+                Some(end) => self.written.push((write.channel.clone(), end)),
                 None if write.optional_events == 0 => return Ok(None),
                 None if write.drop_events()? => continue,
                 None => {}
@@ -51,21 +57,28 @@ impl ChannelWrites {
         }
         // Counted only now, since a refused batch comes again.
         self.tally.into_iter().for_each(|(metric, amount)| source.add(metric, amount));
-        Ok(Some(std::mem::take(&mut self.receipt)))
+        let ends = std::mem::take(&mut self.written);
+        Ok(Some(Receipt { ends, source: source.clone(), ready_at: self.ready_at }))
     }
 }
 
 impl Receipt {
     /// Only now may the source acknowledge or retire its input.
     pub fn is_synced(&self) -> bool {
-        self.0.iter().all(|(channel, end)| channel.progress().synced.offset >= *end)
+        self.ends.iter().all(|(channel, end)| channel.progress().synced.offset >= *end)
     }
 
     /// A failed sync ends the process, so this has no error to give.
     pub async fn synced(self) {
-        for (channel, end) in self.0 {
-            let _ = channel.watch().wait_for(|progress| progress.synced.offset >= end).await;
+        for (channel, end) in &self.ends {
+            let _ = channel.watch().wait_for(|progress| progress.synced.offset >= *end).await;
         }
+        self.record_ack_time();
+    }
+
+    /// Call once, on finding the batch synced.
+    pub fn record_ack_time(&self) {
+        self.source.observe(Timing::Ack, self.ready_at.elapsed());
     }
 }
 
@@ -88,6 +101,7 @@ impl ChannelWrite {
         stats.add(Metric::ChannelDropped, events.into());
         // One line for each power of ten.
         if before.checked_ilog10() != after.checked_ilog10() {
+            let _entered = stats.span().enter();
             tracing::warn!("{stats}: is optional and full; it has gone without {after} events");
         }
         self.draft = Draft::new(&Batch::default(), self.draft.update.clone())?;

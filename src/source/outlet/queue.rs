@@ -59,6 +59,7 @@ impl WriteQueue {
         while let Some((id, receipt)) = self.unsynced.front()
             && receipt.is_synced()
         {
+            receipt.record_ack_time();
             self.last_synced = *id;
             self.unsynced.pop_front();
         }

@@ -13,6 +13,7 @@ use super::pending::Receipt;
 use super::watch::ChannelWatch;
 use crate::event::Batch;
 use crate::part::{Context, Runner};
+use crate::telemetry::in_current_span;
 
 /// Cheap to clone, one for each connection.
 #[derive(Clone)]
@@ -110,9 +111,9 @@ impl Sender {
         mut write: PendingWrite,
     ) -> Result<(PendingWrite, Option<Receipt>), Unsent> {
         let outlet = self.outlet.clone();
-        let task = tokio::task::spawn_blocking(move || {
+        let task = tokio::task::spawn_blocking(in_current_span(move || {
             outlet.try_write(&mut write).map(|receipt| (write, receipt))
-        });
+        }));
         task.await.map_err(io::Error::other).flatten().map_err(|error| {
             self.failure.lock().get_or_insert(error);
             self.failed.cancel();

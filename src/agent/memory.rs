@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::admin::Board;
+use crate::admin::Overview;
 
 const QUIET_FOR: Duration = Duration::from_secs(4);
 
@@ -16,12 +16,12 @@ pub fn limit_arenas() {
     }
 }
 
-/// Once for each pause. Under load, keeping freed buffers saves their page faults.
-pub async fn release_when_quiet(board: Board) {
+/// Trims the heap once in each pause. Under load it does not, as reusing buffers saves page faults.
+pub async fn release_when_quiet(overview: Overview) {
     let (mut earlier, mut released_at) = (None, None);
     loop {
         tokio::time::sleep(QUIET_FOR).await;
-        let events = Some(board.parts().iter().map(|part| part.events()).sum::<u64>());
+        let events = Some(overview.parts().iter().map(|part| part.events()).sum::<u64>());
         if events == earlier && events != released_at {
             release();
             released_at = events;

@@ -8,71 +8,69 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use tokio::runtime::Handle;
 
-use super::{data_dir, logs};
+use super::assembly::rehearse;
+use super::data_dir::DataDir;
+use super::origin::Origin;
+use super::process::real_data_dir;
+use super::supervisor::Agent;
 use crate::admin::control::Refusal;
-use crate::admin::{Board, Port};
-use crate::agent::{Agent, DataDir};
-use crate::config::{Config, Invalid, SinkConfig};
-use crate::telemetry::one_line;
+use crate::admin::{Overview, Port};
+use crate::config::{Config, Invalid, SinkConfig, describe_error};
+use crate::telemetry::{logs, one_line};
 
 /// Past this a part is taken to be hung, and only a new process can be sure that it has ended.
 const HALT_WITHIN: Duration = Duration::from_secs(120);
-
-pub type Load<'a> = &'a dyn Fn() -> Result<Config>;
 
 pub struct Service {
     pub agent: Agent,
     pub config: Config,
     data: DataDir,
     port: Port,
-    board: Board,
+    overview: Overview,
 }
 
 impl Service {
-    pub async fn start(config: Config, board: Board, once: bool) -> Result<Self> {
-        let data = data_dir(config.data_dir.clone());
+    pub async fn start(config: Config, overview: Overview, once: bool) -> Result<Self> {
+        let data = real_data_dir(config.data_dir.clone());
         // Held until the process ends, since parts may outlive the service.
         std::mem::forget(data.lock()?);
         let mut port = Port::default();
-        port.move_to(config.admin.as_ref().map(|admin| admin.listen), &board).await?;
+        port.move_to(config.admin.as_ref().map(|admin| admin.listen), &overview).await?;
         let agent = Agent::start(&data, &config, &Handle::current(), once)?;
-        board.show(&config, &agent.stats);
-        Ok(Self { agent, config, data, port, board })
+        overview.replace_parts(&config, &agent.stats);
+        Ok(Self { agent, config, data, port, overview })
     }
 
     /// After a refusal the old config is running. After an error nothing is.
-    pub async fn reload(&mut self, load: Load<'_>) -> Result<Option<Refusal>> {
+    pub async fn reload(&mut self, origin: &Origin) -> Result<Option<Refusal>> {
         tracing::info!("reloading the config");
-        let outcome = match load().and_then(|config| self.admit(config)) {
+        let outcome = match origin.load().and_then(|config| self.check_data_dir(config)) {
             Ok(config) => self.switch_to(config).await?,
             Err(error) => Err(error),
         };
-        let refusal = outcome.err().map(|error| Refusal {
-            is_config_mistake: error.is::<Invalid>(),
-            message: logs::describe(&error),
-        });
-        self.board.record_reload(refusal.as_ref().map(|refusal| without_quotes(&refusal.message)));
-        match &refusal {
-            None => tracing::info!("reloaded"),
-            Some(refusal) => {
-                logs::complain(&refusal.message);
-                tracing::error!("not reloaded: the old config keeps running");
-            }
-        }
-        Ok(refusal)
+        let Err(error) = outcome else {
+            self.overview.record_reload(None);
+            tracing::info!("reloaded");
+            return Ok(None);
+        };
+        let message = describe_error(&error);
+        self.overview.record_reload(Some(without_quotes(&message)));
+        logs::report_for(&error, &message);
+        tracing::error!("not reloaded: the old config keeps running");
+        Ok(Some(Refusal { message, is_config_mistake: error.is::<Invalid>() }))
     }
 
-    fn admit(&self, config: Config) -> Result<Config> {
+    fn check_data_dir(&self, config: Config) -> Result<Config> {
         if config.data_dir != self.data.root {
             return Err(Invalid("error: a new `data_dir` takes a restart".to_owned()).into());
         }
         Ok(config)
     }
 
-    /// The inner error is why the old config runs again.
+    /// An inner error says why the new config was refused, and the old one runs again.
     async fn switch_to(&mut self, config: Config) -> Result<Result<()>> {
         if self.config.sinks.iter().any(|old| !has_successor(old, &config)) {
-            // Or the events in its open objects would be orphaned.
+            // A sink that goes away must first publish its open objects, or no sink ever would.
             let drained = tokio::time::timeout(config.shutdown_timeout, self.agent.drain()).await;
             drained.unwrap_or(Ok(()))?;
         }
@@ -80,18 +78,19 @@ impl Service {
         halted.ok().context("cannot reload: a part does not stop")??;
 
         let (data, runtime) = (&self.data, Handle::current());
-        let moved = self.port.move_to(config.admin.as_ref().map(|admin| admin.listen), &self.board);
+        let moved =
+            self.port.move_to(config.admin.as_ref().map(|admin| admin.listen), &self.overview);
         let started = (moved.await)
-            .and_then(|()| Agent::rehearse(data, &config, &runtime))
+            .and_then(|()| rehearse(data, &config, &runtime))
             .and_then(|()| Agent::start(data, &config, &runtime, false));
         let outcome = started.map(|agent| (self.agent, self.config) = (agent, config));
         if let Err(error) = &outcome {
             let lost = || format!("cannot go back to the old config after this: {error:#}");
             let address = self.config.admin.as_ref().map(|admin| admin.listen);
-            self.port.move_to(address, &self.board).await.with_context(lost)?;
+            self.port.move_to(address, &self.overview).await.with_context(lost)?;
             self.agent = Agent::start(data, &self.config, &runtime, false).with_context(lost)?;
         }
-        self.board.show(&self.config, &self.agent.stats);
+        self.overview.replace_parts(&self.config, &self.agent.stats);
         Ok(outcome)
     }
 }

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 
-use super::status::Reloads;
 use crate::config::Config;
 use crate::telemetry::{Metric, Role, Stats};
 
@@ -18,15 +18,23 @@ const SAMPLES_MAX: usize = 151;
 pub(super) const RATE_SAMPLES: usize = 5;
 
 #[derive(Clone)]
-pub struct Board(pub(super) Arc<Mutex<State>>);
+pub struct Overview(pub(super) Arc<Mutex<State>>);
 
 pub(super) struct State {
     pub started_ms: i64,
-    pub parts: Vec<Part>,
+    pub parts: Vec<SampledPart>,
     pub reloads: Reloads,
 }
 
-pub(super) struct Part {
+/// Part of the status, so its field names are a public contract.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Reloads {
+    pub succeeded: u64,
+    pub last_at_ms: Option<i64>,
+    pub last_error: Option<String>,
+}
+
+pub(super) struct SampledPart {
     pub stats: Arc<Stats>,
     pub description: String,
     /// Those that a source writes, or the one that a sink reads.
@@ -42,7 +50,7 @@ pub(super) struct Sample {
     pub lag_events: u64,
 }
 
-impl Board {
+impl Overview {
     pub fn new() -> Self {
         let started_ms = Timestamp::now().as_millisecond();
         let state = State { started_ms, parts: Vec::new(), reloads: Reloads::default() };
@@ -63,14 +71,14 @@ impl Board {
         causes.collect()
     }
 
-    /// Replaces the parts, which must have ended. Each new one counts on from its namesake.
-    pub fn show(&self, config: &Config, parts: &[Arc<Stats>]) {
+    /// Replaces the parts, which must have ended. A new one inherits from the old of its name.
+    pub fn replace_parts(&self, config: &Config, parts: &[Arc<Stats>]) {
         let mut state = self.0.lock();
         let mut old_parts = std::mem::take(&mut state.parts);
         for stats in parts {
-            let mut part = Part::new(config, stats);
-            let mut namesakes = old_parts.iter_mut().filter(|old| old.stats.name == stats.name);
-            if let Some(old) = namesakes.find(|old| old.stats.role == stats.role) {
+            let mut part = SampledPart::new(config, stats);
+            let mut same_name = old_parts.iter_mut().filter(|old| old.stats.name == stats.name);
+            if let Some(old) = same_name.find(|old| old.stats.role == stats.role) {
                 stats.inherit(&old.stats);
                 part.samples = std::mem::take(&mut old.samples);
             }
@@ -100,7 +108,7 @@ impl Board {
     }
 }
 
-impl Part {
+impl SampledPart {
     fn new(config: &Config, stats: &Arc<Stats>) -> Self {
         let described = match stats.role {
             Role::Source => (config.sources.iter().find(|source| source.id.name == stats.name))

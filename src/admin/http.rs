@@ -1,0 +1,46 @@
+//! A small HTTP server, with limits on its clients.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
+
+/// A further connection is closed at once.
+const CONNECTIONS_MAX: usize = 64;
+pub(super) const REQUEST_WITHIN: Duration = Duration::from_secs(10);
+/// A failed accept most likely means no descriptors for the moment.
+pub(super) const ACCEPT_AGAIN_IN: Duration = Duration::from_millis(100);
+
+/// Serves `routes` until it is dropped, within limits on connections and on their time.
+pub async fn serve(listener: TcpListener, routes: Router) {
+    let permits = Arc::new(Semaphore::new(CONNECTIONS_MAX));
+    loop {
+        let Ok((stream, _)) = listener.accept().await else {
+            tokio::time::sleep(ACCEPT_AGAIN_IN).await;
+            continue;
+        };
+        let Ok(permit) = permits.clone().try_acquire_owned() else { continue };
+        let connection = hyper::server::conn::http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(REQUEST_WITHIN)
+            .keep_alive(false)
+            .serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes.clone()));
+        tokio::spawn(async move {
+            let _ = tokio::time::timeout(3 * REQUEST_WITHIN, connection).await;
+            drop(permit);
+        });
+    }
+}
+
+pub fn json(value: &impl serde::Serialize) -> Response {
+    match serde_json::to_string(value) {
+        Ok(text) => ([(header::CONTENT_TYPE, "application/json")], text).into_response(),
+        Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
+    }
+}

@@ -1,0 +1,22 @@
+//! Connects a source to its interceptors and channels.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::data_dir::DataDir;
+use super::reconcile::Opened;
+use crate::config::SourceConfig;
+use crate::interceptor::Chain;
+use crate::source::Outlet;
+use crate::telemetry::{Role, Stats};
+
+pub fn outlet(data: &DataDir, source: &SourceConfig, opened: &Opened) -> Result<Arc<Outlet>> {
+    Ok(Arc::new(Outlet {
+        stats: Stats::new(Role::Source, &source.id.name),
+        clock: data.clock.clone(),
+        interceptors: Chain::new(source.interceptors.clone())?,
+        channels: source.channels.iter().map(|name| opened.channels[name].clone()).collect(),
+        routing: source.routing.clone(),
+    }))
+}

@@ -1,0 +1,161 @@
+//! What a disk and a file can do, and the operations that are built on that.
+
+use std::ffi::OsString;
+use std::io::{self, ErrorKind};
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::{Bytes, BytesMut};
+
+use super::errors::absent_is_none;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// Also opens folders, and never blocks on a FIFO.
+    Read,
+    /// Read and write, making the file if it is missing.
+    Write,
+    /// A file without a name, in the folder given. It vanishes unless it is linked.
+    Unnamed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FileKind {
+    Regular,
+    Folder,
+    Other,
+}
+
+/// Has no device number, since those change across boots.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stat {
+    pub kind: FileKind,
+    pub inode: u64,
+    pub born_ns: Option<i64>,
+    pub modified_ns: i64,
+    pub size: u64,
+}
+
+pub struct Entry {
+    pub name: OsString,
+    /// A link to a folder is not one.
+    pub is_folder: bool,
+}
+
+pub type Listing = Box<dyn Iterator<Item = io::Result<Entry>>>;
+
+pub trait Disk: Send + Sync {
+    fn open(&self, path: &Path, access: Access) -> io::Result<Arc<dyn File>>;
+    fn list(&self, folder: &Path) -> io::Result<Listing>;
+    /// Follows links.
+    fn stat(&self, path: &Path) -> io::Result<Stat>;
+    fn create_folder(&self, path: &Path) -> io::Result<()>;
+    /// Fails with `AlreadyExists` rather than replace `to`.
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
+    fn remove(&self, path: &Path) -> io::Result<()>;
+    fn remove_tree(&self, folder: &Path) -> io::Result<()>;
+    #[track_caller]
+    fn sync_folder(&self, folder: &Path) -> io::Result<()>;
+    /// Makes files and folders durable, metadata included, at far less than one sync each.
+    #[track_caller]
+    fn sync_together(&self, files: &[Arc<dyn File>]) -> io::Result<()>;
+}
+
+pub trait File: std::any::Any + Send + Sync {
+    /// Fills `buffer` unless the file ends first.
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize>;
+    /// Adds `len` bytes to `buffer` unless the file ends first. An error may add any number.
+    fn read_onto(&self, buffer: &mut BytesMut, len: usize, offset: u64) -> io::Result<()> {
+        let start = buffer.len();
+        buffer.resize(start + len, 0);
+        let found = self.read_at(&mut buffer[start..], offset)?;
+        buffer.truncate(start + found);
+        Ok(())
+    }
+    fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()>;
+    fn stat(&self) -> io::Result<Stat>;
+    fn set_size(&self, size: u64) -> io::Result<()>;
+    /// Sets space aside for the first `size` bytes without changing the file's size.
+    fn reserve(&self, size: u64) -> io::Result<()>;
+    #[track_caller]
+    fn sync(&self) -> io::Result<()>;
+    /// Gives the file a further name. Fails with `AlreadyExists` rather than replace one.
+    fn link(&self, path: &Path) -> io::Result<()>;
+    /// Whether any process has the file open for writing, where the kernel will tell.
+    fn has_writer(&self) -> Option<bool>;
+    /// The whole file, off the heap. It must not be written again.
+    fn map(&self) -> io::Result<Bytes>;
+    /// Starts writing what is dirty and lets go of the cached pages that are not.
+    fn shed_cache(&self) {}
+    /// Starts writing what is dirty, so that a later sync has less to wait for.
+    fn start_writeback(&self) {}
+}
+
+impl dyn Disk {
+    pub fn exists(&self, path: &Path) -> io::Result<bool> {
+        Ok(absent_is_none(self.stat(path))?.is_some())
+    }
+
+    /// The names in a folder, sorted. A missing folder has none.
+    pub fn names(&self, folder: &Path) -> io::Result<Vec<String>> {
+        let mut names = Vec::new();
+        for entry in absent_is_none(self.list(folder))?.into_iter().flatten() {
+            names.push(entry?.name.to_string_lossy().into_owned());
+        }
+        names.sort();
+        Ok(names)
+    }
+
+    pub fn create_folders(&self, path: &Path) -> io::Result<()> {
+        let mut outcome = self.create_folder(path);
+        if let (Err(error), Some(parent)) = (&outcome, path.parent())
+            && error.kind() == ErrorKind::NotFound
+        {
+            self.create_folders(parent)?;
+            outcome = self.create_folder(path);
+        }
+        match outcome {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
+            outcome => outcome,
+        }
+    }
+
+    /// Also syncs parents that were there already: a killed process may have made them.
+    #[track_caller]
+    pub fn create_durable_folders(&self, path: &Path) -> io::Result<()> {
+        self.create_folders(path)?;
+        for parent in path.ancestors().skip(1) {
+            match self.sync_folder(parent) {
+                // A folder that we may not read is not one that we made.
+                Err(error) if error.kind() == ErrorKind::PermissionDenied => break,
+                outcome => outcome?,
+            }
+        }
+        Ok(())
+    }
+}
+
+impl dyn File {
+    pub fn read_all(&self) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; self.stat()?.size as usize];
+        let len = self.read_at(&mut bytes, 0)?;
+        bytes.truncate(len);
+        Ok(bytes)
+    }
+}
+
+/// Reads a range of a file as a stream.
+pub struct FileReader {
+    pub file: Arc<dyn File>,
+    pub range: std::ops::Range<u64>,
+}
+
+impl io::Read for FileReader {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let left = self.range.end.saturating_sub(self.range.start);
+        let wanted = left.min(buffer.len() as u64) as usize;
+        let len = self.file.read_at(&mut buffer[..wanted], self.range.start)?;
+        self.range.start += len as u64;
+        Ok(len)
+    }
+}

@@ -1,0 +1,99 @@
+//! Reads a config from a file or from text.
+
+use std::cell::RefCell;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use toml::de::DeTable;
+
+use super::parts::{ChannelConfig, SinkConfig, SourceConfig};
+use super::report::{self, Invalid};
+use super::top::{Admin, Top};
+use super::{environment, wiring};
+use crate::options::{Problem, Section};
+
+pub struct Config {
+    pub data_dir: PathBuf,
+    pub shutdown_timeout: Duration,
+    pub admin: Option<Admin>,
+    pub sources: Vec<SourceConfig>,
+    pub channels: Vec<ChannelConfig>,
+    pub sinks: Vec<SinkConfig>,
+    /// Ready to print.
+    pub warnings: Vec<String>,
+}
+
+/// The text, the absolute path, and whether some of the text was not UTF-8.
+fn read_file(path: &Path) -> Result<(String, PathBuf, bool), Invalid> {
+    let unreadable = |error| {
+        Invalid(format!("error: cannot read the config {path:?}: {error}; name one with --config"))
+    };
+    let bytes = std::fs::read(path).map_err(unreadable)?;
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    Ok((text.into_owned(), std::path::absolute(path).map_err(unreadable)?, is_malformed))
+}
+
+impl Config {
+    pub fn load(path: &Path) -> Result<Self, Invalid> {
+        let (text, absolute, is_malformed) = read_file(path)?;
+        let mut config = Self::parse(&text, &absolute)?;
+        if is_malformed {
+            config.warnings.push(format!("warning: {path:?} is not UTF-8; save it as that"));
+        }
+        Ok(config)
+    }
+
+    /// Reads only `data_dir`, so that a running agent can be found without its secrets.
+    pub fn data_dir_in(path: &Path) -> Result<PathBuf, Invalid> {
+        let (text, path, _) = read_file(path)?;
+        let (folder, warnings) = (path.parent().unwrap_or(&path), RefCell::default());
+        let read = || {
+            let mut whole = DeTable::parse(&text)?.into_inner();
+            let mut table = whole.remove_entry("data_dir").into_iter().collect();
+            environment::substitute(&mut table)?;
+            let root = Section::root(table, folder, &warnings);
+            Ok(root.absolute_path(&root.parse::<Top>()?.data_dir))
+        };
+        read().map_err(|problem| Invalid(report::error(&problem, &text, &path)))
+    }
+
+    /// `path`, which is absolute, names the text in messages, and relative paths start beside it.
+    pub fn parse(text: &str, path: &Path) -> Result<Self, Invalid> {
+        let warnings = RefCell::default();
+        let folder = path.parent().unwrap_or(path);
+        let mut config = Self::read(text, folder, &warnings)
+            .map_err(|problem| Invalid(report::error(&problem, text, path)))?;
+        let warnings = warnings.into_inner();
+        config.warnings =
+            warnings.iter().map(|problem| report::warning(problem, text, path)).collect();
+        Ok(config)
+    }
+
+    /// As `parse`, for a caller that shows problems in its own way.
+    pub fn read(
+        text: &str,
+        folder: &Path,
+        warnings: &RefCell<Vec<Problem>>,
+    ) -> Result<Self, Problem> {
+        let mut table = DeTable::parse(text)?.into_inner();
+        environment::substitute(&mut table)?;
+        let mut root = Section::root(table, folder, warnings);
+        let tables = [
+            root.named("sources")?,
+            root.named("channels")?,
+            root.named("sinks")?,
+            root.named("sink_groups")?,
+        ];
+        let top = root.parse::<Top>()?;
+        let (sources, channels, sinks) = wiring::read(&root, tables)?;
+        Ok(Self {
+            data_dir: root.absolute_path(&top.data_dir),
+            shutdown_timeout: top.shutdown_timeout.0,
+            admin: top.admin,
+            sources,
+            channels,
+            sinks,
+            warnings: Vec::new(),
+        })
+    }
+}

@@ -1,0 +1,179 @@
+//! What each part says about itself: figures, and what is failing.
+//!
+//! Trouble is logged when it starts and when it ends, not each time it is met.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tracing::Span;
+
+use super::busy::{BusyPeriod, BusyPeriods};
+use super::metric::Metric;
+use super::recent::Recent;
+use super::role::Role;
+use super::span::part_span;
+use super::text::one_line;
+use super::timing::{Histogram, Timing};
+
+/// A busy period that takes this long makes its part unhealthy.
+const HUNG_AFTER: Duration = Duration::from_secs(60);
+
+pub struct Stats {
+    pub role: Role,
+    pub name: String,
+    span: Span,
+    figures: [AtomicU64; Metric::ALL.len()],
+    timings: [Histogram; Timing::ALL.len()],
+    rejected: Mutex<BTreeMap<String, u64>>,
+    troubles: Mutex<BTreeMap<&'static str, String>>,
+    recent: Mutex<Recent>,
+    busy_periods: BusyPeriods,
+}
+
+impl Stats {
+    pub fn new(role: Role, name: &str) -> Arc<Self> {
+        Arc::new(Self {
+            role,
+            name: name.to_owned(),
+            span: part_span(role, name),
+            figures: std::array::from_fn(|_| AtomicU64::new(0)),
+            timings: Default::default(),
+            rejected: Mutex::default(),
+            troubles: Mutex::default(),
+            recent: Mutex::default(),
+            busy_periods: BusyPeriods::default(),
+        })
+    }
+
+    /// Whatever is logged inside this span carries the part's role and name as fields.
+    pub fn span(&self) -> &Span {
+        &self.span
+    }
+
+    pub fn add(&self, metric: Metric, amount: u64) {
+        self.figures[metric as usize].fetch_add(amount, Relaxed);
+    }
+
+    pub fn set(&self, metric: Metric, value: u64) {
+        self.figures[metric as usize].store(value, Relaxed);
+    }
+
+    pub fn get(&self, metric: Metric) -> u64 {
+        self.figures[metric as usize].load(Relaxed)
+    }
+
+    /// Adds one measurement to a histogram. It takes no lock and allocates nothing.
+    pub fn observe(&self, timing: Timing, took: Duration) {
+        self.histogram(timing).observe(took);
+    }
+
+    pub fn histogram(&self, timing: Timing) -> &Histogram {
+        &self.timings[timing as usize]
+    }
+
+    /// What a source has read, or a sink has published.
+    pub fn events(&self) -> u64 {
+        self.get(Metric::SourceEvents) + self.get(Metric::SinkEvents)
+    }
+
+    pub fn reject(&self, reason: &str, events: u64) {
+        *self.rejected.lock().entry(reason.to_owned()).or_default() += events;
+    }
+
+    /// Rejected events by reason.
+    pub fn rejected(&self) -> BTreeMap<String, u64> {
+        self.rejected.lock().clone()
+    }
+
+    pub fn note_object(&self, url: String, events: u64, bytes: u64) {
+        self.recent.lock().add_object(url, events, bytes);
+    }
+
+    /// Logs an error that needs no recovery, and keeps it for the status.
+    pub fn note_error(&self, message: impl fmt::Display) {
+        let message = one_line(&format!("{message:#}"));
+        self.span.in_scope(|| tracing::error!("{self}: {message}"));
+        self.recent.lock().add_error(message);
+    }
+
+    pub fn set_failed_files(&self, paths: Vec<String>) {
+        self.recent.lock().failed_files = paths;
+    }
+
+    pub fn recent(&self) -> Recent {
+        self.recent.lock().clone()
+    }
+
+    pub fn last_object(&self) -> Option<String> {
+        self.recent.lock().objects.front().map(|object| object.url.clone())
+    }
+
+    /// Marks a step that needs only this machine. The watchdog ends an agent that hangs in one.
+    pub fn busy(&self) -> BusyPeriod<'_> {
+        self.busy_periods.begin()
+    }
+
+    /// How long the oldest busy period under way has lasted.
+    pub fn stuck_for(&self) -> Duration {
+        self.busy_periods.longest()
+    }
+
+    /// Adds the counts of the part that a reload has replaced with this one.
+    pub fn inherit(&self, old: &Self) {
+        for &metric in Metric::ALL.iter().filter(|metric| metric.describe().1.ends_with("_total")) {
+            self.add(metric, old.get(metric));
+        }
+        for timing in Timing::ALL {
+            self.histogram(timing).add_all(old.histogram(timing));
+        }
+        old.rejected().iter().for_each(|(reason, events)| self.reject(reason, *events));
+        self.recent.lock().append_older(old.recent());
+    }
+
+    /// Marks the part as failing at `task` until `recover` is called for it.
+    pub fn fail(&self, task: &'static str, cause: impl fmt::Display) {
+        let cause = one_line(&format!("{cause:#}"));
+        match self.role {
+            Role::Source => self.add(Metric::SourceErrors, 1),
+            Role::Sink => self.add(Metric::SinkErrors, 1),
+            Role::Channel => {}
+        }
+        self.recent.lock().add_error(cause.clone());
+        let _entered = self.span.enter();
+        if self.troubles.lock().insert(task, cause.clone()).is_none() {
+            tracing::error!(task, "{self}: {cause}");
+        } else {
+            tracing::debug!(task, "{self}: {cause}");
+        }
+    }
+
+    pub fn recover(&self, task: &'static str) {
+        if self.troubles.lock().remove(task).is_some() {
+            self.span.in_scope(|| tracing::info!(task, "{self}: {task} works again"));
+        }
+    }
+
+    pub fn troubles(&self) -> Vec<String> {
+        let stuck = self.stuck_for();
+        let hang = (stuck > HUNG_AFTER)
+            .then(|| format!("one step has taken {} s so far; check the disks", stuck.as_secs()));
+        self.troubles.lock().values().cloned().chain(hang).collect()
+    }
+}
+
+/// For use as an error's context.
+impl fmt::Debug for Stats {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl fmt::Display for Stats {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.role.word(), self.name)
+    }
+}
