@@ -10,8 +10,8 @@ use anyhow::{Context, Result, bail};
 
 use crate::base::clock::Clock;
 use crate::base::disk::{Disk, absent_is_none};
-use crate::channel::{self, Channel, Piece, Position, Reader, Survey};
-use crate::sink::ledger::{Ledger, Stored};
+use crate::channel::{self, Channel, FrameOrGap, Position, Reader, Survey};
+use crate::sink::ledger::{self, Ledger, Stored};
 use crate::telemetry::{Role, Stats};
 
 /// A folder is filled, or emptied, under this name, so that a crash leaves no half of one.
@@ -22,6 +22,8 @@ pub struct DataDir {
     pub disk: Arc<dyn Disk>,
     pub clock: Arc<dyn Clock>,
     pub root: PathBuf,
+    /// The bytes by which ledgers grow. The simulation makes it small, so that short runs fill them.
+    pub ledger_size_step: u64,
 }
 
 /// A channel as it is on disk.
@@ -36,6 +38,10 @@ pub struct Lock {
 }
 
 impl DataDir {
+    pub fn new(disk: Arc<dyn Disk>, clock: Arc<dyn Clock>, root: PathBuf) -> Self {
+        Self { disk, clock, root, ledger_size_step: ledger::SIZE_STEP }
+    }
+
     pub fn lock(&self) -> Result<Lock> {
         let root = &self.root;
         let file = (self.disk.create_durable_folders(root))
@@ -53,7 +59,8 @@ impl DataDir {
             }
             outcome => outcome.with_context(|| format!("cannot lock {root:?}"))?,
         }
-        // Events are for this user's eyes only, whatever the umask. Some file systems have no modes.
+        // Only this user may read events, whatever the umask. A failure is only a warning, since
+        // some file systems have no modes.
         let channels = root.join("channels");
         let private = std::fs::Permissions::from_mode(0o700);
         (self.disk.create_durable_folders(&channels))
@@ -97,7 +104,7 @@ impl DataDir {
         sinks: &[&str],
     ) -> io::Result<(Arc<Channel>, Vec<Ledger>)> {
         let mut stored = self.read_ledgers(name)?;
-        // Opening the channel syncs the way to this.
+        // Opening the channel syncs this folder's parents, so it is made first.
         let parent = self.channel_folder(name).join("sinks");
         self.disk.create_folders(&parent)?;
         let setup = channel::Setup {
@@ -124,8 +131,8 @@ impl DataDir {
                 let staging = parent.join(IN_TRANSIT);
                 absent_is_none(disk.remove_tree(&staging))?;
                 disk.create_folder(&staging)?;
-                let ledger =
-                    Ledger::open(disk, &staging, Stored::default(), start, sink, channel.clone())?;
+                let stored = Stored::nothing(self.ledger_size_step);
+                let ledger = Ledger::open(disk, &staging, stored, start, sink, channel.clone())?;
                 disk.rename(&staging, &folder)?;
                 ledger
             });
@@ -160,7 +167,8 @@ impl DataDir {
     fn read_ledgers(&self, channel: &str) -> io::Result<BTreeMap<String, Stored>> {
         let sinks = self.visible_names(&self.channel_folder(channel).join("sinks"))?;
         let read = |sink: String| {
-            Ok((sink.clone(), Stored::read(&*self.disk, &self.sink_folder(channel, &sink))?))
+            let folder = self.sink_folder(channel, &sink);
+            Ok((sink, Stored::read(&*self.disk, &folder, self.ledger_size_step)?))
         };
         sinks.into_iter().map(read).collect()
     }
@@ -180,7 +188,7 @@ impl DataDir {
         };
         let mut damaged = found.damaged().to_vec();
         if damaged.is_empty() && found.state.is_none() {
-            damaged.push(("state", Vec::new()));
+            damaged.push(("state".to_owned(), Vec::new()));
         }
         for (file, bytes) in damaged {
             let what =
@@ -202,7 +210,7 @@ fn seen(ledgers: &BTreeMap<String, Stored>) -> Position {
 fn oldest_position(channel: &Arc<Channel>) -> io::Result<Position> {
     let offset = channel.oldest_offset();
     Ok(match Reader::new(channel.clone()).peek(offset)? {
-        Some(Piece::Frame(frame)) => frame.header.start,
+        Some(FrameOrGap::Frame(frame)) => frame.header.start,
         _ => Position { offset, event: 0 },
     })
 }

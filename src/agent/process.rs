@@ -29,5 +29,5 @@ pub fn set_up_process() {
 
 /// The data folder at `root`, on the real disk and clock.
 pub fn real_data_dir(root: PathBuf) -> DataDir {
-    DataDir { disk: Arc::new(LinuxDisk), clock: Arc::new(SystemClock), root }
+    DataDir::new(Arc::new(LinuxDisk), Arc::new(SystemClock), root)
 }

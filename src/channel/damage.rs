@@ -1,4 +1,4 @@
-//! Keeps, reports and counts damage, once for each piece of it.
+//! Keeps, reports and counts damage, once for each damaged place.
 
 use std::collections::BTreeSet;
 use std::io;

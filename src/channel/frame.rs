@@ -6,14 +6,18 @@
 use std::io;
 
 use bytes::{Buf, BufMut, Bytes};
+use serde::{Deserialize, Serialize};
 
-use super::Position;
 use super::cursor::Update;
-use crate::base::checksum;
+use super::format1;
+use super::position::Position;
+use super::version::Version;
+use crate::base::{checksum, tagged};
 use crate::event::{Batch, Headers, Layout};
 
-pub const MAGIC: [u8; 4] = *b"SPW\x01";
 pub const HEADER_BYTES: usize = 56;
+/// Enough for a change to one cursor, so that encoding allocates once.
+const USUAL_META_BYTES: usize = 512;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Header {
@@ -27,14 +31,29 @@ pub struct Header {
     pub payload_crc: u32,
 }
 
+/// The start of a frame's metadata. The cursor update follows as a value of its own, so that
+/// sinks need not decode it.
+///
+/// A field that is added here has its default in older frames. Leave it out while it has its
+/// default, since every frame pays for it.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Meta {
+    layout: Layout,
+    /// The encoded headers that all events share.
+    #[serde(with = "serde_bytes", skip_serializing_if = "Vec::is_empty")]
+    common: Vec<u8>,
+}
+
 #[derive(Clone, Debug)]
 pub struct Frame {
     pub header: Header,
     pub batch: Batch,
+    version: Version,
     encoded_update: Bytes,
 }
 
-/// A frame short of its place in the log. Making one needs no lock.
+/// A frame that has no place in the log yet. Making one needs no lock.
 pub struct Draft {
     header: Header,
     meta: Vec<u8>,
@@ -58,8 +77,8 @@ impl Header {
         }
     }
 
-    pub fn decode(bytes: &[u8], channel_id: u64, offset: u64) -> Option<Self> {
-        let mut fields = bytes.get(..HEADER_BYTES)?.strip_prefix(&MAGIC)?;
+    pub fn decode(bytes: &[u8], version: Version, channel_id: u64, offset: u64) -> Option<Self> {
+        let mut fields = bytes.get(..HEADER_BYTES)?.strip_prefix(&magic(version))?;
         if fields.get_u32_le() != salted(channel_id, fields) {
             return None;
         }
@@ -84,36 +103,52 @@ impl Header {
         for field in [self.events, self.meta_len, self.data_len, self.payload_crc] {
             fields.put_u32_le(field);
         }
-        [&MAGIC[..], &salted(channel_id, &fields).to_le_bytes(), &fields].concat()
+        let crc = salted(channel_id, &fields).to_le_bytes();
+        [&magic(Version::CURRENT)[..], &crc, &fields].concat()
     }
 }
 
+pub fn magic(version: Version) -> [u8; 4] {
+    [b'S', b'P', b'W', version.number()]
+}
+
+/// A checksum that holds only in this channel.
 pub fn salted(channel_id: u64, bytes: &[u8]) -> u32 {
     checksum::extend(checksum::of(&channel_id.to_le_bytes()), bytes)
 }
 
 impl Frame {
-    pub fn decode(header: Header, mut payload: Bytes) -> Option<Self> {
+    pub fn decode(header: Header, version: Version, mut payload: Bytes) -> Option<Self> {
         if payload.len() != header.payload_len() || checksum::of(&payload) != header.payload_crc {
             return None;
         }
         let meta = payload.split_to(header.meta_len as usize);
-        let ((layout, common), update) =
-            postcard::take_from_bytes::<(Layout, &[u8])>(&meta).ok()?;
-        let common = Headers::from_encoded(common).into();
+        let mut unread = &meta[..];
+        let (layout, common) = match version {
+            Version::One => format1::take_layout_and_headers(&mut unread)?,
+            Version::Two => {
+                let Meta { layout, common } = tagged::take(&mut unread).ok()?;
+                (layout, Headers::from_encoded(&common).into())
+            }
+        };
         let batch = Batch { layout, data: payload, events: header.events, common };
-        Some(Self { header, batch, encoded_update: meta.slice_ref(update) })
+        Some(Self { header, batch, version, encoded_update: meta.slice_ref(unread) })
     }
 
     pub fn update(&self) -> io::Result<Update> {
-        postcard::from_bytes(&self.encoded_update).map_err(io::Error::other)
+        match self.version {
+            Version::One => format1::decode_update(&self.encoded_update),
+            Version::Two => tagged::decode(&self.encoded_update),
+        }
     }
 }
 
 impl Draft {
     pub fn new(batch: &Batch, update: Update) -> io::Result<Self> {
-        let meta = postcard::to_stdvec(&(batch.layout, batch.common.view().encoded(), &update))
-            .map_err(io::Error::other)?;
+        let common = batch.common.view().encoded().to_vec();
+        let mut meta = Vec::with_capacity(USUAL_META_BYTES + common.len());
+        tagged::encode_into(&mut meta, &Meta { layout: batch.layout, common })?;
+        tagged::encode_into(&mut meta, &update)?;
         let header = Header {
             events: batch.events,
             meta_len: meta.len().try_into().map_err(io::Error::other)?,

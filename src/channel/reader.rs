@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use bytes::BytesMut;
 
-use super::segment::Name;
-use super::{Channel, Frame, Header, Piece, Segment};
-use crate::base::disk::{Access, absent_is_none};
+use super::frame::{Frame, Header};
+use super::log::Channel;
+use super::segment::{FrameOrGap, Segment};
 use crate::event::{Batch, HeaderBuf, Layout};
 
 /// Bounds what a reader remembers about frames that it has checked.
@@ -20,6 +20,12 @@ pub struct Extent {
     pub frame: u64,
     pub start: u32,
     pub end: u32,
+}
+
+impl Extent {
+    fn assert_within(self, frame: &Header) {
+        assert!(self.end <= frame.data_len, "{self:?} reaches past the end of {frame:?}");
+    }
 }
 
 pub struct Reader {
@@ -42,24 +48,25 @@ impl Reader {
     }
 
     /// What is at `offset`, or `None` if the synced log ends there.
-    pub fn piece_at(&mut self, offset: u64) -> io::Result<Option<Piece>> {
-        let piece = self.peek(offset)?;
-        if let Some(Piece::Gap(gap)) = &piece {
+    pub fn frame_or_gap_at(&mut self, offset: u64) -> io::Result<Option<FrameOrGap>> {
+        let item = self.peek(offset)?;
+        if let Some(FrameOrGap::Gap(gap)) = &item {
             self.channel.damage.report_range(self.segment.as_ref(), gap.clone());
         }
-        Ok(piece)
+        Ok(item)
     }
 
-    /// The same, without reporting a gap. A segment that every sink has passed may hold anything.
-    pub fn peek(&mut self, offset: u64) -> io::Result<Option<Piece>> {
+    /// The same, without reporting a gap. For offsets that every sink may have passed, where a
+    /// gap loses nothing.
+    pub fn peek(&mut self, offset: u64) -> io::Result<Option<FrameOrGap>> {
         let synced = self.channel.progress().synced.offset;
         if offset >= synced {
             return Ok(None);
         }
         let limit = self.seek(offset)?.min(synced);
         Ok(Some(match &self.segment {
-            Some(segment) => segment.piece_at(offset, limit, &mut self.buffer)?,
-            None => Piece::Gap(offset..limit),
+            Some(segment) => segment.frame_or_gap_at(offset, limit, &mut self.buffer)?,
+            None => FrameOrGap::Gap(offset..limit),
         }))
     }
 
@@ -74,7 +81,10 @@ impl Reader {
             if let Some(found) = self.extent_of_checked_frame(extent)? {
                 return Ok(Some(found));
             }
-            let Some(Piece::Frame(frame)) = self.piece_at(extent.frame)? else { return Ok(None) };
+            let found = self.frame_or_gap_at(extent.frame)?;
+            let FrameOrGap::Frame(frame) = found.expect("an extent lies in the synced log") else {
+                return Ok(None);
+            };
             if self.checked.len() >= CHECKED_FRAMES_MAX {
                 self.checked.clear();
             }
@@ -82,14 +92,16 @@ impl Reader {
             self.checked.insert(extent.frame, summary);
             self.last = Some(frame);
         }
-        let frame = self.last.as_ref().filter(|frame| range.end <= frame.batch.data.len());
-        Ok(frame.map(|frame| (frame.batch.slice(range), frame.header.arrival_ms)))
+        let frame = self.last.as_ref().expect("the extent's frame has been read");
+        extent.assert_within(&frame.header);
+        Ok(Some((frame.batch.slice(range), frame.header.arrival_ms)))
     }
 
     fn extent_of_checked_frame(&mut self, extent: Extent) -> io::Result<Option<(Batch, i64)>> {
         let Some((header, layout, common)) = self.checked.get(&extent.frame).cloned() else {
             return Ok(None);
         };
+        extent.assert_within(&header);
         self.seek(extent.frame)?;
         let Some(segment) = &self.segment else { return Ok(None) };
         let len = (extent.end - extent.start) as usize;
@@ -100,20 +112,13 @@ impl Reader {
 
     /// Opens the segment that holds `offset`, if there is one. Gives where the next one starts.
     fn seek(&mut self, offset: u64) -> io::Result<u64> {
-        let (base, next_base) = {
-            let bases = &self.channel.retention.lock().bases;
-            let next = bases.partition_point(|&base| base <= offset);
-            (next.checked_sub(1).map(|index| bases[index]), bases.get(next).copied())
-        };
-        if self.segment.as_ref().map(|segment| segment.name.base) != base {
-            self.segment = None;
-            if let Some(base) = base {
-                let (setup, name) =
-                    (&self.channel.setup, Name { base, channel_id: self.channel.id });
-                let opened = Segment::open(&*setup.disk, &setup.folder, name, Access::Read);
-                self.segment = absent_is_none(opened)?;
-            }
+        let (name, next_base) = self.channel.locate(offset);
+        if self.segment.as_ref().map(|segment| segment.name) != name {
+            self.segment = match name {
+                Some(name) => self.channel.open_segment(name)?,
+                None => None,
+            };
         }
-        Ok(next_base.unwrap_or(u64::MAX))
+        Ok(next_base)
     }
 }

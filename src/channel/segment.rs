@@ -10,21 +10,27 @@ use std::sync::Arc;
 
 use bytes::{Bytes, BytesMut};
 
-use super::frame::{Frame, HEADER_BYTES, Header, MAGIC};
+use super::frame::{Frame, HEADER_BYTES, Header, magic};
+use super::version::Version;
 use crate::base::disk::{Access, Disk, File};
 
-const EXTENSION: &str = "wal1";
 const SEARCH_BLOCK_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Name {
     pub base: u64,
     pub channel_id: u64,
+    pub version: Version,
+}
+
+fn extension_of(version: Version) -> String {
+    format!("wal{}", version.number())
 }
 
 impl Name {
     pub fn path(self, folder: &Path) -> PathBuf {
-        folder.join(format!("{:020}.{:016x}.{EXTENSION}", self.base, self.channel_id))
+        let Self { base, channel_id, version } = self;
+        folder.join(format!("{base:020}.{channel_id:016x}.{}", extension_of(version)))
     }
 
     /// The segments in a channel's folder, oldest first.
@@ -35,13 +41,9 @@ impl Name {
             let (Ok(base), Ok(channel_id)) = (base.parse(), u64::from_str_radix(id, 16)) else {
                 continue;
             };
-            if extension != EXTENSION {
-                return Err(io::Error::other(format!(
-                    "{name} is in a format that this release does not know; \
-                     run the release that wrote it"
-                )));
-            }
-            names.push(Self { base, channel_id });
+            let version = Version::ALL.into_iter().find(|&known| extension_of(known) == extension);
+            let version = version.ok_or_else(|| Version::unknown(&name))?;
+            names.push(Self { base, channel_id, version });
         }
         Ok(names)
     }
@@ -53,13 +55,14 @@ pub struct Segment {
     pub file: Arc<dyn File>,
 }
 
-pub enum Piece {
+/// What a reader finds at an offset.
+pub enum FrameOrGap {
     Frame(Frame),
     /// Offsets that hold no valid frame.
     Gap(Range<u64>),
 }
 
-impl Piece {
+impl FrameOrGap {
     pub fn end_offset(&self) -> u64 {
         match self {
             Self::Frame(frame) => frame.header.end().offset,
@@ -91,38 +94,45 @@ impl Segment {
     pub fn frame_at(&self, offset: u64, buffer: &mut BytesMut) -> io::Result<Option<Frame>> {
         let mut head = [0; HEADER_BYTES];
         let found = self.file.read_at(&mut head, offset - self.name.base)?;
-        let Some(header) = Header::decode(&head[..found], self.name.channel_id, offset) else {
+        let Name { version, channel_id, .. } = self.name;
+        let Some(header) = Header::decode(&head[..found], version, channel_id, offset) else {
             return Ok(None);
         };
         let payload = self.read(offset + HEADER_BYTES as u64, header.payload_len(), buffer)?;
-        Ok(Frame::decode(header, payload))
+        Ok(Frame::decode(header, version, payload))
     }
 
     /// The frame at `offset`, or the gap from there to the next valid frame or to `limit`.
-    pub fn piece_at(&self, offset: u64, limit: u64, buffer: &mut BytesMut) -> io::Result<Piece> {
+    pub fn frame_or_gap_at(
+        &self,
+        offset: u64,
+        limit: u64,
+        buffer: &mut BytesMut,
+    ) -> io::Result<FrameOrGap> {
         if let Some(frame) = self.frame_at(offset, buffer)? {
-            return Ok(Piece::Frame(frame));
+            return Ok(FrameOrGap::Frame(frame));
         }
+        let magic = magic(self.name.version);
         let search_end = limit.min(self.file_end()?);
         for start in (offset + 1..search_end).step_by(SEARCH_BLOCK_BYTES) {
-            let block = self.read(start, SEARCH_BLOCK_BYTES + MAGIC.len() - 1, buffer)?;
-            for hit in memchr::memmem::find_iter(&block, &MAGIC).map(|at| start + at as u64) {
+            let block = self.read(start, SEARCH_BLOCK_BYTES + magic.len() - 1, buffer)?;
+            for hit in memchr::memmem::find_iter(&block, &magic).map(|at| start + at as u64) {
                 if hit < limit && self.frame_at(hit, buffer)?.is_some() {
-                    return Ok(Piece::Gap(offset..hit));
+                    return Ok(FrameOrGap::Gap(offset..hit));
                 }
             }
         }
-        Ok(Piece::Gap(offset..limit))
+        Ok(FrameOrGap::Gap(offset..limit))
     }
 
     /// Everything from the segment's start to `limit`.
-    pub fn pieces(&self, limit: u64) -> impl Iterator<Item = io::Result<Piece>> {
+    pub fn frames_and_gaps(&self, limit: u64) -> impl Iterator<Item = io::Result<FrameOrGap>> {
         let (mut offset, mut buffer) = (self.name.base, BytesMut::new());
         std::iter::from_fn(move || {
             (offset < limit).then(|| {
-                let piece = self.piece_at(offset, limit, &mut buffer);
-                offset = piece.as_ref().map_or(limit, Piece::end_offset);
-                piece
+                let item = self.frame_or_gap_at(offset, limit, &mut buffer);
+                offset = item.as_ref().map_or(limit, FrameOrGap::end_offset);
+                item
             })
         })
     }

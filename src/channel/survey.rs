@@ -7,10 +7,10 @@ use std::io;
 use std::ops::Range;
 use std::path::Path;
 
-use super::Position;
 use super::cursor::Cursors;
-use super::mark::Mark;
-use super::segment::{Name, Piece, Segment};
+use super::position::Position;
+use super::segment::{FrameOrGap, Name, Segment};
+use super::synced_file::SyncedFile;
 use crate::base::disk::{Access, Disk};
 
 #[derive(Default)]
@@ -31,7 +31,7 @@ impl Survey {
         let Some(&last) = segments.last() else {
             return Ok(Self { end: seen, proven_offset: seen.offset, ..Self::default() });
         };
-        let proven = seen.max(Mark::read(disk, folder, last.channel_id)?);
+        let proven = seen.max(SyncedFile::read(disk, folder, last.channel_id)?);
         let mut survey = Self::default();
         let segment = Segment::open(disk, folder, last, Access::Read)?;
         if segment.frame_at(last.base, &mut Default::default())?.is_none() {
@@ -41,8 +41,8 @@ impl Survey {
         // A segment gets its name only after its snapshot is synced.
         survey.proven_offset = proven.offset.max(last.base + 1);
         let mut frames = Vec::new();
-        for piece in segment.pieces(segment.file_end()?) {
-            if let Piece::Frame(frame) = piece? {
+        for item in segment.frames_and_gaps(segment.file_end()?) {
+            if let FrameOrGap::Frame(frame) = item? {
                 survey.proven_offset = survey.proven_offset.max(frame.header.synced_offset);
                 frames.push((frame.header, frame.update()?));
             }
@@ -65,11 +65,13 @@ impl Survey {
         Ok(Self { segments, ..survey })
     }
 
-    /// Stands in for the last segment's damaged snapshot.
+    /// Gets the cursors from the segment before, for when the last one's snapshot is damaged.
     fn replay_older(&mut self, disk: &dyn Disk, folder: &Path, names: &[Name]) -> io::Result<()> {
         if let [.., previous, last] = names {
-            for piece in Segment::open(disk, folder, *previous, Access::Read)?.pieces(last.base) {
-                if let Piece::Frame(frame) = piece? {
+            for item in
+                Segment::open(disk, folder, *previous, Access::Read)?.frames_and_gaps(last.base)
+            {
+                if let FrameOrGap::Frame(frame) = item? {
                     frame.update()?.apply(&mut self.cursors);
                     self.end = frame.header.end();
                 }

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use proptest::prelude::*;
 
 use super::segment::Name;
-use super::{Cursor, Draft, Piece, Position, Segment, Update};
+use super::{Cursor, Draft, FrameOrGap, Position, Segment, Update, Version};
 use crate::base::checksum;
 use crate::base::disk::{Access, Disk, LinuxDisk};
 use crate::event::{Batch, BatchBuilder, Event, HeaderBuf};
 use crate::testing::seeded;
 
-const NAME: Name = Name { base: 1000, channel_id: 7 };
+const NAME: Name = Name { base: 1000, channel_id: 7, version: Version::CURRENT };
 
 fn batches() -> impl Strategy<Value = Vec<Batch>> {
     let event =
@@ -45,7 +45,7 @@ fn encode(batches: &[Batch], channel_id: u64) -> Vec<Vec<u8>> {
     batches.iter().map(frame).collect()
 }
 
-/// The batches of the frames found. Every offset must be in exactly one piece.
+/// The batches of the frames found. Every offset must be in exactly one item.
 fn read(bytes: &[u8]) -> Vec<Batch> {
     thread_local! {
         static SCRATCH: (tempfile::NamedTempFile, Arc<dyn crate::base::disk::File>) = {
@@ -58,11 +58,11 @@ fn read(bytes: &[u8]) -> Vec<Batch> {
     segment.write(NAME.base, bytes).unwrap();
     segment.file.set_size(bytes.len() as u64).unwrap();
     let (mut offset, mut found) = (NAME.base, Vec::new());
-    for piece in segment.pieces(segment.file_end().unwrap()).map(Result::unwrap) {
-        let start = std::mem::replace(&mut offset, piece.end_offset());
-        match piece {
-            Piece::Gap(gap) => assert_eq!(gap.start, start),
-            Piece::Frame(frame) => {
+    for item in segment.frames_and_gaps(segment.file_end().unwrap()).map(Result::unwrap) {
+        let start = std::mem::replace(&mut offset, item.end_offset());
+        match item {
+            FrameOrGap::Gap(gap) => assert_eq!(gap.start, start),
+            FrameOrGap::Frame(frame) => {
                 assert_eq!(
                     (frame.header.start.offset, frame.update().unwrap()),
                     (start, update(start))
@@ -109,13 +109,13 @@ proptest! {
         edits in prop::collection::vec(any::<(prop::sample::Index, u8)>(), 1..6),
     ) {
         let frame = encode(&batches, NAME.channel_id).remove(0);
-        let mut header = super::Header::decode(&frame, NAME.channel_id, NAME.base).unwrap();
+        let mut header = super::Header::decode(&frame, NAME.version, NAME.channel_id, NAME.base).unwrap();
         let mut payload = frame[super::frame::HEADER_BYTES..].to_vec();
         for (at, byte) in edits {
             *at.get_mut(&mut payload) = byte;
         }
         header.payload_crc = checksum::of(&payload);
-        if let Some(frame) = super::Frame::decode(header, payload.into()) {
+        if let Some(frame) = super::frame::Frame::decode(header, NAME.version, payload.into()) {
             let _ = frame.update();
             let values = frame.batch.iter().map(|event| event.body.len() + event.own.iter().count());
             prop_assert!(values.sum::<usize>() <= header.data_len as usize);

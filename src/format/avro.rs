@@ -2,9 +2,9 @@
 
 use std::io;
 
-use super::Output;
 use super::blocks::{BlockFile, Job, sync_marker};
 use super::codec::{Codec, Compression, snappy};
+use super::encoder::Output;
 use crate::event::Event;
 use crate::protocol::avro::datum::{put_bytes, put_long};
 use crate::protocol::avro::put_event;

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::Encoder;
+use super::encoder::Encoder;
 use super::workers::InOrder;
 use crate::base::checksum;
 use crate::event::{Batch, Event};

@@ -8,8 +8,9 @@ use std::io::{self, Write};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::encoder::Output;
+use super::mistake::Mistake;
 use super::workers::InOrder;
-use super::{Mistake, Output};
 
 /// Hadoop's readers have a buffer of 256 KiB for a block, compressed or not.
 const HADOOP_BLOCK_BYTES: usize = 128 << 10;

@@ -7,6 +7,9 @@
 mod avro;
 mod blocks;
 mod codec;
+mod column;
+mod encoder;
+mod mistake;
 mod options;
 mod parquet;
 mod sequence;
@@ -15,16 +18,18 @@ mod tests;
 mod text;
 mod workers;
 
-use std::io::{self, Write};
+use std::io;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use self::parquet::Table;
-use crate::event::{Batch, Event};
+use crate::event::Event;
 use crate::fields::{Reason, utf8};
 use crate::options::{Options, Problem, Section};
 use codec::{Codec, Compression};
+use encoder::{Encoder, Output};
+use mistake::Mistake;
 use options::Container;
 pub use options::FormatOptions;
 
@@ -38,18 +43,6 @@ pub struct Format {
     /// Only Parquet has one.
     table: Option<Arc<Table>>,
 }
-
-/// A key, and what is wrong with its value.
-#[derive(Debug)]
-pub struct Mistake(&'static str, String);
-
-pub trait Encoder {
-    /// Every event must have passed `screen`.
-    fn write(&mut self, batch: &Batch, arrival_ms: i64) -> io::Result<()>;
-    fn finish(self: Box<Self>) -> io::Result<()>;
-}
-
-type Output<'a> = &'a mut (dyn Write + Send);
 
 impl Options for FormatOptions {
     type Resolved = Format;
@@ -117,11 +110,5 @@ impl TryFrom<FormatOptions> for Format {
 impl From<Format> for FormatOptions {
     fn from(format: Format) -> Self {
         Arc::unwrap_or_clone(format.options)
-    }
-}
-
-impl std::fmt::Display for Mistake {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "`{}`: {}", self.0, self.1)
     }
 }

@@ -3,9 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Mistake;
 use super::codec::{Codec, Compression};
-use super::parquet::ColumnOptions;
+use super::column::ColumnOptions;
+use super::mistake::Mistake;
 use crate::fields::Delimiter;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]

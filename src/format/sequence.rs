@@ -2,9 +2,9 @@
 
 use std::io;
 
-use super::Output;
 use super::blocks::{BlockFile, Job, sync_marker};
 use super::codec::{Codec, Compression};
+use super::encoder::Output;
 use super::options::SequenceValue;
 use crate::event::{Event, TIMESTAMP};
 

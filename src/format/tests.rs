@@ -5,7 +5,7 @@ use std::io::Read;
 use std::path::Path;
 
 use super::*;
-use crate::event::{HeaderBuf, Layout};
+use crate::event::{Batch, HeaderBuf, Layout};
 
 fn format(keys: &str) -> Result<Format, Problem> {
     let (table, warnings) = (toml::de::DeTable::parse(keys)?.into_inner(), RefCell::default());

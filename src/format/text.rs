@@ -3,8 +3,8 @@
 use std::io;
 
 use super::codec::{Codec, Stream};
+use super::encoder::{Encoder, Output};
 use super::options::{Container, FormatOptions};
-use super::{Encoder, Output};
 use crate::event::{Batch, Event, Layout};
 
 /// Lines are gathered up to this, since headers can make them far larger than their batch.

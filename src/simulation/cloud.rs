@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::machine::{Machine, chance};
 use crate::base::checksum;
-use crate::store::{Created, Fingerprint, Found, GroupLimit, Staged, Store};
+use crate::store::{BundleLimit, Created, Fingerprint, Found, Staged, Store};
 
 /// What another writer puts under a name that we were about to use.
 pub const FOREIGN: &[u8] = b"foreign\n";
@@ -71,8 +71,8 @@ impl Store for SimStore {
         self.request()
     }
 
-    fn group_limit(&self) -> GroupLimit {
-        GroupLimit { objects: 3, bytes: 4096 }
+    fn bundle_limit(&self) -> BundleLimit {
+        BundleLimit { objects: 3, bytes: 4096 }
     }
 
     fn stage(&self, _name: &str, _size: u64) -> Result<Staged> {

@@ -6,6 +6,7 @@ mod cloud;
 mod disk;
 mod machine;
 mod medium;
+mod migration;
 mod process;
 mod producer;
 mod world;

@@ -45,7 +45,7 @@ pub struct Sink {
     pub parts: Parts,
     channel: Arc<Channel>,
     /// Handed to a worker that has not run yet.
-    groups: Vec<Vec<u64>>,
+    bundles: Vec<Vec<u64>>,
 }
 
 /// An interceptor that now and then asks for its batch again.
@@ -158,7 +158,7 @@ impl Process {
                 Stats::new(Role::Sink, name),
                 Box::new(open_store),
             )?;
-            sinks.push(Sink { parts, channel, groups: Vec::new() });
+            sinks.push(Sink { parts, channel, bundles: Vec::new() });
         }
         let mut spooler = Spooler::new(source, data.disk.clone(), outlet.clone(), 3);
         if once {
@@ -175,22 +175,22 @@ impl Process {
     /// Lets one of the agent's threads do one thing.
     pub fn step(&mut self, clock: &dyn Clock, is_draining: bool) -> io::Result<()> {
         let sink = fastrand::usize(..self.sinks.len());
-        let Sink { parts, channel, groups } = &mut self.sinks[sink];
+        let Sink { parts, channel, bundles } = &mut self.sinks[sink];
         match fastrand::u32(..10) {
             0..4 if self.has_source_finished => {}
             0..4 => self.has_source_finished = self.source.step(false)? == Step::Finished,
             4 => channel.sync()?,
             5..8 => {
                 parts.planner.step(is_draining, &mut parts.schedule.ready)?;
-                if groups.len() < 3 && chance(0.7) {
-                    groups.extend(parts.schedule.next_group(clock.elapsed()));
+                if bundles.len() < 3 && chance(0.7) {
+                    bundles.extend(parts.schedule.next_bundle(clock.elapsed()));
                 }
             }
-            _ if groups.is_empty() => {}
+            _ if bundles.is_empty() => {}
             _ => {
-                let group = groups.swap_remove(fastrand::usize(..groups.len()));
+                let bundle = bundles.swap_remove(fastrand::usize(..bundles.len()));
                 let outcomes =
-                    parts.publisher.publish(&group, &mut Reader::new(channel.clone()))?;
+                    parts.publisher.publish(&bundle, &mut Reader::new(channel.clone()))?;
                 parts.schedule.settle(outcomes, clock.elapsed());
             }
         }
@@ -204,7 +204,7 @@ impl Process {
             && self
                 .sinks
                 .iter()
-                .all(|sink| sink.groups.is_empty() && sink.parts.planner.is_drained()))
+                .all(|sink| sink.bundles.is_empty() && sink.parts.planner.is_drained()))
     }
 
     pub fn has_found_damage(&self) -> bool {

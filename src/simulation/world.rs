@@ -36,7 +36,7 @@ pub struct World {
     pub disk: SimDisk,
     pub cloud: Arc<Mutex<Cloud>>,
     pub plan: Plan,
-    producer: Producer,
+    pub producer: Producer,
     sabotage: Sabotage,
     /// Names that another writer has taken.
     foreign: BTreeSet<String>,
@@ -68,6 +68,7 @@ impl World {
             disk: Arc::new(self.disk.clone()),
             clock: self.disk.machine.clone(),
             root: "/data/state".into(),
+            ledger_size_step: 2 << 10,
         }
     }
 
@@ -150,7 +151,7 @@ impl World {
         Ok(())
     }
 
-    fn calm_life(&mut self) -> Result<()> {
+    pub fn calm_life(&mut self) -> Result<()> {
         let machine = self.disk.machine.clone();
         {
             let mut conditions = machine.0.lock();
@@ -170,7 +171,7 @@ impl World {
         bail!("the agent is stuck")
     }
 
-    fn start(&self, once: bool) -> Result<Process> {
+    pub fn start(&self, once: bool) -> Result<Process> {
         let process = Process::start(self, once)?;
         for sink in process.sinks.iter().filter(|_| self.sabotage == Sabotage::Intents) {
             let mut ledger = sink.parts.publisher.ledger.lock();
@@ -221,7 +222,7 @@ impl World {
         }
     }
 
-    fn cut_power(&mut self) {
+    pub fn cut_power(&mut self) {
         let mut medium = self.disk.medium.lock();
         medium.lose_power();
         self.producer.recover(&mut medium, self.disk.machine.wall_ms());
@@ -238,7 +239,7 @@ impl World {
         Ok(())
     }
 
-    fn audit(&self) -> Result<usize> {
+    pub fn audit(&self) -> Result<usize> {
         self.audit_notes()?;
         let (medium, cloud) = (self.disk.medium.lock(), self.cloud.lock());
         ensure!(

@@ -7,7 +7,7 @@ use anyhow::{Context as _, Result, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::stream::{Settled, StreamOptions, Transport, within};
+use super::transport::{Settled, StreamOptions, Transport, within};
 use crate::event::Event;
 use crate::options::{Interval, Options, Problem, Section};
 use crate::part::Context;

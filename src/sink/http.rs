@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::stream::{Settled, StreamOptions, Transport, within};
+use super::transport::{Settled, StreamOptions, Transport, within};
 use crate::event::Event;
 use crate::options::{Interval, Options, Problem, Secret, Section};
 use crate::part::Context;

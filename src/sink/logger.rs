@@ -7,7 +7,7 @@ use anyhow::Result;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::stream::{Settled, StreamOptions, Transport};
+use super::transport::{Settled, StreamOptions, Transport};
 use crate::event::Event;
 use crate::options::{Size, options_as_written};
 use crate::part::Context;

@@ -4,7 +4,7 @@ use anyhow::Result;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::stream::{Settled, StreamOptions, Transport};
+use super::transport::{Settled, StreamOptions, Transport};
 use crate::event::Event;
 use crate::options::options_as_written;
 use crate::part::Context;

@@ -2,13 +2,11 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
-use object_store::azure::{
-    AzureAccessKey, AzureConfigKey, AzureCredential, MicrosoftAzureBuilder, split_sas,
-};
+use anyhow::Result;
+use object_store::azure::{AzureConfigKey, MicrosoftAzureBuilder};
 use object_store::{ClientConfigKey, ObjectStore, StaticCredentialProvider};
 
-use super::StoreOptions;
+use super::options::{StoreOptions, azure_credential};
 use super::remote::{CLIENT_TIMEOUT, no_retries};
 
 pub fn client(
@@ -26,21 +24,10 @@ pub fn client(
     if let Some(allow) = options.allow_http {
         builder = builder.with_allow_http(allow);
     }
-    if let Some(credential) = credential(options)? {
+    if let Some(credential) = azure_credential(options)? {
         builder = builder.with_credentials(Arc::new(StaticCredentialProvider::new(credential)));
     }
     Ok(Arc::new(builder.build()?))
-}
-
-/// The client's own errors could quote a part of the secret.
-pub fn credential(options: &StoreOptions) -> Result<Option<AzureCredential>> {
-    if let Some(key) = &options.account_key {
-        let key = AzureAccessKey::try_new(key.expose().trim()).ok();
-        return Ok(Some(AzureCredential::AccessKey(key.context("`account_key` is not Base64")?)));
-    }
-    let Some(token) = &options.sas_token else { return Ok(None) };
-    let pairs = split_sas(token.expose().trim()).ok();
-    Ok(Some(AzureCredential::SASToken(pairs.context("`sas_token` is not a URL's query")?)))
 }
 
 /// It names the account, so that another account is another destination. `None` without one.

@@ -7,8 +7,12 @@ use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
 use super::hdfs::HdfsStore;
+use super::interface::Store;
+use super::local::LocalStore;
+use super::options::StoreOptions;
 use super::remote::RemoteStore;
-use super::{LocalStore, Setup, Store, StoreOptions, azure, gcs, s3};
+use super::setup::Setup;
+use super::{azure, gcs, s3};
 use crate::base::disk;
 use crate::options::{Problem, Section};
 

@@ -6,7 +6,7 @@ use anyhow::Result;
 use object_store::gcp::{GoogleCloudStorageBuilder, GoogleConfigKey};
 use object_store::{ClientConfigKey, ObjectStore};
 
-use super::StoreOptions;
+use super::options::StoreOptions;
 use super::remote::{CLIENT_TIMEOUT, no_retries};
 
 pub fn client(

@@ -14,8 +14,12 @@ use futures::TryStreamExt;
 use hdfs_native::{Client, ClientBuilder, HdfsError, WriteOptions};
 use parking_lot::{MappedRwLockReadGuard, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
-use super::upload::{self, GROUP, REPLY_WITHIN, time_for};
-use super::{Created, Fingerprint, Found, GroupLimit, Setup, Staged, Store, StoreOptions};
+use super::fingerprint::Fingerprint;
+use super::interface::{BundleLimit, Created, Found, Store};
+use super::options::StoreOptions;
+use super::setup::Setup;
+use super::staged::Staged;
+use super::upload::{self, BUNDLE, REPLY_WITHIN, time_for};
 use crate::base::checksum;
 
 const DEFAULT_PORT: u16 = 8020;
@@ -142,8 +146,8 @@ impl Store for HdfsStore {
         }))
     }
 
-    fn group_limit(&self) -> GroupLimit {
-        GROUP
+    fn bundle_limit(&self) -> BundleLimit {
+        BUNDLE
     }
 
     fn stage(&self, _name: &str, size: u64) -> Result<Staged> {

@@ -1,7 +1,7 @@
 //! A folder on a mounted file system.
 //!
 //! An object is written as a file without a name, synced, and then linked into place, which fails
-//! if the name is taken. A whole group shares its two syncs.
+//! if the name is taken. A whole bundle shares its two syncs.
 
 use std::collections::BTreeSet;
 use std::io::{self, ErrorKind};
@@ -10,7 +10,9 @@ use std::sync::{Arc, Once};
 
 use anyhow::{Context, Result, anyhow};
 
-use super::{Created, Fingerprint, Found, GroupLimit, Staged, Store};
+use super::fingerprint::Fingerprint;
+use super::interface::{BundleLimit, Created, Found, Store};
+use super::staged::Staged;
 use crate::base::checksum;
 use crate::base::disk::{Access, Disk, File, FileKind, absent_is_none};
 
@@ -75,8 +77,10 @@ impl LocalStore {
     }
 
     fn create_all(&self, objects: &[(String, Staged)]) -> io::Result<Vec<Result<Created>>> {
-        let files: Vec<_> =
-            objects.iter().filter_map(|(_, staged)| staged.file().cloned()).collect();
+        let files: Vec<_> = objects
+            .iter()
+            .map(|(_, staged)| staged.file().expect("it was staged here").clone())
+            .collect();
         for (file, (_, staged)) in files.iter().zip(objects) {
             // Gives back what was reserved and not used.
             file.set_size(staged.fingerprint().len)?;
@@ -131,8 +135,8 @@ impl Store for LocalStore {
         Ok(())
     }
 
-    fn group_limit(&self) -> GroupLimit {
-        GroupLimit { objects: self.files_at_once, bytes: 32 << 20 }
+    fn bundle_limit(&self) -> BundleLimit {
+        BundleLimit { objects: self.files_at_once, bytes: 32 << 20 }
     }
 
     fn stage(&self, name: &str, size: u64) -> Result<Staged> {

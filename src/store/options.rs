@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
+use anyhow::Context;
+use object_store::azure::{AzureAccessKey, AzureCredential, split_sas};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::azure;
 use crate::options::{Options, Problem, Secret, Section};
 
 /// A key that is left out is read from the environment.
@@ -85,7 +86,7 @@ impl StoreOptions {
         if self.account_key.is_some() && self.sas_token.is_some() {
             return Err(section.problem("store", "give `account_key` or `sas_token`, not both"));
         }
-        azure::credential(self).map_err(|error| section.problem("store", error))?;
+        azure_credential(self).map_err(|error| section.problem("store", error))?;
         if self.access_key_id.is_some() != self.secret_access_key.is_some() {
             let message =
                 "`access_key_id` and `secret_access_key` go together; give both or neither";
@@ -119,4 +120,15 @@ impl StoreOptions {
         };
         Err(section.problem("store.endpoint", message))
     }
+}
+
+/// Gives errors of its own, since the client's could quote a part of the secret.
+pub fn azure_credential(options: &StoreOptions) -> anyhow::Result<Option<AzureCredential>> {
+    if let Some(key) = &options.account_key {
+        let key = AzureAccessKey::try_new(key.expose().trim()).ok();
+        return Ok(Some(AzureCredential::AccessKey(key.context("`account_key` is not Base64")?)));
+    }
+    let Some(token) = &options.sas_token else { return Ok(None) };
+    let pairs = split_sas(token.expose().trim()).ok();
+    Ok(Some(AzureCredential::SASToken(pairs.context("`sas_token` is not a URL's query")?)))
 }

@@ -11,8 +11,11 @@ use object_store::{
     RetryConfig,
 };
 
-use super::upload::{self, GROUP, REPLY_WITHIN, time_for};
-use super::{Created, Fingerprint, Found, GroupLimit, Setup, Staged, Store};
+use super::fingerprint::Fingerprint;
+use super::interface::{BundleLimit, Created, Found, Store};
+use super::setup::Setup;
+use super::staged::Staged;
+use super::upload::{self, BUNDLE, REPLY_WITHIN, time_for};
 
 /// Holds the writer's id and the object's checksum.
 const MARK: &str = "spoolway";
@@ -113,8 +116,8 @@ impl Store for RemoteStore {
         self.setup.runtime.block_on(self.probe())
     }
 
-    fn group_limit(&self) -> GroupLimit {
-        GROUP
+    fn bundle_limit(&self) -> BundleLimit {
+        BUNDLE
     }
 
     fn stage(&self, _name: &str, size: u64) -> Result<Staged> {

@@ -6,7 +6,7 @@ use anyhow::Result;
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey, AwsCredential};
 use object_store::{ClientConfigKey, ObjectStore, StaticCredentialProvider};
 
-use super::StoreOptions;
+use super::options::StoreOptions;
 use super::remote::{CLIENT_TIMEOUT, no_retries};
 
 pub fn client(

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::Fingerprint;
+use super::fingerprint::Fingerprint;
 use crate::base::checksum;
 use crate::base::disk::{Disk, File};
 

@@ -74,7 +74,7 @@ fn with_the_store_down_capacity_holds_and_a_stop_says_what_is_left() {
     assert!(status == 503 && cause.contains("sink lake: cannot publish"), "{status} {cause}");
     let log = files_under(&site.data)
         .into_iter()
-        .filter(|path| path.extension().is_some_and(|end| end == "wal1"));
+        .filter(|path| path.extension().is_some_and(|end| end == "wal2"));
     assert!(log.map(|path| path.metadata().unwrap().len()).sum::<u64>() <= 1 << 20);
     let end = agent.terminate().exits(0).says("events are left in the channel");
     assert_eq!(end.stderr.matches("ERROR").count(), 1, "{}", end.stderr);

@@ -52,7 +52,7 @@ fn list_dump_and_verify_show_a_channel_and_change_nothing() {
 #[test]
 fn a_torn_tail_is_cut_without_alarm() {
     let (site, parts) = stranded();
-    edit(&files_named(&site, ".wal1")[0], |bytes| bytes.extend_from_within(70..900));
+    edit(&files_named(&site, ".wal2")[0], |bytes| bytes.extend_from_within(70..900));
     site.run(&["channel", "verify"]).exits(0);
     let more = site.drop_file("more.log", records(4500..4600));
     site.once();
@@ -63,7 +63,7 @@ fn a_torn_tail_is_cut_without_alarm() {
 #[test]
 fn nothing_of_a_torn_frame_outlasts_a_start() {
     let (site, _) = stranded();
-    let (segment, remains) = (&files_named(&site, ".wal1")[0], b"half a frame".repeat(1000));
+    let (segment, remains) = (&files_named(&site, ".wal2")[0], b"half a frame".repeat(1000));
     edit(segment, |bytes| bytes.extend(&remains));
     site.once();
     assert_eq!(memchr::memmem::find(&fs::read(segment).unwrap(), b"half a frame"), None);
@@ -73,7 +73,7 @@ fn nothing_of_a_torn_frame_outlasts_a_start() {
 fn a_flipped_byte_costs_its_frame_and_is_kept_and_reported() {
     for damaged in 0..3 {
         let (site, mut parts) = stranded();
-        edit(&files_named(&site, ".wal1")[0], |bytes| {
+        edit(&files_named(&site, ".wal2")[0], |bytes| {
             let at = position(bytes, &parts[damaged]) + 500;
             bytes[at] ^= 1;
         });
@@ -94,7 +94,7 @@ fn a_flipped_byte_costs_its_frame_and_is_kept_and_reported() {
 fn a_cut_zeroed_or_missing_segment_is_damage() {
     for harm in ["cut", "zeroed", "missing"] {
         let (site, parts) = stranded();
-        let segment = &files_named(&site, ".wal1")[0];
+        let segment = &files_named(&site, ".wal2")[0];
         match harm {
             "cut" => edit(segment, |bytes| bytes.truncate(position(bytes, &parts[1]))),
             "zeroed" => edit(segment, |bytes| bytes.fill(0)),
@@ -115,7 +115,7 @@ fn a_zeroed_cut_or_missing_state_file_is_restored_from_its_twin() {
         let published = site.drop_file("a.log", records(0..1500));
         site.once();
         let pending = site.strand("b.log", records(1500..3000));
-        let file = &files_named(&site, &format!("{copy}.state1"))[0];
+        let file = &files_named(&site, &format!("{copy}.state2"))[0];
         match harm {
             "cut" => edit(file, |bytes| bytes.truncate(530)),
             "zeroed" => edit(file, |bytes| bytes.fill(0)),
@@ -131,7 +131,7 @@ fn a_zeroed_cut_or_missing_state_file_is_restored_from_its_twin() {
 #[test]
 fn with_both_state_files_gone_nothing_is_lost_and_repeats_are_announced() {
     let (site, parts) = stranded();
-    files_named(&site, ".state1").iter().for_each(|file| edit(file, |bytes| bytes.fill(0)));
+    files_named(&site, ".state2").iter().for_each(|file| edit(file, |bytes| bytes.fill(0)));
     site.run(&["run", "--once"]).exits(1).says("may repeat some");
     audit(&parts.concat(), &site.published());
 }
@@ -139,8 +139,8 @@ fn with_both_state_files_gone_nothing_is_lost_and_repeats_are_announced() {
 #[test]
 fn a_later_format_is_refused_untouched() {
     let (site, _) = stranded();
-    let segment = &files_named(&site, ".wal1")[0];
-    fs::rename(segment, segment.with_extension("wal2")).unwrap();
+    let segment = &files_named(&site, ".wal2")[0];
+    fs::rename(segment, segment.with_extension("wal3")).unwrap();
     site.run(&["run", "--once"]).exits(1).says("run the release that wrote it");
-    assert!(files_named(&site, ".wal1").is_empty());
+    assert!(files_named(&site, ".wal2").is_empty());
 }

@@ -13,3 +13,4 @@ mod fixtures;
 mod markers;
 mod rolling;
 mod state;
+mod upgrade;

@@ -7,10 +7,10 @@ use std::process::ExitCode;
 use anyhow::Result;
 use bytesize::ByteSize;
 
-use super::chosen;
+use super::choice::chosen;
 use crate::agent::{DataDir, Inventory};
 use crate::base::disk::{Access, absent_is_none};
-use crate::channel::{DAMAGE_FOLDER, Piece, Segment};
+use crate::channel::{DAMAGE_FOLDER, FrameOrGap, Segment};
 use crate::cli::{complain, exit_code};
 use crate::telemetry::one_line;
 
@@ -77,12 +77,12 @@ pub fn verify(data: &DataDir, channels: &[String]) -> Result<ExitCode> {
     for name in channels {
         let found = data.inventory(name)?;
         let (mut frames, mut events, mut faults) = (0, 0, Vec::new());
-        walk(data, name, &found, needed_offset(&found), |piece| {
-            match piece {
-                Piece::Frame(frame) => {
+        walk(data, name, &found, needed_offset(&found), |item| {
+            match item {
+                FrameOrGap::Frame(frame) => {
                     (frames, events) = (frames + 1, events + u64::from(frame.header.events))
                 }
-                Piece::Gap(gap) => faults.push(format!("offsets {gap:?} are damaged")),
+                FrameOrGap::Gap(gap) => faults.push(format!("offsets {gap:?} are damaged")),
             }
             Ok(())
         })?;
@@ -97,8 +97,8 @@ pub fn verify(data: &DataDir, channels: &[String]) -> Result<ExitCode> {
                 .extend(ledger.state.is_none().then(|| format!("sink {sink} has lost its place")));
         }
         is_sound &= faults.is_empty();
-        let verdict = if faults.is_empty() { "sound".to_owned() } else { faults.join("; ") };
-        writeln!(out, "channel {name}: {frames} frames, {events} events: {verdict}")?;
+        let summary = if faults.is_empty() { "sound".to_owned() } else { faults.join("; ") };
+        writeln!(out, "channel {name}: {frames} frames, {events} events: {summary}")?;
     }
     Ok(exit_code(is_sound))
 }
@@ -109,10 +109,10 @@ impl Dump {
         for name in chosen(data, self.channel.as_deref())? {
             let found = data.inventory(&name)?;
             let from = if self.all { 0 } else { needed_offset(&found) };
-            walk(data, &name, &found, from, |piece| {
-                let frame = match piece {
-                    Piece::Frame(frame) => frame,
-                    Piece::Gap(gap) => {
+            walk(data, &name, &found, from, |item| {
+                let frame = match item {
+                    FrameOrGap::Frame(frame) => frame,
+                    FrameOrGap::Gap(gap) => {
                         complain(&format!("channel {name}: offsets {gap:?} are damaged"));
                         is_sound = false;
                         return Ok(());
@@ -159,13 +159,13 @@ fn walk(
     channel: &str,
     found: &Inventory,
     from: u64,
-    mut visit: impl FnMut(Piece) -> Result<()>,
+    mut visit: impl FnMut(FrameOrGap) -> Result<()>,
 ) -> Result<()> {
     let (segments, folder) = (&found.survey.segments, data.channel_folder(channel));
     let needed = needed_offset(found);
     let first = segments.first().map_or(found.survey.end.offset, |name| name.base);
     if needed < first {
-        visit(Piece::Gap(needed..first))?;
+        visit(FrameOrGap::Gap(needed..first))?;
     }
     let limits = segments.iter().skip(1).map(|name| name.base).chain([found.survey.end.offset]);
     for (&name, limit) in segments.iter().zip(limits).filter(|(_, limit)| *limit > from) {
@@ -175,10 +175,10 @@ fn walk(
         else {
             continue;
         };
-        for piece in segment.pieces(limit) {
-            let piece = piece?;
-            if piece.end_offset() > from {
-                visit(piece)?;
+        for item in segment.frames_and_gaps(limit) {
+            let item = item?;
+            if item.end_offset() > from {
+                visit(item)?;
             }
         }
     }

@@ -1,5 +1,6 @@
 //! `spoolway channel`.
 
+mod choice;
 mod inspect;
 mod repair;
 
@@ -10,8 +11,7 @@ use anyhow::Result;
 use clap::{Args, Subcommand};
 
 use super::{ConfigFile, data_dir};
-use crate::agent::DataDir;
-use crate::config::Invalid;
+use choice::chosen;
 
 #[derive(Args)]
 pub struct ChannelCommand {
@@ -52,32 +52,6 @@ impl ChannelCommand {
             Action::Dump(dump) => dump.execute(&data),
             Action::Discard(discard) => discard.execute(&data),
             Action::Settle(settle) => settle.execute(&data),
-        }
-    }
-}
-
-/// The channel named, or else all.
-fn chosen(data: &DataDir, name: Option<&str>) -> Result<Vec<String>> {
-    let found = data.channels()?;
-    match name {
-        None if found.is_empty() => {
-            Err(Invalid(format!("error: {:?} holds no channel", data.root)).into())
-        }
-        None => Ok(found),
-        Some(name) => Ok(vec![one_of("channel", name, &found)?]),
-    }
-}
-
-fn one_of<'a>(
-    what: &str,
-    name: &str,
-    known: impl IntoIterator<Item = &'a String>,
-) -> Result<String, Invalid> {
-    let known: Vec<_> = known.into_iter().map(String::as_str).collect();
-    match known.contains(&name) {
-        true => Ok(name.to_owned()),
-        false => {
-            Err(Invalid(format!("error: no {what} {name:?} has state here; these have: {known:?}")))
         }
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 
-use super::{chosen, one_of};
+use super::choice::{chosen, one_of};
 use crate::agent::{DataDir, Inventory};
 use crate::channel::Channel;
 use crate::sink::ledger::{Entry, Ledger};
@@ -119,11 +119,9 @@ fn edit_ledger(
     edit: impl FnOnce(&mut Ledger) -> Result<String>,
 ) -> Result<()> {
     let (_, ledgers) = open(data, channel, found)?;
-    if let Some((_, mut ledger)) = found.ledgers.keys().zip(ledgers).find(|(name, _)| *name == sink)
-    {
-        let done = edit(&mut ledger)?;
-        ensure!(ledger.commit()?, "the disk is full");
-        writeln!(stdout(), "{done}")?;
-    }
-    Ok(())
+    let mut by_name = found.ledgers.keys().zip(ledgers);
+    let (_, mut ledger) = by_name.find(|(name, _)| *name == sink).expect("the sink has a ledger");
+    let done = edit(&mut ledger)?;
+    ensure!(ledger.commit()?, "the disk is full");
+    Ok(writeln!(stdout(), "{done}")?)
 }

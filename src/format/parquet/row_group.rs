@@ -7,10 +7,10 @@ use parquet::column::writer::{ColumnCloseResult, ColumnWriter, get_column_writer
 use parquet::data_type::ByteArray;
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 
-use super::Table;
-use super::column::Value;
+use super::table::Table;
 use crate::base::varint;
 use crate::event::Event;
+use crate::format::column::Value;
 
 const SLICE_BYTES: usize = 64 << 10;
 

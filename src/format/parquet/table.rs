@@ -4,17 +4,20 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use parquet::file::properties::WriterPropertiesPtr;
+use parquet::basic::{self, GzipLevel, ZstdLevel};
+use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesPtr};
 use parquet::schema::types::{SchemaDescriptor, Type};
 
-use super::column::{Kind, Value};
 use crate::event::Event;
 use crate::fields::{Dialect, JsonFields, Reason, json_text, refuse_blank};
-use crate::format::codec::Codec;
-use crate::format::options::Input;
-use crate::format::{FormatOptions, Mistake};
+use crate::format::codec::{Codec, Compression};
+use crate::format::column::{Kind, Value};
+use crate::format::mistake::Mistake;
+use crate::format::options::{FormatOptions, Input};
 
 const COLUMN_COUNT: Reason = "column_count";
+/// A column with more distinct values than fit gains little from a dictionary, and pays in time.
+const DICTIONARY_BYTES: usize = 128 << 10;
 
 #[derive(Debug)]
 pub struct Table {
@@ -64,7 +67,7 @@ impl Table {
                 ));
             } else if column.header.is_some() && has_source {
                 return Err(mistake("it cannot come from both a header and the line"));
-            } else if is_json && column.column.is_some() || !is_json && column.field.is_some() {
+            } else if (is_json && column.column.is_some()) || (!is_json && column.field.is_some()) {
                 return Err(mistake("`field` goes with input = \"json\", and `column` without"));
             }
             let kind = column.kind().map_err(|error| mistake(&error))?;
@@ -101,7 +104,7 @@ impl Table {
         let root = root.map_err(|error| Mistake("columns", error.to_string()))?;
         Ok(Self {
             schema: SchemaDescriptor::new(root.into()),
-            properties: super::properties(codec)?.into(),
+            properties: properties(codec)?.into(),
             kinds,
             in_line,
             in_headers,
@@ -198,4 +201,22 @@ impl Table {
             field.is_some_and(|field| letters(&field).eq(letters(source.name.as_bytes())))
         })
     }
+}
+
+fn properties(codec: Codec) -> Result<WriterProperties, Mistake> {
+    let compression = match codec.compression {
+        Compression::None => Some(basic::Compression::UNCOMPRESSED),
+        Compression::Snappy => Some(basic::Compression::SNAPPY),
+        Compression::Gzip => GzipLevel::try_new(codec.level).ok().map(basic::Compression::GZIP),
+        Compression::Zstd => {
+            ZstdLevel::try_new(codec.level as i32).ok().map(basic::Compression::ZSTD)
+        }
+        Compression::Bzip2 | Compression::Deflate | Compression::Lz4 => None,
+    };
+    let message = "Parquet's compressions are: none, snappy, gzip, zstd";
+    Ok(WriterProperties::builder()
+        .set_compression(compression.ok_or(Mistake("compression", message.into()))?)
+        .set_dictionary_page_size_limit(DICTIONARY_BYTES)
+        .set_statistics_enabled(EnabledStatistics::Chunk)
+        .build())
 }

@@ -1,7 +1,8 @@
 //! Lets a sink that reads a channel, such as `object_store`, be a member of a group.
 //!
 //! It runs as an ordinary sink on a channel of its own, its buffer. The group delivers to it by
-//! writing there, and takes its trouble for a failure. What it already holds waits for it.
+//! writing there, and passes it over while it reports an error. Events that are already in the
+//! buffer stay there until the member works again.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -13,12 +14,12 @@ use tokio_util::sync::DropGuard;
 use crate::channel::{Channel, Draft, Update};
 use crate::event::{BatchBuilder, Event};
 use crate::part::{Context, Runner};
-use crate::sink::stream::{Settled, StreamOptions, Transport};
-use crate::sink::{Inlet, SinkOptions};
+use crate::sink::interface::{Inlet, SinkOptions};
+use crate::sink::transport::{Settled, StreamOptions, Transport};
 use crate::telemetry::Stats;
 
 /// A member that reports no trouble and yet makes no room for this long is passed over.
-const PATIENCE: Duration = Duration::from_secs(20);
+const FULL_TIMEOUT: Duration = Duration::from_secs(20);
 const LOOK_EVERY: Duration = Duration::from_millis(100);
 
 /// Opening the member fills it, and opening its group then empties it.
@@ -39,7 +40,7 @@ struct Buffer {
 }
 
 /// `None` if the member is not running, as under `check --connect`, which tries it by itself.
-struct Handover {
+struct BufferTransport {
     context: Context,
     buffer: Option<Buffer>,
 }
@@ -78,11 +79,11 @@ impl StreamOptions for BufferedMember {
     }
 
     fn transport(&self, context: &Context) -> Result<Box<dyn Transport>> {
-        Ok(Box::new(Handover { context: context.clone(), buffer: self.0.lock().take() }))
+        Ok(Box::new(BufferTransport { context: context.clone(), buffer: self.0.lock().take() }))
     }
 }
 
-impl Transport for Handover {
+impl Transport for BufferTransport {
     fn probe(&mut self) -> Result<()> {
         Ok(())
     }
@@ -98,8 +99,8 @@ impl Transport for Handover {
             if settled.events > 0 {
                 return Ok(settled);
             }
-            let is_patient = began.elapsed() < PATIENCE && !self.context.halt.is_cancelled();
-            ensure!(is_patient, "its buffer is full");
+            let may_wait = began.elapsed() < FULL_TIMEOUT && !self.context.halt.is_cancelled();
+            ensure!(may_wait, "its buffer is full");
             self.context.wait(LOOK_EVERY, progress.changed());
         }
     }
@@ -113,9 +114,9 @@ impl Buffer {
     /// Writes and syncs as many of the events as there is room for.
     fn write(&self, events: &[Event<'_>]) -> std::io::Result<Settled> {
         let mut settled = Settled::default();
-        while let Some(rest @ [first, ..]) = events.get(settled.events..) {
+        while let Some(unwritten @ [first, ..]) = events.get(settled.events..) {
             let (mut builder, mut bytes) = (BatchBuilder::default(), 0);
-            for event in rest {
+            for event in unwritten {
                 let is_alike = event.common.encoded() == first.common.encoded();
                 if !is_alike || bytes >= self.channel.batch_bytes() {
                     break;

@@ -3,19 +3,31 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
+use schemars::JsonSchema;
+use serde::Deserialize;
 
-use super::{GroupOptions, Policy};
 use crate::event::Event;
 use crate::part::Context;
-use crate::sink::stream::{Settled, Transport};
+use crate::sink::transport::{Settled, Transport};
 use crate::telemetry::{Metric, one_line};
 
-const FIRST_REST: Duration = Duration::from_secs(1);
+const FIRST_PAUSE: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Policy {
+    /// The first in `sinks` that works.
+    Failover,
+    /// Each in turn.
+    RoundRobin,
+    /// Any that works.
+    Random,
+}
 
 pub struct Dispatcher {
     context: Context,
     policy: Policy,
-    longest_rest: Duration,
+    longest_pause: Duration,
     members: Vec<Member>,
     /// The member after the last one that worked.
     turn: usize,
@@ -25,26 +37,25 @@ struct Member {
     name: String,
     transport: Box<dyn Transport>,
     /// While it is failing.
-    rest: Option<Rest>,
+    pause: Option<Pause>,
 }
 
 #[derive(Clone, Copy)]
-struct Rest {
+struct Pause {
     length: Duration,
     until: Duration,
 }
 
 impl Dispatcher {
-    pub fn new(options: &GroupOptions, context: Context) -> Self {
-        let (policy, longest_rest) = (options.policy, options.max_backoff.0);
-        Self { context, policy, longest_rest, members: Vec::new(), turn: 0 }
+    pub fn new(policy: Policy, longest_pause: Duration, context: Context) -> Self {
+        Self { context, policy, longest_pause, members: Vec::new(), turn: 0 }
     }
 
     pub fn add(&mut self, name: &str, transport: Box<dyn Transport>) {
-        self.members.push(Member { name: name.to_owned(), transport, rest: None });
+        self.members.push(Member { name: name.to_owned(), transport, pause: None });
     }
 
-    /// Resting members come last, since even they are better than none.
+    /// Paused members come last, so they are still tried when all others fail.
     fn order(&self) -> Vec<usize> {
         let mut order: Vec<_> = (0..self.members.len()).collect();
         match self.policy {
@@ -53,7 +64,8 @@ impl Dispatcher {
             Policy::Random => fastrand::shuffle(&mut order),
         }
         let now = self.context.clock.elapsed();
-        order.sort_by_key(|&index| self.members[index].rest.is_some_and(|rest| now < rest.until));
+        order
+            .sort_by_key(|&index| self.members[index].pause.is_some_and(|pause| now < pause.until));
         order
     }
 }
@@ -72,10 +84,10 @@ impl Transport for Dispatcher {
         let mut causes = Vec::new();
         for index in self.order() {
             let Context { stats, clock, halt, .. } = &self.context;
-            let Member { name, transport, rest } = &mut self.members[index];
+            let Member { name, transport, pause } = &mut self.members[index];
             let cause = match transport.deliver(events) {
                 Ok(settled) => {
-                    if rest.take().is_some() {
+                    if pause.take().is_some() {
                         tracing::info!("{stats}: member {name} works again");
                     }
                     stats.add(Metric::SinkErrors, causes.len() as u64);
@@ -85,11 +97,12 @@ impl Transport for Dispatcher {
                 Err(error) if halt.is_cancelled() => return Err(error),
                 Err(error) => one_line(&format!("{name}: {error:#}")),
             };
-            if rest.is_none() {
+            if pause.is_none() {
                 tracing::warn!("{stats}: passing over member {cause}");
             }
-            let length = rest.map_or(FIRST_REST, |rest| rest.length * 2).min(self.longest_rest);
-            *rest = Some(Rest { length, until: clock.elapsed() + length });
+            let length =
+                pause.map_or(FIRST_PAUSE, |pause| pause.length * 2).min(self.longest_pause);
+            *pause = Some(Pause { length, until: clock.elapsed() + length });
             causes.push(cause);
         }
         bail!("every member is failing: {}", causes.join("; "))

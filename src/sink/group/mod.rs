@@ -10,12 +10,12 @@ use anyhow::{Context as _, Result};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::SinkOptions;
-use super::stream::{StreamOptions, Transport};
+use super::interface::SinkOptions;
+use super::transport::{StreamOptions, Transport};
 use crate::options::{Interval, Size, options_as_written};
 use crate::part::Context;
 pub use buffer::buffered;
-use dispatcher::Dispatcher;
+use dispatcher::{Dispatcher, Policy};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -26,17 +26,6 @@ pub struct GroupOptions {
     max_backoff: Interval,
     /// The capacity of the channel in front of each `object_store` member.
     pub buffer: Size,
-}
-
-#[derive(Clone, Copy, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-enum Policy {
-    /// The first in `sinks` that works.
-    Failover,
-    /// Each in turn.
-    RoundRobin,
-    /// Any that works.
-    Random,
 }
 
 pub struct SinkGroup {
@@ -71,7 +60,8 @@ impl StreamOptions for SinkGroup {
     }
 
     fn transport(&self, context: &Context) -> Result<Box<dyn Transport>> {
-        let mut dispatcher = Dispatcher::new(&self.options, context.clone());
+        let mut dispatcher =
+            Dispatcher::new(self.options.policy, self.options.max_backoff.0, context.clone());
         for (name, member) in &self.members {
             let transport =
                 member.as_stream().context("it cannot be in a group")?.transport(context);

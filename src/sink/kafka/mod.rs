@@ -5,7 +5,7 @@ mod options;
 #[cfg(feature = "kafka")]
 mod producer;
 
-use super::stream::{StreamOptions, Transport};
+use super::transport::{StreamOptions, Transport};
 use crate::part::Context;
 pub use options::KafkaSink;
 

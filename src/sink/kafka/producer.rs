@@ -1,4 +1,4 @@
-//! Sends a load of events and sorts out the brokers' answers.
+//! Sends events and sorts out the brokers' answers.
 
 use std::collections::HashSet;
 use std::str::FromStr;
@@ -12,13 +12,13 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::message::{DeliveryResult, Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer, ProducerContext};
 
-use super::KafkaSink;
+use super::options::KafkaSink;
 use crate::event::Event;
 use crate::protocol::avro::put_event;
 use crate::protocol::kafka::{
     KEY_HEADER, REPLY_WITHIN, Reporter, ValueFormat, is_topic_name, without_value,
 };
-use crate::sink::stream::{Settled, Transport};
+use crate::sink::transport::{Settled, Transport};
 
 /// The client never forgets a topic, and headers can name any number. Past this it is replaced.
 const MOST_TOPICS: usize = 1000;
@@ -154,7 +154,7 @@ impl KafkaTransport {
     }
 
     fn explain(&self, error: impl std::fmt::Display) -> anyhow::Error {
-        // Brings in the client_errors.
+        // Polling makes the client report its errors.
         self.producer.poll(POLL);
         self.producer.context().reporter.explain(error)
     }

@@ -12,10 +12,12 @@ use crate::channel::Extent;
 /// In log order. Each but the last is encoded as its distance from the one before.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Extents {
-    encoded: Vec<u8>,
+    #[serde(with = "serde_bytes")]
+    pub(super) encoded: Vec<u8>,
     /// The frame and end of the last one encoded.
-    base: (u64, u32),
-    last: Option<(u64, u32, u32)>,
+    pub(super) base: (u64, u32),
+    /// The frame, start and end of the last one, which may still grow.
+    pub(super) last: Option<(u64, u32, u32)>,
 }
 
 /// A place in an [`Extents`].
@@ -52,21 +54,22 @@ impl Extents {
     }
 
     /// Roughly what this takes, in memory or on disk.
-    pub fn weight(&self) -> usize {
+    pub fn size_bytes(&self) -> usize {
         size_of::<Self>() + self.encoded.len()
     }
 
     fn after(&self, Walk { current, at }: Walk) -> Option<Walk> {
-        let mut rest = self.encoded.get(at..)?;
-        if rest.is_empty() {
+        let mut unread = self.encoded.get(at..)?;
+        if unread.is_empty() {
             let (frame, start, end) = self.last?;
             return Some(Walk { current: Extent { frame, start, end }, at: at + 1 });
         }
-        let frame = current.frame + varint::take(&mut rest)?;
+        let mut take = || varint::take(&mut unread).expect("an encoded extent has three numbers");
+        let frame = current.frame + take();
         let from = if frame == current.frame { current.end } else { 0 };
-        let start = from + varint::take(&mut rest)? as u32;
-        let end = start + varint::take(&mut rest)? as u32;
-        Some(Walk { current: Extent { frame, start, end }, at: self.encoded.len() - rest.len() })
+        let start = from + take() as u32;
+        let end = start + take() as u32;
+        Some(Walk { current: Extent { frame, start, end }, at: self.encoded.len() - unread.len() })
     }
 }
 

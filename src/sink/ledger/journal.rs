@@ -2,6 +2,10 @@
 //!
 //! The copies are rewritten one after the other, in place. So one is always whole, a full disk
 //! needs no new file, and losing either repeats nothing.
+//!
+//! Format-1 copies are migrated in place too. They are renamed first, which makes earlier releases
+//! refuse the folder, and then rewritten as at any start. In between, a copy's name and magic
+//! number do not tell the version of its records, so their checksums do.
 
 use std::io;
 use std::path::Path;
@@ -10,23 +14,24 @@ use std::sync::Arc;
 use bytes::{Buf, BufMut};
 
 use crate::base::checksum;
-use crate::base::disk::{Access, Disk, File, absent_is_none};
+use crate::base::disk::{Access, Disk, File, absent_is_none, had_room};
+use crate::channel::Version;
 
-const COPIES: [&str; 2] = ["a.state1", "b.state1"];
-const MAGIC: &[u8] = b"SPWSINK\x01";
-/// The magic number has a sector to itself and is written once, so a crash cannot explain its loss.
+/// A copy's size is a multiple of this, so that a copy that was cut short is noticed.
+pub const SIZE_STEP: u64 = 256 << 10;
+const COPIES: [&str; 2] = ["a", "b"];
+/// The magic number has a sector to itself, so a crash cannot explain its loss.
 const RECORDS_OFFSET: u64 = 512;
-/// A copy's size is a whole number of these, so one that was cut shows. Small in tests, so that
-/// short runs grow and rewrite it.
-const SIZE_STEP: u64 = if cfg!(test) { 2 << 10 } else { 256 << 10 };
 
-/// What the better copy holds.
+/// What the better copy holds: that of the later generation, or else with more records.
 #[derive(Default)]
 pub struct Contents {
     /// The snapshot first. Empty if neither copy has one.
     pub records: Vec<Vec<u8>>,
     /// The name and bytes of each copy that is damaged in a way that no crash explains.
-    pub damaged: Vec<(&'static str, Vec<u8>)>,
+    pub damaged: Vec<(String, Vec<u8>)>,
+    /// Of the records.
+    pub version: Version,
     generation: u64,
     better: usize,
 }
@@ -35,6 +40,7 @@ pub struct Journal {
     /// The first is the next to be rewritten.
     copies: [Arc<dyn File>; 2],
     generation: u64,
+    size_step: u64,
     size: u64,
     end: u64,
     last_crc: u32,
@@ -44,24 +50,27 @@ pub struct Journal {
 }
 
 impl Contents {
-    pub fn read(disk: &(dyn Disk + 'static), folder: &Path) -> io::Result<Self> {
+    pub fn read(disk: &(dyn Disk + 'static), folder: &Path, size_step: u64) -> io::Result<Self> {
+        let known = COPIES.map(|copy| Version::ALL.map(|version| name_of(copy, version)));
         let is_unknown =
-            |name: &String| name.contains(".state") && !COPIES.contains(&name.as_str());
+            |name: &String| name.contains(".state") && !known.as_flattened().contains(name);
         if let Some(name) = disk.names(folder)?.into_iter().find(is_unknown) {
-            return Err(io::Error::other(format!(
-                "{name} is in a format that this release does not know; run the release that wrote it"
-            )));
+            return Err(Version::unknown(&name));
         }
         let mut contents = Self::default();
-        for (index, name) in COPIES.into_iter().enumerate() {
-            let file = absent_is_none(disk.open(&folder.join(name), Access::Read))?;
+        for (index, copy) in COPIES.into_iter().enumerate() {
+            let name = name_on_disk(disk, folder, copy)?;
+            let file = absent_is_none(disk.open(&folder.join(&name), Access::Read))?;
             let bytes = file.map(|file| file.read_all()).transpose()?.unwrap_or_default();
-            let (generation, records) = parse(&bytes);
-            if (generation, records.len()) > (contents.generation, contents.records.len()) {
-                (contents.generation, contents.records, contents.better) =
-                    (generation, records, index);
+            for version in Version::ALL {
+                let (generation, records) = parse(&bytes, version);
+                if (generation, records.len()) > (contents.generation, contents.records.len()) {
+                    contents = Self { records, version, generation, better: index, ..contents };
+                }
             }
-            if !bytes.starts_with(MAGIC) || !(bytes.len() as u64).is_multiple_of(SIZE_STEP) {
+            let has_magic = Version::ALL.iter().any(|&version| bytes.starts_with(&magic(version)));
+            let is_cut_short = !(bytes.len() as u64).is_multiple_of(size_step);
+            if !has_magic || is_cut_short {
                 contents.damaged.push((name, bytes));
             }
         }
@@ -69,13 +78,33 @@ impl Contents {
     }
 }
 
-/// Each record's checksum continues the one before, so leftovers of an older generation fail.
-fn parse(bytes: &[u8]) -> (u64, Vec<Vec<u8>>) {
-    let mut rest = bytes.get(RECORDS_OFFSET as usize..).unwrap_or_default();
-    let generation = rest.try_get_u64_le().unwrap_or_default();
-    let (mut records, mut crc) = (Vec::new(), first_crc(generation));
-    while let (Ok(len @ 1..), Ok(recorded)) = (rest.try_get_u32_le(), rest.try_get_u32_le()) {
-        let Some(record) = rest.split_off(..len as usize) else { break };
+fn name_of(copy: &str, version: Version) -> String {
+    format!("{copy}.state{}", version.number())
+}
+
+/// The name that a copy has, or the current one if it is missing.
+fn name_on_disk(disk: &(dyn Disk + 'static), folder: &Path, copy: &str) -> io::Result<String> {
+    for name in Version::ALL.map(|version| name_of(copy, version)) {
+        if disk.exists(&folder.join(&name))? {
+            return Ok(name);
+        }
+    }
+    Ok(name_of(copy, Version::CURRENT))
+}
+
+fn magic(version: Version) -> Vec<u8> {
+    [&b"SPWSINK"[..], &[version.number()]].concat()
+}
+
+/// Gives a copy's generation and records, or zero and none if they are not of this version.
+///
+/// Each record's checksum continues the one before, so leftovers of an older generation fail it.
+fn parse(bytes: &[u8], version: Version) -> (u64, Vec<Vec<u8>>) {
+    let mut unread = bytes.get(RECORDS_OFFSET as usize..).unwrap_or_default();
+    let generation = unread.try_get_u64_le().unwrap_or_default();
+    let (mut records, mut crc) = (Vec::new(), first_crc(version, generation));
+    while let (Ok(len @ 1..), Ok(recorded)) = (unread.try_get_u32_le(), unread.try_get_u32_le()) {
+        let Some(record) = unread.split_off(..len as usize) else { break };
         crc = checksum::extend(crc, record);
         if crc != recorded {
             break;
@@ -85,8 +114,12 @@ fn parse(bytes: &[u8]) -> (u64, Vec<Vec<u8>>) {
     (if records.is_empty() { 0 } else { generation }, records)
 }
 
-fn first_crc(generation: u64) -> u32 {
-    checksum::of(&generation.to_le_bytes())
+fn first_crc(version: Version, generation: u64) -> u32 {
+    let crc = checksum::of(&generation.to_le_bytes());
+    match version {
+        Version::One => crc,
+        Version::Two => checksum::extend(crc, &magic(version)),
+    }
 }
 
 fn put_record(out: &mut Vec<u8>, previous_crc: u32, record: &[u8]) -> u32 {
@@ -98,52 +131,71 @@ fn put_record(out: &mut Vec<u8>, previous_crc: u32, record: &[u8]) -> u32 {
 }
 
 /// What a copy holds from `RECORDS_OFFSET` on, and its last checksum.
-fn encode<'a>(generation: u64, records: impl IntoIterator<Item = &'a [u8]>) -> (Vec<u8>, u32) {
+fn encode<'a>(
+    version: Version,
+    generation: u64,
+    records: impl IntoIterator<Item = &'a [u8]>,
+) -> (Vec<u8>, u32) {
     let mut bytes = generation.to_le_bytes().to_vec();
     let records = records.into_iter();
-    let crc =
-        records.fold(first_crc(generation), |crc, record| put_record(&mut bytes, crc, record));
+    let crc = records
+        .fold(first_crc(version, generation), |crc, record| put_record(&mut bytes, crc, record));
     (bytes, crc)
 }
 
 impl Journal {
     /// Makes `found` durable, then starts both copies afresh from `snapshot`.
     pub fn open(
-        disk: &dyn Disk,
+        disk: &(dyn Disk + 'static),
         folder: &Path,
         found: &Contents,
         snapshot: &[u8],
+        size_step: u64,
     ) -> io::Result<Self> {
-        let open = |index: usize| disk.open(&folder.join(COPIES[index]), Access::Write);
+        let open = |index: usize| {
+            disk.open(&folder.join(name_on_disk(disk, folder, COPIES[index])?), Access::Write)
+        };
         let mut journal = Self {
             copies: [open(1 - found.better)?, open(found.better)?],
             generation: found.generation,
+            size_step,
             size: 0,
             end: 0,
             last_crc: 0,
             snapshot_bytes: 0,
             must_rewrite: true,
         };
-        let (bytes, _) = encode(found.generation, found.records.iter().map(Vec::as_slice));
+        let records = found.records.iter().map(Vec::as_slice);
+        let (bytes, _) = encode(found.version, found.generation, records);
+        // This comes first, so that a disk without room leaves a format-1 ledger as it was.
         journal.reserve(bytes.len().max(snapshot.len()) as u64)?;
+        for copy in COPIES {
+            let (name, current) =
+                (name_on_disk(disk, folder, copy)?, name_of(copy, Version::CURRENT));
+            if name != current {
+                disk.rename(&folder.join(name), &folder.join(current))?;
+            }
+        }
+        // The names must be durable before the content changes. An earlier release would take
+        // format-2 records under a format-1 name for a lost ledger, and repeat events.
+        disk.sync_folder(folder)?;
         for copy in &journal.copies {
-            copy.write_at(MAGIC, 0)?;
+            copy.write_at(&magic(Version::CURRENT), 0)?;
         }
         // The better copy may be only in the page cache, even marked clean after a failed sync.
         journal.copies[1].write_at(&bytes, RECORDS_OFFSET)?;
         journal.copies[1].sync()?;
         journal.rewrite(snapshot)?;
-        disk.sync_folder(folder)?;
         Ok(journal)
     }
 
     /// Makes sure that a snapshot of this size fits.
     pub fn reserve(&mut self, bytes: u64) -> io::Result<()> {
-        let size = (RECORDS_OFFSET + 16 + bytes).next_multiple_of(SIZE_STEP);
+        let size = (RECORDS_OFFSET + 16 + bytes).next_multiple_of(self.size_step);
         if size > self.size {
             for copy in &self.copies {
                 copy.reserve(size)?;
-                copy.set_size(size.max(copy.stat()?.size.next_multiple_of(SIZE_STEP)))?;
+                copy.set_size(size.max(copy.stat()?.size.next_multiple_of(self.size_step)))?;
             }
             self.size = size;
         }
@@ -161,7 +213,7 @@ impl Journal {
         let end = self.end + bytes.len() as u64;
         // Growing instead of rewriting keeps the cost of a large state linear.
         if end < 2 * self.snapshot_bytes {
-            crate::base::disk::had_room(self.reserve(end))?;
+            had_room(self.reserve(end))?;
         }
         if std::mem::replace(&mut self.must_rewrite, true) || end > self.size {
             return self.rewrite(&snapshot()?);
@@ -180,10 +232,11 @@ impl Journal {
     fn rewrite(&mut self, snapshot: &[u8]) -> io::Result<()> {
         self.reserve(snapshot.len() as u64)?;
         self.generation += 1;
-        let (bytes, crc) = encode(self.generation, [snapshot]);
+        let (bytes, crc) = encode(Version::CURRENT, self.generation, [snapshot]);
         for _ in 0..2 {
             self.copies[0].write_at(&bytes, RECORDS_OFFSET)?;
-            // Wrapped, so that it never passes for a full disk and gets another try.
+            // The error is wrapped so that it cannot be taken for a full disk, which is tried
+            // again. A failed sync must be final.
             self.copies[0].sync().map_err(io::Error::other)?;
             self.copies.swap(0, 1);
         }

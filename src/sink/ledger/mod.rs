@@ -4,56 +4,71 @@
 //! only what a commit has passed.
 
 mod extents;
+mod format1;
 mod journal;
 mod state;
+#[cfg(test)]
+mod tests;
 
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
 use crate::base::disk::{Disk, had_room};
-use crate::channel::{Channel, Position};
-pub use extents::{Extents, Merged};
+use crate::base::tagged;
+use crate::channel::{Channel, Position, Version};
+pub use extents::Merged;
+pub use journal::SIZE_STEP;
 use journal::{Contents, Journal};
 pub use state::{Bucket, Entry, EventPosition, Intent, State, Target};
 
 /// A ledger as it was found on disk.
-#[derive(Default)]
 pub struct Stored {
     /// `None` if both copies are lost.
     pub state: Option<State>,
     contents: Contents,
+    size_step: u64,
 }
 
 pub struct Ledger {
     sink: String,
     channel: Arc<Channel>,
-    /// `None` after a failure that a second try must not paper over.
+    /// `None` after a failed write or sync, since a second try could succeed with the data gone.
     journal: Option<Journal>,
+    size_step: u64,
     state: State,
     uncommitted: Vec<u8>,
 }
 
 impl Stored {
-    pub fn read(disk: &(dyn Disk + 'static), folder: &Path) -> io::Result<Self> {
-        let contents = Contents::read(disk, folder)?;
+    /// What a new sink has. `size_step` is [`SIZE_STEP`], or less in the simulation.
+    pub fn nothing(size_step: u64) -> Self {
+        Self { state: None, contents: Contents::default(), size_step }
+    }
+
+    pub fn read(disk: &(dyn Disk + 'static), folder: &Path, size_step: u64) -> io::Result<Self> {
+        let contents = Contents::read(disk, folder, size_step)?;
         let Some((snapshot, records)) = contents.records.split_first() else {
-            return Ok(Self { state: None, contents });
+            return Ok(Self { state: None, contents, size_step });
         };
-        let mut state: State = postcard::from_bytes(snapshot).map_err(io::Error::other)?;
-        state.weigh();
+        let mut state = match contents.version {
+            Version::One => format1::decode_state(snapshot)?,
+            Version::Two => tagged::decode(snapshot)?,
+        };
+        state.measure();
         for mut record in records.iter().map(Vec::as_slice) {
             while !record.is_empty() {
-                let entry;
-                (entry, record) = postcard::take_from_bytes(record).map_err(io::Error::other)?;
-                state.apply(entry);
+                state.apply(match contents.version {
+                    Version::One => format1::take_entry(&mut record)?,
+                    Version::Two => tagged::take(&mut record)?,
+                })?;
             }
         }
-        Ok(Self { state: Some(state), contents })
+        Ok(Self { state: Some(state), contents, size_step })
     }
 
     /// The name and bytes of each damaged copy.
-    pub fn damaged(&self) -> &[(&'static str, Vec<u8>)] {
+    pub fn damaged(&self) -> &[(String, Vec<u8>)] {
         &self.contents.damaged
     }
 }
@@ -61,7 +76,7 @@ impl Stored {
 impl Ledger {
     /// Carries on from `stored`, or from `start` if that has no state.
     pub fn open(
-        disk: &dyn Disk,
+        disk: &(dyn Disk + 'static),
         folder: &Path,
         stored: Stored,
         start: Position,
@@ -73,9 +88,19 @@ impl Ledger {
             state.targets.clear();
             state.current.clear();
         }
-        let journal = Some(Journal::open(disk, folder, &stored.contents, &snapshot(&state)?)?);
+        let snapshot = tagged::encode(&state)?;
+        let journal =
+            Some(Journal::open(disk, folder, &stored.contents, &snapshot, stored.size_step)?);
         channel.register(sink, state.needed_offset());
-        Ok(Self { sink: sink.to_owned(), channel, journal, state, uncommitted: Vec::new() })
+        let size_step = stored.size_step;
+        Ok(Self {
+            sink: sink.to_owned(),
+            channel,
+            journal,
+            size_step,
+            state,
+            uncommitted: Vec::new(),
+        })
     }
 
     pub fn state(&self) -> &State {
@@ -83,8 +108,8 @@ impl Ledger {
     }
 
     pub fn record(&mut self, entry: Entry) -> io::Result<()> {
-        postcard::to_io(&entry, &mut self.uncommitted).map_err(io::Error::other)?;
-        self.state.apply(entry);
+        tagged::encode_into(&mut self.uncommitted, &entry)?;
+        self.state.apply(entry).expect("an entry fits the state that it was made for");
         Ok(())
     }
 
@@ -104,17 +129,22 @@ impl Ledger {
         Ok(self.state.targets.len() - 1)
     }
 
+    /// The bytes by which its files grow.
+    pub fn size_step(&self) -> u64 {
+        self.size_step
+    }
+
     /// Sets space aside for the state to grow by `bytes`. False if the disk is full.
     pub fn reserve(&mut self, bytes: usize) -> io::Result<bool> {
         let journal = self.journal.as_mut().ok_or_else(failed_before)?;
-        had_room(journal.reserve((self.state.weight + bytes) as u64))
+        had_room(journal.reserve((self.state.size_bytes + bytes) as u64))
     }
 
     /// False if the disk is full, which may be tried again. An error is final.
     pub fn commit(&mut self) -> io::Result<bool> {
         let mut journal = self.journal.take().ok_or_else(failed_before)?;
         let is_committed = self.uncommitted.is_empty()
-            || had_room(journal.commit(&self.uncommitted, || snapshot(&self.state)))?;
+            || had_room(journal.commit(&self.uncommitted, || tagged::encode(&self.state)))?;
         self.journal = Some(journal);
         if is_committed {
             self.uncommitted = Vec::new();
@@ -122,10 +152,6 @@ impl Ledger {
         }
         Ok(is_committed)
     }
-}
-
-fn snapshot(state: &State) -> io::Result<Vec<u8>> {
-    postcard::to_stdvec(state).map_err(io::Error::other)
 }
 
 fn failed_before() -> io::Error {

@@ -1,14 +1,20 @@
 //! What a sink must remember, and the entries that change it.
 //!
-//! These types are the stored format, in postcard's encoding: order and types of fields count.
+//! These types are stored tagged, so the names of their fields and variants must not change. A new
+//! variant needs no migration, and neither does a new field with `#[serde(default)]`.
 
 use std::collections::BTreeMap;
+use std::io;
 
 use serde::{Deserialize, Serialize};
 
-use super::Extents;
+use super::extents::Extents;
 use crate::channel::Position;
 use crate::store::{Destination, Fingerprint};
+
+/// The most that an intent with one attempt takes, in memory or on disk, apart from its texts and
+/// extents.
+const INTENT_BYTES: usize = 208;
 
 /// A place between two events: the start of a frame, and how far into its data.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -24,7 +30,7 @@ pub struct Target {
     pub format: String,
 }
 
-/// Where an object goes, short of its number.
+/// Where an object goes, apart from the number in its name.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Bucket {
     /// The folders, and the name up to its number.
@@ -57,7 +63,10 @@ pub enum Entry {
         seen: Position,
     },
     Target(Target),
-    Current(Vec<usize>),
+    /// The targets of the config that is running.
+    Current {
+        targets: Vec<usize>,
+    },
     Seal {
         number: u64,
         intent: Intent,
@@ -101,7 +110,7 @@ pub struct State {
     pub unmarked: BTreeMap<String, i64>,
     /// Roughly the bytes that `intents` and `done` take.
     #[serde(skip)]
-    pub weight: usize,
+    pub size_bytes: usize,
 }
 
 impl From<Position> for EventPosition {
@@ -120,11 +129,13 @@ impl Bucket {
 }
 
 impl Intent {
-    pub fn weight(&self) -> usize {
-        size_of::<Self>()
+    /// Roughly what this takes, in memory or on disk.
+    pub fn size_bytes(&self) -> usize {
+        INTENT_BYTES
+            + self.bucket.rejected.as_ref().map_or(0, String::len)
             + self.bucket.stem.len()
             + self.bucket.suffix.len()
-            + self.extents.weight()
+            + self.extents.size_bytes()
     }
 }
 
@@ -145,19 +156,21 @@ impl State {
         (sealed + end.event.saturating_sub(self.resume.frame.event)).min(end.event.max(sealed))
     }
 
-    pub fn weigh(&mut self) {
-        let intents = self.intents.values().map(Intent::weight);
-        self.weight = intents.chain(self.done.iter().map(Extents::weight)).sum();
+    /// Sets `size_bytes`, which is not stored.
+    pub fn measure(&mut self) {
+        let intents = self.intents.values().map(Intent::size_bytes);
+        self.size_bytes = intents.chain(self.done.iter().map(Extents::size_bytes)).sum();
     }
 
-    pub fn apply(&mut self, entry: Entry) {
+    /// Fails if the entry names an intent that is not there, or seals one that is.
+    pub fn apply(&mut self, entry: Entry) -> io::Result<()> {
         match entry {
             Entry::Advance { resume, seen } => {
                 self.seen = self.seen.max(seen);
                 if std::mem::replace(&mut self.resume, resume) != resume {
                     let place = (resume.frame.offset, resume.at);
                     let passed = self.done.extract_if(.., |extents| extents.end() <= place);
-                    self.weight -= passed.map(|extents| extents.weight()).sum::<usize>();
+                    self.size_bytes -= passed.map(|extents| extents.size_bytes()).sum::<usize>();
                 }
             }
             Entry::Target(target) => self.targets.push(target),
@@ -167,34 +180,43 @@ impl State {
                     None => self.unmarked.remove(&folder),
                 };
             }
-            Entry::Current(targets) => self.current = targets,
-            Entry::Seal { number, intent } => self.insert(number, intent),
+            Entry::Current { targets } => self.current = targets,
+            Entry::Seal { number, intent } => self.insert(number, intent)?,
             Entry::Attempt { number, fingerprint } => {
-                self.intents.entry(number).and_modify(|intent| intent.attempts.push(fingerprint));
+                let intent = self.intents.get_mut(&number).ok_or_else(|| not_sealed(number))?;
+                intent.attempts.push(fingerprint);
             }
             Entry::Redirect { number, new_number, target } => {
-                if let Some(intent) = self.remove(number) {
-                    self.insert(new_number, Intent { target, attempts: Vec::new(), ..intent });
-                }
+                let intent = self.remove(number)?;
+                self.insert(new_number, Intent { target, attempts: Vec::new(), ..intent })?;
             }
             Entry::Done { number } => {
-                if let Some(Intent { extents, .. }) = self.remove(number)
-                    && extents.end() > (self.resume.frame.offset, self.resume.at)
-                {
-                    self.weight += extents.weight();
+                let Intent { extents, .. } = self.remove(number)?;
+                if extents.end() > (self.resume.frame.offset, self.resume.at) {
+                    self.size_bytes += extents.size_bytes();
                     self.done.push(extents);
                 }
             }
         }
+        Ok(())
     }
 
-    fn insert(&mut self, number: u64, intent: Intent) {
+    fn insert(&mut self, number: u64, intent: Intent) -> io::Result<()> {
         self.last_number = self.last_number.max(number);
-        self.weight += intent.weight();
-        self.intents.insert(number, intent);
+        self.size_bytes += intent.size_bytes();
+        match self.intents.insert(number, intent) {
+            None => Ok(()),
+            Some(_) => Err(io::Error::other(format!("the ledger seals object {number} twice"))),
+        }
     }
 
-    fn remove(&mut self, number: u64) -> Option<Intent> {
-        self.intents.remove(&number).inspect(|intent| self.weight -= intent.weight())
+    fn remove(&mut self, number: u64) -> io::Result<Intent> {
+        let intent = self.intents.remove(&number).ok_or_else(|| not_sealed(number))?;
+        self.size_bytes -= intent.size_bytes();
+        Ok(intent)
     }
+}
+
+fn not_sealed(number: u64) -> io::Error {
+    io::Error::other(format!("the ledger names object {number}, which it has not sealed"))
 }

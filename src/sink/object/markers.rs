@@ -67,7 +67,7 @@ impl Markers {
         let Folder { path, ends_ms } = folder;
         if let Some(waiting) = self.waiting.get_mut(path) {
             waiting.last_arrival_ms = waiting.last_arrival_ms.max(arrival_ms);
-            // A path such as `%H` comes round again.
+            // A path such as `%H` is used again the next day, and then its end moves on.
             if *ends_ms <= waiting.ends_ms {
                 return;
             }

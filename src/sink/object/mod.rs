@@ -22,7 +22,7 @@ use anyhow::Context as _;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::{Inlet, SinkOptions};
+use super::interface::{Inlet, SinkOptions};
 use crate::base::clock::{Clock, SystemClock};
 use crate::base::host;
 use crate::channel::{Channel, Reader};
@@ -127,17 +127,18 @@ fn store_setup(
 
 fn run(parts: Parts, channel: &Arc<Channel>, context: &Context) -> io::Result<()> {
     let Parts { mut planner, mut schedule, publisher } = parts;
-    let (groups, waiting_groups) = mpsc::channel::<Vec<u64>>();
+    let (bundles, waiting_bundles) = mpsc::channel::<Vec<u64>>();
     let (reporter, reports) = mpsc::channel::<Report>();
-    let (waiting_groups, reported) =
-        (Arc::new(Mutex::new(waiting_groups)), Arc::new(Notify::new()));
+    let (waiting_bundles, reported) =
+        (Arc::new(Mutex::new(waiting_bundles)), Arc::new(Notify::new()));
     for _ in 0..WORKERS {
         let (publisher, channel, reporter) = (publisher.clone(), channel.clone(), reporter.clone());
-        let (waiting_groups, reported) = (waiting_groups.clone(), reported.clone());
+        let (waiting_bundles, reported) = (waiting_bundles.clone(), reported.clone());
         std::thread::Builder::new().name("publish".to_owned()).spawn(move || {
-            let next_group = || waiting_groups.lock().recv();
-            while let Ok(group) = next_group() {
-                let _ = reporter.send(publisher.publish(&group, &mut Reader::new(channel.clone())));
+            let next_bundle = || waiting_bundles.lock().recv();
+            while let Ok(bundle) = next_bundle() {
+                let _ =
+                    reporter.send(publisher.publish(&bundle, &mut Reader::new(channel.clone())));
                 reported.notify_one();
             }
         })?;
@@ -153,15 +154,15 @@ fn run(parts: Parts, channel: &Arc<Channel>, context: &Context) -> io::Result<()
         progress.mark_unchanged();
         let is_draining = context.stop.is_cancelled();
         if context.halt.is_cancelled() {
-            // Each worker ends after the group in its hands.
+            // Each worker ends once it has published its current bundle.
             return planner.upkeep();
         }
         let has_read = planner.step(is_draining, &mut schedule.ready)?;
-        // Intents pile up while every worker is busy, so groups grow with the load.
+        // Intents pile up while every worker is busy, so bundles grow with the load.
         while busy < WORKERS
-            && let Some(group) = schedule.next_group(context.clock.elapsed())
+            && let Some(bundle) = schedule.next_bundle(context.clock.elapsed())
         {
-            groups.send(group).map_err(io::Error::other)?;
+            bundles.send(bundle).map_err(io::Error::other)?;
             busy += 1;
         }
         if is_draining && busy == 0 && planner.is_drained() {

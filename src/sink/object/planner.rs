@@ -10,7 +10,7 @@ use super::placer::Placer;
 use super::publisher::Publisher;
 use super::roller::Roller;
 use crate::base::clock::Clock;
-use crate::channel::{Channel, Header, Piece, Position, Reader};
+use crate::channel::{Channel, FrameOrGap, Header, Position, Reader};
 use crate::event::Batch;
 use crate::sink::ledger::{Entry, EventPosition, Intent, Ledger, Merged};
 use crate::telemetry::Metric;
@@ -19,9 +19,7 @@ use crate::telemetry::Metric;
 const INTENTS_MAX: usize = 4096;
 const SEALED_AT_ONCE: usize = 512;
 /// Past this much memory in ranges of the log, the oldest objects are sealed early.
-const WEIGHT_MAX: usize = 16 << 20;
-/// Room in the ledger for what one step can add.
-const STEP_WEIGHT: usize = if cfg!(test) { 2 << 10 } else { 512 << 10 };
+const STATE_BYTES_MAX: usize = 16 << 20;
 const UPKEEP_EVERY: Duration = Duration::from_millis(250);
 const READING: &str = "reading its channel";
 
@@ -40,6 +38,8 @@ pub struct Planner {
     last_arrival_ms: i64,
     /// What an earlier run has sealed.
     skipped: Merged,
+    /// The room in the ledger that is kept for what one step can add.
+    step_bytes: usize,
     upkeep_at: Duration,
 }
 
@@ -61,6 +61,7 @@ impl Planner {
                 .map(|success| Markers::new(success, &ledger, clock.wall_ms()));
             (state.resume, Merged::new(sealed.chain(&state.done).cloned().collect()), markers)
         };
+        let step_bytes = 2 * publisher.ledger.lock().size_step() as usize;
         let reader = Reader::new(channel.clone());
         Self {
             channel,
@@ -74,6 +75,7 @@ impl Planner {
             next,
             frame: None,
             skipped,
+            step_bytes,
             upkeep_at: Duration::ZERO,
         }
     }
@@ -82,15 +84,19 @@ impl Planner {
     /// nothing to read, or no room to. With `is_draining`, nothing is left open at the log's end.
     pub fn step(&mut self, is_draining: bool, sealed: &mut impl Extend<u64>) -> io::Result<bool> {
         let progress = self.channel.progress();
-        let (has_room, intents, recorded_weight) = {
+        let (ledger_has_room, intents, recorded_bytes) = {
             let mut ledger = self.publisher.ledger.lock();
-            let has_room = ledger.reserve(self.roller.weight + STEP_WEIGHT)?;
-            (has_room, ledger.state().intents.len(), ledger.state().weight)
+            let has_room = ledger.reserve(self.roller.size_bytes + self.step_bytes)?;
+            (has_room, ledger.state().intents.len(), ledger.state().size_bytes)
         };
-        let is_heavy = |roller: &Roller| recorded_weight + roller.weight > WEIGHT_MAX;
-        // With nothing in hand, what was reserved at the start is enough for a step.
-        let may_read = intents == 0 && self.roller.events == 0
-            || has_room && intents < INTENTS_MAX && !is_heavy(&self.roller);
+        let is_too_large = |roller: &Roller| recorded_bytes + roller.size_bytes > STATE_BYTES_MAX;
+
+        // A sink that holds nothing always reads, or a full disk could never drain. The room that
+        // the ledger reserved earlier is enough for one step.
+        let holds_nothing = intents == 0 && self.roller.events == 0;
+        let is_within_limits =
+            ledger_has_room && intents < INTENTS_MAX && !is_too_large(&self.roller);
+        let may_read = holds_nothing || is_within_limits;
         let has_read = may_read && self.read();
 
         let is_at_end = self.next.frame.offset >= progress.synced.offset;
@@ -98,19 +104,28 @@ impl Planner {
             self.roller.seal_ended(self.clock.wall_ms());
         }
         self.roller.seal_due(self.clock.elapsed());
-        if !has_room || is_at_end && (is_draining || progress.is_full) {
+        // No event will come to fill the open objects: the sources have stopped, or wait for the
+        // room that publishing frees.
+        let has_input_stalled = is_at_end && (is_draining || progress.is_full);
+        // No intent is on its way out, so the state cannot shrink until more is sealed.
+        let must_shrink = is_too_large(&self.roller) && intents == 0;
+        if has_input_stalled || !ledger_has_room {
             while self.roller.seal_oldest() {}
-        } else if is_heavy(&self.roller) && intents == 0 {
-            // The oldest also holds back the ranges of all that were published after it.
-            let goal = self.roller.weight * 3 / 4;
-            while self.roller.seal_oldest() && self.roller.weight > goal {}
+        } else if must_shrink {
+            // The oldest go first, since the ledger keeps the extents of every object that was
+            // published after the oldest open one began.
+            let goal = self.roller.size_bytes * 3 / 4;
+            while self.roller.seal_oldest() && self.roller.size_bytes > goal {}
         }
         self.record(sealed)?;
-        if self.clock.elapsed() >= self.upkeep_at || is_at_end && (progress.is_full || is_draining)
-        {
-            // While catching up, time is the log's.
+
+        let is_upkeep_due = self.clock.elapsed() >= self.upkeep_at;
+        if is_upkeep_due || has_input_stalled {
+            // While the sink is behind, later frames may still add to a bucket that has ended on
+            // the clock. So the present is when the last frame that it read arrived.
             let now_ms = if is_at_end { self.clock.wall_ms() } else { self.last_arrival_ms };
-            self.mark_complete_buckets(now_ms, is_at_end && progress.is_complete, sealed)?;
+            let has_all_input = is_at_end && progress.is_complete;
+            self.mark_complete_buckets(now_ms, has_all_input, sealed)?;
             self.upkeep()?;
         }
         Ok(has_read)
@@ -135,7 +150,7 @@ impl Planner {
         ledger.commit()?;
         let intents = ledger.state().intents.values();
         let placed = match &self.frame {
-            Some((header, rest)) => header.end().event - u64::from(rest.events),
+            Some((header, unplaced)) => header.end().event - u64::from(unplaced.events),
             None => self.next.frame.event,
         };
         let unread = self.channel.progress().synced.event.saturating_sub(placed);
@@ -149,53 +164,55 @@ impl Planner {
         Ok(())
     }
 
+    /// Places events of the frame in hand, or else of the next. False if there is none.
     fn read(&mut self) -> bool {
-        let Some((header, mut rest)) = self.frame.take() else { return self.fetch() };
+        let Some((header, mut unplaced)) = self.frame.take() else { return self.fetch() };
         let now = self.clock.elapsed();
-        let step_weight = self.roller.weight + STEP_WEIGHT / 2;
-        while !rest.data.is_empty()
+        let size_limit = self.roller.size_bytes + self.step_bytes / 2;
+        while !unplaced.data.is_empty()
             && self.roller.sealed.len() < SEALED_AT_ONCE
-            && self.roller.weight < step_weight
+            && self.roller.size_bytes < size_limit
         {
             let (frame, at) = (header.start.offset, self.next.at);
             let skip = self.skipped.first_after(frame, at).filter(|skip| skip.frame == frame);
             if let Some(skip) = skip.filter(|skip| skip.start <= at) {
-                self.pass(&mut rest, skip.end);
+                self.pass(&mut unplaced, skip.end);
                 continue;
             }
-            let mut batch =
-                rest.slice(0..skip.map_or(rest.data.len(), |skip| (skip.start - at) as usize));
+            let mut batch = unplaced
+                .slice(0..skip.map_or(unplaced.data.len(), |skip| (skip.start - at) as usize));
             batch = batch.slice(0..self.roller.enough_for(SEALED_AT_ONCE as u64, &batch).len);
             for (placement, run) in self.placer.split(&batch, header.arrival_ms) {
-                self.roller.add(&placement, &header, self.next.at, &rest, run, now);
+                self.roller.add(&placement, &header, self.next.at, &unplaced, run, now);
                 if let (Some(markers), Some(folder)) = (&mut self.markers, &placement.folder) {
                     markers.note_event(folder, header.arrival_ms);
                 }
-                rest.drop_front(run);
+                unplaced.drop_front(run);
                 self.next.at += run.len as u32;
             }
         }
-        match rest.data.is_empty() {
+        match unplaced.data.is_empty() {
             true => self.next = header.end().into(),
-            false => self.frame = Some((header, rest)),
+            false => self.frame = Some((header, unplaced)),
         }
         true
     }
 
     fn fetch(&mut self) -> bool {
         let stats = &self.publisher.stats;
-        match self.reader.piece_at(self.next.frame.offset) {
+        match self.reader.frame_or_gap_at(self.next.frame.offset) {
             Err(error) => {
                 stats.fail(READING, format!("cannot read {}: {error}", self.channel.stats()));
                 return false;
             }
             Ok(None) => return false,
-            Ok(Some(Piece::Gap(gap))) => {
+            Ok(Some(FrameOrGap::Gap(gap))) => {
                 let synced = self.channel.progress().synced;
+                // Only the log's end tells how many events the gap held.
                 let after = Position { offset: gap.end, ..self.next.frame };
                 self.next = if gap.end == synced.offset { synced } else { after }.into();
             }
-            Ok(Some(Piece::Frame(mut frame))) => {
+            Ok(Some(FrameOrGap::Frame(mut frame))) => {
                 stats.recover(READING);
                 let resume_at = std::mem::take(&mut self.next.at);
                 self.pass(&mut frame.batch, resume_at);
@@ -209,9 +226,10 @@ impl Planner {
     }
 
     /// Moves on to `at` in the frame's data without placing anything.
-    fn pass(&mut self, rest: &mut Batch, at: u32) {
-        let len = ((at - self.next.at) as usize).min(rest.data.len());
-        rest.drop_front(rest.slice(0..len).run_until(u64::MAX, u64::MAX));
+    fn pass(&mut self, unplaced: &mut Batch, at: u32) {
+        let len = (at - self.next.at) as usize;
+        assert!(len <= unplaced.data.len(), "the ledger points past the end of a frame");
+        unplaced.drop_front(unplaced.slice(0..len).run_until(u64::MAX, u64::MAX));
         self.next.at = at;
     }
 
@@ -222,11 +240,8 @@ impl Planner {
         is_input_complete: bool,
         sealed: &mut impl Extend<u64>,
     ) -> io::Result<()> {
-        let mut due = self
-            .markers
-            .as_ref()
-            .map(|markers| markers.due(now_ms, is_input_complete))
-            .unwrap_or_default();
+        let Some(markers) = &self.markers else { return Ok(()) };
+        let mut due = markers.due(now_ms, is_input_complete);
         if due.is_empty() {
             return Ok(());
         }
@@ -238,14 +253,14 @@ impl Planner {
             due.remove(folder);
         }
         for folder in due {
-            if let Some(markers) = &mut self.markers {
-                let marker = markers.mark(folder, now_ms, &mut ledger)?;
-                sealed.extend([self.seal(marker, &mut ledger)?]);
-            }
+            let markers = self.markers.as_mut().expect("only markers make a folder due");
+            let marker = markers.mark(folder, now_ms, &mut ledger)?;
+            sealed.extend([self.seal(marker, &mut ledger)?]);
         }
         Ok(())
     }
 
+    /// Records what the roller has sealed, and the position before which nothing is open.
     fn record(&mut self, sealed: &mut impl Extend<u64>) -> io::Result<()> {
         let mut ledger = self.publisher.ledger.lock();
         self.markers.iter_mut().try_for_each(|markers| markers.record(&mut ledger))?;

@@ -1,7 +1,7 @@
-//! Turns intents into objects, a group at a time, exactly once.
+//! Turns intents into objects, a bundle at a time, exactly once.
 //!
 //! The bytes are built from the log, their fingerprint is committed, and only then are they
-//! offered to the store. So whatever stands under an intent's name can be told from ours.
+//! offered to the store. So a later look can tell whether the object under an intent's name is ours.
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -43,7 +43,9 @@ pub struct Connection {
     preparing: Mutex<()>,
 }
 
-enum Verdict {
+/// What one try has shown about an intent.
+enum TaskResult {
+    /// Our object is in the store.
     Ours(Fingerprint),
     /// A marker that is there, or an object whose every event was lost to damage.
     Empty,
@@ -58,7 +60,7 @@ struct Task {
     number: u64,
     name: String,
     intent: Intent,
-    verdict: Option<Verdict>,
+    result: Option<TaskResult>,
 }
 
 impl Publisher {
@@ -74,7 +76,7 @@ impl Publisher {
         };
         let accepted = target(&options.destination, &options.format)?;
         let rejected = target(&options.rejected_destination, &Format::default())?;
-        ledger.record(Entry::Current(vec![accepted, rejected]))?;
+        ledger.record(Entry::Current { targets: vec![accepted, rejected] })?;
         let (ledger, stores) = (Mutex::new(ledger), Mutex::default());
         Ok(Self { ledger, stats, open_store, stores, accepted, rejected })
     }
@@ -98,26 +100,31 @@ impl Publisher {
     pub fn publish(&self, numbers: &[u64], reader: &mut Reader) -> io::Result<Vec<(u64, Outcome)>> {
         let ledger = self.ledger.lock();
         let state = ledger.state();
-        let intents =
-            numbers.iter().filter_map(|number| Some((*number, state.intents.get(number)?.clone())));
+        let intents = numbers.iter().map(|number| {
+            (*number, state.intents.get(number).expect("a scheduled intent is unfinished").clone())
+        });
         let mut tasks: Vec<_> = intents
             .map(|(number, intent)| Task {
                 number,
                 name: intent.bucket.name(number),
                 intent,
-                verdict: None,
+                result: None,
             })
             .collect();
-        let Some(Task { intent: first, .. }) = tasks.first() else { return Ok(Vec::new()) };
+        let first = &tasks.first().expect("a bundle has an intent").intent;
+        assert!(
+            tasks.iter().all(|task| task.intent.target == first.target),
+            "a bundle has one target"
+        );
         let target = state.targets[first.target].clone();
         let configured = state.targets[self.target_for(first)].destination.clone();
         drop(ledger);
 
         let has_moved = target.destination != configured;
-        let trouble = match self.get_ready(&target, has_moved, &mut tasks) {
+        let store_error = match self.look_and_prepare(&target, has_moved, &mut tasks) {
             Ok(Some((connection, format))) => {
                 self.create(&*connection.store, &format, &mut tasks, reader)?;
-                if tasks.iter().any(|task| matches!(task.verdict, Some(Verdict::Unknown(_)))) {
+                if tasks.iter().any(|task| matches!(task.result, Some(TaskResult::Unknown(_)))) {
                     connection.is_prepared.store(false, Relaxed);
                 }
                 None
@@ -126,7 +133,7 @@ impl Publisher {
             Err(error) => Some(error),
         };
         let explain = |error: Option<&anyhow::Error>| {
-            let cause = error.or(trouble.as_ref()).map(|error| format!("{error:#}"));
+            let cause = error.or(store_error.as_ref()).map(|error| format!("{error:#}"));
             let cause = cause.unwrap_or_else(|| "no room on disk to record the attempt".to_owned());
             match has_moved {
                 false => format!("cannot publish to {configured}: {cause}; trying again"),
@@ -140,12 +147,12 @@ impl Publisher {
 
         let mut ledger = self.ledger.lock();
         let mut outcomes = Vec::new();
-        for Task { number, name, intent, verdict } in tasks {
-            let outcome = match verdict {
+        for Task { number, name, intent, result } in tasks {
+            let outcome = match result {
                 None => Outcome::Failed(explain(None)),
-                Some(Verdict::Unknown(error)) => Outcome::Failed(explain(Some(&error))),
-                Some(Verdict::StartOver { is_name_taken }) => {
-                    // A random stride parts two writers that count in step.
+                Some(TaskResult::Unknown(error)) => Outcome::Failed(explain(Some(&error))),
+                Some(TaskResult::StartOver { is_name_taken }) => {
+                    // A random step keeps two writers from choosing the same next number again.
                     let fresh = ledger.state().last_number + fastrand::u64(1..1000);
                     let new_number = if is_name_taken { fresh } else { number };
                     let target = ledger.target_index(Target {
@@ -155,9 +162,9 @@ impl Publisher {
                     ledger.record(Entry::Redirect { number, new_number, target })?;
                     Outcome::Redirected(new_number)
                 }
-                Some(verdict) => {
+                Some(result) => {
                     ledger.record(Entry::Done { number })?;
-                    if let Verdict::Ours(fingerprint) = verdict {
+                    if let TaskResult::Ours(fingerprint) = result {
                         self.count(&intent, fingerprint, target.destination.join(&name).url);
                     }
                     Outcome::Published
@@ -169,25 +176,26 @@ impl Publisher {
         Ok(outcomes)
     }
 
-    /// Settles what a look can settle. Gives what the other tasks need, if there are any.
-    fn get_ready(
+    /// Looks in the store for earlier attempts. If any task is still to be created after that,
+    /// prepares the store and gives it with the format.
+    fn look_and_prepare(
         &self,
         target: &Target,
         has_moved: bool,
         tasks: &mut [Task],
     ) -> anyhow::Result<Option<(Arc<Connection>, Format)>> {
-        let start_over = || Some(Verdict::StartOver { is_name_taken: false });
+        let start_over = || Some(TaskResult::StartOver { is_name_taken: false });
         for task in tasks.iter_mut().filter(|task| has_moved && task.intent.attempts.is_empty()) {
-            task.verdict = start_over();
+            task.result = start_over();
         }
         for task in tasks.iter_mut().filter(|task| !task.intent.attempts.is_empty()) {
             let store = &self.connection(&target.destination)?.store;
-            task.verdict = task.judge(store.look(&task.name)?);
-            if task.verdict.is_none() && has_moved && !store.may_land_late() {
-                task.verdict = start_over();
+            task.result = task.result_of_look(store.look(&task.name)?);
+            if task.result.is_none() && has_moved && !store.may_land_late() {
+                task.result = start_over();
             }
         }
-        if tasks.iter().all(|task| task.verdict.is_some()) {
+        if tasks.iter().all(|task| task.result.is_some()) {
             return Ok(None);
         }
         let connection = self.connection(&target.destination)?;
@@ -210,13 +218,13 @@ impl Publisher {
         reader: &mut Reader,
     ) -> io::Result<()> {
         let mut built = Vec::new();
-        for task in tasks.iter_mut().filter(|task| task.verdict.is_none()) {
+        for task in tasks.iter_mut().filter(|task| task.result.is_none()) {
             match build(store, format, task, reader) {
                 Ok(_) if task.intent.events == 0 && !task.intent.bucket.is_marker => {
-                    task.verdict = Some(Verdict::Empty)
+                    task.result = Some(TaskResult::Empty)
                 }
                 Ok(staged) => built.push((task, staged)),
-                Err(error) => task.verdict = Some(Verdict::Unknown(error)),
+                Err(error) => task.result = Some(TaskResult::Unknown(error)),
             }
         }
         let mut ledger = self.ledger.lock();
@@ -237,28 +245,31 @@ impl Publisher {
                 ((task, staged.fingerprint()), (name, staged))
             })
             .unzip();
-        for ((task, fingerprint), created) in sent.into_iter().zip(store.create(objects)) {
+        let outcomes = store.create(objects);
+        assert_eq!(outcomes.len(), sent.len(), "a store gives one outcome for each object");
+        for ((task, fingerprint), created) in sent.into_iter().zip(outcomes) {
             let is_first = task.intent.attempts.is_empty();
             task.intent.attempts.push(fingerprint);
-            task.verdict = Some(match created {
-                Ok(Created::Yes) if task.intent.bucket.is_marker => Verdict::Empty,
-                Ok(Created::Yes) => Verdict::Ours(fingerprint),
-                // Even with the same bytes, it is another writer's.
+            task.result = Some(match created {
+                Ok(Created::Yes) if task.intent.bucket.is_marker => TaskResult::Empty,
+                Ok(Created::Yes) => TaskResult::Ours(fingerprint),
+                // No attempt of ours can be there, so the object is another writer's even if its
+                // bytes are the same.
                 Ok(Created::Conflict)
                     if is_first && !task.intent.bucket.is_marker && !store.may_land_late() =>
                 {
-                    Verdict::StartOver { is_name_taken: true }
+                    TaskResult::StartOver { is_name_taken: true }
                 }
                 Ok(Created::Conflict) => match store.look(&task.name) {
-                    Ok(found) => task.judge(found).unwrap_or_else(|| {
-                        Verdict::Unknown(anyhow!(
+                    Ok(found) => task.result_of_look(found).unwrap_or_else(|| {
+                        TaskResult::Unknown(anyhow!(
                             "{:?} was refused as taken, yet is not there",
                             task.name
                         ))
                     }),
-                    Err(error) => Verdict::Unknown(error),
+                    Err(error) => TaskResult::Unknown(error),
                 },
-                Err(error) => Verdict::Unknown(error),
+                Err(error) => TaskResult::Unknown(error),
             });
         }
         Ok(())
@@ -281,14 +292,16 @@ impl Publisher {
 
 impl Task {
     /// `None` if the name is free.
-    fn judge(&self, found: Found) -> Option<Verdict> {
+    fn result_of_look(&self, found: Found) -> Option<TaskResult> {
         match found {
             Found::Nothing => None,
-            _ if self.intent.bucket.is_marker => Some(Verdict::Empty),
+            _ if self.intent.bucket.is_marker => Some(TaskResult::Empty),
             Found::Object(found) if self.intent.attempts.contains(&found) => {
-                Some(Verdict::Ours(found))
+                Some(TaskResult::Ours(found))
             }
-            Found::Object(_) | Found::Foreign => Some(Verdict::StartOver { is_name_taken: true }),
+            Found::Object(_) | Found::Foreign => {
+                Some(TaskResult::StartOver { is_name_taken: true })
+            }
         }
     }
 }

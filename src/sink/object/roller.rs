@@ -37,7 +37,7 @@ pub struct Roller {
     /// No object is idle before this.
     first_idle_at: Duration,
     /// Roughly the bytes that the open objects take.
-    pub weight: usize,
+    pub size_bytes: usize,
     pub events: u64,
     pub sealed: Vec<Intent>,
 }
@@ -56,7 +56,7 @@ impl Roller {
             next_id: 0,
             first_end_ms: i64::MAX,
             first_idle_at: Duration::MAX,
-            weight: 0,
+            size_bytes: 0,
             events: 0,
             sealed: Vec::new(),
         }
@@ -67,32 +67,33 @@ impl Roller {
         batch.run_until(self.count.saturating_mul(objects), self.size * objects)
     }
 
-    /// Adds `run`, which is the start of `rest` and lies `at` bytes into the frame's data.
+    /// Adds `run`, which is the start of `unplaced` and lies `at` bytes into the frame's data.
     pub fn add(
         &mut self,
         placement: &Placement,
         frame: &Header,
         mut at: u32,
-        rest: &Batch,
+        unplaced: &Batch,
         mut run: Run,
         now: Duration,
     ) {
         let first_at = at;
         while run.events > 0 {
             let id = self.id_for(placement, frame, at, now);
-            let Some(open) = self.open.get_mut(&id) else { return };
+            let open = self.open.get_mut(&id).expect("each bucket's id is that of an open object");
             open.idle_at = now.saturating_add(self.idle);
             self.first_idle_at = self.first_idle_at.min(open.idle_at);
             let intent = &mut open.intent;
-            let room = (self.count - intent.events, self.size - intent.body_bytes);
+            let (events_left, bytes_left) =
+                (self.count - intent.events, self.size - intent.body_bytes);
             let mut taken = run;
-            let is_full = u64::from(run.events) >= room.0 || run.body_bytes >= room.1;
+            let is_full = u64::from(run.events) >= events_left || run.body_bytes >= bytes_left;
             if is_full {
-                let data = rest.data.slice((at - first_at) as usize..).slice(..run.len);
-                taken =
-                    Batch { data, events: run.events, ..rest.clone() }.run_until(room.0, room.1);
+                let data = unplaced.data.slice((at - first_at) as usize..).slice(..run.len);
+                taken = Batch { data, events: run.events, ..unplaced.clone() }
+                    .run_until(events_left, bytes_left);
             }
-            self.weight -= intent.weight();
+            self.size_bytes -= intent.size_bytes();
             intent.extents.push(Extent {
                 frame: frame.start.offset,
                 start: at,
@@ -100,7 +101,7 @@ impl Roller {
             });
             intent.events += u64::from(taken.events);
             intent.body_bytes += taken.body_bytes;
-            self.weight += intent.weight();
+            self.size_bytes += intent.size_bytes();
             self.events += u64::from(taken.events);
             if is_full {
                 self.seal(id);
@@ -119,7 +120,9 @@ impl Roller {
 
     /// False if none is open.
     pub fn seal_oldest(&mut self) -> bool {
-        self.open.keys().next().copied().map(|id| self.seal(id)).is_some()
+        let Some(&oldest) = self.open.keys().next() else { return false };
+        self.seal(oldest);
+        true
     }
 
     pub fn seal_due(&mut self, now: Duration) {
@@ -158,6 +161,7 @@ impl Roller {
         until_end.min(oldest.due.min(self.first_idle_at).saturating_sub(now))
     }
 
+    /// The id of the bucket's open object. Opens one if there is none.
     fn id_for(&mut self, placement: &Placement, frame: &Header, at: u32, now: Duration) -> u64 {
         if let Some(id) = self.ids.get(&placement.bucket) {
             return *id;
@@ -171,7 +175,7 @@ impl Roller {
             first_arrival_ms: frame.arrival_ms,
             ..Intent::default()
         };
-        self.weight += intent.weight();
+        self.size_bytes += intent.size_bytes();
         self.first_end_ms = self.first_end_ms.min(placement.ends_ms.unwrap_or(i64::MAX));
         self.next_id += 1;
         self.ids.insert(bucket, self.next_id);
@@ -185,11 +189,10 @@ impl Roller {
     }
 
     fn seal(&mut self, id: u64) {
-        if let Some(Open { intent, .. }) = self.open.remove(&id) {
-            self.ids.remove(&intent.bucket);
-            self.weight -= intent.weight();
-            self.events -= intent.events;
-            self.sealed.push(intent);
-        }
+        let Open { intent, .. } = self.open.remove(&id).expect("only an open object is sealed");
+        self.ids.remove(&intent.bucket);
+        self.size_bytes -= intent.size_bytes();
+        self.events -= intent.events;
+        self.sealed.push(intent);
     }
 }

@@ -1,7 +1,7 @@
 //! Which intents to try next.
 //!
-//! New intents go at once, so one failing bucket holds up no other. Failed ones are tried a group
-//! at a time, with backoff, until a whole group goes through.
+//! New intents go at once, so one failing bucket holds up no other. Failed ones are tried a bundle
+//! at a time, with backoff, until a whole bundle goes through.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -9,14 +9,14 @@ use std::time::Duration;
 
 use super::publisher::{Outcome, Publisher};
 use crate::base::backoff::Backoff;
-use crate::store::GroupLimit;
+use crate::store::BundleLimit;
 
 const PUBLISHING: &str = "publishing";
 
 pub struct Schedule {
     publisher: Arc<Publisher>,
     pub ready: VecDeque<u64>,
-    resting: VecDeque<u64>,
+    awaiting_retry: VecDeque<u64>,
     /// Intents whose last try failed, wherever they are now.
     failing: BTreeSet<u64>,
     backoff: Backoff,
@@ -26,40 +26,43 @@ pub struct Schedule {
 impl Schedule {
     pub fn new(publisher: Arc<Publisher>) -> Self {
         let ready = publisher.ledger.lock().state().intents.keys().copied().collect();
-        let (resting, failing) = Default::default();
+        let (awaiting_retry, failing) = Default::default();
         Self {
             publisher,
             ready,
-            resting,
+            awaiting_retry,
             failing,
             backoff: Backoff::default(),
             retry_at: Duration::ZERO,
         }
     }
 
-    pub fn next_group(&mut self, now: Duration) -> Option<Vec<u64>> {
+    /// The numbers of intents that share a target, for one worker to publish together.
+    pub fn next_bundle(&mut self, now: Duration) -> Option<Vec<u64>> {
         let mut queue = &mut self.ready;
-        if !self.resting.is_empty() && now >= self.retry_at {
+        if !self.awaiting_retry.is_empty() && now >= self.retry_at {
             self.retry_at = now + self.backoff.next_delay();
-            queue = &mut self.resting;
+            queue = &mut self.awaiting_retry;
         }
-        let mut group = vec![queue.pop_front()?];
+        let mut bundle = vec![queue.pop_front()?];
         let ledger = self.publisher.ledger.lock();
         let state = ledger.state();
-        let first = state.intents.get(&group[0])?;
+        let intent =
+            |number: &u64| state.intents.get(number).expect("a queued intent is unfinished");
+        let first = intent(&bundle[0]);
         let connection = self.publisher.connection(&state.targets[first.target].destination);
-        let limit =
-            connection.map_or(GroupLimit { objects: 1, bytes: 0 }, |open| open.store.group_limit());
+        let limit = connection
+            .map_or(BundleLimit { objects: 1, bytes: 0 }, |open| open.store.bundle_limit());
         let mut bytes = first.body_bytes;
-        while group.len() < limit.objects
-            && let Some(next) = queue.front().and_then(|number| state.intents.get(number))
+        while bundle.len() < limit.objects
+            && let Some(next) = queue.front().map(intent)
             && next.target == first.target
             && bytes + next.body_bytes <= limit.bytes
         {
             bytes += next.body_bytes;
-            group.extend(queue.pop_front());
+            bundle.extend(queue.pop_front());
         }
-        Some(group)
+        Some(bundle)
     }
 
     pub fn settle(&mut self, outcomes: Vec<(u64, Outcome)>, now: Duration) {
@@ -71,7 +74,7 @@ impl Schedule {
         for (number, outcome) in outcomes {
             if let Outcome::Failed(cause) = outcome {
                 self.failing.insert(number);
-                self.resting.push_back(number);
+                self.awaiting_retry.push_back(number);
                 failure = Some(cause);
                 continue;
             }
@@ -87,9 +90,10 @@ impl Schedule {
         match failure {
             Some(cause) => self.publisher.stats.fail(PUBLISHING, cause),
             None if self.failing.is_empty() => self.publisher.stats.recover(PUBLISHING),
+            // The store works again, so the failed intents go at once, ahead of newer ones.
             None if has_recovered => {
-                self.resting.append(&mut self.ready);
-                std::mem::swap(&mut self.resting, &mut self.ready);
+                self.awaiting_retry.append(&mut self.ready);
+                std::mem::swap(&mut self.awaiting_retry, &mut self.ready);
             }
             None => {}
         }

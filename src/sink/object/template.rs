@@ -146,7 +146,7 @@ impl Template {
         })
     }
 
-    /// Fills in `%[localhost]` and its kin, which stay the same for a whole run.
+    /// Fills in `%[localhost]` and the other host escapes, which stay the same for a whole run.
     pub fn bind_host(
         &mut self,
         host: &dyn Fn(HostWord) -> anyhow::Result<String>,

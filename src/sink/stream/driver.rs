@@ -4,14 +4,15 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Transport;
-use super::load::{EVENTS_WANTED, Load};
+use super::read_ahead::{EVENTS_WANTED, ReadAhead};
 use super::rejects::Rejects;
 use crate::base::backoff::Backoff;
 use crate::channel::Channel;
 use crate::event::Batch;
 use crate::part::Context;
-use crate::sink::{Inlet, Ledger};
+use crate::sink::interface::Inlet;
+use crate::sink::ledger::Ledger;
+use crate::sink::transport::Transport;
 use crate::telemetry::Metric;
 
 /// How often the position is saved, and so about how much a crash repeats.
@@ -21,7 +22,7 @@ pub struct Driver {
     context: Context,
     channel: Arc<Channel>,
     ledger: Ledger,
-    load: Load,
+    read_ahead: ReadAhead,
     transport: Box<dyn Transport>,
     rejects: Rejects,
     upkeep_at: Duration,
@@ -42,7 +43,7 @@ impl From<io::Error> for Exit {
 impl Driver {
     pub fn new(transport: Box<dyn Transport>, context: Context, inlet: Inlet) -> Self {
         Self {
-            load: Load::new(inlet.channel.clone(), inlet.ledger.state().resume),
+            read_ahead: ReadAhead::new(inlet.channel.clone(), inlet.ledger.state().resume),
             rejects: Rejects::new(context.clone(), &inlet.scratch_folder),
             context,
             channel: inlet.channel,
@@ -68,12 +69,12 @@ impl Driver {
             let batches = self.retry("reading its channel", |driver| {
                 let channel = driver.channel.stats();
                 driver
-                    .load
+                    .read_ahead
                     .fill()
                     .map_err(|error| anyhow::anyhow!("cannot read {channel}: {error}"))
             })?;
             self.upkeep()?;
-            self.heed_halt()?;
+            self.exit_if_halted()?;
             if !batches.is_empty() {
                 self.deliver(&batches)?;
             } else if is_draining {
@@ -87,31 +88,32 @@ impl Driver {
     fn deliver(&mut self, batches: &[Batch]) -> Result<(), Exit> {
         let takes_rejected = self.transport.takes_rejected();
         let total = EVENTS_WANTED.min(batches.iter().map(|batch| batch.events as usize).sum());
-        // The events for the transport, and where each stands in the load.
-        let (mut events, mut places) = (Vec::with_capacity(total), Vec::with_capacity(total));
-        for (place, event) in batches.iter().flat_map(Batch::iter).take(total).enumerate() {
+        // The events for the transport, and the index of each among all that were read.
+        let (mut events, mut indexes) = (Vec::with_capacity(total), Vec::with_capacity(total));
+        for (index, event) in batches.iter().flat_map(Batch::iter).take(total).enumerate() {
             match event.rejected {
                 Some(reason) if !takes_rejected => self.rejects.add(reason, event.body),
                 _ => {
                     events.push(event);
-                    places.push(place);
+                    indexes.push(index);
                 }
             }
         }
         let (mut settled_events, mut passed) = (0, 0);
         loop {
             self.retry("keeping rejected events", |driver| driver.rejects.save())?;
-            let place = places.get(settled_events).copied().unwrap_or(total);
-            let newly = (place - std::mem::replace(&mut passed, place)) as u64;
-            self.load.pass(newly);
+            let index = indexes.get(settled_events).copied().unwrap_or(total);
+            let newly = (index - std::mem::replace(&mut passed, index)) as u64;
+            self.read_ahead.pass(newly);
             self.context.stats.add(Metric::SinkEvents, newly);
             self.upkeep()?;
 
-            let Some(rest @ [_, ..]) = events.get(settled_events..) else { return Ok(()) };
-            self.heed_halt()?;
-            let settled = self.retry("delivering", |driver| driver.transport.deliver(rest))?;
+            let Some(unsettled @ [_, ..]) = events.get(settled_events..) else { return Ok(()) };
+            self.exit_if_halted()?;
+            let settled = self.retry("delivering", |driver| driver.transport.deliver(unsettled))?;
+            assert!(settled.events <= unsettled.len(), "a transport settles only what it is given");
             for &(index, reason) in &settled.refused {
-                rest.get(index).inspect(|event| self.rejects.add(reason, event.body));
+                self.rejects.add(reason, unsettled[index].body);
             }
             self.context.stats.add(Metric::SinkBytes, settled.bytes);
             settled_events += settled.events;
@@ -136,26 +138,26 @@ impl Driver {
             let due = self.context.clock.elapsed() + backoff.next_delay();
             while let Some(left) = due.checked_sub(self.context.clock.elapsed()) {
                 self.upkeep()?;
-                self.heed_halt()?;
+                self.exit_if_halted()?;
                 std::thread::sleep(left.min(UPKEEP_EVERY));
             }
         }
     }
 
     /// Called only between attempts, so that a reload repeats nothing.
-    fn heed_halt(&self) -> Result<(), Exit> {
+    fn exit_if_halted(&self) -> Result<(), Exit> {
         if self.context.halt.is_cancelled() { Err(Exit::Halted) } else { Ok(()) }
     }
 
     /// Measures the lag, and saves the position if that is due or would free a waiting source.
     fn upkeep(&mut self) -> io::Result<()> {
         let Context { clock, stats, .. } = &self.context;
-        let oldest_ms = self.load.oldest_arrival_ms();
+        let oldest_ms = self.read_ahead.oldest_arrival_ms();
         let waited_ms = oldest_ms.map_or(0, |oldest| (clock.wall_ms() - oldest).max(0));
-        stats.set(Metric::SinkLagEvents, self.load.lag_events());
+        stats.set(Metric::SinkLagEvents, self.read_ahead.lag_events());
         stats.set(Metric::SinkLagSeconds, waited_ms as u64 / 1000);
         let frees_room = self.channel.progress().is_full
-            && self.load.position().frame != self.ledger.state().resume.frame;
+            && self.read_ahead.position().frame != self.ledger.state().resume.frame;
         if frees_room || clock.elapsed() >= self.upkeep_at {
             self.save()?;
         }
@@ -165,7 +167,7 @@ impl Driver {
     fn save(&mut self) -> io::Result<()> {
         self.upkeep_at = self.context.clock.elapsed() + UPKEEP_EVERY;
         let _busy = self.context.stats.busy();
-        self.ledger.advance(self.load.position(), self.load.seen())?;
+        self.ledger.advance(self.read_ahead.position(), self.read_ahead.seen())?;
         self.ledger.commit().map(drop)
     }
 }

@@ -1,89 +1,19 @@
 //! The driver of every sink that sends events on as they come. It is at-least-once: the position
 //! is saved after the peer has acknowledged.
 //!
-//! Such a sink implements [`StreamOptions`] and [`Transport`]. Order, retries, lag, rejected events
+//! Such a sink implements [`StreamOptions`] and its transport. Order, retries, lag, rejected events
 //! and the stop are handled here.
 
 mod driver;
-mod load;
+mod read_ahead;
 mod rejects;
 
-use std::time::Duration;
+use anyhow::{Context as _, Result, ensure};
 
-use anyhow::{Context as _, Result, bail, ensure};
-
-use super::{Inlet, SinkOptions};
-use crate::event::Event;
-use crate::options::Interval;
+use super::interface::{Inlet, SinkOptions};
+use super::transport::StreamOptions;
 use crate::part::{Context, Runner};
 use driver::Driver;
-
-const AFTER_HALT: Duration = Duration::from_secs(5);
-
-pub trait StreamOptions: Send + Sync {
-    /// Where the events go, in a few words. Opens no socket.
-    fn describe(&self) -> String;
-
-    /// Needs no peer: one that is down must not stop the start.
-    fn transport(&self, context: &Context) -> Result<Box<dyn Transport>>;
-}
-
-/// Runs on the sink's own thread, so it may block, though not for ever.
-pub trait Transport: Send {
-    /// Tries the peer without sending an event, for `check --connect`.
-    fn probe(&mut self) -> Result<()>;
-
-    /// Settles as many events from the start as it likes. The rest are offered again at once, and
-    /// after an error all of them are, with backoff. `events` is never empty.
-    fn deliver(&mut self, events: &[Event<'_>]) -> Result<Settled>;
-
-    /// Whether it has a place of its own for events that are marked rejected.
-    fn takes_rejected(&self) -> bool {
-        false
-    }
-}
-
-#[derive(Debug, Default)]
-pub struct Settled {
-    /// How many from the start are acknowledged or refused.
-    pub events: usize,
-    /// What went to the peer.
-    pub bytes: u64,
-    /// Those of them that the peer will never take: the index, and a short fixed word for why.
-    pub refused: Vec<(usize, &'static str)>,
-}
-
-impl Settled {
-    pub fn acknowledged(events: usize, bytes: usize) -> Self {
-        Self { events, bytes: bytes as u64, refused: Vec::new() }
-    }
-
-    pub fn first_refused(reason: &'static str) -> Self {
-        Self { events: 1, bytes: 0, refused: vec![(0, reason)] }
-    }
-}
-
-/// Runs an exchange with a peer on the sink's thread. A zero `timeout` is no limit.
-pub fn within<T>(
-    context: &Context,
-    timeout: Interval,
-    exchange: impl Future<Output = Result<T>>,
-) -> Result<T> {
-    context.runtime.block_on(async {
-        // A reload gives a request under way a moment, since cutting it off repeats its events.
-        let halted = async {
-            context.halt.cancelled().await;
-            tokio::time::sleep(AFTER_HALT).await;
-        };
-        tokio::select! {
-            outcome = exchange => outcome,
-            () = halted => bail!("no answer before the reload"),
-            () = tokio::time::sleep(timeout.0), if !timeout.0.is_zero() => {
-                bail!("no answer within `timeout`, {:?}", timeout.0)
-            }
-        }
-    })
-}
 
 impl<T: StreamOptions> SinkOptions for T {
     fn describe(&self) -> String {
@@ -98,7 +28,7 @@ impl<T: StreamOptions> SinkOptions for T {
         ensure!(
             inlet.ledger.state().intents.is_empty(),
             "it has unpublished objects from its time as an object_store sink; \
-         run it as that until they are published"
+             run it as that until they are published"
         );
         let driver = Driver::new(self.transport(&context)?, context, inlet);
         Ok(Box::new(move || driver.run().context("cannot save its state")))

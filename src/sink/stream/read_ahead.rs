@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::io;
 use std::sync::Arc;
 
-use crate::channel::{Channel, Header, Piece, Position, Reader};
+use crate::channel::{Channel, FrameOrGap, Header, Position, Reader};
 use crate::event::Batch;
 use crate::sink::ledger::EventPosition;
 
@@ -12,7 +12,7 @@ use crate::sink::ledger::EventPosition;
 const BYTES_WANTED: usize = 3 << 19;
 pub const EVENTS_WANTED: usize = 32_768;
 
-pub struct Load {
+pub struct ReadAhead {
     channel: Arc<Channel>,
     reader: Reader,
     /// Each with its events that are not yet passed, of which there is at least one.
@@ -21,7 +21,7 @@ pub struct Load {
     next: EventPosition,
 }
 
-impl Load {
+impl ReadAhead {
     pub fn new(channel: Arc<Channel>, resume: EventPosition) -> Self {
         let reader = Reader::new(channel.clone());
         Self { channel, reader, frames: VecDeque::new(), next: resume }
@@ -33,9 +33,9 @@ impl Load {
         while bytes < BYTES_WANTED
             && self.next.frame.event.saturating_sub(self.first_event()) < EVENTS_WANTED as u64
         {
-            let Some(piece) = self.reader.piece_at(self.next.frame.offset)? else { break };
-            bytes += (piece.end_offset() - self.next.frame.offset) as usize;
-            self.take(piece);
+            let Some(item) = self.reader.frame_or_gap_at(self.next.frame.offset)? else { break };
+            bytes += (item.end_offset() - self.next.frame.offset) as usize;
+            self.take(item);
             if self.frames.is_empty() {
                 bytes = 0;
             }
@@ -43,19 +43,20 @@ impl Load {
         Ok(self.frames.iter().map(|(_, batch)| batch.clone()).collect())
     }
 
-    fn take(&mut self, piece: Piece) {
-        match piece {
-            Piece::Gap(gap) => {
+    fn take(&mut self, item: FrameOrGap) {
+        match item {
+            FrameOrGap::Gap(gap) => {
                 let synced = self.channel.progress().synced;
                 let after = Position { offset: gap.end, ..self.next.frame };
                 self.next = if gap.end == synced.offset { synced } else { after }.into();
             }
-            Piece::Frame(frame) => {
+            FrameOrGap::Frame(frame) => {
                 let len = frame.batch.data.len();
-                let rest = frame.batch.slice(len.min(self.next.at as usize)..len);
+                assert!(self.next.at as usize <= len, "the ledger points past the end of a frame");
+                let unsent = frame.batch.slice(self.next.at as usize..len);
                 self.next = frame.header.end().into();
-                if rest.events > 0 {
-                    self.frames.push_back((frame.header, rest));
+                if unsent.events > 0 {
+                    self.frames.push_back((frame.header, unsent));
                 }
             }
         }
@@ -63,20 +64,21 @@ impl Load {
 
     /// Moves past so many events.
     pub fn pass(&mut self, mut events: u64) {
-        while let Some((_, rest)) = self.frames.front_mut() {
-            if events < rest.events.into() {
-                return rest.drop_front(rest.run_until(events, u64::MAX));
+        while let Some((_, unsent)) = self.frames.front_mut() {
+            if events < unsent.events.into() {
+                return unsent.drop_front(unsent.run_until(events, u64::MAX));
             }
-            events -= u64::from(rest.events);
+            events -= u64::from(unsent.events);
             self.frames.pop_front();
         }
+        assert_eq!(events, 0, "only events that were read are passed");
     }
 
     /// The first event that is not passed.
     pub fn position(&self) -> EventPosition {
-        self.frames.front().map_or(self.next, |(header, rest)| EventPosition {
+        self.frames.front().map_or(self.next, |(header, unsent)| EventPosition {
             frame: header.start,
-            at: header.data_len - rest.data.len() as u32,
+            at: header.data_len - unsent.data.len() as u32,
         })
     }
 
@@ -95,8 +97,8 @@ impl Load {
 
     fn first_event(&self) -> u64 {
         let first = self.frames.front();
-        first.map_or(self.next.frame.event, |(header, rest)| {
-            header.end().event - u64::from(rest.events)
+        first.map_or(self.next.frame.event, |(header, unsent)| {
+            header.end().event - u64::from(unsent.events)
         })
     }
 }

@@ -9,23 +9,23 @@ use std::sync::Arc;
 
 use bytes::{Buf, BufMut};
 
-use super::Position;
 use super::frame::salted;
+use super::position::Position;
 use crate::base::disk::{Access, Disk, File, absent_is_none};
 
 const FILE_NAME: &str = "synced";
 
-pub struct Mark {
+pub struct SyncedFile {
     file: Arc<dyn File>,
     channel_id: u64,
 }
 
-impl Mark {
+impl SyncedFile {
     pub fn open(disk: &dyn Disk, folder: &Path, channel_id: u64) -> io::Result<Self> {
         Ok(Self { file: disk.open(&folder.join(FILE_NAME), Access::Write)?, channel_id })
     }
 
-    /// A missing or unsound mark proves nothing.
+    /// Gives the log's start if the file is missing or damaged, since it then proves nothing.
     pub fn read(disk: &dyn Disk, folder: &Path, channel_id: u64) -> io::Result<Position> {
         let mut bytes = [0; 20];
         if let Some(file) = absent_is_none(disk.open(&folder.join(FILE_NAME), Access::Read))? {

@@ -1,0 +1,330 @@
+//! The open log: appending, syncing, starting segments and freeing them.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::io;
+use std::sync::Arc;
+
+use parking_lot::{Condvar, Mutex};
+use tokio::sync::watch;
+
+use super::cursor::{Cursors, Update};
+use super::damage::DamageLog;
+use super::frame::Draft;
+use super::position::Position;
+use super::recovery::{Recovered, recover};
+use super::segment::{Name, Segment};
+use super::setup::Setup;
+use super::spare;
+use super::synced_file::SyncedFile;
+use super::version::Version;
+use crate::base::disk::{Access, absent_is_none, had_room, is_full};
+use crate::event::Batch;
+use crate::telemetry::{Metric, Stats};
+
+const APPENDING: &str = "appending";
+const WRITEBACK_BYTES: u64 = 4 << 20;
+
+/// What sources and sinks wait on. It is also announced again whenever space is freed.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Progress {
+    pub synced: Position,
+    /// A source is waiting for room, so sinks should seal what they have open.
+    pub is_full: bool,
+    /// Every source has read all its input, as under `--once`.
+    pub is_complete: bool,
+}
+
+/// Locks are taken in the order of the fields.
+pub struct Channel {
+    setup: Setup,
+    id: u64,
+    writer: Mutex<Writer>,
+    /// Held through a sync. `None` once one has failed.
+    synced_file: Mutex<Option<SyncedFile>>,
+    retention: Mutex<Retention>,
+    written: Condvar,
+    progress: watch::Sender<Progress>,
+    pub damage: DamageLog,
+}
+
+struct Writer {
+    segment: Segment,
+    end: Position,
+    cursors: Cursors,
+    is_closed: bool,
+    /// The size of the segment's first frame, or zero if an earlier run wrote it.
+    snapshot_bytes: u64,
+}
+
+struct Retention {
+    /// Oldest first.
+    segments: VecDeque<Name>,
+    /// The oldest offset that each sink needs.
+    needed: BTreeMap<String, u64>,
+}
+
+impl Channel {
+    /// Opens the channel, making or repairing it as needed. `seen` is the furthest position that
+    /// a sink has recorded.
+    pub fn open(setup: Setup, seen: Position) -> io::Result<Arc<Self>> {
+        let damage = DamageLog::new(setup.disk.clone(), &setup.folder, setup.stats.clone());
+        let Recovered { survey, segment, synced_file } = recover(&setup, seen, &damage)?;
+        had_room(segment.file.reserve(setup.segment_bytes()))?;
+        spare::reserve(&setup);
+        setup.stats.set(Metric::ChannelCapacity, setup.capacity);
+        Ok(Arc::new(Self {
+            setup,
+            id: segment.name.channel_id,
+            writer: Mutex::new(Writer {
+                segment,
+                end: survey.end,
+                cursors: survey.cursors,
+                is_closed: false,
+                snapshot_bytes: 0,
+            }),
+            synced_file: Mutex::new(Some(synced_file)),
+            retention: Mutex::new(Retention {
+                segments: survey.segments.into(),
+                needed: BTreeMap::new(),
+            }),
+            written: Condvar::new(),
+            progress: watch::Sender::new(Progress { synced: survey.end, ..Progress::default() }),
+            damage,
+        }))
+    }
+
+    pub fn stats(&self) -> &Arc<Stats> {
+        &self.setup.stats
+    }
+
+    pub fn progress(&self) -> Progress {
+        *self.progress.borrow()
+    }
+
+    pub fn watch(&self) -> watch::Receiver<Progress> {
+        self.progress.subscribe()
+    }
+
+    /// The size that sources should aim for.
+    pub fn batch_bytes(&self) -> usize {
+        self.setup.batch_bytes()
+    }
+
+    /// The first offset still on disk.
+    pub fn oldest_offset(&self) -> u64 {
+        self.retention.lock().segments.front().map_or(0, |name| name.base)
+    }
+
+    /// Cursors as written, which may be ahead of what is synced.
+    pub fn with_cursors<T>(&self, read: impl FnOnce(&Cursors) -> T) -> T {
+        read(&self.writer.lock().cursors)
+    }
+
+    /// Every sink must be registered before any calls `release`.
+    pub fn register(&self, sink: &str, needed_offset: u64) {
+        self.retention.lock().needed.insert(sink.to_owned(), needed_offset);
+        self.measure();
+    }
+
+    /// Makes everything written so far durable and visible.
+    pub fn sync(&self) -> io::Result<()> {
+        let (segment, end) = {
+            let writer = self.writer.lock();
+            (writer.segment.clone(), writer.end)
+        };
+        self.sync_to(&segment, end)
+    }
+
+    /// Syncs whenever there is something to sync, until `close`.
+    pub fn sync_until_closed(&self) -> io::Result<()> {
+        loop {
+            let mut writer = self.writer.lock();
+            while writer.end == self.progress().synced {
+                if writer.is_closed {
+                    return Ok(());
+                }
+                self.written.wait(&mut writer);
+            }
+            drop(writer);
+            self.sync()?;
+        }
+    }
+
+    pub fn declare_complete(&self) {
+        self.progress.send_modify(|progress| progress.is_complete = true);
+    }
+
+    /// Call once the sources have stopped.
+    pub fn close(&self) -> io::Result<()> {
+        self.writer.lock().is_closed = true;
+        self.written.notify_all();
+        self.sync()?;
+        let Some(synced_file) = &*self.synced_file.lock() else { return Ok(()) };
+        had_room(synced_file.write(self.progress().synced))?;
+        synced_file.sync()
+    }
+
+    #[track_caller]
+    fn sync_to(&self, segment: &Segment, end: Position) -> io::Result<()> {
+        let _busy = self.stats().busy();
+        let mut guard = self.synced_file.lock();
+        let synced_file = guard.take().ok_or_else(|| io::Error::other("an earlier sync failed"))?;
+        if end > self.progress().synced {
+            segment.file.sync()?;
+            self.announce_synced(end);
+            // This file is only evidence for recovery and may lag, so a failure does no harm.
+            let _ = synced_file.write(end);
+        }
+        *guard = Some(synced_file);
+        Ok(())
+    }
+
+    fn announce_synced(&self, end: Position) {
+        self.progress.send_modify(|progress| progress.synced = end);
+        self.stats().add(Metric::ChannelSyncs, 1);
+        self.measure();
+    }
+
+    fn measure(&self) {
+        let end = self.progress().synced.offset;
+        let needed = self.retention.lock().needed.values().min().copied().unwrap_or(end);
+        self.stats().set(Metric::ChannelBytes, end.saturating_sub(needed));
+    }
+
+    /// The segment that holds `offset`, if there is one, and the offset at which the next starts.
+    pub(super) fn locate(&self, offset: u64) -> (Option<Name>, u64) {
+        let segments = &self.retention.lock().segments;
+        let next = segments.partition_point(|name| name.base <= offset);
+        let next_base = segments.get(next).map_or(u64::MAX, |name| name.base);
+        (next.checked_sub(1).map(|index| segments[index]), next_base)
+    }
+
+    /// `None` if its file is gone.
+    pub(super) fn open_segment(&self, name: Name) -> io::Result<Option<Segment>> {
+        absent_is_none(Segment::open(&*self.setup.disk, &self.setup.folder, name, Access::Read))
+    }
+
+    /// Writes a frame and gives the offset that must be synced before it counts, or `None` if
+    /// there is no room yet.
+    pub fn append(&self, draft: &Draft) -> io::Result<Option<u64>> {
+        let _busy = self.stats().busy();
+        let mut writer = self.writer.lock();
+        let has_room = self.is_within_capacity(&writer, draft);
+        let is_written = has_room && self.write_or_roll(&mut writer, draft)?;
+        if has_room && !is_written {
+            let folder = &self.setup.folder;
+            self.stats()
+                .fail(APPENDING, format!("the disk under {folder:?} is full; sources wait"));
+        }
+        // A cursor change fits even into a full channel, so it does not show that there is room.
+        if !is_written || !draft.data.is_empty() {
+            self.progress.send_if_modified(|progress| {
+                let was_full = std::mem::replace(&mut progress.is_full, !is_written);
+                was_full != progress.is_full
+            });
+        }
+        if !is_written {
+            return Ok(None);
+        }
+        self.stats().recover(APPENDING);
+        draft.update.clone().apply(&mut writer.cursors);
+        self.written.notify_one();
+        Ok(Some(writer.end.offset))
+    }
+
+    /// Edits the cursors durably. For use while no source runs.
+    pub fn edit_cursors(&self, edit: impl FnOnce(&mut Cursors)) -> io::Result<()> {
+        let mut cursors = self.with_cursors(Cursors::clone);
+        edit(&mut cursors);
+        let draft = Draft::new(&Batch::default(), Update::Snapshot(cursors))?;
+        self.append(&draft)?.ok_or(io::ErrorKind::StorageFull)?;
+        self.sync()
+    }
+
+    /// Records that `sink` has durably passed everything before `offset`, and frees the segments
+    /// that every sink has passed.
+    pub fn release(&self, sink: &str, offset: u64) -> io::Result<()> {
+        self.register(sink, offset);
+        let Setup { disk, folder, .. } = &self.setup;
+        while let Some(name) = self.take_passed_segment() {
+            // If there is no spare, this segment becomes it. Deleting it on a full disk would let
+            // another program take the space.
+            let writer = self.writer.lock();
+            let is_spare = disk.rename(&name.path(folder), &spare::path(&self.setup)).is_ok();
+            drop(writer);
+            if !is_spare {
+                absent_is_none(disk.remove(&name.path(folder)))?;
+            }
+            self.progress.send_modify(|_| {});
+        }
+        Ok(())
+    }
+
+    fn take_passed_segment(&self) -> Option<Name> {
+        let mut retention = self.retention.lock();
+        if retention.segments.get(1)?.base > *retention.needed.values().min()? {
+            return None;
+        }
+        retention.segments.pop_front()
+    }
+
+    /// Cursor changes always fit. So does any frame while the log has one segment, since waiting
+    /// could free nothing.
+    fn is_within_capacity(&self, writer: &Writer, draft: &Draft) -> bool {
+        let oldest = self.oldest_offset();
+        // The spare and the unused part of the last segment count too.
+        let on_disk = writer.end.offset - oldest + draft.bytes() + 2 * self.setup.segment_bytes();
+        on_disk <= self.setup.capacity
+            || oldest == writer.segment.name.base
+            || draft.data.is_empty()
+    }
+
+    fn write_or_roll(&self, writer: &mut Writer, draft: &Draft) -> io::Result<bool> {
+        let used = writer.end.offset - writer.segment.name.base;
+        let has_frames = used > writer.snapshot_bytes;
+        // Very many cursors make segments larger, so that snapshots stay a small share.
+        let limit = self.setup.segment_bytes().max(4 * writer.snapshot_bytes);
+        let fits = !has_frames || (used + draft.bytes() <= limit);
+        // A segment that an earlier release began is only read from now on.
+        let is_current = writer.segment.name.version == Version::CURRENT;
+        if is_current && fits && had_room(self.write(writer, draft))? {
+            return Ok(true);
+        }
+        Ok(has_frames && self.roll(writer)? && had_room(self.write(writer, draft))?)
+    }
+
+    fn write(&self, writer: &mut Writer, draft: &Draft) -> io::Result<()> {
+        let synced = self.progress().synced.offset;
+        let (header, head) = draft.place(self.id, writer.end, synced, self.setup.clock.wall_ms());
+        writer.segment.write(header.start.offset, &head)?;
+        writer.segment.write(header.data_offset(), &draft.data)?;
+        writer.end = header.end();
+        if header.start.offset / WRITEBACK_BYTES != writer.end.offset / WRITEBACK_BYTES {
+            writer.segment.file.start_writeback();
+        }
+        Ok(())
+    }
+
+    /// Starts the next segment, unless the disk is full.
+    fn roll(&self, writer: &mut Writer) -> io::Result<bool> {
+        // Recovery looks for a torn tail only in the last segment, so this one is synced first.
+        self.sync_to(&writer.segment, writer.end)?;
+        let mut guard = self.synced_file.lock();
+        let (segment, end) = match spare::begin(&self.setup, self.id, writer.end, &writer.cursors) {
+            Err(error) if is_full(&error) => return Ok(false),
+            outcome => outcome?,
+        };
+        // Past this point a failure leaves the last segment in doubt, so nothing more is synced.
+        let synced_file = guard.take();
+        spare::make_last_segment(&self.setup, &segment)?;
+        self.retention.lock().segments.push_back(segment.name);
+        writer.snapshot_bytes = end.offset - segment.name.base;
+        (writer.segment, writer.end) = (segment, end);
+        self.announce_synced(end);
+        *guard = synced_file;
+        // A spare made while the disk was full may be short of its space.
+        had_room(writer.segment.file.reserve(self.setup.segment_bytes()))?;
+        spare::reserve(&self.setup);
+        Ok(true)
+    }
+}

@@ -1,0 +1,32 @@
+//! What a channel is opened with, and the sizes that follow from its capacity.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::base::clock::Clock;
+use crate::base::disk::Disk;
+use crate::telemetry::Stats;
+
+const LARGEST_SEGMENT_BYTES: u64 = 32 << 20;
+/// A batch of this size stays in a core's cache from the read to the write. Half and twice this
+/// size are both slower.
+const LARGEST_BATCH_BYTES: u64 = 512 << 10;
+
+pub struct Setup {
+    pub disk: Arc<dyn Disk>,
+    pub clock: Arc<dyn Clock>,
+    pub folder: PathBuf,
+    pub capacity: u64,
+    pub stats: Arc<Stats>,
+}
+
+impl Setup {
+    /// Segments are small beside the capacity, so that draining soon frees one.
+    pub(super) fn segment_bytes(&self) -> u64 {
+        (self.capacity / 8).min(LARGEST_SEGMENT_BYTES)
+    }
+
+    pub(super) fn batch_bytes(&self) -> usize {
+        (self.segment_bytes() / 4).min(LARGEST_BATCH_BYTES) as usize
+    }
+}

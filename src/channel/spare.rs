@@ -1,0 +1,50 @@
+//! The next segment, with its space set aside, so that a full disk can still drain.
+
+use std::io;
+use std::path::PathBuf;
+
+use super::cursor::{Cursors, Update};
+use super::frame::Draft;
+use super::position::Position;
+use super::segment::{Name, Segment};
+use super::setup::Setup;
+use super::version::Version;
+use crate::base::disk::Access;
+use crate::event::Batch;
+
+pub fn path(setup: &Setup) -> PathBuf {
+    setup.folder.join("spare")
+}
+
+/// If this fails, the next freed segment becomes the spare.
+pub fn reserve(setup: &Setup) {
+    let spare = setup.disk.open(&path(setup), Access::Write);
+    if spare.and_then(|file| file.reserve(setup.segment_bytes())).is_err() {
+        let _ = setup.disk.remove(&path(setup));
+    }
+}
+
+/// Begins the spare with a snapshot. Gives it as a segment, and the snapshot's end.
+pub fn begin(
+    setup: &Setup,
+    channel_id: u64,
+    start: Position,
+    cursors: &Cursors,
+) -> io::Result<(Segment, Position)> {
+    let name = Name { base: start.offset, channel_id, version: Version::CURRENT };
+    let segment = Segment { name, file: setup.disk.open(&path(setup), Access::Write)? };
+    let snapshot = Draft::new(&Batch::default(), Update::Snapshot(cursors.clone()))?;
+    let (header, bytes) = snapshot.place(channel_id, start, start.offset, setup.clock.wall_ms());
+    if let Err(error) = segment.write(start.offset, &bytes) {
+        let _ = setup.disk.remove(&path(setup));
+        return Err(error);
+    }
+    Ok((segment, header.end()))
+}
+
+/// Syncs what `begin` wrote, and only then gives the spare a segment's name.
+pub fn make_last_segment(setup: &Setup, segment: &Segment) -> io::Result<()> {
+    segment.file.sync()?;
+    setup.disk.rename(&path(setup), &segment.name.path(&setup.folder))?;
+    setup.disk.sync_folder(&setup.folder)
+}

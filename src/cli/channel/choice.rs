@@ -1,0 +1,32 @@
+//! Checks the names that an operator gives against the state on disk.
+
+use anyhow::Result;
+
+use crate::agent::DataDir;
+use crate::config::Invalid;
+
+/// The channel named, or else all.
+pub fn chosen(data: &DataDir, name: Option<&str>) -> Result<Vec<String>> {
+    let found = data.channels()?;
+    match name {
+        None if found.is_empty() => {
+            Err(Invalid(format!("error: {:?} holds no channel", data.root)).into())
+        }
+        None => Ok(found),
+        Some(name) => Ok(vec![one_of("channel", name, &found)?]),
+    }
+}
+
+pub fn one_of<'a>(
+    what: &str,
+    name: &str,
+    known: impl IntoIterator<Item = &'a String>,
+) -> Result<String, Invalid> {
+    let known: Vec<_> = known.into_iter().map(String::as_str).collect();
+    match known.contains(&name) {
+        true => Ok(name.to_owned()),
+        false => {
+            Err(Invalid(format!("error: no {what} {name:?} has state here; these have: {known:?}")))
+        }
+    }
+}

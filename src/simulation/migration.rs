@@ -1,0 +1,238 @@
+//! The first starts on a data folder that a killed format-1 release left.
+//!
+//! The folder is the `killed-v1` fixture's channel with its object sink. A group's buffer is a
+//! channel like any other, and the simulation runs no groups.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+
+use super::medium::{Id, Medium};
+use super::world::{Sabotage, World};
+
+const STEPS_MAX: u32 = 50_000;
+const CHANNEL: &str = "/data/state/channels/a0";
+const LEDGER: &str = "/data/state/channels/a0/sinks/sink0-0";
+/// The store that the fixture's intents name.
+const OLD_STORE: &str = "/proc/self/cwd/out/lake";
+
+fn fixture() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/killed-v1")
+}
+
+fn make_folders(medium: &mut Medium, path: &Path) -> Id {
+    medium.find(path).unwrap_or_else(|_| {
+        make_folders(medium, path.parent().unwrap());
+        let id = medium.make(path, true, 0);
+        medium.link(id, path).unwrap();
+        id
+    })
+}
+
+fn make_file(medium: &mut Medium, path: &Path, bytes: &[u8]) -> Id {
+    make_folders(medium, path.parent().unwrap());
+    let id = medium.make(path, false, 0);
+    medium.link(id, path).unwrap();
+    medium.nodes[id].write(0, bytes);
+    id
+}
+
+/// Copies the files of one of the fixture's folders, without its subfolders.
+fn copy_files(medium: &mut Medium, from: &str, to: &str) {
+    let entries = fs::read_dir(fixture().join(from)).unwrap();
+    let mut paths: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
+    paths.sort();
+    for path in paths.iter().filter(|path| path.is_file()) {
+        let mut bytes = fs::read(path).unwrap();
+        if path.extension().is_some_and(|extension| extension == "state1") {
+            // Only zeros follow. A ledger of the simulation's size must grow to be migrated.
+            bytes.truncate(2 << 10);
+        }
+        make_file(medium, &Path::new(to).join(path.file_name().unwrap()), &bytes);
+    }
+}
+
+fn killed_world(seed: u64, sabotage: Sabotage) -> World {
+    let mut world = World::new(seed, sabotage);
+    world.plan.channels = vec!["a"];
+    let lines: Vec<_> = (0..500).map(|number| format!("sale {number:03} {:080}", 0)).collect();
+    let mut medium = world.disk.medium.lock();
+    copy_files(&mut medium, "data/channels/records", CHANNEL);
+    copy_files(&mut medium, "data/channels/records/sinks/lake", LEDGER);
+
+    // The audit reads what is below /out/0, so the old store has a second name there.
+    copy_files(&mut medium, "out/lake/2018", "/out/0/old/2018");
+    let store = medium.find("/out/0/old".as_ref()).unwrap();
+    make_folders(&mut medium, Path::new(OLD_STORE).parent().unwrap());
+    medium.link(store, OLD_STORE.as_ref()).unwrap();
+
+    let half_read = lines[100..].join("\n") + "\n";
+    let id = make_file(&mut medium, "/spool/half.log".as_ref(), half_read.as_bytes());
+    let inode = fs::read_to_string(fixture().join("inode")).unwrap();
+    medium.nodes[id].inode = inode.trim().parse().unwrap();
+    medium.nodes.iter_mut().for_each(|node| node.sync());
+    drop(medium);
+    world.producer.lines.extend(lines.into_iter().map(|line| (line, true)));
+    world
+}
+
+/// The channel's segments and ledgers by name, without the zeros that growing a ledger adds.
+fn stored_files(world: &World) -> BTreeMap<String, Vec<u8>> {
+    let medium = world.disk.medium.lock();
+    let mut files = medium.files_below(medium.find(CHANNEL.as_ref()).unwrap());
+    files.retain(|(name, _)| name.contains(".wal") || name.contains(".state"));
+    let trimmed = |bytes: &[u8]| {
+        let len = bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
+        bytes[..len].to_vec()
+    };
+    files.into_iter().map(|(name, bytes)| (name, trimmed(bytes))).collect()
+}
+
+/// The format-1 release refuses a folder in which any name ends in 2. Any other it reads, so that
+/// must be as the release left it.
+fn audit_for_old_release(world: &World, before: &BTreeMap<String, Vec<u8>>) -> Result<()> {
+    let now = stored_files(world);
+    let is_refused = now.keys().any(|name| name.ends_with('2'));
+    ensure!(is_refused || now == *before, "the old release would misread the folder");
+    Ok(())
+}
+
+/// Runs until a format-2 segment has been begun. False if the process died first.
+fn migrate(world: &World) -> bool {
+    let Ok(mut process) = world.start(false) else { return false };
+    let machine = &world.disk.machine;
+    for _ in 0..STEPS_MAX {
+        machine.pass(Duration::from_millis(100));
+        if process.step(&**machine, false).is_err() || machine.is_dead() {
+            return false;
+        }
+        let medium = world.disk.medium.lock();
+        let names = &medium.nodes[medium.find(CHANNEL.as_ref()).unwrap()].names;
+        if names.keys().any(|name| name.to_string_lossy().ends_with(".wal2")) {
+            return true;
+        }
+    }
+    panic!("the migration is stuck")
+}
+
+/// The first start dies after `calls` disk calls, and the second at some call too. Gives whether
+/// the first got through the migration.
+fn crash_and_drain(seed: u64, calls: u32) -> Result<bool> {
+    let mut world = killed_world(seed, Sabotage::Nothing);
+    let before = stored_files(&world);
+    world.disk.machine.0.lock().fuse = Some(calls);
+    let is_migrated = migrate(&world);
+    if fastrand::bool() {
+        world.cut_power();
+    }
+    audit_for_old_release(&world, &before)?;
+    world.disk.machine.0.lock().fuse = Some(fastrand::u32(..=calls));
+    migrate(&world);
+    world.cut_power();
+    audit_for_old_release(&world, &before)?;
+    world.calm_life()?;
+    world.audit()?;
+    Ok(is_migrated)
+}
+
+fn crash_at_each_call(first_seed: u64) {
+    let is_migrated = |&calls: &u32| {
+        let seed = first_seed + u64::from(calls);
+        crash_and_drain(seed, calls)
+            .unwrap_or_else(|error| panic!("seed {seed}, call {calls}: {error:#}"))
+    };
+    let calls = (0..5000).find(is_migrated).expect("the migration never ends");
+    assert!(calls > 50, "the migration made only {calls} disk calls");
+}
+
+/// Crashes, power cuts, failed syncs, full disks and a failing store, from the first start on.
+fn run_amid_faults(seeds: std::ops::Range<u64>) {
+    for seed in seeds {
+        let outcome = killed_world(seed, Sabotage::Nothing).run();
+        outcome.unwrap_or_else(|error| panic!("seed {seed}: {error:#}"));
+    }
+}
+
+#[test]
+fn a_crash_at_any_disk_call_loses_and_repeats_nothing() {
+    crash_at_each_call(0);
+}
+
+#[test]
+fn a_format_1_folder_drains_amid_faults() {
+    run_amid_faults(0..15);
+}
+
+#[test]
+#[ignore = "runs thousands of seeds"]
+fn a_format_1_folder_drains_under_many_more_seeds() {
+    (1..6).for_each(|round| crash_at_each_call(round * 10_000));
+    run_amid_faults(15..300);
+}
+
+#[test]
+fn a_failure_of_any_sync_loses_and_repeats_nothing() {
+    let world = killed_world(0, Sabotage::Nothing);
+    assert!(migrate(&world));
+    let sites = world.disk.machine.0.lock().sync_sites.clone();
+    for (seed, site) in (0..).zip(sites) {
+        let mut world = killed_world(seed, Sabotage::Nothing);
+        let before = stored_files(&world);
+        for failing in [Some(site), Some(site), None] {
+            let mut conditions = world.disk.machine.0.lock();
+            // The fuse ends a process that only tries the sync again and again.
+            (conditions.failing, conditions.fuse) = (failing, Some(fastrand::u32(200..400)));
+            drop(conditions);
+            migrate(&world);
+        }
+        world.cut_power();
+        let outcome = audit_for_old_release(&world, &before)
+            .and_then(|()| world.calm_life())
+            .and_then(|()| world.audit());
+        outcome.unwrap_or_else(|error| panic!("{site:?}: {error:#}"));
+    }
+}
+
+#[test]
+fn a_format_1_folder_drains_on_a_full_disk() {
+    let mut world = killed_world(0, Sabotage::Nothing);
+    let mut medium = world.disk.medium.lock();
+    // The room that the release had set aside.
+    for copy in ["a.state1", "b.state1"] {
+        let id = medium.find(&Path::new(LEDGER).join(copy)).unwrap();
+        let stored = fixture().join("data/channels/records/sinks/lake").join(copy);
+        medium.nodes[id].reserved = stored.metadata().unwrap().len() as usize;
+    }
+    medium.free.insert("data".into(), 0);
+    drop(medium);
+
+    let mut process = world.start(false).unwrap();
+    let is_drained = (0..STEPS_MAX).any(|_| {
+        world.disk.machine.pass(Duration::from_millis(100));
+        process.step(&*world.disk.machine, true).unwrap();
+        process.sinks[0].parts.planner.is_drained()
+    });
+    assert!(is_drained);
+    drop(process);
+    world.calm_life().unwrap();
+    world.audit().unwrap();
+}
+
+#[test]
+fn the_audit_notices_renames_that_are_not_synced() {
+    let world = killed_world(0, Sabotage::Nothing);
+    assert!(migrate(&world));
+    let mut sites = world.disk.machine.0.lock().sync_sites.clone();
+    sites.retain(|(file, _)| file.ends_with("journal.rs"));
+    let is_misread = |site, seed| {
+        let mut world = killed_world(seed, Sabotage::Sync(site));
+        let before = stored_files(&world);
+        world.start(false).unwrap();
+        world.cut_power();
+        audit_for_old_release(&world, &before).is_err()
+    };
+    assert!(sites.into_iter().any(|site| (0..20).any(|seed| is_misread(site, seed))));
+}

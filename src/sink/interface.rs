@@ -1,0 +1,34 @@
+//! What every sink is given, and what it offers.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::ledger::Ledger;
+use super::transport::StreamOptions;
+use crate::channel::Channel;
+use crate::part::{Context, Runner};
+
+/// A sink's end of its channel.
+pub struct Inlet {
+    pub channel: Arc<Channel>,
+    pub ledger: Ledger,
+    /// For unnamed temporary files.
+    pub scratch_folder: PathBuf,
+}
+
+pub trait SinkOptions: Send + Sync {
+    /// Where the events go, in a few words. Opens no socket.
+    fn describe(&self) -> String;
+
+    /// Tries the destination, for `check --connect`.
+    fn connect(&self, context: &Context) -> anyhow::Result<()>;
+
+    /// The runner returns once it has been told to stop and has delivered the whole channel,
+    /// or has been told to halt.
+    fn open(&self, context: Context, inlet: Inlet) -> anyhow::Result<Runner>;
+
+    /// For a group, which can hand batches straight to a streaming sink.
+    fn as_stream(&self) -> Option<&dyn StreamOptions> {
+        None
+    }
+}

@@ -1,0 +1,47 @@
+//! What a store is opened with.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+
+use crate::base::disk::Disk;
+
+const HALT_GRACE: Duration = Duration::from_secs(2);
+
+/// What a store needs from the sink that uses it.
+#[derive(Clone)]
+pub struct Setup {
+    pub disk: Arc<dyn Disk>,
+    pub runtime: tokio::runtime::Handle,
+    /// Soon after this, requests under way are given up as if they had timed out.
+    pub halt: tokio_util::sync::CancellationToken,
+    /// Tells this sink's objects and staging files from those of other writers.
+    pub writer_id: u64,
+    /// For objects too large for the heap.
+    pub scratch_folder: PathBuf,
+}
+
+impl Setup {
+    /// Gives up on `request` after `limit`, or when a reload has waited long enough for it.
+    pub(super) fn within<F: Future>(
+        &self,
+        limit: Duration,
+        request: F,
+    ) -> impl Future<Output = Result<F::Output>> + use<F> {
+        let halt = self.halt.clone();
+        async move {
+            let overdue = async {
+                halt.cancelled().await;
+                tokio::time::sleep(HALT_GRACE).await;
+            };
+            tokio::select! {
+                reply = tokio::time::timeout(limit, request) => {
+                    reply.map_err(|_| anyhow!("no reply within {} s", limit.as_secs()))
+                }
+                () = overdue => Err(anyhow!("given up for a reload")),
+            }
+        }
+    }
+}

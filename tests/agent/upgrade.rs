@@ -1,0 +1,158 @@
+//! Data folders that killed builds left, one of each format. `tests/fixtures/make.sh` made them.
+//!
+//! Of 500 lines, the first 100 are a file that was finished and the rest a file that is half read.
+//! The sinks `lake` and `copy` each have an object that has landed unrecorded, and one whose
+//! attempt has not landed. `lake` also has objects that were never tried, an open one, and a
+//! bucket that awaits its marker. `copy` reads a group's buffer, and the group has events pending.
+
+use std::fs;
+use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use crc_fast::CrcAlgorithm::Crc32Iscsi;
+
+use crate::support::{Finished, Running, Site, audit, files_under};
+
+const HEADER_BYTES: usize = 56;
+
+fn fixtures() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures")
+}
+
+fn lines(numbers: Range<u32>) -> Vec<u8> {
+    numbers.flat_map(|number| format!("sale {number:03} {:080}\n", 0).into_bytes()).collect()
+}
+
+fn killed_site(version: u8) -> Site {
+    let (mut site, fixture) = (Site::new(), fixtures().join(format!("killed-v{version}")));
+    for file in files_under(&fixture) {
+        let copy = site.root().join(file.strip_prefix(&fixture).unwrap());
+        fs::create_dir_all(copy.parent().unwrap()).unwrap();
+        fs::write(copy, fs::read(file).unwrap()).unwrap();
+    }
+    let config = fs::read_to_string(fixtures().join("killed.toml")).unwrap();
+    site.parts = Some(config.replace("data_dir = \"data\"", ""));
+
+    site.drop_file("half.log", lines(100..500));
+    let old = fs::read_to_string(fixture.join("inode")).unwrap().trim().parse().unwrap();
+    let new = site.spool.join("half.log").metadata().unwrap().ino();
+    let segment = &files_under(&site.data.join("channels/records"))[0];
+    replace_inode(segment, version, old, new);
+    site
+}
+
+/// A cursor knows its file by the inode, which a copy of the file cannot keep. So this writes the
+/// copy's inode into the cursors' keys, and corrects the frames' checksums.
+fn replace_inode(segment: &Path, version: u8, old: u64, new: u64) {
+    let name = segment.file_name().unwrap().to_str().unwrap();
+    let channel_id = u64::from_str_radix(name.split('.').nth(1).unwrap(), 16).unwrap();
+    let crc = |bytes: &[u8]| (crc_fast::checksum(Crc32Iscsi, bytes) as u32).to_le_bytes();
+    let mut bytes = fs::read(segment).unwrap();
+    let mut frames = &mut bytes[..];
+    while let Some(header) = frames.split_off_mut(..HEADER_BYTES) {
+        let number = |at: usize| u32::from_le_bytes(*header[at..].first_chunk().unwrap()) as usize;
+        let (meta_len, data_len) = (number(44), number(48));
+        let payload = frames.split_off_mut(..meta_len + data_len).unwrap();
+        replace_key(&mut payload[..meta_len], version, old, new);
+        header[52..].copy_from_slice(&crc(payload));
+        let header_crc = crc(&[&channel_id.to_le_bytes(), &header[8..]].concat());
+        header[4..8].copy_from_slice(&header_crc);
+    }
+    fs::write(segment, bytes).unwrap();
+}
+
+/// A key is the inode's eight bytes and then eight random ones. Its encoding must keep its length.
+fn replace_key(meta: &mut [u8], version: u8, old: u64, new: u64) {
+    // Format 2 has a list of numbers, in which those from 128 on need a prefix, and any may have it.
+    const PREFIX: u8 = 0xcc;
+    let encode = |inode: u64| -> Vec<u8> {
+        let has_prefix = |byte: u8| version == 2 && byte >= 128;
+        let number = |byte| if has_prefix(byte) { vec![PREFIX, byte] } else { vec![byte] };
+        inode.to_be_bytes().into_iter().flat_map(number).collect()
+    };
+    let Some(start) = memchr::memmem::find(meta, &encode(old)) else { return };
+    let mut end = start + encode(old).len();
+    for _ in 0..8 {
+        end += if version == 2 && meta[end] == PREFIX { 2 } else { 1 };
+    }
+    let prefixed = (end - start) - encode(new).len() - 8;
+    let key = [encode(new), [PREFIX, 0].repeat(prefixed), vec![0; 8 - prefixed]].concat();
+    meta[start..end].copy_from_slice(&key);
+}
+
+/// The stores' paths go through the working folder.
+fn run(site: &Site, args: &[&str]) -> Finished {
+    Running::spawn(site.command(args).current_dir(site.root())).finish()
+}
+
+fn assert_drains(version: u8) {
+    let site = killed_site(version);
+    // The second run finds a folder in which both formats have been written.
+    for sent in [lines(0..500), lines(0..600)] {
+        run(&site, &["run", "--once"]).exits(0);
+        for sink in ["lake", "copy"] {
+            let mut objects = site.objects();
+            objects.retain(|path| path.starts_with(site.out.join(sink)));
+            audit(&sent, &objects.iter().map(|path| fs::read(path).unwrap()).collect::<Vec<_>>());
+        }
+        assert!(site.out.join("lake/2018/_SUCCESS").exists());
+        site.drop_file("more.log", lines(500..600));
+    }
+    run(&site, &["channel", "verify"]).exits(0);
+    let is_old = |path: &PathBuf| path.extension().is_some_and(|end| end == "state1");
+    assert!(!files_under(&site.data).iter().any(is_old));
+}
+
+#[test]
+fn a_killed_format_1_folder_drains_exactly() {
+    assert_drains(1);
+}
+
+#[test]
+fn a_killed_format_2_folder_drains_exactly() {
+    assert_drains(2);
+}
+
+#[test]
+fn list_dump_and_verify_read_each_format_and_change_nothing() {
+    for version in [1, 2] {
+        let site = killed_site(version);
+        let content = || {
+            let files = files_under(&site.data).into_iter();
+            files.map(|path| (fs::read(&path).unwrap(), path)).collect::<Vec<_>>()
+        };
+        let before = content();
+        run(&site, &["channel", "list"])
+            .exits(0)
+            .says("channel copy.buffer: 100 events")
+            .says("source spool0: a place in 1 inputs")
+            .says("sink either: up to 364 events undelivered")
+            .says("11 objects sealed")
+            .says("may have landed: /proc/self/cwd/out/lake/2018/part.");
+        run(&site, &["channel", "verify"]).exits(0).says("464 events: sound");
+        let dumped = run(&site, &["channel", "dump", "records"]).exits(0).stdout;
+        assert!(dumped.as_bytes() == lines(0..464));
+        assert!(content() == before);
+    }
+}
+
+#[test]
+fn a_format_1_segment_gets_no_new_frames() {
+    let site = killed_site(1);
+    let segment = files_under(&site.data.join("channels/records")).remove(0);
+    let (before, kept) = (fs::read(&segment).unwrap(), site.root().join("kept"));
+    fs::hard_link(segment, &kept).unwrap();
+    run(&site, &["run", "--once"]).exits(0);
+    assert!(fs::read(kept).unwrap() == before);
+}
+
+#[test]
+fn a_damaged_format_1_ledger_is_restored_from_its_twin() {
+    let site = killed_site(1);
+    fs::remove_file(site.data.join("channels/records/sinks/lake/a.state1")).unwrap();
+    run(&site, &["run", "--once"]).exits(1).says("restored from its twin");
+    let objects = files_under(&site.out.join("lake/2018")).into_iter();
+    let objects = objects.filter(|path| !path.ends_with("_SUCCESS"));
+    audit(&lines(0..500), &objects.map(|path| fs::read(path).unwrap()).collect::<Vec<_>>());
+}
