@@ -37,6 +37,7 @@ impl DamageLog {
         self.stats.add(Metric::ChannelDamage, 1);
         self.stats.note_error(format!("{what}; keeping a copy as {copy:?}"));
         if let Err(error) = bytes().and_then(|bytes| self.keep(&copy, &bytes)) {
+            let _entered = self.stats.span().enter();
             tracing::error!("{}: cannot write {copy:?}: {error}", self.stats);
         }
     }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
 use std::sync::Arc;
+use std::time::Instant;
 
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::watch;
@@ -19,7 +20,7 @@ use super::synced_file::SyncedFile;
 use super::version::Version;
 use crate::base::disk::{Access, absent_is_none, had_room, is_full};
 use crate::event::Batch;
-use crate::telemetry::{Metric, Stats};
+use crate::telemetry::{Metric, Stats, Timing};
 
 const APPENDING: &str = "appending";
 const WRITEBACK_BYTES: u64 = 4 << 20;
@@ -170,7 +171,9 @@ impl Channel {
         let mut guard = self.synced_file.lock();
         let synced_file = guard.take().ok_or_else(|| io::Error::other("an earlier sync failed"))?;
         if end > self.progress().synced {
+            let began = Instant::now();
             segment.file.sync()?;
+            self.stats().observe(Timing::Sync, began.elapsed());
             self.announce_synced(end);
             // This file is only evidence for recovery and may lag, so a failure does no harm.
             let _ = synced_file.write(end);

@@ -30,7 +30,7 @@ impl Timing {
             Self::Publish => (
                 Role::Sink,
                 "spoolway_sink_publish_seconds",
-                "Time to publish a group of objects, or to deliver a batch.",
+                "Time to publish a bundle of objects, or to deliver a batch.",
             ),
             Self::Ack => (
                 Role::Source,

@@ -156,3 +156,28 @@ fn the_journal_gets_the_role_and_the_part_as_fields() {
     assert_eq!(failure["PRIORITY"], ["3"]);
     assert!(!entry_with("is running").contains_key("PART"));
 }
+
+#[test]
+fn every_message_about_a_part_carries_it_on_any_thread() {
+    let mut site = Site::new();
+    let port = free_port();
+    add_listener(&mut site, port);
+    let mut command = site.command(&["run", "--log-format", "json"]);
+    let filter = "info,[{part=lake}]=debug,[{part=records}]=debug";
+    let mut agent = Running::spawn(command.env("RUST_LOG", filter));
+    agent.wait_for_log("is running");
+    site.drop_file("a.log", records(0..1000));
+    // The first comes from the source's own thread, and the second from a sink's worker.
+    agent.wait_for_log("source records: read 1000 lines");
+    agent.wait_for_log("sink lake: published 1000 events");
+    let lines = json_lines(&agent.terminate().exits(0).stderr);
+
+    assert_eq!(line_with(&lines, "sink lake: published")["events"], 1000);
+    for line in &lines {
+        let named = line["message"].as_str().unwrap().split_once(": ");
+        let named = named.and_then(|(label, _)| label.split_once(' '));
+        let named = named.filter(|(role, _)| ["source", "channel", "sink"].contains(role));
+        let fields = line["span"]["role"].as_str().zip(line["span"]["part"].as_str());
+        assert_eq!(fields, named, "{line}");
+    }
+}

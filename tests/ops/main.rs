@@ -10,6 +10,7 @@ mod prometheus;
 mod reload;
 mod status;
 mod systemd;
+mod timings;
 
 use serde_json::Value;
 use support::http_get;

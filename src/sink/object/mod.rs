@@ -30,7 +30,7 @@ use crate::event::Event;
 use crate::format::Format;
 use crate::part::{Context, Runner};
 use crate::store;
-use crate::telemetry::Stats;
+use crate::telemetry::{Stats, in_current_span};
 pub use options::{ObjectSink, ObjectSinkOptions};
 use placer::Placer;
 use planner::Planner;
@@ -134,14 +134,16 @@ fn run(parts: Parts, channel: &Arc<Channel>, context: &Context) -> io::Result<()
     for _ in 0..WORKERS {
         let (publisher, channel, reporter) = (publisher.clone(), channel.clone(), reporter.clone());
         let (waiting_bundles, reported) = (waiting_bundles.clone(), reported.clone());
-        std::thread::Builder::new().name("publish".to_owned()).spawn(move || {
-            let next_bundle = || waiting_bundles.lock().recv();
-            while let Ok(bundle) = next_bundle() {
-                let _ =
-                    reporter.send(publisher.publish(&bundle, &mut Reader::new(channel.clone())));
-                reported.notify_one();
-            }
-        })?;
+        std::thread::Builder::new().name("publish".to_owned()).spawn(in_current_span(
+            move || {
+                let next_bundle = || waiting_bundles.lock().recv();
+                while let Ok(bundle) = next_bundle() {
+                    let _ = reporter
+                        .send(publisher.publish(&bundle, &mut Reader::new(channel.clone())));
+                    reported.notify_one();
+                }
+            },
+        ))?;
     }
 
     let (mut progress, mut busy, mut was_idle) = (channel.watch(), 0, false);

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Instant;
 
 use anyhow::{Context, anyhow};
 use parking_lot::Mutex;
@@ -16,7 +17,7 @@ use crate::channel::Reader;
 use crate::format::Format;
 use crate::sink::ledger::{Entry, Intent, Ledger, Target};
 use crate::store::{Created, Destination, Fingerprint, Found, Staged, Store};
-use crate::telemetry::{Metric, Stats};
+use crate::telemetry::{Metric, Stats, Timing};
 
 pub type OpenStore = Box<dyn Fn(&Destination) -> anyhow::Result<Arc<dyn Store>> + Send + Sync>;
 
@@ -98,6 +99,7 @@ impl Publisher {
 
     /// Tries each intent once. They must share a target. An error is the ledger's, and final.
     pub fn publish(&self, numbers: &[u64], reader: &mut Reader) -> io::Result<Vec<(u64, Outcome)>> {
+        let began = Instant::now();
         let ledger = self.ledger.lock();
         let state = ledger.state();
         let intents = numbers.iter().map(|number| {
@@ -173,6 +175,9 @@ impl Publisher {
             outcomes.push((number, outcome));
         }
         ledger.commit()?;
+        if outcomes.iter().all(|(_, outcome)| matches!(outcome, Outcome::Published)) {
+            self.stats.observe(Timing::Publish, began.elapsed());
+        }
         Ok(outcomes)
     }
 
@@ -280,11 +285,17 @@ impl Publisher {
         stats.add(Metric::SinkEvents, intent.events);
         stats.add(Metric::SinkObjects, 1);
         stats.add(Metric::SinkBytes, fingerprint.len);
+        let events = intent.events;
         if let Some(reason) = &intent.bucket.rejected {
             stats.reject(reason, intent.events);
-            tracing::warn!("{stats}: {} rejected events ({reason}) are in {url:?}", intent.events);
+            tracing::warn!(
+                events,
+                url,
+                reason,
+                "{stats}: {events} rejected events ({reason}) are in {url:?}"
+            );
         } else {
-            tracing::debug!("{stats}: published {} events as {url:?}", intent.events);
+            tracing::debug!(events, url, "{stats}: published {events} events as {url:?}");
             stats.note_object(url, intent.events, fingerprint.len);
         }
     }

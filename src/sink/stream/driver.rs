@@ -2,7 +2,7 @@
 
 use std::io;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::read_ahead::{EVENTS_WANTED, ReadAhead};
 use super::rejects::Rejects;
@@ -13,7 +13,7 @@ use crate::part::Context;
 use crate::sink::interface::Inlet;
 use crate::sink::ledger::Ledger;
 use crate::sink::transport::Transport;
-use crate::telemetry::Metric;
+use crate::telemetry::{Metric, Timing};
 
 /// How often the position is saved, and so about how much a crash repeats.
 const UPKEEP_EVERY: Duration = Duration::from_millis(250);
@@ -110,7 +110,12 @@ impl Driver {
 
             let Some(unsettled @ [_, ..]) = events.get(settled_events..) else { return Ok(()) };
             self.exit_if_halted()?;
-            let settled = self.retry("delivering", |driver| driver.transport.deliver(unsettled))?;
+            let settled = self.retry("delivering", |driver| {
+                let began = Instant::now();
+                let settled = driver.transport.deliver(unsettled)?;
+                driver.context.stats.observe(Timing::Publish, began.elapsed());
+                Ok(settled)
+            })?;
             assert!(settled.events <= unsettled.len(), "a transport settles only what it is given");
             for &(index, reason) in &settled.refused {
                 self.rejects.add(reason, unsettled[index].body);
