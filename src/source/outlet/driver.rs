@@ -28,6 +28,16 @@ pub trait Rereadable: Send + 'static {
         Ok(())
     }
 
+    /// The last wall time at which everything that the input then held had been pushed to the
+    /// queue, or `None` if that has never been so. Markers wait for it, so it stands still while
+    /// any input is unread or cannot be read, and moves on while the source is idle.
+    ///
+    /// Take the time before looking at the input, and give it once all that was found is pushed.
+    #[allow(dead_code)]
+    fn caught_up_at_ms(&self) -> Option<i64> {
+        None
+    }
+
     /// Notified when input may have come, which ends an idle wait.
     fn wake_up(&self) -> Option<Arc<Notify>> {
         None
