@@ -28,6 +28,9 @@ pub struct PartStatus {
     pub name: String,
     /// What is failing now.
     pub troubles: Vec<String>,
+    /// Waits and doubts that are no failure.
+    #[serde(default)]
+    pub notices: Vec<String>,
     pub recent_errors: Vec<RecentError>,
 }
 
@@ -121,7 +124,12 @@ impl Overview {
 
 fn part_status(SampledPart { stats, .. }: &SampledPart) -> PartStatus {
     let recent_errors = stats.recent().errors.into();
-    PartStatus { name: stats.name.clone(), troubles: stats.troubles(), recent_errors }
+    PartStatus {
+        name: stats.name.clone(),
+        troubles: stats.troubles(),
+        notices: stats.notices(),
+        recent_errors,
+    }
 }
 
 fn flow(part: &SampledPart, [events, bytes, errors]: [Metric; 3]) -> Flow {

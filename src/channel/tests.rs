@@ -129,7 +129,7 @@ proptest! {
         (events, body_bytes) in (1..220_u64, 1..35_000_u64),
     ) {
         let mut builder = BatchBuilder::default();
-        lengths.iter().for_each(|&len| builder.push_body(&vec![if has_newline { b'\n' } else { b'x' }; len]));
+        lengths.iter().for_each(|&len| builder.push(crate::event::Event { body: &vec![if has_newline { b'\n' } else { b'x' }; len], ..Default::default() }));
         let batch = builder.finish(HeaderBuf::default());
         let mut expected = (0, 0);
         for len in lengths {

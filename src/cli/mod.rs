@@ -18,9 +18,9 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::agent::{real_data_dir as data_dir, set_up_process};
+use crate::agent::set_up_process;
 use crate::config::{Invalid, describe_error};
-use crate::telemetry::logs::{self, LogFormat, report as complain};
+use crate::telemetry::logs::{self, LogFormat};
 use common::{ConfigFile, exit_code};
 
 /// Ships log lines into rolled files in time buckets, exactly once.

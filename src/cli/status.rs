@@ -150,6 +150,7 @@ impl StatusTable {
         let (rate, events) = figures.unwrap_or_default();
         self.rows.push([label.clone(), state, rate, events, waiting]);
         part.troubles.iter().for_each(|cause| self.note(&label, "failing", cause));
+        part.notices.iter().for_each(|notice| self.note(&label, "note", notice));
         let last_error = part.recent_errors.first();
         if let Some(error) = last_error.filter(|error| !part.troubles.contains(&error.message)) {
             self.note(&label, &format!("last error, {}", self.ago(error.at_ms)), &error.message);

@@ -1,6 +1,7 @@
 //! Makes a batch event by event.
 
-use super::{Batch, Event, Events, HeaderBuf, Headers, Layout};
+use super::batch::{Batch, Event, Events, Layout};
+use super::headers::{HeaderBuf, Headers};
 use crate::base::varint;
 
 /// Stays in the `Lines` layout, which sinks copy whole, until an event needs more.
@@ -14,10 +15,6 @@ pub struct BatchBuilder {
 impl BatchBuilder {
     pub fn with_capacity(bytes: usize) -> Self {
         Self { data: Vec::with_capacity(bytes), ..Self::default() }
-    }
-
-    pub fn push_body(&mut self, body: &[u8]) {
-        self.push(Event { body, ..Event::default() });
     }
 
     /// Takes the event's own headers; the common ones are given to `finish`.

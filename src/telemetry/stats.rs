@@ -30,6 +30,7 @@ pub struct Stats {
     timings: [Histogram; Timing::ALL.len()],
     rejected: Mutex<BTreeMap<String, u64>>,
     troubles: Mutex<BTreeMap<&'static str, String>>,
+    notices: Mutex<BTreeMap<&'static str, String>>,
     recent: Mutex<Recent>,
     busy_periods: BusyPeriods,
 }
@@ -44,6 +45,7 @@ impl Stats {
             timings: Default::default(),
             rejected: Mutex::default(),
             troubles: Mutex::default(),
+            notices: Mutex::default(),
             recent: Mutex::default(),
             busy_periods: BusyPeriods::default(),
         })
@@ -155,6 +157,21 @@ impl Stats {
         if self.troubles.lock().remove(task).is_some() {
             self.span.in_scope(|| tracing::info!(task, "{self}: {task} works again"));
         }
+    }
+
+    /// Says in the status what the part waits for or doubts, short of failing. `None` ends that.
+    /// True if the topic had no notice before, so that the caller can log it once.
+    pub fn set_notice(&self, topic: &'static str, text: Option<String>) -> bool {
+        let mut notices = self.notices.lock();
+        let Some(text) = text else {
+            notices.remove(topic);
+            return false;
+        };
+        notices.insert(topic, one_line(&text)).is_none()
+    }
+
+    pub fn notices(&self) -> Vec<String> {
+        self.notices.lock().values().cloned().collect()
     }
 
     pub fn troubles(&self) -> Vec<String> {

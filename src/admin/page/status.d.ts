@@ -15,6 +15,7 @@ interface Status {
 interface Part {
   name: string;
   troubles: string[];
+  notices: string[];
   recent_errors: { at_ms: number; message: string; times: number }[];
 }
 

@@ -11,7 +11,8 @@ use super::choice::chosen;
 use crate::agent::{DataDir, Inventory};
 use crate::base::disk::{Access, absent_is_none};
 use crate::channel::{DAMAGE_FOLDER, FrameOrGap, Segment};
-use crate::cli::{complain, exit_code};
+use crate::cli::exit_code;
+use crate::telemetry::logs;
 use crate::telemetry::one_line;
 
 #[derive(clap::Args)]
@@ -113,7 +114,7 @@ impl Dump {
                 let frame = match item {
                     FrameOrGap::Frame(frame) => frame,
                     FrameOrGap::Gap(gap) => {
-                        complain(&format!("channel {name}: offsets {gap:?} are damaged"));
+                        logs::report(&format!("channel {name}: offsets {gap:?} are damaged"));
                         is_sound = false;
                         return Ok(());
                     }

@@ -10,7 +10,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Args, Subcommand};
 
-use super::{ConfigFile, data_dir};
+use super::ConfigFile;
+use crate::agent::real_data_dir;
 use choice::chosen;
 
 #[derive(Args)]
@@ -40,7 +41,7 @@ enum Action {
 
 impl ChannelCommand {
     pub fn execute(self) -> Result<ExitCode> {
-        let data = data_dir(match self.data_dir {
+        let data = real_data_dir(match self.data_dir {
             Some(root) => std::path::absolute(root)?,
             None => self.file.load()?.data_dir,
         });

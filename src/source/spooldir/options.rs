@@ -96,6 +96,7 @@ impl Options for SpooldirOptions {
     const ALSO: &'static [KeySet] = &[KeySet::of::<TextOptions>()];
 
     fn resolve(mut self, section: &Section<'_>) -> Result<Spooldir, Problem> {
+        let mut lines = section.parse_some::<TextOptions>()?;
         if self.dir.as_os_str().is_empty() {
             return Err(section.problem("dir", "the key `dir` is needed: the folder to watch"));
         }
@@ -111,7 +112,6 @@ impl Options for SpooldirOptions {
             let message = "`completed_suffix` has 1 to 100 bytes and no `/`";
             return Err(section.problem("completed_suffix", message));
         }
-        let mut lines = section.parse_some::<TextOptions>()?;
         if !section.has("on_undecodable") {
             lines.on_undecodable = OnUndecodable::Refuse;
         }

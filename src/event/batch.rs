@@ -1,0 +1,164 @@
+//! A batch, and the events in it.
+
+use std::ops::Range;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::headers::{HeaderBuf, Headers};
+use crate::base::varint;
+
+/// The header that holds an event's own time, in epoch milliseconds.
+pub const TIMESTAMP: &str = "timestamp";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Layout {
+    /// Each body, then a newline.
+    #[default]
+    Lines,
+    /// For each event its rejection reason, its headers and its body, each after its length.
+    Records,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Batch {
+    pub layout: Layout,
+    pub data: Bytes,
+    pub events: u32,
+    /// Headers of every event, unless it has its own of that name.
+    pub common: HeaderBuf,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Event<'a> {
+    pub body: &'a [u8],
+    pub own: Headers<'a>,
+    pub common: Headers<'a>,
+    /// Why the event could not be parsed: a short fixed word, fit for a file name or a label.
+    pub rejected: Option<&'a str>,
+}
+
+/// Some whole events from the start of a batch.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Run {
+    pub events: u32,
+    /// How much of the batch's data they take.
+    pub len: usize,
+    pub body_bytes: u64,
+}
+
+impl Batch {
+    /// `data` must be whole events.
+    pub fn new(layout: Layout, data: Bytes, common: HeaderBuf) -> Self {
+        let mut batch = Self { layout, data, events: 0, common };
+        batch.events = match layout {
+            Layout::Lines => count_lines(&batch.data),
+            Layout::Records => batch.iter().count() as u32,
+        };
+        batch
+    }
+
+    pub fn iter(&self) -> Events<'_> {
+        Events { layout: self.layout, rest: &self.data, common: self.common.view() }
+    }
+
+    /// The shortest run that reaches `events` or `body_bytes`, or else the whole batch.
+    pub fn run_until(&self, events: u64, body_bytes: u64) -> Run {
+        let mut run = Run::default();
+        let mut rest = self.iter();
+        if self.layout == Layout::Lines {
+            // Whole blocks are counted with SIMD; only the last is walked line by line.
+            for block_bytes in [self.data.len(), 4096] {
+                while let Some(end) = last_newline_within(rest.rest, block_bytes) {
+                    let lines = match end + 1 == self.data.len() {
+                        true => self.events - run.events,
+                        false => count_lines(&rest.rest[..=end]),
+                    };
+                    let bodies = run.body_bytes + (end + 1) as u64 - u64::from(lines);
+                    if u64::from(run.events + lines) >= events || bodies >= body_bytes {
+                        break;
+                    }
+                    (run.events, run.body_bytes) = (run.events + lines, bodies);
+                    rest.rest = &rest.rest[end + 1..];
+                }
+            }
+        }
+        while u64::from(run.events) < events && run.body_bytes < body_bytes {
+            let Some(event) = rest.next() else { break };
+            run.events += 1;
+            run.body_bytes += event.body.len() as u64;
+        }
+        run.len = self.data.len() - rest.bytes_left();
+        run
+    }
+
+    pub fn drop_front(&mut self, run: Run) {
+        bytes::Buf::advance(&mut self.data, run.len);
+        self.events -= run.events;
+    }
+
+    /// The events in a range of the data, which must start and end between events.
+    pub fn slice(&self, range: Range<usize>) -> Self {
+        if range.len() == self.data.len() {
+            return self.clone();
+        }
+        Self::new(self.layout, self.data.slice(range), self.common.clone())
+    }
+}
+
+fn count_lines(data: &[u8]) -> u32 {
+    memchr::memchr_iter(b'\n', data).count() as u32
+}
+
+fn last_newline_within(data: &[u8], bytes: usize) -> Option<usize> {
+    memchr::memrchr(b'\n', &data[..bytes.min(data.len())])
+}
+
+impl<'a> Event<'a> {
+    pub fn header(&self, name: &str) -> Option<&'a [u8]> {
+        self.own.get(name).or_else(|| self.common.get(name))
+    }
+
+    /// Every header once.
+    pub fn headers(&self) -> impl Iterator<Item = (&'a str, &'a [u8])> + use<'a> {
+        let own = self.own;
+        self.common.iter().filter(move |(name, _)| own.get(name).is_none()).chain(own.iter())
+    }
+}
+
+pub struct Events<'a> {
+    pub(super) layout: Layout,
+    pub(super) rest: &'a [u8],
+    pub(super) common: Headers<'a>,
+}
+
+impl Events<'_> {
+    pub fn bytes_left(&self) -> usize {
+        self.rest.len()
+    }
+}
+
+impl<'a> Iterator for Events<'a> {
+    type Item = Event<'a>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Event<'a>> {
+        let mut event = Event { common: self.common, ..Event::default() };
+        match self.layout {
+            Layout::Lines => {
+                let end = memchr::memchr(b'\n', self.rest)?;
+                event.body = &self.rest[..end];
+                self.rest = &self.rest[end + 1..];
+            }
+            Layout::Records => {
+                let reason = varint::take_bytes(&mut self.rest)?;
+                if !reason.is_empty() {
+                    event.rejected = Some(str::from_utf8(reason).ok()?);
+                }
+                event.own = Headers::from_encoded(varint::take_bytes(&mut self.rest)?);
+                event.body = varint::take_bytes(&mut self.rest)?;
+            }
+        }
+        Some(event)
+    }
+}
