@@ -80,7 +80,10 @@ impl Interceptor for RegexExtractor {
     fn apply(&mut self, batch: Batch, pass: &mut Pass) -> Result<Batch, TryAgain> {
         let mut searcher = self.regex.searcher();
         Ok(rewrite(&batch, |event, edit| {
-            let Some(groups) = searcher.first(event.body)? else { return Ok(()) };
+            let Some(groups) = searcher.first(event.body)? else {
+                pass.unmatched += 1;
+                return Ok(());
+            };
             for Capture { group, header, time } in &self.captures {
                 match (groups[*group].clone().map(|span| &event.body[span]), time) {
                     (Some(text), Some(time)) => {

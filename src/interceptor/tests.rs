@@ -22,7 +22,7 @@ fn run(list: &str, lines: &[&str]) -> Vec<String> {
         batch = options
             .build()
             .unwrap()
-            .apply(batch, &mut Pass { now_ms: NOW_MS, filtered: 0 })
+            .apply(batch, &mut Pass { now_ms: NOW_MS, ..Pass::default() })
             .unwrap();
     }
     assert_eq!(batch.events as usize, batch.iter().count());

@@ -26,6 +26,7 @@ metrics! {
     SourceEvents: Source "spoolway_source_events_total" "Events taken in.",
     SourceBytes: Source "spoolway_source_bytes_total" "Bytes of the events taken in.",
     SourceFiltered: Source "spoolway_source_filtered_total" "Events that an interceptor or a selector was told to drop.",
+    SourceUnmatched: Source "spoolway_source_unmatched_total" "Events that went on without the headers of a regex_extractor, which found no match.",
     SourceErrors: Source "spoolway_source_errors_total" "Failed attempts to read or retire input.",
     SourceFiles: Source "spoolway_source_files_total" "Spool files read to their end.",
     SourceFilesFailed: Source "spoolway_source_files_failed_total" "Spool files with a part that could not be delivered.",

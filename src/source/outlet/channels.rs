@@ -89,7 +89,7 @@ impl Outlet {
     }
 
     fn prepare(&self, taken: &Batch, changes: &[Change]) -> io::Result<Option<ChannelWrites>> {
-        let mut pass = Pass { now_ms: self.clock.wall_ms(), filtered: 0 };
+        let mut pass = Pass { now_ms: self.clock.wall_ms(), ..Pass::default() };
         let batch = match self.interceptors.apply(taken.clone(), &mut pass) {
             Ok(batch) => batch,
             Err(TryAgain(cause)) => {
@@ -105,6 +105,7 @@ impl Outlet {
             (Metric::SourceEvents, taken.events.into()),
             (Metric::SourceBytes, taken.data.len() as u64),
             (Metric::SourceFiltered, (pass.filtered + unrouted).into()),
+            (Metric::SourceUnmatched, pass.unmatched.into()),
         ];
         let mut writes = Vec::new();
         for (index, (channel, batch)) in self.channels.iter().zip(batches).enumerate() {

@@ -9,7 +9,7 @@ use crate::event::Batch;
 use crate::telemetry::{Metric, Stats, Timing};
 
 /// What a batch adds to its source's figures.
-pub type Tally = [(Metric, u64); 3];
+pub type Tally = [(Metric, u64); 4];
 
 /// A frame for each channel that lacks the batch.
 pub struct ChannelWrites {
