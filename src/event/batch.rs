@@ -11,12 +11,16 @@ use crate::base::varint;
 /// The header that holds an event's own time, in epoch milliseconds.
 pub const TIMESTAMP: &str = "timestamp";
 
+/// The note that says in words why an event was rejected.
+pub(super) const DETAIL: &str = "detail";
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Layout {
     /// Each body, then a newline.
     #[default]
     Lines,
     /// For each event its rejection reason, its headers and its body, each after its length.
+    /// A reason may be followed by a zero byte and notes.
     Records,
 }
 
@@ -36,6 +40,8 @@ pub struct Event<'a> {
     pub common: Headers<'a>,
     /// Why the event could not be parsed: a short fixed word, fit for a file name or a label.
     pub rejected: Option<&'a str>,
+    /// What else is known of the rejection, by name. Users never see these as headers.
+    pub notes: Headers<'a>,
 }
 
 /// Some whole events from the start of a batch.
@@ -119,6 +125,11 @@ impl<'a> Event<'a> {
         self.own.get(name).or_else(|| self.common.get(name))
     }
 
+    /// Why the event was rejected, in words. Empty if nothing more than the reason is known.
+    pub fn detail(&self) -> &'a str {
+        self.notes.get(DETAIL).and_then(|text| str::from_utf8(text).ok()).unwrap_or_default()
+    }
+
     /// Every header once.
     pub fn headers(&self) -> impl Iterator<Item = (&'a str, &'a [u8])> + use<'a> {
         let own = self.own;
@@ -151,9 +162,11 @@ impl<'a> Iterator for Events<'a> {
                 self.rest = &self.rest[end + 1..];
             }
             Layout::Records => {
-                let reason = varint::take_bytes(&mut self.rest)?;
-                if !reason.is_empty() {
-                    event.rejected = Some(str::from_utf8(reason).ok()?);
+                let mark = varint::take_bytes(&mut self.rest)?;
+                if !mark.is_empty() {
+                    let mut parts = mark.splitn(2, |byte| *byte == 0);
+                    event.rejected = Some(str::from_utf8(parts.next()?).ok()?);
+                    event.notes = Headers::from_encoded(parts.next().unwrap_or_default());
                 }
                 event.own = Headers::from_encoded(varint::take_bytes(&mut self.rest)?);
                 event.body = varint::take_bytes(&mut self.rest)?;

@@ -1,6 +1,6 @@
 //! Makes a batch event by event.
 
-use super::batch::{Batch, Event, Events, Layout};
+use super::batch::{Batch, DETAIL, Event, Events, Layout};
 use super::headers::{HeaderBuf, Headers};
 use crate::base::varint;
 
@@ -33,6 +33,14 @@ impl BatchBuilder {
         put_record(&mut self.data, event);
     }
 
+    /// Takes the event as rejected. The detail says why in words, and may be empty.
+    #[cold]
+    pub fn push_rejected(&mut self, event: Event<'_>, reason: &str, detail: &str) {
+        let mut notes = HeaderBuf::from(event.notes);
+        notes.set(DETAIL, detail.as_bytes());
+        self.push(Event { rejected: Some(reason), notes: notes.view(), ..event });
+    }
+
     pub fn finish(self, common: HeaderBuf) -> Batch {
         Batch { layout: self.layout, data: self.data.into(), events: self.events, common }
     }
@@ -49,7 +57,12 @@ impl BatchBuilder {
 
 #[inline]
 fn put_record(out: &mut Vec<u8>, event: Event<'_>) {
-    varint::put_bytes(out, event.rejected.unwrap_or_default().as_bytes());
+    match event.rejected {
+        None => varint::put_bytes(out, &[]),
+        Some(reason) => {
+            varint::put_bytes(out, &[reason.as_bytes(), &[0], event.notes.encoded()].concat());
+        }
+    }
     varint::put_bytes(out, event.own.encoded());
     varint::put_bytes(out, event.body);
 }

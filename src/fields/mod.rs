@@ -12,5 +12,5 @@ mod time;
 pub use delimited::{Column, Delimiter, Dialect};
 pub use json::{JsonFields, json_text};
 pub use number::scaled;
-pub use reason::{MISSING_COLUMN, Reason, refuse_blank, utf8};
+pub use reason::{MISSING_COLUMN, Reason, Rejection, refuse_blank, utf8};
 pub use time::{TimeFormat, TimeReader, Years};

@@ -3,6 +3,27 @@
 /// Why an event is rejected. It shows in a file name and a metric's label, so it must not change.
 pub type Reason = &'static str;
 
+/// Why an event is rejected, for programs and for people.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Rejection {
+    pub reason: Reason,
+    /// In words: the column, its value and the likely cause. It may be empty.
+    pub detail: String,
+}
+
+impl Rejection {
+    #[cold]
+    pub fn new(reason: Reason, detail: impl Into<String>) -> Self {
+        Self { reason, detail: detail.into() }
+    }
+}
+
+impl From<Reason> for Rejection {
+    fn from(reason: Reason) -> Self {
+        Self::new(reason, String::new())
+    }
+}
+
 pub const MISSING_COLUMN: Reason = "missing_column";
 
 pub fn refuse_blank(line: &[u8]) -> Result<(), Reason> {

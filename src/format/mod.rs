@@ -25,7 +25,7 @@ use serde::{Deserialize, Serialize};
 
 use self::parquet::Table;
 use crate::event::Event;
-use crate::fields::{Reason, utf8};
+use crate::fields::{Rejection, utf8};
 use crate::options::{Options, Problem, Section};
 use codec::{Codec, Compression};
 use encoder::{Encoder, Output};
@@ -73,12 +73,12 @@ impl Format {
 
     /// Gives the reason to reject an event.
     #[inline]
-    pub fn screen(&self, event: &Event<'_>) -> Result<(), Reason> {
+    pub fn screen(&self, event: &Event<'_>) -> Result<(), Rejection> {
         let headers = || event.headers().try_for_each(|(_, value)| utf8(value).map(drop));
         match (self.options.format, &self.table) {
-            (_, Some(table)) => table.screen(event),
-            (Container::Json, _) => utf8(event.body).and_then(|_| headers()),
-            (Container::Avro, _) => headers(),
+            (_, Some(table)) => Ok(table.screen(event)?),
+            (Container::Json, _) => Ok(utf8(event.body).and_then(|_| headers())?),
+            (Container::Avro, _) => Ok(headers()?),
             _ => Ok(()),
         }
     }

@@ -112,7 +112,8 @@ fn what_a_column_cannot_hold_exactly_is_screened_out() {
         let keys =
             format!("format = 'parquet'\ncolumns = [{{ name = 'order_id', type = '{kind}' }}]");
         let event = Event { body: line.as_bytes(), ..Event::default() };
-        assert_eq!(format(&keys).unwrap().screen(&event), expected, "{line} as {kind}");
+        let screened = format(&keys).unwrap().screen(&event).map_err(|why| why.reason);
+        assert_eq!(screened, expected, "{line} as {kind}");
     }
 }
 

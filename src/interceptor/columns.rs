@@ -131,7 +131,7 @@ impl Interceptor for Columns {
                 fields.push(field?);
             }
             if self.count.is_some_and(|last| last.index() + 1 != fields.len()) {
-                return Err("column_count");
+                return Err("column_count".into());
             }
             let original = |index: usize| fields.get(index).ok_or(MISSING_COLUMN);
             for column in &self.numbers {

@@ -49,7 +49,7 @@ impl Interceptor for Json {
             found.fill(None);
             self.fields.pick(event.body, &mut found)?;
             if found[self.headers.len()..].contains(&None) {
-                return Err("missing_field");
+                return Err("missing_field".into());
             }
             for (name, value) in self.headers.iter().zip(&found) {
                 if let Some(value) = value {

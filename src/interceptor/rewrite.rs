@@ -1,7 +1,7 @@
 //! The one loop by which interceptors change events, allocating nothing for each.
 
 use crate::event::{Batch, BatchBuilder, Event, HeaderBuf, Headers, Layout};
-use crate::fields::Reason;
+use crate::fields::Rejection;
 
 /// What is to change in one event.
 #[derive(Default)]
@@ -40,16 +40,20 @@ impl Edit {
 #[inline]
 pub fn rewrite<'a>(
     batch: &'a Batch,
-    mut change: impl FnMut(&Event<'a>, &mut Edit) -> Result<(), Reason>,
+    mut change: impl FnMut(&Event<'a>, &mut Edit) -> Result<(), Rejection>,
 ) -> Batch {
     let room = batch.data.len() + batch.events as usize * 32;
     let (mut out, mut edit) = (BatchBuilder::with_capacity(room), Edit::default());
     for event in batch.iter() {
+        if event.rejected.is_some() {
+            out.push(event);
+            continue;
+        }
         edit.headers.clear();
         edit.body.clear();
         (edit.has_body, edit.is_discarded) = (false, false);
-        match event.rejected.map_or_else(|| change(&event, &mut edit), Err) {
-            Err(reason) => out.push(Event { rejected: Some(reason), ..event }),
+        match change(&event, &mut edit) {
+            Err(Rejection { reason, detail }) => out.push_rejected(event, reason, &detail),
             Ok(()) if edit.is_discarded => {}
             Ok(()) => {
                 event.own.iter().for_each(|(name, value)| edit.set(name, value));

@@ -10,6 +10,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::str::FromStr;
 
+use super::reason::{Reason, Rejection};
 use crate::options::from_string;
 
 #[derive(Clone, Debug)]
@@ -133,6 +134,12 @@ impl Searcher<'_> {
 impl From<GaveUp> for &'static str {
     fn from(_: GaveUp) -> Self {
         "regex_gave_up"
+    }
+}
+
+impl From<GaveUp> for Rejection {
+    fn from(gave_up: GaveUp) -> Self {
+        Reason::from(gave_up).into()
     }
 }
 

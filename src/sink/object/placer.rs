@@ -139,7 +139,7 @@ impl Placer {
     /// Makes the event's key. Gives its own time, if that places it, or the reason to reject it.
     fn admit<'e>(&mut self, event: &Event<'e>, arrival_ms: i64) -> Result<Option<i64>, &'e str> {
         const BAD_TIMESTAMP: &str = "bad_timestamp";
-        event.rejected.map_or_else(|| self.format.screen(event), Err)?;
+        event.rejected.map_or_else(|| self.format.screen(event).map_err(|why| why.reason), Err)?;
         let mut own_ms = None;
         if self.calendar.is_some()
             && self.time == TimeSource::Event
