@@ -1,11 +1,13 @@
-//! The socket in `data_dir` behind `spoolway status` and `spoolway reload`.
+//! The socket in `data_dir` behind `spoolway status`, `reload` and `tap`.
 //!
-//! A client sends one word on a line and gets JSON back. Only the agent's user and root may.
+//! A client sends a line with one word, and for a tap its request in JSON, and
+//! gets JSON back. Only the agent's user and root may.
 
 use std::fs::{File, Permissions};
 use std::io::{self, Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::UnixStream as ClientStream;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -18,10 +20,11 @@ use tokio::sync::{mpsc, oneshot};
 use super::http::{ACCEPT_AGAIN_IN, REQUEST_WITHIN};
 use super::overview::Overview;
 use super::status::Status;
+use super::tap::{self, TapRequest};
 use crate::base::disk::absent_is_none;
 
 const NAME: &str = "control.sock";
-const REQUEST_BYTES_MAX: u64 = 64;
+const REQUEST_BYTES_MAX: u64 = 1024;
 
 /// Why a reload was refused.
 #[derive(serde::Serialize, serde::Deserialize)]
@@ -74,6 +77,9 @@ async fn answer(
     let mut request = String::new();
     let mut line = BufReader::new((&mut stream).take(REQUEST_BYTES_MAX));
     tokio::time::timeout(REQUEST_WITHIN, line.read_line(&mut request)).await??;
+    if let Some(request) = request.strip_prefix("tap ") {
+        return tap::serve(stream, &overview, serde_json::from_str(request)?).await;
+    }
     let reply = match request.trim() {
         "status" => serde_json::to_vec(&overview.status())?,
         "reload" => {
@@ -95,16 +101,34 @@ pub fn ask_reload(data_dir: &Path) -> Result<Option<Refusal>> {
     ask(data_dir, "reload", None)
 }
 
+/// The stream gives a line with a greeting, and then one for each event.
+pub fn open_tap(data_dir: &Path, request: &TapRequest) -> Result<ClientStream> {
+    let line = format!("tap {}", serde_json::to_string(request)?);
+    send(data_dir, &line).map_err(|error| explain(data_dir, &error))
+}
+
 fn ask<T: DeserializeOwned>(data_dir: &Path, word: &str, within: Option<Duration>) -> Result<T> {
     let exchange = || {
-        let folder = File::open(data_dir)?;
-        let mut stream = std::os::unix::net::UnixStream::connect(short_path(&folder))?;
+        let mut stream = send(data_dir, word)?;
         stream.set_read_timeout(within)?;
-        stream.write_all(format!("{word}\n").as_bytes())?;
         let mut reply = Vec::new();
         stream.read_to_end(&mut reply).map(|_| reply)
     };
-    let reply = exchange().map_err(|error| match error.kind() {
+    let reply = exchange().map_err(|error| explain(data_dir, &error))?;
+    serde_json::from_slice(&reply).map_err(|_| {
+        anyhow!("the agent in {data_dir:?} gave no {word}; it is ending, or was run with --once")
+    })
+}
+
+fn send(data_dir: &Path, line: &str) -> io::Result<ClientStream> {
+    let folder = File::open(data_dir)?;
+    let mut stream = ClientStream::connect(short_path(&folder))?;
+    stream.write_all(format!("{line}\n").as_bytes())?;
+    Ok(stream)
+}
+
+fn explain(data_dir: &Path, error: &io::Error) -> anyhow::Error {
+    match error.kind() {
         io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused => anyhow!(
             "no agent is running in {data_dir:?}; start one, or name another with --config or \
              --data-dir"
@@ -113,8 +137,5 @@ fn ask<T: DeserializeOwned>(data_dir: &Path, word: &str, within: Option<Duration
             anyhow!("{data_dir:?} is private to the agent's user; run this as that user, or root")
         }
         _ => anyhow!("the agent in {data_dir:?} does not answer: {error}"),
-    })?;
-    serde_json::from_slice(&reply).map_err(|_| {
-        anyhow!("the agent in {data_dir:?} gave no {word}; it is ending, or was run with --once")
-    })
+    }
 }

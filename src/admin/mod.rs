@@ -6,7 +6,9 @@ mod overview;
 mod page;
 mod port;
 mod prometheus;
+pub mod shown;
 pub mod status;
+pub mod tap;
 
 pub use http::{json, serve};
 pub use overview::Overview;

@@ -1,14 +1,28 @@
 //! What this machine is called. As in Flume, the address is whatever the host name resolves to.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anyhow::{Context, Result};
+
+/// Reserved for documentation.
+pub const EXAMPLE_ADDRESS: IpAddr = IpAddr::V4(Ipv4Addr::new(192, 0, 2, 1));
+
+static MAY_LOOK_UP: AtomicBool = AtomicBool::new(true);
+
+/// For a command that must open no socket. It gets the example address and the short name.
+pub fn forbid_lookups() {
+    MAY_LOOK_UP.store(false, Relaxed);
+}
 
 pub fn name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 
 pub fn address() -> Result<IpAddr> {
+    if !MAY_LOOK_UP.load(Relaxed) {
+        return Ok(EXAMPLE_ADDRESS);
+    }
     let name = name();
     dns_lookup::lookup_host(&name)
         .ok()
@@ -17,6 +31,9 @@ pub fn address() -> Result<IpAddr> {
 }
 
 pub fn full_name() -> Result<String> {
+    if !MAY_LOOK_UP.load(Relaxed) {
+        return Ok(name());
+    }
     let address = address()?;
     Ok(dns_lookup::lookup_addr(&address).unwrap_or_else(|_| address.to_string()))
 }

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::common::{ConfigFile, exit_code};
+use super::common::{AnyConfig, exit_code};
 use crate::agent::real_data_dir;
 use crate::config::Config;
 use crate::part::Context;
@@ -14,7 +14,7 @@ use crate::telemetry::{Role, Stats, logs, one_line};
 #[derive(clap::Args)]
 pub struct Check {
     #[command(flatten)]
-    file: ConfigFile,
+    config: AnyConfig,
     /// Also reach each sink's destination and try a write
     #[arg(long)]
     connect: bool,
@@ -22,7 +22,7 @@ pub struct Check {
 
 impl Check {
     pub fn execute(self) -> Result<ExitCode> {
-        let config = self.file.load()?;
+        let config = self.config.load()?;
         let mut out = stdout();
         for source in &config.sources {
             let (name, channels) = (&source.id.name, source.channels.join(", "));
@@ -46,7 +46,7 @@ impl Check {
                 sink.options.describe()
             )?;
         }
-        writeln!(out, "{} is valid", self.file.config.display())?;
+        writeln!(out, "{} is valid", self.config.file.config.display())?;
         Ok(exit_code(!self.connect || connect(&config)?))
     }
 }

@@ -1,10 +1,13 @@
 //! What several commands share.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use crate::agent;
 use crate::config::{Config, Invalid};
+use crate::flume::{self, Launch};
+use crate::telemetry::logs::report;
 
 #[derive(clap::Args)]
 pub struct ConfigFile {
@@ -23,6 +26,42 @@ impl ConfigFile {
     pub fn load(&self) -> Result<Config, Invalid> {
         agent::load_toml(&self.config)
     }
+}
+
+/// A config in TOML, or Flume's properties.
+#[derive(clap::Args)]
+pub struct AnyConfig {
+    #[command(flatten)]
+    pub file: ConfigFile,
+    /// The agent's name, if the file is Flume's and has several
+    #[arg(short, long)]
+    name: Option<String>,
+    /// A Java system property for a Flume file
+    #[arg(short = 'D', value_name = "NAME=VALUE")]
+    defines: Vec<String>,
+}
+
+impl AnyConfig {
+    pub fn load(&self) -> Result<Config, Invalid> {
+        if !Config::is_flume_file(&self.file.config) {
+            return self.file.load();
+        }
+        let mut defines = parse_defines(&self.defines);
+        // Without $HOME, finding the home folder would ask the name service, through a socket.
+        let home = || std::env::var("HOME").unwrap_or_else(|_| "/".to_owned());
+        defines.entry("user.home".to_owned()).or_insert_with(home);
+        let (files, name) = (vec![self.file.config.clone()], self.name.clone());
+        let config =
+            flume::translate(&Launch { files, name, defines, ..Launch::default() })?.config;
+        config.warnings.iter().for_each(|warning| report(warning));
+        Ok(config)
+    }
+}
+
+/// Java's `-Dname=value` options.
+pub fn parse_defines(defines: &[String]) -> BTreeMap<String, String> {
+    let pairs = defines.iter().map(|text| text.split_once('=').unwrap_or((text, "")));
+    pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
 }
 
 pub fn exit_code(is_good: bool) -> ExitCode {

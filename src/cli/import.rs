@@ -6,6 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
+use super::common::parse_defines;
 use crate::flume::{self, Launch};
 use crate::telemetry::logs::report;
 
@@ -37,8 +38,7 @@ pub struct FlumeArgs {
 
 impl FlumeArgs {
     pub fn launch(self, files: Vec<PathBuf>) -> Launch {
-        let pairs = self.defines.iter().map(|text| text.split_once('=').unwrap_or((text, "")));
-        let defines = pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
+        let defines = parse_defines(&self.defines);
         Launch { files, name: self.name, conf_dir: self.conf, defines, data_dir: self.data_dir }
     }
 }

@@ -10,6 +10,8 @@ mod manual;
 mod run;
 mod status;
 mod summary;
+mod tap;
+mod trial;
 
 use std::io;
 use std::path::PathBuf;
@@ -40,12 +42,16 @@ enum Command {
     Run(run::RunCommand),
     /// Validate the config and show where events would go
     Check(check::Check),
+    /// Show what the config would do with sample lines, writing nothing
+    Try(trial::TryCommand),
     /// Run an agent of a Flume properties file, with flume-ng's options
     Agent(agent::AgentCommand),
     /// Print an agent of a Flume properties file as TOML
     Import(import::Import),
     /// Show a running agent's rates, lag and errors; exit 1 if a part is failing
     Status(status::StatusCommand),
+    /// Show a sample of the events that pass a running agent's source or channel
+    Tap(tap::TapCommand),
     /// Have a running agent take up its changed config, and wait for the outcome
     Reload(status::WhichAgent),
     /// Inspect or repair a channel on disk
@@ -92,9 +98,11 @@ fn execute(command: Command) -> Result<ExitCode> {
     match command {
         Command::Run(command) => command.execute(),
         Command::Check(command) => command.execute(),
+        Command::Try(command) => command.execute(),
         Command::Agent(command) => command.execute(),
         Command::Import(command) => command.execute(),
         Command::Status(command) => command.execute(),
+        Command::Tap(command) => command.execute(),
         Command::Reload(agent) => agent.reload(),
         Command::Channel(command) => command.execute(),
         Command::Schema => manual::schema(),

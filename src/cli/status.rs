@@ -40,7 +40,7 @@ pub struct StatusCommand {
 }
 
 impl WhichAgent {
-    fn data_dir(self) -> Result<PathBuf> {
+    pub fn data_dir(self) -> Result<PathBuf> {
         Ok(self.data_dir.map_or_else(|| Config::data_dir_in(&self.file.config), Ok)?)
     }
 

@@ -1,4 +1,6 @@
-//! `${env:VAR}` in strings.
+//! `${env:VAR}` and `${env:VAR:-default}` in strings.
+
+use std::env::VarError;
 
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
@@ -31,17 +33,41 @@ fn expand(mut text: &str) -> Result<String, String> {
         if before.ends_with('$') {
             out.push('{');
         } else if let Some(reference) = after.strip_prefix("env:") {
-            let name;
-            (name, text) = reference.split_once('}').ok_or("`${env:` has no closing `}`")?;
-            let value = std::env::var(name.trim());
-            out.push_str(&value.map_err(|_| {
-                format!(
-                    "the environment variable {name} is not set; set it, or write the value here"
-                )
-            })?);
+            let end = closing_brace(reference).ok_or("`${env:` has no closing `}`")?;
+            out.push_str(&look_up(&reference[..end])?);
+            text = &reference[end + 1..];
         } else {
             out.push_str("${");
         }
     }
     Ok(out + text)
+}
+
+/// As in a shell, the default also stands in for an empty variable.
+fn look_up(reference: &str) -> Result<String, String> {
+    let (name, default) = match reference.split_once(":-") {
+        Some((name, default)) => (name.trim(), Some(default)),
+        None => (reference.trim(), None),
+    };
+    match (std::env::var(name), default) {
+        (Ok(value), Some(default)) if value.is_empty() => expand(default),
+        (Ok(value), _) => Ok(value),
+        (Err(VarError::NotUnicode(_)), _) => {
+            Err(format!("the environment variable {name} is not UTF-8"))
+        }
+        (Err(VarError::NotPresent), Some(default)) => expand(default),
+        (Err(VarError::NotPresent), None) => Err(format!(
+            "the environment variable {name} is not set; set it, or give a default: \
+             ${{env:{name}:-VALUE}}"
+        )),
+    }
+}
+
+/// A default may hold pairs of braces, as `%{host}` does.
+fn closing_brace(text: &str) -> Option<usize> {
+    let mut depth = 1;
+    text.match_indices(['{', '}']).find_map(|(at, brace)| {
+        depth += if brace == "{" { 1 } else { -1 };
+        (depth == 0).then_some(at)
+    })
 }

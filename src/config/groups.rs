@@ -43,12 +43,13 @@ pub fn form(
                 return Err(section.problem("sinks", message));
             }
             let (options, stand_in) = buffered(sink.options);
-            formed.push(SinkConfig { id: sink.id, channel: buffer.name.clone(), options });
+            let (channel, of_group) = (buffer.name.clone(), Some(id.name.clone()));
+            formed.push(SinkConfig { id: sink.id, channel, group: of_group, options });
             channels.push(ChannelConfig { id: buffer, capacity: group.options.buffer.0 });
             group.members.push((member, stand_in));
         }
         let channel = channel.ok_or_else(|| section.problem("sinks", "a group needs a sink"))?;
-        formed.push(SinkConfig { id, channel, options: Box::new(group) });
+        formed.push(SinkConfig { id, channel, group: None, options: Box::new(group) });
     }
     sinks.append(&mut formed);
     Ok(())

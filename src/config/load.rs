@@ -4,12 +4,10 @@ use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use toml::de::DeTable;
-
 use super::parts::{ChannelConfig, SinkConfig, SourceConfig};
 use super::report::{self, Invalid};
 use super::top::{Admin, Top};
-use super::{environment, wiring};
+use super::{environment, typing, wiring};
 use crate::options::{Problem, Section};
 
 pub struct Config {
@@ -43,12 +41,19 @@ impl Config {
         Ok(config)
     }
 
+    /// Whether the file holds Flume's properties instead.
+    pub fn is_flume_file(path: &Path) -> bool {
+        // A pipe can be read only once.
+        path.is_file() && read_file(path).is_ok_and(|(text, ..)| typing::is_flume_text(&text))
+    }
+
     /// Reads only `data_dir`, so that a running agent can be found without its secrets.
     pub fn data_dir_in(path: &Path) -> Result<PathBuf, Invalid> {
         let (text, path, _) = read_file(path)?;
         let (folder, warnings) = (path.parent().unwrap_or(&path), RefCell::default());
         let read = || {
-            let mut whole = DeTable::parse(&text)?.into_inner();
+            let text = typing::with_plain_spaces(&text);
+            let mut whole = typing::parse(&text)?;
             let mut table = whole.remove_entry("data_dir").into_iter().collect();
             environment::substitute(&mut table)?;
             let root = Section::root(table, folder, &warnings);
@@ -75,7 +80,8 @@ impl Config {
         folder: &Path,
         warnings: &RefCell<Vec<Problem>>,
     ) -> Result<Self, Problem> {
-        let mut table = DeTable::parse(text)?.into_inner();
+        let text = typing::with_plain_spaces(text);
+        let mut table = typing::parse(&text)?;
         environment::substitute(&mut table)?;
         let mut root = Section::root(table, folder, warnings);
         let tables = [

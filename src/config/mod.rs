@@ -2,6 +2,7 @@
 
 mod environment;
 mod groups;
+mod headers;
 mod limits;
 mod load;
 mod parts;
@@ -9,6 +10,7 @@ mod report;
 mod schema;
 mod secrets;
 mod top;
+mod typing;
 mod wiring;
 
 pub use load::Config;

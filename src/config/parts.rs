@@ -18,6 +18,8 @@ pub struct SourceConfig {
     pub channels: Vec<String>,
     pub routing: Routing,
     pub interceptors: Vec<Arc<dyn InterceptorOptions>>,
+    /// The `type` of each interceptor.
+    pub interceptor_types: Vec<&'static str>,
     pub options: Box<dyn SourceOptions>,
 }
 
@@ -29,5 +31,7 @@ pub struct ChannelConfig {
 pub struct SinkConfig {
     pub id: Identity,
     pub channel: String,
+    /// For a member that reads a buffer: the group that writes it.
+    pub group: Option<String>,
     pub options: Box<dyn SinkOptions>,
 }

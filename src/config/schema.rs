@@ -68,6 +68,7 @@ pub fn schema() -> Schema {
     root["title"] = json!("Spoolway config");
     let mut schema = root.try_into().unwrap_or_default();
     RecursiveTransform(drop_null).transform(&mut schema);
+    RecursiveTransform(allow_quotes).transform(&mut schema);
     schema
 }
 
@@ -118,4 +119,20 @@ fn drop_null(schema: &mut Schema) {
             });
         }
     }
+}
+
+/// A number or a boolean may stand in quotes, or come from the environment.
+fn allow_quotes(schema: &mut Schema) {
+    let mut types = match schema.get("type") {
+        Some(Value::Array(types)) => types.clone(),
+        other => other.into_iter().cloned().collect(),
+    };
+    let quoted = match types.iter().filter_map(Value::as_str).collect::<Vec<_>>()[..] {
+        ["integer" | "number"] => r"[-+]?[0-9][0-9_.]*",
+        ["boolean"] => "[Tt]rue|TRUE|[Ff]alse|FALSE",
+        _ => return,
+    };
+    types.push("string".into());
+    schema.insert("type".to_owned(), types.into());
+    schema.insert("pattern".to_owned(), format!(r"^\s*({quoted})\s*$|\$\{{env:").into());
 }

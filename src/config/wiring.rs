@@ -5,9 +5,9 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::groups;
 use super::limits::{check_capacity, check_name};
 use super::parts::{ChannelConfig, Identity, SinkConfig, SourceConfig};
+use super::{groups, headers};
 use crate::options::{Options, Problem, Section, Size};
 use crate::{interceptor, sink, source};
 
@@ -57,9 +57,12 @@ pub fn read(
     for (id, (_, section)) in identities(&mut sources)?.into_iter().zip(&mut sources) {
         let (channels, routing) = section.take_some::<source::RoutingOptions>()?;
         channels.iter().try_for_each(|name| check_channel(section, "channels", name))?;
-        let interceptors = (section.list("interceptors")?.iter_mut())
-            .map(|section| section.parse_kind(interceptor::KINDS).map(Arc::from))
-            .collect::<Result<_, _>>()?;
+        let (mut interceptors, mut interceptor_types) = (Vec::new(), Vec::new());
+        for mut section in section.list("interceptors")? {
+            let kind = section.take_kind(interceptor::KINDS)?;
+            interceptors.push(Arc::from((kind.parse)(&section)?));
+            interceptor_types.push(kind.name);
+        }
         let options = section.parse_kind(source::KINDS)?;
         if let Some(input) = options.exclusive_input()
             && let Some(other) = parts
@@ -73,14 +76,23 @@ pub fn read(
             );
             return Err(section.problem("", message));
         }
-        parts.0.push(SourceConfig { id, channels, routing, interceptors, options });
+        parts.0.push(SourceConfig {
+            id,
+            channels,
+            routing,
+            interceptors,
+            interceptor_types,
+            options,
+        });
     }
 
     for (id, (_, section)) in identities(&mut sinks)?.into_iter().zip(&mut sinks) {
         let channel = section.require("channel")?;
         check_channel(section, "channel", &channel)?;
-        parts.2.push(SinkConfig { id, channel, options: section.parse_kind(sink::KINDS)? });
+        let options = section.parse_kind(sink::KINDS)?;
+        parts.2.push(SinkConfig { id, channel, group: None, options });
     }
+    headers::warn_of_unset((&parts.0, &sources), (&parts.2, &sinks));
     groups::form(sink_groups, &mut parts.1, &mut parts.2)?;
 
     for (name, section) in &channels {

@@ -7,6 +7,8 @@ use java_properties::{LineContent, PropertiesIter};
 
 use crate::config::Invalid;
 
+const NO_BREAK_SPACE: char = '\u{a0}';
+
 pub struct Property {
     pub key: String,
     /// As written, less escapes and the blanks around it.
@@ -31,6 +33,13 @@ impl Properties {
     }
 
     pub fn add(&mut self, text: &str, path: &Path) -> Result<(), Invalid> {
+        if text.contains('\0') {
+            let file = path.display();
+            return Err(Invalid(format!(
+                "error: {file}: this file has zero bytes, as UTF-16 has; save it as UTF-8"
+            )));
+        }
+        let text = with_plain_spaces(text);
         let lines: Vec<_> = text.lines().collect();
         let is_comment = |line: usize| {
             let text = lines.get(line.saturating_sub(1));
@@ -76,6 +85,24 @@ impl Properties {
         names.dedup();
         names
     }
+}
+
+/// Text that is pasted from a web page has no-break spaces around its keys and values. One within
+/// a value stays, as does one that is written `\u00a0`.
+fn with_plain_spaces(text: &str) -> String {
+    let mut plain = String::with_capacity(text.len());
+    for line in text.split_inclusive(['\n', '\r']) {
+        let is_blank = |c| matches!(c, ' ' | '\t' | '\n' | '\r' | NO_BREAK_SPACE);
+        let ends_key = |c| is_blank(c) || c == '=' || c == ':';
+        let value = (line.trim_start_matches(is_blank).trim_start_matches(|c| !ends_key(c)))
+            .trim_start_matches(ends_key);
+        let before = &line[..line.len() - value.len()];
+        let (value, after) = value.split_at(value.trim_end_matches(is_blank).len());
+        plain += &before.replace(NO_BREAK_SPACE, " ");
+        plain += value;
+        plain += &after.replace(NO_BREAK_SPACE, " ");
+    }
+    plain
 }
 
 /// As Java trims.

@@ -12,6 +12,7 @@ mod encoder;
 mod mistake;
 mod options;
 mod parquet;
+mod preview;
 mod sequence;
 #[cfg(test)]
 mod tests;
@@ -24,7 +25,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use self::parquet::Table;
-use crate::event::Event;
+use crate::event::{BatchBuilder, Event};
 use crate::fields::{Rejection, utf8};
 use crate::options::{Options, Problem, Section};
 use codec::{Codec, Compression};
@@ -32,6 +33,7 @@ use encoder::{Encoder, Output};
 use mistake::Mistake;
 use options::Container;
 pub use options::FormatOptions;
+pub use preview::{Row, Written};
 
 /// Intents record its options as JSON, so that an object is rebuilt as it was sealed. The default
 /// format is the plain text that rejected events are written in.
@@ -81,6 +83,23 @@ impl Format {
             (Container::Avro, _) => Ok(headers()?),
             _ => Ok(()),
         }
+    }
+
+    /// Encodes one event, which has passed `screen`, and shows it as a reader would find it.
+    pub fn preview(&self, event: &Event<'_>, arrival_ms: i64) -> anyhow::Result<Written> {
+        let (mut batch, mut bytes) = (BatchBuilder::default(), Vec::new());
+        batch.push(*event);
+        let mut encoder = Self { codec: Codec::default(), ..self.clone() }.encoder(&mut bytes)?;
+        encoder.write(&batch.finish(event.common.into()), arrival_ms)?;
+        encoder.finish()?;
+        Ok(match self.options.format {
+            Container::Parquet => Written::Row(preview::first_row(bytes)?),
+            Container::Avro | Container::SequenceFile => Written::Whole,
+            Container::Text | Container::HeaderAndText | Container::Json => {
+                let line = bytes.strip_suffix(b"\n").unwrap_or(&bytes);
+                Written::Line(String::from_utf8_lossy(line).into_owned())
+            }
+        })
     }
 
     pub fn encoder<'a>(&self, out: Output<'a>) -> io::Result<Box<dyn Encoder + 'a>> {

@@ -9,7 +9,8 @@ use toml::de::{DeValue, ValueDeserializer};
 
 use super::problem::{Problem, missing_key, unknown};
 
-/// Deserializes, accepting a keyword in any letter case and putting errors in a user's words.
+/// Deserializes, and puts errors in a user's words. It accepts a keyword in any letter case, and
+/// a number or a boolean in quotes.
 pub fn deserialize<T: DeserializeOwned>(
     mut value: Spanned<DeValue<'_>>,
     key: Option<&str>,
@@ -23,6 +24,18 @@ pub fn deserialize<T: DeserializeOwned>(
         // serde quotes the word that it met, then each that it would accept.
         let quoted: Vec<&str> = problem.message.split('`').skip(1).step_by(2).collect();
         let is_top = problem.span.as_ref().is_some_and(|span| has_key_at(value.get_ref(), span));
+        if problem.message.starts_with("invalid type: string")
+            && let Some(span) = &problem.span
+            && let Some((_, DeValue::String(text))) = find(&mut value, key, span)
+            && let Some(literal) = as_literal(text)
+            && let Ok(unquoted) = DeValue::parse(&literal)
+        {
+            // The new value borrows from `literal`, so it goes into a shorter-lived whole.
+            let mut whole = value;
+            let (_, quoted) = find(&mut whole, key, span).expect("it has just been found");
+            *quoted = unquoted.into_inner();
+            return deserialize(whole, key, other_keys);
+        }
         let found = problem.span.clone().and_then(|span| find(&mut value, key, &span));
         problem.message = match (&quoted[..], found) {
             ([written, known @ ..], _) if problem.message.starts_with("unknown field") => {
@@ -40,11 +53,38 @@ pub fn deserialize<T: DeserializeOwned>(
                     _ => unknown(&format!("`{key}` value"), written, known),
                 }
             }
-            (_, Some((key, _))) => format!("`{key}`: {}", problem.message),
+            (_, Some((key, _))) => format!("`{key}`: {}", in_plain_words(&problem.message)),
             (_, None) => return Err(problem),
         };
         return Err(problem);
     }
+}
+
+/// The text as TOML writes a number or a boolean, if it is one.
+fn as_literal(text: &str) -> Option<String> {
+    let text = text.trim().to_lowercase();
+    // TOML itself allows no leading zero.
+    let literal = text.parse::<i64>().map_or(text, |number| number.to_string());
+    let value = DeValue::parse(&literal).ok()?.into_inner();
+    let is_literal = value.is_integer() || value.is_float() || value.is_bool();
+    drop(value);
+    is_literal.then_some(literal)
+}
+
+/// serde names Rust's types.
+fn in_plain_words(message: &str) -> String {
+    let Some((found, expected)) = message.rsplit_once(", expected ") else {
+        return message.to_owned();
+    };
+    let expected = match expected {
+        "u64" | "u32" | "usize" => "a whole number that is not negative, such as 1000",
+        "u16" => "a whole number from 0 to 65535",
+        "i64" | "i32" | "i16" => "a whole number",
+        "a boolean" => "true or false",
+        "a string" => "a string, in quotes",
+        other => other,
+    };
+    format!("{found}, expected {expected}")
 }
 
 fn has_key_at(value: &DeValue<'_>, span: &Range<usize>) -> bool {

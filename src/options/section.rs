@@ -157,11 +157,30 @@ impl<'a> Section<'a> {
         self.table.contains_key(key)
     }
 
+    /// The value of `key`, if it is a string.
+    pub fn text(&self, key: &str) -> Option<&str> {
+        self.table.get(key)?.get_ref().as_str()
+    }
+
+    /// Whether `word` stands in a key or a string below this table, leaving some of its keys aside.
+    pub fn mentions(&self, word: &str, aside: &[&str]) -> bool {
+        let mut values = self.table.iter().filter(|(key, _)| !aside.contains(&&**key.get_ref()));
+        values.any(|(_, value)| mentions(value.get_ref(), word))
+    }
+
     /// Reads every key not yet taken, as the kind that the `type` key names.
     pub fn parse_kind<T: ?Sized>(&mut self, kinds: &[Kind<T>]) -> Result<Box<T>, Problem> {
+        (self.take_kind(kinds)?.parse)(self)
+    }
+
+    /// The kind that the `type` key names.
+    pub fn take_kind<'k, T: ?Sized>(
+        &mut self,
+        kinds: &'k [Kind<T>],
+    ) -> Result<&'k Kind<T>, Problem> {
         let written: String = self.require("type")?;
         match kinds.iter().find(|kind| kind.name.eq_ignore_ascii_case(written.trim())) {
-            Some(kind) => (kind.parse)(self),
+            Some(kind) => Ok(kind),
             None => {
                 let names: Vec<_> = kinds.iter().map(|kind| kind.name).collect();
                 Err(self.problem("type", unknown("type", &written, &names)))
@@ -238,5 +257,16 @@ impl<'a> Section<'a> {
             DeValue::Table(table) => Ok(Self { table, span, taken: Vec::new(), ..*self }),
             _ => Err(Problem { message: expected.to_owned(), span: Some(span) }),
         }
+    }
+}
+
+fn mentions(value: &DeValue<'_>, word: &str) -> bool {
+    match value {
+        // In a regex, a group's name stands in angle brackets.
+        DeValue::String(text) => text.split(['<', '>']).any(|part| part == word),
+        DeValue::Array(items) => items.iter().any(|item| mentions(item.get_ref(), word)),
+        DeValue::Table(table) => (table.iter())
+            .any(|(key, value)| key.get_ref() == word || mentions(value.get_ref(), word)),
+        _ => false,
     }
 }

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use super::ledger::Ledger;
 use super::transport::StreamOptions;
 use crate::channel::Channel;
+use crate::event::Event;
+use crate::format::Written;
 use crate::part::{Context, Runner};
 
 /// A sink's end of its channel.
@@ -16,9 +18,34 @@ pub struct Inlet {
     pub scratch_folder: PathBuf,
 }
 
+/// What a sink would do with one event.
+pub enum Preview {
+    /// It goes to the sink's peer, unless it is rejected already.
+    Sent,
+    Object {
+        url: String,
+        written: Written,
+    },
+    Rejected {
+        url: String,
+        reason: String,
+        detail: String,
+    },
+}
+
 pub trait SinkOptions: Send + Sync {
     /// Where the events go, in a few words. Opens no socket.
     fn describe(&self) -> String;
+
+    /// For `spoolway try`. Writes nothing and opens no socket.
+    fn preview(&self, _event: &Event<'_>, _now_ms: i64) -> anyhow::Result<Preview> {
+        Ok(Preview::Sent)
+    }
+
+    /// The headers that it puts into names, each with the key that says so.
+    fn headers_in_names(&self) -> Vec<(&'static str, String)> {
+        Vec::new()
+    }
 
     /// Tries the destination, for `check --connect`.
     fn connect(&self, context: &Context) -> anyhow::Result<()>;

@@ -13,7 +13,7 @@ mod stream;
 mod transport;
 
 use crate::options::{Kind, kind};
-pub use interface::{Inlet, SinkOptions};
+pub use interface::{Inlet, Preview, SinkOptions};
 pub use ledger::Ledger;
 
 pub const KINDS: &[Kind<dyn SinkOptions>] = &[

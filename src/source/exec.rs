@@ -1,7 +1,7 @@
 //! `exec`: the lines that a command prints. A full channel pauses it, through its pipe.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,6 +13,7 @@ use serde::Deserialize;
 use tokio::io::AsyncRead;
 use tokio::process::{Child, Command};
 
+use super::sample::{self, Sample};
 use super::{Outlet, Sender, SourceOptions};
 use crate::options::{Interval, OneOrMany, Options, Problem, Section, Size};
 use crate::part::{Context, Runner};
@@ -90,6 +91,10 @@ impl SourceOptions for Exec {
         format!("the output of {:?}", self.program())
     }
 
+    fn read_sample(&self, text: &[u8], _: &Path) -> anyhow::Result<Sample> {
+        Ok(sample::lines(self.line_rules(), text, &Default::default()))
+    }
+
     fn open(&self, context: Context, outlet: Arc<Outlet>) -> anyhow::Result<Runner> {
         let (sender, client_errors) =
             (Sender::new(outlet, &context), ClientErrors::new(context.stats.clone()));
@@ -104,6 +109,11 @@ impl SourceOptions for Exec {
 }
 
 impl Exec {
+    fn line_rules(&self) -> LineRules {
+        let &Self { max_line, keep_cr, encoding, .. } = self;
+        LineRules { max_line: max_line.0 as usize, keep_cr, encoding, ..LineRules::default() }
+    }
+
     /// Arguments are never shown, since they may hold a password.
     fn program(&self) -> &str {
         let mut words = self.command.0.iter().flat_map(|part| part.split_whitespace());
@@ -191,10 +201,7 @@ impl Supervisor {
     }
 
     async fn ship(&self, mut stdout: impl AsyncRead + Unpin) -> io::Result<()> {
-        let Exec { max_line, keep_cr, encoding, .. } = self.options;
-        let rules =
-            LineRules { max_line: max_line.0 as usize, keep_cr, encoding, ..LineRules::default() };
-        let mut splitter = LineSplitter::new(rules);
+        let mut splitter = LineSplitter::new(self.options.line_rules());
         loop {
             let is_end = splitter.receive(&mut stdout).await? == 0;
             // A command that is stopped may be cut off in the middle of a line.

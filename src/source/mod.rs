@@ -7,6 +7,7 @@ mod kafka;
 mod netcat;
 mod options;
 pub mod outlet;
+pub mod sample;
 mod seq;
 mod socket;
 pub mod spooldir;
@@ -19,6 +20,7 @@ use crate::options::{Kind, kind};
 pub use options::SourceOptions;
 pub use outlet::{Outlet, Routing, RoutingOptions};
 use outlet::{Receipt, Sender};
+pub use text::{Compression, decompress};
 
 pub const KINDS: &[Kind<dyn SourceOptions>] = &[
     kind!("spooldir", spooldir::SpooldirOptions),

@@ -2,12 +2,14 @@
 
 use std::io;
 use std::num::NonZeroUsize;
+use std::path::Path;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::io::AsyncWriteExt;
 
+use super::sample::{self, Sample};
 use super::socket::{Client, ClientHeaders, MessageReader, Protocol, Server};
 use super::{Outlet, SourceOptions};
 use crate::event::{BatchBuilder, Event};
@@ -75,6 +77,10 @@ impl Options for Netcat {
 impl SourceOptions for Netcat {
     fn describe(&self) -> String {
         format!("lines over {}", self.protocol.describe(&self.listen.0))
+    }
+
+    fn read_sample(&self, text: &[u8], _: &Path) -> anyhow::Result<Sample> {
+        Ok(sample::lines(self.line_rules(), text, &self.client_headers.of_example()))
     }
 
     fn open(&self, context: Context, outlet: Arc<Outlet>) -> anyhow::Result<Runner> {

@@ -1,8 +1,10 @@
 //! What every type of source offers once its keys are read.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use super::outlet::Outlet;
+use super::sample::{self, Sample};
 use crate::part::{Context, Runner};
 
 pub trait SourceOptions: Send + Sync {
@@ -11,6 +13,11 @@ pub trait SourceOptions: Send + Sync {
 
     /// Takes what the source cannot run without, such as a port. An error stops the start.
     fn open(&self, context: Context, outlet: Arc<Outlet>) -> anyhow::Result<Runner>;
+
+    /// Reads `text` as it would the file at this absolute path, or one sender's bytes.
+    fn read_sample(&self, text: &[u8], _path: &Path) -> anyhow::Result<Sample> {
+        Ok(sample::bodies(text))
+    }
 
     /// An input that two sources must not share, or each would take part of it.
     fn exclusive_input(&self) -> Option<String> {

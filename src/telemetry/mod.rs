@@ -7,6 +7,7 @@ mod recent;
 mod role;
 mod span;
 mod stats;
+mod tap;
 mod text;
 mod timing;
 

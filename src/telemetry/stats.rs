@@ -16,6 +16,7 @@ use super::metric::Metric;
 use super::recent::Recent;
 use super::role::Role;
 use super::span::part_span;
+use super::tap::Tap;
 use super::text::one_line;
 use super::timing::{Histogram, Timing};
 
@@ -25,6 +26,7 @@ const HUNG_AFTER: Duration = Duration::from_secs(60);
 pub struct Stats {
     pub role: Role,
     pub name: String,
+    pub tap: Tap,
     span: Span,
     figures: [AtomicU64; Metric::ALL.len()],
     timings: [Histogram; Timing::ALL.len()],
@@ -40,6 +42,7 @@ impl Stats {
         Arc::new(Self {
             role,
             name: name.to_owned(),
+            tap: Tap::default(),
             span: part_span(role, name),
             figures: std::array::from_fn(|_| AtomicU64::new(0)),
             timings: Default::default(),

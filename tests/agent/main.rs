@@ -13,4 +13,5 @@ mod fixtures;
 mod markers;
 mod rolling;
 mod state;
+mod typing;
 mod upgrade;

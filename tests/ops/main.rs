@@ -10,7 +10,9 @@ mod prometheus;
 mod reload;
 mod status;
 mod systemd;
+mod tap;
 mod timings;
+mod trial;
 
 use serde_json::Value;
 use support::http_get;

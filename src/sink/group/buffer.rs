@@ -14,7 +14,7 @@ use tokio_util::sync::DropGuard;
 use crate::channel::{Channel, Draft, Update};
 use crate::event::{BatchBuilder, Event};
 use crate::part::{Context, Runner};
-use crate::sink::interface::{Inlet, SinkOptions};
+use crate::sink::interface::{Inlet, Preview, SinkOptions};
 use crate::sink::transport::{Settled, StreamOptions, Transport};
 use crate::telemetry::Stats;
 
@@ -54,6 +54,10 @@ pub fn buffered(sink: Box<dyn SinkOptions>) -> (Box<dyn SinkOptions>, Box<dyn Si
 impl SinkOptions for BufferedSink {
     fn describe(&self) -> String {
         self.sink.describe()
+    }
+
+    fn preview(&self, event: &Event<'_>, now_ms: i64) -> Result<Preview> {
+        self.sink.preview(event, now_ms)
     }
 
     fn connect(&self, context: &Context) -> Result<()> {
@@ -129,6 +133,7 @@ impl Buffer {
             if self.channel.append(&Draft::new(&batch, no_cursors)?)?.is_none() {
                 break;
             }
+            self.channel.stats().tap.offer(&batch);
             settled.events += batch.events as usize;
             settled.bytes += batch.data.len() as u64;
         }

@@ -7,6 +7,7 @@ mod markers;
 mod options;
 mod placer;
 mod planner;
+mod preview;
 mod publisher;
 mod roller;
 mod schedule;
@@ -22,12 +23,11 @@ use anyhow::Context as _;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::interface::{Inlet, SinkOptions};
-use crate::base::clock::{Clock, SystemClock};
+use super::interface::{Inlet, Preview, SinkOptions};
+use crate::base::clock::Clock;
 use crate::base::host;
 use crate::channel::{Channel, Reader};
 use crate::event::Event;
-use crate::format::Format;
 use crate::part::{Context, Runner};
 use crate::store;
 use crate::telemetry::{Stats, in_current_span};
@@ -69,27 +69,20 @@ impl ObjectSink {
         let planner = Planner::new(inlet.channel, clock, publisher.clone(), placer, self);
         Ok(Parts { planner, schedule: Schedule::new(publisher.clone()), publisher })
     }
-
-    fn example_name(&self) -> anyhow::Result<String> {
-        // Resolving the host's name could open a socket.
-        let mut placer = Placer::new(self, &|word| match word {
-            HostWord::Name | HostWord::FullName => Ok(host::name()),
-            HostWord::Address => Ok("192.0.2.1".to_owned()),
-        })?;
-        let now_ms = SystemClock.wall_ms();
-        Ok(placer.place(&Event::default(), now_ms).bucket.name(now_ms as u64))
-    }
 }
 
 impl SinkOptions for ObjectSink {
     fn describe(&self) -> String {
-        let mut without_screen = self.clone();
-        without_screen
-            .file_suffix
-            .get_or_insert(template::Template::literal(&self.format.suffix()));
-        without_screen.format = Format::default();
-        let name = without_screen.example_name().unwrap_or_default();
+        let name = self.example_name().unwrap_or_default();
         format!("objects such as {}", self.destination.join(&name))
+    }
+
+    fn preview(&self, event: &Event<'_>, now_ms: i64) -> anyhow::Result<Preview> {
+        self.preview_event(event, now_ms)
+    }
+
+    fn headers_in_names(&self) -> Vec<(&'static str, String)> {
+        self.template_headers()
     }
 
     fn connect(&self, context: &Context) -> anyhow::Result<()> {

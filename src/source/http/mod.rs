@@ -5,11 +5,13 @@ mod options;
 mod request;
 
 use std::convert::Infallible;
+use std::path::Path;
 use std::sync::Arc;
 
 use hyper::server::conn::http1;
 use hyper_util::rt::TokioIo;
 
+use super::sample::{Sample, SampleLine};
 use super::socket::Protocol;
 use super::{Outlet, Sender, SourceOptions};
 use crate::part::{Context, Runner};
@@ -22,6 +24,12 @@ const HEAD_BYTES_MAX: usize = 64 << 10;
 impl SourceOptions for Http {
     fn describe(&self) -> String {
         format!("HTTP over {}", Protocol::Tcp.describe(&self.listen.0))
+    }
+
+    fn read_sample(&self, text: &[u8], _: &Path) -> anyhow::Result<Sample> {
+        let batch = body::events(text, "", self.format)
+            .map_err(|(status, cause)| anyhow::anyhow!("the source answers {status}: {cause}"))?;
+        Ok((1..).zip(batch.iter().map(|event| SampleLine::event(event, &batch.common))).collect())
     }
 
     fn open(&self, context: Context, outlet: Arc<Outlet>) -> anyhow::Result<Runner> {

@@ -100,6 +100,7 @@ impl Outlet {
         if taken.events > 0 {
             self.stats.recover(INTERCEPTING);
         }
+        self.stats.tap.offer(&batch);
         let (batches, unrouted) = self.routing.split(&batch, self.channels.len());
         let tally = [
             (Metric::SourceEvents, taken.events.into()),
@@ -110,6 +111,7 @@ impl Outlet {
         let mut writes = Vec::new();
         for (index, (channel, batch)) in self.channels.iter().zip(batches).enumerate() {
             let (batch, changes) = self.lacking_in(channel, batch, changes);
+            channel.stats().tap.offer(&batch);
             if batch.events > 0 || !changes.is_empty() {
                 let update = Update::Changes { source: self.stats.name.clone(), changes };
                 let is_optional = self.routing.is_optional(index);

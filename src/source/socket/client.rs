@@ -28,12 +28,26 @@ pub type Names = HashMap<IpAddr, String>;
 
 impl ClientHeaders {
     pub async fn of(&self, peer: SocketAddr, local: SocketAddr, names: &mut Names) -> HeaderBuf {
+        let name = match self.name {
+            Some(_) => name_of(peer.ip().to_canonical(), names).await,
+            None => String::new(),
+        };
+        self.with_name(peer, local, &name)
+    }
+
+    /// Those of a made-up client, for `spoolway try`.
+    pub fn of_example(&self) -> HeaderBuf {
+        let address = SocketAddr::new(crate::base::host::EXAMPLE_ADDRESS, 0);
+        self.with_name(address, address, "client.example")
+    }
+
+    fn with_name(&self, peer: SocketAddr, local: SocketAddr, name: &str) -> HeaderBuf {
         let (ip, mut headers) = (peer.ip().to_canonical(), HeaderBuf::default());
         if let Some(header) = &self.ip {
             headers.set(header, ip.to_string().as_bytes());
         }
         if let Some(header) = &self.name {
-            headers.set(header, name_of(ip, names).await.as_bytes());
+            headers.set(header, name.as_bytes());
         }
         if let Some(header) = &self.address {
             headers.set(header, SocketAddr::new(ip, peer.port()).to_string().as_bytes());

@@ -13,6 +13,7 @@ mod spooler;
 mod stream;
 mod takeover;
 
+use std::path::Path;
 use std::sync::Arc;
 
 use notify::event::{AccessKind, AccessMode, ModifyKind, RenameMode};
@@ -20,8 +21,10 @@ use notify::{EventKind, EventKindMask};
 
 use super::SourceOptions;
 use super::outlet::{Driver, Outlet};
+use super::sample::{self, Sample};
 use super::watcher::FolderWatcher;
 use crate::base::disk;
+use crate::event::HeaderBuf;
 use crate::part::{Context, Runner};
 pub use options::{Spooldir, SpooldirOptions};
 pub use spooler::Spooler;
@@ -29,6 +32,14 @@ pub use spooler::Spooler;
 impl SourceOptions for Spooldir {
     fn describe(&self) -> String {
         format!("files in {}", self.files.dir.display())
+    }
+
+    fn read_sample(&self, text: &[u8], path: &Path) -> anyhow::Result<Sample> {
+        let (files, mut headers) = (&self.files, HeaderBuf::default());
+        let path = files.dir.join(path.file_name().unwrap_or_default());
+        let (file, basename) = (files.file_header.as_deref(), files.basename_header.as_deref());
+        sample::add_file_headers(&mut headers, &path, file, basename);
+        Ok(sample::lines(self.lines.clone(), text, &headers))
     }
 
     fn open(&self, context: Context, outlet: Arc<Outlet>) -> anyhow::Result<Runner> {

@@ -2,16 +2,19 @@
 
 mod message;
 mod options;
+mod sample;
 mod splitter;
 #[cfg(test)]
 mod tests;
 
 use std::io;
+use std::path::Path;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use tokio::io::AsyncReadExt;
 
+use super::sample::Sample;
 use super::socket::{Client, MessageReader, Server};
 use super::{Outlet, SourceOptions};
 use crate::event::{BatchBuilder, Event, HeaderBuf, TIMESTAMP};
@@ -26,6 +29,10 @@ use splitter::{MessageSplitter, Received, without_line_end};
 impl SourceOptions for Syslog {
     fn describe(&self) -> String {
         format!("syslog over {}", self.protocol.describe(&self.listen.0))
+    }
+
+    fn read_sample(&self, text: &[u8], _: &Path) -> anyhow::Result<Sample> {
+        Ok(sample::read(self, text))
     }
 
     fn open(&self, context: Context, outlet: Arc<Outlet>) -> anyhow::Result<Runner> {

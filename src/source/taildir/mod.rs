@@ -15,10 +15,12 @@ mod tail;
 mod tailer;
 mod turn;
 
+use std::path::Path;
 use std::sync::Arc;
 
 use super::SourceOptions;
 use super::outlet::{Driver, Outlet};
+use super::sample::{self, Sample};
 use crate::part::{Context, Runner};
 pub use options::{Taildir, TaildirOptions};
 use tailer::Tailer;
@@ -29,6 +31,13 @@ impl SourceOptions for Taildir {
             self.selectors.iter().map(|(selector, _)| selector.base.to_string_lossy()).collect();
         folders.dedup();
         format!("growing files in {}", folders.join(", "))
+    }
+
+    fn read_sample(&self, text: &[u8], path: &Path) -> anyhow::Result<Sample> {
+        let mut headers = self.group_of(path).cloned().unwrap_or_default();
+        let (file, basename) = (self.file_header.as_deref(), self.basename_header.as_deref());
+        sample::add_file_headers(&mut headers, path, file, basename);
+        Ok(sample::lines(self.lines.clone(), text, &headers))
     }
 
     fn open(&self, context: Context, outlet: Arc<Outlet>) -> anyhow::Result<Runner> {

@@ -1,0 +1,117 @@
+//! `spoolway try`: runs a config on sample lines. It writes nothing and opens no socket.
+
+mod journey;
+mod report;
+
+use std::fs::File;
+use std::io::{self, BufWriter, Read, Write, stdout};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+
+use super::common::{AnyConfig, exit_code};
+use crate::admin::shown::printable_json;
+use crate::base::host;
+use crate::config::{Config, Invalid, SourceConfig};
+use crate::event::HeaderBuf;
+use crate::source::{Compression, decompress};
+use journey::Trial;
+use report::Outcome;
+
+/// The sample is held in memory, with all its events.
+const SAMPLE_MIB_MAX: u64 = 16;
+const SAMPLE_LINES_MAX: usize = 200_000;
+/// The file name of a sample on standard input.
+const UNNAMED_SAMPLE: &str = "sample.log";
+
+#[derive(clap::Args)]
+pub struct TryCommand {
+    #[command(flatten)]
+    config: AnyConfig,
+    /// The source that takes the sample [default: the only source]
+    #[arg(long, value_name = "NAME")]
+    source: Option<String>,
+    /// Give every event this header, as a sender might
+    #[arg(long = "header", value_name = "NAME=VALUE", value_parser = name_and_value)]
+    headers: Vec<(String, String)>,
+    /// Print a line of JSON for each event
+    #[arg(long)]
+    json: bool,
+    /// Exit with 1 if any line is rejected
+    #[arg(long)]
+    fail_on_rejected: bool,
+    /// A file of sample lines [default: standard input]
+    sample: Option<PathBuf>,
+}
+
+impl TryCommand {
+    pub fn execute(self) -> Result<ExitCode> {
+        host::forbid_lookups();
+        let config = self.config.load()?;
+        let source = choose_source(&config, self.source.as_deref())?;
+        let path = self.sample.as_deref().filter(|path| *path != Path::new("-"));
+        let text = read_sample(path).with_context(|| match path {
+            Some(path) => format!("cannot read the sample {path:?}"),
+            None => "cannot read the sample from standard input".to_owned(),
+        })?;
+        let path = std::path::absolute(path.unwrap_or(Path::new(UNNAMED_SAMPLE)))?;
+        let mut headers = HeaderBuf::default();
+        self.headers.iter().for_each(|(name, value)| headers.set(name, value.as_bytes()));
+
+        let trial = Trial::new(&config, source, headers)?;
+        let (mut out, mut outcomes) = (BufWriter::new(stdout()), Vec::new());
+        for (number, line) in source.options.read_sample(&text, &path)? {
+            for report in trial.follow(number, line)? {
+                match self.json {
+                    true => writeln!(out, "{}", printable_json(&report)?)?,
+                    false => writeln!(out, "{report}")?,
+                }
+                outcomes.push(report.outcome);
+            }
+        }
+        let [published, filtered, rejected] =
+            [Outcome::Published, Outcome::Filtered, Outcome::Rejected]
+                .map(|wanted| outcomes.iter().filter(|outcome| **outcome == wanted).count());
+        if !self.json {
+            writeln!(out, "{published} published, {filtered} filtered, {rejected} rejected")?;
+        }
+        out.flush()?;
+        Ok(exit_code(rejected == 0 || !self.fail_on_rejected))
+    }
+}
+
+fn name_and_value(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("expected NAME=VALUE")?;
+    Ok((name.to_owned(), value.to_owned()))
+}
+
+fn choose_source<'c>(config: &'c Config, name: Option<&str>) -> Result<&'c SourceConfig, Invalid> {
+    let sources = &config.sources;
+    let found = match name {
+        Some(name) => sources.iter().find(|source| source.id.name == name),
+        None => sources.first().filter(|_| sources.len() == 1),
+    };
+    found.ok_or_else(|| {
+        let names: Vec<_> = sources.iter().map(|source| source.id.name.as_str()).collect();
+        Invalid(match names.is_empty() {
+            true => "error: this config has no source to take the sample".to_owned(),
+            false => format!("error: choose a source with --source: {}", names.join(", ")),
+        })
+    })
+}
+
+fn read_sample(path: Option<&Path>) -> Result<Vec<u8>> {
+    let stream = match path {
+        Some(path) => decompress(Compression::of(path), File::open(path)?)?,
+        None => Box::new(io::stdin()),
+    };
+    let (mut text, bytes_max) = (Vec::new(), SAMPLE_MIB_MAX << 20);
+    stream.take(bytes_max + 1).read_to_end(&mut text)?;
+    let lines = [b'\n', b'\r'].map(|end| memchr::memchr_iter(end, &text).count());
+    ensure!(
+        text.len() as u64 <= bytes_max && lines.iter().all(|lines| *lines <= SAMPLE_LINES_MAX),
+        "it has over {SAMPLE_MIB_MAX} MiB or {SAMPLE_LINES_MAX} lines; take its start with `head`"
+    );
+    Ok(text)
+}

@@ -1,0 +1,128 @@
+//! What `try` says about one event. The field names are a public contract.
+
+use std::fmt;
+
+use serde::{Serialize, Serializer};
+
+use crate::admin::shown::{ShownEvent, ShownRejection, printable};
+use crate::config::SinkConfig;
+use crate::event::Event;
+use crate::format::{Row, Written};
+use crate::sink::Preview;
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Published,
+    Filtered,
+    /// On the way to at least one sink.
+    Rejected,
+}
+
+#[derive(Serialize)]
+pub struct Report {
+    line: u64,
+    pub outcome: Outcome,
+    /// The first that dropped or rejected it.
+    pub step: Option<String>,
+    pub rejected: Option<ShownRejection>,
+    /// Absent if the source made no event of the line.
+    #[serde(flatten)]
+    event: Option<ShownEvent>,
+    pub channels: Vec<String>,
+    pub sinks: Vec<SinkReport>,
+}
+
+#[derive(Serialize)]
+pub struct SinkReport {
+    name: String,
+    /// The group that gives each event to one of its members, such as this.
+    group: Option<String>,
+    /// An object's URL, or else the sink's peer.
+    destination: String,
+    pub rejected: Option<ShownRejection>,
+    text: Option<String>,
+    #[serde(serialize_with = "as_object")]
+    row: Option<Row>,
+}
+
+impl Report {
+    pub fn new(line: u64, event: Option<ShownEvent>) -> Self {
+        let (step, rejected, channels, sinks) = Default::default();
+        Self { line, outcome: Outcome::Published, step, rejected, event, channels, sinks }
+    }
+
+    pub fn filtered(line: u64, step: String, event: Option<ShownEvent>) -> Self {
+        Self { outcome: Outcome::Filtered, step: Some(step), ..Self::new(line, event) }
+    }
+
+    /// Only the first rejection counts.
+    pub fn reject(&mut self, step: String, rejection: ShownRejection) {
+        if self.rejected.is_none() {
+            self.outcome = Outcome::Rejected;
+            (self.step, self.rejected) = (Some(step), Some(rejection));
+        }
+    }
+}
+
+impl SinkReport {
+    pub fn new(sink: &SinkConfig, preview: Preview, event: &Event<'_>) -> Self {
+        let (destination, rejected, written) = match preview {
+            Preview::Sent => (sink.options.describe(), ShownRejection::of(event), Written::Whole),
+            Preview::Object { url, written } => (url, None, written),
+            Preview::Rejected { url, reason, detail } => {
+                (url, Some(ShownRejection { reason, detail }), Written::Whole)
+            }
+        };
+        let (text, row) = match written {
+            Written::Line(text) => (Some(text), None),
+            Written::Row(row) => (None, Some(row)),
+            Written::Whole => (None, None),
+        };
+        let (name, group) = (sink.id.name.clone(), sink.group.clone());
+        Self { name, group, destination, rejected, text, row }
+    }
+}
+
+fn as_object<S: Serializer>(row: &Option<Row>, out: S) -> Result<S::Ok, S::Error> {
+    match row {
+        Some(row) => out.collect_map(row.iter().map(|(name, value)| (name, value))),
+        None => out.serialize_none(),
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let outcome = match (&self.step, &self.rejected) {
+            (Some(step), Some(rejection)) => format!("rejected by {step} as {rejection}"),
+            (Some(step), None) => format!("filtered by {step}"),
+            (None, _) => "published".to_owned(),
+        };
+        writeln!(f, "line {}: {}", self.line, printable(&outcome))?;
+        let mut field = |name: &str, text: &str| writeln!(f, "  {name:<9}{}", printable(text));
+        if let Some(event) = &self.event {
+            if !event.headers.is_empty() {
+                field("headers", &event.header_list())?;
+            }
+            field("body", &event.body)?;
+        }
+        if !self.channels.is_empty() {
+            field("channels", &self.channels.join(", "))?;
+        }
+        for sink in &self.sinks {
+            let turn = sink.group.as_ref().map(|group| format!(", if {group} picks it"));
+            let aside = sink.rejected.as_ref().map(|why| format!(" (set aside as {})", why.reason));
+            let (turn, aside) = (turn.unwrap_or_default(), aside.unwrap_or_default());
+            field("sink", &format!("{}{turn}{aside}: {}", sink.name, sink.destination))?;
+            let body = self.event.as_ref().map(|event| &event.body);
+            if let Some(text) = sink.text.as_ref().filter(|text| Some(*text) != body) {
+                field("  text", text)?;
+            }
+            if let Some(row) = &sink.row {
+                let values = row.iter().map(|(name, value)| format!("{name}={value}"));
+                field("  row", &values.collect::<Vec<_>>().join(", "))?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,54 @@
+//! Warns of a header that a sink puts into names, although nothing gives it to events.
+//!
+//! It goes by what the config says, and in doubt it is silent.
+
+use super::parts::{SinkConfig, SourceConfig};
+use crate::options::Section;
+
+type Tables<'a> = [(String, Section<'a>)];
+
+/// `sources` and `sinks` come with their tables. Call it before groups are formed.
+pub fn warn_of_unset(
+    (sources, source_tables): (&[SourceConfig], &Tables<'_>),
+    (sinks, sink_tables): (&[SinkConfig], &Tables<'_>),
+) {
+    for (sink, (_, sink_table)) in sinks.iter().zip(sink_tables) {
+        let feeding: Vec<_> = (sources.iter().zip(source_tables))
+            .filter(|(source, _)| source.channels.contains(&sink.channel))
+            .collect();
+        for (key, header) in sink.options.headers_in_names() {
+            let is_set = feeding.iter().any(|(source, (_, table))| may_set(source, table, &header));
+            if !is_set && !feeding.is_empty() {
+                let message = format!(
+                    "no source or interceptor sets the header `{header}`, so every event will \
+                     lack it; set it with an interceptor, or correct the name"
+                );
+                sink_table.warn(key, message);
+            }
+        }
+    }
+}
+
+fn may_set(source: &SourceConfig, table: &Section<'_>, header: &str) -> bool {
+    let source_type = table.text("type").unwrap_or_default().trim().to_lowercase();
+    let mut types = source.interceptor_types.iter().copied().chain([source_type.as_str()]);
+    let sets_unasked = types.any(|kind| {
+        // A prefix may stand before the name.
+        unasked_headers(kind).is_none_or(|names| names.iter().any(|name| header.ends_with(name)))
+    });
+    sets_unasked || table.mentions(header, &["type", "channels", "dir", "paths", "selector"])
+}
+
+/// The headers that a type of part sets without the config naming them. `None` if it may set any.
+fn unasked_headers(kind: &str) -> Option<&'static [&'static str]> {
+    Some(match kind {
+        "spooldir" | "taildir" | "exec" | "netcat" | "seq" => &[],
+        "static" | "remove_header" | "regex_filter" | "search_replace" => &[],
+        "regex_extractor" | "columns" | "json" => &[],
+        "timestamp" | "event_time" => &["timestamp"],
+        "host" => &["host"],
+        "uuid" => &["id"],
+        "geoip" => &["country", "province", "city"],
+        _ => return None,
+    })
+}

@@ -1,0 +1,46 @@
+//! What one event looks like in an object, for `spoolway try`.
+
+use anyhow::{Context, Result};
+use bytes::Bytes;
+use jiff::Timestamp;
+use parquet::file::reader::{FileReader, SerializedFileReader};
+use parquet::record::Field;
+use serde_json::Value;
+
+/// Each column's name and value, in the table's order.
+pub type Row = Vec<(String, Value)>;
+
+pub enum Written {
+    Line(String),
+    Row(Row),
+    /// The format holds the event as it is.
+    Whole,
+}
+
+/// Reads the row back from the file, so that it is what a query would find.
+pub fn first_row(parquet: Vec<u8>) -> Result<Row> {
+    let file = SerializedFileReader::new(Bytes::from(parquet))?;
+    let row = file.get_row_iter(None)?.next().context("the file has no row")??;
+    row.get_column_iter().map(|(name, field)| Ok((name.clone(), to_json(field)?))).collect()
+}
+
+/// A decimal is a string, since a JSON reader would round it.
+fn to_json(field: &Field) -> Result<Value> {
+    let float = |text: String| match text.parse::<f64>() {
+        Ok(number) if number.is_finite() => Value::from(number),
+        _ => text.into(),
+    };
+    Ok(match field {
+        Field::Null => Value::Null,
+        Field::Bool(value) => (*value).into(),
+        Field::Int(value) => (*value).into(),
+        Field::Long(value) => (*value).into(),
+        Field::Float(value) => float(value.to_string()),
+        Field::Double(value) => float(value.to_string()),
+        Field::Str(text) => text.as_str().into(),
+        Field::Bytes(bytes) => String::from_utf8_lossy(bytes.data()).into(),
+        Field::TimestampMicros(time) => Timestamp::from_microsecond(*time)?.to_string().into(),
+        Field::Decimal(_) => field.to_string().trim_end_matches('.').into(),
+        _ => field.to_string().into(),
+    })
+}

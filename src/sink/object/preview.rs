@@ -1,0 +1,63 @@
+//! Where an event would go and what it would look like there, for `check` and `try`.
+
+use anyhow::Result;
+
+use super::options::{ObjectSink, TimeSource};
+use super::placer::Placer;
+use super::template::{HostWord, Template};
+use crate::base::clock::{Clock, SystemClock};
+use crate::base::host;
+use crate::event::{Event, HeaderBuf};
+use crate::format::Format;
+use crate::sink::interface::Preview;
+
+impl ObjectSink {
+    pub(super) fn preview_event(&self, event: &Event<'_>, now_ms: i64) -> Result<Preview> {
+        let mut placer = self.placer_without_lookups()?;
+        let bucket = &placer.place(event, now_ms).bucket;
+        let name = bucket.name(now_ms as u64);
+        let Some(reason) = bucket.rejected.clone() else {
+            let written = self.format.preview(event, now_ms)?;
+            return Ok(Preview::Object { url: self.destination.join(&name).to_string(), written });
+        };
+        let detail = match event.rejected {
+            Some(_) => event.detail().to_owned(),
+            None => self.format.screen(event).err().map(|why| why.detail).unwrap_or_default(),
+        };
+        let url = self.rejected_destination.join(&name).to_string();
+        Ok(Preview::Rejected { url, reason, detail })
+    }
+
+    /// Each header in it shows as `<name>`.
+    pub(super) fn example_name(&self) -> Result<String> {
+        let mut example = self.clone();
+        example.file_suffix.get_or_insert(Template::literal(&self.format.suffix()));
+        // The made-up event must not be rejected.
+        (example.format, example.time) = (Format::default(), TimeSource::Arrival);
+        let mut headers = HeaderBuf::default();
+        for (_, name) in self.template_headers() {
+            headers.set(&name, format!("<{name}>").as_bytes());
+        }
+        let (event, now_ms) =
+            (Event { own: headers.view(), ..Event::default() }, SystemClock.wall_ms());
+        Ok(example.placer_without_lookups()?.place(&event, now_ms).bucket.name(now_ms as u64))
+    }
+
+    /// Each with the key that names it.
+    pub(super) fn template_headers(&self) -> Vec<(&'static str, String)> {
+        let suffix = self.file_suffix.as_ref().map(|suffix| ("file_suffix", suffix));
+        let templates = [("path", &self.path), ("file_prefix", &self.file_prefix)];
+        let templates = templates.into_iter().chain(suffix);
+        templates
+            .flat_map(|(key, template)| template.headers().map(move |name| (key, name.to_owned())))
+            .collect()
+    }
+
+    /// Resolving the host's name could open a socket.
+    fn placer_without_lookups(&self) -> Result<Placer> {
+        Placer::new(self, &|word| match word {
+            HostWord::Name | HostWord::FullName => Ok(host::name()),
+            HostWord::Address => Ok(host::EXAMPLE_ADDRESS.to_string()),
+        })
+    }
+}

@@ -1,0 +1,30 @@
+//! Where `spoolway tap` looks at the events that pass a part.
+
+use tokio::sync::broadcast;
+
+use crate::event::Batch;
+
+/// The most that are kept for a listener.
+const BATCHES_HELD: usize = 16;
+
+/// Offering never waits: a listener that is slow misses batches.
+pub struct Tap(broadcast::Sender<Batch>);
+
+impl Default for Tap {
+    fn default() -> Self {
+        Self(broadcast::Sender::new(BATCHES_HELD))
+    }
+}
+
+impl Tap {
+    /// Shares the batch's bytes with any listener, and copies none.
+    pub fn offer(&self, batch: &Batch) {
+        if batch.events > 0 && self.0.receiver_count() > 0 {
+            let _ = self.0.send(batch.clone());
+        }
+    }
+
+    pub fn listen(&self) -> broadcast::Receiver<Batch> {
+        self.0.subscribe()
+    }
+}
