@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::overview::{Overview, RATE_SAMPLES, Reloads, SampledPart};
 use crate::base::host;
-use crate::telemetry::{Metric, PublishedObject, RecentError, Role};
+use crate::telemetry::{Metric, PublishedObject, RecentError, RecentRejection, Role};
 
 #[derive(Serialize, Deserialize)]
 pub struct Status {
@@ -42,6 +42,9 @@ pub struct Flow {
     pub bytes: u64,
     pub errors: u64,
     pub rejected: BTreeMap<String, u64>,
+    /// The latest example of each reason, newest first.
+    #[serde(default)]
+    pub recent_rejections: Vec<RecentRejection>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -140,6 +143,7 @@ fn flow(part: &SampledPart, [events, bytes, errors]: [Metric; 3]) -> Flow {
         bytes: part.stats.get(bytes),
         errors: part.stats.get(errors),
         rejected: part.stats.rejected(),
+        recent_rejections: part.stats.recent().rejections.into(),
     }
 }
 

@@ -26,6 +26,9 @@ pub struct Mode {
     /// With --once, give up after this long, such as 10m
     #[arg(long, requires = "once", value_name = "TIME")]
     timeout: Option<Interval>,
+    /// With --once, exit with 1 if any event was rejected
+    #[arg(long, requires = "once")]
+    fail_on_rejected: bool,
 }
 
 impl RunCommand {
@@ -44,6 +47,8 @@ impl Mode {
         let (text, is_clean) = summary::describe(&shipped.parts, shipped.took);
         // The exit status matters more than the summary.
         let _ = stdout().write_all(text.as_bytes());
-        Ok(exit_code(shipped.is_complete && is_clean))
+        let has_rejected = shipped.parts.iter().any(|part| !part.rejected().is_empty());
+        let fails_on_rejected = self.fail_on_rejected && has_rejected;
+        Ok(exit_code(shipped.is_complete && is_clean && !fails_on_rejected))
     }
 }

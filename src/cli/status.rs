@@ -156,7 +156,16 @@ impl StatusTable {
             self.note(&label, &format!("last error, {}", self.ago(error.at_ms)), &error.message);
         }
         for (reason, events) in flow.iter().flat_map(|flow| &flow.rejected) {
-            self.note(&label, "rejected", &format!("{} as {reason}", count(*events, "event")));
+            let fate = if role == "sink" { "kept aside" } else { "not kept" };
+            self.note(
+                &label,
+                "rejected",
+                &format!("{} as {reason}, {fate}", count(*events, "event")),
+            );
+        }
+        for example in flow.iter().flat_map(|flow| &flow.recent_rejections) {
+            let what = format!("last {}, {}", example.reason, self.ago(example.at_ms));
+            self.note(&label, &what, &example.describe());
         }
         label
     }

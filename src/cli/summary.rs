@@ -48,8 +48,11 @@ pub fn describe(parts: &[Arc<Stats>], took: Duration) -> (String, bool) {
                 lines.push(format!("{part}: read {events}{from}"));
             }
             Role::Sink => {
-                let (events, objects) =
-                    (count(get(Metric::SinkEvents), "event"), get(Metric::SinkObjects));
+                let (kept, objects) = (get(Metric::SinkKeptAside), get(Metric::SinkObjects));
+                let mut events = count(get(Metric::SinkEvents).saturating_sub(kept), "event");
+                if kept > 0 {
+                    events += &format!(" and kept {kept} aside");
+                }
                 let size = ByteSize(get(Metric::SinkBytes));
                 let held = if objects > 0 {
                     format!(" in {} ({size})", count(objects, "object"))
@@ -63,8 +66,15 @@ pub fn describe(parts: &[Arc<Stats>], took: Duration) -> (String, bool) {
             }
             Role::Channel => {}
         }
+        let examples = part.recent().rejections;
         for (reason, events) in part.rejected() {
-            lines.push(format!("{part}: rejected {} as {reason}", count(events, "event")));
+            let example = examples.iter().find(|example| example.reason == reason);
+            let more = match (part.role, example) {
+                (Role::Source, _) => ", not kept".to_owned(),
+                (_, Some(example)) => format!(", such as {}", example.describe()),
+                (_, None) => String::new(),
+            };
+            lines.push(format!("{part}: rejected {} as {reason}{more}", count(events, "event")));
         }
         if let failed @ 1.. = get(Metric::SourceFilesFailed) {
             faults.push(format!(

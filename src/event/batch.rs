@@ -5,14 +5,12 @@ use std::ops::Range;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use super::facts::Fact;
 use super::headers::{HeaderBuf, Headers};
 use crate::base::varint;
 
 /// The header that holds an event's own time, in epoch milliseconds.
 pub const TIMESTAMP: &str = "timestamp";
-
-/// The note that says in words why an event was rejected.
-pub(super) const DETAIL: &str = "detail";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Layout {
@@ -40,7 +38,7 @@ pub struct Event<'a> {
     pub common: Headers<'a>,
     /// Why the event could not be parsed: a short fixed word, fit for a file name or a label.
     pub rejected: Option<&'a str>,
-    /// What else is known of the rejection, by name. Users never see these as headers.
+    /// A rejected event's own [`Fact`]s.
     pub notes: Headers<'a>,
 }
 
@@ -127,7 +125,17 @@ impl<'a> Event<'a> {
 
     /// Why the event was rejected, in words. Empty if nothing more than the reason is known.
     pub fn detail(&self) -> &'a str {
-        self.notes.get(DETAIL).and_then(|text| str::from_utf8(text).ok()).unwrap_or_default()
+        self.fact(Fact::Detail).unwrap_or_default()
+    }
+
+    /// Its own, or else its batch's.
+    pub fn fact(&self, fact: Fact) -> Option<&'a str> {
+        fact.text_in(self.notes).or_else(|| self.common.fact(fact))
+    }
+
+    /// When it first arrived, if it has been replayed.
+    pub fn first_arrival_ms(&self) -> Option<i64> {
+        self.common.first_arrival_ms()
     }
 
     /// Every header once.

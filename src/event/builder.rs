@@ -1,6 +1,7 @@
 //! Makes a batch event by event.
 
-use super::batch::{Batch, DETAIL, Event, Events, Layout};
+use super::batch::{Batch, Event, Events, Layout};
+use super::facts::Fact;
 use super::headers::{HeaderBuf, Headers};
 use crate::base::varint;
 
@@ -33,12 +34,18 @@ impl BatchBuilder {
         put_record(&mut self.data, event);
     }
 
-    /// Takes the event as rejected. The detail says why in words, and may be empty.
+    /// Takes an event that its source rejects. The detail says why in words, and may be empty.
     #[cold]
     pub fn push_rejected(&mut self, event: Event<'_>, reason: &str, detail: &str) {
+        self.push_with_facts(Event { rejected: Some(reason), ..event }, &[(Fact::Detail, detail)]);
+    }
+
+    /// Takes a rejected event, and adds to what is known of it.
+    #[cold]
+    pub fn push_with_facts(&mut self, event: Event<'_>, facts: &[(Fact, &str)]) {
         let mut notes = HeaderBuf::from(event.notes);
-        notes.set(DETAIL, detail.as_bytes());
-        self.push(Event { rejected: Some(reason), notes: notes.view(), ..event });
+        facts.iter().for_each(|(fact, value)| notes.set(fact.name(), value.as_bytes()));
+        self.push(Event { notes: notes.view(), ..event });
     }
 
     pub fn finish(self, common: HeaderBuf) -> Batch {

@@ -16,7 +16,12 @@ impl<'a> Headers<'a> {
 
     #[inline]
     pub fn get(self, name: &str) -> Option<&'a [u8]> {
-        self.pairs().find(|(found, _)| *found == name.as_bytes()).map(|(_, value)| value)
+        self.get_raw(name.as_bytes())
+    }
+
+    #[inline]
+    pub(super) fn get_raw(self, name: &[u8]) -> Option<&'a [u8]> {
+        self.pairs().find(|(found, _)| *found == name).map(|(_, value)| value)
     }
 
     pub fn iter(self) -> impl Iterator<Item = (&'a str, &'a [u8])> {
@@ -49,8 +54,13 @@ impl HeaderBuf {
 
     /// Replaces any header of this name.
     pub fn set(&mut self, name: &str, value: &[u8]) {
-        self.remove(name);
-        self.push_new(name, value);
+        self.set_raw(name.as_bytes(), value);
+    }
+
+    pub(super) fn set_raw(&mut self, name: &[u8], value: &[u8]) {
+        self.remove_raw(name);
+        varint::put_bytes(&mut self.0, name);
+        varint::put_bytes(&mut self.0, value);
     }
 
     #[inline]
@@ -68,6 +78,10 @@ impl HeaderBuf {
     }
 
     pub fn remove(&mut self, name: &str) {
+        self.remove_raw(name.as_bytes());
+    }
+
+    fn remove_raw(&mut self, name: &[u8]) {
         let mut rest = &self.0[..];
         loop {
             let start = self.0.len() - rest.len();
@@ -76,7 +90,7 @@ impl HeaderBuf {
             else {
                 return;
             };
-            if found == name.as_bytes() {
+            if found == name {
                 let end = self.0.len() - rest.len();
                 self.0.drain(start..end);
                 return;

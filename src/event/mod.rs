@@ -6,8 +6,10 @@
 
 mod batch;
 mod builder;
+mod facts;
 mod headers;
 
 pub use batch::{Batch, Event, Layout, Run, TIMESTAMP};
 pub use builder::BatchBuilder;
+pub use facts::{Fact, line_at, line_range};
 pub use headers::{HeaderBuf, Headers};

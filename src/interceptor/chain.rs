@@ -4,11 +4,16 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::event::Batch;
+use crate::event::{Batch, Fact};
 
 pub trait InterceptorOptions: Send + Sync {
     /// Makes an instance for one worker.
     fn build(&self) -> anyhow::Result<Box<dyn Interceptor>>;
+
+    /// The same for interceptors of one type with the same keys. Each that a config names has one.
+    fn id(&self) -> &str {
+        "unnamed"
+    }
 }
 
 /// An instance sees one batch at a time, so it can keep buffers, or a script's state.
@@ -45,13 +50,17 @@ type Instances = Vec<Box<dyn Interceptor>>;
 /// Each worker borrows a set of instances, so there are as many sets as workers at once.
 pub struct Chain {
     options: Vec<Arc<dyn InterceptorOptions>>,
+    /// For each interceptor, the ids up to its own.
+    steps: Vec<String>,
     idle: Mutex<Vec<Instances>>,
 }
 
 impl Chain {
     /// Builds the first set at once, so that an interceptor that cannot work stops the start.
     pub fn new(options: Vec<Arc<dyn InterceptorOptions>>) -> anyhow::Result<Self> {
-        let chain = Self { options, idle: Mutex::default() };
+        let ids: Vec<_> = options.iter().map(|options| options.id()).collect();
+        let steps = (1..=ids.len()).map(|count| ids[..count].join(" ")).collect();
+        let chain = Self { options, steps, idle: Mutex::default() };
         let first = chain.build()?;
         chain.idle.lock().push(first);
         Ok(chain)
@@ -66,7 +75,11 @@ impl Chain {
             Some(instances) => instances,
             None => self.build().map_err(TryAgain)?,
         };
-        let outcome = instances.iter_mut().try_fold(batch, |batch, next| next.apply(batch, pass));
+        let outcome =
+            instances.iter_mut().zip(&self.steps).try_fold(batch, |mut batch, (next, steps)| {
+                batch.common.set_fact(Fact::Steps, steps);
+                next.apply(batch, pass)
+            });
         self.idle.lock().push(instances);
         outcome
     }

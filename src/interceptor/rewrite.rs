@@ -1,6 +1,6 @@
 //! The one loop by which interceptors change events, allocating nothing for each.
 
-use crate::event::{Batch, BatchBuilder, Event, HeaderBuf, Headers, Layout};
+use crate::event::{Batch, BatchBuilder, Event, Fact, HeaderBuf, Layout, line_at};
 use crate::fields::Rejection;
 
 /// What is to change in one event.
@@ -40,20 +40,30 @@ impl Edit {
 #[inline]
 pub fn rewrite<'a>(
     batch: &'a Batch,
+    change: impl FnMut(&Event<'a>, &mut Edit) -> Result<(), Rejection>,
+) -> Batch {
+    rewrite_all(batch, |event, out| out.push(event), change)
+}
+
+/// As `rewrite`, with `pass_rejected` for each event that an earlier step has rejected.
+#[inline]
+pub fn rewrite_all<'a>(
+    batch: &'a Batch,
+    pass_rejected: impl Fn(Event<'a>, &mut BatchBuilder),
     mut change: impl FnMut(&Event<'a>, &mut Edit) -> Result<(), Rejection>,
 ) -> Batch {
     let room = batch.data.len() + batch.events as usize * 32;
     let (mut out, mut edit) = (BatchBuilder::with_capacity(room), Edit::default());
-    for event in batch.iter() {
+    for (index, event) in batch.iter().enumerate() {
         if event.rejected.is_some() {
-            out.push(event);
+            pass_rejected(event, &mut out);
             continue;
         }
         edit.headers.clear();
         edit.body.clear();
         (edit.has_body, edit.is_discarded) = (false, false);
         match change(&event, &mut edit) {
-            Err(Rejection { reason, detail }) => out.push_rejected(event, reason, &detail),
+            Err(why) => reject(event, &why, index, batch.events, &mut out),
             Ok(()) if edit.is_discarded => {}
             Ok(()) => {
                 event.own.iter().for_each(|(name, value)| edit.set(name, value));
@@ -65,23 +75,33 @@ pub fn rewrite<'a>(
     out.finish(batch.common.clone())
 }
 
+/// Notes how far the event has got, and its line, which a later filter would hide.
+#[cold]
+fn reject(event: Event<'_>, why: &Rejection, index: usize, events: u32, out: &mut BatchBuilder) {
+    let steps = event.fact(Fact::Steps).unwrap_or_default();
+    let mut facts =
+        vec![(Fact::Detail, &*why.detail), (Fact::Stage, "interceptor"), (Fact::Steps, steps)];
+    let line = event.fact(Fact::Lines).and_then(|lines| line_at(lines, index, events));
+    let lines = line.map(|line| format!("{line} {line}"));
+    facts.extend(lines.as_deref().map(|lines| (Fact::Lines, lines)));
+    out.push_with_facts(Event { rejected: Some(why.reason), ..event }, &facts);
+}
+
 /// Takes headers away, from rejected events too.
 pub fn remove_headers(batch: Batch, is_unwanted: impl Fn(&str) -> bool) -> Batch {
-    let keep = |headers: Headers<'_>, kept: &mut HeaderBuf| {
-        kept.clear();
-        let wanted = headers.iter().filter(|(name, _)| !is_unwanted(name));
-        wanted.for_each(|(name, value)| kept.push_new(name, value));
-    };
-    let mut kept = HeaderBuf::default();
-    keep(batch.common.view(), &mut kept);
-    let common = kept.clone();
+    let mut common = batch.common.clone();
+    let unwanted = batch.common.view().iter().filter(|(name, _)| is_unwanted(name));
+    unwanted.for_each(|(name, _)| common.remove(name));
     let has_unwanted = |event: Event<'_>| event.own.iter().any(|(name, _)| is_unwanted(name));
     if batch.layout == Layout::Lines || !batch.iter().any(has_unwanted) {
         return Batch { common, ..batch };
     }
     let mut out = BatchBuilder::with_capacity(batch.data.len());
+    let mut kept = HeaderBuf::default();
     for event in batch.iter() {
-        keep(event.own, &mut kept);
+        kept.clear();
+        let wanted = event.own.iter().filter(|(name, _)| !is_unwanted(name));
+        wanted.for_each(|(name, value)| kept.push_new(name, value));
         out.push(Event { own: kept.view(), ..event });
     }
     out.finish(common)

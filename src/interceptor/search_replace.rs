@@ -1,12 +1,14 @@
-//! `search_replace`: replaces every match in the body.
+//! `search_replace`: replaces every match in the body, of rejected events too.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::rewrite::rewrite;
+use super::mask::{Mask, is_anchored};
+use super::rewrite::rewrite_all;
 use super::{Interceptor, Pass, TryAgain};
 use crate::event::Batch;
-use crate::fields::pattern::Pattern;
+use crate::fields::Rejection;
+use crate::fields::pattern::{Pattern, Searcher};
 use crate::options::{Options, Problem, Section};
 
 /// How much longer replacing may make a body.
@@ -26,6 +28,7 @@ pub struct SearchReplaceOptions {
 pub struct SearchReplace {
     regex: Pattern,
     parts: Vec<ReplacementPart>,
+    is_anchored: bool,
 }
 
 #[derive(Clone)]
@@ -40,7 +43,11 @@ impl Options for SearchReplaceOptions {
     fn resolve(self, section: &Section<'_>) -> Result<SearchReplace, Problem> {
         let parts = parse(&self.replacement, &self.regex.group_names())
             .map_err(|error| section.problem("replacement", error))?;
-        Ok(SearchReplace { regex: self.regex, parts })
+        Ok(SearchReplace {
+            is_anchored: is_anchored(self.regex.as_str()),
+            regex: self.regex,
+            parts,
+        })
     }
 }
 
@@ -78,26 +85,45 @@ fn parse(replacement: &str, groups: &[Option<&str>]) -> Result<Vec<ReplacementPa
     Ok(parts)
 }
 
+impl SearchReplace {
+    #[inline]
+    fn replace(
+        &self,
+        searcher: &mut Searcher<'_>,
+        old: &[u8],
+        new: &mut Vec<u8>,
+    ) -> Result<(), Rejection> {
+        let mut copied = 0;
+        searcher.each(old, |whole, groups| {
+            new.extend_from_slice(old.get(copied..whole.start).unwrap_or_default());
+            copied = whole.end;
+            for part in &self.parts {
+                new.extend_from_slice(match part {
+                    ReplacementPart::Text(text) => text.as_bytes(),
+                    ReplacementPart::Group(number) => {
+                        &old[groups[*number].clone().unwrap_or_default()]
+                    }
+                });
+            }
+            if new.len() > copied + GROWTH_BYTES_MAX { Err("too_long") } else { Ok(()) }
+        })?;
+        new.extend_from_slice(&old[copied..]);
+        Ok(())
+    }
+}
+
 impl Interceptor for SearchReplace {
     fn apply(&mut self, batch: Batch, _: &mut Pass) -> Result<Batch, TryAgain> {
+        let replace = |old: &[u8]| {
+            let mut new = Vec::new();
+            self.replace(&mut self.regex.searcher(), old, &mut new).ok().map(|()| new)
+        };
+        let mask = Mask { replace, is_anchored: self.is_anchored };
         let mut searcher = self.regex.searcher();
-        Ok(rewrite(&batch, |event, edit| {
-            let (old, new, mut copied) = (event.body, edit.body(), 0);
-            searcher.each(old, |whole, groups| {
-                new.extend_from_slice(old.get(copied..whole.start).unwrap_or_default());
-                copied = whole.end;
-                for part in &self.parts {
-                    new.extend_from_slice(match part {
-                        ReplacementPart::Text(text) => text.as_bytes(),
-                        ReplacementPart::Group(number) => {
-                            &old[groups[*number].clone().unwrap_or_default()]
-                        }
-                    });
-                }
-                if new.len() > copied + GROWTH_BYTES_MAX { Err("too_long") } else { Ok(()) }
-            })?;
-            new.extend_from_slice(&old[copied..]);
-            Ok(())
-        }))
+        Ok(rewrite_all(
+            &batch,
+            |event, out| mask.push_masked(event, out),
+            |event, edit| self.replace(&mut searcher, event.body, edit.body()),
+        ))
     }
 }

@@ -147,7 +147,10 @@ impl Session {
         self.call.clear();
         let count = rpc::put_call(&mut self.call, events, bytes_max.min(CALL_BYTES_WANTED));
         if count == 0 || self.call.len() > bytes_max {
-            return Ok(Settled::first_refused("too_large"));
+            return Ok(Settled::first_refused(
+                "too_large",
+                "it is too large for one request, or has too many headers",
+            ));
         }
         let hint = if is_flume { ", or `batch_size` is over its transactionCapacity" } else { "" };
         let is_taken = rpc::take_status(&self.exchange().await?)?;

@@ -182,7 +182,10 @@ impl Transport for Client {
         let (body, count) =
             encode(*format, events.iter().take(self.events_max.min(batch_size.get())))?;
         if count == 0 {
-            return Ok(Settled::first_refused("not_utf8"));
+            return Ok(Settled::first_refused(
+                "not_utf8",
+                "JSON needs a body and headers in UTF-8",
+            ));
         }
         let (bytes, failed) = (body.len(), || format!("cannot {}", self.options.describe()));
         let status = within(&self.context, *timeout, self.post(body)).with_context(failed)?;
@@ -194,7 +197,7 @@ impl Transport for Client {
             bail!("{}: it answered {status}", failed());
         }
         if count == 1 {
-            return Ok(Settled::first_refused("refused"));
+            return Ok(Settled::first_refused("refused", format!("the peer answered {status}")));
         }
         self.events_max = count / 2;
         Ok(Settled::default())

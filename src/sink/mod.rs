@@ -9,18 +9,20 @@ pub mod ledger;
 mod logger;
 mod null;
 pub mod object;
+pub mod rejected;
 mod stream;
 mod transport;
 
 use crate::options::{Kind, kind};
 pub use interface::{Inlet, Preview, SinkOptions};
 pub use ledger::Ledger;
+use stream::Streaming;
 
 pub const KINDS: &[Kind<dyn SinkOptions>] = &[
     kind!("object_store", object::ObjectSinkOptions),
-    kind!("kafka", kafka::KafkaSink),
-    kind!("avro", avro::AvroSink),
-    kind!("http", http::HttpSink),
-    kind!("logger", logger::LoggerSink),
-    kind!("null", null::NullSink),
+    kind!("kafka", Streaming<kafka::KafkaSink>),
+    kind!("avro", Streaming<avro::AvroSink>),
+    kind!("http", Streaming<http::HttpSink>),
+    kind!("logger", Streaming<logger::LoggerSink>),
+    kind!("null", Streaming<null::NullSink>),
 ];

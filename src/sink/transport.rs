@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 
+use super::rejected::RejectedFormat;
 use crate::event::Event;
 use crate::options::Interval;
 use crate::part::Context;
@@ -16,6 +17,10 @@ pub trait StreamOptions: Send + Sync {
 
     /// Needs no peer: one that is down must not stop the start.
     fn transport(&self, context: &Context) -> Result<Box<dyn Transport>>;
+
+    fn rejected_format(&self) -> RejectedFormat {
+        RejectedFormat::default()
+    }
 }
 
 /// Runs on the sink's own thread, so it may block, though not for ever.
@@ -41,15 +46,17 @@ pub struct Settled {
     pub bytes: u64,
     /// Those of them that the peer will never take: the index, and a short fixed word for why.
     pub refused: Vec<(usize, &'static str)>,
+    /// Why they were refused, in words, if there is more to say.
+    pub detail: String,
 }
 
 impl Settled {
     pub fn acknowledged(events: usize, bytes: usize) -> Self {
-        Self { events, bytes: bytes as u64, refused: Vec::new() }
+        Self { events, bytes: bytes as u64, ..Self::default() }
     }
 
-    pub fn first_refused(reason: &'static str) -> Self {
-        Self { events: 1, bytes: 0, refused: vec![(0, reason)] }
+    pub fn first_refused(reason: &'static str, detail: impl Into<String>) -> Self {
+        Self { events: 1, bytes: 0, refused: vec![(0, reason)], detail: detail.into() }
     }
 }
 

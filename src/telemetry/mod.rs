@@ -12,7 +12,7 @@ mod text;
 mod timing;
 
 pub use metric::Metric;
-pub use recent::{PublishedObject, RECENT_MAX, RecentError};
+pub use recent::{PublishedObject, RECENT_MAX, RecentError, RecentRejection};
 pub use role::Role;
 pub use span::in_current_span;
 pub use stats::Stats;

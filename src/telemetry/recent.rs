@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-/// Of objects, of errors and of failed files, for each part.
+/// Of objects, of errors, of rejections and of failed files, for each part.
 pub const RECENT_MAX: usize = 20;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -24,12 +24,31 @@ pub struct RecentError {
     pub times: u64,
 }
 
+/// An example of why events were rejected.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct RecentRejection {
+    pub at_ms: i64,
+    pub reason: String,
+    pub detail: String,
+    /// The file and line, or else the source.
+    pub origin: String,
+}
+
 /// Newest first.
 #[derive(Clone, Default)]
 pub struct Recent {
     pub objects: VecDeque<PublishedObject>,
     pub errors: VecDeque<RecentError>,
+    pub rejections: VecDeque<RecentRejection>,
     pub failed_files: Vec<String>,
+}
+
+impl RecentRejection {
+    /// The origin and the detail, as far as they are known.
+    pub fn describe(&self) -> String {
+        let known = [&*self.origin, &*self.detail].into_iter().filter(|text| !text.is_empty());
+        known.collect::<Vec<_>>().join(": ")
+    }
 }
 
 impl Recent {
@@ -52,9 +71,19 @@ impl Recent {
         });
     }
 
+    /// Only the latest of each reason stays, so that a common one does not push out the others.
+    pub(super) fn add_rejection(&mut self, reason: String, detail: String, origin: String) {
+        self.rejections.retain(|earlier| earlier.reason != reason);
+        self.rejections.truncate(RECENT_MAX - 1);
+        let at_ms = Timestamp::now().as_millisecond();
+        self.rejections.push_front(RecentRejection { at_ms, reason, detail, origin });
+    }
+
     pub(super) fn append_older(&mut self, older: Self) {
         self.objects.extend(older.objects);
         self.objects.truncate(RECENT_MAX);
+        self.rejections.extend(older.rejections);
+        self.rejections.truncate(RECENT_MAX);
         self.errors.extend(older.errors);
         self.errors.truncate(RECENT_MAX);
     }

@@ -85,7 +85,19 @@ impl Stats {
         self.get(Metric::SourceEvents) + self.get(Metric::SinkEvents)
     }
 
+    /// A sink has kept the events. A source has passed them to no channel.
     pub fn reject(&self, reason: &str, events: u64) {
+        let is_kept = self.role == Role::Sink;
+        self.add(if is_kept { Metric::SinkKeptAside } else { Metric::SourceDestroyed }, events);
+        self.count_reason(reason, events);
+    }
+
+    /// Keeps an example of a reason for the status.
+    pub fn note_rejection(&self, reason: String, detail: &str, origin: &str) {
+        self.recent.lock().add_rejection(reason, one_line(detail), one_line(origin));
+    }
+
+    fn count_reason(&self, reason: &str, events: u64) {
         *self.rejected.lock().entry(reason.to_owned()).or_default() += events;
     }
 
@@ -135,7 +147,7 @@ impl Stats {
         for timing in Timing::ALL {
             self.histogram(timing).add_all(old.histogram(timing));
         }
-        old.rejected().iter().for_each(|(reason, events)| self.reject(reason, *events));
+        old.rejected().iter().for_each(|(reason, events)| self.count_reason(reason, *events));
         self.recent.lock().append_older(old.recent());
     }
 

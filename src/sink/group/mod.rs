@@ -11,6 +11,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::interface::SinkOptions;
+use super::rejected::RejectedFormat;
 use super::transport::{StreamOptions, Transport};
 use crate::options::{Interval, Size, options_as_written};
 use crate::part::Context;
@@ -26,6 +27,8 @@ pub struct GroupOptions {
     max_backoff: Interval,
     /// The capacity of the channel in front of each `object_store` member.
     pub buffer: Size,
+    /// How the group keeps rejected events. It is "json" too if a streaming member says so.
+    rejected_format: RejectedFormat,
 }
 
 pub struct SinkGroup {
@@ -40,6 +43,7 @@ impl Default for GroupOptions {
             policy: Policy::Failover,
             max_backoff: Interval::seconds(30),
             buffer: Size(512 << 20),
+            rejected_format: RejectedFormat::default(),
         }
     }
 }
@@ -57,6 +61,11 @@ impl StreamOptions for SinkGroup {
         let members: Vec<_> =
             members.map(|(name, member)| format!("{name} ({})", member.describe())).collect();
         format!("{how} of {}", members.join(", "))
+    }
+
+    fn rejected_format(&self) -> RejectedFormat {
+        let members = self.members.iter().filter_map(|(_, member)| member.as_stream());
+        members.map(StreamOptions::rejected_format).fold(self.options.rejected_format, Ord::max)
     }
 
     fn transport(&self, context: &Context) -> Result<Box<dyn Transport>> {

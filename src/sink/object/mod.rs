@@ -9,6 +9,7 @@ mod placer;
 mod planner;
 mod preview;
 mod publisher;
+mod rejected;
 mod roller;
 mod schedule;
 mod template;

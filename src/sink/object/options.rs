@@ -8,6 +8,7 @@ use super::markers::MarkerOptions;
 use super::template::Template;
 use crate::format::{Format, FormatOptions};
 use crate::options::{Interval, KeySet, Options, Problem, Section, Size, Zone};
+use crate::sink::rejected::{RejectedFormat, RejectedOptions};
 use crate::store::{Destination, StoreOptions};
 
 /// One PUT takes 5 GiB at most, and encoding can add to the bodies.
@@ -46,6 +47,7 @@ pub struct ObjectSinkOptions {
 pub struct ObjectSink {
     pub destination: Destination,
     pub rejected_destination: Destination,
+    pub rejected_format: RejectedFormat,
     pub store: StoreOptions,
     pub format: Format,
     pub path: Template,
@@ -113,7 +115,8 @@ impl Default for ObjectSinkOptions {
 impl Options for ObjectSinkOptions {
     type Resolved = ObjectSink;
 
-    const ALSO: &'static [KeySet] = &[KeySet::of::<FormatOptions>()];
+    const ALSO: &'static [KeySet] =
+        &[KeySet::of::<FormatOptions>(), KeySet::of::<RejectedOptions>()];
 
     fn resolve(self, section: &Section<'_>) -> Result<ObjectSink, Problem> {
         let format = section.parse_some::<FormatOptions>()?;
@@ -127,6 +130,7 @@ impl Options for ObjectSinkOptions {
         Ok(ObjectSink {
             destination,
             rejected_destination,
+            rejected_format: section.parse_some::<RejectedOptions>()?,
             store,
             format,
             path: self.path,

@@ -11,6 +11,7 @@ use crate::base::varint;
 use crate::event::{Batch, Event, Layout, Run, TIMESTAMP};
 use crate::format::Format;
 use crate::sink::ledger::Bucket;
+use crate::sink::rejected::RejectedFormat;
 
 const RUNS_AT_ONCE: usize = 4096;
 const REMEMBERED_MAX: usize = 20_000;
@@ -40,6 +41,9 @@ pub struct Placer {
     time: TimeSource,
     format: Format,
     rejected_prefix: String,
+    rejected_format: RejectedFormat,
+    /// Of the batch in hand, if it is replayed. It places them as a time of their own would.
+    first_arrival_ms: Option<i64>,
     /// By everything that a name depends on, so that few names are ever rendered.
     remembered: HashMap<Vec<u8>, Arc<Placement>>,
     key: Vec<u8>,
@@ -75,6 +79,8 @@ impl Placer {
             time: options.time,
             format: options.format.clone(),
             rejected_prefix: host(HostWord::Name)?.replace('/', "-"),
+            rejected_format: options.rejected_format,
+            first_arrival_ms: None,
             remembered: HashMap::new(),
             key: Vec::new(),
             last: None,
@@ -83,6 +89,7 @@ impl Placer {
 
     /// Cuts the start of the batch, or all of it, into runs that each have one bucket.
     pub fn split(&mut self, batch: &Batch, arrival_ms: i64) -> Vec<(Arc<Placement>, Run)> {
+        self.first_arrival_ms = batch.common.view().first_arrival_ms();
         if batch.layout == Layout::Lines && !self.format.is_selective() {
             let any = Event { common: batch.common.view(), ..Event::default() };
             return vec![(
@@ -140,7 +147,7 @@ impl Placer {
     fn admit<'e>(&mut self, event: &Event<'e>, arrival_ms: i64) -> Result<Option<i64>, &'e str> {
         const BAD_TIMESTAMP: &str = "bad_timestamp";
         event.rejected.map_or_else(|| self.format.screen(event).map_err(|why| why.reason), Err)?;
-        let mut own_ms = None;
+        let mut own_ms = self.first_arrival_ms;
         if self.calendar.is_some()
             && self.time == TimeSource::Event
             && let Some(text) = event.header(TIMESTAMP)
@@ -220,7 +227,10 @@ impl Placer {
     fn reject(&self, reason: &str, arrival_ms: i64) -> Placement {
         let date = self.days.rounded(arrival_ms).map(|time| time.date()).unwrap_or_default();
         let stem = format!("{date}/{reason}-{}.", self.rejected_prefix);
-        let bucket = Bucket { stem, rejected: Some(reason.to_owned()), ..Bucket::default() };
+        let is_json = self.rejected_format == RejectedFormat::Json;
+        let suffix = if is_json { RejectedFormat::JSON_SUFFIX } else { "" }.to_owned();
+        let bucket =
+            Bucket { stem, suffix, rejected: Some(reason.to_owned()), ..Bucket::default() };
         Placement { bucket, ends_ms: self.days.end(arrival_ms), folder: None }
     }
 }

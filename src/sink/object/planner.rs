@@ -214,6 +214,9 @@ impl Planner {
             }
             Ok(Some(FrameOrGap::Frame(mut frame))) => {
                 stats.recover(READING);
+                if !frame.batch.common.view().is_for(self.publisher.writer_id) {
+                    frame.batch = Batch::default();
+                }
                 let resume_at = std::mem::take(&mut self.next.at);
                 self.pass(&mut frame.batch, resume_at);
                 self.last_arrival_ms = frame.header.arrival_ms;

@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use super::options::{ObjectSink, TimeSource};
 use super::placer::Placer;
+use super::rejected::explain;
 use super::template::{HostWord, Template};
 use crate::base::clock::{Clock, SystemClock};
 use crate::base::host;
@@ -20,10 +21,7 @@ impl ObjectSink {
             let written = self.format.preview(event, now_ms)?;
             return Ok(Preview::Object { url: self.destination.join(&name).to_string(), written });
         };
-        let detail = match event.rejected {
-            Some(_) => event.detail().to_owned(),
-            None => self.format.screen(event).err().map(|why| why.detail).unwrap_or_default(),
-        };
+        let detail = explain(&self.format, event, &reason);
         let url = self.rejected_destination.join(&name).to_string();
         Ok(Preview::Rejected { url, reason, detail })
     }

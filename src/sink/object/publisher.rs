@@ -13,9 +13,11 @@ use anyhow::{Context, anyhow};
 use parking_lot::Mutex;
 
 use super::options::ObjectSink;
+use super::rejected::RejectedBuilder;
 use crate::channel::Reader;
 use crate::format::Format;
 use crate::sink::ledger::{Entry, Intent, Ledger, Target};
+use crate::sink::rejected::Keeper;
 use crate::store::{Created, Destination, Fingerprint, Found, Staged, Store};
 use crate::telemetry::{Metric, Stats, Timing};
 
@@ -31,6 +33,8 @@ pub enum Outcome {
 pub struct Publisher {
     pub ledger: Mutex<Ledger>,
     pub stats: Arc<Stats>,
+    pub writer_id: u64,
+    rejected_builder: RejectedBuilder,
     open_store: OpenStore,
     stores: Mutex<BTreeMap<Destination, Arc<Connection>>>,
     /// The current config's targets.
@@ -78,8 +82,19 @@ impl Publisher {
         let accepted = target(&options.destination, &options.format)?;
         let rejected = target(&options.rejected_destination, &Format::default())?;
         ledger.record(Entry::Current { targets: vec![accepted, rejected] })?;
+        let writer_id = ledger.state().writer_id;
+        let rejected_builder = RejectedBuilder::new(options, Keeper::new(stats.clone(), writer_id));
         let (ledger, stores) = (Mutex::new(ledger), Mutex::default());
-        Ok(Self { ledger, stats, open_store, stores, accepted, rejected })
+        Ok(Self {
+            ledger,
+            stats,
+            writer_id,
+            rejected_builder,
+            open_store,
+            stores,
+            accepted,
+            rejected,
+        })
     }
 
     pub fn target_for(&self, intent: &Intent) -> usize {
@@ -224,7 +239,7 @@ impl Publisher {
     ) -> io::Result<()> {
         let mut built = Vec::new();
         for task in tasks.iter_mut().filter(|task| task.result.is_none()) {
-            match build(store, format, task, reader) {
+            match build(store, format, &self.rejected_builder, task, reader) {
                 Ok(_) if task.intent.events == 0 && !task.intent.bucket.is_marker => {
                     task.result = Some(TaskResult::Empty)
                 }
@@ -321,12 +336,18 @@ impl Task {
 fn build(
     store: &dyn Store,
     format: &Format,
+    rejected_builder: &RejectedBuilder,
     task: &mut Task,
     reader: &mut Reader,
 ) -> anyhow::Result<Staged> {
     let intent = &mut task.intent;
     let mut staged = store.stage(&task.name, intent.body_bytes + intent.events)?;
     if intent.bucket.is_marker {
+        return Ok(staged);
+    }
+    if let Some(reason) = &intent.bucket.rejected {
+        intent.events = rejected_builder.build(intent, reason, reader, &mut staged)?;
+        staged.flush()?;
         return Ok(staged);
     }
     let mut encoder = format.encoder(&mut staged)?;
@@ -336,7 +357,7 @@ fn build(
             reader.extent(extent).context("cannot read the channel")?
         {
             intent.events += u64::from(batch.events);
-            encoder.write(&batch, arrival_ms)?;
+            encoder.write(&batch, batch.common.view().first_arrival_ms().unwrap_or(arrival_ms))?;
         }
     }
     encoder.finish()?;

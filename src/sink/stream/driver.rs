@@ -7,11 +7,12 @@ use std::time::{Duration, Instant};
 use super::read_ahead::{EVENTS_WANTED, ReadAhead};
 use super::rejects::Rejects;
 use crate::base::backoff::Backoff;
-use crate::channel::Channel;
-use crate::event::Batch;
+use crate::channel::{Channel, Header};
+use crate::event::{Batch, Event};
 use crate::part::Context;
 use crate::sink::interface::Inlet;
 use crate::sink::ledger::Ledger;
+use crate::sink::rejected::{Refused, RejectedFormat};
 use crate::sink::transport::Transport;
 use crate::telemetry::{Metric, Timing};
 
@@ -40,11 +41,61 @@ impl From<io::Error> for Exit {
     }
 }
 
+/// Frames with their events that are not yet passed.
+struct InHand<'a> {
+    frames: &'a [(Header, Batch)],
+    /// For each frame, how many events are in hand up to its end.
+    ends: Vec<usize>,
+}
+
+impl<'a> InHand<'a> {
+    fn new(frames: &'a [(Header, Batch)]) -> Self {
+        let ends = frames.iter().scan(0, |end, (_, batch)| {
+            *end += batch.events as usize;
+            Some(*end)
+        });
+        Self { frames, ends: ends.collect() }
+    }
+
+    fn events(&self) -> usize {
+        self.ends.last().copied().unwrap_or(0)
+    }
+
+    /// `index` is the event's among all that are in hand.
+    fn refused<'e>(
+        &self,
+        index: usize,
+        event: Event<'e>,
+        reason: &'e str,
+        detail: &'e str,
+    ) -> Refused<'e> {
+        let frame = self.ends.partition_point(|end| *end <= index);
+        let Header { events: frame_events, arrival_ms, .. } = self.frames[frame].0;
+        let index = frame_events as usize - (self.ends[frame] - index);
+        Refused { event, reason, detail, index, frame_events, arrival_ms }
+    }
+}
+
 impl Driver {
-    pub fn new(transport: Box<dyn Transport>, context: Context, inlet: Inlet) -> Self {
+    pub fn new(
+        transport: Box<dyn Transport>,
+        rejected_format: RejectedFormat,
+        context: Context,
+        inlet: Inlet,
+    ) -> Self {
+        let writer_id = inlet.ledger.state().writer_id;
         Self {
-            read_ahead: ReadAhead::new(inlet.channel.clone(), inlet.ledger.state().resume),
-            rejects: Rejects::new(context.clone(), &inlet.scratch_folder),
+            read_ahead: ReadAhead::new(
+                inlet.channel.clone(),
+                inlet.ledger.state().resume,
+                writer_id,
+            ),
+            rejects: Rejects::new(
+                context.clone(),
+                &inlet.scratch_folder,
+                rejected_format,
+                writer_id,
+            ),
             context,
             channel: inlet.channel,
             ledger: inlet.ledger,
@@ -66,7 +117,7 @@ impl Driver {
         loop {
             progress.mark_unchanged();
             let is_draining = self.context.stop.is_cancelled();
-            let batches = self.retry("reading its channel", |driver| {
+            let frames = self.retry("reading its channel", |driver| {
                 let channel = driver.channel.stats();
                 driver
                     .read_ahead
@@ -75,8 +126,8 @@ impl Driver {
             })?;
             self.upkeep()?;
             self.exit_if_halted()?;
-            if !batches.is_empty() {
-                self.deliver(&batches)?;
+            if !frames.is_empty() {
+                self.deliver(&frames)?;
             } else if is_draining {
                 return Ok(());
             } else if !self.context.stop.is_cancelled() {
@@ -85,14 +136,19 @@ impl Driver {
         }
     }
 
-    fn deliver(&mut self, batches: &[Batch]) -> Result<(), Exit> {
+    fn deliver(&mut self, frames: &[(Header, Batch)]) -> Result<(), Exit> {
         let takes_rejected = self.transport.takes_rejected();
-        let total = EVENTS_WANTED.min(batches.iter().map(|batch| batch.events as usize).sum());
+        let in_hand = InHand::new(frames);
+        let total = EVENTS_WANTED.min(in_hand.events());
         // The events for the transport, and the index of each among all that were read.
         let (mut events, mut indexes) = (Vec::with_capacity(total), Vec::with_capacity(total));
-        for (index, event) in batches.iter().flat_map(Batch::iter).take(total).enumerate() {
+        for (index, event) in
+            frames.iter().flat_map(|(_, batch)| batch.iter()).take(total).enumerate()
+        {
             match event.rejected {
-                Some(reason) if !takes_rejected => self.rejects.add(reason, event.body),
+                Some(reason) if !takes_rejected => {
+                    self.rejects.add(&in_hand.refused(index, event, reason, ""))
+                }
                 _ => {
                     events.push(event);
                     indexes.push(index);
@@ -118,7 +174,8 @@ impl Driver {
             })?;
             assert!(settled.events <= unsettled.len(), "a transport settles only what it is given");
             for &(index, reason) in &settled.refused {
-                self.rejects.add(reason, unsettled[index].body);
+                let (event, index) = (unsettled[index], indexes[settled_events + index]);
+                self.rejects.add(&in_hand.refused(index, event, reason, &settled.detail));
             }
             self.context.stats.add(Metric::SinkBytes, settled.bytes);
             settled_events += settled.events;

@@ -5,6 +5,7 @@
 //! and the stop are handled here.
 
 mod driver;
+mod options;
 mod read_ahead;
 mod rejects;
 
@@ -14,6 +15,7 @@ use super::interface::{Inlet, SinkOptions};
 use super::transport::StreamOptions;
 use crate::part::{Context, Runner};
 use driver::Driver;
+pub use options::Streaming;
 
 impl<T: StreamOptions> SinkOptions for T {
     fn describe(&self) -> String {
@@ -30,7 +32,7 @@ impl<T: StreamOptions> SinkOptions for T {
             "it has unpublished objects from its time as an object_store sink; \
              run it as that until they are published"
         );
-        let driver = Driver::new(self.transport(&context)?, context, inlet);
+        let driver = Driver::new(self.transport(&context)?, self.rejected_format(), context, inlet);
         Ok(Box::new(move || driver.run().context("cannot save its state")))
     }
 

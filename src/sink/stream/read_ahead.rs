@@ -19,16 +19,17 @@ pub struct ReadAhead {
     frames: VecDeque<(Header, Batch)>,
     /// Where reading goes on.
     next: EventPosition,
+    writer_id: u64,
 }
 
 impl ReadAhead {
-    pub fn new(channel: Arc<Channel>, resume: EventPosition) -> Self {
+    pub fn new(channel: Arc<Channel>, resume: EventPosition, writer_id: u64) -> Self {
         let reader = Reader::new(channel.clone());
-        Self { channel, reader, frames: VecDeque::new(), next: resume }
+        Self { channel, reader, frames: VecDeque::new(), next: resume, writer_id }
     }
 
     /// Reads on, and gives what is in hand: nothing only at the end of the synced log.
-    pub fn fill(&mut self) -> io::Result<Vec<Batch>> {
+    pub fn fill(&mut self) -> io::Result<Vec<(Header, Batch)>> {
         let mut bytes = 0;
         while bytes < BYTES_WANTED
             && self.next.frame.event.saturating_sub(self.first_event()) < EVENTS_WANTED as u64
@@ -40,7 +41,7 @@ impl ReadAhead {
                 bytes = 0;
             }
         }
-        Ok(self.frames.iter().map(|(_, batch)| batch.clone()).collect())
+        Ok(self.frames.iter().cloned().collect())
     }
 
     fn take(&mut self, item: FrameOrGap) {
@@ -55,7 +56,7 @@ impl ReadAhead {
                 assert!(self.next.at as usize <= len, "the ledger points past the end of a frame");
                 let unsent = frame.batch.slice(self.next.at as usize..len);
                 self.next = frame.header.end().into();
-                if unsent.events > 0 {
+                if (unsent.events > 0) && unsent.common.view().is_for(self.writer_id) {
                     self.frames.push_back((frame.header, unsent));
                 }
             }

@@ -1,13 +1,16 @@
-//! Keeps the events that a sink cannot send, as text: `rejected/<sink>/<date>/<reason>.log`.
+//! Keeps the events that a sink cannot send, in `rejected/<sink>/<date>/<reason>.log` or `.jsonl`.
 
 use std::collections::BTreeMap;
+use std::fs::Permissions;
 use std::io;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
 
 use crate::base::disk::{Access, Disk, FileKind, absent_is_none};
 use crate::part::Context;
+use crate::sink::rejected::{Keeper, Refused, RejectedFormat};
 
 const FOLDER: &str = "rejected";
 /// For each sink, so that a faulty sender cannot fill the disk under the channels.
@@ -16,6 +19,8 @@ const KEPT_GIB_MAX: u64 = 4;
 pub struct Rejects {
     context: Context,
     folder: PathBuf,
+    format: RejectedFormat,
+    keeper: Keeper,
     /// By reason: how many, and their lines.
     unsaved: BTreeMap<String, (u64, Vec<u8>)>,
     /// The file of each reason that the log has named.
@@ -25,16 +30,21 @@ pub struct Rejects {
 }
 
 impl Rejects {
-    pub fn new(context: Context, data_dir: &Path) -> Self {
+    pub fn new(context: Context, data_dir: &Path, format: RejectedFormat, writer_id: u64) -> Self {
         let folder = data_dir.join(FOLDER).join(&context.stats.name);
-        Self { context, folder, unsaved: BTreeMap::new(), announced: BTreeMap::new(), room: 0 }
+        make_private(&folder);
+        let keeper = Keeper::new(context.stats.clone(), writer_id);
+        let (unsaved, announced) = Default::default();
+        Self { context, folder, format, keeper, unsaved, announced, room: 0 }
     }
 
-    pub fn add(&mut self, reason: &str, body: &[u8]) {
-        let (events, lines) = self.unsaved.entry(reason.to_owned()).or_default();
+    pub fn add(&mut self, refused: &Refused<'_>) {
+        let (events, lines) = self.unsaved.entry(refused.reason.to_owned()).or_default();
+        if *events == 0 {
+            self.keeper.show(refused);
+        }
         *events += 1;
-        lines.extend_from_slice(body);
-        lines.push(b'\n');
+        self.keeper.write(refused, self.format, lines);
     }
 
     /// Makes what was added durable. May be tried again.
@@ -54,8 +64,11 @@ impl Rejects {
             }
             let date = jiff::Timestamp::from_millisecond(clock.wall_ms())?.strftime("%Y-%m-%d");
             let folder = self.folder.join(date.to_string());
-            let path = folder.join(format!("{reason}.log"));
-            append(&**disk, &folder, &path, lines)
+            let path = folder.join(match self.format {
+                RejectedFormat::Text => format!("{reason}.log"),
+                RejectedFormat::Json => format!("{reason}{}", RejectedFormat::JSON_SUFFIX),
+            });
+            append(&**disk, &self.folder, &path, lines)
                 .with_context(|| format!("cannot keep rejected events in {path:?}"))?;
             self.room = self.room.saturating_sub(lines.len() as u64);
             stats.reject(reason, *events);
@@ -68,6 +81,17 @@ impl Rejects {
     }
 }
 
+/// Only the agent's user may read events, whatever the umask. A failure is only a warning, since
+/// some file systems have no modes.
+fn make_private(sink_folder: &Path) {
+    let folder = sink_folder.parent().unwrap_or(sink_folder);
+    if let Err(error) =
+        absent_is_none(std::fs::set_permissions(folder, Permissions::from_mode(0o700)))
+    {
+        tracing::warn!("cannot make {folder:?} private: {error}");
+    }
+}
+
 fn bytes_below(disk: &(dyn Disk + 'static), path: &Path) -> io::Result<u64> {
     match absent_is_none(disk.stat(path))? {
         Some(stat) if stat.kind == FileKind::Folder => {
@@ -77,9 +101,16 @@ fn bytes_below(disk: &(dyn Disk + 'static), path: &Path) -> io::Result<u64> {
     }
 }
 
-fn append(disk: &(dyn Disk + 'static), folder: &Path, path: &Path, lines: &[u8]) -> io::Result<()> {
+fn append(
+    disk: &(dyn Disk + 'static),
+    sink_folder: &Path,
+    path: &Path,
+    lines: &[u8],
+) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(sink_folder);
     if !disk.exists(path)? {
         disk.create_durable_folders(folder)?;
+        make_private(sink_folder);
     }
     let file = disk.open(path, Access::Write)?;
     disk.sync_folder(folder)?;

@@ -12,7 +12,7 @@ use super::pending::{ChannelWrite, ChannelWrites, Receipt};
 use super::routing::Routing;
 use crate::base::clock::Clock;
 use crate::channel::{Change, Channel, Cursor, Key, Update};
-use crate::event::Batch;
+use crate::event::{Batch, Fact};
 use crate::interceptor::{Chain, Pass, TryAgain};
 use crate::telemetry::{Metric, Stats};
 
@@ -90,7 +90,7 @@ impl Outlet {
 
     fn prepare(&self, taken: &Batch, changes: &[Change]) -> io::Result<Option<ChannelWrites>> {
         let mut pass = Pass { now_ms: self.clock.wall_ms(), ..Pass::default() };
-        let batch = match self.interceptors.apply(taken.clone(), &mut pass) {
+        let mut batch = match self.interceptors.apply(taken.clone(), &mut pass) {
             Ok(batch) => batch,
             Err(TryAgain(cause)) => {
                 self.stats.fail(INTERCEPTING, format!("{cause:#}; trying again"));
@@ -101,6 +101,9 @@ impl Outlet {
             self.stats.recover(INTERCEPTING);
         }
         self.stats.tap.offer(&batch);
+        if batch.events > 0 {
+            batch.common.set_fact(Fact::Source, &self.stats.name);
+        }
         let (batches, unrouted) = self.routing.split(&batch, self.channels.len());
         let tally = [
             (Metric::SourceEvents, taken.events.into()),

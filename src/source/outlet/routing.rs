@@ -7,10 +7,11 @@ use std::collections::{BTreeMap, HashSet};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::event::{Batch, BatchBuilder, Event, Layout};
+use crate::event::{Batch, BatchBuilder, Event, Fact, Layout, line_at};
 use crate::options::{OneOrMany, Options, Problem, Section};
 
 const UNMAPPED: &str = "unmapped";
+const QUOTED_CHARS_MAX: usize = 64;
 
 /// The keys that every source has.
 #[derive(Deserialize, JsonSchema)]
@@ -52,6 +53,8 @@ struct Selector {
 #[derive(Clone)]
 struct Route {
     channels: Vec<usize>,
+    /// Of those channels, joined with spaces.
+    names: String,
     rejects_as: Option<&'static str>,
 }
 
@@ -97,9 +100,8 @@ impl Routing {
         };
         let Some(options) = selector else { return Ok(Self { optional, selector: None }) };
 
-        let route = |key: &str, names| {
-            indices(key, names).map(|channels| Route { channels, rejects_as: None })
-        };
+        let route =
+            |key: &str, names| indices(key, names).map(|chosen| Route::new(chosen, channels));
         let mut mapping = BTreeMap::new();
         for (value, names) in options.mapping {
             let route = route(&format!("selector.mapping.{value}"), names)?;
@@ -107,7 +109,9 @@ impl Routing {
         }
         let default = match options.default {
             Some(names) => route("selector.default", names)?,
-            None => Route { channels: vec![first_required], rejects_as: Some(UNMAPPED) },
+            None => {
+                Route { rejects_as: Some(UNMAPPED), ..Route::new(vec![first_required], channels) }
+            }
         };
         for (index, name) in channels.iter().enumerate() {
             if !mapping.values().chain([&default]).any(|route| route.channels.contains(&index)) {
@@ -130,6 +134,13 @@ impl Routing {
     }
 }
 
+impl Route {
+    fn new(chosen: Vec<usize>, all: &[String]) -> Self {
+        let names: Vec<_> = chosen.iter().map(|&index| all[index].as_str()).collect();
+        Self { names: names.join(" "), channels: chosen, rejects_as: None }
+    }
+}
+
 impl Selector {
     fn split(&self, batch: &Batch, channels: usize) -> (Vec<Batch>, u32) {
         // Lines have only common headers, so they all go one way and need no copy.
@@ -141,13 +152,52 @@ impl Selector {
         }
         let mut shares: Vec<_> = (0..channels).map(|_| BatchBuilder::default()).collect();
         let mut dropped = 0;
-        for event in batch.iter() {
+        for (index, event) in batch.iter().enumerate() {
             let route = self.route(event.header(&self.header));
-            let event = Event { rejected: event.rejected.or(route.rejects_as), ..event };
-            route.channels.iter().for_each(|&channel| shares[channel].push(event));
+            for &channel in &route.channels {
+                match (event.rejected, route.rejects_as) {
+                    (None, None) => shares[channel].push(event),
+                    _ => {
+                        self.push_rejected(event, route, index, batch.events, &mut shares[channel])
+                    }
+                }
+            }
             dropped += u32::from(route.channels.is_empty());
         }
         (shares.into_iter().map(|share| share.finish(batch.common.clone())).collect(), dropped)
+    }
+
+    /// Notes which channels get the event, since a replay may have to reach others.
+    #[cold]
+    fn push_rejected(
+        &self,
+        event: Event<'_>,
+        route: &Route,
+        index: usize,
+        events: u32,
+        share: &mut BatchBuilder,
+    ) {
+        let mut facts = vec![(Fact::Channels, route.names.clone())];
+        let line = event.fact(Fact::Lines).and_then(|lines| line_at(lines, index, events));
+        facts.extend(line.map(|line| (Fact::Lines, format!("{line} {line}"))));
+        if event.rejected.is_none() {
+            facts.push((Fact::Stage, "selector".to_owned()));
+            facts.push((Fact::Detail, self.explain_unmapped(&event)));
+        }
+        let facts: Vec<_> = facts.iter().map(|(fact, value)| (*fact, value.as_str())).collect();
+        share.push_with_facts(
+            Event { rejected: event.rejected.or(route.rejects_as), ..event },
+            &facts,
+        );
+    }
+
+    fn explain_unmapped(&self, event: &Event<'_>) -> String {
+        let header = &self.header;
+        let Some(value) = event.header(header) else {
+            return format!("it has no header `{header}`, and the selector has no `default`");
+        };
+        let value: String = String::from_utf8_lossy(value).chars().take(QUOTED_CHARS_MAX).collect();
+        format!("the header `{header}` is {value:?}, which is not in the selector's `mapping`")
     }
 
     fn route(&self, value: Option<&[u8]>) -> &Route {

@@ -14,7 +14,9 @@ use crate::channel::{Change, Cursor, Key};
 use crate::event::HeaderBuf;
 use crate::source::Outlet;
 use crate::source::outlet::Resume;
-use crate::source::text::{ByteStream, Cut, LinePosition, LineSplitter, Lines, is_bad_content};
+use crate::source::text::{
+    ByteStream, Cut, LinePosition, LineSplitter, Lines, is_bad_content, note_origin,
+};
 
 /// A file that has settled.
 pub struct Opened {
@@ -32,6 +34,8 @@ pub struct Input {
     stream_len: Option<u64>,
     stops: Vec<u64>,
     headers: HeaderBuf,
+    full_path: PathBuf,
+    skip_lines: u64,
     /// Cursors of earlier files on this inode, to be forgotten with the first batch.
     stale: Vec<Key>,
 }
@@ -113,7 +117,19 @@ impl Input {
         };
         let (stream, stream_len) =
             (content.stream_from(reading, position.offset)?, content.plain_len(reading));
-        Ok(Self { opened, key, record, stream, stream_len, stops, headers, stale })
+        let (full_path, skip_lines) = (options.dir.join(&path), spooldir.lines.skip_lines);
+        Ok(Self {
+            opened,
+            key,
+            record,
+            stream,
+            stream_len,
+            stops,
+            headers,
+            full_path,
+            skip_lines,
+            stale,
+        })
     }
 
     /// The next lines and the cursor after them, or `None` if someone is writing the file.
@@ -158,6 +174,8 @@ impl Input {
             self.record.flaws.refuse(line, why);
         }
         let position = splitter.position();
+        let first_line = self.record.lines.max(self.skip_lines) + 1;
+        note_origin(&mut lines.batch, &self.full_path, Some(first_line..=position.lines));
         (self.record.lines, self.record.crc) = (position.lines, position.crc);
         let mut changes =
             vec![(self.key.clone(), Some(Cursor::new(position.offset, &self.record)?))];

@@ -225,6 +225,7 @@ impl Tailer {
         let (round, family) = (&mut self.round, family(tail.record.origin()));
         // One decoder at a time bounds the memory.
         let must_wait = content.compression.is_some() && round.is_unpacking;
+        let first_line = tail.record.lines.max(self.options.lines.skip_lines) + 1;
         let taken = match must_wait || round.behind.contains(&family) {
             true => Ok(Taken { has_more: true, ..Taken::default() }),
             false => {
@@ -252,6 +253,9 @@ impl Tailer {
         }
         if tail.is_unsaved {
             batch.common = headers(&self.options, tail);
+            // Lines are counted only in a file that is read from its start.
+            let lines = (tail.record.start == 0).then_some(first_line..=tail.record.lines);
+            crate::source::text::note_origin(&mut batch, tail.record.origin(), lines);
             let changes = vec![(key.to_be_bytes().to_vec(), Some(tail.save()?))];
             queue.push(batch, changes);
         }

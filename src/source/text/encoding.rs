@@ -8,7 +8,7 @@ use memchr::{memchr_iter, memmem};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::event::{BatchBuilder, Event};
+use crate::event::{BatchBuilder, Event, Fact};
 use crate::options::from_string;
 
 pub const BOM_BYTES_MAX: u64 = 3;
@@ -93,8 +93,16 @@ impl Encoding {
     pub fn push_decoded(self, event: Event<'_>, events: &mut BatchBuilder) {
         match self.decode(event.body, OnUndecodable::Reject) {
             Some(body) => events.push(Event { body: &body, ..event }),
-            None => events.push(Event { rejected: Some(UNDECODABLE), ..event }),
+            None => self.push_undecodable(event, events),
         }
+    }
+
+    /// Notes the encoding, which a mask needs to make out the text.
+    pub fn push_undecodable(self, event: Event<'_>, events: &mut BatchBuilder) {
+        let name = if let Self::Named(named) = self { named } else { UTF_8 }.name();
+        let detail = format!("it is not valid {name}; check `encoding`");
+        let facts = [(Fact::Encoding, name), (Fact::Detail, &detail)];
+        events.push_with_facts(Event { rejected: Some(UNDECODABLE), ..event }, &facts);
     }
 }
 

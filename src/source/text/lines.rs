@@ -206,7 +206,11 @@ impl LineSplitter {
                 let offset = self.position.offset + start as u64;
                 own.set(name, itoa::Buffer::new().format(offset).as_bytes());
             }
-            builder.push(Event { body, own: own.view(), rejected, ..Event::default() });
+            let event = Event { body, own: own.view(), rejected, ..Event::default() };
+            match rejected {
+                Some(UNDECODABLE) => self.encoding.push_undecodable(event, &mut builder),
+                _ => builder.push(event),
+            }
         };
         let (mut open, mut joined) = (None::<JoinedStart>, Vec::new());
         let (mut next, mut number) = (0, self.position.lines);

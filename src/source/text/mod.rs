@@ -7,10 +7,12 @@ mod compression;
 mod encoding;
 mod glob;
 mod lines;
+mod origin;
 mod rules;
 
 pub use compression::{ByteStream, Compression, decompress, is_bad_content};
 pub use encoding::{BOM_BYTES_MAX, Encoding, OnUndecodable};
 pub use glob::Glob;
 pub use lines::{Cut, LinePosition, LineSplitter, Lines, RECEIVE_BYTES};
+pub use origin::note_origin;
 pub use rules::{LineRules, MAX_LINE, Refusal, TextOptions, check_max_line};

@@ -1,0 +1,106 @@
+//! What Spoolway knows about events, apart from their headers: where they came from, and what has
+//! been done to them. It goes into the record of a rejected event, and nowhere else.
+//!
+//! A batch's facts travel once, as one of its common headers. A rejected event has its own as well.
+
+use super::headers::{HeaderBuf, Headers};
+
+/// It is not UTF-8, so no config or sender can name it, and no list of headers shows it.
+const FACTS_HEADER: &[u8] = b"\xff";
+
+/// Each value is text. Lists are joined with spaces.
+#[derive(Clone, Copy)]
+pub enum Fact {
+    Source,
+    File,
+    /// The first and the last line of the file that the events were read from.
+    Lines,
+    /// The ids of the interceptors that the events have entered.
+    Steps,
+    /// For replayed events, when they first arrived, in epoch milliseconds.
+    FirstArrival,
+    /// For replayed events, the writer ids of the channel's sinks that must pass them over.
+    NotFor,
+    /// Why an event was rejected, in words.
+    Detail,
+    /// `interceptor` or `selector`, if that rejected it.
+    Stage,
+    /// The ids of the masks that have changed it since it was rejected.
+    Masks,
+    /// Present if one of those masks depends on where the body starts or ends.
+    Anchored,
+    /// The encoding in which its body could not be decoded.
+    Encoding,
+    /// Present if a mask has replaced its bytes with what could be decoded of them.
+    Lossy,
+    /// The channels that a selector gave it to.
+    Channels,
+}
+
+impl Fact {
+    /// Channels store these, so they must not change.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Source => "source",
+            Self::File => "file",
+            Self::Lines => "lines",
+            Self::Steps => "steps",
+            Self::FirstArrival => "first_arrival",
+            Self::NotFor => "not_for",
+            Self::Detail => "detail",
+            Self::Stage => "stage",
+            Self::Masks => "masks",
+            Self::Anchored => "anchored",
+            Self::Encoding => "encoding",
+            Self::Lossy => "lossy",
+            Self::Channels => "channels",
+        }
+    }
+
+    pub(super) fn text_in(self, facts: Headers<'_>) -> Option<&str> {
+        str::from_utf8(facts.get(self.name())?).ok()
+    }
+}
+
+impl<'a> Headers<'a> {
+    /// Call on a batch's common headers.
+    pub fn fact(self, fact: Fact) -> Option<&'a str> {
+        fact.text_in(self.facts())
+    }
+
+    /// When the batch's events first arrived, if they have been replayed.
+    pub fn first_arrival_ms(self) -> Option<i64> {
+        self.fact(Fact::FirstArrival)?.parse().ok()
+    }
+
+    /// False if the batch is replayed for another sink than the one with this writer id.
+    pub fn is_for(self, writer_id: u64) -> bool {
+        let mut others = self.fact(Fact::NotFor).unwrap_or_default().split_whitespace();
+        !others.any(|id| id.parse() == Ok(writer_id))
+    }
+
+    fn facts(self) -> Headers<'a> {
+        Headers::from_encoded(self.get_raw(FACTS_HEADER).unwrap_or_default())
+    }
+}
+
+impl HeaderBuf {
+    /// Call on a batch's common headers.
+    pub fn set_fact(&mut self, fact: Fact, value: &str) {
+        let mut facts = HeaderBuf::from(self.view().facts());
+        facts.set(fact.name(), value.as_bytes());
+        self.set_raw(FACTS_HEADER, facts.view().encoded());
+    }
+}
+
+/// The line of the event at `index` among `events`, if they are the whole range `lines`.
+/// Otherwise lines have been skipped, joined or dropped, and only the range is known.
+pub fn line_at(lines: &str, index: usize, events: u32) -> Option<u64> {
+    let (first, last) = line_range(lines)?;
+    (last.checked_sub(first)? + 1 == u64::from(events)).then_some(first + index as u64)
+}
+
+pub fn line_range(lines: &str) -> Option<(u64, u64)> {
+    let (first, last) = lines.split_once(' ')?;
+    Some((first.parse().ok()?, last.parse().ok()?))
+}

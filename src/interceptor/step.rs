@@ -1,0 +1,63 @@
+//! Gives each configured interceptor an id, by which a replay knows what an event has been through.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::chain::{Interceptor, InterceptorOptions};
+use crate::base::checksum;
+use crate::options::{Problem, Section, options_as_written};
+
+pub struct Step {
+    id: String,
+    options: Box<dyn InterceptorOptions>,
+}
+
+/// An interceptor's keys, whatever they are.
+#[derive(Deserialize, JsonSchema)]
+#[serde(transparent)]
+struct AnyKeys(serde_json::Value);
+
+options_as_written!(AnyKeys);
+
+impl Step {
+    /// The id is the type and a checksum of the keys. Their layout and order make no difference.
+    pub fn new(
+        kind: &str,
+        section: &Section<'_>,
+        options: Box<dyn InterceptorOptions>,
+    ) -> Result<Self, Problem> {
+        let AnyKeys(mut keys) = section.parse::<AnyKeys>()?;
+        keys.sort_all_objects();
+        let id = format!("{kind}:{:08x}", checksum::of(keys.to_string().as_bytes()));
+        Ok(Self { id, options })
+    }
+}
+
+impl InterceptorOptions for Step {
+    fn build(&self) -> anyhow::Result<Box<dyn Interceptor>> {
+        self.options.build()
+    }
+
+    fn id(&self) -> &str {
+        &self.id
+    }
+}
+
+/// The `type` of the interceptor with this id.
+pub fn kind_of(id: &str) -> &str {
+    id.split_once(':').map_or(id, |(kind, _)| kind)
+}
+
+/// As `kind!`, for an interceptor.
+macro_rules! step {
+    ($name:literal, $options:ty) => {
+        $crate::options::Kind {
+            parse: |section| {
+                let options = Box::new(section.parse::<$options>()?);
+                Ok(Box::new($crate::interceptor::step::Step::new($name, section, options)?))
+            },
+            ..$crate::options::kind!($name, $options)
+        }
+    };
+}
+pub(super) use step;

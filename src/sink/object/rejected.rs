@@ -1,0 +1,94 @@
+//! Builds an object of rejected events.
+
+use std::io::Write;
+
+use anyhow::{Context, Result};
+
+use super::options::ObjectSink;
+use crate::channel::{Extent, FrameOrGap, Reader};
+use crate::event::{Event, TIMESTAMP};
+use crate::format::Format;
+use crate::sink::ledger::Intent;
+use crate::sink::rejected::{Keeper, Refused, RejectedFormat};
+
+/// Lines are gathered up to this before they are written.
+const GATHERED_BYTES: usize = 256 << 10;
+const QUOTED_CHARS_MAX: usize = 64;
+
+pub struct RejectedBuilder {
+    keeper: Keeper,
+    /// The running config's, which finds the details again.
+    format: Format,
+}
+
+impl RejectedBuilder {
+    pub fn new(options: &ObjectSink, keeper: Keeper) -> Self {
+        Self { keeper, format: options.format.clone() }
+    }
+
+    /// Gives the number of events written. Those of a damaged frame are left out.
+    pub fn build(
+        &self,
+        intent: &Intent,
+        reason: &str,
+        reader: &mut Reader,
+        out: &mut impl Write,
+    ) -> Result<u64> {
+        let format = RejectedFormat::of(&intent.bucket.suffix);
+        let extents: Vec<Extent> = intent.extents.iter().collect();
+        let (mut written, mut lines) = (0, Vec::new());
+        for mut in_frame in extents.chunk_by(|one, next| one.frame == next.frame) {
+            let found =
+                reader.frame_or_gap_at(in_frame[0].frame).context("cannot read the channel")?;
+            let Some(FrameOrGap::Frame(frame)) = found else { continue };
+            let (batch, arrival_ms) = (&frame.batch, frame.header.arrival_ms);
+            // The frame is walked from its start, since an event's index gives its line.
+            let (mut events, mut index) = (batch.iter(), 0);
+            while let [extent, later @ ..] = in_frame {
+                let at = (batch.data.len() - events.bytes_left()) as u32;
+                if at >= extent.end {
+                    in_frame = later;
+                    continue;
+                }
+                let event = events.next().expect("an extent lies within its frame");
+                if at >= extent.start {
+                    let is_first = written == 0;
+                    let needs_detail = is_first || (format == RejectedFormat::Json);
+                    let detail = &if needs_detail {
+                        explain(&self.format, &event, reason)
+                    } else {
+                        String::new()
+                    };
+                    let frame_events = batch.events;
+                    let refused =
+                        Refused { event, reason, detail, index, frame_events, arrival_ms };
+                    self.keeper.write(&refused, format, &mut lines);
+                    if is_first {
+                        self.keeper.show(&refused);
+                    }
+                    written += 1;
+                }
+                index += 1;
+                if lines.len() >= GATHERED_BYTES {
+                    out.write_all(&std::mem::take(&mut lines))?;
+                }
+            }
+        }
+        out.write_all(&lines)?;
+        Ok(written)
+    }
+}
+
+/// Says in words why the sink has refused the event for this reason.
+pub fn explain(format: &Format, event: &Event<'_>, reason: &str) -> String {
+    match reason {
+        _ if event.rejected.is_some() => event.detail().to_owned(),
+        "bad_timestamp" => {
+            let value = String::from_utf8_lossy(event.header(TIMESTAMP).unwrap_or_default());
+            let value: String = value.chars().take(QUOTED_CHARS_MAX).collect();
+            format!("the header `{TIMESTAMP}` is {value:?}, which is no time in epoch milliseconds")
+        }
+        "name_too_long" => "its headers make the object's name too long".to_owned(),
+        _ => format.screen(event).err().map(|why| why.detail).unwrap_or_default(),
+    }
+}

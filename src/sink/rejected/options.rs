@@ -1,0 +1,41 @@
+//! The key that every sink has for its rejected events.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::options::{Options, Problem, Section};
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct RejectedOptions {
+    /// How rejected events are kept. Only "json" can be replayed.
+    rejected_format: RejectedFormat,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum RejectedFormat {
+    /// Each body on a line.
+    #[default]
+    Text,
+    /// JSON Lines, with each event's headers, origin, reason and detail.
+    #[serde(alias = "jsonl")]
+    Json,
+}
+
+impl Options for RejectedOptions {
+    type Resolved = RejectedFormat;
+
+    fn resolve(self, _: &Section<'_>) -> Result<RejectedFormat, Problem> {
+        Ok(self.rejected_format)
+    }
+}
+
+impl RejectedFormat {
+    pub const JSON_SUFFIX: &str = ".jsonl";
+
+    /// The format of the file or object with this name.
+    pub fn of(name: &str) -> Self {
+        if name.ends_with(Self::JSON_SUFFIX) { Self::Json } else { Self::Text }
+    }
+}

@@ -1,0 +1,185 @@
+//! The record of a rejected event. As JSON it is a public contract and a stored format.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::options::RejectedFormat;
+use super::text_or_bytes::{Base64, HeaderList, TextOrBytes};
+use crate::base::host;
+use crate::event::{Event, Fact, line_at, line_range};
+use crate::telemetry::Stats;
+
+#[derive(Serialize, Deserialize)]
+pub struct Record {
+    pub reason: String,
+    pub detail: String,
+    pub stage: Stage,
+    pub sink: String,
+    pub arrival_ms: i64,
+    pub origin: Origin,
+    pub headers: HeaderList,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub body: Option<String>,
+    /// In the place of a `body` that is not UTF-8.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub body_base64: Option<Base64>,
+    pub replay: Trail,
+}
+
+/// What refused the event.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stage {
+    Source,
+    Interceptor,
+    Selector,
+    Sink,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Origin {
+    pub host: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub line: Option<u64>,
+    /// The first and last line of the range that it lies in, where `line` is not known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lines: Option<(u64, u64)>,
+}
+
+/// What only a replay needs. Most of it is one of the event's [`Fact`]s.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Trail {
+    /// The writer id of the sink that kept it, which tells it from those of other agents.
+    pub writer: String,
+    /// How many of the headers, from the first, it shared with its batch.
+    pub common_headers: usize,
+    /// The ids of the interceptors that it had passed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub passed: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub masks: Vec<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub anchored: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub lossy: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub channels: Vec<String>,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub encoding: String,
+}
+
+/// An event that a sink keeps aside.
+pub struct Refused<'a> {
+    pub event: Event<'a>,
+    pub reason: &'a str,
+    /// The sink's own, if the event was not rejected before.
+    pub detail: &'a str,
+    /// Its place among the events of its frame, and their number.
+    pub index: usize,
+    pub frame_events: u32,
+    pub arrival_ms: i64,
+}
+
+/// Writes down one sink's rejected events.
+pub struct Keeper {
+    stats: Arc<Stats>,
+    host: String,
+    writer_id: u64,
+}
+
+impl Keeper {
+    pub fn new(stats: Arc<Stats>, writer_id: u64) -> Self {
+        Self { stats, host: host::name(), writer_id }
+    }
+
+    /// Adds the event's line to `out`.
+    pub fn write(&self, refused: &Refused<'_>, format: RejectedFormat, out: &mut Vec<u8>) {
+        match format {
+            RejectedFormat::Text => out.extend_from_slice(refused.event.body),
+            RejectedFormat::Json => serde_json::to_writer(&mut *out, &self.record(refused))
+                .expect("a record has only strings for keys"),
+        }
+        out.push(b'\n');
+    }
+
+    /// Shows the event's reason, detail and origin in the status.
+    pub fn show(&self, refused: &Refused<'_>) {
+        let Record { reason, detail, origin, .. } = self.record(refused);
+        self.stats.note_rejection(reason, &detail, &origin.describe());
+    }
+
+    fn record(&self, refused: &Refused<'_>) -> Record {
+        let event = &refused.event;
+        let text = |fact| event.fact(fact).map(str::to_owned);
+        let list = |fact| -> Vec<_> {
+            event.fact(fact).unwrap_or_default().split_whitespace().map(str::to_owned).collect()
+        };
+        let stage = match (event.rejected, event.fact(Fact::Stage)) {
+            (None, _) => Stage::Sink,
+            (Some(_), Some("interceptor")) => Stage::Interceptor,
+            (Some(_), Some("selector")) => Stage::Selector,
+            (Some(_), _) => Stage::Source,
+        };
+        let mut passed = list(Fact::Steps);
+        match stage {
+            Stage::Source => passed.clear(),
+            // It had entered the last one, and not come out.
+            Stage::Interceptor => drop(passed.pop()),
+            Stage::Selector | Stage::Sink => {}
+        }
+        let lines = event.fact(Fact::Lines).unwrap_or_default();
+        let range = line_range(lines);
+        let only_line = range.and_then(|(first, last)| (first == last).then_some(first));
+        let line = only_line.or_else(|| line_at(lines, refused.index, refused.frame_events));
+        let headers: Vec<_> = event
+            .headers()
+            .map(|(name, value)| (name.to_owned(), TextOrBytes::new(value)))
+            .collect();
+        let body = str::from_utf8(event.body).ok();
+        Record {
+            reason: refused.reason.to_owned(),
+            detail: if stage == Stage::Sink { refused.detail } else { event.detail() }.to_owned(),
+            stage,
+            sink: self.stats.name.clone(),
+            arrival_ms: event.first_arrival_ms().unwrap_or(refused.arrival_ms),
+            origin: Origin {
+                host: self.host.clone(),
+                source: text(Fact::Source),
+                file: text(Fact::File),
+                line,
+                lines: range.filter(|_| line.is_none()),
+            },
+            replay: Trail {
+                writer: format!("{:016x}", self.writer_id),
+                common_headers: headers.len() - event.own.iter().count(),
+                passed,
+                masks: list(Fact::Masks),
+                anchored: event.fact(Fact::Anchored).is_some(),
+                lossy: event.fact(Fact::Lossy).is_some(),
+                channels: list(Fact::Channels),
+                encoding: text(Fact::Encoding).unwrap_or_default(),
+            },
+            headers: HeaderList(headers),
+            body: body.map(str::to_owned),
+            body_base64: body.is_none().then(|| Base64(event.body.to_vec())),
+        }
+    }
+}
+
+impl Origin {
+    pub fn describe(&self) -> String {
+        match (&self.file, self.line, self.lines, &self.source) {
+            (Some(file), Some(line), ..) => format!("{file}, line {line}"),
+            (Some(file), _, Some((first, last)), _) => format!("{file}, lines {first} to {last}"),
+            (Some(file), ..) => file.clone(),
+            (.., Some(source)) => format!("source {source}"),
+            _ => String::new(),
+        }
+    }
+}
