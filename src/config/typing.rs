@@ -43,6 +43,8 @@ pub fn parse(text: &str) -> Result<DeTable<'_>, Problem> {
         "this file has zero bytes, as UTF-16 has; save it as UTF-8"
     } else if text.contains('\r') && !text.trim_end().contains('\n') {
         "the lines of this file end in CR alone; save it with LF or CRLF"
+    } else if line.trim_start().starts_with("```") {
+        "this is the fence of a Markdown code block; remove it, and the one at the end"
     } else if line.contains(['“', '”', '‘', '’', '„', '«', '»']) {
         "this line has curly quotes; write straight ones, as in \"text\""
     } else {

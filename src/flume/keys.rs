@@ -100,6 +100,9 @@ impl<'a> Keys<'a> {
         {
             self.warn(key, format!("no key or variable is named {name}, so `${{{name}}}` stays"));
         }
+        if let Some(doubt) = habit_from_elsewhere(key, &property.value).filter(|_| is_new) {
+            self.warn(key, doubt);
+        }
         let value = trim(&expanded.value).to_owned();
         let both = (value.clone(), expanded.portable);
         self.reader.portable.borrow_mut().insert(property.key.clone(), both);
@@ -223,6 +226,21 @@ impl<'a> Keys<'a> {
 
 fn covers(key: &str, name: &str) -> bool {
     name == key || (key.is_empty() || key.ends_with('.')) && name.starts_with(key)
+}
+
+/// What other kinds of config allow, and properties take as part of the value.
+fn habit_from_elsewhere(key: &str, value: &str) -> Option<&'static str> {
+    let is_free_text = matches!(key, "command" | "regex" | "searchPattern" | "replaceString");
+    let is_quoted = |quote| value.len() > 1 && value.starts_with(quote) && value.ends_with(quote);
+    if is_free_text {
+        None
+    } else if value.contains(" #") || value.contains("\t#") {
+        Some("a comment needs a line of its own; here it is part of the value, as in Flume")
+    } else if is_quoted('"') || is_quoted('\'') {
+        Some("values take no quotes; here they are part of the value, as in Flume")
+    } else {
+        None
+    }
 }
 
 fn whole_number(text: &str) -> Result<i64, String> {

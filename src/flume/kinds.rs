@@ -51,7 +51,9 @@ impl<T: Copy> Family<T> {
                 return format!("`{written}` is no type; a comment or key needs its own line");
             }
             _ if is_lacking => "is not supported",
-            _ if written.contains('.') => "is a Java class that Spoolway does not have",
+            _ if written.trim_matches('.').contains('.') => {
+                "is a Java class that Spoolway does not have"
+            }
             Some(alias) => {
                 return format!("Flume has no type `{written}`; did you mean `{alias}`?");
             }

@@ -79,11 +79,16 @@ fn what_cannot_be_read_names_its_cause() {
         (good.replace("1000", "'${env:UNSET}'").into_bytes(), "${env:UNSET:-VALUE}"),
         (good.replace("'out'", "“out”").into_bytes(), "curly quotes"),
         (good.replace('\n', "\r").into_bytes(), "CR alone"),
+        (format!("```toml\n{good}```").into_bytes(), "Markdown"),
+        (FLUME.replace("= r1", "= r1 # checked").into_bytes(), "a comment needs a line of its own"),
+        (FLUME.replace("= r1", "= \"r1\"").into_bytes(), "values take no quotes"),
+        (FLUME.replace("memory", "memory.").into_bytes(), "did you mean `memory`"),
         (utf16_without_bom(&good), "UTF-16"),
         (utf16_without_bom(FLUME), "UTF-16"),
     ] {
         run(&site, "check", text).exits(2).says(cause);
     }
+    run(&site, "check", FLUME.replace("sales", "sales # new")).exits(0).says("a comment needs");
     run(&site, "run", FLUME).exits(2).says("spoolway agent -f");
     let two_agents = format!("{FLUME}{}", FLUME.replace("a1.", "a2."));
     run(&site, "check", &two_agents).exits(2).says("--name: a1, a2");
