@@ -66,11 +66,12 @@ pub fn ship_once(
 ) -> Result<Shipped> {
     run(origin, async |config, overview, signals| {
         let (began, shutdown_timeout) = (Instant::now(), config.shutdown_timeout);
-        let (Service { mut agent, .. }, _) = start(config, overview, true).await?;
+        let (Service { mut agent, config, .. }, _) = start(config, overview, true).await?;
         let parts = overview.parts();
         let ship = async {
             agent.finished(Role::Source).await?;
-            agent.drain().await
+            agent.drain().await?;
+            config.sources.iter().try_for_each(|source| source.options.finish_after_sinks())
         };
         let is_complete = tokio::select! {
             shipped = tokio::time::timeout(limit.unwrap_or(Duration::MAX), ship) => match shipped {

@@ -16,6 +16,9 @@ pub struct Cursor {
     /// Only ever rises for one key; an input that starts over gets a new key.
     pub position: u64,
     state: State,
+    /// For an input that gets a receipt: how many of its events were meant for each channel, by id.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub given: BTreeMap<u64, u64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -42,16 +45,16 @@ pub trait CursorState: Serialize + DeserializeOwned {
 impl Cursor {
     /// A position that needs no state.
     pub fn at(position: u64) -> Self {
-        Self { position, state: State::None }
+        Self { position, ..Self::default() }
     }
 
     pub fn new<T: CursorState>(position: u64, state: &T) -> io::Result<Self> {
         let state = State::Tagged { kind: T::KIND.to_owned(), fields: tagged::encode(state)? };
-        Ok(Self { position, state })
+        Ok(Self { state, ..Self::at(position) })
     }
 
     pub fn from_format_1(position: u64, state: Vec<u8>) -> Self {
-        Self { position, state: State::Format1(state) }
+        Self { state: State::Format1(state), ..Self::at(position) }
     }
 
     /// `None` if the cursor has no state of this type.

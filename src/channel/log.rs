@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Instant;
 
 use parking_lot::{Condvar, Mutex};
@@ -17,6 +17,7 @@ use super::segment::{Name, Segment};
 use super::setup::Setup;
 use super::spare;
 use super::synced_file::SyncedFile;
+use super::tallies::Tallies;
 use super::version::Version;
 use crate::base::disk::{Access, absent_is_none, had_room, is_full};
 use crate::event::Batch;
@@ -46,6 +47,15 @@ pub struct Channel {
     written: Condvar,
     progress: watch::Sender<Progress>,
     pub damage: DamageLog,
+    /// By sink.
+    pub accounts: Mutex<BTreeMap<String, Account>>,
+}
+
+/// What a sink shows to a source that waits until its input is published.
+pub struct Account {
+    pub tallies: Tallies,
+    /// Where a group puts events for its members. `None` until the sink has opened.
+    pub buffers: Option<Vec<Weak<Channel>>>,
 }
 
 struct Writer {
@@ -91,6 +101,7 @@ impl Channel {
             written: Condvar::new(),
             progress: watch::Sender::new(Progress { synced: survey.end, ..Progress::default() }),
             damage,
+            accounts: Mutex::default(),
         }))
     }
 
@@ -114,6 +125,21 @@ impl Channel {
     /// The first offset still on disk.
     pub fn oldest_offset(&self) -> u64 {
         self.retention.lock().segments.front().map_or(0, |name| name.base)
+    }
+
+    /// Random, and the same under any name.
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+
+    /// The end of the last frame, which may not be synced yet.
+    pub fn written_offset(&self) -> u64 {
+        self.writer.lock().end.offset
+    }
+
+    /// By sink: it has durably published everything before this.
+    pub fn needed_offsets(&self) -> BTreeMap<String, u64> {
+        self.retention.lock().needed.clone()
     }
 
     /// Cursors as written, which may be ahead of what is synced.

@@ -76,6 +76,12 @@ pub fn read(
             );
             return Err(section.problem("", message));
         }
+        if let Some(file) = options.exclusive_output()
+            && parts.0.iter().any(|other| other.options.exclusive_output() == Some(file))
+        {
+            let message = format!("another source writes {file:?}; give each a file of its own");
+            return Err(section.problem("", message));
+        }
         parts.0.push(SourceConfig {
             id,
             channels,

@@ -1,5 +1,5 @@
 //! What Spoolway knows about events, apart from their headers: where they came from, and what has
-//! been done to them. It goes into the record of a rejected event, and nowhere else.
+//! been done to them. It serves receipts and the record of a rejected event, and nothing else.
 //!
 //! A batch's facts travel once, as one of its common headers. A rejected event has its own as well.
 
@@ -35,6 +35,8 @@ pub enum Fact {
     Lossy,
     /// The channels that a selector gave it to.
     Channels,
+    /// The input whose receipt counts the events.
+    Input,
 }
 
 impl Fact {
@@ -54,6 +56,7 @@ impl Fact {
             Self::Encoding => "encoding",
             Self::Lossy => "lossy",
             Self::Channels => "channels",
+            Self::Input => "input",
         }
     }
 

@@ -8,8 +8,10 @@ mod batch;
 mod builder;
 mod facts;
 mod headers;
+mod input;
 
 pub use batch::{Batch, Event, Layout, Run, TIMESTAMP};
 pub use builder::BatchBuilder;
 pub use facts::{Fact, line_at, line_range};
 pub use headers::{HeaderBuf, Headers};
+pub use input::InputId;

@@ -1,10 +1,12 @@
 //! What a streaming sink implements, so that the driver in `stream` or a group can run it.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 
 use super::rejected::RejectedFormat;
+use crate::channel::Channel;
 use crate::event::Event;
 use crate::options::Interval;
 use crate::part::Context;
@@ -35,6 +37,11 @@ pub trait Transport: Send {
     /// Whether it has a place of its own for events that are marked rejected.
     fn takes_rejected(&self) -> bool {
         false
+    }
+
+    /// The channels in which delivered events still wait to be published.
+    fn buffers(&self) -> Vec<Arc<Channel>> {
+        Vec::new()
     }
 }
 

@@ -19,6 +19,16 @@ pub trait SourceOptions: Send + Sync {
         Ok(sample::bodies(text))
     }
 
+    /// A file that it appends to, and that two sources must not share.
+    fn exclusive_output(&self) -> Option<&Path> {
+        None
+    }
+
+    /// Under `--once`: the source has returned, and since then the sinks have published everything.
+    fn finish_after_sinks(&self) -> anyhow::Result<()> {
+        Ok(())
+    }
+
     /// An input that two sources must not share, or each would take part of it.
     fn exclusive_input(&self) -> Option<String> {
         None

@@ -11,6 +11,7 @@ mod damage;
 mod files;
 mod fixtures;
 mod markers;
+mod receipts;
 mod rolling;
 mod state;
 mod typing;

@@ -109,6 +109,10 @@ impl Transport for BufferTransport {
         }
     }
 
+    fn buffers(&self) -> Vec<Arc<Channel>> {
+        self.buffer.iter().map(|buffer| buffer.channel.clone()).collect()
+    }
+
     fn takes_rejected(&self) -> bool {
         true
     }

@@ -1,11 +1,13 @@
 //! Gives each batch to one member, and to the next if that one fails.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::channel::Channel;
 use crate::event::Event;
 use crate::part::Context;
 use crate::sink::transport::{Settled, Transport};
@@ -106,6 +108,10 @@ impl Transport for Dispatcher {
             causes.push(cause);
         }
         bail!("every member is failing: {}", causes.join("; "))
+    }
+
+    fn buffers(&self) -> Vec<Arc<Channel>> {
+        self.members.iter().flat_map(|member| member.transport.buffers()).collect()
     }
 
     fn takes_rejected(&self) -> bool {

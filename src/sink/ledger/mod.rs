@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use crate::base::disk::{Disk, had_room};
 use crate::base::tagged;
-use crate::channel::{Channel, Position, Version};
+use crate::channel::{Account, Channel, Position, Version};
 pub use extents::Merged;
 pub use journal::SIZE_STEP;
 use journal::{Contents, Journal};
@@ -91,6 +91,8 @@ impl Ledger {
         let snapshot = tagged::encode(&state)?;
         let journal =
             Some(Journal::open(disk, folder, &stored.contents, &snapshot, stored.size_step)?);
+        let account = Account { tallies: state.tallies.clone(), buffers: None };
+        channel.accounts.lock().insert(sink.to_owned(), account);
         channel.register(sink, state.needed_offset());
         let size_step = stored.size_step;
         Ok(Self {
@@ -105,6 +107,14 @@ impl Ledger {
 
     pub fn state(&self) -> &State {
         &self.state
+    }
+
+    /// Every sink says once where it puts events on their way, as a group does. Until then no
+    /// source takes its input for published.
+    pub fn declare_buffers(&self, buffers: &[Arc<Channel>]) {
+        let buffers = Some(buffers.iter().map(Arc::downgrade).collect());
+        let account = Account { tallies: self.state.tallies.clone(), buffers };
+        self.channel.accounts.lock().insert(self.sink.clone(), account);
     }
 
     pub fn record(&mut self, entry: Entry) -> io::Result<()> {
@@ -137,7 +147,10 @@ impl Ledger {
     /// Sets space aside for the state to grow by `bytes`. False if the disk is full.
     pub fn reserve(&mut self, bytes: usize) -> io::Result<bool> {
         let journal = self.journal.as_mut().ok_or_else(failed_before)?;
-        had_room(journal.reserve((self.state.size_bytes + bytes) as u64))
+        had_room(
+            journal
+                .reserve((self.state.size_bytes + self.state.tallies.size_bytes() + bytes) as u64),
+        )
     }
 
     /// False if the disk is full, which may be tried again. An error is final.

@@ -9,7 +9,8 @@ use std::io;
 use serde::{Deserialize, Serialize};
 
 use super::extents::Extents;
-use crate::channel::Position;
+use crate::channel::{Position, Tallies};
+use crate::event::InputId;
 use crate::store::{Destination, Fingerprint};
 
 /// The most that an intent with one attempt takes, in memory or on disk, apart from its texts and
@@ -54,6 +55,9 @@ pub struct Intent {
     pub first_arrival_ms: i64,
     /// Each version of its bytes that may have reached the store under this name.
     pub attempts: Vec<Fingerprint>,
+    /// How many of its events come from each input that gets a receipt.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub inputs: BTreeMap<InputId, u64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -84,6 +88,12 @@ pub enum Entry {
     Done {
         number: u64,
     },
+    /// A streaming sink has passed events of an input that gets a receipt.
+    Tally {
+        input: InputId,
+        events: u64,
+        is_rejected: bool,
+    },
     /// A folder awaits its marker, or no longer does.
     Unmarked {
         folder: String,
@@ -108,6 +118,9 @@ pub struct State {
     pub done: Vec<Extents>,
     /// Folders that await a marker, and when their bucket ends.
     pub unmarked: BTreeMap<String, i64>,
+    /// Events count when they are sealed or passed, which happens once for each.
+    #[serde(default, skip_serializing_if = "Tallies::is_empty")]
+    pub tallies: Tallies,
     /// Roughly the bytes that `intents` and `done` take.
     #[serde(skip)]
     pub size_bytes: usize,
@@ -136,6 +149,7 @@ impl Intent {
             + self.bucket.stem.len()
             + self.bucket.suffix.len()
             + self.extents.size_bytes()
+            + self.inputs.len() * size_of::<(InputId, u64)>()
     }
 }
 
@@ -181,7 +195,15 @@ impl State {
                 };
             }
             Entry::Current { targets } => self.current = targets,
-            Entry::Seal { number, intent } => self.insert(number, intent)?,
+            Entry::Tally { input, events, is_rejected } => {
+                self.tallies.add(input, events, is_rejected);
+            }
+            Entry::Seal { number, intent } => {
+                for (input, events) in &intent.inputs {
+                    self.tallies.add(*input, *events, intent.bucket.rejected.is_some());
+                }
+                self.insert(number, intent)?;
+            }
             Entry::Attempt { number, fingerprint } => {
                 let intent = self.intents.get_mut(&number).ok_or_else(|| not_sealed(number))?;
                 intent.attempts.push(fingerprint);

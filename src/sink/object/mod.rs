@@ -66,6 +66,7 @@ impl ObjectSink {
             HostWord::Address => Ok(host::address()?.to_string()),
             HostWord::FullName => host::full_name(),
         })?;
+        inlet.ledger.declare_buffers(&[]);
         let publisher = Arc::new(Publisher::new(self, inlet.ledger, stats, open_store)?);
         let planner = Planner::new(inlet.channel, clock, publisher.clone(), placer, self);
         Ok(Parts { planner, schedule: Schedule::new(publisher.clone()), publisher })

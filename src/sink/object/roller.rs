@@ -101,6 +101,9 @@ impl Roller {
             });
             intent.events += u64::from(taken.events);
             intent.body_bytes += taken.body_bytes;
+            if let Some(input) = unplaced.common.view().input() {
+                *intent.inputs.entry(input).or_default() += u64::from(taken.events);
+            }
             self.size_bytes += intent.size_bytes();
             self.events += u64::from(taken.events);
             if is_full {

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::read_ahead::{EVENTS_WANTED, ReadAhead};
 use super::rejects::Rejects;
+use super::tally::Tally;
 use crate::base::backoff::Backoff;
 use crate::channel::{Channel, Header};
 use crate::event::{Batch, Event};
@@ -84,6 +85,7 @@ impl Driver {
         inlet: Inlet,
     ) -> Self {
         let writer_id = inlet.ledger.state().writer_id;
+        inlet.ledger.declare_buffers(&transport.buffers());
         Self {
             read_ahead: ReadAhead::new(
                 inlet.channel.clone(),
@@ -142,11 +144,13 @@ impl Driver {
         let total = EVENTS_WANTED.min(in_hand.events());
         // The events for the transport, and the index of each among all that were read.
         let (mut events, mut indexes) = (Vec::with_capacity(total), Vec::with_capacity(total));
+        let mut tally = Tally::new(frames.iter().map(|(_, batch)| batch));
         for (index, event) in
             frames.iter().flat_map(|(_, batch)| batch.iter()).take(total).enumerate()
         {
             match event.rejected {
                 Some(reason) if !takes_rejected => {
+                    tally.reject(index);
                     self.rejects.add(&in_hand.refused(index, event, reason, ""))
                 }
                 _ => {
@@ -161,6 +165,7 @@ impl Driver {
             let index = indexes.get(settled_events).copied().unwrap_or(total);
             let newly = (index - std::mem::replace(&mut passed, index)) as u64;
             self.read_ahead.pass(newly);
+            tally.pass(index, &mut self.ledger)?;
             self.context.stats.add(Metric::SinkEvents, newly);
             self.upkeep()?;
 
@@ -176,6 +181,7 @@ impl Driver {
             for &(index, reason) in &settled.refused {
                 let (event, index) = (unsettled[index], indexes[settled_events + index]);
                 self.rejects.add(&in_hand.refused(index, event, reason, &settled.detail));
+                tally.reject(index);
             }
             self.context.stats.add(Metric::SinkBytes, settled.bytes);
             settled_events += settled.events;

@@ -8,6 +8,7 @@ mod driver;
 mod options;
 mod read_ahead;
 mod rejects;
+mod tally;
 
 use anyhow::{Context as _, Result, ensure};
 

@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use std::io;
 use std::sync::Arc;
 
+use super::given;
 use super::pending::{ChannelWrite, ChannelWrites, Receipt};
 use super::routing::Routing;
 use crate::base::clock::Clock;
@@ -105,6 +106,8 @@ impl Outlet {
             batch.common.set_fact(Fact::Source, &self.stats.name);
         }
         let (batches, unrouted) = self.routing.split(&batch, self.channels.len());
+        let before = |key: &[u8]| self.resume(key)?.least;
+        let changes = &*given::count(taken, &batches, &self.channels, changes, before);
         let tally = [
             (Metric::SourceEvents, taken.events.into()),
             (Metric::SourceBytes, taken.data.len() as u64),

@@ -5,6 +5,7 @@
 
 mod channels;
 mod driver;
+mod given;
 mod pending;
 mod queue;
 mod routing;

@@ -11,7 +11,7 @@ use super::stream::{Content, Reading};
 use super::{names, takeover};
 use crate::base::disk::{Disk, File, Stat};
 use crate::channel::{Change, Cursor, Key};
-use crate::event::HeaderBuf;
+use crate::event::{Batch, HeaderBuf, Layout};
 use crate::source::Outlet;
 use crate::source::outlet::Resume;
 use crate::source::text::{
@@ -37,7 +37,7 @@ pub struct Input {
     full_path: PathBuf,
     skip_lines: u64,
     /// Cursors of earlier files on this inode, to be forgotten with the first batch.
-    stale: Vec<Key>,
+    pub stale: Vec<Key>,
 }
 
 /// The cursors on this inode, less those of its other names: a second link is a second file.
@@ -79,6 +79,11 @@ impl Input {
                 stale.push(key);
             }
         }
+        // Only a file that was counted from its start can have a receipt.
+        let is_counted = options.receipts.is_some()
+            && own.as_ref().is_none_or(|(_, resume, _)| {
+                resume.furthest.state::<Record>().is_some_and(|it| it.joined_lines.is_some())
+            });
         let (key, least, stops, reading) = match own {
             Some((key, resume, reading)) => (key, resume.least, resume.stops, reading),
             None => (record::new_key(stat.inode), None, vec![], Reading::choose(spooldir, &path)),
@@ -91,6 +96,7 @@ impl Input {
                 None => LinePosition::default(),
             },
         };
+        let joined_lines = least.as_ref().and_then(|(record, _)| record.joined_lines);
         let mut flaws = least.map(|(record, _)| record.flaws).unwrap_or_default();
         // If the file is still broken, reading on finds that again.
         flaws.broken = None;
@@ -114,6 +120,7 @@ impl Input {
             crc: position.crc,
             is_finished: false,
             flaws,
+            joined_lines: is_counted.then_some(joined_lines.unwrap_or(0)),
         };
         let (stream, stream_len) =
             (content.stream_from(reading, position.offset)?, content.plain_len(reading));
@@ -170,6 +177,12 @@ impl Input {
             false => Cut::Flowing,
         });
         lines.batch.common = self.headers.clone();
+        if let (Some(joined), Some(input)) =
+            (&mut self.record.joined_lines, record::input_id(&self.key))
+        {
+            *joined += joined_lines(&lines.batch);
+            lines.batch.common.mark_input(input);
+        }
         for &(line, why) in &lines.refused {
             self.record.flaws.refuse(line, why);
         }
@@ -181,6 +194,17 @@ impl Input {
             vec![(self.key.clone(), Some(Cursor::new(position.offset, &self.record)?))];
         changes.extend(self.stale.drain(..).map(|key| (key, None)));
         Ok(Some((lines, changes)))
+    }
+}
+
+fn joined_lines(batch: &Batch) -> u64 {
+    match batch.layout {
+        Layout::Lines => 0,
+        Layout::Records => {
+            // A rejected event holds raw bytes, in which a newline's may be part of a character.
+            let events = batch.iter().filter(|event| event.rejected.is_none());
+            events.map(|event| memchr::memchr_iter(b'\n', event.body).count() as u64).sum()
+        }
     }
 }
 

@@ -4,11 +4,15 @@ mod format1;
 mod input;
 mod names;
 mod options;
+mod publishing;
+mod receipt;
+mod receipt_file;
 mod record;
 mod retire;
 mod scan;
 mod scanner;
 mod settle;
+mod sinks;
 mod spooler;
 mod stream;
 mod takeover;
@@ -55,6 +59,15 @@ impl SourceOptions for Spooldir {
             spooler.watch_with(FolderWatcher::new(context.stats.clone(), kinds, is_news));
         }
         Ok(Driver::new(spooler, outlet).into_runner(context))
+    }
+
+    fn finish_after_sinks(&self) -> anyhow::Result<()> {
+        let rest = self.after_sinks.lock().take();
+        rest.map_or(Ok(()), |rest| rest())
+    }
+
+    fn exclusive_output(&self) -> Option<&Path> {
+        self.files.receipts.as_deref()
     }
 
     fn exclusive_input(&self) -> Option<String> {

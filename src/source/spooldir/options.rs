@@ -2,12 +2,15 @@
 
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::fields::pattern::Pattern;
 use crate::options::{Interval, KeySet, OneOrMany, Options, Problem, Section, from_string};
+use crate::part::Runner;
 use crate::source::text::{Glob, LineRules, OnUndecodable, TextOptions};
 
 const SUFFIX_BYTES_MAX: usize = 100;
@@ -16,6 +19,8 @@ const SUFFIX_BYTES_MAX: usize = 100;
 pub struct Spooldir {
     pub files: SpooldirOptions,
     pub lines: LineRules,
+    /// Under `--once`, what the source has left to do once the sinks have published.
+    pub(super) after_sinks: Arc<Mutex<Option<Runner>>>,
 }
 
 #[derive(Clone, Deserialize, JsonSchema)]
@@ -37,6 +42,10 @@ pub struct SpooldirOptions {
     pub recursive: bool,
     /// What happens to a file once its lines are durable.
     pub on_complete: OnComplete,
+    /// When that happens: "synced", or "published" by every sink, which `receipts` implies.
+    pub retire_after: Option<RetireAfter>,
+    /// A file that gets a line of JSON for each input, once every sink has published it.
+    pub receipts: Option<PathBuf>,
     /// What a finished file's name gains. Names that end in it are never read.
     pub completed_suffix: String,
     /// Flume's `trackerDir`. What it records as sent is not read again.
@@ -61,6 +70,13 @@ pub enum OnComplete {
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+pub enum RetireAfter {
+    Synced,
+    Published,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
 pub enum Order {
     Oldest,
     Newest,
@@ -80,6 +96,8 @@ impl Default for SpooldirOptions {
             order: Order::Oldest,
             recursive: false,
             on_complete: OnComplete::Rename,
+            retire_after: None,
+            receipts: None,
             completed_suffix: ".COMPLETED".to_owned(),
             flume_tracker_dir: None,
             settle: None,
@@ -107,6 +125,8 @@ impl Options for SpooldirOptions {
         }
         self.flume_tracker_dir =
             self.flume_tracker_dir.take().map(|dir| section.absolute_path(&dir));
+        self.receipts = self.receipts.take().map(|path| section.absolute_path(&path));
+        self.check_receipts(section)?;
         let suffix = &self.completed_suffix;
         if !(1..=SUFFIX_BYTES_MAX).contains(&suffix.len()) || suffix.contains(['/', '\0']) {
             let message = "`completed_suffix` has 1 to 100 bytes and no `/`";
@@ -115,11 +135,30 @@ impl Options for SpooldirOptions {
         if !section.has("on_undecodable") {
             lines.on_undecodable = OnUndecodable::Refuse;
         }
-        Ok(Spooldir { files: self, lines })
+        Ok(Spooldir { files: self, lines, after_sinks: Arc::default() })
     }
 }
 
 impl SpooldirOptions {
+    pub fn waits_for_sinks(&self) -> bool {
+        self.receipts.is_some() || self.retire_after == Some(RetireAfter::Published)
+    }
+
+    fn check_receipts(&self, section: &Section<'_>) -> Result<(), Problem> {
+        let Some(receipts) = &self.receipts else { return Ok(()) };
+        if self.retire_after == Some(RetireAfter::Synced) {
+            let message =
+                "a receipt waits for every sink, so it needs retire_after = \"published\"";
+            return Err(section.problem("retire_after", message));
+        }
+        let is_in_spool = receipts.parent() == Some(&self.dir)
+            || (self.recursive && receipts.starts_with(&self.dir));
+        if is_in_spool || receipts.is_dir() {
+            return Err(section.problem("receipts", "name a file outside `dir`"));
+        }
+        Ok(())
+    }
+
     /// `path` is relative to `dir`.
     pub fn selects(&self, path: &Path) -> bool {
         let any = |globs: &OneOrMany<Glob>| globs.0.iter().any(|glob| glob.matches(path));

@@ -10,10 +10,12 @@ use super::format1;
 use super::stream::Reading;
 use crate::base::disk::Stat;
 use crate::channel::{CursorState, Key};
+use crate::event::InputId;
 use crate::source::text::{LinePosition, Refusal};
 
 /// Every frame of a file repeats its flaws, so only this many are listed one by one.
 const FLAWS_LISTED_MAX: usize = 1000;
+const RECEIPT_NOTE: &[u8] = b":receipt";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Record {
@@ -33,6 +35,9 @@ pub struct Record {
     pub is_finished: bool,
     #[serde(default, skip_serializing_if = "Flaws::is_empty")]
     pub flaws: Flaws,
+    /// Set if the file is counted for a receipt: how many lines were added to an earlier one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub joined_lines: Option<u64>,
 }
 
 /// The parts of a file that were not delivered.
@@ -49,6 +54,19 @@ pub struct Flaws {
 /// can come to hold another file.
 pub fn new_key(inode: u64) -> Key {
     [inode.to_be_bytes(), fastrand::u64(..).to_be_bytes()].concat()
+}
+
+pub fn input_id(key: &[u8]) -> Option<InputId> {
+    key.try_into().ok().map(InputId::from_be_bytes)
+}
+
+/// Beside a file's cursor, a note under this key has the position that its last receipt was for.
+pub fn receipt_key(key: &[u8]) -> Key {
+    [key, RECEIPT_NOTE].concat()
+}
+
+pub fn is_receipt_key(key: &[u8]) -> bool {
+    key.strip_suffix(RECEIPT_NOTE).and_then(input_id).is_some()
 }
 
 pub fn inode_of(key: &[u8]) -> Option<u64> {
@@ -77,6 +95,7 @@ impl CursorState for Record {
             crc: old.crc,
             is_finished: old.is_finished,
             flaws: Flaws { refused: old.refused, unlisted: old.unlisted, broken: old.broken },
+            joined_lines: None,
         })
     }
 }
@@ -112,6 +131,10 @@ impl Flaws {
             _ if is_full => self.unlisted += 1,
             _ => self.refused.push((line, line, why)),
         }
+    }
+
+    pub fn refused_lines(&self) -> u64 {
+        self.unlisted + self.refused.iter().map(|(first, last, _)| last - first + 1).sum::<u64>()
     }
 
     /// One sentence for each flaw. `lines` is how many were read.

@@ -12,6 +12,7 @@ use super::options::{OnComplete, SpooldirOptions};
 use super::record::Record;
 use crate::base::disk::{Access, Disk, absent_is_none};
 use crate::channel::Key;
+use crate::source::Outlet;
 
 pub struct Finished {
     /// Relative to the spool folder, perhaps under a claim.
@@ -19,6 +20,17 @@ pub struct Finished {
     pub inode: u64,
     pub key: Key,
     pub record: Record,
+    /// For a file that waits for its sinks: an offset in each channel before which it lies whole.
+    pub ends: Vec<u64>,
+}
+
+impl Finished {
+    /// Call once its last frame is written, and the sooner the less it waits for later frames.
+    pub fn note_ends(&mut self, outlet: &Outlet) {
+        if self.ends.is_empty() {
+            self.ends = outlet.channels.iter().map(|channel| channel.written_offset()).collect();
+        }
+    }
 }
 
 /// Gives where the file went, or `None` if the name no longer holds it as it was read.

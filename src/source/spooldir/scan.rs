@@ -54,6 +54,14 @@ impl Scan {
         scan
     }
 
+    pub fn add_failed(&mut self, path: PathBuf) {
+        self.set_aside += 1;
+        self.failed_files.insert(path);
+        if self.failed_files.len() > RECENT_MAX {
+            self.failed_files.pop_last();
+        }
+    }
+
     fn list(
         &mut self,
         disk: &dyn Disk,
@@ -74,11 +82,7 @@ impl Scan {
                 continue;
             }
             if names::is_failed(&entry.name) {
-                self.set_aside += 1;
-                self.failed_files.insert(options.dir.join(&path));
-                if self.failed_files.len() > RECENT_MAX {
-                    self.failed_files.pop_last();
-                }
+                self.add_failed(options.dir.join(&path));
             }
             if names::is_retired(&entry.name, &options.completed_suffix) {
                 continue;

@@ -8,6 +8,7 @@ use notify::RecursiveMode;
 
 use super::input::cursors_for;
 use super::options::{OnComplete, SpooldirOptions};
+use super::publishing::Publishing;
 use super::record::{Record, inode_of};
 use super::scan::Scan;
 use crate::base::disk::{Disk, Stat};
@@ -57,13 +58,26 @@ impl Scanner {
         disk: &dyn Disk,
         options: &SpooldirOptions,
         outlet: &Outlet,
+        publishing: Option<&Publishing>,
     ) -> (Scan, Vec<(Key, PathBuf)>) {
         self.renew_watch(disk, options);
         let began = outlet.clock.elapsed();
-        let scan = Scan::take(disk, options, |path, stat| {
-            self.first_inodes.as_ref().is_none_or(|first| first.contains(&stat.inode))
-                && !is_done_and_kept(disk, options, outlet, path, stat)
+        let mut kept_with_flaws = Vec::new();
+        let mut scan = Scan::take(disk, options, |path, stat| {
+            let has_come_late =
+                self.first_inodes.as_ref().is_some_and(|first| !first.contains(&stat.inode));
+            if has_come_late || publishing.is_some_and(|waiting| waiting.has(path, stat)) {
+                return false;
+            }
+            let Some((key, record)) = done_and_kept(disk, options, outlet, path, stat) else {
+                return true;
+            };
+            if !record.flaws.is_empty() {
+                kept_with_flaws.push(options.dir.join(path));
+            }
+            publishing.is_some_and(|waiting| waiting.owes_receipt(&key))
         });
+        kept_with_flaws.into_iter().for_each(|path| scan.add_failed(path));
         let now = outlet.clock.elapsed();
         self.earliest = began + ((now - began) * SCANNING_ONE_PART_IN).max(SHORTEST_PAUSE);
         (self.due, self.is_rescan_wanted) = (now + SCAN_EVERY, false);
@@ -127,25 +141,30 @@ impl Scanner {
                 continue;
             }
             if missed_before.contains(&key) {
-                gone.push((key, record.path().to_owned()));
+                gone.push((key.clone(), record.path().to_owned()));
             } else {
-                self.missed.insert(key);
                 self.rescan_by(Duration::ZERO);
             }
+            self.missed.insert(key);
         }
         gone
     }
 }
 
-fn is_done_and_kept(
+/// The cursor of a file that has been read whole and stays in the folder.
+fn done_and_kept(
     disk: &dyn Disk,
     options: &SpooldirOptions,
     outlet: &Outlet,
     path: &Path,
     stat: &Stat,
-) -> bool {
-    options.on_complete == OnComplete::Keep
-        && cursors_for(disk, options, outlet, path, stat).iter().any(|(_, resume, record)| {
-            resume.is_agreed && record.is_finished && record.is_unchanged(stat)
-        })
+) -> Option<(Key, Record)> {
+    if options.on_complete != OnComplete::Keep {
+        return None;
+    }
+    let mut cursors = cursors_for(disk, options, outlet, path, stat).into_iter();
+    let done = cursors.find(|(_, resume, record)| {
+        resume.is_agreed && record.is_finished && record.is_unchanged(stat)
+    });
+    done.map(|(key, _, record)| (key, record))
 }

@@ -1,7 +1,7 @@
 //! The order of work on a spool folder.
 //!
 //! Each step is durable before the next counts: the input, then its lines with its cursor, then
-//! its retirement, and only then is its cursor forgotten.
+//! any receipt, then its retirement, and only then is its cursor forgotten.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::io;
@@ -9,11 +9,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::Context as _;
 use tokio::sync::Notify;
 
 use super::input::{Input, Opened};
 use super::options::{OnComplete, Spooldir};
-use super::record::Record;
+use super::publishing::{LOOK_EVERY, Publishing};
+use super::record::{Record, is_receipt_key, receipt_key};
 use super::retire::{Finished, retire};
 use super::scan::Candidate;
 use super::scanner::Scanner;
@@ -39,11 +41,13 @@ pub struct Spooler {
     scanner: Scanner,
     settling: Settling,
     splitter: LineSplitter,
-    // A file moves through these five, in order.
+    // A file moves through these six, in order.
     candidates: VecDeque<Candidate>,
     opened: VecDeque<Opened>,
     input: Option<Input>,
     finished: VecDeque<(WriteId, Finished)>,
+    /// Only if files are retired after they are published.
+    publishing: Option<Publishing>,
     /// Cursors to forget once these files' folders are synced.
     gone: Vec<(Key, PathBuf)>,
     retired_at: Duration,
@@ -63,6 +67,12 @@ impl Rereadable for Spooler {
     fn step(&mut self, queue: &mut WriteQueue) -> io::Result<Step> {
         let stats = self.outlet.stats.clone();
         let _busy = stats.busy();
+        if let Some((_, last)) = self.finished.back_mut()
+            && self.publishing.is_some()
+            && queue.is_written()
+        {
+            last.note_ends(&self.outlet);
+        }
         let has_input =
             self.input.is_some() || !self.opened.is_empty() || !self.candidates.is_empty();
         // Deleting a file may be just what makes room.
@@ -85,7 +95,11 @@ impl Rereadable for Spooler {
         } else if !self.finished.is_empty() {
             return Ok(Step::Blocked);
         } else {
-            return Ok(self.scan_when_due());
+            let has_waiting_files = self.publishing.as_ref().is_some_and(|it| it.len() > 0);
+            return Ok(match self.scan_when_due() {
+                Step::Idle(wait) if has_waiting_files => Step::Idle(wait.min(LOOK_EVERY)),
+                step => step,
+            });
         }
         Ok(Step::Worked)
     }
@@ -93,6 +107,13 @@ impl Rereadable for Spooler {
     fn finish(&mut self, queue: &mut WriteQueue) -> io::Result<()> {
         self.retire_synced(queue);
         self.forget_gone(queue);
+        if let Some(publishing) = self.publishing.take_if(|_| self.scanner.is_once) {
+            let (options, stats) = (self.options.clone(), self.outlet.stats.clone());
+            *self.options.after_sinks.lock() = Some(Box::new(move || {
+                let outcome = stats.span().in_scope(|| Self::retire_leftover(options, publishing));
+                outcome.context("cannot write to its channel").context(stats)
+            }));
+        }
         Ok(())
     }
 
@@ -109,7 +130,11 @@ impl Spooler {
         files_at_once: usize,
     ) -> Self {
         report_unreadable_cursors(&outlet);
+        let publishing = (options.files.waits_for_sinks()).then(|| {
+            Publishing::new(disk.clone(), outlet.clone(), options.files.receipts.as_deref())
+        });
         Self {
+            publishing,
             splitter: LineSplitter::new(options.lines.clone()),
             options,
             disk,
@@ -131,6 +156,28 @@ impl Spooler {
     /// For `--once`: it finishes with the files that the first scan finds.
     pub fn end_with_present_files(&mut self) {
         self.scanner.is_once = true;
+    }
+
+    /// Retires what an earlier spooler has left. The channels' own threads have ended by now, so
+    /// this syncs them.
+    fn retire_leftover(options: Spooldir, publishing: Publishing) -> io::Result<()> {
+        let outlet = publishing.outlet.clone();
+        let mut spooler = Self::new(options, publishing.disk.clone(), outlet.clone(), 0);
+        spooler.publishing = Some(publishing);
+        let mut queue = WriteQueue::new(outlet.clone());
+        let waiting = |spooler: &Self| spooler.publishing.as_ref().map(Publishing::len);
+        // Receipts go in rounds, and the first only reads the end of their file.
+        let mut idle_rounds = 0;
+        while idle_rounds < 2 {
+            let before = waiting(&spooler);
+            spooler.retire_published(&mut queue);
+            spooler.forget_gone(&mut queue);
+            queue.flush()?;
+            outlet.channels.iter().try_for_each(|channel| channel.sync())?;
+            queue.flush()?;
+            idle_rounds = if waiting(&spooler) == before { idle_rounds + 1 } else { 0 };
+        }
+        Ok(())
     }
 
     pub fn watch_with(&mut self, watcher: FolderWatcher) {
@@ -160,7 +207,11 @@ impl Spooler {
         }
         self.round = Some(Round::default());
         self.settling.begin_round();
-        let (scan, gone) = self.scanner.scan(&*self.disk, &self.options.files, &self.outlet);
+        let (files, publishing) = (&self.options.files, self.publishing.as_ref());
+        let (scan, mut gone) = self.scanner.scan(&*self.disk, files, &self.outlet, publishing);
+        if let Some(publishing) = &mut self.publishing {
+            gone.retain(|(key, _)| !publishing.keep_for_receipt(key));
+        }
         if let Some(error) = scan.errors.first() {
             self.fail(format!("{error}; trying again"));
         }
@@ -214,7 +265,15 @@ impl Spooler {
     fn begin(&mut self, opened: Opened) {
         let path = opened.path.clone();
         match Input::begin(&*self.disk, &self.options, &self.outlet, opened, &mut self.splitter) {
-            Ok(input) => self.input = Some(input),
+            Ok(mut input) => {
+                if let Some(publishing) = &mut self.publishing {
+                    publishing.remove(&input.key);
+                    input.stale.retain(|key| !publishing.keep_for_receipt(key));
+                }
+                let notes = receipt_notes(&self.outlet, &input.stale);
+                input.stale.extend(notes);
+                self.input = Some(input);
+            }
             Err(error) => self.fail_on("read", &path, &error),
         }
     }
@@ -230,7 +289,8 @@ impl Spooler {
                 let write = queue.push(lines.batch, changes);
                 if input.record.is_finished {
                     let Input { opened: Opened { path, stat, .. }, key, record, .. } = input;
-                    let finished = Finished { path, inode: stat.inode, key, record };
+                    let finished =
+                        Finished { path, inode: stat.inode, key, record, ends: Vec::new() };
                     self.finished.push_back((write, finished));
                 } else {
                     self.input = Some(input);
@@ -239,10 +299,24 @@ impl Spooler {
         }
     }
 
-    fn retire_synced(&mut self, queue: &WriteQueue) {
+    fn retire_synced(&mut self, queue: &mut WriteQueue) {
         self.retired_at = self.outlet.clock.elapsed();
         let synced = self.finished.iter().take_while(|(write, _)| queue.has_synced(*write)).count();
-        for (_, finished) in self.finished.drain(..synced).collect::<Vec<_>>() {
+        let synced: Vec<_> = self.finished.drain(..synced).map(|(_, finished)| finished).collect();
+        let Some(publishing) = &mut self.publishing else { return self.put_away(synced) };
+        synced.into_iter().for_each(|finished| publishing.add(finished));
+        if publishing.is_look_due() {
+            self.retire_published(queue);
+        }
+    }
+
+    fn retire_published(&mut self, queue: &mut WriteQueue) {
+        let published = self.publishing.as_mut().map(|waiting| waiting.take_published(queue));
+        self.put_away(published.unwrap_or_default());
+    }
+
+    fn put_away(&mut self, files: Vec<Finished>) {
+        for finished in files {
             if self.options.files.on_complete == OnComplete::Keep {
                 self.count(&finished, &self.options.files.dir.join(&finished.path));
                 continue;
@@ -296,7 +370,9 @@ impl Spooler {
                 return;
             }
         }
-        let changes = gone.into_iter().map(|(key, _)| (key, None)).collect();
+        let keys: Vec<_> = gone.into_iter().map(|(key, _)| key).collect();
+        let notes = receipt_notes(&self.outlet, &keys);
+        let changes = keys.into_iter().chain(notes).map(|key| (key, None)).collect();
         queue.push(Batch::default(), changes);
     }
 
@@ -313,9 +389,15 @@ impl Spooler {
     }
 }
 
+/// The keys of the notes that go when these cursors do.
+fn receipt_notes(outlet: &Outlet, keys: &[Key]) -> Vec<Key> {
+    keys.iter().map(|key| receipt_key(key)).filter(|note| outlet.resume(note).is_some()).collect()
+}
+
 /// Such a cursor is left as it is, in case the source that wrote it comes back.
 fn report_unreadable_cursors(outlet: &Outlet) {
-    let cursors = outlet.keys(&[]).into_iter().filter_map(|key| outlet.resume(&key));
+    let cursors = outlet.keys(&[]).into_iter().filter(|key| !is_receipt_key(key));
+    let cursors = cursors.filter_map(|key| outlet.resume(&key));
     let unreadable = cursors.filter(|at| at.furthest.state::<Record>().is_none()).count();
     if unreadable > 0 {
         outlet.stats.add(Metric::SourceErrors, 1);

@@ -1,0 +1,69 @@
+//! How many events of each marked input a sink has published or rejected.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::event::InputId;
+
+const TALLY_BYTES: usize = 56;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tally {
+    pub published: u64,
+    pub rejected: u64,
+}
+
+/// The sink's ledger stores and adds to them. A source reads them through a clone, and they are
+/// final once the sink has durably passed the input's last frame.
+#[derive(Clone, Debug, Default)]
+pub struct Tallies(Arc<Mutex<BTreeMap<InputId, Tally>>>);
+
+impl Tallies {
+    pub fn add(&self, input: InputId, events: u64, is_rejected: bool) {
+        let mut tallies = self.0.lock();
+        let tally = tallies.entry(input).or_default();
+        match is_rejected {
+            true => tally.rejected += events,
+            false => tally.published += events,
+        }
+    }
+
+    pub fn of(&self, input: InputId) -> Tally {
+        self.0.lock().get(&input).copied().unwrap_or_default()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.lock().is_empty()
+    }
+
+    /// The most that they take on disk.
+    pub fn size_bytes(&self) -> usize {
+        self.0.lock().len() * TALLY_BYTES
+    }
+
+    /// Needs no entry in the ledger: what a crash brings back is removed again.
+    pub fn remove_unless(&self, is_needed: impl Fn(InputId) -> bool) {
+        // `is_needed` takes other locks, so this one is not held meanwhile.
+        let mut inputs: Vec<_> = self.0.lock().keys().copied().collect();
+        inputs.retain(|input| !is_needed(*input));
+        let mut tallies = self.0.lock();
+        for input in inputs {
+            tallies.remove(&input);
+        }
+    }
+}
+
+impl Serialize for Tallies {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        self.0.lock().serialize(out)
+    }
+}
+
+impl<'de> Deserialize<'de> for Tallies {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        BTreeMap::deserialize(input).map(|tallies| Self(Arc::new(Mutex::new(tallies))))
+    }
+}

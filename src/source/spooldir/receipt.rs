@@ -1,0 +1,87 @@
+//! What a receipt says about a file, and whether one is still owed.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::record::{Record, input_id, receipt_key};
+use super::sinks::Sinks;
+use crate::channel::{Cursor, Key};
+use crate::source::Outlet;
+
+/// Its field names are a public contract.
+#[derive(Serialize)]
+pub struct Receipt<'a> {
+    /// It must stay the first field, by which a torn line is known.
+    id: String,
+    time: String,
+    source: &'a str,
+    file: String,
+    size: u64,
+    crc32c: String,
+    lines: u64,
+    /// Why the file could not be read to its end.
+    error: Option<&'a str>,
+    sinks: BTreeMap<&'a str, Counts>,
+}
+
+/// They add up to the receipt's `lines`.
+#[derive(Serialize)]
+struct Counts {
+    published: u64,
+    filtered: u64,
+    rejected: u64,
+    missing: u64,
+}
+
+impl<'a> Receipt<'a> {
+    /// `sinks` follow the outlet's channels, and must all have passed the file.
+    pub fn new(
+        outlet: &'a Outlet,
+        sinks: &'a [Sinks],
+        (key, cursor, record): (&[u8], &Cursor, &'a Record),
+    ) -> Option<Self> {
+        let (input, refused) = (input_id(key)?, record.flaws.refused_lines());
+        let lines = record.lines.saturating_sub(record.joined_lines?);
+        let mut by_sink = BTreeMap::new();
+        for (channel, sinks) in outlet.channels.iter().zip(sinks) {
+            let given = cursor.given.get(&channel.id()).copied().unwrap_or(0);
+            for (name, tally) in sinks.tallies(input) {
+                let counts = Counts {
+                    published: tally.published,
+                    filtered: lines.saturating_sub(refused + given),
+                    rejected: refused + tally.rejected,
+                    missing: given.saturating_sub(tally.published + tally.rejected),
+                };
+                by_sink.insert(name, counts);
+            }
+        }
+        let time = jiff::Timestamp::from_millisecond(outlet.clock.wall_ms()).unwrap_or_default();
+        Some(Self {
+            id: format!("{input:032x}-{}", cursor.position),
+            time: time.to_string(),
+            source: &outlet.stats.name,
+            file: record.path().to_string_lossy().into_owned(),
+            size: record.size,
+            crc32c: format!("{:08x}", record.crc),
+            lines,
+            error: record.flaws.broken.as_deref(),
+            sinks: by_sink,
+        })
+    }
+}
+
+/// The key and the position of the cursor that a receipt is for.
+pub fn parse_id(id: &str) -> Option<(Key, u64)> {
+    let (input, position) = id.split_once('-')?;
+    Some((u128::from_str_radix(input, 16).ok()?.to_be_bytes().into(), position.parse().ok()?))
+}
+
+/// The cursor of a file that is read and counted to its end, unless that has its receipt.
+pub fn owed(outlet: &Outlet, key: &[u8]) -> Option<(Cursor, Record)> {
+    let cursor = outlet.resume(key).filter(|resume| resume.is_agreed)?.furthest;
+    let record = cursor.state::<Record>()?;
+    let written_for = outlet.resume(&receipt_key(key)).map(|note| note.furthest.position);
+    let is_counted = record.is_finished && record.joined_lines.is_some();
+    (is_counted && written_for != Some(cursor.position)).then_some((cursor, record))
+}
