@@ -7,6 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::base::clock::Clock;
 use crate::base::disk::Disk;
+use crate::base::ports::Ports;
 use crate::telemetry::Stats;
 
 /// A part's main loop. It gets a thread of its own, so it may block. An error ends the agent.
@@ -18,6 +19,7 @@ pub struct Context {
     pub clock: Arc<dyn Clock>,
     pub stats: Arc<Stats>,
     pub runtime: tokio::runtime::Handle,
+    pub ports: Ports,
     /// Tells a source to stop taking input, and a sink to deliver the rest and return.
     pub stop: CancellationToken,
     /// A reload: return soon, and leave the rest in the channel for the next run. It also cancels

@@ -71,7 +71,7 @@ impl Overview {
         causes.collect()
     }
 
-    /// Replaces the parts, which must have ended. A new one inherits from the old of its name.
+    /// Replaces the parts. A new one inherits from the old of its name, which must have ended.
     pub fn replace_parts(&self, config: &Config, parts: &[Arc<Stats>]) {
         let mut state = self.0.lock();
         let mut old_parts = std::mem::take(&mut state.parts);
@@ -79,7 +79,9 @@ impl Overview {
             let mut part = SampledPart::new(config, stats);
             let mut same_name = old_parts.iter_mut().filter(|old| old.stats.name == stats.name);
             if let Some(old) = same_name.find(|old| old.stats.role == stats.role) {
-                stats.inherit(&old.stats);
+                if !Arc::ptr_eq(stats, &old.stats) {
+                    stats.inherit(&old.stats);
+                }
                 part.samples = std::mem::take(&mut old.samples);
             }
             state.parts.push(part);

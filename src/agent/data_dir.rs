@@ -16,6 +16,8 @@ use crate::telemetry::{Role, Stats};
 
 /// A folder is filled, or emptied, under this name, so that a crash leaves no half of one.
 const IN_TRANSIT: &str = ".in-transit";
+/// Keeps a channel's segments for sinks that are about to start. No sink can have this name.
+const STARTING_SINKS: &str = ".starting";
 
 #[derive(Clone)]
 pub struct DataDir {
@@ -103,29 +105,55 @@ impl DataDir {
         capacity: u64,
         sinks: &[&str],
     ) -> io::Result<(Arc<Channel>, Vec<Ledger>)> {
-        let mut stored = self.read_ledgers(name)?;
+        let stored = self.read_ledgers(name)?;
         // Opening the channel syncs this folder's parents, so it is made first.
-        let parent = self.channel_folder(name).join("sinks");
-        self.disk.create_folders(&parent)?;
+        self.disk.create_folders(&self.channel_folder(name).join("sinks"))?;
         let setup = channel::Setup {
             disk: self.disk.clone(),
             clock: self.clock.clone(),
             folder: self.channel_folder(name),
-            capacity,
+            capacity: capacity.into(),
             stats: Stats::new(Role::Channel, name),
         };
         let channel = Channel::open(setup, seen(&stored))?;
-        let oldest = oldest_position(&channel)?;
+        let ledgers = self.open_ledgers(&channel, stored, &[], sinks)?;
+        Ok((channel, ledgers))
+    }
+
+    /// Gives an open channel's `starting` sinks their ledgers, while the `running` ones carry on.
+    /// Other sinks' ledgers are removed.
+    pub fn change_sinks(
+        &self,
+        channel: &Arc<Channel>,
+        running: &[&str],
+        starting: &[&str],
+    ) -> io::Result<Vec<Ledger>> {
+        channel.register(STARTING_SINKS, channel.oldest_offset());
+        let stored = self.read_ledgers(&channel.stats().name)?;
+        let ledgers = self.open_ledgers(channel, stored, running, starting)?;
+        channel.forget_sinks_but(&[running, starting].concat());
+        Ok(ledgers)
+    }
+
+    fn open_ledgers(
+        &self,
+        channel: &Arc<Channel>,
+        mut stored: BTreeMap<String, Stored>,
+        running: &[&str],
+        starting: &[&str],
+    ) -> io::Result<Vec<Ledger>> {
+        let parent = self.channel_folder(&channel.stats().name).join("sinks");
+        let oldest = oldest_position(channel)?;
         // A new sink starts where the others stand, so one that takes a drained sink's place
         // repeats nothing.
         let states = stored.values().filter_map(|ledger| ledger.state.as_ref());
         let start = states.map(|state| state.resume.frame).min().unwrap_or(oldest);
 
         let mut ledgers = Vec::new();
-        for &sink in sinks {
+        for &sink in starting {
             let (disk, folder) = (&*self.disk, parent.join(sink));
             ledgers.push(if let Some(found) = stored.remove(sink) {
-                self.report_damage(&channel, sink, &found);
+                self.report_damage(channel, sink, &found);
                 Ledger::open(disk, &folder, found, oldest, sink, channel.clone())?
             } else {
                 let staging = parent.join(IN_TRANSIT);
@@ -138,10 +166,10 @@ impl DataDir {
             });
         }
         self.disk.sync_folder(&parent)?;
-        for sink in stored.keys() {
+        for sink in stored.keys().filter(|sink| !running.contains(&sink.as_str())) {
             self.remove(&parent.join(sink))?;
         }
-        Ok((channel, ledgers))
+        Ok(ledgers)
     }
 
     /// Gives a channel's or a sink's folder another name, unless that is done already.
@@ -164,7 +192,7 @@ impl DataDir {
         self.disk.remove_tree(&leaving)
     }
 
-    fn read_ledgers(&self, channel: &str) -> io::Result<BTreeMap<String, Stored>> {
+    pub(super) fn read_ledgers(&self, channel: &str) -> io::Result<BTreeMap<String, Stored>> {
         let sinks = self.visible_names(&self.channel_folder(channel).join("sinks"))?;
         let read = |sink: String| {
             let folder = self.sink_folder(channel, &sink);

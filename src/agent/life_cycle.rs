@@ -142,7 +142,7 @@ async fn stop(agent: &mut Agent, signals: &mut StopSignals, limit: Duration) -> 
         () = tokio::time::sleep(limit) => {}
         () = signals.next() => {}
     }
-    for part in &agent.stats {
+    for part in &agent.stats() {
         if let Some(message) = undelivered(part) {
             let events = part.get(Metric::SinkLagEvents);
             part.span().in_scope(|| tracing::warn!(events, "{message}"));

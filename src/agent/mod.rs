@@ -6,11 +6,15 @@ mod flume_agent;
 mod life_cycle;
 mod memory;
 mod origin;
+mod orphans;
 mod outlet;
+mod plan;
 mod process;
 mod reconcile;
+mod reload;
 mod service;
 mod signals;
+mod stale;
 mod supervisor;
 mod systemd;
 

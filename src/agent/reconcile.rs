@@ -1,42 +1,69 @@
 //! Fits the state on disk to the config: follows renames, and refuses to orphan anything.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
 use super::data_dir::{DataDir, Inventory};
+use super::orphans::{Orphans, rename_sources};
 use crate::channel::{Channel, Cursors};
-use crate::config::{Config, Identity, Invalid};
+use crate::config::{ChannelConfig, Config, Identity};
 use crate::sink::Ledger;
 
-pub struct Opened {
+/// What stays open through a reload.
+#[derive(Default)]
+pub struct InUse {
     pub channels: BTreeMap<String, Arc<Channel>>,
-    /// By sink.
+    pub sinks: BTreeSet<String>,
+}
+
+pub struct Opened {
+    /// All of the config's.
+    pub channels: BTreeMap<String, Arc<Channel>>,
+    /// By sink, for those that are not running.
     pub ledgers: BTreeMap<String, Ledger>,
 }
 
 pub fn open(data: &DataDir, config: &Config) -> Result<Opened> {
+    open_beside(data, config, &InUse::default())
+}
+
+/// Opens what is not in use. No source may write to a channel that loses a sink or renames a source.
+pub fn open_beside(data: &DataDir, config: &Config, in_use: &InUse) -> Result<Opened> {
     let renames = follow_renames(data, config).context("cannot rename a part's state")?;
-    let (mut orphans, mut unused) = (Vec::new(), Vec::new());
+    let (mut orphans, mut unused) = (Orphans::new(config), Vec::new());
     for name in data.channels()? {
-        orphans.extend(find_orphans(config, &name, &data.inventory(&name)?));
+        let (cursors, end, ledgers) = match in_use.channels.get(&name) {
+            Some(channel) => {
+                let ledgers = (data.read_ledgers(&name))
+                    .with_context(|| format!("cannot read {:?}", data.channel_folder(&name)))?;
+                (channel.with_cursors(Cursors::clone), channel.progress().synced, ledgers)
+            }
+            None => {
+                let Inventory { survey, ledgers } = data.inventory(&name)?;
+                (survey.cursors, survey.end, ledgers)
+            }
+        };
+        orphans.check_cursors(&name, cursors);
+        for (sink, ledger) in &ledgers {
+            let events = ledger.state.as_ref().map_or(end.event, |state| state.undelivered(end));
+            if events > 0 && !sinks_of(config, &name).any(|id| id.name == *sink) {
+                orphans.add_sink(sink, &name, events);
+            }
+        }
         if !config.channels.iter().any(|channel| channel.id.name == name) {
             unused.push(data.channel_folder(&name));
         }
     }
-    if !orphans.is_empty() {
+    if let Err(refusal) = orphans.refuse_any(&data.root) {
         // The config before this one must still be able to start.
         for (from, to) in renames.iter().rev() {
             data.rename(to, from).context("cannot undo a rename")?;
         }
-        let list = orphans.join("\n");
-        return Err(Invalid(format!(
-            "error: this config would orphan state in {:?}:\n{list}",
-            data.root
-        ))
-        .into());
+        return Err(refusal.into());
     }
     for folder in unused {
         data.remove(&folder).with_context(|| format!("cannot remove the drained {folder:?}"))?;
@@ -44,38 +71,44 @@ pub fn open(data: &DataDir, config: &Config) -> Result<Opened> {
 
     let mut opened = Opened { channels: BTreeMap::new(), ledgers: BTreeMap::new() };
     for wanted in &config.channels {
-        let name = &wanted.id.name;
-        let sinks: Vec<_> = sinks_of(config, name).map(|id| id.name.as_str()).collect();
-        let open = || {
-            let (channel, ledgers) = data.open(name, wanted.capacity, &sinks)?;
-            let mut cursors = channel.with_cursors(Cursors::clone);
-            if rename_sources(config, name, &mut cursors) {
-                channel.edit_cursors(|stored| *stored = cursors)?;
-            }
-            std::io::Result::Ok((channel, ledgers))
-        };
-        let (channel, ledgers) =
-            open().with_context(|| format!("cannot open {:?}", data.channel_folder(name)))?;
-        opened.channels.insert(name.clone(), channel);
-        opened.ledgers.extend(sinks.into_iter().map(str::to_owned).zip(ledgers));
+        open_channel(data, config, wanted, in_use, &mut opened)
+            .with_context(|| format!("cannot open {:?}", data.channel_folder(&wanted.id.name)))?;
     }
     Ok(opened)
+}
+
+fn open_channel(
+    data: &DataDir,
+    config: &Config,
+    wanted: &ChannelConfig,
+    in_use: &InUse,
+    opened: &mut Opened,
+) -> io::Result<()> {
+    let name = &wanted.id.name;
+    let (running, starting): (Vec<_>, Vec<_>) = (sinks_of(config, name).map(|id| id.name.as_str()))
+        .partition(|sink| in_use.sinks.contains(*sink));
+    let (channel, ledgers) = match in_use.channels.get(name) {
+        Some(channel) => {
+            channel.set_capacity(wanted.capacity);
+            (channel.clone(), data.change_sinks(channel, &running, &starting)?)
+        }
+        None => data.open(name, wanted.capacity, &starting)?,
+    };
+    let mut cursors = channel.with_cursors(Cursors::clone);
+    if rename_sources(config, name, &mut cursors) {
+        channel.edit_cursors(|stored| *stored = cursors)?;
+    }
+    opened.channels.insert(name.clone(), channel);
+    opened.ledgers.extend(starting.into_iter().map(str::to_owned).zip(ledgers));
+    Ok(())
 }
 
 fn sinks_of<'c>(config: &'c Config, channel: &str) -> impl Iterator<Item = &'c Identity> {
     config.sinks.iter().filter(move |sink| sink.channel == channel).map(|sink| &sink.id)
 }
 
-fn sources_of<'c>(config: &'c Config, channel: &str) -> impl Iterator<Item = &'c Identity> {
-    let feeding = config
-        .sources
-        .iter()
-        .filter(move |source| source.channels.iter().any(|name| name == channel));
-    feeding.map(|source| &source.id)
-}
-
 /// Gives the renames that it made, in order.
-fn follow_renames(data: &DataDir, config: &Config) -> std::io::Result<Vec<(PathBuf, PathBuf)>> {
+fn follow_renames(data: &DataDir, config: &Config) -> io::Result<Vec<(PathBuf, PathBuf)>> {
     let mut made = Vec::new();
     let mut rename = |from: PathBuf, to: PathBuf| {
         data.rename(&from, &to).map(|is_made| made.extend(is_made.then_some((from, to))))
@@ -93,49 +126,4 @@ fn follow_renames(data: &DataDir, config: &Config) -> std::io::Result<Vec<(PathB
         }
     }
     Ok(made)
-}
-
-/// True if it changed anything.
-fn rename_sources(config: &Config, channel: &str, cursors: &mut Cursors) -> bool {
-    let mut has_changed = false;
-    for Identity { name, renamed_from } in sources_of(config, channel) {
-        if !cursors.contains_key(name)
-            && let Some(moved) = renamed_from.as_ref().and_then(|old| cursors.remove(old))
-        {
-            cursors.insert(name.clone(), moved);
-            has_changed = true;
-        }
-    }
-    has_changed
-}
-
-fn find_orphans(config: &Config, channel: &str, found: &Inventory) -> Vec<String> {
-    let mut cursors = found.survey.cursors.clone();
-    rename_sources(config, channel, &mut cursors);
-    let mut orphans = Vec::new();
-    for (source, inputs) in &cursors {
-        if !sources_of(config, channel).any(|id| id.name == *source) {
-            orphans.push(("source", source, format!("has its place in {} inputs", inputs.len())));
-        }
-    }
-    for (sink, ledger) in &found.ledgers {
-        let end = found.survey.end;
-        let events = ledger.state.as_ref().map_or(end.event, |state| state.undelivered(end));
-        if events > 0 && !sinks_of(config, channel).any(|id| id.name == *sink) {
-            orphans.push(("sink", sink, format!("has up to {events} undelivered events")));
-        }
-    }
-    let is_configured = config.channels.iter().any(|wanted| wanted.id.name == channel);
-    let explain = |(role, name, what): (&str, &String, String)| {
-        let (renamed, old, flag) = match is_configured {
-            true => (role, name.as_str(), format!(" --{role} {name}")),
-            false => ("channel", channel, String::new()),
-        };
-        format!(
-            "- {role} `{name}` {what} in channel `{channel}`. Put the {renamed} back, \
-             or give its successor renamed_from = {old:?}, \
-             or drop that state with `spoolway channel discard {channel}{flag}`."
-        )
-    };
-    orphans.into_iter().map(explain).collect()
 }

@@ -1,30 +1,26 @@
 //! A running agent with its admin port, and the change from one config to the next.
-//!
-//! Every part is exact across an abrupt stop, so a reload halts them all and starts the new ones.
-//! The new config touches no state until a rehearsal has shown that it can start.
 
-use std::time::Duration;
+use std::net::{SocketAddr, TcpListener};
 
 use anyhow::{Context, Result};
 use tokio::runtime::Handle;
 
-use super::assembly::rehearse;
-use super::data_dir::DataDir;
+use super::assembly::Assembly;
 use super::origin::Origin;
 use super::process::real_data_dir;
+use super::reload::Reload;
+use super::stale::{self, HostFiles};
 use super::supervisor::Agent;
 use crate::admin::control::Refusal;
 use crate::admin::{Overview, Port};
-use crate::config::{Config, Invalid, SinkConfig, describe_error};
+use crate::base::ports::Ports;
+use crate::config::{Config, Invalid, describe_error};
 use crate::telemetry::{logs, one_line};
-
-/// Past this a part is taken to be hung, and only a new process can be sure that it has ended.
-const HALT_WITHIN: Duration = Duration::from_secs(120);
 
 pub struct Service {
     pub agent: Agent,
     pub config: Config,
-    data: DataDir,
+    host_files: HostFiles,
     port: Port,
     overview: Overview,
 }
@@ -35,10 +31,12 @@ impl Service {
         // Held until the process ends, since parts may outlive the service.
         std::mem::forget(data.lock()?);
         let mut port = Port::default();
-        port.move_to(config.admin.as_ref().map(|admin| admin.listen), &overview).await?;
-        let agent = Agent::start(&data, &config, &Handle::current(), once)?;
-        overview.replace_parts(&config, &agent.stats);
-        Ok(Self { agent, config, data, port, overview })
+        port.move_to(admin_address(&config), &overview).await?;
+        let host_files = HostFiles::read();
+        let assembly = Assembly { data, ports: Ports::default(), runtime: Handle::current(), once };
+        let agent = Agent::start(assembly, &config)?;
+        overview.replace_parts(&config, &agent.stats());
+        Ok(Self { agent, config, host_files, port, overview })
     }
 
     /// After a refusal the old config is running. After an error nothing is.
@@ -61,44 +59,47 @@ impl Service {
     }
 
     fn check_data_dir(&self, config: Config) -> Result<Config> {
-        if config.data_dir != self.data.root {
+        if config.data_dir != self.config.data_dir {
             return Err(Invalid("error: a new `data_dir` takes a restart".to_owned()).into());
         }
         Ok(config)
     }
 
-    /// An inner error says why the new config was refused, and the old one runs again.
+    /// An inner error says why the new config was refused.
     async fn switch_to(&mut self, config: Config) -> Result<Result<()>> {
-        if self.config.sinks.iter().any(|old| !has_successor(old, &config)) {
-            // A sink that goes away must first publish its open objects, or no sink ever would.
-            let drained = tokio::time::timeout(config.shutdown_timeout, self.agent.drain()).await;
-            drained.unwrap_or(Ok(()))?;
+        let host_files = HostFiles::read();
+        let stale = stale::find(&self.config, &self.agent.stats(), host_files != self.host_files);
+        let (old_address, address) = (admin_address(&self.config), admin_address(&config));
+        let checked = Reload::check(&self.agent, &self.config, &config, &stale)
+            .and_then(|reload| check_admin_port(old_address, address).map(|()| reload));
+        let reload = match checked {
+            Ok(reload) => reload,
+            Err(refusal) => return Ok(Err(refusal)),
+        };
+        let outcome = match self.port.move_to(address, &self.overview).await {
+            Ok(()) => reload.apply(&mut self.agent).await?,
+            Err(refusal) => Err(refusal),
+        };
+        match outcome {
+            Ok(()) => (self.config, self.host_files) = (config, host_files),
+            Err(_) => self.port.move_to(old_address, &self.overview).await?,
         }
-        let halted = tokio::time::timeout(HALT_WITHIN, self.agent.halt()).await;
-        halted.ok().context("cannot reload: a part does not stop")??;
-
-        let (data, runtime) = (&self.data, Handle::current());
-        let moved =
-            self.port.move_to(config.admin.as_ref().map(|admin| admin.listen), &self.overview);
-        let started = (moved.await)
-            .and_then(|()| rehearse(data, &config, &runtime))
-            .and_then(|()| Agent::start(data, &config, &runtime, false));
-        let outcome = started.map(|agent| (self.agent, self.config) = (agent, config));
-        if let Err(error) = &outcome {
-            let lost = || format!("cannot go back to the old config after this: {error:#}");
-            let address = self.config.admin.as_ref().map(|admin| admin.listen);
-            self.port.move_to(address, &self.overview).await.with_context(lost)?;
-            self.agent = Agent::start(data, &self.config, &runtime, false).with_context(lost)?;
-        }
-        self.overview.replace_parts(&self.config, &self.agent.stats);
+        self.overview.replace_parts(&self.config, &self.agent.stats());
         Ok(outcome)
     }
 }
 
-fn has_successor(old: &SinkConfig, config: &Config) -> bool {
-    let mut sinks = config.sinks.iter().filter(|new| new.channel == old.channel).map(|new| &new.id);
-    let old = &old.id;
-    sinks.any(|new| new.name == old.name || new.renamed_from.as_ref() == Some(&old.name))
+fn admin_address(config: &Config) -> Option<SocketAddr> {
+    config.admin.as_ref().map(|admin| admin.listen)
+}
+
+/// With the same port number the old listener may be in the way, so only the move can tell.
+fn check_admin_port(old: Option<SocketAddr>, new: Option<SocketAddr>) -> Result<()> {
+    let Some(address) = new.filter(|new| old.is_none_or(|old| old.port() != new.port())) else {
+        return Ok(());
+    };
+    (TcpListener::bind(address).map(drop))
+        .with_context(|| format!("cannot listen on {address}; change `admin.listen`"))
 }
 
 /// The message without the lines that it quotes from the config, which the admin port must not show.

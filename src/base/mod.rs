@@ -5,5 +5,6 @@ pub mod checksum;
 pub mod clock;
 pub mod disk;
 pub mod host;
+pub mod ports;
 pub mod tagged;
 pub mod varint;

@@ -82,7 +82,7 @@ impl Channel {
         let Recovered { survey, segment, synced_file } = recover(&setup, seen, &damage)?;
         had_room(segment.file.reserve(setup.segment_bytes()))?;
         spare::reserve(&setup);
-        setup.stats.set(Metric::ChannelCapacity, setup.capacity);
+        setup.stats.set(Metric::ChannelCapacity, setup.capacity());
         Ok(Arc::new(Self {
             setup,
             id: segment.name.channel_id,
@@ -151,6 +151,19 @@ impl Channel {
     pub fn register(&self, sink: &str, needed_offset: u64) {
         self.retention.lock().needed.insert(sink.to_owned(), needed_offset);
         self.measure();
+    }
+
+    /// The other sinks no longer hold any segment back.
+    pub fn forget_sinks_but(&self, sinks: &[&str]) {
+        self.retention.lock().needed.retain(|sink, _| sinks.contains(&sink.as_str()));
+        self.accounts.lock().retain(|sink, _| sinks.contains(&sink.as_str()));
+        self.measure();
+    }
+
+    /// Holds from the next frame on. What is on disk beyond it stays until the sinks pass it.
+    pub fn set_capacity(&self, capacity: u64) {
+        self.setup.set_capacity(capacity);
+        self.stats().set(Metric::ChannelCapacity, capacity);
     }
 
     /// Makes everything written so far durable and visible.
@@ -303,7 +316,7 @@ impl Channel {
         let oldest = self.oldest_offset();
         // The spare and the unused part of the last segment count too.
         let on_disk = writer.end.offset - oldest + draft.bytes() + 2 * self.setup.segment_bytes();
-        on_disk <= self.setup.capacity
+        on_disk <= self.setup.capacity()
             || oldest == writer.segment.name.base
             || draft.data.is_empty()
     }

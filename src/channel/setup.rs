@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::base::clock::Clock;
 use crate::base::disk::Disk;
@@ -16,14 +17,22 @@ pub struct Setup {
     pub disk: Arc<dyn Disk>,
     pub clock: Arc<dyn Clock>,
     pub folder: PathBuf,
-    pub capacity: u64,
+    pub capacity: AtomicU64,
     pub stats: Arc<Stats>,
 }
 
 impl Setup {
+    pub(super) fn capacity(&self) -> u64 {
+        self.capacity.load(Relaxed)
+    }
+
+    pub(super) fn set_capacity(&self, capacity: u64) {
+        self.capacity.store(capacity, Relaxed);
+    }
+
     /// Segments are small beside the capacity, so that draining soon frees one.
     pub(super) fn segment_bytes(&self) -> u64 {
-        (self.capacity / 8).min(LARGEST_SEGMENT_BYTES)
+        (self.capacity() / 8).min(LARGEST_SEGMENT_BYTES)
     }
 
     pub(super) fn batch_bytes(&self) -> usize {

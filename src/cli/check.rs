@@ -61,6 +61,7 @@ fn connect(config: &Config) -> Result<bool> {
             clock: data.clock.clone(),
             stats: Stats::new(Role::Sink, &sink.id.name),
             runtime: runtime.handle().clone(),
+            ports: Default::default(),
             stop: Default::default(),
             halt: Default::default(),
             once: true,

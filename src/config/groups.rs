@@ -23,6 +23,7 @@ pub fn form(
         let options = section.parse::<GroupOptions>()?;
         check_capacity(&section, "buffer", options.buffer)?;
         let (mut group, mut channel) = (SinkGroup { options, members: Vec::new() }, None);
+        let mut definition = section.definition(&["renamed_from"])?;
         for member in members {
             let index = sinks.iter().position(|sink| sink.id.name == member);
             let sink = sinks.remove(index.ok_or_else(|| match sink_names.contains(&&*member) {
@@ -33,6 +34,7 @@ pub fn form(
                 let message = format!("sink `{member}` reads another channel than the others");
                 return Err(section.problem("sinks", message));
             }
+            definition.extend(&sink.definition);
             if sink.options.as_stream().is_some() {
                 group.members.push((member, sink.options));
                 continue;
@@ -43,13 +45,13 @@ pub fn form(
                 return Err(section.problem("sinks", message));
             }
             let (options, stand_in) = buffered(sink.options);
-            let (channel, of_group) = (buffer.name.clone(), Some(id.name.clone()));
-            formed.push(SinkConfig { id: sink.id, channel, group: of_group, options });
+            let (channel, group_name) = (buffer.name.clone(), Some(id.name.clone()));
+            formed.push(SinkConfig { channel, options, group: group_name, ..sink });
             channels.push(ChannelConfig { id: buffer, capacity: group.options.buffer.0 });
             group.members.push((member, stand_in));
         }
         let channel = channel.ok_or_else(|| section.problem("sinks", "a group needs a sink"))?;
-        formed.push(SinkConfig { id, channel, group: None, options: Box::new(group) });
+        formed.push(SinkConfig { id, channel, options: Box::new(group), definition, group: None });
     }
     sinks.append(&mut formed);
     Ok(())

@@ -14,7 +14,7 @@ mod typing;
 mod wiring;
 
 pub use load::Config;
-pub use parts::{Identity, SinkConfig, SourceConfig};
+pub use parts::{ChannelConfig, Identity, SinkConfig, SourceConfig};
 pub use report::{Invalid, describe_error};
 pub use schema::schema;
 pub use secrets::mentions_secret;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::interceptor::InterceptorOptions;
+use crate::options::Definition;
 use crate::sink::SinkOptions;
 use crate::source::{Routing, SourceOptions};
 
@@ -21,6 +22,8 @@ pub struct SourceConfig {
     /// The `type` of each interceptor.
     pub interceptor_types: Vec<&'static str>,
     pub options: Box<dyn SourceOptions>,
+    /// Of `options` alone.
+    pub definition: Definition,
 }
 
 pub struct ChannelConfig {
@@ -34,4 +37,6 @@ pub struct SinkConfig {
     /// For a member that reads a buffer: the group that writes it.
     pub group: Option<String>,
     pub options: Box<dyn SinkOptions>,
+    /// A group's takes in those of its members.
+    pub definition: Definition,
 }

@@ -14,6 +14,10 @@ use crate::{interceptor, sink, source};
 type Tables<'a> = Vec<(String, Section<'a>)>;
 type Parts = (Vec<SourceConfig>, Vec<ChannelConfig>, Vec<SinkConfig>);
 
+/// The keys of a source that say nothing of its input.
+const WIRING_KEYS: &[&str] =
+    &["renamed_from", "channels", "optional_channels", "selector", "interceptors"];
+
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ChannelOptions {
@@ -89,6 +93,7 @@ pub fn read(
             interceptors,
             interceptor_types,
             options,
+            definition: section.definition(WIRING_KEYS)?,
         });
     }
 
@@ -96,7 +101,8 @@ pub fn read(
         let channel = section.require("channel")?;
         check_channel(section, "channel", &channel)?;
         let options = section.parse_kind(sink::KINDS)?;
-        parts.2.push(SinkConfig { id, channel, group: None, options });
+        let definition = section.definition(&["renamed_from"])?;
+        parts.2.push(SinkConfig { id, channel, options, definition, group: None });
     }
     headers::warn_of_unset((&parts.0, &sources), (&parts.2, &sinks));
     groups::form(sink_groups, &mut parts.1, &mut parts.2)?;

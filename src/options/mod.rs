@@ -1,10 +1,12 @@
 //! What a part needs in order to read its own table of the config and to say what is wrong in it.
 
+mod definition;
 mod deserialize;
 mod problem;
 mod section;
 mod values;
 
+pub use definition::{Definition, FileVersion};
 pub use problem::{Problem, nearest};
 pub use section::{KeySet, Keys, Kind, Options, Section};
 pub(crate) use section::{kind, options_as_written};

@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
+use super::definition::{Definition, FileVersion};
 use super::deserialize::{deserialize, field_names};
 use super::problem::{Problem, missing_key, nearest, unknown};
 
@@ -89,6 +90,7 @@ pub struct Section<'a> {
     span: Range<usize>,
     /// Keys read one by one, and so kept from `parse`.
     taken: Vec<&'static str>,
+    loaded_files: RefCell<Vec<FileVersion>>,
     folder: &'a Path,
     warnings: &'a RefCell<Vec<Problem>>,
 }
@@ -96,7 +98,14 @@ pub struct Section<'a> {
 impl<'a> Section<'a> {
     /// Relative paths start at `folder`.
     pub fn root(table: DeTable<'a>, folder: &'a Path, warnings: &'a RefCell<Vec<Problem>>) -> Self {
-        Self { table, span: 0..0, taken: Vec::new(), folder, warnings }
+        Self {
+            table,
+            span: 0..0,
+            taken: Vec::new(),
+            loaded_files: RefCell::default(),
+            folder,
+            warnings,
+        }
     }
 
     pub fn take<T: DeserializeOwned>(&mut self, key: &'static str) -> Result<Option<T>, Problem> {
@@ -221,6 +230,22 @@ impl<'a> Section<'a> {
         resolved
     }
 
+    /// As `absolute_path`, for a file that the part loads at its start, or a folder of such files.
+    /// If their content has changed, a reload starts the part again.
+    pub fn path_to_load(&self, path: &Path) -> PathBuf {
+        let path = self.absolute_path(path);
+        self.loaded_files.borrow_mut().push(FileVersion::of(&path));
+        path
+    }
+
+    /// Call once the section is parsed. The `ignored` keys are left out.
+    pub fn definition(&self, ignored: &[&str]) -> Result<Definition, Problem> {
+        let whole = Spanned::new(self.span.clone(), DeValue::Table(self.table.clone()));
+        let mut table: toml::Table = deserialize(whole, None, &[])?;
+        table.retain(|key, _| !ignored.contains(&key));
+        Ok(Definition { tables: vec![table], files: self.loaded_files.borrow().clone() })
+    }
+
     /// Points at a misspelling of the key, if there is one.
     fn missing(&self, key: &str) -> Problem {
         let written = self.table.keys().map(|found| &**found.get_ref());
@@ -254,7 +279,13 @@ impl<'a> Section<'a> {
     fn child(&self, value: Spanned<DeValue<'a>>, expected: &str) -> Result<Self, Problem> {
         let span = value.span();
         match value.into_inner() {
-            DeValue::Table(table) => Ok(Self { table, span, taken: Vec::new(), ..*self }),
+            DeValue::Table(table) => Ok(Self {
+                table,
+                span,
+                taken: Vec::new(),
+                loaded_files: RefCell::default(),
+                ..*self
+            }),
             _ => Err(Problem { message: expected.to_owned(), span: Some(span) }),
         }
     }

@@ -95,6 +95,10 @@ impl SourceOptions for Exec {
         Ok(sample::lines(self.line_rules(), text, &Default::default()))
     }
 
+    fn is_mended_by_restart(&self) -> bool {
+        true
+    }
+
     fn open(&self, context: Context, outlet: Arc<Outlet>) -> anyhow::Result<Runner> {
         let (sender, client_errors) =
             (Sender::new(outlet, &context), ClientErrors::new(context.stats.clone()));

@@ -29,6 +29,11 @@ pub trait SourceOptions: Send + Sync {
         Ok(())
     }
 
+    /// Whether a reload should start this source again if it is failing.
+    fn is_mended_by_restart(&self) -> bool {
+        false
+    }
+
     /// An input that two sources must not share, or each would take part of it.
     fn exclusive_input(&self) -> Option<String> {
         None

@@ -57,7 +57,7 @@ impl Options for StoreOptions {
     fn resolve(mut self, section: &Section<'_>) -> Result<Self, Problem> {
         let paths = [&mut self.service_account_file, &mut self.conf_dir, &mut self.kerberos_keytab];
         for path in paths.into_iter().flatten() {
-            *path = section.absolute_path(path);
+            *path = section.path_to_load(path);
         }
         self.check_hdfs(section)?;
         self.check_credentials(section)?;

@@ -98,7 +98,7 @@ impl Options for Tls {
             );
         }
         for path in [&mut self.ca, &mut self.cert, &mut self.key].into_iter().flatten() {
-            *path = section.absolute_path(path);
+            *path = section.path_to_load(path);
         }
         Ok(self)
     }
@@ -114,6 +114,11 @@ impl Cluster<'_> {
         if let Some(name) = RESERVED_PROPERTIES.iter().find(|n| self.properties.contains_key(**n)) {
             let message = format!("spoolway sets `{name}` itself; leave it out");
             return Err(section.problem("properties", message));
+        }
+        for (name, value) in self.properties {
+            if name.ends_with(".location") || name.ends_with(".keytab") {
+                section.path_to_load(value.expose().as_ref());
+            }
         }
         #[cfg(not(feature = "kafka"))]
         section.warn("type", NO_CLIENT);

@@ -1,12 +1,16 @@
 //! A host and a port, as a config writes them.
 
 use std::borrow::Cow;
-use std::fmt;
 use std::net::Ipv6Addr;
+use std::os::fd::OwnedFd;
 use std::str::FromStr;
+use std::{fmt, io};
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, de};
+
+use crate::base::ports::Endpoint;
+use crate::part::Context;
 
 /// `"host:port"`, `"[::1]:port"`, or a port alone, which is on loopback.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -19,6 +23,17 @@ impl Address {
     /// What the socket calls take. They look the name up.
     pub fn pair(&self) -> (&str, u16) {
         (&self.host, self.port)
+    }
+
+    /// The socket that a source before the last reload had on this address, or else a new one.
+    pub(super) fn take_or_bind<'a, S: From<OwnedFd> + Into<OwnedFd>>(
+        &'a self,
+        protocol: &'static str,
+        context: &Context,
+        bind: impl FnOnce((&'a str, u16)) -> io::Result<S>,
+    ) -> io::Result<S> {
+        let endpoint = Endpoint { protocol, host: self.host.clone(), port: self.port };
+        context.ports.take_or_bind(&context.stats.name, endpoint, || bind(self.pair()))
     }
 }
 

@@ -41,7 +41,7 @@ impl Options for ClientTls {
 
     fn resolve(mut self, section: &Section<'_>) -> Result<Self, Problem> {
         for path in [&mut self.ca, &mut self.cert, &mut self.key].into_iter().flatten() {
-            *path = section.absolute_path(path);
+            *path = section.path_to_load(path);
         }
         self.config().map_err(|error| section.problem("tls", format!("{error:#}")))?;
         Ok(self)

@@ -22,12 +22,15 @@ impl Datagrams {
     pub fn bind(addresses: &[Address], context: &Context) -> Result<Vec<Self>> {
         let _entered = context.runtime.enter();
         let bind = |address: &Address| {
-            let socket = std::net::UdpSocket::bind(address.pair())?;
+            let socket = address.take_or_bind("UDP", context, std::net::UdpSocket::bind)?;
             SockRef::from(&socket).set_recv_buffer_size(RECEIVE_BUFFER_BYTES)?;
             socket.set_nonblocking(true)?;
             let address = socket.local_addr()?;
             tracing::info!(%address, "{}: listening on {address} (UDP)", context.stats);
-            UdpSocket::from_std(socket).map(|socket| Self { socket, dropped: 0 })
+            let mut datagrams = Self { socket: UdpSocket::from_std(socket)?, dropped: 0 };
+            // The source that had this socket before a reload has counted those.
+            datagrams.newly_dropped();
+            std::io::Result::Ok(datagrams)
         };
         let sockets = addresses.iter().filter(|_| !context.once).map(|address| {
             bind(address).with_context(|| format!("cannot listen on {address}; change `listen`"))

@@ -59,7 +59,7 @@ impl Listen<'_> {
     pub fn bind(&self, context: &Context) -> Result<Listener> {
         let _entered = context.runtime.enter();
         let bind = |address: &Address| {
-            let socket = std::net::TcpListener::bind(address.pair())?;
+            let socket = address.take_or_bind("TCP", context, std::net::TcpListener::bind)?;
             // The default backlog is too short for a fleet that reconnects together.
             SockRef::from(&socket).listen(libc::SOMAXCONN)?;
             socket.set_nonblocking(true)?;

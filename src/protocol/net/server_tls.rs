@@ -29,7 +29,7 @@ impl Options for ServerTls {
 
     fn resolve(mut self, section: &Section<'_>) -> Result<Self, Problem> {
         for path in [&mut self.cert, &mut self.key].into_iter().chain(&mut self.client_ca) {
-            *path = section.absolute_path(path);
+            *path = section.path_to_load(path);
         }
         self.acceptor().map_err(|error| section.problem("tls", format!("{error:#}")))?;
         Ok(self)

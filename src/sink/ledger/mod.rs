@@ -12,7 +12,7 @@ mod tests;
 
 use std::io;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use crate::base::disk::{Disk, had_room};
 use crate::base::tagged;
@@ -38,6 +38,7 @@ pub struct Ledger {
     size_step: u64,
     state: State,
     uncommitted: Vec<u8>,
+    while_open: Arc<()>,
 }
 
 impl Stored {
@@ -102,7 +103,13 @@ impl Ledger {
             size_step,
             state,
             uncommitted: Vec::new(),
+            while_open: Arc::default(),
         })
+    }
+
+    /// Alive until the ledger is dropped. Only then may its files be opened again.
+    pub fn while_open(&self) -> Weak<()> {
+        Arc::downgrade(&self.while_open)
     }
 
     pub fn state(&self) -> &State {

@@ -33,6 +33,10 @@ impl SourceOptions for KafkaSource {
         format!("Kafka topics {topics} at {brokers}, in group {}", self.group)
     }
 
+    fn is_mended_by_restart(&self) -> bool {
+        true
+    }
+
     #[cfg(feature = "kafka")]
     fn open(&self, context: Context, outlet: Arc<Outlet>) -> anyhow::Result<Runner> {
         let reader = reader::GroupReader::open(self.clone(), context.clone(), outlet.clone())?;

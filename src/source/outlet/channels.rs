@@ -8,13 +8,15 @@ use std::collections::BTreeSet;
 use std::io;
 use std::sync::Arc;
 
+use parking_lot::RwLock;
+
 use super::given;
 use super::pending::{ChannelWrite, ChannelWrites, Receipt};
-use super::routing::Routing;
+use super::rules::Rules;
 use crate::base::clock::Clock;
 use crate::channel::{Change, Channel, Cursor, Key, Update};
 use crate::event::{Batch, Fact};
-use crate::interceptor::{Chain, Pass, TryAgain};
+use crate::interceptor::{Pass, TryAgain};
 use crate::telemetry::{Metric, Stats};
 
 const INTERCEPTING: &str = "running its interceptors";
@@ -22,9 +24,8 @@ const INTERCEPTING: &str = "running its interceptors";
 pub struct Outlet {
     pub stats: Arc<Stats>,
     pub clock: Arc<dyn Clock>,
-    pub interceptors: Chain,
+    pub rules: RwLock<Rules>,
     pub channels: Vec<Arc<Channel>>,
-    pub routing: Routing,
 }
 
 /// A batch on its way into the channels.
@@ -78,20 +79,31 @@ impl Outlet {
     /// Takes the write as far as it can go now. Without a receipt, try again later: a channel is
     /// full, or an interceptor has asked for that. An error is a channel's, and final.
     pub fn try_write(&self, write: &mut PendingWrite) -> io::Result<Option<Receipt>> {
+        let rules = self.rules.read();
+        if rules.is_paused {
+            return Ok(None);
+        }
         loop {
             match write {
                 PendingWrite::Prepared(writes) => return writes.try_write(&self.stats),
-                PendingWrite::Taken(batch, changes) => match self.prepare(batch, changes)? {
-                    Some(writes) => *write = PendingWrite::Prepared(writes),
-                    None => return Ok(None),
-                },
+                PendingWrite::Taken(batch, changes) => {
+                    match self.prepare(&rules, batch, changes)? {
+                        Some(writes) => *write = PendingWrite::Prepared(writes),
+                        None => return Ok(None),
+                    }
+                }
             }
         }
     }
 
-    fn prepare(&self, taken: &Batch, changes: &[Change]) -> io::Result<Option<ChannelWrites>> {
+    fn prepare(
+        &self,
+        rules: &Rules,
+        taken: &Batch,
+        changes: &[Change],
+    ) -> io::Result<Option<ChannelWrites>> {
         let mut pass = Pass { now_ms: self.clock.wall_ms(), ..Pass::default() };
-        let mut batch = match self.interceptors.apply(taken.clone(), &mut pass) {
+        let mut batch = match rules.interceptors.apply(taken.clone(), &mut pass) {
             Ok(batch) => batch,
             Err(TryAgain(cause)) => {
                 self.stats.fail(INTERCEPTING, format!("{cause:#}; trying again"));
@@ -105,7 +117,7 @@ impl Outlet {
         if batch.events > 0 {
             batch.common.set_fact(Fact::Source, &self.stats.name);
         }
-        let (batches, unrouted) = self.routing.split(&batch, self.channels.len());
+        let (batches, unrouted) = rules.routing.split(&batch, self.channels.len());
         let before = |key: &[u8]| self.resume(key)?.least;
         let changes = &*given::count(taken, &batches, &self.channels, changes, before);
         let tally = [
@@ -120,7 +132,7 @@ impl Outlet {
             channel.stats().tap.offer(&batch);
             if batch.events > 0 || !changes.is_empty() {
                 let update = Update::Changes { source: self.stats.name.clone(), changes };
-                let is_optional = self.routing.is_optional(index);
+                let is_optional = rules.routing.is_optional(index);
                 writes.push(ChannelWrite::new(channel.clone(), &batch, update, is_optional)?);
             }
         }

@@ -9,6 +9,7 @@ mod given;
 mod pending;
 mod queue;
 mod routing;
+mod rules;
 mod sender;
 mod watch;
 
@@ -17,4 +18,5 @@ pub use driver::{Driver, Rereadable, Step};
 pub use pending::Receipt;
 pub use queue::{WriteId, WriteQueue};
 pub use routing::{Routing, RoutingOptions};
+pub use rules::Rules;
 pub use sender::Sender;

@@ -1,5 +1,7 @@
 //! SIGHUP and `spoolway reload`.
 
+mod in_place;
+
 use std::fs;
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
