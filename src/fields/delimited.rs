@@ -5,19 +5,21 @@ use std::borrow::Cow;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::reason::{MISSING_COLUMN, Reason};
+use super::reason::{Reason, Rejection};
 
-const BAD_QUOTING: Reason = "bad_quoting";
+pub const BAD_QUOTING: Reason = "bad_quoting";
 
 /// What stands between two columns: one character or several.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct Delimiter(String);
 
-/// A column's number, counted from 1.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(try_from = "u32")]
-pub struct Column(u32);
+/// What is wrong with a value that starts with a quote.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BadQuote {
+    Unclosed,
+    TextAfter,
+}
 
 #[derive(Clone, Debug)]
 pub struct Dialect {
@@ -50,17 +52,18 @@ impl TryFrom<String> for Delimiter {
     }
 }
 
-impl TryFrom<u32> for Column {
-    type Error = &'static str;
-
-    fn try_from(number: u32) -> Result<Self, Self::Error> {
-        if number == 0 { Err("columns count from 1") } else { Ok(Self(number)) }
-    }
-}
-
-impl Column {
-    pub fn index(self) -> usize {
-        self.0 as usize - 1
+impl From<BadQuote> for Rejection {
+    fn from(quote: BadQuote) -> Self {
+        let what = match quote {
+            BadQuote::Unclosed => "a value starts with a quote that is never closed",
+            BadQuote::TextAfter => {
+                r#"text follows a closing quote; a quote within quotes is written """#
+            }
+        };
+        Self::new(
+            BAD_QUOTING,
+            format!("{what}; where quotes are plain text, set `quoting = false`"),
+        )
     }
 }
 
@@ -80,18 +83,55 @@ impl Dialect {
         Fields { dialect: self, rest: Some(line) }
     }
 
-    /// Reads no further than the column.
+    /// Reads no further than the field. `None` if the line ends before it.
     #[inline]
-    pub fn field<'a>(&self, line: &'a [u8], column: Column) -> Result<Cow<'a, [u8]>, Reason> {
+    pub fn field<'a>(
+        &self,
+        line: &'a [u8],
+        index: usize,
+    ) -> Result<Option<Cow<'a, [u8]>>, BadQuote> {
         let mut fields = self.split(line);
-        for _ in 0..column.index() {
-            fields.next().ok_or(MISSING_COLUMN)??;
+        for _ in 0..index {
+            if fields.next().transpose()?.is_none() {
+                return Ok(None);
+            }
         }
-        fields.next().ok_or(MISSING_COLUMN)?
+        fields.next().transpose()
+    }
+
+    /// The first fault in a line's quotes. The line may go on with a value that an earlier one began.
+    pub fn bad_quote(&self, line: &[u8], starts_in_quotes: bool) -> Option<BadQuote> {
+        let mut fields = Fields { dialect: self, rest: (!starts_in_quotes).then_some(line) };
+        if starts_in_quotes && let Err(fault) = fields.quoted(line) {
+            return Some(fault);
+        }
+        fields.find_map(Result::err)
+    }
+
+    /// A spreadsheet saves an empty row as its delimiters.
+    #[inline]
+    pub fn is_empty_row(&self, line: &[u8]) -> bool {
+        self.split(line).all(|field| field.is_ok_and(|field| field.is_empty()))
+    }
+
+    /// Adds the values, with the delimiter between them.
+    #[inline]
+    pub fn join<'a>(
+        &self,
+        out: &mut Vec<u8>,
+        values: impl Iterator<Item = Result<&'a [u8], Rejection>>,
+    ) -> Result<(), Rejection> {
+        for (index, value) in values.enumerate() {
+            if index > 0 {
+                out.extend_from_slice(&self.delimiter);
+            }
+            self.write(out, value?)?;
+        }
+        Ok(())
     }
 
     /// Adds one field, in quotes only if it would not read back without.
-    pub fn write(&self, out: &mut Vec<u8>, value: &[u8]) -> Result<(), Reason> {
+    pub fn write(&self, out: &mut Vec<u8>, value: &[u8]) -> Result<(), Rejection> {
         let start = out.len();
         // With the delimiter after it, since "a-" before "---" would split too early.
         out.extend_from_slice(value);
@@ -108,7 +148,8 @@ impl Dialect {
             }
             out.push(b'"');
         } else if splits {
-            return Err("delimiter_in_value");
+            let complaint = "holds the output delimiter or a line break; set `quoting = true`";
+            return Err(Rejection::of_value("delimiter_in_value", value, complaint));
         }
         Ok(())
     }
@@ -155,10 +196,10 @@ fn find_near(byte: u8, text: &[u8]) -> Option<usize> {
 
 impl<'a> Fields<'_, 'a> {
     /// `rest` follows the opening quote.
-    fn quoted(&mut self, mut rest: &'a [u8]) -> Result<Cow<'a, [u8]>, Reason> {
+    fn quoted(&mut self, mut rest: &'a [u8]) -> Result<Cow<'a, [u8]>, BadQuote> {
         let mut value = Cow::Borrowed(&b""[..]);
         loop {
-            let at = find_near(b'"', rest).ok_or(BAD_QUOTING)?;
+            let at = find_near(b'"', rest).ok_or(BadQuote::Unclosed)?;
             let is_doubled = rest.get(at + 1) == Some(&b'"');
             let piece = &rest[..at + usize::from(is_doubled)];
             match value.is_empty() {
@@ -172,14 +213,15 @@ impl<'a> Fields<'_, 'a> {
         }
         let rest = self.dialect.skip_spaces(rest);
         if !rest.is_empty() {
-            self.rest = Some(rest.strip_prefix(self.dialect.delimiter()).ok_or(BAD_QUOTING)?);
+            self.rest =
+                Some(rest.strip_prefix(self.dialect.delimiter()).ok_or(BadQuote::TextAfter)?);
         }
         Ok(value)
     }
 }
 
 impl<'a> Iterator for Fields<'_, 'a> {
-    type Item = Result<Cow<'a, [u8]>, Reason>;
+    type Item = Result<Cow<'a, [u8]>, BadQuote>;
 
     #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {

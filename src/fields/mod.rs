@@ -1,16 +1,29 @@
 //! Reads the fields of a line, for interceptors and typed formats alike.
 
+mod column_key;
 mod delimited;
+mod detail;
+mod heading;
 mod json;
 mod number;
 pub mod pattern;
 mod reason;
+mod separators;
+mod shape;
 #[cfg(test)]
 mod tests;
 mod time;
 
-pub use delimited::{Column, Delimiter, Dialect};
-pub use json::{JsonFields, json_text};
+pub use column_key::ColumnKey;
+pub use delimited::{BAD_QUOTING, BadQuote, Delimiter, Dialect};
+pub use detail::utf8;
+pub use heading::{ByHeading, CSV_COLUMNS, CSV_DELIMITER, Heading};
+pub use json::{JsonFields, json_text, missing_field};
 pub use number::scaled;
-pub use reason::{MISSING_COLUMN, Reason, Rejection, refuse_blank, utf8};
-pub use time::{TimeFormat, TimeReader, Years};
+pub use reason::{
+    BLANK_LINE, COLUMN_COUNT, MISSING_COLUMN, MISSING_FIELD, MISSING_HEADER, NOT_UTF8, Reason,
+    Rejection, refuse_blank,
+};
+pub use separators::Separators;
+pub use shape::{DialectOptions, Shape};
+pub use time::{Context, DefaultDate, Locale, TimeFormat, TimeFormats, TimeReader, TimeRules};

@@ -24,12 +24,19 @@ impl From<Reason> for Rejection {
     }
 }
 
+pub const BLANK_LINE: Reason = "blank_line";
+pub const COLUMN_COUNT: Reason = "column_count";
 pub const MISSING_COLUMN: Reason = "missing_column";
+pub const MISSING_FIELD: Reason = "missing_field";
+pub const MISSING_HEADER: Reason = "missing_header";
+pub const NOT_UTF8: Reason = "not_utf8";
 
-pub fn refuse_blank(line: &[u8]) -> Result<(), Reason> {
-    if line.trim_ascii_start().is_empty() { Err("blank_line") } else { Ok(()) }
-}
-
-pub fn utf8(bytes: &[u8]) -> Result<&str, Reason> {
-    str::from_utf8(bytes).map_err(|_| "not_utf8")
+#[inline]
+pub fn refuse_blank(line: &[u8]) -> Result<(), Rejection> {
+    let detail = "the line is blank; the source's `skip_blank_lines` passes over such lines";
+    if line.trim_ascii_start().is_empty() {
+        Err(Rejection::new(BLANK_LINE, detail))
+    } else {
+        Ok(())
+    }
 }

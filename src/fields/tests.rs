@@ -1,4 +1,3 @@
-use jiff::tz::TimeZone;
 use proptest::prelude::*;
 
 use super::*;
@@ -7,7 +6,7 @@ fn dialect(delimiter: &str, is_trimming: bool) -> Dialect {
     Dialect::new(&delimiter.to_owned().try_into().unwrap(), None, is_trimming)
 }
 
-fn split(dialect: &Dialect, line: &[u8]) -> Result<Vec<String>, Reason> {
+fn split(dialect: &Dialect, line: &[u8]) -> Result<Vec<String>, BadQuote> {
     dialect.split(line).map(|field| Ok(String::from_utf8(field?.into()).unwrap())).collect()
 }
 
@@ -20,8 +19,8 @@ fn lines_split_as_people_write_them() {
         (" ", r#"a  "GET /x" 200"#, Ok(vec!["a", "", "GET /x", "200"])),
         ("---", r#""a---b-c----d"#, Ok(vec!["\"a", "b-c", "-d"])),
         ("，", "甲，\"乙，丙\"", Ok(vec!["甲", "乙，丙"])),
-        (",", r#"a,"never closed"#, Err("bad_quoting")),
-        (",", r#""a"b,c"#, Err("bad_quoting")),
+        (",", r#"a,"never closed"#, Err(BadQuote::Unclosed)),
+        (",", r#""a"b,c"#, Err(BadQuote::TextAfter)),
     ] {
         let found = split(&dialect(delimiter, true), line.as_bytes());
         assert_eq!(
@@ -71,52 +70,36 @@ fn numbers_are_scaled_exactly() {
     }
 }
 
-fn reader(format: &str) -> Result<TimeReader, String> {
-    let zone = TimeZone::get("Europe/Berlin").unwrap();
-    TimeReader::new(&format.to_owned().try_into()?, &zone, Years::PLAUSIBLE, true)
-}
-
 #[test]
-fn times_are_read_in_every_format() {
-    let new_year = "2019-01-01T00:00:05Z".parse::<jiff::Timestamp>().unwrap().as_millisecond();
-    for (format, text, expected) in [
-        ("epoch_s", " 1524792841.4965 ", "2018-04-27T01:34:01.4965Z"),
-        ("EPOCH_MS", "1524792841496", "2018-04-27T01:34:01.496Z"),
-        ("epoch_us", "1524792841496001", "2018-04-27T01:34:01.496001Z"),
-        ("epoch_ns", "1524792841496001999", "2018-04-27T01:34:01.496001Z"),
-        ("rfc3339", "2018-04-27t09:34:01.5+08:00", "2018-04-27T01:34:01.5Z"),
-        ("rfc3339", "2018-04-27 03:34:01", "2018-04-27T01:34:01Z"),
-        ("rfc3339", "2018-10-28 02:30:00", "2018-10-28T00:30:00Z"),
-        ("rfc3339", "2018-03-25 02:30:00", "2018-03-25T01:30:00Z"),
-        ("%d/%b/%Y:%H:%M:%S %z", "27/APR/2018:09:34:01 +0800", "2018-04-27T01:34:01Z"),
-        ("%FT%T%z", "2018-04-27T09:34:01+08:00", "2018-04-27T01:34:01Z"),
-        ("%FT%T%z", "2018-04-27T01:34:01Z", "2018-04-27T01:34:01Z"),
-        ("%F %T,%f %Q", "2018-04-27 09:34:01,25 Asia/Shanghai", "2018-04-27T01:34:01.25Z"),
-        ("%Y%m%d", "20180427", "2018-04-26T22:00:00Z"),
-        ("%s", "1524792841", "2018-04-27T01:34:01Z"),
-        ("%b %e %T", "Dec 31 23:59:59", "2018-12-31T22:59:59Z"),
-        ("%b %e %T", "Jan  1 01:00:00", "2019-01-01T00:00:00Z"),
-        ("epoch_s", "0", "implausible_year"),
-        ("epoch_s", "1524792841496", "implausible_year"),
-        ("epoch_ms", "1524792841", "implausible_year"),
-        ("%d/%m/%Y", "27/04/18", "implausible_year"),
-        ("epoch_s", "", "bad_time"),
-        ("%F", "2018-02-30", "bad_time"),
-        ("%F", "2018-02-03 and more", "bad_time"),
+fn separators_are_read_only_where_they_belong() {
+    for (decimal, thousands, text, expected) in [
+        ('.', Some(','), "-1,234,567.50", Some("-1234567.50")),
+        ('.', Some(','), "1,23,456", Some("123456")),
+        (',', Some('.'), "1.234,50", Some("1234.50")),
+        (',', Some('.'), "1234", Some("1234")),
+        (',', Some(' '), "1\u{202F}234,5", Some("1234.5")),
+        ('.', Some('\''), "1’234.5", Some("1234.5")),
+        (',', None, ",5", Some(".5")),
+        (',', None, "1.5", None),
+        (',', Some('.'), "1.5", None),
+        (',', Some('.'), "12.50", None),
+        (',', Some('.'), "0.125", None),
+        ('.', Some(','), "1234,567", None),
     ] {
-        let found = match reader(format).unwrap().read(text.as_bytes(), Some(new_year)) {
-            Ok(micros) => jiff::Timestamp::from_microsecond(micros).unwrap().to_string(),
-            Err(reason) => reason.into(),
-        };
-        assert_eq!(found, expected, "{text} as {format}");
+        let separators = Separators::new(Some(decimal), thousands).unwrap().unwrap();
+        assert_eq!(separators.plain(text.as_bytes()), expected.map(Vec::from), "{text}");
     }
+    let hint = |text: &str| Separators::hint(text.as_bytes(), None).unwrap_or_default();
+    assert!(hint("1.234,50").ends_with(r#"= ","` and `thousands_separator = "."`"#));
+    assert!(hint("1,234").contains(", or with "), "it is ambiguous");
+    assert_eq!(hint("5.1") + &hint("n/a"), "");
 }
 
 #[test]
-fn a_format_that_could_read_nothing_is_refused() {
-    for format in ["yyyy-MM-dd", "%H:%M", "%F %T %Z", "%F %", "%F %I:%M %J"] {
-        assert!(reader(format).is_err(), "{format}");
-    }
+fn a_long_value_is_shown_cut_between_words() {
+    let value = format!("{} 4111111111111111 and on", "é".repeat(70));
+    assert_eq!(detail::shown(value.as_bytes()), format!("{:?}… (164 bytes)", "é".repeat(70)));
+    assert_eq!(detail::shown(b"a\nb"), r#""a\nb""#);
 }
 
 #[test]
@@ -130,6 +113,6 @@ fn json_fields_are_found_by_path() {
         [Some("x\ty"), Some("3"), Some("1.50"), Some(r#"{"b": "x\ty"}"#), None, Some("true")];
     assert_eq!(texts, expected.map(|text| text.map(Vec::from)));
     for line in [r#"{"a": 1} x"#, r#"{"a": "#, "{'a': 1}", &"[".repeat(100_000)] {
-        assert_eq!(fields.pick(line.as_bytes(), &mut [None; 6]), Err("not_json"));
+        assert_eq!(fields.pick(line.as_bytes(), &mut [None; 6]).unwrap_err().reason, "not_json");
     }
 }

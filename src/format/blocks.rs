@@ -3,6 +3,7 @@
 use std::io;
 
 use super::encoder::Encoder;
+use super::nulls::Nulls;
 use super::workers::InOrder;
 use crate::base::checksum;
 use crate::event::{Batch, Event};
@@ -18,8 +19,8 @@ pub trait BlockFile {
     fn seal(&mut self, events: u64) -> Job<Self::Encoded>;
     fn append(&mut self, block: Self::Encoded) -> io::Result<()>;
 
-    fn close(&mut self) -> io::Result<()> {
-        Ok(())
+    fn close(&mut self) -> io::Result<Nulls> {
+        Ok(Nulls::default())
     }
 }
 
@@ -60,7 +61,7 @@ impl<F: BlockFile> Encoder for Blocks<F> {
         Ok(())
     }
 
-    fn finish(mut self: Box<Self>) -> io::Result<()> {
+    fn finish(mut self: Box<Self>) -> io::Result<Nulls> {
         self.send(true)?;
         self.file.close()
     }

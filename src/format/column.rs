@@ -1,14 +1,15 @@
-//! One typed column: its keys in the config, and how text becomes its value.
+//! One typed column: its keys in the config, and what they make of a value.
 
 use std::borrow::Cow;
-use std::str::FromStr;
 
-use parquet::basic::{LogicalType, Repetition, TimeUnit, Type as Physical};
-use parquet::schema::types::Type;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::fields::{self, Reason, TimeFormat, TimeReader, Years, scaled, utf8};
+use super::kind::{Kind, Value, parse_decimal_type};
+use crate::fields::{
+    ColumnKey, Context, DefaultDate, Locale, MISSING_COLUMN, MISSING_FIELD, MISSING_HEADER, Reason,
+    Rejection, Separators, TimeFormats, TimeReader, TimeRules,
+};
 use crate::options::Zone;
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -20,59 +21,170 @@ pub struct ColumnOptions {
     /// A string unless set.
     #[serde(rename = "type")]
     kind: Option<String>,
-    /// Its number in a delimited line. Unless set, the one after the column before.
-    pub column: Option<fields::Column>,
+    /// Its number in a delimited line, or its name in the header row. Unless set, `name` if the
+    /// source reads a header row, and else the one after the column before.
+    pub column: Option<ColumnKey>,
     /// Its field in a line of JSON, where a dot goes into an object. Unless set, `name`.
     pub field: Option<String>,
     /// Take it from this header instead of the line.
     pub header: Option<String>,
-    /// How a date or timestamp is written.
-    format: Option<TimeFormat>,
+    /// How a date or timestamp is written. Of several formats, the first that fits counts.
+    format: Option<TimeFormats>,
     /// The zone of times that show none.
     time_zone: Option<String>,
     /// An earlier time is rejected.
     min_year: Option<i16>,
     /// A later time is rejected.
     max_year: Option<i16>,
+    /// The language of the names of months and days, such as "de".
+    #[serde(skip_serializing_if = "Option::is_none")]
+    locale: Option<Locale>,
+    /// The year or date of times that show none, or "%{name}" for a header that holds it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    default_date: Option<DefaultDate>,
+    /// The decimal mark of this number. With it, neither of the sink's separators applies.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    decimal_separator: Option<char>,
+    /// The mark between this number's thousands. With it, neither of the sink's separators applies.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    thousands_separator: Option<char>,
+    /// What happens to a value that is not of the column's type.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    on_error: Option<OnError>,
+    /// True rejects a line in which it is null. False allows a header row without it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    required: Option<bool>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum OnError {
+    /// Reject the line.
+    Reject,
+    /// Write null, and count it.
+    Null,
 }
 
 #[derive(Debug)]
-pub enum Kind {
-    String,
-    Binary,
-    Boolean,
-    Int32,
-    Int64,
-    Float,
-    Double,
-    Decimal { precision: u32, scale: u32 },
-    Date(TimeReader),
-    Timestamp(TimeReader),
+pub struct TypedColumn {
+    pub name: String,
+    pub key: Option<ColumnKey>,
+    /// In JSON, unless it comes from a header.
+    pub field: Option<String>,
+    pub header: Option<String>,
+    pub kind: Kind,
+    pub required: Option<bool>,
+    separators: Option<Separators>,
+    is_null_on_error: bool,
 }
 
-/// A value in one of Parquet's physical types.
-pub enum Value<'a> {
-    Null,
-    Boolean(bool),
-    Int32(i32),
-    Int64(i64),
-    Int128(i128),
-    Float(f32),
-    Double(f64),
-    Bytes(Cow<'a, [u8]>),
-}
+impl TypedColumn {
+    /// `separators` are the sink's.
+    pub fn new(
+        options: &ColumnOptions,
+        is_json: bool,
+        separators: Option<Separators>,
+    ) -> Result<Self, String> {
+        let ColumnOptions { name, column, field, header, required, .. } = options.clone();
+        let (decimal, thousands) = (options.decimal_separator, options.thousands_separator);
+        let has_separators = decimal.or(thousands).is_some();
+        let (kind, is_null_on_error) = (options.kind()?, options.on_error == Some(OnError::Null));
+        if header.is_some() && (column.is_some() || field.is_some()) {
+            return Err("it cannot come from both a header and the line".into());
+        } else if (is_json && column.is_some()) || (!is_json && field.is_some()) {
+            return Err("`field` goes with input = \"json\", and `column` without".into());
+        } else if has_separators && !kind.is_number() {
+            return Err("only a number has separators".into());
+        } else if is_null_on_error && required == Some(true) {
+            return Err("it cannot be both `required` and null on an error".into());
+        }
+        let separators = match has_separators {
+            true => Separators::new(decimal, thousands)?,
+            false => separators.filter(|_| kind.is_number()),
+        };
+        let field = (is_json && header.is_none()).then(|| field.unwrap_or_else(|| name.clone()));
+        Ok(Self { name, key: column, field, header, kind, required, separators, is_null_on_error })
+    }
 
-/// The most digits that always fit in 64 bits.
-const INT64_DIGITS: u32 = 18;
+    /// Where its values are looked for, in words.
+    pub fn place(&self) -> String {
+        match (&self.header, &self.field, &self.key) {
+            (Some(header), ..) => format!("header {header:?}"),
+            (_, Some(field), _) => format!("field {field:?}"),
+            (.., Some(ColumnKey::Name(name))) => format!("column {name:?}"),
+            _ => format!("column {:?}", self.name),
+        }
+    }
+
+    /// A number in JSON `is_plain`: its point is a point, whatever the separators are.
+    #[inline(always)]
+    pub fn read<'a>(
+        &self,
+        text: &Cow<'a, [u8]>,
+        is_plain: bool,
+        context: Context<'_>,
+    ) -> Result<Value<'a>, Rejection> {
+        let read = match self.separators {
+            Some(separators) if !is_plain => self.read_separated(separators, text),
+            _ => self.kind.read(text, context),
+        };
+        match read {
+            Ok(Value::Null) => self.allow(Value::Null),
+            Ok(value) => Ok(value),
+            Err(_) if self.is_null_on_error => Ok(Value::Unreadable),
+            Err(reason) => Err(self.explain(reason, text, context)),
+        }
+    }
+
+    fn read_separated<'a>(&self, marks: Separators, text: &[u8]) -> Result<Value<'a>, Reason> {
+        // With a mark out of place it is no number, and the type names the reason.
+        let plain = marks.plain(text).unwrap_or_else(|| b"?".to_vec());
+        self.kind.read(&plain.into(), Context::default())
+    }
+
+    /// Gives a null back, unless the column is required.
+    #[inline]
+    pub fn allow<'a>(&self, null: Value<'a>) -> Result<Value<'a>, Rejection> {
+        if self.required != Some(true) {
+            return Ok(null);
+        }
+        let reason = match (&self.header, &self.field) {
+            (Some(_), _) => MISSING_HEADER,
+            (_, Some(_)) => MISSING_FIELD,
+            _ => MISSING_COLUMN,
+        };
+        Err(Rejection::new(reason, format!("{} has no value, and is `required`", self.place())))
+    }
+
+    #[cold]
+    fn explain(&self, reason: Reason, text: &[u8], context: Context<'_>) -> Rejection {
+        let why = self.kind.explain(reason, text, context).within(self.place());
+        let has_digits = text.iter().any(u8::is_ascii_digit);
+        let may_be_no_value = match self.kind {
+            Kind::String => false,
+            Kind::Date(_) | Kind::Timestamp(_) => !has_digits,
+            _ => true,
+        };
+        let as_null = "to take it as null, add it to `null_values` or set `on_error = \"null\"`";
+        let separators = Separators::hint(text, self.separators).filter(|_| self.kind.is_number());
+        why.with_hint(separators.or_else(|| may_be_no_value.then(|| as_null.into())))
+    }
+}
 
 impl ColumnOptions {
-    pub fn kind(&self) -> Result<Kind, String> {
+    fn kind(&self) -> Result<Kind, String> {
         let written = self.kind.as_deref().unwrap_or("string");
         let time = || {
-            let format = self.format.clone().unwrap_or_default();
-            let zone: Zone = self.time_zone.as_deref().unwrap_or("UTC").parse()?;
-            let years = Years::for_data(&format).overridden(self.min_year, self.max_year);
-            TimeReader::new(&format, &zone.0, years, false)
+            TimeReader::new(TimeRules {
+                formats: self.format.clone().unwrap_or_default(),
+                zone: self.time_zone.as_deref().unwrap_or("UTC").parse::<Zone>()?.0,
+                locale: self.locale.clone(),
+                default_date: self.default_date.clone(),
+                min_year: self.min_year,
+                max_year: self.max_year,
+                is_data: true,
+                has_clock: false,
+            })
         };
         let kind = match written.to_lowercase().replace(' ', "").as_str() {
             "date" => return Ok(Kind::Date(time()?)),
@@ -93,106 +205,12 @@ impl ColumnOptions {
         };
         if self.format.is_some()
             || self.time_zone.is_some()
+            || self.locale.is_some()
+            || self.default_date.is_some()
             || self.min_year.or(self.max_year).is_some()
         {
-            return Err("only a date or a timestamp has a format, a zone or years".into());
+            return Err("only a date or a timestamp has a format, a zone, a locale or years".into());
         }
         Ok(kind)
     }
-}
-
-fn parse_decimal_type(text: &str) -> Option<Kind> {
-    let digits = text.strip_prefix("decimal(")?.strip_suffix(')')?;
-    let (precision, scale) = digits.split_once(',').unwrap_or((digits, "0"));
-    let (precision, scale) = (precision.parse().ok()?, scale.parse().ok()?);
-    ((1..=38).contains(&precision) && scale <= precision)
-        .then_some(Kind::Decimal { precision, scale })
-}
-
-impl Kind {
-    pub fn schema(&self, name: &str) -> parquet::errors::Result<Type> {
-        let of = |physical, logical| {
-            let field = Type::primitive_type_builder(name, physical);
-            field.with_repetition(Repetition::OPTIONAL).with_logical_type(logical)
-        };
-        match *self {
-            Self::String => of(Physical::BYTE_ARRAY, Some(LogicalType::String)),
-            Self::Binary => of(Physical::BYTE_ARRAY, None),
-            Self::Boolean => of(Physical::BOOLEAN, None),
-            Self::Int32 => of(Physical::INT32, None),
-            Self::Int64 => of(Physical::INT64, None),
-            Self::Float => of(Physical::FLOAT, None),
-            Self::Double => of(Physical::DOUBLE, None),
-            Self::Date(_) => of(Physical::INT32, Some(LogicalType::Date)),
-            Self::Timestamp(_) => {
-                of(Physical::INT64, Some(LogicalType::timestamp(true, TimeUnit::MICROS)))
-            }
-            Self::Decimal { precision, scale } => {
-                let logical = Some(LogicalType::decimal(scale as i32, precision as i32));
-                let field = match precision <= INT64_DIGITS {
-                    true => of(Physical::INT64, logical),
-                    false => of(Physical::FIXED_LEN_BYTE_ARRAY, logical).with_length(16),
-                };
-                field.with_precision(precision as i32).with_scale(scale as i32)
-            }
-        }
-        .build()
-    }
-
-    /// Rounds nothing but a float's digits and a time's nanoseconds.
-    #[inline(always)]
-    pub fn read<'a>(&self, text: Cow<'a, [u8]>) -> Result<Value<'a>, Reason> {
-        let word = text.trim_ascii();
-        Ok(match self {
-            Self::String if !text.is_ascii() => {
-                utf8(&text).map(drop).map(|()| Value::Bytes(text))?
-            }
-            Self::String | Self::Binary => Value::Bytes(text),
-            _ if word.is_empty() || word.eq_ignore_ascii_case(b"null") => Value::Null,
-            Self::Boolean => Value::Boolean(boolean(word).ok_or("bad_boolean")?),
-            Self::Int32 => Value::Int32(exact(word, 0).ok_or("bad_integer")?),
-            Self::Int64 => Value::Int64(exact(word, 0).ok_or("bad_integer")?),
-            Self::Float => Value::Float(float(word)?),
-            Self::Double => Value::Double(float(word)?),
-            Self::Decimal { precision, scale } => {
-                let fits = |value: &i128| value.unsigned_abs() < 10u128.pow(*precision);
-                let value = decimal(word, *scale).filter(fits).ok_or("bad_decimal")?;
-                if *precision <= INT64_DIGITS {
-                    Value::Int64(value as i64)
-                } else {
-                    Value::Int128(value)
-                }
-            }
-            Self::Date(reader) => Value::Int32(reader.read_days(word)?),
-            Self::Timestamp(reader) => Value::Int64(reader.read(word, None)?),
-        })
-    }
-}
-
-fn boolean(word: &[u8]) -> Option<bool> {
-    let is_among = |all: [&str; 5]| all.iter().any(|one| word.eq_ignore_ascii_case(one.as_bytes()));
-    let is_true = is_among(["true", "1", "t", "yes", "y"]);
-    (is_true || is_among(["false", "0", "f", "no", "n"])).then_some(is_true)
-}
-
-#[inline]
-fn exact<T: TryFrom<i128>>(word: &[u8], scale: u32) -> Option<T> {
-    scaled(word, scale).filter(|(_, is_exact)| *is_exact)?.0.try_into().ok()
-}
-
-/// Integers take no exponent, since that is how a spreadsheet shows an id that it has rounded.
-fn decimal(word: &[u8], scale: u32) -> Option<i128> {
-    let Some(at) = word.iter().position(|byte| matches!(byte, b'e' | b'E')) else {
-        return exact(word, scale);
-    };
-    let places = scale as i32 + i32::from(exact::<i8>(&word[at + 1..], 0)?);
-    let value: i128 = exact(&word[..at], places.max(0) as u32)?;
-    let divisor = 10i128.checked_pow(places.min(0).unsigned_abs())?;
-    (value % divisor == 0).then_some(value / divisor)
-}
-
-fn float<T: FromStr + Copy + Into<f64>>(word: &[u8]) -> Result<T, Reason> {
-    // Too many digits would parse as infinity.
-    let fits = |value: &T| (*value).into().is_finite() || !word.iter().any(u8::is_ascii_digit);
-    utf8(word).ok().and_then(|text| text.parse().ok()).filter(fits).ok_or("bad_number")
 }

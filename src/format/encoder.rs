@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use super::nulls::Nulls;
 use crate::event::Batch;
 
 pub type Output<'a> = &'a mut (dyn Write + Send);
@@ -9,5 +10,5 @@ pub type Output<'a> = &'a mut (dyn Write + Send);
 pub trait Encoder {
     /// Every event must have passed `screen`.
     fn write(&mut self, batch: &Batch, arrival_ms: i64) -> io::Result<()>;
-    fn finish(self: Box<Self>) -> io::Result<()>;
+    fn finish(self: Box<Self>) -> io::Result<Nulls>;
 }

@@ -9,10 +9,14 @@ mod blocks;
 mod codec;
 mod column;
 mod encoder;
+mod kind;
 mod mistake;
+mod nulls;
 mod options;
 mod parquet;
 mod preview;
+#[cfg(test)]
+mod row_tests;
 mod sequence;
 #[cfg(test)]
 mod tests;
@@ -76,11 +80,15 @@ impl Format {
     /// Gives the reason to reject an event.
     #[inline]
     pub fn screen(&self, event: &Event<'_>) -> Result<(), Rejection> {
-        let headers = || event.headers().try_for_each(|(_, value)| utf8(value).map(drop));
+        let headers = || {
+            event.headers().try_for_each(|(name, value)| {
+                utf8(value).map(drop).map_err(|why| why.within(format_args!("header {name:?}")))
+            })
+        };
         match (self.options.format, &self.table) {
-            (_, Some(table)) => Ok(table.screen(event)?),
-            (Container::Json, _) => Ok(utf8(event.body).and_then(|_| headers())?),
-            (Container::Avro, _) => Ok(headers()?),
+            (_, Some(table)) => table.screen(event),
+            (Container::Json, _) => utf8(event.body).and_then(|_| headers()),
+            (Container::Avro, _) => headers(),
             _ => Ok(()),
         }
     }

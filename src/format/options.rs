@@ -30,7 +30,7 @@ pub struct FormatOptions {
     /// Parquet: what the lines are.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub input: Option<Input>,
-    /// Parquet: what stands between a line's columns. A comma unless set.
+    /// Parquet: what stands between a line's columns. Unless set, that of the source's `csv`, or a comma.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub delimiter: Option<Delimiter>,
     /// Parquet: read CSV's quotes. Unless set, true for a delimiter of one character.
@@ -42,6 +42,12 @@ pub struct FormatOptions {
     /// Parquet: the values that mean null. Unless set, Hive's `\N`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub null_values: Option<Vec<String>>,
+    /// Parquet: the decimal mark of numbers, "." or ",". A point unless set.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub decimal_separator: Option<char>,
+    /// Parquet: the mark that numbers may have between thousands.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub thousands_separator: Option<char>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -96,6 +102,8 @@ impl FormatOptions {
             ("columns", self.columns.is_some(), parquet),
             ("input", self.input.is_some(), parquet),
             ("null_values", self.null_values.is_some(), parquet),
+            ("decimal_separator", self.decimal_separator.is_some(), parquet),
+            ("thousands_separator", self.thousands_separator.is_some(), parquet),
             ("delimiter", self.delimiter.is_some(), delimited),
             ("quoting", self.quoting.is_some(), delimited),
             ("trim", self.trim.is_some(), delimited),

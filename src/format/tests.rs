@@ -39,6 +39,13 @@ fn plain_text_is_stored_as_the_first_release_stored_it() {
 }
 
 #[test]
+fn a_parquet_column_is_stored_as_the_first_release_stored_it() {
+    const STORED: &str = r#"{"format":"parquet","compression":"snappy","columns":[{"name":"t","type":"date","column":2,"field":null,"header":null,"format":"%F","time_zone":null,"min_year":null,"max_year":null}]}"#;
+    let read: Format = serde_json::from_str(STORED).unwrap();
+    assert_eq!(serde_json::to_string(&read).unwrap(), STORED);
+}
+
+#[test]
 fn lines_are_laid_out_as_flume_lays_them_out() {
     for (keys, expected) in [
         ("append_newline = false", "x\ty"),

@@ -4,6 +4,7 @@ use std::io;
 
 use super::codec::{Codec, Stream};
 use super::encoder::{Encoder, Output};
+use super::nulls::Nulls;
 use super::options::{Container, FormatOptions};
 use crate::event::{Batch, Event, Layout};
 
@@ -52,9 +53,9 @@ impl Encoder for Text<'_> {
         Ok(())
     }
 
-    fn finish(mut self: Box<Self>) -> io::Result<()> {
+    fn finish(mut self: Box<Self>) -> io::Result<Nulls> {
         self.pass_on()?;
-        self.stream.finish()
+        self.stream.finish().map(|()| Nulls::default())
     }
 }
 

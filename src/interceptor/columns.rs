@@ -1,24 +1,27 @@
 //! `columns`: keeps, reorders and rewrites the columns of a delimited line.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::num::NonZeroU32;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::rewrite::rewrite;
-use super::{Interceptor, Pass, TryAgain};
-use crate::event::Batch;
+use super::chain::{Interceptor, Pass, TryAgain};
+use super::rewrite::{Edit, rewrite};
+use crate::event::{Batch, Event};
 use crate::fields::{
-    Column, Delimiter, Dialect, MISSING_COLUMN, Reason, TimeFormat, TimeReader, Years,
-    refuse_blank, scaled,
+    ByHeading, CSV_COLUMNS, CSV_DELIMITER, ColumnKey, DefaultDate, Delimiter, Dialect,
+    DialectOptions, Heading, Locale, Rejection, Separators, Shape, TimeFormat, TimeFormats,
+    TimeReader, TimeRules, refuse_blank, scaled,
 };
 use crate::options::{Options, Problem, Section, Zone};
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ColumnsOptions {
-    /// What stands between the columns that come in.
-    delimiter: Delimiter,
+    /// What stands between the columns that come in. Unless set, that of the source's `csv`, or a comma.
+    delimiter: Option<Delimiter>,
     /// What to put between the columns that go out. Unless set, the same.
     output_delimiter: Option<Delimiter>,
     /// Read and write CSV's quotes. Unless set, true for a delimiter of one character.
@@ -26,25 +29,29 @@ pub struct ColumnsOptions {
     /// Drop the spaces around a value that is not in quotes. True unless set.
     trim: Option<bool>,
     /// A line with another number of columns is rejected.
-    count: Option<Column>,
+    count: Option<NonZeroU32>,
     /// A line is rejected unless each of these columns holds a decimal number.
-    numbers: Vec<Column>,
+    numbers: Vec<ColumnKey>,
+    /// The decimal mark in `numbers`: "." or ",". They are written with a point.
+    decimal_separator: Option<char>,
+    /// The mark between thousands in `numbers`. They are written without it.
+    thousands_separator: Option<char>,
     /// The columns to write, in this order. Unless set, all.
-    keep: Option<Vec<Column>>,
+    keep: Option<Vec<ColumnKey>>,
     /// A column to rewrite in another time format.
     time: Option<TimeColumnOptions>,
     /// Each header to set, with the column to copy.
-    headers: BTreeMap<String, Column>,
+    headers: BTreeMap<String, ColumnKey>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct TimeColumnOptions {
-    /// Its number in the line that comes in.
-    column: Column,
-    /// How it is written there.
+    /// Its number or name in the line that comes in.
+    column: ColumnKey,
+    /// How it is written there. Of several formats, the first that fits counts.
     #[serde(default)]
-    format: TimeFormat,
+    format: TimeFormats,
     /// How to write it.
     output_format: TimeFormat,
     /// The zone of times that show none.
@@ -52,6 +59,10 @@ struct TimeColumnOptions {
     time_zone: Zone,
     /// The zone to write it in. Unless set, `time_zone`.
     output_time_zone: Option<Zone>,
+    /// The language of the names of months and days, such as "de".
+    locale: Option<Locale>,
+    /// The year or date of times that show none, or "%{name}" for a header that holds it.
+    default_date: Option<DefaultDate>,
     /// An earlier time is rejected.
     min_year: Option<i16>,
     /// A later time is rejected.
@@ -60,21 +71,34 @@ struct TimeColumnOptions {
 
 #[derive(Clone)]
 pub struct Columns {
-    input: Dialect,
-    output: Dialect,
-    count: Option<Column>,
-    numbers: Vec<Column>,
-    keep: Option<Vec<Column>>,
+    input: DialectOptions,
+    output: DialectOptions,
+    count: Option<usize>,
+    numbers: Vec<ColumnKey>,
+    separators: Option<Separators>,
+    keep: Option<Vec<ColumnKey>>,
     time: Option<TimeColumn>,
-    headers: BTreeMap<String, Column>,
+    headers: BTreeMap<String, ColumnKey>,
 }
 
 #[derive(Clone)]
 struct TimeColumn {
-    column: Column,
+    column: ColumnKey,
     reader: TimeReader,
     output_format: TimeFormat,
     output_zone: Zone,
+}
+
+/// Where the keys' columns are in the lines under one heading.
+struct Plan {
+    shape: Shape,
+    output: Dialect,
+    numbers: Vec<usize>,
+    keep: Option<Vec<usize>>,
+    time: Option<usize>,
+    headers: Vec<usize>,
+    /// The headers that describe the line that goes out, where they differ from those that came.
+    new_heading: Vec<(&'static str, Vec<u8>)>,
 }
 
 impl Options for ColumnsOptions {
@@ -84,12 +108,19 @@ impl Options for ColumnsOptions {
         if self.keep.as_ref().is_some_and(Vec::is_empty) {
             return Err(section.problem("keep", "list a column, or leave `keep` out to keep all"));
         }
-        let dialect = |delimiter| Dialect::new(delimiter, self.quoting, self.trim != Some(false));
+        let separators = Separators::new(self.decimal_separator, self.thousands_separator)
+            .map_err(|error| section.problem("", error))?;
+        if separators.is_some() && self.numbers.is_empty() {
+            return Err(section.problem("", "the separators apply to the columns in `numbers`"));
+        }
+        let (quoting, is_trimming) = (self.quoting, self.trim != Some(false));
+        let dialect = |delimiter| DialectOptions { delimiter, quoting, is_trimming };
         Ok(Columns {
-            input: dialect(&self.delimiter),
-            output: dialect(self.output_delimiter.as_ref().unwrap_or(&self.delimiter)),
-            count: self.count,
+            input: dialect(self.delimiter.clone()),
+            output: dialect(self.output_delimiter.or(self.delimiter)),
+            count: self.count.map(|count| count.get() as usize),
             numbers: self.numbers,
+            separators,
             keep: self.keep,
             time: section.nested(self.time)?,
             headers: self.headers,
@@ -101,8 +132,16 @@ impl Options for TimeColumnOptions {
     type Resolved = TimeColumn;
 
     fn resolve(self, section: &Section<'_>) -> Result<TimeColumn, Problem> {
-        let years = Years::for_data(&self.format).overridden(self.min_year, self.max_year);
-        let reader = TimeReader::new(&self.format, &self.time_zone.0, years, true);
+        let reader = TimeReader::new(TimeRules {
+            formats: self.format,
+            zone: self.time_zone.0.clone(),
+            locale: self.locale,
+            default_date: self.default_date,
+            min_year: self.min_year,
+            max_year: self.max_year,
+            is_data: true,
+            has_clock: true,
+        });
         Ok(TimeColumn {
             column: self.column,
             reader: reader.map_err(|error| section.problem("time", error))?,
@@ -113,51 +152,126 @@ impl Options for TimeColumnOptions {
 }
 
 impl TimeColumn {
-    fn convert(&self, text: &[u8], now_ms: i64, out: &mut Vec<u8>) -> Result<(), Reason> {
+    fn convert(
+        &self,
+        event: &Event<'_>,
+        text: &[u8],
+        now_ms: i64,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Rejection> {
         out.clear();
-        self.output_format.write(out, self.reader.read(text, Some(now_ms))?, &self.output_zone.0)
+        let micros = self.reader.read_in(event, text, now_ms)?;
+        (self.output_format.write(out, micros, &self.output_zone.0))
+            .map_err(|why| Rejection::of_value(why, text, "cannot be written in `output_format`"))
+    }
+}
+
+impl Columns {
+    fn plan(&self, heading: &Heading) -> Result<Plan, Rejection> {
+        let (shape, output) = (Shape::new(&self.input, heading), self.output.dialect(heading));
+        let index = |key: &ColumnKey| shape.index(key);
+        let indexes = |keys: &Vec<ColumnKey>| keys.iter().map(index).collect::<Result<Vec<_>, _>>();
+        let keep = self.keep.as_ref().map(indexes).transpose()?;
+        let mut new_heading = Vec::new();
+        if heading.delimiter.as_ref().is_some_and(|delimiter| delimiter != output.delimiter()) {
+            new_heading.push((CSV_DELIMITER, output.delimiter().to_vec()));
+        }
+        if let Some(names) = shape.names()
+            && (keep.is_some() || !new_heading.is_empty())
+        {
+            let kept = keep.clone().unwrap_or_else(|| (0..names.len()).collect());
+            let name = |index: usize| Ok(names.get(index).map_or(&b""[..], String::as_bytes));
+            let mut row = Vec::new();
+            output.join(&mut row, kept.into_iter().map(name))?;
+            new_heading.push((CSV_COLUMNS, row));
+        }
+        let mut numbers = indexes(&self.numbers)?;
+        // Read twice, a number's new point would count as its old separator.
+        numbers.sort_unstable();
+        numbers.dedup();
+        let time = self.time.as_ref().map(|time| index(&time.column)).transpose()?;
+        let headers = self.headers.values().map(index).collect::<Result<_, _>>()?;
+        Ok(Plan { shape, output, numbers, keep, time, headers, new_heading })
+    }
+
+    /// Fills `fields` with the line's values, and makes its numbers plain.
+    #[inline]
+    fn read<'a>(
+        &self,
+        plan: &Plan,
+        line: &'a [u8],
+        fields: &mut Vec<Cow<'a, [u8]>>,
+    ) -> Result<(), Rejection> {
+        fields.clear();
+        for field in plan.shape.dialect.split(line) {
+            fields.push(field?);
+        }
+        match self.count {
+            Some(count) if count != fields.len() => {
+                return Err(Shape::wrong_width(fields.len(), count, "`count` is"));
+            }
+            _ => plan.shape.check_width(fields.len())?,
+        }
+        for &index in &plan.numbers {
+            let field = fields.get_mut(index).ok_or_else(|| plan.shape.too_short(line, index))?;
+            let is_number = |text: &[u8]| scaled(text.trim_ascii(), 0).is_some();
+            match self.separators.map(|separators| separators.plain(field)) {
+                None if is_number(field) => {}
+                Some(Some(plain)) if is_number(&plain) => *field = plain.into(),
+                _ => {
+                    let why = Rejection::of_value("bad_number", field, "is not a decimal number");
+                    let hint = Separators::hint(field, self.separators);
+                    return Err(why.within(plan.shape.label(index)).with_hint(hint));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// `time_text` replaces the time's column.
+    #[inline]
+    fn write(
+        &self,
+        plan: &Plan,
+        (line, fields): (&[u8], &[Cow<'_, [u8]>]),
+        time_text: &[u8],
+        edit: &mut Edit,
+    ) -> Result<(), Rejection> {
+        let value = |index: usize| match fields.get(index) {
+            Some(_) if Some(index) == plan.time => Ok(time_text),
+            Some(field) => Ok(&**field),
+            None => Err(plan.shape.too_short(line, index)),
+        };
+        for (name, index) in self.headers.keys().zip(&plan.headers) {
+            edit.set(name, value(*index)?);
+        }
+        for (name, text) in &plan.new_heading {
+            edit.set(name, text);
+        }
+        match &plan.keep {
+            Some(keep) => plan.output.join(edit.body(), keep.iter().copied().map(value)),
+            None => plan.output.join(edit.body(), (0..fields.len()).map(value)),
+        }
     }
 }
 
 impl Interceptor for Columns {
     fn apply(&mut self, batch: Batch, pass: &mut Pass) -> Result<Batch, TryAgain> {
-        let Self { input, output, .. } = &*self;
-        let time_index = self.time.as_ref().map(|time| time.column.index());
-        let (mut fields, mut time_text) = (Vec::new(), Vec::new());
+        let (mut plans, mut fields, mut time_text) = (ByHeading::default(), Vec::new(), Vec::new());
         Ok(rewrite(&batch, |event, edit| {
-            refuse_blank(event.body)?;
-            fields.clear();
-            for field in input.split(event.body) {
-                fields.push(field?);
+            let line = event.body;
+            refuse_blank(line)?;
+            let plan = plans.get(event, |heading| self.plan(heading));
+            let plan = plan.as_ref().map_err(Rejection::clone)?;
+            let explain = |why| plan.shape.explain(why, line);
+            self.read(plan, line, &mut fields).map_err(explain)?;
+            if let Some((time, index)) = self.time.as_ref().zip(plan.time) {
+                let text = fields.get(index);
+                let text = text.ok_or_else(|| explain(plan.shape.too_short(line, index)))?;
+                time.convert(event, text, pass.now_ms, &mut time_text)
+                    .map_err(|why| explain(why.within(plan.shape.label(index))))?;
             }
-            if self.count.is_some_and(|last| last.index() + 1 != fields.len()) {
-                return Err("column_count".into());
-            }
-            let original = |index: usize| fields.get(index).ok_or(MISSING_COLUMN);
-            for column in &self.numbers {
-                scaled(original(column.index())?.trim_ascii(), 0).ok_or("bad_number")?;
-            }
-            if let Some(time) = &self.time {
-                time.convert(original(time.column.index())?, pass.now_ms, &mut time_text)?;
-            }
-            let value = |index: usize| match Some(index) == time_index {
-                true => Ok(&time_text[..]),
-                false => original(index).map(|field| &**field),
-            };
-            for (name, column) in &self.headers {
-                edit.set(name, value(column.index())?);
-            }
-            let body = edit.body();
-            for index in 0..self.keep.as_ref().map_or(fields.len(), Vec::len) {
-                if index > 0 {
-                    body.extend_from_slice(output.delimiter());
-                }
-                output.write(
-                    body,
-                    value(self.keep.as_ref().map_or(index, |keep| keep[index].index()))?,
-                )?;
-            }
-            Ok(())
+            self.write(plan, (line, &fields), &time_text, edit).map_err(explain)
         }))
     }
 }

@@ -8,16 +8,18 @@ use super::rewrite::rewrite;
 use super::{Interceptor, Pass, TryAgain};
 use crate::event::{Batch, TIMESTAMP};
 use crate::fields::pattern::Pattern;
-use crate::fields::{Column, Delimiter, Dialect, TimeFormat, TimeReader, Years};
+use crate::fields::{
+    ColumnKey, DefaultDate, Delimiter, DialectOptions, Locale, TimeFormats, TimeReader, TimeRules,
+};
 use crate::options::{Options, Problem, Section, Zone};
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct EventTimeOptions {
-    /// The column that holds the time.
-    column: Option<Column>,
-    /// What stands between columns.
-    delimiter: Delimiter,
+    /// The number or name of the column that holds the time.
+    column: Option<ColumnKey>,
+    /// What stands between columns. Unless set, that of the source's `csv`, or a comma.
+    delimiter: Option<Delimiter>,
     /// Read CSV's quotes. Unless set, true for a delimiter of one character.
     quoting: Option<bool>,
     /// The JSON field that holds the time. A dot goes into an object.
@@ -26,10 +28,14 @@ pub struct EventTimeOptions {
     regex: Option<Pattern>,
     /// The header that holds the time.
     header: Option<String>,
-    /// How the time is written.
-    format: TimeFormat,
+    /// How the time is written. Of several formats, the first that fits counts.
+    format: TimeFormats,
     /// The zone of times that show none.
     time_zone: Zone,
+    /// The language of the names of months and days, such as "de".
+    locale: Option<Locale>,
+    /// The year or date of times that show none, or "%{name}" for a header that holds it.
+    default_date: Option<DefaultDate>,
     /// An earlier time is rejected. 1980 unless set.
     min_year: Option<i16>,
     /// A later time is rejected. 2099 unless set.
@@ -46,20 +52,31 @@ impl Options for EventTimeOptions {
     type Resolved = EventTime;
 
     fn resolve(self, section: &Section<'_>) -> Result<EventTime, Problem> {
-        let column = (Dialect::new(&self.delimiter, self.quoting, true), self.column);
+        let dialect =
+            DialectOptions { delimiter: self.delimiter, quoting: self.quoting, is_trimming: true };
+        let column = (dialect, self.column);
         let locator = Locator::choose(section, column, &self.field, &self.regex, &self.header)?;
-        let years = Years::PLAUSIBLE.overridden(self.min_year, self.max_year);
-        let reader = TimeReader::new(&self.format, &self.time_zone.0, years, true)
-            .map_err(|error| section.problem("", error))?;
+        let reader = TimeReader::new(TimeRules {
+            formats: self.format,
+            zone: self.time_zone.0,
+            locale: self.locale,
+            default_date: self.default_date,
+            min_year: self.min_year,
+            max_year: self.max_year,
+            is_data: false,
+            has_clock: true,
+        });
+        let reader = reader.map_err(|error| section.problem("", error))?;
         Ok(EventTime { locator, reader })
     }
 }
 
 impl Interceptor for EventTime {
     fn apply(&mut self, batch: Batch, pass: &mut Pass) -> Result<Batch, TryAgain> {
-        let mut find = self.locator.finder();
+        let mut finder = self.locator.finder();
         Ok(rewrite(&batch, |event, edit| {
-            edit.set_time(TIMESTAMP, self.reader.read(&find(event)?, Some(pass.now_ms))?);
+            let micros = self.reader.read_in(event, &finder.find(event)?, pass.now_ms);
+            edit.set_time(TIMESTAMP, micros.map_err(|why| self.locator.explain(why, event))?);
             Ok(())
         }))
     }

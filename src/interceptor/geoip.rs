@@ -14,7 +14,9 @@ use super::rewrite::rewrite;
 use super::{Interceptor, Pass, TryAgain};
 use crate::event::Batch;
 use crate::fields::pattern::Pattern;
-use crate::fields::{Column, Delimiter, Dialect};
+use crate::fields::{
+    ByHeading, CSV_COLUMNS, ColumnKey, Delimiter, Dialect, DialectOptions, Heading, Rejection,
+};
 use crate::options::{Options, Problem, Section};
 
 #[derive(Deserialize, JsonSchema)]
@@ -22,11 +24,10 @@ use crate::options::{Options, Problem, Section};
 pub struct GeoIpOptions {
     /// An MMDB file laid out as MaxMind's City or Country databases are.
     database: PathBuf,
-    /// The column that holds the address.
-    column: Option<Column>,
-    /// What stands between columns.
-    #[serde(default)]
-    delimiter: Delimiter,
+    /// The number or name of the column that holds the address.
+    column: Option<ColumnKey>,
+    /// What stands between columns. Unless set, that of the source's `csv`, or a comma.
+    delimiter: Option<Delimiter>,
     /// Read and write CSV's quotes. Unless set, true for a delimiter of one character.
     quoting: Option<bool>,
     /// The JSON field that holds the address. A dot goes into an object.
@@ -52,14 +53,15 @@ pub struct GeoIp {
     locator: Locator,
     language: String,
     headers: [String; 3],
-    append: Option<Dialect>,
+    append: Option<DialectOptions>,
 }
 
 impl Options for GeoIpOptions {
     type Resolved = GeoIp;
 
     fn resolve(self, section: &Section<'_>) -> Result<GeoIp, Problem> {
-        let dialect = Dialect::new(&self.delimiter, self.quoting, true);
+        let dialect =
+            DialectOptions { delimiter: self.delimiter, quoting: self.quoting, is_trimming: true };
         let column = (dialect.clone(), self.column);
         let locator = Locator::choose(section, column, &self.field, &self.regex, &self.header)?;
         if self.append && self.field.is_some() {
@@ -86,6 +88,29 @@ impl Options for GeoIpOptions {
 }
 
 impl GeoIp {
+    fn look_up(&self, text: &[u8]) -> Result<[Option<&str>; 3], Rejection> {
+        if matches!(text, b"" | b"-") {
+            return Ok([None; 3]);
+        }
+        let address = parse_address(text)
+            .ok_or_else(|| Rejection::of_value("bad_ip", text, "is not an IP address"))?;
+        self.names(address).map_err(|error| {
+            let complaint = format!("has a record in `database` that cannot be read ({error})");
+            Rejection::of_value("bad_geoip_record", text, complaint)
+        })
+    }
+
+    /// The dialect to append in, and the header row with the three names, if there is one.
+    fn widen(&self, options: &DialectOptions, heading: &Heading) -> (Dialect, Option<Vec<u8>>) {
+        let dialect = options.dialect(heading);
+        let wider = heading.row.as_ref().and_then(|row| {
+            let mut wider = Vec::new();
+            append(&dialect, row, self.headers.iter().map(String::as_str), &mut wider).ok()?;
+            Some(wider)
+        });
+        (dialect, wider)
+    }
+
     fn names(&self, address: IpAddr) -> Result<[Option<&str>; 3], MaxMindDbError> {
         let mut names = [None; 3];
         if address.is_ipv6() && self.database.metadata().ip_version == 4 {
@@ -113,30 +138,34 @@ fn parse_address(text: &[u8]) -> Option<IpAddr> {
     address.ok().map(|address| address.to_canonical())
 }
 
+fn append<'a>(
+    dialect: &Dialect,
+    line: &[u8],
+    values: impl IntoIterator<Item = &'a str>,
+    out: &mut Vec<u8>,
+) -> Result<(), Rejection> {
+    out.extend_from_slice(line);
+    out.extend_from_slice(dialect.delimiter());
+    dialect.join(out, values.into_iter().map(|value| Ok(value.as_bytes())))
+}
+
 impl Interceptor for GeoIp {
     fn apply(&mut self, batch: Batch, _: &mut Pass) -> Result<Batch, TryAgain> {
-        let mut find = self.locator.finder();
+        let (mut finder, mut appending) = (self.locator.finder(), ByHeading::default());
         Ok(rewrite(&batch, |event, edit| {
-            let names = match &*find(event)? {
-                b"" | b"-" => [None; 3],
-                text => {
-                    self.names(parse_address(text).ok_or("bad_ip")?).or(Err("bad_geoip_record"))?
-                }
-            };
+            let names = self.look_up(&finder.find(event)?);
+            let names = names.map_err(|why| self.locator.explain(why, event))?;
             for (header, name) in self.headers.iter().zip(names) {
                 if let Some(name) = name {
                     edit.set(header, name.as_bytes());
                 }
             }
-            if let Some(dialect) = &self.append {
-                let body = edit.body();
-                body.extend_from_slice(event.body);
-                for name in names {
-                    body.extend_from_slice(dialect.delimiter());
-                    dialect.write(body, name.unwrap_or_default().as_bytes())?;
-                }
+            let Some(options) = &self.append else { return Ok(()) };
+            let (dialect, row) = appending.get(event, |heading| self.widen(options, heading));
+            if let Some(row) = row {
+                edit.set(CSV_COLUMNS, row);
             }
-            Ok(())
+            append(dialect, event.body, names.map(Option::unwrap_or_default), edit.body())
         }))
     }
 }

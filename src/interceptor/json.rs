@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::rewrite::rewrite;
 use super::{Interceptor, Pass, TryAgain};
 use crate::event::Batch;
-use crate::fields::{JsonFields, json_text, refuse_blank};
+use crate::fields::{JsonFields, json_text, missing_field, refuse_blank};
 use crate::options::{OneOrMany, Options, Problem, Section};
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -25,7 +25,7 @@ pub struct Json {
     headers: Vec<String>,
     /// The field of each header, then the required ones.
     fields: JsonFields,
-    field_count: usize,
+    required: Vec<String>,
 }
 
 impl Options for JsonOptions {
@@ -35,7 +35,7 @@ impl Options for JsonOptions {
         let paths = self.headers.values().chain(&self.required.0);
         Ok(Json {
             fields: JsonFields::new(paths.map(String::as_str)),
-            field_count: self.headers.len() + self.required.0.len(),
+            required: self.required.0,
             headers: self.headers.into_keys().collect(),
         })
     }
@@ -43,13 +43,13 @@ impl Options for JsonOptions {
 
 impl Interceptor for Json {
     fn apply(&mut self, batch: Batch, _: &mut Pass) -> Result<Batch, TryAgain> {
-        let mut found = vec![None; self.field_count];
+        let mut found = vec![None; self.headers.len() + self.required.len()];
         Ok(rewrite(&batch, |event, edit| {
             refuse_blank(event.body)?;
             found.fill(None);
             self.fields.pick(event.body, &mut found)?;
-            if found[self.headers.len()..].contains(&None) {
-                return Err("missing_field".into());
+            if let Some(absent) = found[self.headers.len()..].iter().position(Option::is_none) {
+                return Err(missing_field(&self.required[absent], event.body));
             }
             for (name, value) in self.headers.iter().zip(&found) {
                 if let Some(value) = value {

@@ -4,29 +4,40 @@ use std::borrow::Cow;
 
 use crate::event::Event;
 use crate::fields::pattern::{Pattern, Searcher};
-use crate::fields::{Column, Dialect, JsonFields, Reason, json_text, refuse_blank};
+use crate::fields::{
+    ByHeading, ColumnKey, DialectOptions, Heading, JsonFields, MISSING_HEADER, Rejection, Shape,
+    json_text, missing_field, refuse_blank,
+};
 use crate::options::{Problem, Section};
 
 #[derive(Clone)]
 pub enum Locator {
-    Column(Dialect, Column),
-    Field(JsonFields),
+    Column(DialectOptions, ColumnKey),
+    Field(String, JsonFields),
     Regex(Pattern),
     Header(String),
+}
+
+/// A locator at work on the events of one batch.
+pub struct Finder<'l> {
+    locator: &'l Locator,
+    searcher: Option<Searcher<'l>>,
+    /// The shape of the lines, and the column's index in them.
+    columns: ByHeading<(Shape, Result<usize, Rejection>)>,
 }
 
 impl Locator {
     /// From the keys `column`, `field`, `regex` and `header`, of which one must be set.
     pub fn choose(
         section: &Section<'_>,
-        (dialect, column): (Dialect, Option<Column>),
+        (dialect, column): (DialectOptions, Option<ColumnKey>),
         field: &Option<String>,
         regex: &Option<Pattern>,
         header: &Option<String>,
     ) -> Result<Self, Problem> {
         let choices = [
             column.map(|column| Self::Column(dialect, column)),
-            field.as_deref().map(|path| Self::Field(JsonFields::new([path]))),
+            field.as_deref().map(|path| Self::Field(path.into(), JsonFields::new([path]))),
             regex.clone().map(Self::Regex),
             header.clone().map(Self::Header),
         ];
@@ -37,28 +48,59 @@ impl Locator {
         }
     }
 
-    /// A function for the events of one batch.
-    pub fn finder<'a>(&self) -> impl FnMut(&Event<'a>) -> Result<Cow<'a, [u8]>, Reason> {
-        let mut searcher: Option<Searcher<'_>> = None;
-        move |event| {
-            if !matches!(self, Self::Header(_)) {
-                refuse_blank(event.body)?;
+    pub fn finder(&self) -> Finder<'_> {
+        Finder { locator: self, searcher: None, columns: ByHeading::default() }
+    }
+
+    /// Says where the value was that could not be used.
+    #[cold]
+    pub fn explain(&self, why: Rejection, event: &Event<'_>) -> Rejection {
+        match self {
+            Self::Column(dialect, key) => {
+                Shape::new(dialect, &Heading::of(event)).explain(why.within(key), event.body)
             }
-            match self {
-                Self::Column(dialect, column) => dialect.field(event.body, *column),
-                Self::Field(fields) => {
-                    let mut found = [None];
-                    fields.pick(event.body, &mut found)?;
-                    json_text(found[0].ok_or("missing_field")?)
+            Self::Field(path, _) => why.within(format_args!("field {path:?}")),
+            Self::Regex(_) => why.within("the match of `regex`"),
+            Self::Header(name) => why.within(format_args!("header {name:?}")),
+        }
+    }
+}
+
+impl Finder<'_> {
+    #[inline]
+    pub fn find<'a>(&mut self, event: &Event<'a>) -> Result<Cow<'a, [u8]>, Rejection> {
+        let line = event.body;
+        if !matches!(self.locator, Locator::Header(_)) {
+            refuse_blank(line)?;
+        }
+        match self.locator {
+            Locator::Column(dialect, key) => {
+                let (shape, index) = self.columns.get(event, |heading| {
+                    let shape = Shape::new(dialect, heading);
+                    let index = shape.index(key);
+                    (shape, index)
+                });
+                let index = *index.as_ref().map_err(Rejection::clone)?;
+                match shape.dialect.field(line, index) {
+                    Ok(Some(value)) => Ok(value),
+                    Ok(None) => Err(shape.explain(shape.too_short(line, index), line)),
+                    Err(quote) => Err(shape.explain(quote.into(), line)),
                 }
-                Self::Regex(regex) => {
-                    let groups =
-                        searcher.get_or_insert_with(|| regex.searcher()).first(event.body)?;
-                    let span = groups.and_then(|groups| groups.get(1).or(groups.first())?.clone());
-                    Ok(event.body[span.ok_or("no_match")?].into())
-                }
-                Self::Header(name) => Ok(event.header(name).ok_or("missing_header")?.into()),
             }
+            Locator::Field(path, fields) => {
+                let mut found = [None];
+                fields.pick(line, &mut found)?;
+                json_text(found[0].ok_or_else(|| missing_field(path, line))?)
+            }
+            Locator::Regex(regex) => {
+                let groups = self.searcher.get_or_insert_with(|| regex.searcher()).first(line)?;
+                let span = groups.and_then(|groups| groups.get(1).or(groups.first())?.clone());
+                Ok(line[span.ok_or_else(|| regex.no_match(line))?].into())
+            }
+            Locator::Header(name) => match event.header(name) {
+                Some(value) => Ok(value.into()),
+                None => Err(Rejection::new(MISSING_HEADER, format!("header {name:?} is absent"))),
+            },
         }
     }
 }

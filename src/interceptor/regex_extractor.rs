@@ -9,7 +9,7 @@ use super::rewrite::rewrite;
 use super::{Interceptor, Pass, TryAgain};
 use crate::event::{Batch, TIMESTAMP};
 use crate::fields::pattern::Pattern;
-use crate::fields::{TimeFormat, TimeReader, Years};
+use crate::fields::{DefaultDate, Locale, TimeFormats, TimeReader, TimeRules};
 use crate::options::{OneOrMany, Options, Problem, Section, Zone};
 
 #[derive(Deserialize, JsonSchema)]
@@ -22,16 +22,24 @@ pub struct RegexExtractorOptions {
     headers: OneOrMany<String>,
     /// Headers whose text is a time, each with its format. They get epoch milliseconds.
     #[serde(default)]
-    time_formats: BTreeMap<String, TimeFormat>,
+    time_formats: BTreeMap<String, TimeFormats>,
     /// The zone of times that show none.
     #[serde(default)]
     time_zone: Zone,
+    /// The language of the names of months and days, such as "de".
+    locale: Option<Locale>,
+    /// The year or date of times that show none, or "%{name}" for a header that holds it.
+    default_date: Option<DefaultDate>,
+    /// Reject a line without a match. Otherwise it goes on as it is, and is counted.
+    #[serde(default)]
+    required: bool,
 }
 
 #[derive(Clone)]
 pub struct RegexExtractor {
     regex: Pattern,
     captures: Vec<Capture>,
+    is_required: bool,
 }
 
 #[derive(Clone)]
@@ -56,10 +64,17 @@ impl Options for RegexExtractorOptions {
             let Some(header) = listed.or(own_name.filter(|_| self.headers.0.is_empty())) else {
                 continue;
             };
-            let time = self.time_formats.get(header).map(|format| {
-                let years =
-                    if header == TIMESTAMP { Years::PLAUSIBLE } else { Years::for_data(format) };
-                TimeReader::new(format, &self.time_zone.0, years, true)
+            let time = self.time_formats.get(header).map(|formats| {
+                TimeReader::new(TimeRules {
+                    formats: formats.clone(),
+                    zone: self.time_zone.0.clone(),
+                    locale: self.locale.clone(),
+                    default_date: self.default_date.clone(),
+                    min_year: None,
+                    max_year: None,
+                    is_data: header != TIMESTAMP,
+                    has_clock: true,
+                })
             });
             let time = time.transpose().map_err(|error| section.problem("time_formats", error))?;
             captures.push(Capture { group, header: header.into(), time });
@@ -71,7 +86,7 @@ impl Options for RegexExtractorOptions {
         }
         match self.time_formats.keys().find(|name| !known.contains(&name.as_str())) {
             Some(name) => Err(section.unknown("time_formats", "header", name, &known)),
-            None => Ok(RegexExtractor { regex: self.regex, captures }),
+            None => Ok(RegexExtractor { regex: self.regex, captures, is_required: self.required }),
         }
     }
 }
@@ -81,13 +96,22 @@ impl Interceptor for RegexExtractor {
         let mut searcher = self.regex.searcher();
         Ok(rewrite(&batch, |event, edit| {
             let Some(groups) = searcher.first(event.body)? else {
+                if self.is_required {
+                    return Err(self.regex.no_match(event.body));
+                }
                 pass.unmatched += 1;
                 return Ok(());
             };
             for Capture { group, header, time } in &self.captures {
                 match (groups[*group].clone().map(|span| &event.body[span]), time) {
                     (Some(text), Some(time)) => {
-                        edit.set_time(header, time.read(text, Some(pass.now_ms))?)
+                        let micros = time.read_in(event, text, pass.now_ms);
+                        edit.set_time(
+                            header,
+                            micros.map_err(|why| {
+                                why.within(format_args!("the group for {header:?}"))
+                            })?,
+                        );
                     }
                     (Some(text), None) => edit.set(header, text),
                     (None, _) => {}

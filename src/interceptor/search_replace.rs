@@ -105,7 +105,10 @@ impl SearchReplace {
                     }
                 });
             }
-            if new.len() > copied + GROWTH_BYTES_MAX { Err("too_long") } else { Ok(()) }
+            if new.len() > copied + GROWTH_BYTES_MAX {
+                return Err(Rejection::new("too_long", "`replacement` would add over 16 MiB"));
+            }
+            Ok(())
         })?;
         new.extend_from_slice(&old[copied..]);
         Ok(())

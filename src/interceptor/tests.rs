@@ -16,16 +16,20 @@ fn parse(list: &str) -> Result<Vec<Box<dyn InterceptorOptions>>, Problem> {
 
 /// Each event as `body name=value…`, or `body !reason`.
 fn run(list: &str, lines: &[&str]) -> Vec<String> {
-    let mut batch =
-        Batch::new(Layout::Lines, (lines.join("\n") + "\n").into(), HeaderBuf::default());
+    show(&apply(list, lines, HeaderBuf::default(), &mut Pass { now_ms: NOW_MS, ..Pass::default() }))
+}
+
+fn apply(list: &str, lines: &[&str], common: HeaderBuf, pass: &mut Pass) -> Batch {
+    let mut batch = Batch::new(Layout::Lines, (lines.join("\n") + "\n").into(), common);
     for options in parse(list).unwrap() {
-        batch = options
-            .build()
-            .unwrap()
-            .apply(batch, &mut Pass { now_ms: NOW_MS, ..Pass::default() })
-            .unwrap();
+        batch = options.build().unwrap().apply(batch, pass).unwrap();
     }
     assert_eq!(batch.events as usize, batch.iter().count());
+    assert!(batch.iter().all(|event| event.rejected.is_none() || !event.detail().is_empty()));
+    batch
+}
+
+fn show(batch: &Batch) -> Vec<String> {
     let show = |event: crate::event::Event<'_>| {
         let pairs = event
             .headers()
@@ -224,6 +228,60 @@ fn geoip_adds_the_place_of_an_address() {
         run(&list, &["::ffff:192.0.2.7", "2001:db8::1"]),
         ["::ffff:192.0.2.7,中国,浙江,杭州", "2001:db8::1,\"Korea, Republic of\",,"]
     );
+}
+
+#[test]
+fn an_extractor_counts_or_rejects_what_it_misses() {
+    let mut pass = Pass::default();
+    apply(OWN_K, &["own", "x", "y"], HeaderBuf::default(), &mut pass);
+    assert_eq!(pass.unmatched, 2);
+    let required = OWN_K.replace(" }", ", required = true }");
+    assert_eq!(run(&required, &["own", "x"]), ["own k=own", "x !no_match"]);
+}
+
+#[test]
+fn names_and_the_delimiter_follow_a_line_through_the_chain() {
+    let mut heading = HeaderBuf::default();
+    heading.set(crate::fields::CSV_DELIMITER, b";");
+    heading.set(crate::fields::CSV_COLUMNS, b"Day;Client IP;Sum");
+    let list = "{ type = 'geoip', database = 'tests/formats/places.mmdb', column = 'client_ip', append = true }, \
+                { type = 'columns', keep = ['city', 'sum', 'day'], output_delimiter = '|', numbers = ['sum'], \
+                  decimal_separator = ',', thousands_separator = '.' }, \
+                { type = 'event_time', column = 'day', format = ['%F', '%d.%m.%Y'] }, \
+                { type = 'remove_header', names = ['country', 'province', 'city'] }";
+    let lines = ["09.09.2001;192.0.2.7;1.234,50", "2001-09-09;-;1;2"];
+    let found = show(&apply(list, &lines, heading, &mut Pass::default()));
+    let heading = "csv.columns=city|Sum|Day csv.delimiter=|";
+    assert_eq!(found[0], format!("Hangzhou|1234.50|09.09.2001 {heading} timestamp=999993600000"));
+    assert!(found[1].ends_with("!column_count"), "{found:?}");
+}
+
+#[test]
+fn a_detail_names_the_place_the_value_and_the_likely_cause() {
+    for (keys, line, expected) in [
+        ("'event_time', column = 2", "a;b", "column 2: the line has 1 column; it holds semicolons"),
+        ("'event_time', column = 2", "a,soon", "column 2: \"soon\" is not a time in the format"),
+        (
+            "'event_time', column = 'at'",
+            "a",
+            "column \"at\": the line has no header row; set `csv`",
+        ),
+        (
+            "'event_time', field = 'at'",
+            r#"{"At":1}"#,
+            "field \"at\" is absent or null; the line's keys",
+        ),
+        ("'event_time', header = 'at'", "a", "header \"at\" is absent"),
+        ("'event_time', regex = 'x'", "a", "\"a\" has no match for `x`"),
+        ("'columns', count = 2", "a\tb", "1 column, and `count` is 2; it holds tabs"),
+        ("'columns', numbers = [1]", "\"1,5\"", "with `decimal_separator = \",\"`"),
+        ("'json', required = 'id'", "{}", "field \"id\" is absent"),
+    ] {
+        let list = format!("{{ type = {keys} }}");
+        let batch = apply(&list, &[line], HeaderBuf::default(), &mut Pass::default());
+        let detail = batch.iter().next().unwrap().detail();
+        assert!(detail.contains(expected), "{detail}");
+    }
 }
 
 #[test]

@@ -36,19 +36,16 @@ pub fn bodies(text: &[u8]) -> Sample {
 
 /// Cuts the text as the source does. Every event gets `headers`.
 pub fn lines(mut rules: LineRules, text: &[u8], headers: &HeaderBuf) -> Sample {
-    let place_header = rules.offset_header.get_or_insert(PLACE_HEADER.to_owned()).clone();
-    let ends: Vec<_> = rules.encoding.with_bom_of(text).0.line_ends().find(text).collect();
-    let line_count =
-        (ends.len() + usize::from(ends.last().copied().unwrap_or(0) < text.len())) as u64;
-    let split = LineSplitter::split_whole(rules, text);
+    let place_header = rules.line_header.get_or_insert(PLACE_HEADER.to_owned()).clone();
+    let mut splitter = LineSplitter::holding(rules, text);
+    let (split, line_count) = (splitter.take(true), splitter.position().lines);
     let mut common = split.batch.common.clone();
     headers.view().iter().for_each(|(name, value)| common.set(name, value));
 
     let mut sample: Sample = (1..=line_count).map(|line| (line, SampleLine::Skipped)).collect();
     for event in split.batch.iter() {
         let place = event.header(&place_header).and_then(|text| str::from_utf8(text).ok());
-        let offset: usize = place.and_then(|text| text.parse().ok()).expect("it was asked for");
-        let first = ends.partition_point(|end| *end <= offset) as u64 + 1;
+        let first: u64 = place.and_then(|text| text.parse().ok()).expect("it was asked for");
         let further_lines = memchr::memchr_iter(b'\n', event.body).count() as u64;
         for line in first..=first + further_lines {
             sample.remove(&line);

@@ -45,6 +45,8 @@ metrics! {
     SinkKeptAside: Sink "spoolway_sink_kept_aside_total" "Rejected events that a sink has kept.",
     SinkObjects: Sink "spoolway_sink_objects_total" "Objects published.",
     SinkBytes: Sink "spoolway_sink_bytes_total" "Bytes published, after encoding.",
+    SinkValuesAbsent: Sink "spoolway_sink_values_absent_total" "Parquet values that are null because their field, header or column was not there.",
+    SinkValuesUnreadable: Sink "spoolway_sink_values_unreadable_total" "Parquet values that on_error made null.",
     SinkErrors: Sink "spoolway_sink_errors_total" "Failed attempts to publish.",
     SinkLagEvents: Sink "spoolway_sink_lag_events" "Events in the channel that are not yet published.",
     SinkLagSeconds: Sink "spoolway_sink_lag_seconds" "How long the oldest of them has waited.",

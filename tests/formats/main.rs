@@ -5,6 +5,7 @@ mod support;
 
 mod containers;
 mod crashes;
+mod exports;
 mod parquet;
 mod placing;
 mod readers;

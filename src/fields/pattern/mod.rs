@@ -10,7 +10,8 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::str::FromStr;
 
-use super::reason::{Reason, Rejection};
+use super::detail::encoding_hint;
+use super::reason::Rejection;
 use crate::options::from_string;
 
 #[derive(Clone, Debug)]
@@ -80,6 +81,13 @@ impl Pattern {
         }
     }
 
+    /// For a line in which a match was needed.
+    #[cold]
+    pub fn no_match(&self, line: &[u8]) -> Rejection {
+        Rejection::of_value("no_match", line, format_args!("has no match for `{}`", self.as_str()))
+            .with_hint(encoding_hint(line))
+    }
+
     pub fn searcher(&self) -> Searcher<'_> {
         Searcher { engine: &self.0, locations: None, groups: Vec::new() }
     }
@@ -131,15 +139,11 @@ impl Searcher<'_> {
 }
 
 /// A search that was given up is a reason to reject the event.
-impl From<GaveUp> for &'static str {
-    fn from(_: GaveUp) -> Self {
-        "regex_gave_up"
-    }
-}
-
 impl From<GaveUp> for Rejection {
-    fn from(gave_up: GaveUp) -> Self {
-        Reason::from(gave_up).into()
+    fn from(_: GaveUp) -> Self {
+        let detail = "`regex` backtracks too much on this line; \
+                      without lookaround and backreferences it has no such limit";
+        Self::new("regex_gave_up", detail)
     }
 }
 

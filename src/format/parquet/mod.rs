@@ -1,5 +1,6 @@
 //! Parquet. Lines are gathered as they are, and each row group is typed and encoded as one job.
 
+mod placing;
 mod row_group;
 mod table;
 
@@ -10,6 +11,7 @@ use parquet::file::writer::SerializedFileWriter;
 
 use super::blocks::{BlockFile, Job};
 use super::encoder::Output;
+use super::nulls::{ColumnNulls, Nulls};
 use crate::event::Event;
 use row_group::{Chunk, Rows};
 pub use table::Table;
@@ -21,6 +23,7 @@ pub struct File<'a> {
     table: Arc<Table>,
     writer: SerializedFileWriter<Output<'a>>,
     rows: Rows,
+    nulls: Nulls,
 }
 
 impl<'a> File<'a> {
@@ -30,7 +33,12 @@ impl<'a> File<'a> {
             table.schema.root_schema_ptr(),
             table.properties.clone(),
         )?;
-        Ok(Self { table, writer, rows: Rows::default() })
+        let columns = table.columns.iter().map(|column| ColumnNulls {
+            place: (column.required != Some(false)).then(|| column.place()),
+            ..ColumnNulls::default()
+        });
+        let nulls = Nulls { rows: 0, columns: columns.collect() };
+        Ok(Self { table, writer, rows: Rows::default(), nulls })
     }
 }
 
@@ -41,22 +49,25 @@ impl BlockFile for File<'_> {
         self.rows.push(&self.table, event) >= ROW_GROUP_BYTES
     }
 
-    fn seal(&mut self, _events: u64) -> Job<Vec<Chunk>> {
+    fn seal(&mut self, events: u64) -> Job<Vec<Chunk>> {
+        self.nulls.rows += events;
         let (table, rows) = (self.table.clone(), std::mem::take(&mut self.rows));
         Box::new(move || rows.encode(&table))
     }
 
     fn append(&mut self, chunks: Vec<Chunk>) -> io::Result<()> {
         let mut group = self.writer.next_row_group()?;
-        for (bytes, summary) in chunks {
+        for ((bytes, summary, nulls), total) in chunks.into_iter().zip(&mut self.nulls.columns) {
+            total.absent += nulls.absent;
+            total.unreadable += nulls.unreadable;
             group.append_column(&bytes, summary)?;
         }
         group.close()?;
         Ok(())
     }
 
-    fn close(&mut self) -> io::Result<()> {
+    fn close(&mut self) -> io::Result<Nulls> {
         self.writer.finish()?;
-        Ok(())
+        Ok(std::mem::take(&mut self.nulls))
     }
 }

@@ -10,12 +10,14 @@ use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use super::table::Table;
 use crate::base::varint;
 use crate::event::Event;
-use crate::format::column::Value;
+use crate::fields::{Heading, Rejection};
+use crate::format::kind::Value;
+use crate::format::nulls::ColumnNulls;
 
 const SLICE_BYTES: usize = 64 << 10;
 
 /// One column of a row group, ready to be copied into the file.
-pub type Chunk = (Bytes, ColumnCloseResult);
+pub type Chunk = (Bytes, ColumnCloseResult, ColumnNulls);
 
 /// Slices of rows. A row is its line, then for each header that the table reads, a count of 0 or
 /// 1 and so many values.
@@ -24,6 +26,9 @@ pub struct Rows {
     slices: Vec<Vec<u8>>,
     open: Vec<u8>,
     bytes: usize,
+    count: u64,
+    /// Each change of heading, with the number of rows before it.
+    headings: Vec<(u64, Heading)>,
 }
 
 /// One column's values in a slice. Only the list for its type is used.
@@ -38,6 +43,8 @@ struct Values {
     doubles: Vec<f64>,
     bytes: Vec<u8>,
     ends: Vec<usize>,
+    /// Of the whole row group.
+    nulls: ColumnNulls,
 }
 
 impl Rows {
@@ -48,8 +55,14 @@ impl Rows {
             self.slices
                 .push(std::mem::replace(&mut self.open, Vec::with_capacity(SLICE_BYTES + 1024)));
         }
+        if self.headings.last().is_none_or(|(_, heading)| !heading.is_of(event)) {
+            let heading = Heading::of(event);
+            self.bytes += heading.row.as_ref().map_or(0, Vec::len);
+            self.headings.push((self.count, heading));
+        }
+        self.count += 1;
         varint::put_bytes(&mut self.open, event.body);
-        for value in table.in_headers.iter().map(|(_, name)| event.header(name)) {
+        for value in table.headers.iter().map(|name| event.header(name)) {
             self.open.push(value.is_some().into());
             value.inspect(|value| varint::put_bytes(&mut self.open, value));
         }
@@ -66,35 +79,50 @@ impl Rows {
             })
             .collect();
         let mut values: Vec<_> = columns.iter().map(|_| Values::default()).collect();
+        let (mut headings, mut row) = (self.headings.iter().peekable(), 0);
+        let mut syntax = table.syntax(&Heading::default());
         for slice in self.slices.into_iter().chain([self.open]) {
-            let mut rest = &slice[..];
+            let (mut rest, mut headers) = (&slice[..], Vec::new());
             while let Some(line) = varint::take_bytes(&mut rest) {
-                let headers = table.in_headers.iter().map(|_| {
+                if let Some((_, heading)) = headings.next_if(|(first_row, _)| *first_row == row) {
+                    syntax = table.syntax(heading);
+                }
+                row += 1;
+                headers.clear();
+                headers.extend(table.headers.iter().map(|_| {
                     varint::take(&mut rest).filter(|count| *count == 1)?;
                     varint::take_bytes(&mut rest)
-                });
-                table.read(line, headers, |column, value| values[column].push(value)).map_err(
-                    |reason| {
-                        io::Error::other(format!("a line no longer fits the columns ({reason})"))
-                    },
-                )?;
+                }));
+                let take = |column: usize, value| values[column].push(value);
+                let syntax = syntax.as_ref().map_err(no_longer_fits)?;
+                (table.read(syntax, line, |index| headers[index], take))
+                    .map_err(|why| no_longer_fits(&why))?;
             }
             for (values, writer) in values.iter_mut().zip(&mut writers) {
                 values.drain_into(writer)?;
             }
         }
         let summaries: Vec<_> = writers.into_iter().map(ColumnWriter::close).collect();
-        let chunks = outputs.into_iter().zip(summaries);
-        chunks.map(|(out, summary)| Ok((out.into_inner()?.into(), summary?))).collect()
+        let chunks = outputs.into_iter().zip(summaries).zip(values);
+        chunks
+            .map(|((out, summary), values)| Ok((out.into_inner()?.into(), summary?, values.nulls)))
+            .collect()
     }
+}
+
+fn no_longer_fits(why: &Rejection) -> io::Error {
+    io::Error::other(format!("a line no longer fits the columns ({})", why.reason))
 }
 
 impl Values {
     #[inline(always)]
     fn push(&mut self, value: Value<'_>) {
-        self.levels.push((!matches!(value, Value::Null)).into());
+        self.levels
+            .push((!matches!(value, Value::Null | Value::Absent | Value::Unreadable)).into());
         match value {
             Value::Null => {}
+            Value::Absent => self.nulls.absent += 1,
+            Value::Unreadable => self.nulls.unreadable += 1,
             Value::Boolean(value) => self.booleans.push(value),
             Value::Int32(value) => self.int32s.push(value),
             Value::Int64(value) => self.int64s.push(value),

@@ -4,18 +4,23 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use parquet::basic::{self, GzipLevel, ZstdLevel};
 use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesPtr};
 use parquet::schema::types::{SchemaDescriptor, Type};
 
+use super::placing::Placing;
 use crate::event::Event;
-use crate::fields::{Dialect, JsonFields, Reason, json_text, refuse_blank};
+use crate::fields::{
+    BLANK_LINE, ByHeading, COLUMN_COUNT, CSV_DELIMITER, Context, DialectOptions, Heading,
+    JsonFields, Rejection, Separators, json_text, missing_field, refuse_blank,
+};
 use crate::format::codec::{Codec, Compression};
-use crate::format::column::{Kind, Value};
+use crate::format::column::TypedColumn;
+use crate::format::kind::Value;
 use crate::format::mistake::Mistake;
 use crate::format::options::{FormatOptions, Input};
 
-const COLUMN_COUNT: Reason = "column_count";
 /// A column with more distinct values than fit gains little from a dictionary, and pays in time.
 const DICTIONARY_BYTES: usize = 128 << 10;
 
@@ -23,183 +28,196 @@ const DICTIONARY_BYTES: usize = 128 << 10;
 pub struct Table {
     pub schema: SchemaDescriptor,
     pub properties: WriterPropertiesPtr,
-    kinds: Vec<Kind>,
-    /// The columns that come from the line. For a delimited one, in its order.
-    in_line: Vec<Source>,
-    /// Each of the other columns, with its header.
-    pub in_headers: Vec<(usize, String)>,
-    syntax: Syntax,
+    pub columns: Vec<TypedColumn>,
+    /// The headers that a row needs: those that are columns, then those that hold a date.
+    pub headers: Vec<String>,
+    /// The column that each of the first headers is.
+    header_columns: Vec<usize>,
+    /// For each column, which of the headers has the date that its times lack.
+    date_headers: Vec<Option<usize>>,
+    /// `None` for JSON.
+    dialect: Option<DialectOptions>,
+    /// For lines that no source read as CSV.
+    plain: Result<Syntax, Rejection>,
+    last_screened: Mutex<ByHeading<Arc<Result<Syntax, Rejection>>>>,
     null_values: Vec<String>,
 }
 
+/// How to find the columns in a line.
 #[derive(Debug)]
-struct Source {
-    column: usize,
-    /// Its index in a delimited line.
-    place: usize,
-    /// Its field in JSON, or what a header row would call it.
-    name: String,
+pub enum Syntax {
+    Delimited(Box<Placing>),
+    /// With the column of each field.
+    Json(JsonFields, Vec<usize>),
 }
 
-#[derive(Debug)]
-enum Syntax {
-    /// A config that picks columns by number has not said how many a line has.
-    Delimited {
-        dialect: Dialect,
-        may_have_more: bool,
-    },
-    Json(JsonFields),
+impl Syntax {
+    fn new(
+        columns: &[TypedColumn],
+        dialect: Option<&DialectOptions>,
+        heading: &Heading,
+    ) -> Result<Self, Rejection> {
+        if let Some(dialect) = dialect {
+            return Ok(Self::Delimited(Placing::new(columns, dialect, heading)?.into()));
+        }
+        let fields = columns.iter().enumerate();
+        let (indexes, paths): (Vec<_>, Vec<_>) =
+            fields.filter_map(|(index, column)| Some((index, column.field.as_deref()?))).unzip();
+        Ok(Self::Json(JsonFields::new(paths), indexes))
+    }
 }
 
 impl Table {
     pub fn new(options: &FormatOptions, codec: Codec) -> Result<Self, Mistake> {
-        let columns = options.columns.as_deref().unwrap_or_default();
         let is_json = options.input == Some(Input::Json);
-        let (mut kinds, mut fields, mut names) = (Vec::new(), Vec::new(), HashSet::new());
-        let (mut in_line, mut in_headers) = (Vec::<Source>::new(), Vec::new());
-        for (index, column) in columns.iter().enumerate() {
+        let separators = Separators::new(options.decimal_separator, options.thousands_separator)
+            .map_err(|error| Mistake("thousands_separator", error.into()))?;
+        let (mut columns, mut fields, mut names) = (Vec::new(), Vec::new(), HashSet::new());
+        for column in options.columns.as_deref().unwrap_or_default() {
             let mistake =
                 |what: &str| Mistake("columns", format!("column {:?}: {what}", column.name));
-            let has_source = column.column.is_some() || column.field.is_some();
             if column.name.is_empty() || !names.insert(column.name.to_lowercase()) {
                 return Err(mistake(
                     "each column needs a name of its own, whatever the letter case",
                 ));
-            } else if column.header.is_some() && has_source {
-                return Err(mistake("it cannot come from both a header and the line"));
-            } else if (is_json && column.column.is_some()) || (!is_json && column.field.is_some()) {
-                return Err(mistake("`field` goes with input = \"json\", and `column` without"));
             }
-            let kind = column.kind().map_err(|error| mistake(&error))?;
-            fields.push(Arc::new(
-                kind.schema(&column.name).map_err(|error| mistake(&error.to_string()))?,
-            ));
-            kinds.push(kind);
-            if let Some(header) = &column.header {
-                in_headers.push((index, header.clone()));
-                continue;
-            }
-            let next = in_line.last().map_or(0, |last| last.place + 1);
-            let place = column.column.map_or(next, |number| number.index());
-            let name = column.field.as_ref().unwrap_or(&column.name).clone();
-            in_line.push(Source { column: index, place, name });
+            let typed =
+                TypedColumn::new(column, is_json, separators).map_err(|why| mistake(&why))?;
+            let field = typed.kind.schema(&column.name).map_err(|why| mistake(&why.to_string()))?;
+            fields.push(Arc::new(field));
+            columns.push(typed);
         }
-        if in_line.is_empty() {
+        let in_headers = columns.iter().enumerate();
+        let (header_columns, mut headers): (Vec<_>, Vec<_>) =
+            in_headers.filter_map(|(index, column)| Some((index, column.header.clone()?))).unzip();
+        if headers.len() == columns.len() {
             let message = r#"Parquet needs the columns of a line: columns = [{ name = "id", type = "int64" }, …]"#;
             return Err(Mistake("columns", message.into()));
         }
-        in_line.sort_by_key(|source| source.place);
-        let syntax = match is_json {
-            true => Syntax::Json(JsonFields::new(in_line.iter().map(|source| &*source.name))),
-            false => Syntax::Delimited {
-                dialect: Dialect::new(
-                    &options.delimiter.clone().unwrap_or_default(),
-                    options.quoting,
-                    options.trim != Some(false),
-                ),
-                may_have_more: columns.iter().any(|column| column.column.is_some()),
-            },
-        };
+        let date_headers = columns.iter().map(|column| {
+            headers.push(column.kind.time_reader()?.date_header()?.into());
+            Some(headers.len() - 1)
+        });
+        let date_headers = date_headers.collect();
+        let dialect = (!is_json).then(|| DialectOptions {
+            delimiter: options.delimiter.clone(),
+            quoting: options.quoting,
+            is_trimming: options.trim != Some(false),
+        });
         let root = Type::group_type_builder("schema").with_fields(fields).build();
         let root = root.map_err(|error| Mistake("columns", error.to_string()))?;
         Ok(Self {
             schema: SchemaDescriptor::new(root.into()),
             properties: properties(codec)?.into(),
-            kinds,
-            in_line,
-            in_headers,
-            syntax,
+            plain: Syntax::new(&columns, dialect.as_ref(), &Heading::default()),
+            last_screened: Mutex::default(),
+            columns,
+            headers,
+            header_columns,
+            date_headers,
+            dialect,
             null_values: options.null_values.clone().unwrap_or_else(|| vec![r"\N".into()]),
         })
     }
 
-    pub fn screen(&self, event: &Event<'_>) -> Result<(), Reason> {
-        refuse_blank(event.body)?;
-        if let Syntax::Delimited { dialect, .. } = &self.syntax {
-            if self.is_header_row(dialect, event.body) {
-                return Err("header_row");
-            }
-            // A spreadsheet saves an empty row as its delimiters.
-            if dialect.split(event.body).all(|field| field.is_ok_and(|field| field.is_empty())) {
-                return Err("blank_line");
-            }
+    pub fn syntax(&self, heading: &Heading) -> Result<Syntax, Rejection> {
+        Syntax::new(&self.columns, self.dialect.as_ref(), heading)
+    }
+
+    pub fn screen(&self, event: &Event<'_>) -> Result<(), Rejection> {
+        let line = event.body;
+        refuse_blank(line)?;
+        let of_csv = event.header(CSV_DELIMITER).map(|_| {
+            self.last_screened.lock().get(event, |heading| Arc::new(self.syntax(heading))).clone()
+        });
+        let syntax = of_csv.as_deref().unwrap_or(&self.plain).as_ref().map_err(Rejection::clone)?;
+        let header = |index: usize| event.header(&self.headers[index]);
+        let Syntax::Delimited(placing) = syntax else {
+            return self.read(syntax, line, header, |_, _| {});
+        };
+        placing.refuse_header_row(&self.columns, line)?;
+        if placing.shape.dialect.is_empty_row(line) {
+            let detail = "every column is empty; `csv` on the source passes over such rows";
+            return Err(Rejection::new(BLANK_LINE, detail));
         }
-        let headers = self.in_headers.iter().map(|(_, name)| event.header(name));
-        self.read(event.body, headers, |_, _| {}).map_err(|reason| match &self.syntax {
+        self.read(syntax, line, header, |_, _| {}).map_err(|why| {
             // A wrong delimiter first shows as a bad value, which would hide the cause.
-            Syntax::Delimited { dialect, .. } if self.is_short(dialect, event.body) => COLUMN_COUNT,
-            _ => reason,
+            placing.shape.explain(placing.wrong_width(line).unwrap_or(why), line)
         })
     }
 
-    /// Gives each column its value, in no set order. `headers` follow `in_headers`.
+    /// Gives each column its value, in no set order. `header` gives the value of one of `headers`.
     #[inline(always)]
     pub fn read<'a>(
         &self,
+        syntax: &Syntax,
         line: &'a [u8],
-        headers: impl Iterator<Item = Option<&'a [u8]>>,
+        header: impl Fn(usize) -> Option<&'a [u8]>,
         mut take: impl FnMut(usize, Value<'a>),
-    ) -> Result<(), Reason> {
-        match &self.syntax {
-            Syntax::Delimited { dialect, may_have_more } => {
-                let (mut fields, mut passed) = (dialect.split(line), 0);
+    ) -> Result<(), Rejection> {
+        match syntax {
+            Syntax::Delimited(placing) => {
+                let (mut fields, mut passed) = (placing.shape.dialect.split(line), 0);
                 let mut field = Cow::default();
-                for source in &self.in_line {
-                    while passed <= source.place {
+                for &(place, column) in &placing.places {
+                    while passed <= place {
                         (field, passed) = (fields.next().ok_or(COLUMN_COUNT)??, passed + 1);
                     }
-                    take(source.column, self.value(source.column, Some(field.clone()))?);
+                    take(column, self.value(column, &field, false, &header)?);
                 }
-                if !may_have_more && !fields.all(|field| field.is_ok_and(|field| field.is_empty()))
+                if placing.shape.names().is_some() {
+                    let width = fields.try_fold(passed, |width, field| field.map(|_| width + 1))?;
+                    placing.shape.check_width(width)?;
+                    placing.absent.iter().for_each(|column| take(*column, Value::Absent));
+                } else if !placing.may_have_more
+                    && !fields.all(|field| field.is_ok_and(|field| field.is_empty()))
                 {
-                    return Err(COLUMN_COUNT);
+                    return Err(Rejection::new(COLUMN_COUNT, "the line has more than `columns`"));
                 }
             }
-            Syntax::Json(fields) => {
-                let mut found = vec![None; self.in_line.len()];
+            Syntax::Json(fields, columns) => {
+                let mut found = vec![None; columns.len()];
                 fields.pick(line, &mut found)?;
                 // A row of nulls would lose the line.
                 if found.iter().all(Option::is_none) {
-                    return Err("missing_field");
+                    let first = self.columns[columns[0]].field.as_deref().unwrap_or_default();
+                    return Err(missing_field(first, line).within("no column has a value"));
                 }
-                for (source, json) in self.in_line.iter().zip(found) {
-                    take(
-                        source.column,
-                        self.value(source.column, json.map(json_text).transpose()?)?,
-                    );
+                for (&column, json) in columns.iter().zip(found) {
+                    let value = match json {
+                        Some(json) => {
+                            self.value(column, &json_text(json)?, !json.starts_with('"'), &header)
+                        }
+                        None => self.columns[column].allow(Value::Absent),
+                    };
+                    take(column, value?);
                 }
             }
         }
-        for ((column, _), text) in self.in_headers.iter().zip(headers) {
-            take(*column, self.value(*column, text.map(Cow::from))?);
+        for (index, &column) in self.header_columns.iter().enumerate() {
+            let value = match header(index) {
+                Some(text) => self.value(column, &text.into(), false, &header),
+                None => self.columns[column].allow(Value::Absent),
+            };
+            take(column, value?);
         }
         Ok(())
     }
 
     #[inline(always)]
-    fn value<'a>(&self, column: usize, text: Option<Cow<'a, [u8]>>) -> Result<Value<'a>, Reason> {
-        match text {
-            Some(text) if !self.null_values.iter().any(|null| *null.as_bytes() == *text) => {
-                self.kinds[column].read(text)
-            }
-            _ => Ok(Value::Null),
+    fn value<'a>(
+        &self,
+        column: usize,
+        text: &Cow<'a, [u8]>,
+        is_plain: bool,
+        header: &impl Fn(usize) -> Option<&'a [u8]>,
+    ) -> Result<Value<'a>, Rejection> {
+        if self.null_values.iter().any(|null| *null.as_bytes() == **text) {
+            return self.columns[column].allow(Value::Null);
         }
-    }
-
-    fn is_short(&self, dialect: &Dialect, line: &[u8]) -> bool {
-        let count = dialect.split(line).try_fold(0, |count, field| field.map(|_| count + 1));
-        count.is_ok_and(|count| self.in_line.iter().any(|source| source.place >= count))
-    }
-
-    /// "Order ID" heads the column `order_id`.
-    fn is_header_row(&self, dialect: &Dialect, line: &[u8]) -> bool {
-        fn letters(text: &[u8]) -> impl Iterator<Item = u8> {
-            text.iter().filter(|byte| !b" _-".contains(byte)).map(u8::to_ascii_lowercase)
-        }
-        self.in_line.iter().all(|source| {
-            let field = dialect.split(line).nth(source.place).and_then(Result::ok);
-            field.is_some_and(|field| letters(&field).eq(letters(source.name.as_bytes())))
-        })
+        let context =
+            Context { now_ms: None, date_text: self.date_headers[column].and_then(header) };
+        self.columns[column].read(text, is_plain, context)
     }
 }
 

@@ -239,7 +239,7 @@ impl Publisher {
     ) -> io::Result<()> {
         let mut built = Vec::new();
         for task in tasks.iter_mut().filter(|task| task.result.is_none()) {
-            match build(store, format, &self.rejected_builder, task, reader) {
+            match build(store, format, &self.rejected_builder, task, reader, &self.stats) {
                 Ok(_) if task.intent.events == 0 && !task.intent.bucket.is_marker => {
                     task.result = Some(TaskResult::Empty)
                 }
@@ -339,6 +339,7 @@ fn build(
     rejected_builder: &RejectedBuilder,
     task: &mut Task,
     reader: &mut Reader,
+    stats: &Stats,
 ) -> anyhow::Result<Staged> {
     let intent = &mut task.intent;
     let mut staged = store.stage(&task.name, intent.body_bytes + intent.events)?;
@@ -360,7 +361,7 @@ fn build(
             encoder.write(&batch, batch.common.view().first_arrival_ms().unwrap_or(arrival_ms))?;
         }
     }
-    encoder.finish()?;
+    encoder.finish()?.report(stats);
     staged.flush()?;
     Ok(staged)
 }

@@ -97,10 +97,13 @@ impl Input {
             },
         };
         let joined_lines = least.as_ref().and_then(|(record, _)| record.joined_lines);
-        let mut flaws = least.map(|(record, _)| record.flaws).unwrap_or_default();
+        let (mut flaws, text) =
+            least.map(|(record, _)| (record.flaws, record.text)).unwrap_or_default();
         // If the file is still broken, reading on finds that again.
         flaws.broken = None;
-        splitter.resume(content.encoding_at(reading, position.offset)?, position, None);
+        let (encoding, start) = (reading.stream_encoding(), || content.stream_from(reading, 0));
+        let text = splitter.recall(encoding, &text, position.offset, start)?;
+        splitter.resume_with(encoding, text.clone(), position, None);
 
         let mut headers = HeaderBuf::default();
         if let Some(name) = &options.file_header {
@@ -121,6 +124,7 @@ impl Input {
             is_finished: false,
             flaws,
             joined_lines: is_counted.then_some(joined_lines.unwrap_or(0)),
+            text,
         };
         let (stream, stream_len) =
             (content.stream_from(reading, position.offset)?, content.plain_len(reading));
@@ -176,7 +180,8 @@ impl Input {
             true => Cut::Paused,
             false => Cut::Flowing,
         });
-        lines.batch.common = self.headers.clone();
+        lines.add_headers(&self.headers);
+        self.record.text = splitter.state().clone();
         if let (Some(joined), Some(input)) =
             (&mut self.record.joined_lines, record::input_id(&self.key))
         {

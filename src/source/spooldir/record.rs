@@ -11,7 +11,7 @@ use super::stream::Reading;
 use crate::base::disk::Stat;
 use crate::channel::{CursorState, Key};
 use crate::event::InputId;
-use crate::source::text::{LinePosition, Refusal};
+use crate::source::text::{LinePosition, Refusal, TextState};
 
 /// Every frame of a file repeats its flaws, so only this many are listed one by one.
 const FLAWS_LISTED_MAX: usize = 1000;
@@ -38,6 +38,8 @@ pub struct Record {
     /// Set if the file is counted for a receipt: how many lines were added to an earlier one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub joined_lines: Option<u64>,
+    #[serde(default)]
+    pub text: TextState,
 }
 
 /// The parts of a file that were not delivered.
@@ -96,6 +98,7 @@ impl CursorState for Record {
             is_finished: old.is_finished,
             flaws: Flaws { refused: old.refused, unlisted: old.unlisted, broken: old.broken },
             joined_lines: None,
+            text: TextState::default(),
         })
     }
 }
@@ -107,6 +110,11 @@ impl Record {
 
     pub fn line_position(&self, position: u64) -> LinePosition {
         LinePosition { offset: position, lines: self.lines, crc: self.crc }
+    }
+
+    /// Whether it has lines, and all were passed over.
+    pub fn is_skipped_whole(&self) -> bool {
+        self.lines > 0 && !self.text.has_events()
     }
 
     pub fn is_unchanged(&self, stat: &Stat) -> bool {

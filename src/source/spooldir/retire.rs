@@ -65,7 +65,10 @@ pub fn retire(
     }
 
     let has_failed = !finished.record.flaws.is_empty();
-    if options.on_complete == OnComplete::Delete && !has_failed {
+    if options.on_complete == OnComplete::Delete
+        && !has_failed
+        && !finished.record.is_skipped_whole()
+    {
         absent_is_none(disk.remove(&claim))?;
         return Ok(Some(given));
     }

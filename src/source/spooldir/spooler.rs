@@ -344,6 +344,11 @@ impl Spooler {
             stats.get(Metric::SourceFilesWaiting).saturating_sub(1),
         );
         match &record.flaws.describe(record.lines)[..] {
+            [] if record.is_skipped_whole() => tracing::warn!(
+                "{stats}: {now_at:?} gave no event: each of its {} lines is blank, a header row or \
+                 within `skip_lines`",
+                record.lines
+            ),
             [] => tracing::debug!("{stats}: read {} lines of {:?}", record.lines, record.path()),
             [first, rest @ ..] => {
                 stats.add(Metric::SourceFilesFailed, 1);

@@ -11,7 +11,7 @@ use super::options::Spooldir;
 use crate::base::checksum;
 use crate::base::disk::{File, FileReader};
 use crate::source::text::{
-    BOM_BYTES_MAX, ByteStream, Compression, Encoding, LinePosition, decompress, is_bad_content,
+    ByteStream, Compression, Encoding, LinePosition, decompress, is_bad_content,
 };
 
 const HEAD_BYTES: u64 = 4096;
@@ -35,6 +35,15 @@ impl Reading {
     pub fn choose(options: &Spooldir, path: &Path) -> Self {
         let compression = Compression::of(path).filter(|_| options.files.unpack);
         Self { compression, encoding: options.lines.encoding, is_decoded_first: false }
+    }
+
+    /// The encoding of the stream, unless it has a BOM.
+    pub fn stream_encoding(self) -> Encoding {
+        match (self.is_decoded_first, transcoded_from(self.encoding)) {
+            (false, _) => self.encoding,
+            (true, Some(_)) => Encoding::AlreadyDecoded,
+            (true, None) => Encoding::Binary,
+        }
     }
 }
 
@@ -69,19 +78,6 @@ impl Content {
         }
         io::copy(&mut stream.by_ref().take(offset), &mut io::sink())?;
         Ok(stream)
-    }
-
-    /// The encoding of the stream from `offset` on.
-    pub fn encoding_at(&self, reading: Reading, offset: u64) -> io::Result<Encoding> {
-        if reading.is_decoded_first {
-            let may_have_replaced = transcoded_from(reading.encoding).is_some();
-            return Ok(if may_have_replaced { Encoding::AlreadyDecoded } else { Encoding::Binary });
-        }
-        let mut head = Vec::new();
-        if offset > 0 {
-            self.stream_from(reading, 0)?.take(offset.min(BOM_BYTES_MAX)).read_to_end(&mut head)?;
-        }
-        Ok(reading.encoding.with_bom_of(&head).0)
     }
 
     /// The position after the whole stream. A compressed one that is cut short has none but its start.

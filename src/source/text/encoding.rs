@@ -4,10 +4,11 @@ use std::borrow::Cow;
 use std::str::FromStr;
 
 use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE};
-use memchr::{memchr_iter, memmem};
+use memchr::memmem;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::line_ends::LineEnds;
 use crate::event::{BatchBuilder, Event, Fact};
 use crate::options::from_string;
 
@@ -39,13 +40,6 @@ pub enum OnUndecodable {
     Replace,
 }
 
-/// LF and CR as an encoding writes them.
-#[derive(Clone, Copy)]
-pub struct LineEnds {
-    pub lf: &'static [u8],
-    pub cr: &'static [u8],
-}
-
 impl Encoding {
     /// The encoding of a text that starts with `head`, and the length of its BOM.
     pub fn with_bom_of(self, head: &[u8]) -> (Self, usize) {
@@ -57,11 +51,12 @@ impl Encoding {
     }
 
     pub fn line_ends(self) -> LineEnds {
-        match self {
-            Self::Named(named) if named == UTF_16LE => LineEnds { lf: b"\n\0", cr: b"\r\0" },
-            Self::Named(named) if named == UTF_16BE => LineEnds { lf: b"\0\n", cr: b"\0\r" },
-            _ => LineEnds { lf: b"\n", cr: b"\r" },
-        }
+        let (lf, cr): (&[u8], &[u8]) = match self {
+            Self::Named(named) if named == UTF_16LE => (b"\n\0", b"\r\0"),
+            Self::Named(named) if named == UTF_16BE => (b"\0\n", b"\0\r"),
+            _ => (b"\n", b"\r"),
+        };
+        LineEnds { lf, cr, is_cr_enough: false }
     }
 
     /// Whether decoding would give these very bytes.
@@ -103,23 +98,6 @@ impl Encoding {
         let detail = format!("it is not valid {name}; check `encoding`");
         let facts = [(Fact::Encoding, name), (Fact::Detail, &detail)];
         events.push_with_facts(Event { rejected: Some(UNDECODABLE), ..event }, &facts);
-    }
-}
-
-impl LineEnds {
-    /// The bytes that one ASCII character takes.
-    pub fn width(self) -> usize {
-        self.lf.len()
-    }
-
-    /// The offset after each LF. `bytes` must start between two characters.
-    pub fn find(self, bytes: &[u8]) -> impl DoubleEndedIterator<Item = usize> {
-        memchr_iter(b'\n', bytes).filter_map(move |at| {
-            // In UTF-16 that byte is also a half of other characters.
-            let start = at & !(self.width() - 1);
-            (self.width() == 1 || bytes[start..].starts_with(self.lf))
-                .then_some(start + self.width())
-        })
     }
 }
 

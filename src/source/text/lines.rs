@@ -11,22 +11,17 @@ use bytes::{Buf, BytesMut};
 use memchr::{memchr, memrchr};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-use super::encoding::{Encoding, OnUndecodable, UNDECODABLE};
+use super::compression::ByteStream;
+use super::csv::Chunk;
+use super::encoding::Encoding;
+use super::line_by_line::LineByLine;
+use super::line_ends::{Cut, LineEnds};
 use super::rules::{LineRules, Refusal};
+use super::state::TextState;
 use crate::base::checksum;
-use crate::event::{Batch, BatchBuilder, Event, HeaderBuf, Layout};
+use crate::event::{Batch, HeaderBuf, Layout};
 
 pub const RECEIVE_BYTES: usize = 64 << 10;
-
-/// How much of what has been read is whole.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Cut {
-    /// More may follow, of the last line or of the last joined event.
-    Flowing,
-    /// Only the last line may be unfinished.
-    Paused,
-    End,
-}
 
 /// A point between two lines.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -47,18 +42,19 @@ pub struct LineSplitter {
     rules: LineRules,
     /// Of the present stream, whose BOM may overrule the rules.
     encoding: Encoding,
+    state: TextState,
     buffer: BytesMut,
     position: LinePosition,
     /// While a line that is too long is passed over: how far that has got.
     passed: Option<LinePosition>,
+    open_quote_line: Option<u64>,
 }
 
-/// The first line of an event that later lines may be added to.
-#[derive(Clone, Copy)]
-struct JoinedStart {
-    /// In the buffer.
-    offset: usize,
-    lines_before: u64,
+impl Lines {
+    /// Gives every event these headers, besides those that the splitter gave.
+    pub fn add_headers(&mut self, headers: &HeaderBuf) {
+        headers.view().iter().for_each(|(name, value)| self.batch.common.set(name, value));
+    }
 }
 
 impl LinePosition {
@@ -74,20 +70,68 @@ impl LinePosition {
 impl LineSplitter {
     /// For a stream that is read from its start.
     pub fn new(rules: LineRules) -> Self {
-        let (buffer, position) = Default::default();
-        Self { encoding: rules.encoding, rules, buffer, position, passed: None }
+        let (state, buffer, position, passed, open_quote_line) = Default::default();
+        Self { encoding: rules.encoding, rules, state, buffer, position, passed, open_quote_line }
     }
 
-    /// Turns to a stream that was left at this `position` and `passed`. Unless that is its start,
-    /// `encoding` must allow for its BOM.
+    /// Turns to a stream in this `encoding`, which was left at this `state`, `position` and `passed`.
+    pub fn resume_with(
+        &mut self,
+        encoding: Encoding,
+        state: TextState,
+        position: LinePosition,
+        passed: Option<LinePosition>,
+    ) {
+        self.buffer.clear();
+        self.encoding = state.bom.unwrap_or(encoding);
+        (self.state, self.position, self.passed) = (state, position, passed);
+        self.open_quote_line = None;
+    }
+
+    /// For a source that keeps no state. Unless at its start, `encoding` must allow for the BOM.
     pub fn resume(
         &mut self,
         encoding: Encoding,
         position: LinePosition,
         passed: Option<LinePosition>,
     ) {
-        self.buffer.clear();
-        (self.encoding, self.position, self.passed) = (encoding, position, passed);
+        self.resume_with(encoding, TextState::default(), position, passed);
+    }
+
+    /// The state to resume with at `offset`. If the one that was kept cannot tell, the stream's
+    /// start is read again: the cursor may be Flume's, an older release's, or from before `csv`.
+    pub fn recall(
+        &self,
+        encoding: Encoding,
+        kept: &TextState,
+        offset: u64,
+        open_at_start: impl FnOnce() -> io::Result<ByteStream>,
+    ) -> io::Result<TextState> {
+        if offset == 0 {
+            return Ok(TextState::default());
+        }
+        if kept.has_events && !self.rules.awaits_header_row(kept) {
+            return Ok(kept.clone());
+        }
+        let mut start = open_at_start()?.take(offset);
+        let mut again = Self::new(LineRules { encoding, ..self.rules.clone() });
+        loop {
+            let is_end = again.fill(&mut start, RECEIVE_BYTES)? < RECEIVE_BYTES;
+            again.take(is_end);
+            if is_end || again.state.has_events {
+                return Ok(again.state);
+            }
+        }
+    }
+
+    /// What the source keeps beside `position`, to resume with.
+    pub fn state(&self) -> &TextState {
+        &self.state
+    }
+
+    /// The line of a CSV record that waits for its closing quote, and holds back those after it.
+    pub fn open_quote_line(&self) -> Option<u64> {
+        self.open_quote_line
     }
 
     /// The end of the last line taken.
@@ -133,7 +177,12 @@ impl LineSplitter {
 
     /// The lines of a text that is all in memory.
     pub fn split_whole(rules: LineRules, text: &[u8]) -> Lines {
-        Self { buffer: text.into(), ..Self::new(rules) }.cut(Cut::End)
+        Self::holding(rules, text).cut(Cut::End)
+    }
+
+    /// Has read this text, and cut none of it.
+    pub fn holding(rules: LineRules, text: &[u8]) -> Self {
+        Self { buffer: text.into(), ..Self::new(rules) }
     }
 
     /// The whole lines read so far. With `is_end`, what follows the last newline is one too.
@@ -142,28 +191,36 @@ impl LineSplitter {
     }
 
     pub fn cut(&mut self, cut: Cut) -> Lines {
-        let (mut refused, is_end) = (Vec::new(), cut == Cut::End);
+        let mut refused = Vec::new();
         self.take_bom();
-        self.pass_long_line(is_end, &mut refused);
-        let ends = self.encoding.line_ends();
-        let whole = match is_end {
-            true => self.buffer.len(),
-            false => ends.find(&self.buffer).next_back().unwrap_or(0),
+        if !self.learn_line_ends(cut) {
+            return Lines { batch: Batch::default(), refused };
+        }
+        self.pass_long_line(cut, &mut refused);
+        let ends = self.line_ends();
+        let whole = match cut {
+            Cut::End => self.buffer.len(),
+            _ => ends.find(self.searchable(cut)).next_back().unwrap_or(0),
         };
         // What is left may also hold the CR of a CRLF, and half of a wide LF.
         let longest_unfinished = self.line_bytes_max().saturating_add(2 * ends.width() - 1);
         let is_too_long = self.buffer.len() - whole > longest_unfinished;
-        let batch = if self.is_clean(&self.buffer[..whole]) {
+        let mut batch = if self.is_clean(&self.buffer[..whole]) {
             let chunk = self.buffer.split_to(whole).freeze();
             let batch = Batch::new(Layout::Lines, chunk, HeaderBuf::default());
             self.position = self.position.after(&batch.data, batch.events.into());
             batch
         } else {
-            self.split_line_by_line(whole, cut == Cut::Flowing && !is_too_long, &mut refused)
+            // Nothing that comes before a line that is too long can still grow.
+            self.split_line_by_line(whole, if is_too_long { Cut::End } else { cut }, &mut refused)
         };
+        self.state.has_events |= batch.events > 0;
+        if let Some(csv) = &self.rules.csv {
+            batch.common = csv.headers(self.state.header_row.as_deref());
+        }
         if is_too_long {
             self.passed = Some(self.position);
-            self.pass_long_line(false, &mut refused);
+            self.pass_long_line(cut, &mut refused);
         }
         Lines { batch, refused }
     }
@@ -172,108 +229,85 @@ impl LineSplitter {
         if self.position.offset == 0 && self.passed.is_none() {
             let bom_len;
             (self.encoding, bom_len) = self.encoding.with_bom_of(&self.buffer);
+            self.state.bom = (bom_len > 0).then_some(self.encoding);
             self.position = self.position.after(&self.buffer.split_to(bom_len), 0);
         }
     }
 
+    /// False while more of the stream's start is needed to tell how its lines end.
+    fn learn_line_ends(&mut self, cut: Cut) -> bool {
+        let is_at_start =
+            self.position.lines == 0 && self.passed.is_none() && !self.state.has_events;
+        if !(is_at_start && self.rules.may_end_in_cr) {
+            return true;
+        }
+        let are_cr = self.line_ends().are_cr_in(&self.buffer, self.line_bytes_max(), cut);
+        self.state.has_cr_ends = are_cr == Some(true);
+        are_cr.is_some()
+    }
+
+    fn line_ends(&self) -> LineEnds {
+        let is_cr_enough = self.state.has_cr_ends || self.rules.csv.is_some();
+        LineEnds { is_cr_enough, ..self.encoding.line_ends() }
+    }
+
+    /// The buffer without half a character at its end, or a CR that an LF may yet follow.
+    fn searchable(&self, cut: Cut) -> &[u8] {
+        let (ends, held) = (self.line_ends(), self.buffer.len());
+        let characters = &self.buffer[..held - held % ends.width()];
+        let may_lf_follow = match cut {
+            Cut::Flowing => true,
+            Cut::Paused => !self.state.has_cr_ends,
+            Cut::End => false,
+        };
+        if ends.is_cr_enough && may_lf_follow { ends.without_cr(characters) } else { characters }
+    }
+
     /// Drops what has come of a line that is too long, and refuses the line once it has ended.
-    fn pass_long_line(&mut self, is_end: bool, refused: &mut Vec<(u64, Refusal)>) {
+    fn pass_long_line(&mut self, cut: Cut, refused: &mut Vec<(u64, Refusal)>) {
         let Some(passed) = self.passed.take() else { return };
-        let (ends, held) = (self.encoding.line_ends(), self.buffer.len());
-        let line_end = ends.find(&self.buffer).next().or(is_end.then_some(held));
-        let dropped = self.buffer.split_to(line_end.unwrap_or(held - held % ends.width()));
+        let searchable = self.searchable(cut);
+        let stream_end = (cut == Cut::End).then_some(self.buffer.len());
+        let line_end = self.line_ends().find(searchable).next().or(stream_end);
+        let len = line_end.unwrap_or(searchable.len());
+        let dropped = self.buffer.split_to(len);
         if line_end.is_none() {
             self.passed = Some(passed.after(&dropped, 0));
             return;
         }
         self.position = passed.after(&dropped, 1);
         if self.position.lines > self.rules.skip_lines {
+            self.rules.miss_header_row(&mut self.state);
             refused.push((self.position.lines, Refusal::TooLong));
         }
     }
 
-    /// Takes the first `whole` bytes. If it `may_grow`, a joined event at their end stays.
+    /// Takes the first `whole` bytes, but for an event at their end that may still grow.
     fn split_line_by_line(
         &mut self,
         whole: usize,
-        may_grow: bool,
+        cut: Cut,
         refused: &mut Vec<(u64, Refusal)>,
     ) -> Batch {
-        let (rules, chunk, ends) = (&self.rules, &self.buffer[..whole], self.encoding.line_ends());
-        let (mut builder, mut own) = (BatchBuilder::with_capacity(whole + 1), HeaderBuf::default());
-        let mut emit = |start: usize, body: &[u8], rejected: Option<&str>| {
-            if let Some(name) = &rules.offset_header {
-                let offset = self.position.offset + start as u64;
-                own.set(name, itoa::Buffer::new().format(offset).as_bytes());
-            }
-            let event = Event { body, own: own.view(), rejected, ..Event::default() };
-            match rejected {
-                Some(UNDECODABLE) => self.encoding.push_undecodable(event, &mut builder),
-                _ => builder.push(event),
-            }
+        let chunk = Chunk {
+            bytes: &self.buffer[..whole],
+            encoding: self.encoding,
+            ends: self.line_ends(),
+            line_bytes_max: self.line_bytes_max(),
         };
-        let (mut open, mut joined) = (None::<JoinedStart>, Vec::new());
-        let (mut next, mut number) = (0, self.position.lines);
-        let has_unended_line = ends.find(chunk).next_back().unwrap_or(0) < whole;
-        let line_ends = ends.find(chunk).map(|after| after - ends.width());
-        for end in line_ends.chain(has_unended_line.then_some(whole)) {
-            let start = std::mem::replace(&mut next, end + ends.width());
-            let mut raw = &chunk[start..end];
-            number += 1;
-            if !rules.keep_cr {
-                raw = raw.strip_suffix(ends.cr).unwrap_or(raw);
-            }
-            if number <= rules.skip_lines {
-                continue;
-            }
-            let line = match raw.len() > self.line_bytes_max() {
-                true => Err(Refusal::TooLong),
-                false => {
-                    self.encoding.decode(raw, rules.on_undecodable).ok_or(Refusal::Undecodable)
-                }
-            };
-            let is_added_to = |first: &JoinedStart| {
-                let fits = end - first.offset <= self.line_bytes_max();
-                fits && line.as_ref().is_ok_and(|line| !self.starts_event(line))
-            };
-            if let Some(first) = open.take_if(|first| !is_added_to(first)) {
-                emit(first.offset, &joined, None);
-            }
-            match line {
-                Err(Refusal::Undecodable) if rules.on_undecodable == OnUndecodable::Reject => {
-                    emit(start, raw, Some(UNDECODABLE));
-                }
-                Err(why) => refused.push((number, why)),
-                Ok(line) if rules.skip_blank_lines && line.trim_ascii_start().is_empty() => {}
-                Ok(line) if rules.multiline.is_none() => emit(start, &line, None),
-                Ok(line) => {
-                    match open {
-                        Some(_) => joined.push(b'\n'),
-                        None => joined.clear(),
-                    }
-                    open.get_or_insert(JoinedStart { offset: start, lines_before: number - 1 });
-                    joined.extend_from_slice(&line);
-                }
-            }
-        }
-        if let Some(first) = open.take_if(|_| !may_grow) {
-            emit(first.offset, &joined, None);
-        }
-        let (taken, lines) = open.map_or((whole, number), |kept| (kept.offset, kept.lines_before));
-        self.position = self.position.after(&chunk[..taken], lines - self.position.lines);
-        self.buffer.advance(taken);
-        builder.finish(HeaderBuf::default())
+        let LinePosition { offset, lines, .. } = self.position;
+        let (batch, left) =
+            LineByLine::new(&self.rules, chunk, offset, &mut self.state, refused).split(lines, cut);
+        let is_in_quotes = self.rules.csv.is_some() && left.offset < whole;
+        self.open_quote_line = is_in_quotes.then_some(left.lines_before + 1);
+        self.position = self.position.after(&self.buffer[..left.offset], left.lines_before - lines);
+        self.buffer.advance(left.offset);
+        batch
     }
 
     /// `max_line` allows as many ASCII characters in UTF-16 as in any other encoding.
     fn line_bytes_max(&self) -> usize {
         self.rules.max_line.saturating_mul(self.encoding.line_ends().width())
-    }
-
-    /// A search that gives up leaves the line on its own.
-    fn starts_event(&self, line: &[u8]) -> bool {
-        let multiline = self.rules.multiline.as_ref();
-        multiline.is_none_or(|rule| rule.start.is_match(line).unwrap_or(true))
     }
 
     /// Whether the chunk is a batch as it is.
@@ -283,7 +317,9 @@ impl LineSplitter {
         }
         let rules = &self.rules;
         let looks_at_each_line = rules.multiline.is_some()
+            || rules.csv.is_some()
             || rules.offset_header.is_some()
+            || rules.line_header.is_some()
             || rules.skip_blank_lines
             || self.position.lines < rules.skip_lines;
         !looks_at_each_line

@@ -4,15 +4,21 @@
 //! that cannot be decoded spoils no other.
 
 mod compression;
+mod csv;
 mod encoding;
 mod glob;
+mod line_by_line;
+mod line_ends;
 mod lines;
 mod origin;
 mod rules;
+mod state;
 
 pub use compression::{ByteStream, Compression, decompress, is_bad_content};
 pub use encoding::{BOM_BYTES_MAX, Encoding, OnUndecodable};
 pub use glob::Glob;
-pub use lines::{Cut, LinePosition, LineSplitter, Lines, RECEIVE_BYTES};
+pub use line_ends::Cut;
+pub use lines::{LinePosition, LineSplitter, Lines, RECEIVE_BYTES};
 pub use origin::note_origin;
 pub use rules::{LineRules, MAX_LINE, Refusal, TextOptions, check_max_line};
+pub use state::TextState;

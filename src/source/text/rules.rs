@@ -3,7 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::csv::{Csv, CsvOptions};
 use super::encoding::{Encoding, OnUndecodable, UNDECODABLE};
+use super::state::TextState;
 use crate::fields::pattern::Pattern;
 use crate::options::{Options, Problem, Section, Size};
 
@@ -22,12 +24,16 @@ pub struct TextOptions {
     max_line: Size,
     /// Joins lines into one event, such as a stack trace.
     multiline: Option<Multiline>,
-    /// Keep the CR of a CRLF.
+    /// Reads CSV: a line break in quotes ends no event, and each file's first row names its columns.
+    csv: Option<CsvOptions>,
+    /// Keep the CR of a CRLF, and end no line at a CR.
     keep_cr: bool,
     /// Pass over lines of nothing but white space.
     skip_blank_lines: bool,
     /// Pass over this many lines at the start of each file.
     skip_lines: u64,
+    /// The name of a header to hold the number of the line at which each event starts.
+    line_header: Option<String>,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -43,11 +49,16 @@ pub struct LineRules {
     pub on_undecodable: OnUndecodable,
     pub max_line: usize,
     pub multiline: Option<Multiline>,
+    pub csv: Option<Csv>,
     pub keep_cr: bool,
+    /// A stream whose first lines end in CR alone is cut there.
+    pub may_end_in_cr: bool,
     pub skip_blank_lines: bool,
     pub skip_lines: u64,
     /// A header for the byte offset at which each event starts.
     pub offset_header: Option<String>,
+    /// A header for the number of the line at which each event starts, from 1.
+    pub line_header: Option<String>,
 }
 
 /// Why a line is left out. Cursors of format 1 hold a variant's number, so a new one goes last.
@@ -55,6 +66,7 @@ pub struct LineRules {
 pub enum Refusal {
     TooLong,
     Undecodable,
+    HeaderRowTooLong,
 }
 
 impl Default for TextOptions {
@@ -64,9 +76,11 @@ impl Default for TextOptions {
             on_undecodable: None,
             max_line: MAX_LINE,
             multiline: None,
+            csv: None,
             keep_cr: false,
             skip_blank_lines: false,
             skip_lines: 0,
+            line_header: None,
         }
     }
 }
@@ -76,16 +90,41 @@ impl Options for TextOptions {
 
     fn resolve(self, section: &Section<'_>) -> Result<LineRules, Problem> {
         check_max_line(self.max_line, section)?;
+        if self.csv.is_some() && (self.multiline.is_some() || self.keep_cr) {
+            let message = "`csv` says where a record ends; leave out `multiline` and `keep_cr`";
+            return Err(section.problem("csv", message));
+        }
         Ok(LineRules {
             encoding: self.encoding,
             on_undecodable: self.on_undecodable.unwrap_or_default(),
             max_line: self.max_line.0 as usize,
             multiline: self.multiline,
+            csv: self.csv.map(Csv::from),
             keep_cr: self.keep_cr,
+            may_end_in_cr: !self.keep_cr && self.encoding != Encoding::Binary,
             skip_blank_lines: self.skip_blank_lines,
             skip_lines: self.skip_lines,
             offset_header: None,
+            line_header: self.line_header,
         })
+    }
+}
+
+impl LineRules {
+    /// A search that gives up leaves the line on its own.
+    pub(super) fn starts_event(&self, line: &[u8]) -> bool {
+        self.multiline.as_ref().is_none_or(|rule| rule.start.is_match(line).unwrap_or(true))
+    }
+
+    pub(super) fn awaits_header_row(&self, state: &TextState) -> bool {
+        self.csv.as_ref().is_some_and(|csv| csv.has_header) && state.header_row.is_none()
+    }
+
+    /// For a line that cannot be read. If it was the header row, no row of data takes its place.
+    pub(super) fn miss_header_row(&self, state: &mut TextState) {
+        if self.awaits_header_row(state) {
+            state.header_row = Some(String::new());
+        }
     }
 }
 
@@ -99,7 +138,7 @@ pub fn check_max_line(max_line: Size, section: &Section<'_>) -> Result<(), Probl
 impl Refusal {
     pub fn reason(self) -> &'static str {
         match self {
-            Self::TooLong => "line_too_long",
+            Self::TooLong | Self::HeaderRowTooLong => "line_too_long",
             Self::Undecodable => UNDECODABLE,
         }
     }
@@ -108,6 +147,7 @@ impl Refusal {
     pub fn explanation(self) -> &'static str {
         match self {
             Self::TooLong => "longer than `max_line`; raise it",
+            Self::HeaderRowTooLong => "a header row of more than 64 KiB; set csv.header = false",
             Self::Undecodable => {
                 "not valid in the configured `encoding`; correct that, \
                  or set on_undecodable = \"replace\""

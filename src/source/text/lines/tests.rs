@@ -1,13 +1,18 @@
 use proptest::prelude::*;
 
-use super::{Encoding, LinePosition, LineRules, LineSplitter, OnUndecodable, Refusal};
+use super::{Cut, Encoding, LinePosition, LineRules, LineSplitter, Refusal, TextState};
+use crate::base::tagged;
+use crate::fields::{CSV_COLUMNS, Dialect};
+use crate::source::text::OnUndecodable;
+use crate::source::text::csv::Csv;
 use crate::source::text::rules::Multiline;
 
 type Split = (Vec<(u64, Vec<u8>)>, Vec<(u64, Refusal)>, LinePosition);
 
 /// With `forgets`, the buffer is dropped whenever the splitter has moved, as `taildir` does.
 fn split(text: &[u8], rules: &LineRules, joins: bool, step: usize, forgets: bool) -> Split {
-    let multiline = joins.then(|| Multiline { start: "^S".parse().unwrap() });
+    let multiline =
+        (joins && rules.csv.is_none()).then(|| Multiline { start: "^S".parse().unwrap() });
     let mut splitter = LineSplitter::new(LineRules {
         multiline,
         offset_header: Some("at".into()),
@@ -27,29 +32,58 @@ fn split(text: &[u8], rules: &LineRules, joins: bool, step: usize, forgets: bool
             return (events, refused, splitter.position());
         }
         if forgets && splitter.position() != before {
-            splitter.resume(
-                rules.encoding.with_bom_of(text).0,
-                splitter.position(),
-                splitter.passed(),
-            );
+            let state = tagged::decode(&tagged::encode(splitter.state()).unwrap()).unwrap();
+            splitter.resume_with(rules.encoding, state, splitter.position(), splitter.passed());
         }
     }
 }
 
+/// With any mix of line ends, or with CR alone.
 fn text() -> impl Strategy<Value = Vec<u8>> {
-    prop::collection::vec(prop::sample::select(&b"Saaa \r\n\n"[..]), 0..120)
+    let of = |bytes: &'static [u8]| prop::collection::vec(prop::sample::select(bytes), 0..120);
+    prop_oneof![of(b"Saaa \r\n\n"), of(b"Saa,,\"\" \r\n\n"), of(b"Saaa,\" \r\r")]
 }
 
 fn rules() -> impl Strategy<Value = LineRules> {
-    (1..30usize, any::<[bool; 2]>(), 0..3u64).prop_map(
-        |(max_line, [keep_cr, skips], skip_lines)| LineRules {
+    (1..30usize, any::<[bool; 4]>(), 0..3u64).prop_map(
+        |(max_line, [keep_cr, skips, is_csv, has_header], skip_lines)| LineRules {
             max_line,
-            keep_cr,
+            csv: is_csv.then(|| csv(has_header)),
+            keep_cr: keep_cr && !is_csv,
+            may_end_in_cr: !keep_cr || is_csv,
             skip_blank_lines: skips,
             skip_lines,
             ..LineRules::default()
         },
     )
+}
+
+fn csv(has_header: bool) -> Csv {
+    Csv { dialect: Dialect::new(&Default::default(), Some(true), true), has_header }
+}
+
+fn file_rules(csv: Option<Csv>) -> LineRules {
+    let line_header = Some("line".into());
+    LineRules { max_line: 1 << 20, csv, may_end_in_cr: true, line_header, ..LineRules::default() }
+}
+
+/// Each event as `line:body`, then its header row in brackets and its rejection.
+fn shown(splitter: &mut LineSplitter, mut more: &[u8], cut: Cut) -> Vec<String> {
+    let len = more.len();
+    splitter.fill(&mut more, len).unwrap();
+    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+    let batch = splitter.cut(cut).batch;
+    let events = batch.iter().map(|event| {
+        let line = event.header("line").map(text).unwrap_or_default();
+        let names = event.header(CSV_COLUMNS).map(|row| format!(" [{}]", text(row)));
+        let reason = event.rejected.map(|reason| format!(" !{reason}"));
+        format!("{line}:{}{}", text(event.body), reason.or(names).unwrap_or_default())
+    });
+    events.collect()
+}
+
+fn shown_whole(rules: LineRules, text: &str) -> Vec<String> {
+    shown(&mut LineSplitter::new(rules), text.as_bytes(), Cut::End)
 }
 
 proptest! {
@@ -75,6 +109,46 @@ proptest! {
         let moved = events.into_iter().map(|(offset, body)| (2 + 2 * offset, body)).collect();
         let found = split(&wide, &rules, joins, step, true);
         prop_assert_eq!((found.0, found.1), (moved, refused));
+    }
+
+    /// After a crash a batch must end where another channel stands, and the rest starts there.
+    #[test]
+    fn a_stop_at_any_cursor_gives_the_same_events(
+        text in text(), rules in rules(), step in 1..40usize, keeps_state: bool,
+    ) {
+        let rules = LineRules { line_header: Some("line".into()), ..rules };
+        let whole = shown(&mut LineSplitter::new(rules.clone()), &text, Cut::End);
+        let (mut first, mut before) = (LineSplitter::new(rules.clone()), Vec::new());
+        for chunk in text.chunks(step) {
+            before.extend(shown(&mut first, chunk, Cut::Flowing));
+            let position = first.position();
+            let (head, rest) = text.split_at(position.offset as usize);
+            let mut next = LineSplitter::new(rules.clone());
+            prop_assert_eq!(&shown(&mut next, head, Cut::End), &before);
+
+            let kept = if keeps_state { first.state().clone() } else { TextState::default() };
+            let open = || Ok(Box::new(std::io::Cursor::new(text.clone())) as _);
+            let state = next.recall(rules.encoding, &kept, position.offset, open).unwrap();
+            next.resume_with(rules.encoding, state, position, None);
+            prop_assert_eq!(&[before.clone(), shown(&mut next, rest, Cut::End)].concat(), &whole);
+        }
+    }
+
+    #[test]
+    fn rows_that_are_written_as_csv_come_back_whole(
+        rows in prop::collection::vec(prop::collection::vec("x[a,\" \né]{0,6}", 1..4), 0..8),
+        end in prop::sample::select(vec!["\n", "\r\n", "\r"]),
+        step in 1..40usize,
+    ) {
+        let line = |row: &Vec<String>| {
+            let quoted = row.iter().map(|value| format!("\"{}\"", value.replace('"', "\"\"")));
+            quoted.collect::<Vec<_>>().join(",")
+        };
+        let lines: Vec<_> = rows.iter().map(line).collect();
+        let text = format!("id\n{}", lines.join("\n")).replace('\n', end);
+        let (events, ..) = split(text.as_bytes(), &file_rules(Some(csv(true))), false, step, true);
+        let bodies = events.into_iter().map(|(_, body)| String::from_utf8(body).unwrap());
+        prop_assert_eq!(bodies.collect::<Vec<_>>(), lines);
     }
 
     #[test]
@@ -122,4 +196,61 @@ fn an_undecodable_line_is_rejected_refused_or_replaced() {
     assert_eq!(split(OnUndecodable::Reject), (vec![(b"caf\xe9".to_vec(), true), ok()], vec![]));
     assert_eq!(split(OnUndecodable::Refuse), (vec![ok()], vec![(1, Refusal::Undecodable)]));
     assert_eq!(split(OnUndecodable::Replace), (vec![("caf\u{FFFD}".into(), false), ok()], vec![]));
+}
+
+#[test]
+fn a_cr_ends_lines_only_in_a_text_that_starts_so() {
+    for (text, expected) in [
+        ("a\rb\r\rc", &["1:a", "2:b", "3:", "4:c"][..]),
+        ("10%\r20%\nb\rc\n", &["1:10%\r20%", "2:b\rc"]),
+        ("a\r\r\nb\n", &["1:a\r", "2:b"]),
+    ] {
+        assert_eq!(shown_whole(file_rules(None), text), expected, "{text:?}");
+    }
+    let long = "row\r".repeat(3000) + "a\r\nb\nc";
+    for step in [1, 7, 4099, long.len()] {
+        let (events, ..) = split(long.as_bytes(), &file_rules(None), false, step, true);
+        assert_eq!((events.len(), &events[3001].1[..]), (3003, &b"b"[..]));
+    }
+}
+
+#[test]
+fn a_growing_file_gives_each_line_once_it_has_ended() {
+    let mut old_mac = LineSplitter::new(file_rules(None));
+    assert_eq!(shown(&mut old_mac, b"a\rb\r", Cut::Paused), ["1:a", "2:b"]);
+    let mut windows = LineSplitter::new(file_rules(Some(csv(true))));
+    for (more, expected, open_quote_line) in [
+        ("id\r", &[][..], None),
+        ("\n1\r\n\"2\r\n", &["2:1 [id]"], Some(3)),
+        ("b\"\r", &[], Some(3)),
+        ("\n", &["3:\"2\nb\" [id]"], None),
+    ] {
+        assert_eq!(shown(&mut windows, more.as_bytes(), Cut::Paused), expected);
+        assert_eq!(windows.open_quote_line(), open_quote_line);
+    }
+}
+
+#[test]
+fn csv_passes_over_titles_empty_rows_and_repeats_of_the_header_row() {
+    let rules = LineRules { skip_lines: 1, ..file_rules(Some(csv(true))) };
+    let text = "\"Sales\n,\na,b\n1,\"x\n\ny\"\n\n , \na,b\n2,5\" disk";
+    assert_eq!(shown_whole(rules, text), ["4:1,\"x\n\ny\" [a,b]", "10:2,5\" disk [a,b]"]);
+}
+
+#[test]
+fn a_stray_quote_spoils_only_its_line() {
+    let rules = || file_rules(Some(csv(false)));
+    assert_eq!(shown_whole(rules(), "\"a\nb\n"), ["1:\"a !bad_quoting", "2:b"]);
+    assert_eq!(shown_whole(rules(), "\"a\nb\n\"c\""), ["1:\"a !bad_quoting", "2:b", "3:\"c\""]);
+    let (text, mut growing) = (format!("\"a\n{}", "b\n".repeat(1000)), LineSplitter::new(rules()));
+    let events = shown(&mut growing, text.as_bytes(), Cut::Flowing);
+    assert_eq!((events.len(), &*events[0]), (1001, "1:\"a !bad_quoting"));
+}
+
+#[test]
+fn no_row_of_data_stands_in_for_a_header_row_that_cannot_be_read() {
+    for header_row in ["\"a,b".into(), "a".repeat(65 << 10), "a".repeat(2 << 20)] {
+        let events = shown_whole(file_rules(Some(csv(true))), &format!("{header_row}\n1,2\n"));
+        assert_eq!(events.last().unwrap(), "2:1,2 []");
+    }
 }

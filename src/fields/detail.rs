@@ -1,0 +1,70 @@
+//! The words of a rejection's detail. They are put together only once a line has failed.
+
+use std::fmt::Display;
+
+use super::reason::{NOT_UTF8, Reason, Rejection};
+
+const SHOWN_CHARS_MAX: usize = 80;
+
+/// A value in quotes, on one line, and cut short if it is long.
+#[cold]
+pub fn shown(value: &[u8]) -> String {
+    let text = String::from_utf8_lossy(&value[..value.len().min(4 * SHOWN_CHARS_MAX + 4)]);
+    let Some((limit, _)) = text.char_indices().nth(SHOWN_CHARS_MAX) else {
+        return format!("{text:?}");
+    };
+    // Half a card number or address would get past the mask that knows it whole.
+    let word_start = text[..limit].rfind([' ', '\t', ',', ';', '|', '"']).unwrap_or(0);
+    format!("{:?}… ({} bytes)", &text[..word_start], value.len())
+}
+
+/// The likely cause, if the line was read in the wrong encoding.
+#[cold]
+pub fn encoding_hint(line: &[u8]) -> Option<&'static str> {
+    let zeros = memchr::memchr_iter(0, line).count();
+    if zeros > 0 && 4 * zeros >= line.len() {
+        Some(
+            "it looks like UTF-16 without a BOM: set the source's `encoding` to \"utf-16le\" or \"utf-16be\"",
+        )
+    } else if str::from_utf8(line).is_err() || line.windows(3).any(|c| c == "\u{FFFD}".as_bytes()) {
+        Some("it is not UTF-8: set the source's `encoding`, such as \"windows-1252\" or \"gbk\"")
+    } else if line.starts_with("\u{FEFF}".as_bytes()) {
+        Some("it starts with a BOM, as where files were joined into one")
+    } else {
+        None
+    }
+}
+
+#[inline]
+pub fn utf8(bytes: &[u8]) -> Result<&str, Rejection> {
+    str::from_utf8(bytes).map_err(|error| {
+        let at = error.valid_up_to();
+        Rejection::new(NOT_UTF8, format!("byte {} is {:#04X}", at + 1, bytes[at]))
+            .with_hint(encoding_hint(bytes))
+    })
+}
+
+impl Rejection {
+    /// For a value that is not what it should be.
+    #[cold]
+    pub fn of_value(reason: Reason, value: &[u8], complaint: impl Display) -> Self {
+        Self::new(reason, format!("{} {complaint}", shown(value)))
+    }
+
+    /// Names the column, field or header that the detail is about.
+    #[cold]
+    pub fn within(self, place: impl Display) -> Self {
+        Self::new(self.reason, format!("{place}: {}", self.detail))
+    }
+
+    /// Adds a likely cause or a remedy, once.
+    #[cold]
+    pub fn with_hint(self, hint: Option<impl Display>) -> Self {
+        match hint.map(|hint| hint.to_string()) {
+            Some(hint) if !self.detail.contains(&hint) => {
+                Self::new(self.reason, format!("{}; {hint}", self.detail))
+            }
+            _ => self,
+        }
+    }
+}

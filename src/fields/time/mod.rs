@@ -1,0 +1,15 @@
+//! Times as they are written in lines.
+
+mod default_date;
+mod format;
+mod locale;
+mod pattern;
+mod reader;
+#[cfg(test)]
+mod tests;
+mod zone_name;
+
+pub use default_date::DefaultDate;
+pub use format::{TimeFormat, TimeFormats};
+pub use locale::Locale;
+pub use reader::{Context, TimeReader, TimeRules};

@@ -1,0 +1,142 @@
+//! What becomes of lines as people write them: the values, or the words of the rejection.
+
+use crate::event::{Event, HeaderBuf};
+use crate::fields::{CSV_COLUMNS, CSV_DELIMITER};
+use crate::format::{Format, FormatOptions, Written};
+
+const ORDERS: &str =
+    "columns = [{ name = 'id', type = 'int64' }, { name = 'payer' }, { name = 'payee' }]";
+
+fn format(keys: &str) -> Format {
+    let options: FormatOptions = toml::from_str(&format!("format = 'parquet'\n{keys}")).unwrap();
+    // As an intent keeps it.
+    serde_json::from_str(&serde_json::to_string(&options).unwrap()).unwrap()
+}
+
+/// The values as JSON, or the reason and the detail.
+fn outcome(keys: &str, header_row: Option<&str>, line: &[u8]) -> String {
+    let mut headers = HeaderBuf::default();
+    headers.set("file", b"app-20240305.log");
+    if let Some(row) = header_row {
+        headers.set(CSV_DELIMITER, b",");
+        headers.set(CSV_COLUMNS, row.as_bytes());
+    }
+    let (format, event) =
+        (format(keys), Event { body: line, common: headers.view(), ..Event::default() });
+    if let Err(why) = format.screen(&event) {
+        return format!("{}: {}", why.reason, why.detail);
+    }
+    let Ok(Written::Row(row)) = format.preview(&event, 0) else { panic!("no row") };
+    serde_json::Value::from_iter(row.into_iter().map(|(_, value)| value)).to_string()
+}
+
+#[track_caller]
+fn gives(keys: &str, header_row: Option<&str>, line: impl AsRef<[u8]>, expected: &[&str]) {
+    let found = outcome(keys, header_row, line.as_ref());
+    assert!(expected.iter().all(|part| found.contains(part)), "{expected:?} is not in: {found}");
+}
+
+#[test]
+fn a_line_that_is_misread_as_a_whole_gets_the_likely_cause() {
+    for (line, expected) in [
+        (&b"1;a;b"[..], &["column_count: the line has 1 column", "`delimiter = \";\"`"][..]),
+        (b"1;1,5;2,5;3,5", &["column_count", "semicolons"]),
+        (b"1\ta\tb", &["column_count", r#"`delimiter = "\t"`"#]),
+        (b"\x001\0,\0a\0,\0b\0", &["bad_integer", "UTF-16 without a BOM"]),
+        (b"1,caf\xe9,b", &["not_utf8: column \"payer\": byte 4 is 0xE9", "`encoding`"]),
+        (b"1,a,\"Flat 2", &["bad_quoting", "set `csv`"]),
+        (b"thanks\"", &["column_count", "set `csv`"]),
+        (b"1,a,b,c", &["the line has 4 columns, and `columns` needs 3", "needs quotes"]),
+        (b"ID,Payer,Payee", &["header_row", "`csv = {}`"]),
+        (b"id,payee,payer", &["header_row", "in another order", "`csv = {}`"]),
+        (b"1,payee,payer", &[r#"[1,"payee","payer"]"#]),
+    ] {
+        gives(ORDERS, None, line, expected);
+    }
+}
+
+#[test]
+fn columns_go_by_the_names_in_the_header_row() {
+    for (row, line, expected) in [
+        ("Payee,x,ID,payer", "b,,1,a", &[r#"[1,"a","b"]"#][..]),
+        ("id,payer,payee,", "1,a,b", &[r#"[1,"a","b"]"#]),
+        ("id,payer,payee", "1,a,b,", &["column_count", "its header row has 3"]),
+        ("id,payer,payee,x", "1,a,b", &["column_count", "its header row has 4"]),
+        ("id,payer", "1,a", &["missing_column: column \"payee\" is not in the header row"]),
+        ("Sales in March", "1,a,b", &["\"Sales in March\"", "`skip_lines`"]),
+        ("sep=,", "1,a,b", &["`skip_lines = 1`"]),
+        ("id;payer;payee", "1;a;b", &["`csv.delimiter = \";\"`"]),
+        ("i\0d\0,\0", "1", &["UTF-16"]),
+        ("id,payer,payer,payee", "1,a,b,c", &["in the header row 2 times"]),
+    ] {
+        gives(ORDERS, Some(row), line, expected);
+    }
+    let renamed = "columns = [{ name = 'id', column = 'Nr.' }, { name = 'x', required = false }]";
+    gives(renamed, Some("a,Nr."), "1,2", &[r#"["2",null]"#]);
+    gives(renamed, None, "1,2", &["missing_column", "set `csv`"]);
+    gives(
+        "columns = [{ name = 'a', column = 2 }, { name = 'b' }]",
+        Some("a,b,c"),
+        "1,2,3",
+        &[r#"["2","3"]"#],
+    );
+}
+
+#[test]
+fn a_value_is_read_by_its_keys_or_names_those_that_would_help() {
+    let price = "type = 'decimal(9,2)'";
+    let german = "type = 'decimal(9,2)', decimal_separator = ',', thousands_separator = '.'";
+    for (keys, value, expected) in [
+        (
+            price,
+            "1,234.50",
+            &["bad_decimal: column \"v\": \"1,234.50\"", "thousands_separator = \",\""][..],
+        ),
+        (price, "1.234,50", &["`decimal_separator = \",\"` and `thousands_separator = \".\"`"]),
+        (price, "n/a", &["`null_values`", "`on_error = \"null\"`"]),
+        (price, "1.005", &["decimal(9,2) without rounding"]),
+        (german, "1.234,50", &[r#"["1234.50"]"#]),
+        (german, "12.50", &["bad_decimal", "`decimal_separator = \".\"`"]),
+        (german, "NULL", &["[null]"]),
+        ("type = 'int', on_error = 'null'", "n/a", &["[null]"]),
+        ("type = 'int', required = true", "null", &["missing_column", "`required`"]),
+        ("type = 'timestamp'", "05.03.2024", &["bad_time", "`format` can list several"]),
+        ("type = 'timestamp', format = ['%d.%m.%Y', 'rfc3339']", "2024-03-05", &["2024-03-05T"]),
+        (
+            "type = 'timestamp', format = '%d-%b', locale = 'de', default_date = 2024",
+            "5-Mär",
+            &["2024-03-05T"],
+        ),
+        (
+            "type = 'timestamp', format = '%T', default_date = '%{file}'",
+            "01:02:03",
+            &["2024-03-05T01:02:03Z"],
+        ),
+    ] {
+        gives(
+            &format!("delimiter = '|'\ncolumns = [{{ name = 'v', {keys} }}]"),
+            None,
+            value,
+            expected,
+        );
+    }
+}
+
+#[test]
+fn json_names_the_field_and_the_cause() {
+    let keys = "input = 'json'\ndecimal_separator = ','\nthousands_separator = '.'\n\
+                columns = [{ name = 'n', type = 'double' }, { name = 'id', field = 'a.id', required = true }]";
+    for (line, expected) in [
+        (r#"{"n": 1.234, "a": {"id": "x"}}"#, &[r#"[1.234,"x"]"#][..]),
+        (r#"{"n": "1.234", "a": {"id": "x"}}"#, &[r#"[1234.0,"x"]"#]),
+        (r#"{"n": 1}"#, &["missing_field: field \"a.id\" has no value"]),
+        (r#"{"N": 1, "b": 2}"#, &["missing_field", "keys are \"N, b\""]),
+        (r#"[{"n": 1}]"#, &["missing_field", "not one object"]),
+        (r#"{"n": 1},"#, &["not_json", "one array"]),
+        (r#"{"n": NaN}"#, &["not_json", "near \"NaN}\""]),
+        ("{", &["not_json", "`multiline`"]),
+        ("{\0}\0", &["not_json", "UTF-16"]),
+    ] {
+        gives(keys, None, line, expected);
+    }
+}

@@ -1,0 +1,187 @@
+//! Makes events of a chunk in which each line needs a look.
+
+use std::borrow::Cow;
+
+use super::csv::{Chunk, Csv, Framed, HEADER_ROW_BYTES_MAX, STRAY_QUOTE, with_lf_breaks};
+use super::encoding::OnUndecodable;
+use super::line_ends::{Cut, Span};
+use super::rules::{LineRules, Refusal};
+use super::state::TextState;
+use crate::event::{Batch, BatchBuilder, Event, HeaderBuf};
+use crate::fields::BAD_QUOTING;
+
+/// One chunk on its way into a batch.
+pub struct LineByLine<'a> {
+    rules: &'a LineRules,
+    chunk: Chunk<'a>,
+    state: &'a mut TextState,
+    refused: &'a mut Vec<(u64, Refusal)>,
+    /// Of the chunk in its stream.
+    offset: u64,
+    events: BatchBuilder,
+    own: HeaderBuf,
+    /// The start of an event that later lines may be added to, and its text so far.
+    open: Option<Start>,
+    joined: Vec<u8>,
+}
+
+/// Where a line starts.
+#[derive(Clone, Copy)]
+pub struct Start {
+    /// In the chunk.
+    pub offset: usize,
+    /// In the stream.
+    pub lines_before: u64,
+}
+
+/// Why a line is delivered as rejected.
+enum Flaw {
+    Undecodable,
+    StrayQuote,
+}
+
+impl<'a> LineByLine<'a> {
+    pub fn new(
+        rules: &'a LineRules,
+        chunk: Chunk<'a>,
+        offset: u64,
+        state: &'a mut TextState,
+        refused: &'a mut Vec<(u64, Refusal)>,
+    ) -> Self {
+        let events = BatchBuilder::with_capacity(chunk.bytes.len() + 1);
+        let (own, open, joined) = Default::default();
+        Self { rules, chunk, state, refused, offset, events, own, open, joined }
+    }
+
+    /// Gives the events, and the start of what is left because later lines may belong to it.
+    pub fn split(mut self, lines_before: u64, cut: Cut) -> (Batch, Start) {
+        let (rules, chunk) = (self.rules, self.chunk);
+        let mut start = Start { offset: 0, lines_before };
+        while start.offset < chunk.bytes.len() {
+            let mut span = chunk.ends.line_at(chunk.bytes, start.offset);
+            match &rules.csv {
+                _ if start.lines_before < rules.skip_lines => {}
+                None => self.take_line(start, span),
+                Some(csv) => match csv.frame(chunk, span) {
+                    Framed::Record(record) => {
+                        span = record;
+                        self.take_record(csv, start, span);
+                    }
+                    Framed::Open if cut != Cut::End => break,
+                    Framed::Open | Framed::Stray => self.take_stray(start, span),
+                },
+            }
+            start = Start { offset: span.next, lines_before: start.lines_before + span.lines };
+        }
+        if cut != Cut::Flowing {
+            self.close_joined();
+        }
+        (self.events.finish(HeaderBuf::default()), self.open.unwrap_or(start))
+    }
+
+    #[inline]
+    fn take_line(&mut self, start: Start, span: Span) {
+        let line = self.decode(span);
+        let is_added = self.open.is_some_and(|first| {
+            let fits = span.end - first.offset <= self.chunk.line_bytes_max;
+            fits && line.as_ref().is_ok_and(|line| !self.rules.starts_event(line))
+        });
+        if !is_added {
+            self.close_joined();
+        }
+        match line {
+            Err(why) => self.turn_away(start, span, why),
+            Ok(line) if self.rules.skip_blank_lines && line.trim_ascii_start().is_empty() => {}
+            Ok(line) if self.rules.multiline.is_none() => self.emit(start, &line, None),
+            Ok(line) => {
+                if is_added {
+                    self.joined.push(b'\n');
+                }
+                self.open.get_or_insert(start);
+                self.joined.extend_from_slice(&line);
+            }
+        }
+    }
+
+    fn close_joined(&mut self) {
+        if let Some(first) = self.open.take() {
+            let mut joined = std::mem::take(&mut self.joined);
+            self.emit(first, &joined, None);
+            joined.clear();
+            self.joined = joined;
+        }
+    }
+
+    fn take_record(&mut self, csv: &Csv, start: Start, span: Span) {
+        let record = match self.decode(span) {
+            Ok(record) if span.lines > 1 => with_lf_breaks(&record).into(),
+            Ok(record) => record,
+            Err(why) => {
+                self.rules.miss_header_row(self.state);
+                return self.turn_away(start, span, why);
+            }
+        };
+        match &self.state.header_row {
+            _ if csv.dialect.is_empty_row(&record) => {}
+            _ if !csv.has_header => self.emit(start, &record, None),
+            // Exports that were joined into one file repeat it.
+            Some(row) if *row.as_bytes() == *record => {}
+            Some(_) => self.emit(start, &record, None),
+            None if record.len() > HEADER_ROW_BYTES_MAX => {
+                self.rules.miss_header_row(self.state);
+                self.turn_away(start, span, Refusal::HeaderRowTooLong);
+            }
+            None => self.state.header_row = Some(String::from_utf8_lossy(&record).into_owned()),
+        }
+    }
+
+    fn take_stray(&mut self, start: Start, span: Span) {
+        self.rules.miss_header_row(self.state);
+        match self.decode(span) {
+            Ok(line) => self.emit(start, &line, Some(Flaw::StrayQuote)),
+            Err(why) => self.turn_away(start, span, why),
+        }
+    }
+
+    #[inline]
+    fn raw(&self, span: Span) -> &'a [u8] {
+        let line = &self.chunk.bytes[span.start..span.end];
+        if self.rules.keep_cr { line } else { self.chunk.ends.without_cr(line) }
+    }
+
+    #[inline]
+    fn decode(&self, span: Span) -> Result<Cow<'a, [u8]>, Refusal> {
+        let raw = self.raw(span);
+        if raw.len() > self.chunk.line_bytes_max {
+            return Err(Refusal::TooLong);
+        }
+        self.chunk.encoding.decode(raw, self.rules.on_undecodable).ok_or(Refusal::Undecodable)
+    }
+
+    fn turn_away(&mut self, start: Start, span: Span, why: Refusal) {
+        if why == Refusal::Undecodable && self.rules.on_undecodable == OnUndecodable::Reject {
+            self.emit(start, self.raw(span), Some(Flaw::Undecodable));
+        } else {
+            self.refused.push((start.lines_before + 1, why));
+        }
+    }
+
+    #[inline]
+    fn emit(&mut self, start: Start, body: &[u8], flaw: Option<Flaw>) {
+        if let Some(name) = &self.rules.offset_header {
+            let offset = self.offset + start.offset as u64;
+            self.own.set(name, itoa::Buffer::new().format(offset).as_bytes());
+        }
+        if let Some(name) = &self.rules.line_header {
+            self.own.set(name, itoa::Buffer::new().format(start.lines_before + 1).as_bytes());
+        }
+        let event = Event { body, own: self.own.view(), ..Event::default() };
+        match flaw {
+            None => self.events.push(event),
+            Some(Flaw::Undecodable) => {
+                self.chunk.encoding.push_undecodable(event, &mut self.events)
+            }
+            Some(Flaw::StrayQuote) => self.events.push_rejected(event, BAD_QUOTING, STRAY_QUOTE),
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! Files as people export them: each gives the clean rows, or a message that names the cause.
+
+use std::fs;
+
+use ::parquet::file::reader::{FileReader, SerializedFileReader};
+
+use crate::support::Site;
+
+const COLUMNS: &str = "columns = [
+    { name = 'order_id', type = 'int64' }, { name = 'address' }, { name = 'total', type = 'double' },
+]";
+const CLEAN: &str = "order_id,address,total\n1,\"Flat 2\nMain Street, Zürich\",1234.5\n2,Bern,7\n";
+const ROWS: [&str; 2] = [
+    "{order_id: 1, address: \"Flat 2\nMain Street, Zürich\", total: 1234.5}",
+    "{order_id: 2, address: \"Bern\", total: 7.0}",
+];
+
+fn site(source: &str, sink: &str) -> Site {
+    let mut site = Site::new();
+    site.source = source.into();
+    site.sink = format!("path = 'lake'\nformat = 'parquet'\n{sink}");
+    site
+}
+
+fn rows(site: &Site) -> Vec<String> {
+    let files = site.objects().into_iter().map(|path| fs::File::open(path).unwrap());
+    let readers = files.map(|file| SerializedFileReader::new(file).unwrap());
+    let rows_of = |reader: SerializedFileReader<_>| -> Vec<_> {
+        reader.get_row_iter(None).unwrap().map(|row| row.unwrap().to_string()).collect()
+    };
+    readers.flat_map(rows_of).collect()
+}
+
+fn utf16(text: &str) -> Vec<u8> {
+    text.encode_utf16().flat_map(u16::to_le_bytes).collect()
+}
+
+/// The clean file as other programs save it.
+fn saved_otherwise() -> Vec<Vec<u8>> {
+    let windows = CLEAN.replace('\n', "\r\n");
+    vec![
+        CLEAN.into(),
+        CLEAN.replace('\n', "\r").into(),
+        format!("\u{FEFF}{windows}").into(),
+        utf16(&format!("\u{FEFF}{windows}")),
+        format!("\n,,\n{CLEAN},,\n\norder_id,address,total\n").into(),
+        CLEAN.replace("order_id,address,total", "\"Order ID\", ADDRESS ,Total").into(),
+        "total,note,address,order_id,\n1234.5,,\"Flat 2\nMain Street, Zürich\",1,\n7,x,Bern,2,\n"
+            .into(),
+    ]
+}
+
+#[test]
+fn a_csv_gives_the_same_rows_however_it_is_saved() {
+    let (site, files) = (site("csv = {}", COLUMNS), saved_otherwise());
+    for (number, file) in files.iter().enumerate() {
+        site.drop_file(format!("{number}.csv"), file);
+    }
+    site.once();
+    assert_eq!(rows(&site), ROWS.repeat(files.len()));
+    assert_eq!(site.rejected(), b"");
+}
+
+#[test]
+fn spooldir_and_taildir_read_the_same_bytes_the_same_way() {
+    let files = [
+        utf16("\u{FEFF}title\r\n北京\r\n\r\nb\r\n"),
+        "\u{FEFF}title\n北京\nb\n".into(),
+        "title\r北京\rb\r".into(),
+        b"title\ncaf\xe9\nb\n".into(),
+    ];
+    for source in ["type = 'spooldir'\ndir = 'spool'", "type = 'taildir'\npaths = 'spool/*'"] {
+        let mut site = Site::new();
+        site.source = "encoding = 'utf-8'\non_undecodable = 'reject'\nskip_lines = 1\n\
+                       skip_blank_lines = true\nline_header = 'line'"
+            .into();
+        site.sink += "\nformat = 'header_and_text'";
+        site.set_source(source);
+        for (number, file) in files.iter().enumerate() {
+            site.drop_file(format!("{number}.log"), file);
+        }
+        site.run(&["run", "--once"]);
+        let (city, b) = ("{line=2} 北京\n", "{line=3} b\n");
+        assert_eq!(site.text(), [city, "{line=4} b\n", city, b, city, b, b].concat(), "{source}");
+        assert_eq!(site.rejected(), b"caf\xe9\n");
+    }
+}
+
+#[test]
+fn a_file_that_gives_no_event_is_reported_and_not_deleted() {
+    let mut site = Site::new();
+    site.source = "skip_lines = 1\non_complete = 'delete'".into();
+    site.drop_file("old-mac.csv", "id\r1\r2\r");
+    site.drop_file("one-row.csv", "3\n");
+    site.once().says("one-row.csv.COMPLETED\" gave no event");
+    assert_eq!(site.text(), "1\n2\n");
+    assert_eq!(site.spool_names(), ["one-row.csv.COMPLETED"]);
+}
+
+#[test]
+fn a_field_that_never_matches_is_named() {
+    let site = site(
+        "",
+        "input = 'json'\ncolumns = [{ name = 'id', type = 'int64', on_error = 'null' },
+            { name = 'userName' }, { name = 'error', required = false }]",
+    );
+    site.drop_file("a.log", "{\"id\": 1, \"username\": \"a\"}\n{\"id\": \"n/a\"}\n");
+    site.once().says("2 rows of its last object has a value for field \"userName\";");
+    let nulls = "userName: null, error: null";
+    assert_eq!(rows(&site), [format!("{{id: 1, {nulls}}}"), format!("{{id: null, {nulls}}}")]);
+}
