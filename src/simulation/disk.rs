@@ -2,7 +2,7 @@
 
 use std::any::Any;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
@@ -68,7 +68,11 @@ impl Disk for SimDisk {
         let medium = self.call()?;
         let names = medium.nodes[medium.find(folder)?].names.iter();
         let entries = names.map(|(name, &id)| {
-            Ok(Entry { name: name.clone(), is_folder: medium.nodes[id].is_folder })
+            Ok(Entry {
+                name: name.clone(),
+                is_folder: medium.nodes[id].is_folder,
+                is_link: medium.nodes[id].link_target.is_some(),
+            })
         });
         Ok(Box::new(entries.collect::<Vec<_>>().into_iter()))
     }
@@ -76,6 +80,10 @@ impl Disk for SimDisk {
     fn stat(&self, path: &Path) -> io::Result<Stat> {
         let medium = self.call()?;
         Ok(medium.nodes[medium.find(path)?].stat())
+    }
+
+    fn real_path(&self, path: &Path) -> io::Result<PathBuf> {
+        self.call()?.real_path(path)
     }
 
     fn create_folder(&self, path: &Path) -> io::Result<()> {

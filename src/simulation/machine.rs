@@ -14,7 +14,10 @@ use crate::base::clock::Clock;
 pub type SyncSite = (&'static str, u32);
 
 #[derive(Default)]
-pub struct Machine(pub Mutex<Conditions>);
+pub struct Machine(pub Mutex<Conditions>, pub Mutex<Option<BetweenCalls>>);
+
+/// What other programs do before each call, given the time.
+pub type BetweenCalls = Box<dyn FnMut(i64) + Send>;
 
 #[derive(Default)]
 pub struct Conditions {
@@ -50,11 +53,14 @@ impl Machine {
     pub fn new(omitted: Option<SyncSite>) -> Arc<Self> {
         let conditions =
             Conditions { wall_ms: 1_700_000_000_000, omitted, ..Conditions::default() };
-        Arc::new(Self(Mutex::new(conditions)))
+        Arc::new(Self(Mutex::new(conditions), Mutex::default()))
     }
 
     /// Starts each call. A dead process's calls fail and do nothing.
     pub fn call(&self) -> io::Result<()> {
+        if let Some(between_calls) = &mut *self.1.lock() {
+            between_calls(self.wall_ms());
+        }
         match &mut self.0.lock().fuse {
             Some(0) => return Err(io::Error::from_raw_os_error(libc::EIO)),
             Some(left) => *left -= 1,

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::machine::{chance, pick};
 use crate::base::disk::{FileKind, Stat};
@@ -24,6 +24,8 @@ pub struct Node {
     pub born_ns: Option<i64>,
     pub modified_ns: i64,
     pub has_writer: bool,
+    /// Where it leads, if it is a symbolic link.
+    pub link_target: Option<PathBuf>,
     /// The top folder that it is under, which stands for its file system.
     pub volume: OsString,
     pub reserved: usize,
@@ -115,6 +117,17 @@ impl Node {
         self.unsynced_sectors.retain(|_| chance(0.3));
     }
 
+    /// Leaves a power cut nothing to tear: a file is all or none of what is unsynced, and a folder
+    /// has its changes up to some point.
+    pub fn settle_in_order(&mut self) {
+        self.unsynced_moves.truncate(fastrand::usize(..=self.unsynced_moves.len() * 2));
+        match self.is_folder || chance(0.5) {
+            true => self.store(1.0, self.bytes.len()),
+            false => self.store(0.0, self.stored_bytes.len()),
+        }
+        self.bytes.clone_from(&self.stored_bytes);
+    }
+
     pub fn holds(&self, id: Id) -> bool {
         self.names.values().chain(self.stored_names.values()).any(|held| *held == id)
             || self.unsynced_moves.iter().any(|change| change.id == id)
@@ -163,6 +176,14 @@ impl Medium {
         names.try_fold(0, |id, name| {
             self.nodes[id].names.get(name).copied().ok_or_else(|| error(libc::ENOENT))
         })
+    }
+
+    /// Follows a link at the end of the path.
+    pub fn real_path(&self, path: &Path) -> io::Result<PathBuf> {
+        match &self.nodes[self.find(path)?].link_target {
+            Some(target) => self.real_path(target),
+            None => Ok(path.to_owned()),
+        }
     }
 
     /// The folder that `path` is in, and its name there.

@@ -12,7 +12,7 @@ mod seq;
 mod socket;
 pub mod spooldir;
 mod syslog;
-mod taildir;
+pub mod taildir;
 mod text;
 mod watcher;
 

@@ -58,6 +58,14 @@ impl FolderWatcher {
         }
     }
 
+    /// Stops watching the folders that are not `wanted`.
+    pub fn retain(&mut self, is_wanted: impl Fn(&Path) -> bool) {
+        for (folder, _) in self.watched.extract_if(|folder, _| !is_wanted(folder)) {
+            // The kernel has dropped the watch of a folder that is gone.
+            let _ = self.watcher.as_mut().map(|watcher| watcher.unwatch(&folder));
+        }
+    }
+
     /// Whether something has happened since the last `clear_news`.
     pub fn has_news(&self) -> bool {
         self.has_news.load(Relaxed)

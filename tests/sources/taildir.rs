@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::Write;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt, symlink};
 
 use crate::support::{Running, Site, audit, metric, records, wait_for, with_descriptors};
 use crate::{by_folder, site_with};
@@ -125,7 +125,7 @@ fn files_with_the_same_lines_are_each_read_and_a_link_is_not() {
     for name in ["a.log", "x/y/b.log", "debug.log", ".hidden.log"] {
         append(&site, name, "same\n");
     }
-    std::os::unix::fs::symlink("a.log", site.spool.join("current.log")).unwrap();
+    symlink("a.log", site.spool.join("current.log")).unwrap();
     site.once();
     assert_eq!(site.text(), "same\nsame\n");
 }
@@ -187,7 +187,7 @@ fn a_file_that_is_empty_at_the_very_first_start_is_read_whole() {
 #[test]
 fn a_long_line_and_a_hole_are_left_out() {
     let site = site_with(&taildir("*.log", "max_line = 8"));
-    append(&site, "app.log", [&[0; 100_000][..], b"a\n0123456789abc"].concat());
+    site.drop_file("app.log", [&[0; 100_000][..], b"a\n0123456789abc"].concat());
     site.once();
     append(&site, "app.log", "def\nb\n");
     site.once().says("rejected 1 event as line_too_long");
@@ -231,4 +231,122 @@ fn more_files_than_descriptors_are_all_followed() {
         Running::spawn(with_descriptors(&mut command, 256)).finish().exits(0);
     }
     audit(&records(0..2 * FILES), &site.published());
+}
+
+#[test]
+fn an_archive_is_known_by_its_content_under_any_name() {
+    let site = site_with(&taildir("*", ""));
+    append(&site, "app.log", "a\n");
+    site.once();
+    fs::remove_file(site.spool.join("app.log")).unwrap();
+    append(&site, "0001.tmp", gzip("a\nb\n"));
+    append(&site, "plain.gz", "c\n");
+    append(&site, "other.log", b"\xfd7zXZ\0 and more\n");
+    site.once().says("other.log\", which is compressed with xz");
+    rename(&site, "0001.tmp", "archive");
+    site.once();
+    assert_eq!(site.text(), "a\nb\nc\n");
+}
+
+#[test]
+fn generations_with_one_long_banner_are_each_read() {
+    let site = site_with(&taildir("*.log*", ""));
+    let generation = |lines| "#".repeat(1500) + "\n" + str::from_utf8(&records(lines)).unwrap();
+    append(&site, "app.log", generation(0..10));
+    site.once();
+    fs::remove_file(site.spool.join("app.log")).unwrap();
+    append(&site, "app.log.2.gz", gzip(&generation(0..20)));
+    append(&site, "app.log.1.gz", gzip(&generation(20..22)));
+    append(&site, "app.log", generation(22..23));
+    site.once();
+    audit([0..20, 20..22, 22..23].map(generation).concat().as_bytes(), &site.published());
+}
+
+#[test]
+fn a_link_is_followed_into_its_targets_folder() {
+    let site = site_with(&taildir("*.log", ""));
+    let pod = site.root().join("pod");
+    fs::create_dir(&pod).unwrap();
+    fs::write(pod.join("0.log"), "a\n").unwrap();
+    symlink(pod.join("0.log"), site.spool.join("app.log")).unwrap();
+    site.once();
+    append(&site, "app.log", "b\n");
+    for (old, text) in [("0.log.1", "c\n"), ("0.log.2", "d\n")] {
+        fs::rename(pod.join("0.log"), pod.join(old)).unwrap();
+        fs::write(pod.join("0.log"), text).unwrap();
+    }
+    fs::write(pod.join("other.log"), "not ours\n").unwrap();
+    site.once();
+    audit(b"a\nb\nc\nd\n", &site.published());
+}
+
+#[test]
+fn zeros_are_read_once_they_are_filled() {
+    let site = site_with(&taildir("*.log", ""));
+    let log = fs::File::create(site.spool.join("app.log")).unwrap();
+    log.set_len(2 << 20).unwrap();
+    let mut offset = 0;
+    for text in ["", "a\nb", "c\n"] {
+        log.write_all_at(text.as_bytes(), offset).unwrap();
+        offset += text.len() as u64;
+        site.once();
+    }
+    assert_eq!(site.text(), "a\nbc\n");
+}
+
+#[test]
+fn a_log_that_is_moved_away_and_back_is_read_on() {
+    let site = site_with(&taildir("*.log", ""));
+    append(&site, "app.log", "a\n");
+    site.once();
+    rename(&site, "app.log", "../away");
+    site.once();
+    append(&site, "../away", "b\n");
+    rename(&site, "../away", "app.log");
+    site.once();
+    assert_eq!(site.text(), "a\nb\n");
+}
+
+#[test]
+fn what_waits_behind_a_full_channel_shows_and_its_loss_is_counted_after_a_restart() {
+    let mut site = Site::new();
+    (site.channel, site.url) = ("capacity = '64KiB'".into(), "agent.toml/not-a-folder".into());
+    site.set_source(&taildir("*.log", ""));
+    let admin = site.with_admin();
+    append(&site, "app.log", records(0..5000));
+    let agent = site.daemon();
+    wait_for_events(admin, 1);
+    wait_for("the backlog", || metric(admin, "spoolway_source_unread_bytes") > Some(400_000));
+    agent.kill();
+
+    truncate(&site, "app.log");
+    site.url = "out".into();
+    site.set_source(&taildir("*.log", ""));
+    let mut agent = site.daemon();
+    agent.wait_for_log("app.log\" was truncated with");
+    let lost = metric(admin, "spoolway_source_lost_bytes_total").unwrap();
+    agent.terminate().exits(0);
+    assert_eq!(site.text().len() + lost as usize, records(0..5000).len());
+}
+
+#[test]
+fn a_glob_that_matches_nothing_shows_in_the_status() {
+    let site = site_with(&taildir("*.lgo", ""));
+    append(&site, "app.log", "a\n");
+    let mut agent = site.daemon();
+    agent.wait_for_log("no file matches");
+    site.run(&["status"]).exits(0).says("no file matches \"spool/*.lgo\"");
+}
+
+#[test]
+fn a_file_event_brings_a_line_in_before_the_next_scan() {
+    let mut site = site_with("type = 'taildir'\npaths = 'spool/*.log'\npoll_interval = '1h'");
+    let admin = site.with_admin();
+    append(&site, "app.log", "a\n");
+    let _agent = site.daemon();
+    wait_for_events(admin, 1);
+    append(&site, "app.log", "b\n");
+    wait_for_events(admin, 2);
+    append(&site, "new.log", "c\n");
+    wait_for_events(admin, 3);
 }

@@ -6,7 +6,7 @@ use std::fs;
 use std::io::{self, ErrorKind};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Once};
 use std::time::UNIX_EPOCH;
 
@@ -53,12 +53,17 @@ impl Disk for LinuxDisk {
         Ok(Box::new(fs::read_dir(folder)?.map(|entry| {
             let entry = entry?;
             let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
-            Ok(Entry { name: entry.file_name(), is_folder })
+            let is_link = entry.file_type().is_ok_and(|kind| kind.is_symlink());
+            Ok(Entry { name: entry.file_name(), is_folder, is_link })
         })))
     }
 
     fn stat(&self, path: &Path) -> io::Result<Stat> {
         fs::metadata(path).map(to_stat)
+    }
+
+    fn real_path(&self, path: &Path) -> io::Result<PathBuf> {
+        fs::canonicalize(path)
     }
 
     fn create_folder(&self, path: &Path) -> io::Result<()> {

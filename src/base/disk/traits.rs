@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::io::{self, ErrorKind};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bytes::{Bytes, BytesMut};
@@ -40,6 +40,7 @@ pub struct Entry {
     pub name: OsString,
     /// A link to a folder is not one.
     pub is_folder: bool,
+    pub is_link: bool,
 }
 
 pub type Listing = Box<dyn Iterator<Item = io::Result<Entry>>>;
@@ -49,6 +50,8 @@ pub trait Disk: Send + Sync {
     fn list(&self, folder: &Path) -> io::Result<Listing>;
     /// Follows links.
     fn stat(&self, path: &Path) -> io::Result<Stat>;
+    /// The absolute path without links.
+    fn real_path(&self, path: &Path) -> io::Result<PathBuf>;
     fn create_folder(&self, path: &Path) -> io::Result<()>;
     /// Fails with `AlreadyExists` rather than replace `to`.
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;

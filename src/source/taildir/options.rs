@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::selector::FilePattern;
+use super::pattern::FilePattern;
 use crate::event::HeaderBuf;
 use crate::fields::pattern::Pattern;
 use crate::options::{Interval, KeySet, OneOrMany, Options, Problem, Section};
+use crate::source::sample::add_file_headers;
 use crate::source::text::{Glob, LineRules, TextOptions};
 
 #[derive(Clone, Deserialize, JsonSchema)]
@@ -29,6 +30,8 @@ pub struct TaildirOptions {
     pub poll_interval: Interval,
     /// A file that has not changed for this long is closed until it does.
     pub idle_timeout: Interval,
+    /// How long the cursor of a file that is gone is kept, in case it or a copy turns up.
+    pub forget_after: Interval,
     /// With `multiline`, a file's last event is whole once the file is unchanged this long.
     pub multiline_timeout: Interval,
     /// The name of a header to hold the path under which the file was first seen.
@@ -42,12 +45,13 @@ pub struct TaildirOptions {
 #[derive(Clone)]
 pub struct Taildir {
     /// `groups`, then `paths`, each with its headers.
-    pub(super) selectors: Vec<(FilePattern, HeaderBuf)>,
+    pub(super) patterns: Vec<(FilePattern, HeaderBuf)>,
     pub exclude: Vec<Glob>,
     pub start: Start,
     pub flume_position_file: Option<PathBuf>,
     pub poll_interval: Interval,
     pub idle_timeout: Interval,
+    pub forget_after: Interval,
     pub multiline_timeout: Interval,
     pub lines: LineRules,
     pub file_header: Option<String>,
@@ -84,6 +88,7 @@ impl Default for TaildirOptions {
             flume_position_file: None,
             poll_interval: Interval(std::time::Duration::from_millis(250)),
             idle_timeout: Interval::seconds(120),
+            forget_after: Interval::seconds(86_400),
             multiline_timeout: Interval::seconds(2),
             file_header: None,
             basename_header: None,
@@ -102,18 +107,18 @@ impl Options for TaildirOptions {
         let plain = FileGroup { paths: self.paths.clone(), ..FileGroup::default() };
         let groups = self.groups.iter().map(|group| ("groups", group));
         for (key, group) in groups.chain([("paths", &plain)]) {
-            let selectors = group.selectors(section).map_err(|why| section.problem(key, why))?;
-            if selectors.is_empty() && (key == "groups" || self.groups.is_empty()) {
+            let patterns = group.patterns(section).map_err(|why| section.problem(key, why))?;
+            if patterns.is_empty() && (key == "groups" || self.groups.is_empty()) {
                 let message = "the key `paths` is needed: globs of the files to follow";
                 return Err(section.problem(key, message));
             }
             let mut headers = HeaderBuf::default();
             group.headers.iter().for_each(|(name, value)| headers.set(name, value.as_bytes()));
-            for selector in selectors {
-                if let Some(doubt) = selector.doubt() {
+            for pattern in patterns {
+                if let Some(doubt) = pattern.doubt() {
                     section.warn(key, doubt);
                 }
-                all.push((selector, headers.clone()));
+                all.push((pattern, headers.clone()));
             }
         }
         if self.poll_interval.0.is_zero() {
@@ -121,12 +126,13 @@ impl Options for TaildirOptions {
         }
         let lines = section.parse_some::<TextOptions>()?;
         Ok(Taildir {
-            selectors: all,
+            patterns: all,
             exclude: self.exclude.0,
             start: self.start,
             flume_position_file: self.flume_position_file.map(|path| section.absolute_path(&path)),
             poll_interval: self.poll_interval,
             idle_timeout: self.idle_timeout,
+            forget_after: self.forget_after,
             multiline_timeout: self.multiline_timeout,
             lines: LineRules { offset_header: self.offset_header, ..lines },
             file_header: self.file_header,
@@ -136,7 +142,7 @@ impl Options for TaildirOptions {
 }
 
 impl FileGroup {
-    fn selectors(&self, section: &Section<'_>) -> Result<Vec<FilePattern>, String> {
+    fn patterns(&self, section: &Section<'_>) -> Result<Vec<FilePattern>, String> {
         let by_regex = match (&self.dir, &self.name_regex) {
             (Some(dir), Some(regex)) => Some(FilePattern::regex(section.absolute_path(dir), regex)),
             (None, None) => None,
@@ -148,9 +154,18 @@ impl FileGroup {
 }
 
 impl Taildir {
-    /// The headers of the file's group, or `None` if it is not to be followed.
-    pub(super) fn group_of(&self, path: &Path) -> Option<&HeaderBuf> {
-        let (_, headers) = self.selectors.iter().find(|(selector, _)| selector.matches(path))?;
-        (!self.exclude.iter().any(|glob| glob.matches(path))).then_some(headers)
+    /// Of the events of a file that was first selected as `origin`, and is now at `path`.
+    pub(super) fn headers(&self, origin: &Path, path: &Path) -> HeaderBuf {
+        let pattern = self.pattern_of(origin).or_else(|| self.pattern_of(path));
+        let mut headers = pattern.map(|number| self.patterns[number].1.clone()).unwrap_or_default();
+        let (file, basename) = (self.file_header.as_deref(), self.basename_header.as_deref());
+        add_file_headers(&mut headers, origin, file, basename);
+        headers
+    }
+
+    /// The number of the first pattern that selects this path.
+    pub(super) fn pattern_of(&self, path: &Path) -> Option<usize> {
+        let number = self.patterns.iter().position(|(pattern, _)| pattern.matches(path))?;
+        (!self.exclude.iter().any(|glob| glob.matches(path))).then_some(number)
     }
 }

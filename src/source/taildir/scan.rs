@@ -1,294 +1,290 @@
-//! Matches the files that are there to the cursors.
-//!
-//! The order matters. A copy is compared with its original first, and the original is verified
-//! after. So whenever a truncation comes, the copy is either held back as a copy or inherited.
+//! Matches the files that are there to the tails.
 
-use std::collections::{HashMap, HashSet};
-use std::io;
-use std::path::PathBuf;
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::copies::{self, CopyFinder, Successor, family};
-use super::listing::{FileId, Listed, Listing, folder_of};
-use super::signature::{Content, Fit, Signature};
-use super::start::StartPoint;
-use super::tail::{Record, Tail, quiet};
-use super::tailer::Tailer;
-use crate::base::disk::Stat;
-use crate::source::text::Compression;
+use super::admission::Admission;
+use super::content::Content;
+use super::index::SignatureFilter;
+use super::listing::{FileId, Listed, Listing};
+use super::names::{folder_of, shorter_names};
+use super::repeats::Comparison;
+use super::setup::Setup;
+use super::signature::Signature;
+use super::start::Skip;
+use super::succession::{find_successors, seeks_successor};
+use super::tail::{State, Tail, Tails};
+use super::untracked::{Finding, Untracked, UntrackedFiles};
+use crate::base::disk;
 
-/// A file that is the start of another is taken for a log of its own after this long unchanged.
-const COPY_WAITS: Duration = Duration::from_secs(5);
-/// logrotate holds the copy open while it syncs it.
-const OPEN_COPY_WAITS: Duration = Duration::from_secs(120);
-const FORGET_AFTER_SCANS: u32 = 3;
-/// A day, at the default `poll_interval`.
-const FORGET_IN_DOUBT_AFTER_SCANS: u32 = 4 * 86_400;
-const UNREADABLE_ENDINGS: &[&str] = &["xz", "lzma", "lz4", "zip", "Z"];
+/// How long a successor may take to turn up before a loss is reported.
+const SUCCESSOR_WITHIN: Duration = Duration::from_secs(1);
+/// Past this many lost tails, the oldest are forgotten early.
+const LOST_TAILS_MAX: usize = 50_000;
 
-/// The files without a cursor that are being held back, each since when it has been as it is.
-#[derive(Default)]
-pub struct Held(HashMap<FileId, (Stat, Duration)>);
+pub struct Followed {
+    pub tails: Tails,
+    untracked: UntrackedFiles,
+    /// From the very first start, for the files that have no tail yet.
+    pub skips: HashMap<FileId, Skip>,
+    /// The keys whose cursors the channels must drop.
+    pub forgotten: Vec<u64>,
+    /// The bytes of the selected files that wait for a decision.
+    pub held_bytes: u64,
+    next_key: u64,
+}
 
-impl Tailer {
-    pub fn list(&self) -> Listing {
-        let known = self.tails.values().map(|tail| folder_of(tail.record.path()).to_owned());
-        Listing::take(&*self.disk, &self.options, known.collect())
+impl Followed {
+    pub fn new(tails: Tails, setup: &Setup) -> Self {
+        // By the clock, so that a key forgotten in one channel is not reused while another has it.
+        let after_last = tails.keys().next_back().map_or(0, |last| last + 1);
+        let next_key = after_last.max((setup.wall_ms() as u64) << 16);
+        let (untracked, skips, forgotten, held_bytes) = Default::default();
+        Self { tails, untracked, skips, forgotten, held_bytes, next_key }
     }
 
-    pub fn scan(&mut self, listing: &Listing) {
-        listing.errors.iter().for_each(|error| self.fail(error));
-        let mut untracked = self.locate(listing);
-        self.held.0.retain(|id, _| untracked.contains_key(id));
-        let mut arrivals = self.arrivals(listing, &untracked);
-        let mut undecided = self.verify_originals(&arrivals);
-        undecided.extend(self.inherit(&mut untracked));
-        arrivals.retain(|(id, listed)| {
-            let is_compressed = Compression::of(&listed.path).is_some();
-            let is_held = undecided.iter().any(|(original, only_compressed)| {
-                (is_compressed || !only_compressed) && copies::may_be_copy(&listed.path, original)
-            });
-            self.is_settling |= is_held;
-            !is_held && untracked.contains_key(id)
-        });
-        arrivals.sort_by_key(|(_, listed)| (listed.stat.modified_ns, &listed.path));
-        for (id, listed) in &arrivals {
-            if let Err(error) = self.admit(*id, listed) {
-                self.fail_on(&listed.path, &error);
+    pub fn list(&self, setup: &Setup) -> Listing {
+        let present =
+            self.tails.values().filter(|tail| !tail.is_lost() || tail.is_loss_unreported());
+        let known: BTreeSet<_> = present.map(|tail| folder_of(&tail.record.path)).collect();
+        Listing::take(&*setup.disk, &setup.options, known.into_iter().map(Path::to_owned).collect())
+    }
+
+    /// `listed_at` is when the listing began.
+    pub fn scan(&mut self, listing: &Listing, listed_at: Duration, setup: &Setup) {
+        listing.errors.iter().for_each(|error| setup.fail(error));
+        let tracked = self.locate(listing, setup);
+        let mut sought = SignatureFilter::default();
+        for tail in self.tails.values() {
+            if tail.is_loss_unreported() || (!tail.is_lost() && seeks_successor(tail)) {
+                sought.insert(&tail.record.seen);
             }
         }
-        self.set_must_reach(&arrivals);
-        self.forget_lost(listing, &undecided);
-        self.hold_and_release();
+        self.update_untracked(listing, &tracked, !sought.is_empty(), setup);
+        self.admit_skipped(setup);
+        let is_complete = self.examine(&sought, setup) && !listing.has_raced;
+
+        let mut unsure = SignatureFilter::default();
+        let mut comparison = Comparison::new(&self.untracked);
+        comparison.with_tails(&mut self.tails, &mut self.untracked, &mut unsure, setup);
+        let undecided = find_successors(&mut self.tails, &mut self.untracked, setup);
+        // The tails that have just moved are now originals too.
+        for (key, tail) in self.tails.iter_mut().filter(|(_, tail)| !tail.is_lost()) {
+            let has_moved = tail.state == State::Listed && !tracked.contains(&tail.record.file);
+            let is_compared = !has_moved
+                || comparison.with_tail(*key, tail, &mut self.untracked, setup).unwrap_or(false);
+            if !is_compared || tail.state == State::Missed {
+                unsure.insert(&tail.record.seen);
+            }
+        }
+        let must_wait = |id: FileId, signature: &Signature| {
+            !is_complete || undecided.contains(&id) || unsure.may_overlap(signature)
+        };
+        self.held_bytes = self.admission().admit_arrivals(&mut comparison, must_wait, setup);
+
+        let is_unfinished = |file: &Untracked| matches!(file.finding, Finding::Unfinished);
+        if is_complete && undecided.is_empty() && !self.untracked.values().any(is_unfinished) {
+            self.report_losses(listed_at, setup);
+        }
+        if !is_complete {
+            setup.is_settling.set(true);
+        }
+        self.forget_lost(setup);
+        self.hold_and_release(setup);
     }
 
-    /// Finds the file of each cursor. Gives the files that have none.
-    fn locate<'l>(&mut self, listing: &'l Listing) -> HashMap<FileId, &'l Listed> {
-        let mut untracked: HashMap<_, _> = listing.files.iter().map(|(id, at)| (*id, at)).collect();
-        // Of two cursors on one file, the newer is for what it holds now.
-        for tail in self.tails.values_mut().rev() {
+    /// Finds each tail's file, and looks at those that have changed. Gives the files that have one.
+    fn locate(&mut self, listing: &Listing, setup: &Setup) -> HashSet<FileId> {
+        let mut tracked = HashSet::new();
+        // Of two tails on one file, the newer is for what it holds now.
+        for tail in self.tails.values_mut().rev().filter(|tail| !tail.is_truncated()) {
             let id = tail.record.file;
-            tail.is_displaced |= listing.files.contains_key(&id) && !untracked.contains_key(&id);
-            let listed = if tail.is_displaced { None } else { untracked.remove(&id) };
-            tail.missed = if listed.is_some() { 0 } else { tail.missed.saturating_add(1) };
-            if let Some(Listed { path, is_selected, .. }) = listed {
-                tail.is_unsaved |= tail.record.path() != path;
-                tail.record.path = path.into();
-                tail.is_dormant =
-                    !is_selected && self.options.group_of(tail.record.origin()).is_none();
+            let must_look = match listing.files.get(&id) {
+                Some(_) if tracked.contains(&id) => {
+                    tail.lose(true, setup);
+                    false
+                }
+                Some(listed) => {
+                    tail.find_again();
+                    rename(tail, listed, setup);
+                    !tail.is_dormant && tail.may_have_changed(&listed.stat)
+                }
+                None if listing.unreadable.contains(folder_of(&tail.record.path)) => false,
+                None => {
+                    miss(tail, setup);
+                    tail.handle.is_some()
+                }
+            };
+            if must_look && let Err(error) = tail.look(setup) {
+                setup.fail_on(&tail.record.path, &error);
             }
-            let by_handle = || tail.content.as_ref()?.file.stat().ok();
-            if let Some(stat) = listed.map(|listed| listed.stat).or_else(by_handle) {
-                tail.observe(stat, &*self.outlet.clock);
-            }
-            // Half a line that was left for a live file may be the end of a rotated one.
-            if tail.is_unsaved || tail.missed == 1 {
-                tail.drained = None;
+            if !tail.is_lost() {
+                tracked.insert(id);
             }
         }
-        untracked.retain(|_, listed| listed.stat.size > 0);
-        untracked
+        tracked
     }
 
-    /// The untracked to follow, less those that may be copies in the making.
-    fn arrivals<'l>(
+    fn update_untracked(
         &mut self,
         listing: &Listing,
-        untracked: &HashMap<FileId, &'l Listed>,
-    ) -> Vec<(FileId, &'l Listed)> {
-        let (disk, mut copy_finder, mut arrivals) = (self.disk.clone(), None, Vec::new());
-        for (&id, &listed) in untracked.iter().filter(|(_, listed)| listed.is_selected) {
-            let path = &listed.path;
-            if path.extension().is_some_and(|ends| UNREADABLE_ENDINGS.iter().any(|x| ends == *x)) {
-                if !self.held.0.contains_key(&id) {
-                    let stats = &self.outlet.stats;
-                    tracing::warn!("{stats}: passing over {path:?}, which it cannot unpack");
-                }
-                self.unchanged_for(id, listed);
+        tracked: &HashSet<FileId>,
+        is_searching: bool,
+        setup: &Setup,
+    ) {
+        let (mut earlier, now) = (std::mem::take(&mut self.untracked), setup.now());
+        let mut followed_since = HashMap::new();
+        for record in
+            self.tails.values().map(|tail| &tail.record).filter(|_| !listing.links.is_empty())
+        {
+            followed_since.entry(&record.origin).or_insert(record.followed_since_ms);
+        }
+        for (id, listed) in &listing.files {
+            if tracked.contains(id) || listed.stat.size == 0 {
                 continue;
             }
-            let mut is_ready = || {
-                let Some(file) = id.open(&*disk, path)? else { return Ok(false) };
-                let content = Content::new(file, path);
-                if content.compression.is_some() && !self.is_complete(id, listed, &content) {
-                    return Ok(false);
-                }
-                let unchanged = self.unchanged_for(id, listed);
-                let copy_finder =
-                    copy_finder.get_or_insert_with(|| CopyFinder::new(&*disk, listing));
-                Ok(matches!(
-                    self.start_points.get(&id),
-                    Some(StartPoint::End(_) | StartPoint::At(_))
-                ) || unchanged >= OPEN_COPY_WAITS
-                    || !copy_finder.has_original(listed, &content)?
-                    || unchanged >= COPY_WAITS && content.file.has_writer() != Some(true))
+            // No glob can name the generations of a link's target. Those that were written while
+            // the link was followed count as selected through it.
+            let link = || {
+                let link = shorter_names(&listed.path).find_map(|name| listing.links.get(&name))?;
+                (listed.stat.modified_ns / 1_000_000 >= *followed_since.get(link)?)
+                    .then(|| link.clone())
             };
-            match is_ready() {
-                Ok(true) => arrivals.push((id, listed)),
-                Ok(false) => self.is_settling = true,
-                Err(error) => self.fail_on(path, &error),
-            }
-        }
-        arrivals
-    }
-
-    /// Compression keeps the original's time, so the birth counts too.
-    fn unchanged_for(&mut self, id: FileId, &Listed { stat, .. }: &Listed) -> Duration {
-        let now = self.outlet.clock.elapsed();
-        let seen = self.held.0.entry(id).or_insert((stat, now));
-        if seen.0 != stat {
-            *seen = (stat, now);
-        }
-        quiet(stat.modified_ns.max(stat.born_ns.unwrap_or(0)), seen.1, &*self.outlet.clock)
-    }
-
-    fn is_complete(&mut self, id: FileId, listed: &Listed, compressed: &Content) -> bool {
-        let unchanged = self.unchanged_for(id, listed);
-        compressed.file.has_writer().map_or(unchanged >= COPY_WAITS, |has_writer| !has_writer)
-    }
-
-    /// Looks whether a file that an arrival could be a copy of has been truncated. Gives those
-    /// whose copies must wait, each with whether that goes only for compressed ones.
-    fn verify_originals(&mut self, arrivals: &[(FileId, &Listed)]) -> Vec<(PathBuf, bool)> {
-        let stems: HashSet<_> =
-            arrivals.iter().flat_map(|(_, listed)| copies::stems_behind(&listed.path)).collect();
-        let mut undecided = Vec::new();
-        for tail in self.tails.values_mut().filter(|tail| !tail.is_lost()) {
-            if !stems.contains(copies::stem(tail.record.path())) {
+            let has_links = !listing.links.is_empty();
+            let selected_as = listed.selected_as.clone().or_else(|| has_links.then(link).flatten());
+            if selected_as.is_none() && !is_searching {
                 continue;
             }
-            let was_open = tail.content.is_some();
-            match tail.open(&*self.disk).ok().flatten().map(|content| tail.verify(&content)) {
-                // What is left of a deleted file is read from the handle first.
-                Some(Ok(true)) if tail.missed > 0 => {
-                    undecided.push((tail.record.path().into(), true))
+            let is_generation_of_link = selected_as != listed.selected_as;
+            let listed = Listed { selected_as, ..listed.clone() };
+            let mut file =
+                earlier.remove(id).unwrap_or_else(|| Untracked::new(listed.clone(), now));
+            file.update(listed, now);
+            file.is_generation_of_link = is_generation_of_link;
+            file.repeats.take_if(|key| !self.tails.contains_key(key));
+            self.untracked.insert(*id, file);
+        }
+    }
+
+    /// False if a file has moved or shrunk. It may be the original or the successor of
+    /// another, so neither a new log nor a loss can be told yet.
+    fn examine(&mut self, sought: &SignatureFilter, setup: &Setup) -> bool {
+        let mut is_complete = true;
+        for (id, file) in &mut self.untracked {
+            match file.examine(*id, sought, setup) {
+                Ok(true) if file.is_selected() && matches!(file.finding, Finding::Unfinished) => {
+                    setup.is_settling.set(true);
                 }
-                Some(Ok(_)) => {}
-                _ => undecided.push((tail.record.path().into(), false)),
+                Ok(is_as_listed) => is_complete &= is_as_listed,
+                Err(error) if file.is_selected() => setup.fail_on(file.path(), &error),
+                Err(_) => {}
             }
-            tail.content.take_if(|_| !was_open);
         }
-        undecided
+        is_complete
     }
 
-    /// Moves each lost cursor to its copy. Gives those for which it is too early to tell.
-    fn inherit(&mut self, untracked: &mut HashMap<FileId, &Listed>) -> Vec<(PathBuf, bool)> {
-        let lost = self.tails.iter().filter(|(_, tail)| tail.is_lost()).map(|(key, _)| *key);
-        let (disk, mut undecided) = (self.disk.clone(), Vec::new());
-        for key in lost.collect::<Vec<_>>() {
-            let Some(mut tail) = self.tails.remove(&key) else { continue };
-            let candidates = untracked.iter().map(|(id, listed)| (*id, *listed));
-            let is_complete = |id, listed: &_, content: &_| self.is_complete(id, listed, content);
-            match copies::find_successor(&*disk, &tail, candidates, is_complete) {
-                Ok(Successor::Found { id, content, fit }) => {
-                    if let Some(Listed { path, stat, .. }) = untracked.remove(&id) {
-                        tail.move_to(
-                            id,
-                            path.clone(),
-                            content,
-                            (fit == Fit::Short).then_some(stat.size),
-                        );
-                        tail.observe(*stat, &*self.outlet.clock);
-                    }
-                }
-                Ok(Successor::None) => {}
-                outcome => {
-                    match outcome {
-                        Err(error) => self.fail_on(tail.record.path(), &error),
-                        Ok(_) => self.is_settling = true,
-                    }
-                    undecided.push((tail.record.path().into(), false));
-                }
-            }
-            self.tails.insert(key, tail);
-        }
-        undecided
+    /// Gives a tail to each file that the very first start does not read from its beginning.
+    pub fn skip_files(&mut self, listing: &Listing, setup: &Setup) {
+        self.update_untracked(listing, &HashSet::new(), false, setup);
+        self.admit_skipped(setup);
     }
 
-    fn admit(&mut self, id: FileId, Listed { path, stat, .. }: &Listed) -> io::Result<()> {
-        let Some(file) = id.open(&*self.disk, path)? else { return Ok(()) };
-        let content = Content::new(file, path);
-        let start_point = self.start_points.get(&id).copied().unwrap_or(StartPoint::Beginning);
-        let start = start_point.offset(&content, stat.size)?;
-        if start > 0 {
-            self.disk.sync_together(std::slice::from_ref(&content.file))?;
-        }
-        let Some(signature) = Signature::take(&content, start)? else { return Ok(()) };
-        // An archive has no place to start in but its beginning.
-        let is_skipped =
-            content.compression.is_some() && !matches!(start_point, StartPoint::Beginning);
-        let record = Record {
-            file: id,
-            origin: path.into(),
-            path: path.into(),
-            modified_ns: stat.modified_ns,
-            start,
-            lines: if start == 0 { 0 } else { self.options.lines.skip_lines },
-            signature,
-            spent_at: is_skipped.then_some(stat.size),
-        };
-        let mut tail = Tail::new(record, start);
-        tail.observe(*stat, &*self.outlet.clock);
-        self.start_points.remove(&id);
-        self.tails.insert(self.next_key, tail);
-        self.next_key += 1;
-        Ok(())
+    fn admit_skipped(&mut self, setup: &Setup) {
+        let mut skips = std::mem::take(&mut self.skips);
+        self.admission().admit_skipped(&mut skips, setup);
+        self.skips = skips;
     }
 
-    /// What a file holds when a younger one of its name appears is read first.
-    fn set_must_reach(&mut self, arrivals: &[(FileId, &Listed)]) {
-        let families: HashSet<_> =
-            arrivals.iter().map(|(_, listed)| family(&listed.path)).collect();
-        for tail in self.tails.values_mut() {
-            if tail.must_reach == 0
-                || !self.once && families.contains(&family(tail.record.origin()))
+    fn admission(&mut self) -> Admission<'_> {
+        let Self { tails, untracked, next_key, .. } = self;
+        Admission { tails, untracked, next_key }
+    }
+
+    /// A listing that began after the loss has shown no successor.
+    fn report_losses(&mut self, listed_at: Duration, setup: &Setup) {
+        for tail in self.tails.values_mut().filter(|tail| tail.is_loss_unreported()) {
+            if !matches!(tail.state, State::Lost { since } if since + SUCCESSOR_WITHIN <= listed_at)
             {
-                let size = tail.stat().map_or(0, |stat| stat.size);
-                tail.must_reach =
-                    if Compression::of(tail.record.path()).is_some() { u64::MAX } else { size };
+                setup.is_settling.set(true);
+                continue;
             }
+            let cause = if tail.is_truncated() { "was truncated" } else { "is gone" };
+            tail.report_loss_from(tail.position, cause, setup);
+            tail.record.loss.iter_mut().for_each(|loss| loss.reported_from = Some(tail.position));
+            tail.is_unsaved = true;
         }
     }
 
-    fn forget_lost(&mut self, listing: &Listing, undecided: &[(PathBuf, bool)]) {
-        let is_gone = |_: &u64, tail: &mut Tail| {
-            let path = tail.record.path();
-            let is_doubtful = listing.doubtful.contains(folder_of(path));
-            let scans = if is_doubtful { FORGET_IN_DOUBT_AFTER_SCANS } else { FORGET_AFTER_SCANS };
-            let is_lost = tail.is_lost() && undecided.iter().all(|(other, _)| other != path);
-            self.is_settling |= is_lost && !is_doubtful && tail.missed < scans;
-            is_lost && tail.missed >= scans
+    fn forget_lost(&mut self, setup: &Setup) {
+        let lost = self.tails.values().filter(|tail| tail.is_lost()).count();
+        let mut surplus = lost.saturating_sub(LOST_TAILS_MAX);
+        let kept_since_ms = setup.wall_ms() - setup.options.forget_after.0.as_millis() as i64;
+        let is_over = |_: &u64, tail: &mut Tail| {
+            let Some(loss) = tail.record.loss.filter(|_| !tail.is_loss_unreported()) else {
+                return false;
+            };
+            let is_over = surplus > 0 || loss.at_ms <= kept_since_ms;
+            surplus -= usize::from(surplus > 0);
+            is_over
         };
-        for (key, tail) in self.tails.extract_if(.., is_gone) {
-            let size = tail.stat().filter(|_| !tail.is_displaced && tail.record.spent_at.is_none());
-            if let Some(unread @ 1..) = size.map(|stat| stat.size.saturating_sub(tail.position)) {
-                let path = tail.record.path();
-                self.outlet
-                    .stats
-                    .note_error(format!("{path:?} is gone with {unread} bytes unread"));
-            }
-            self.forgotten.push(key);
-        }
+        self.forgotten.extend(self.tails.extract_if(.., is_over).map(|(key, _)| key));
     }
 
     /// An open file can still be read after it is deleted, as may happen while a channel is full.
-    fn hold_and_release(&mut self) {
-        let mut open = 0;
-        for tail in self.tails.values_mut() {
-            tail.may_stay_open = open < self.handles_max || tail.missed > 0;
-            if tail.is_due() {
-                // An error shows when its turn comes.
-                let _ = tail.may_stay_open.then(|| tail.open(&*self.disk));
-            } else if let Some(content) = &tail.content {
-                let is_closed = || content.file.has_writer() == Some(false);
-                if tail.quiet(&*self.outlet.clock) >= self.options.idle_timeout.0
-                    || !tail.may_stay_open
-                    || tail.is_rotated() && is_closed()
-                {
-                    tail.content = None;
+    fn hold_and_release(&mut self, setup: &Setup) {
+        let (mut open, open_max) = (0, 4 * disk::files_at_once());
+        for tail in self.tails.values_mut().filter(|tail| !tail.is_lost()) {
+            let is_listed = tail.state == State::Listed;
+            tail.may_stay_open = open < open_max || !is_listed;
+            let is_idle = tail.quiet_for(setup) >= setup.options.idle_timeout.0;
+            let is_read = !tail.is_due() || tail.is_dormant;
+            let has_no_writer = |handle: &Content| handle.file.has_writer() == Some(false);
+            let is_finished = tail.is_rotated() && tail.handle.as_ref().is_some_and(has_no_writer);
+            if !tail.may_stay_open || (is_read && (is_idle || is_finished)) {
+                tail.handle = None;
+                if tail.state == State::Unlisted {
+                    tail.lose(false, setup);
                 }
+            } else if !is_read && is_listed {
+                // An error shows when its turn comes.
+                let _ = tail.open(setup);
             }
-            open += usize::from(tail.content.is_some());
+            open += usize::from(tail.handle.is_some());
         }
+    }
+
+    /// The tails that a file event for this path is about.
+    pub fn by_path(&self) -> HashMap<PathBuf, u64> {
+        let listed = self.tails.iter().filter(|(_, tail)| tail.state == State::Listed);
+        listed.map(|(key, tail)| (tail.record.path.clone(), *key)).collect()
+    }
+}
+
+/// Takes in the name under which the tail's file is listed.
+fn rename(tail: &mut Tail, listed: &Listed, setup: &Setup) {
+    let has_other_name = listed.selected_as.as_ref() != Some(&tail.record.origin);
+    if tail.record.path != listed.path || tail.has_other_name != has_other_name {
+        tail.is_unsaved |= tail.record.path != listed.path;
+        (tail.record.path, tail.has_other_name) = (listed.path.clone(), has_other_name);
+        // Half a line that was left for a live file may be the end of a rotated one.
+        tail.is_drained = false;
+    }
+    tail.is_dormant =
+        listed.selected_as.is_none() && setup.options.pattern_of(&tail.record.origin).is_none();
+}
+
+/// Takes in that the tail's file is not listed.
+fn miss(tail: &mut Tail, setup: &Setup) {
+    match tail.state {
+        State::Listed => {
+            tail.state = State::Missed;
+            setup.is_settling.set(true);
+        }
+        State::Missed if tail.handle.is_some() => {
+            (tail.state, tail.is_drained) = (State::Unlisted, false);
+        }
+        State::Missed => tail.lose(false, setup),
+        State::Unlisted | State::Lost { .. } => {}
     }
 }

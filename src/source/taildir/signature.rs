@@ -1,106 +1,141 @@
-//! Recognises content by its first bytes and by the bytes just before the cursor.
+//! Recognises content by checksums of a few windows, however long it is.
 
-use std::io::{self, Read};
-use std::path::Path;
-use std::sync::Arc;
+use std::io;
 
+use memchr::memmem;
 use serde::{Deserialize, Serialize};
 
+use super::content::{ContentReader, LOOK_BACK_BYTES, ZERO_RUN, find_zeros, last_data};
 use crate::base::checksum;
-use crate::base::disk::{File, FileReader};
-use crate::source::text::{ByteStream, Compression, decompress, is_bad_content};
 
-const HEAD_BYTES: u64 = 256;
-pub const TAIL_BYTES: u64 = 1024;
+pub const WINDOW_BYTES: u64 = LOOK_BACK_BYTES;
+const FIRST_CHECKPOINT: u64 = 8;
 
-/// A file's bytes, unpacked.
-#[derive(Clone)]
-pub struct Content {
-    pub file: Arc<dyn File>,
-    pub compression: Option<Compression>,
+/// The checksum of the `len` bytes before `end`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Window {
+    pub end: u64,
+    pub len: u64,
+    pub crc: u32,
 }
 
+/// Stands for the first `len` bytes of a content.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Signature {
-    head: Vec<u8>,
-    /// An offset, and the checksum of the bytes just before it.
-    tail: Option<(u64, u32)>,
+    pub len: u64,
+    /// Checksums of the windows before 8, 16, 32 bytes and so on.
+    pub checkpoints: Vec<u32>,
+    pub last: Window,
 }
 
-/// Sorts the best first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Fit {
-    Whole,
-    /// It starts the same, and ends too early to tell more.
-    Short,
-    Other,
-}
-
-impl Content {
-    pub fn new(file: Arc<dyn File>, path: &Path) -> Self {
-        Self { file, compression: Compression::of(path) }
-    }
-
-    /// Reads no byte of a plain file past `size`.
-    pub fn stream(&self, offset: u64, size: u64) -> io::Result<ByteStream> {
-        let range = if self.compression.is_some() { 0..u64::MAX } else { offset..size };
-        let skipped = offset - range.start;
-        let mut stream =
-            decompress(self.compression, FileReader { file: self.file.clone(), range })?;
-        io::copy(&mut stream.by_ref().take(skipped), &mut io::sink())?;
-        Ok(stream)
-    }
-
-    /// Fewer than `len` if the content ends, or cannot be unpacked further.
-    pub fn bytes(&self, offset: u64, len: u64) -> io::Result<Vec<u8>> {
-        let mut bytes = Vec::with_capacity(len as usize);
-        let stream = self.stream(offset, offset + len);
-        match stream.and_then(|stream| stream.take(len).read_to_end(&mut bytes)) {
-            Err(error) if !is_bad_content(&error) => Err(error),
-            _ => Ok(bytes),
+impl Window {
+    /// The window before `end`, without zeros, since those may yet be filled. `None` if the content
+    /// is shorter than that.
+    pub fn before(reader: &mut ContentReader, end: u64) -> io::Result<Option<Self>> {
+        let start = end.saturating_sub(WINDOW_BYTES);
+        let bytes = reader.bytes(start, end - start)?;
+        if (bytes.len() as u64) < end - start {
+            return Ok(None);
         }
+        let bytes = &bytes[..last_data(bytes).map_or(0, |at| at + 1)];
+        let data = &bytes[memmem::rfind(bytes, &ZERO_RUN).map_or(0, |at| at + ZERO_RUN.len())..];
+        let (end, len) = (start + bytes.len() as u64, data.len() as u64);
+        Ok(Some(Self { end, len, crc: checksum::of(data) }))
     }
 
-    fn crc_before(&self, end: u64) -> io::Result<Option<u32>> {
-        let len = end.min(TAIL_BYTES);
-        let bytes = self.bytes(end - len, len)?;
-        Ok((bytes.len() as u64 == len).then(|| checksum::of(&bytes)))
+    /// The window of this length before `end`, whatever it holds.
+    pub fn exact(reader: &mut ContentReader, end: u64, len: u64) -> io::Result<Option<Self>> {
+        let bytes = reader.bytes(end - len, len)?;
+        Ok((bytes.len() as u64 == len).then(|| Self { end, len, crc: checksum::of(bytes) }))
+    }
+
+    pub fn is_in(self, reader: &mut ContentReader) -> io::Result<bool> {
+        Ok(Self::exact(reader, self.end, self.len)? == Some(self))
     }
 }
 
 impl Signature {
-    /// Of the content up to `end`, or at 0 of its start. `None` if it is shorter than that.
-    pub fn take(content: &Content, end: u64) -> io::Result<Option<Self>> {
-        let head = content.bytes(0, if end == 0 { HEAD_BYTES } else { end.min(HEAD_BYTES) })?;
-        // A compressed file never starts over, and seeking in it is dear.
-        if content.compression.is_some() {
-            return Ok(Some(Self { head, tail: None }));
+    /// Of the first `len` bytes. `None` if the content is shorter.
+    pub fn take(reader: &mut ContentReader, len: u64) -> io::Result<Option<Self>> {
+        Self::default().extended(reader, len, len)
+    }
+
+    /// Of a whole compressed content, in one pass.
+    pub fn of_archive(reader: &mut ContentReader) -> io::Result<Option<Self>> {
+        let mut signature = Self::default();
+        signature.add_checkpoints(reader, u64::MAX / 4, u64::MAX)?;
+        let len = reader.decompressed_len()?;
+        signature.checkpoints.truncate(checkpoint_ends().take_while(|end| *end <= len).count());
+        Ok(Window::before(reader, len)?.map(|last| Self { len, last, ..signature }))
+    }
+
+    /// Of the same content, which has grown to `len`. Zeros after `cursor` may yet be filled, so
+    /// the checkpoints stop there.
+    pub fn extended(
+        &self,
+        reader: &mut ContentReader,
+        len: u64,
+        cursor: u64,
+    ) -> io::Result<Option<Self>> {
+        let mut longer = self.clone();
+        longer.add_checkpoints(reader, len, cursor)?;
+        Ok(Window::before(reader, len)?.map(|last| Self { len, last, ..longer }))
+    }
+
+    /// Whether the content starts with what this stands for.
+    pub fn is_start_of(&self, reader: &mut ContentReader) -> io::Result<bool> {
+        Ok(self.has_head_of(reader)? && self.last.is_in(reader)?)
+    }
+
+    /// Whether the first window is the same.
+    pub fn has_head_of(&self, reader: &mut ContentReader) -> io::Result<bool> {
+        let checkpoints = checkpoint_ends().zip(&self.checkpoints);
+        match checkpoints.take_while(|(end, _)| *end <= WINDOW_BYTES).last() {
+            Some((end, &crc)) => Window { end, len: end, crc }.is_in(reader),
+            None => Ok(true),
         }
-        let crc = content.crc_before(end)?.filter(|_| !head.is_empty());
-        Ok(crc.map(|crc| Self { head, tail: Some((end, crc)) }))
     }
 
-    /// Spares unpacking a whole archive at each start.
-    pub fn keep_only_head(&mut self) {
-        self.tail = None;
+    /// How much of the content's start the checkpoints vouch for.
+    pub fn checked_len(&self) -> u64 {
+        checkpoint_ends().take(self.checkpoints.len()).last().unwrap_or(0)
     }
 
-    /// Whether one head is the start of the other.
-    pub fn starts_like(&self, other: &Self) -> bool {
-        self.head.starts_with(&other.head) || other.head.starts_with(&self.head)
+    /// A key for no checkpoint, one for the first, one for the first two, and so on. If one content
+    /// is the start of another, its keys are the start of the other's.
+    pub fn keys(&self) -> impl Iterator<Item = u64> {
+        let chained = self.checkpoints.iter().scan(0u64, |key, &crc| {
+            *key = (key.rotate_left(31) ^ u64::from(crc) ^ 1 << 32)
+                .wrapping_mul(0x9E37_79B9_7F4A_7C15);
+            Some(*key)
+        });
+        std::iter::once(0).chain(chained)
     }
 
-    pub fn fit(&self, content: &Content) -> io::Result<Fit> {
-        let head = content.bytes(0, self.head.len() as u64)?;
-        if head != self.head {
-            let is_start = !head.is_empty() && self.head.starts_with(&head);
-            return Ok(if is_start { Fit::Short } else { Fit::Other });
+    pub fn last_key(&self) -> u64 {
+        self.keys().last().unwrap_or_default()
+    }
+
+    fn add_checkpoints(
+        &mut self,
+        reader: &mut ContentReader,
+        len: u64,
+        cursor: u64,
+    ) -> io::Result<()> {
+        for end in checkpoint_ends().skip(self.checkpoints.len()).take_while(|end| *end <= len) {
+            let (start, ahead) = (end.saturating_sub(WINDOW_BYTES), ZERO_RUN.len() as u64);
+            let bytes = reader.bytes(start, end - start + ahead)?;
+            let Some(window) = bytes.get(..(end - start) as usize) else { break };
+            let may_change = end > cursor && find_zeros(bytes).is_some();
+            if may_change {
+                break;
+            }
+            self.checkpoints.push(checksum::of(window));
         }
-        let Some((end, crc)) = self.tail else { return Ok(Fit::Whole) };
-        Ok(match content.crc_before(end)? {
-            Some(found) if found == crc => Fit::Whole,
-            Some(_) => Fit::Other,
-            None => Fit::Short,
-        })
+        Ok(())
     }
+}
+
+pub fn checkpoint_ends() -> impl Iterator<Item = u64> {
+    std::iter::successors(Some(FIRST_CHECKPOINT), |end| end.checked_mul(2))
 }

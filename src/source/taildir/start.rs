@@ -1,4 +1,4 @@
-//! Where to begin in a file that has no cursor.
+//! Where the source's very first start begins in the files that are there.
 
 use std::collections::HashMap;
 use std::io;
@@ -7,22 +7,24 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 use serde::Deserialize;
 
-use super::listing::{FileId, Listed, Listing, folder_of};
+use super::content::Content;
+use super::listing::Listed;
+use super::names::folder_of;
 use super::options::{Start, Taildir};
-use super::signature::Content;
 use crate::base::disk::{Access, Disk, absent_is_none};
+use crate::source::text::{BOM_BYTES_MAX, Encoding};
 
 const BLOCK_BYTES: u64 = 64 << 10;
 
+/// How much of a file is passed over.
 #[derive(Clone, Copy)]
-pub enum StartPoint {
-    Beginning,
-    /// The last line of a file that had this size.
-    End(u64),
-    At(u64),
+pub enum Skip {
+    /// The whole lines of a file that had this size.
+    LinesBefore(u64),
+    /// What Flume has sent.
+    Sent(u64),
 }
 
-/// What the source's very first start makes of the files that are there.
 pub struct FirstStart {
     others: Start,
     /// By inode.
@@ -48,17 +50,16 @@ impl FirstStart {
         Ok(Self { others: options.start, flume })
     }
 
-    pub fn start_points(&self, listing: &Listing) -> HashMap<FileId, StartPoint> {
-        listing.files.iter().map(|(id, listed)| (*id, self.start_point(listed))).collect()
-    }
-
     /// A file may have been renamed since Flume stopped, so only its folder must be the same.
-    fn start_point(&self, Listed { path, stat, .. }: &Listed) -> StartPoint {
+    pub fn skip_in(&self, Listed { selected_as, stat, .. }: &Listed) -> Option<Skip> {
+        let folder = folder_of(selected_as.as_ref()?);
         let mut known = self.flume.get(&stat.inode).into_iter().flatten();
-        match known.find(|at| folder_of(&at.file) == folder_of(path)) {
-            Some(at) if (1..=stat.size).contains(&at.pos) => StartPoint::At(at.pos),
-            None if self.others == Start::End && stat.size > 0 => StartPoint::End(stat.size),
-            _ => StartPoint::Beginning,
+        match known.find(|at| folder_of(&at.file) == folder) {
+            Some(at) if (1..=stat.size).contains(&at.pos) => Some(Skip::Sent(at.pos)),
+            None if self.others == Start::End && stat.size > 0 => {
+                Some(Skip::LinesBefore(stat.size))
+            }
+            _ => None,
         }
     }
 }
@@ -71,39 +72,22 @@ fn read_positions(disk: &dyn Disk, path: &Path) -> anyhow::Result<Vec<FlumePosit
     }
 }
 
-impl StartPoint {
-    /// Always the start of a line.
-    pub fn offset(self, content: &Content, size: u64) -> io::Result<u64> {
-        match self {
-            _ if content.compression.is_some() => Ok(0),
-            Self::Beginning => after_hole(content),
-            Self::At(offset) if offset == size => Ok(offset),
-            Self::At(offset) | Self::End(offset) => line_start(content, offset),
+impl Skip {
+    /// Where to begin in a plain file: always at the start of a line.
+    pub fn offset(self, content: &Content, encoding: Encoding) -> io::Result<u64> {
+        let mut end = match self {
+            Self::Sent(offset) if offset == content.file.stat()?.size => return Ok(offset),
+            Self::Sent(offset) | Self::LinesBefore(offset) => offset,
+        };
+        let mut reader = content.reader();
+        let ends = encoding.with_bom_of(reader.bytes(0, BOM_BYTES_MAX)?).0.line_ends();
+        while end > 0 {
+            let start = (end - 1) / BLOCK_BYTES * BLOCK_BYTES;
+            if let Some(after) = ends.find(reader.bytes(start, end - start)?).next_back() {
+                return Ok(start + after as u64);
+            }
+            end = start;
         }
+        Ok(0)
     }
-}
-
-/// After a truncation, a writer without `O_APPEND` leaves zeros up to its old offset.
-fn after_hole(content: &Content) -> io::Result<u64> {
-    let (mut offset, mut len) = (0, 1);
-    loop {
-        let block = content.bytes(offset, len)?;
-        let zeros = block.iter().take_while(|&&byte| byte == 0).count() as u64;
-        offset += zeros;
-        if zeros < len {
-            return Ok(offset);
-        }
-        len = BLOCK_BYTES;
-    }
-}
-
-fn line_start(content: &Content, mut end: u64) -> io::Result<u64> {
-    while end > 0 {
-        let start = end.saturating_sub(BLOCK_BYTES);
-        if let Some(at) = memchr::memrchr(b'\n', &content.bytes(start, end - start)?) {
-            return Ok(start + at as u64 + 1);
-        }
-        end = start;
-    }
-    Ok(0)
 }

@@ -1,213 +1,273 @@
 //! One run of content with its cursor, in whichever file it now is.
 
-use std::ffi::OsString;
+use std::collections::BTreeMap;
 use std::io;
-use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use super::content::Content;
+use super::record::{Loss, Record};
+use super::setup::Setup;
+use super::signature::Signature;
+use crate::base::disk::Stat;
+use crate::source::outlet::{Resume, WriteId};
+use crate::source::text::LinePosition;
+use crate::telemetry::Metric;
 
-use super::listing::FileId;
-use super::signature::{Content, Fit, Signature};
-use crate::base::clock::Clock;
-use crate::base::disk::{Disk, Stat};
-use crate::channel::{Cursor, CursorState};
-use crate::source::outlet::Resume;
-use crate::source::text::{ByteStream, LinePosition, LineSplitter};
+/// How often a file that ends in zeros is searched for data among them.
+const SEARCH_ZEROS_EVERY: Duration = Duration::from_secs(5);
 
-/// What a cursor says. Its position is an offset in the unpacked content.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Record {
-    pub file: FileId,
-    /// Where the content was first seen. That decides its group and its headers.
-    pub origin: OsString,
-    pub path: OsString,
-    pub modified_ns: i64,
-    /// Where a channel without a cursor begins.
-    pub start: u64,
-    /// Only as exact as `skip_lines` needs.
-    pub lines: u64,
-    pub signature: Signature,
-    /// The size of a compressed file that has been read, or of a copy that ends before the cursor.
-    pub spent_at: Option<u64>,
+/// By key, and so the oldest first.
+pub type Tails = BTreeMap<u64, Tail>;
+
+/// The module's opening comment has the table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    Listed,
+    Missed,
+    Unlisted,
+    Lost { since: Duration },
 }
 
 pub struct Tail {
     pub record: Record,
+    pub state: State,
+    /// After the last line that was handed to the queue.
     pub position: u64,
     /// How far a line that is too long has been passed over.
     pub passed: Option<LinePosition>,
-    /// The positions of the channels that are ahead, rising, and the signature at the last.
-    pub ahead: Option<(Vec<u64>, Signature)>,
-    /// The channels do not have `record` as it is.
+    /// The positions of the channels that are ahead, rising.
+    pub stops: Vec<u64>,
+    /// Every channel has synced this much of it.
+    pub synced_position: u64,
+    /// A batch that is not known to be synced, and the position after it.
+    pub unsynced: Option<(WriteId, u64)>,
+    /// The channels lack a change to `record`, other than that more has been seen.
     pub is_unsaved: bool,
-    pub content: Option<Content>,
-    /// Past the limit on handles, a file is opened anew for each turn.
+    /// How much the channels know to have been seen.
+    pub saved_seen_len: u64,
+    pub handle: Option<Content>,
+    /// Past the limit on handles, a file is opened anew each time.
     pub may_stay_open: bool,
-    /// A compressed file in the middle of being read.
-    pub unpacking: Option<Box<(ByteStream, LineSplitter)>>,
-    /// The file as last seen, and since when it has been so.
-    pub seen: Option<(Stat, Duration)>,
-    /// The file as it was when it was synced. Nothing past that size is read.
-    pub synced: Option<Stat>,
-    /// The file as it was when nothing more could be taken from it.
-    pub drained: Option<Stat>,
-    /// How far to read before a younger file of the same name, and under `--once`.
+    /// Its file at the last look, and since when it has been so.
+    pub looked: Option<(Stat, Duration)>,
+    /// Its file ends in zeros, and was last searched to its end at this time. Such a file can
+    /// gain data without changing its size or its time.
+    padded: Option<Duration>,
+    /// Nothing more can be taken from it until it changes.
+    pub is_drained: bool,
+    /// Reading stands before zeros at this offset, since this time.
+    pub waits_at_zeros: Option<(u64, Duration)>,
+    /// How far to read it before a younger file of its family.
     pub must_reach: u64,
-    /// Its file now holds other content, so this is in a copy or nowhere.
-    pub is_displaced: bool,
-    /// For how many scans its file has been missing or displaced.
-    pub missed: u32,
-    /// Neither of its names is one to follow.
+    /// Its file is no longer selected by the name that it was first.
+    pub has_other_name: bool,
+    /// The config selects neither of its names.
     pub is_dormant: bool,
-}
-
-impl CursorState for Record {
-    const KIND: &'static str = "taildir";
-
-    fn from_format_1(bytes: &[u8]) -> Option<Self> {
-        postcard::from_bytes(bytes).ok()
-    }
-}
-
-impl Record {
-    pub fn path(&self) -> &Path {
-        Path::new(&self.path)
-    }
-
-    pub fn origin(&self) -> &Path {
-        Path::new(&self.origin)
-    }
 }
 
 impl Tail {
     pub fn new(record: Record, position: u64) -> Self {
         Self {
+            saved_seen_len: record.seen.len,
             record,
+            state: State::Listed,
             position,
             passed: None,
-            ahead: None,
+            stops: Vec::new(),
+            synced_position: 0,
+            unsynced: None,
             is_unsaved: true,
-            content: None,
-            may_stay_open: true,
-            unpacking: None,
-            seen: None,
-            synced: None,
-            drained: None,
+            handle: None,
+            may_stay_open: false,
+            looked: None,
+            padded: None,
+            is_drained: false,
+            waits_at_zeros: None,
             must_reach: 0,
-            is_displaced: false,
-            missed: 0,
+            has_other_name: false,
             is_dormant: false,
         }
     }
 
     /// Starts from the channel that has least.
-    pub fn resume(resume: Resume, skip_lines: u64) -> Option<Self> {
-        let decode = |cursor: &Cursor| cursor.state::<Record>();
-        let mut record = decode(&resume.furthest)?;
-        let (position, lines) = match &resume.least {
-            Some(least) => (least.position, decode(least)?.lines),
-            None => (record.start, if record.start == 0 { 0 } else { skip_lines }),
+    pub fn resume(resume: Resume, setup: &Setup) -> Option<Self> {
+        let furthest: Record = resume.furthest.state()?;
+        let (position, mut record) = match &resume.least {
+            Some(least) => (least.position, least.state::<Record>()?),
+            None => {
+                let lines = if furthest.start == 0 { 0 } else { setup.options.lines.skip_lines };
+                (furthest.start, Record { lines, ..furthest.clone() })
+            }
         };
-        let ahead = (position < resume.furthest.position).then(|| {
-            record.spent_at = None;
-            (resume.stops, record.signature.clone())
-        });
-        record.lines = lines;
-        Some(Self { ahead, is_unsaved: !resume.is_agreed, ..Self::new(record, position) })
-    }
-
-    pub fn save(&mut self) -> io::Result<Cursor> {
-        self.is_unsaved = false;
-        Cursor::new(self.position, &self.record)
-    }
-
-    /// Of the most that any channel has.
-    pub fn signature(&self) -> &Signature {
-        self.ahead.as_ref().map_or(&self.record.signature, |(_, signature)| signature)
-    }
-
-    pub fn observe(&mut self, stat: Stat, clock: &dyn Clock) {
-        if self.seen.is_none_or(|(seen, _)| seen != stat) {
-            self.seen = Some((stat, clock.elapsed()));
+        // The file must hold what any channel has of it. Only the reading starts from the least.
+        if !record.is_copy && record.seen.len < furthest.seen.len {
+            (record.seen, record.modified_ns) = (furthest.seen, furthest.modified_ns);
         }
-    }
-
-    pub fn stat(&self) -> Option<Stat> {
-        self.seen.map(|(stat, _)| stat)
-    }
-
-    pub fn quiet(&self, clock: &dyn Clock) -> Duration {
-        self.seen.map_or(Duration::ZERO, |(stat, since)| quiet(stat.modified_ns, since, clock))
+        if record.followed_since_ms == 0 {
+            record.followed_since_ms = setup.wall_ms();
+        }
+        let state = record.loss.map_or(State::Listed, |_| State::Lost { since: setup.now() });
+        Some(Self {
+            state,
+            stops: resume.stops.into_iter().filter(|stop| *stop > position).collect(),
+            synced_position: position,
+            is_unsaved: !resume.is_agreed,
+            ..Self::new(record, position)
+        })
     }
 
     pub fn is_lost(&self) -> bool {
-        self.is_displaced || self.missed > 0 && self.content.is_none()
+        matches!(self.state, State::Lost { .. })
     }
 
-    /// Missing from one listing may only be a rename under way.
+    pub fn is_truncated(&self) -> bool {
+        self.record.loss.is_some_and(|loss| loss.is_truncated)
+    }
+
+    /// It is lost, and a file with its content may still turn up before that is reported.
+    pub fn is_loss_unreported(&self) -> bool {
+        let is_reported = |loss: Loss| loss.reported_from.is_some_and(|from| from <= self.position);
+        self.record.loss.is_some_and(|loss| !is_reported(loss))
+    }
+
+    /// Its writer has gone on to another file, or soon will.
     pub fn is_rotated(&self) -> bool {
-        self.missed > 1 || self.record.path != self.record.origin
+        self.state == State::Unlisted || self.has_other_name
+    }
+
+    pub fn unread_bytes(&self) -> u64 {
+        self.record.seen.len.saturating_sub(self.position)
     }
 
     pub fn is_due(&self) -> bool {
-        !self.is_lost() && !self.is_dormant && self.drained != self.stat()
+        let has_work = self.unread_bytes() > 0 || !self.stops.is_empty();
+        has_work && self.looked.is_some() && !self.is_lost() && !self.is_dormant && !self.is_drained
+    }
+
+    pub fn quiet_for(&self, setup: &Setup) -> Duration {
+        self.looked.map_or(Duration::ZERO, |(stat, since)| setup.quiet_for(stat.modified_ns, since))
+    }
+
+    /// Whether a look could find something new in a file that is listed like this.
+    pub fn may_have_changed(&self, stat: &Stat) -> bool {
+        self.padded.is_some() || self.looked.is_none_or(|(looked, _)| looked != *stat)
     }
 
     /// `None` if the file has moved since the last scan.
-    pub fn open(&mut self, disk: &dyn Disk) -> io::Result<Option<Content>> {
-        if self.content.is_none() {
-            let path = self.record.path();
-            self.content = self.record.file.open(disk, path)?.map(|file| Content::new(file, path));
+    pub fn open(&mut self, setup: &Setup) -> io::Result<Option<Content>> {
+        if self.handle.is_some() {
+            return Ok(self.handle.clone());
         }
-        Ok(self.content.clone())
+        let content = self.record.file.open(&*setup.disk, &self.record.path)?;
+        self.handle = content.clone().filter(|_| self.may_stay_open);
+        Ok(content)
     }
 
-    /// Looks whether the file still holds this content, and lets go of it if not.
-    pub fn verify(&mut self, content: &Content) -> io::Result<bool> {
-        let holds = match self.signature().fit(content)? {
-            Fit::Whole => true,
-            Fit::Short => self.may_be_short(),
-            Fit::Other => false,
+    /// Takes in what the file has gained, or finds the content gone from it.
+    pub fn look(&mut self, setup: &Setup) -> io::Result<()> {
+        let _busy = setup.outlet.stats.busy();
+        let Some(content) = self.open(setup)? else {
+            setup.is_settling.set(true);
+            return Ok(());
+        };
+        let stat = content.file.stat()?;
+        // Taken before the check, so that it cannot be of what came after a truncation.
+        let longer = self.sign_growth(&content, &stat, setup.now())?;
+        if !self.verify(&content, setup)? {
+            return Ok(());
+        }
+        let has_changed = longer.is_some() || self.looked.is_none_or(|(looked, _)| looked != stat);
+        if let Some(longer) = longer {
+            if self.record.is_copy {
+                return self.give_up_file(&content, setup);
+            }
+            setup.sync(&content.file)?;
+            self.record.archive_size = content.is_compressed().then_some(stat.size);
+            (self.record.seen, self.record.modified_ns) = (longer, stat.modified_ns);
+        }
+        if has_changed {
+            (self.looked, self.is_drained) = (Some((stat, setup.now())), false);
+        }
+        Ok(())
+    }
+
+    /// Whether the file still holds this content. If not, the tail is lost.
+    pub fn verify(&mut self, content: &Content, setup: &Setup) -> io::Result<bool> {
+        let (seen, mut reader) = (&self.record.seen, content.reader());
+        let holds = match self.record.archive_size {
+            // Its end is dear to reach, and an archive is not changed in place.
+            Some(size) if size == content.file.stat()?.size => seen.has_head_of(&mut reader)?,
+            _ => seen.is_start_of(&mut reader)?,
         };
         if !holds {
-            (self.is_displaced, self.content, self.unpacking) = (true, None, None);
+            self.give_up_file(content, setup)?;
         }
         Ok(holds)
     }
 
-    /// A copy can end before the cursor, when more was read between the copy and the truncation.
-    fn may_be_short(&self) -> bool {
-        self.record.spent_at.is_some() || self.ahead.is_some() && self.is_rotated()
+    pub fn lose(&mut self, is_truncated: bool, setup: &Setup) {
+        self.record.loss = Some(Loss { at_ms: setup.wall_ms(), is_truncated, reported_from: None });
+        self.state = State::Lost { since: setup.now() };
+        (self.handle, self.looked, self.padded, self.is_unsaved) = (None, None, None, true);
+        setup.is_settling.set(true);
     }
 
-    /// Goes on in another file.
-    pub fn move_to(
+    /// Its file is listed, perhaps after an absence, and perhaps it is another file.
+    pub fn find_again(&mut self) {
+        if self.state != State::Listed {
+            self.is_unsaved |= self.record.loss.take().is_some();
+            (self.state, self.looked) = (State::Listed, None);
+        }
+    }
+
+    /// Reports that what was seen from `offset` on cannot be read.
+    pub fn report_loss_from(&self, offset: u64, cause: &str, setup: &Setup) {
+        if let Some(bytes @ 1..) = self.record.seen.len.checked_sub(offset)
+            && !self.is_dormant
+        {
+            report_loss(&self.record, bytes, cause, setup);
+        }
+    }
+
+    /// A power cut must not bring the content back to this file after its cursor has left.
+    fn give_up_file(&mut self, content: &Content, setup: &Setup) -> io::Result<()> {
+        setup.sync(&content.file)?;
+        self.lose(true, setup);
+        Ok(())
+    }
+
+    /// The signature of the file's content, if that is longer than what has been seen.
+    fn sign_growth(
         &mut self,
-        file: FileId,
-        path: PathBuf,
-        content: Content,
-        spent_at: Option<u64>,
-    ) {
-        let spent_at = spent_at.filter(|_| self.ahead.is_none());
-        let record = Record { file, path: path.into(), spent_at, ..self.record.clone() };
-        let (ahead, content) = (self.ahead.take(), Some(content));
-        *self = Self { ahead, content, ..Self::new(record, self.position) };
+        content: &Content,
+        stat: &Stat,
+        now: Duration,
+    ) -> io::Result<Option<Signature>> {
+        let (seen, mut reader) = (&self.record.seen, content.reader());
+        if content.is_compressed() {
+            let is_known = self.record.archive_size == Some(stat.size);
+            let whole = if is_known { None } else { Signature::of_archive(&mut reader)? };
+            return Ok(whole.filter(|whole| whole.len >= seen.len));
+        }
+        let searched_at = self.padded.take();
+        let mut len = stat.size;
+        if reader.is_padded(stat.size)? {
+            let recent = searched_at.filter(|at| now < *at + SEARCH_ZEROS_EVERY);
+            self.padded = Some(recent.unwrap_or(now));
+            len = match recent {
+                Some(_) => reader.next_zeros(seen.len, stat.size)?,
+                None => reader.last_data_end(seen.len, stat.size)?,
+            };
+        }
+        match len > seen.len {
+            true => seen.extended(&mut content.reader(), len, self.position),
+            false => Ok(None),
+        }
     }
 }
 
-/// How long a file has been unchanged. Its own time may be in the future.
-pub fn quiet(changed_ns: i64, seen_since: Duration, clock: &dyn Clock) -> Duration {
-    let age_ms = (clock.wall_ms() - changed_ns / 1_000_000).max(0);
-    Duration::from_millis(age_ms as u64).max(clock.elapsed().saturating_sub(seen_since))
-}
-
-#[test]
-fn a_version_1_cursor_is_read() {
-    let mut cursors = crate::testing::stored_cursors("taildir-v1").into_iter();
-    let furthest = cursors.find(|cursor| cursor.position == 8).unwrap();
-    let resume =
-        Resume { least: Some(furthest.clone()), furthest, stops: vec![8], is_agreed: true };
-    let record = Tail::resume(resume, 0).unwrap().record;
-    assert_eq!((record.path.to_str(), record.spent_at), (Some("/var/log/shop/app.log"), None));
+pub fn report_loss(record: &Record, bytes: u64, cause: &str, setup: &Setup) {
+    let (stats, path) = (&setup.outlet.stats, &record.path);
+    stats.add(Metric::SourceLostBytes, bytes);
+    stats.note_error(format!("{path:?} {cause} with {bytes} bytes unread"));
 }

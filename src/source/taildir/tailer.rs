@@ -1,289 +1,316 @@
-//! The order of work. Each file with something new gets one batch a round, so none starves.
+//! The order of work: scan when it is due, look at what events name, save the cursors, and read.
 
-use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
-use std::fmt::Display;
+use std::collections::{HashMap, HashSet};
 use std::io;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context as _;
+use tokio::sync::Notify;
 
-use super::copies::family;
-use super::listing::FileId;
+use super::events::FileEvents;
+use super::listing::Listing;
 use super::options::Taildir;
-use super::scan::Held;
-use super::start::{FirstStart, StartPoint};
-use super::tail::Tail;
-use super::turn::{Taken, Turn};
-use crate::base::disk::{self, Disk};
-use crate::channel::{Change, Cursor};
-use crate::event::{Batch, HeaderBuf};
-use crate::source::Outlet;
-use crate::source::outlet::{Rereadable, Step, WriteQueue};
-use crate::source::text::LineSplitter;
+use super::reader::{Reader, Taken};
+use super::rounds::Rounds;
+use super::saver::{LastBatch, Pace, Saver, save_tail};
+use super::scan::Followed;
+use super::setup::{READING, Setup};
+use super::start::FirstStart;
+use super::tail::{Tail, Tails};
+use crate::base::disk::Disk;
+use crate::channel::Cursor;
+use crate::event::Batch;
+use crate::source::outlet::{Outlet, Rereadable, Step, WriteQueue};
+use crate::source::text::note_origin;
+use crate::telemetry::Metric;
 
 /// The key of a cursor that says the very first start is over. The others are eight bytes.
 const STARTED: &[u8] = b"started";
+const MATCHING: &str = "matching";
 /// However large the folders, listing them takes at most this share of the time.
 const LISTING_ONE_PART_IN: u32 = 10;
-const POLL_ONCE_EVERY: Duration = Duration::from_millis(20);
-const READING: &str = "reading";
+/// Events are gathered this long, so that a busy log is not synced for each line.
+const EVENTS_EVERY: Duration = Duration::from_millis(10);
+/// How often `--once` scans while something settles.
+const SCAN_ONCE_EVERY: Duration = Duration::from_millis(20);
 
 pub struct Tailer {
-    pub options: Taildir,
-    pub disk: Arc<dyn Disk>,
-    pub outlet: Arc<Outlet>,
-    pub once: bool,
-    /// Oldest first.
-    pub tails: BTreeMap<u64, Tail>,
-    pub next_key: u64,
-    pub forgotten: Vec<u64>,
-    pub held: Held,
-    /// From the very first start, for the files that have no cursor yet.
-    pub start_points: HashMap<FileId, StartPoint>,
-    pub handles_max: usize,
-    /// Something waits for time to pass, so `--once` is not done.
-    pub is_settling: bool,
-    has_failed: bool,
-    splitter: LineSplitter,
-    round: Round,
-    poll_at: Duration,
-}
-
-#[derive(Default)]
-struct Round {
-    queue: VecDeque<u64>,
-    /// Opened and synced.
-    ready: VecDeque<u64>,
-    /// Those with more to read, for the next round.
-    again: Vec<u64>,
-    /// The families in which an older file is behind.
-    behind: HashSet<PathBuf>,
-    is_unpacking: bool,
+    setup: Setup,
+    followed: Followed,
+    reader: Reader,
+    rounds: Rounds,
+    saver: Saver,
+    events: Option<FileEvents>,
+    by_path: HashMap<PathBuf, u64>,
+    link_targets: HashSet<PathBuf>,
+    is_once: bool,
+    scan_at: Duration,
+    earliest_scan: Duration,
+    earliest_events: Duration,
+    /// A scan's time, and how much of each tail it saw that was unread.
+    backlog: Option<(i64, Vec<(u64, u64)>)>,
+    caught_up_at_ms: Option<i64>,
 }
 
 impl Rereadable for Tailer {
     fn step(&mut self, queue: &mut WriteQueue) -> io::Result<Step> {
-        let stats = self.outlet.stats.clone();
-        let _busy = stats.busy();
-        let now = self.outlet.clock.elapsed();
-        if now >= self.poll_at {
-            self.poll(queue)?;
-        } else if !queue.is_written() {
+        self.saver.notes.flush()?;
+        let now = self.setup.now();
+        let has_news = self.events.as_ref().is_some_and(FileEvents::has_news);
+        if now >= self.scan_at {
+            self.scan(queue);
+        } else if has_news && now >= self.earliest_events {
+            self.follow_events();
+        } else if self.saver.is_due && self.saver.notes.is_written() {
+            let pace = if queue.is_written() { Pace::Flowing } else { Pace::Stuck };
+            self.saver.save(&mut self.followed, pace, &self.setup)?;
+        } else if !queue.is_written() || !self.saver.notes.is_written() {
             return Ok(Step::Blocked);
-        } else if let Some(key) = self.round.ready.pop_front() {
+        } else if let Some(key) = self.rounds.pop() {
             self.take_turn(key, queue)?;
-        } else if !self.round.queue.is_empty() {
-            self.prepare_some();
-        } else if !self.round.again.is_empty() {
-            self.round.again.sort_unstable();
-            self.round = Round { queue: self.round.again.drain(..).collect(), ..Round::default() };
-        } else if self.once && !self.is_settling {
-            return Ok(Step::Finished);
         } else {
-            if self.once {
-                self.poll_at = self.poll_at.min(now + POLL_ONCE_EVERY);
+            self.measure();
+            if self.is_once && !self.setup.is_settling.get() {
+                return Ok(Step::Finished);
+            } else if self.is_once {
+                self.scan_at = self.scan_at.min(self.earliest_scan.max(now + SCAN_ONCE_EVERY));
             }
-            return Ok(Step::Idle(self.poll_at - now));
+            let due = if has_news { self.earliest_events.min(self.scan_at) } else { self.scan_at };
+            return Ok(Step::Idle(due.saturating_sub(now)));
         }
         Ok(Step::Worked)
+    }
+
+    fn finish(&mut self, _: &mut WriteQueue) -> io::Result<()> {
+        self.saver.save(&mut self.followed, Pace::Stopping, &self.setup)
+    }
+
+    fn caught_up_at_ms(&self) -> Option<i64> {
+        self.caught_up_at_ms
+    }
+
+    fn wake_up(&self) -> Option<Arc<Notify>> {
+        self.events.as_ref().map(FileEvents::wake_up)
     }
 }
 
 impl Tailer {
-    /// Takes the first look, so that "the end" is where it was when the agent started.
+    /// The very first start lists the files at once, so that "the end" is where it was then.
     pub fn open(
         options: Taildir,
         disk: Arc<dyn Disk>,
         outlet: Arc<Outlet>,
-        once: bool,
     ) -> anyhow::Result<Self> {
-        let (mut keys, mut tails) = (outlet.keys(&[]), BTreeMap::new());
+        let (has_failed, is_settling) = Default::default();
+        let setup = Setup { options, disk, outlet: outlet.clone(), has_failed, is_settling };
+        let (mut keys, mut tails) = (outlet.keys(&[]), Tails::new());
         let has_started = keys.remove(STARTED);
         for key in keys {
-            let tail =
-                outlet.resume(&key).and_then(|at| Tail::resume(at, options.lines.skip_lines));
+            let tail = outlet.resume(&key).and_then(|resume| Tail::resume(resume, &setup));
             let number = key.try_into().ok().map(u64::from_be_bytes);
             let (number, tail) = (number.zip(tail))
                 .context("its name has the state of another type of source; rename it")?;
             tails.insert(number, tail);
         }
-        // By the clock, so that a key forgotten in one channel is not reused while another has it.
-        let next_key = (tails.keys().next_back().map_or(0, |last| last + 1))
-            .max((outlet.clock.wall_ms() as u64) << 16);
         let mut tailer = Self {
-            splitter: LineSplitter::new(options.lines.clone()),
-            options,
-            disk,
-            outlet,
-            once,
-            tails,
-            next_key,
-            forgotten: Vec::new(),
-            held: Held::default(),
-            start_points: HashMap::new(),
-            handles_max: 4 * disk::files_at_once(),
-            is_settling: false,
-            has_failed: false,
-            round: Round::default(),
-            poll_at: Duration::ZERO,
+            followed: Followed::new(tails, &setup),
+            reader: Reader::new(&setup),
+            setup,
+            rounds: Rounds::default(),
+            saver: Saver::new(outlet),
+            events: None,
+            by_path: HashMap::new(),
+            link_targets: HashSet::new(),
+            is_once: false,
+            scan_at: Duration::ZERO,
+            earliest_scan: Duration::ZERO,
+            earliest_events: Duration::ZERO,
+            backlog: None,
+            caught_up_at_ms: None,
         };
         if !has_started {
-            let listing = tailer.list();
-            tailer.start_points =
-                FirstStart::new(&*tailer.disk, &tailer.options)?.start_points(&listing);
-            tailer.scan(&listing);
-            tailer
-                .start_points
-                .retain(|id, _| listing.files.get(id).is_some_and(|at| at.is_selected));
-            let mut changes = tailer.unsaved()?;
-            changes.push((STARTED.to_vec(), Some(Cursor::default())));
-            let mut queue = WriteQueue::new(tailer.outlet.clone());
-            queue.push(Batch::default(), changes);
-            queue.flush()?;
+            tailer.start_for_the_first_time()?;
         }
         Ok(tailer)
     }
 
-    /// Scans, and queues the files that have something new. A round under way is finished first.
-    fn poll(&mut self, queue: &mut WriteQueue) -> io::Result<()> {
-        let began = self.outlet.clock.elapsed();
-        let listing = self.list();
-        let listing_took = self.outlet.clock.elapsed() - began;
-        if !std::mem::take(&mut self.has_failed) {
-            self.outlet.stats.recover(READING);
-        }
-        self.is_settling = false;
-        self.scan(&listing);
-        let queued: HashSet<_> = self.round.queue.iter().chain(&self.round.ready).collect();
-        let due = self.tails.iter().filter(|(key, tail)| tail.is_due() && !queued.contains(key));
-        self.round.again = due.map(|(key, _)| *key).collect();
-        if queue.is_written() {
-            queue.push(Batch::default(), self.unsaved()?);
-        }
-        let pause = self.options.poll_interval.0.max(listing_took * LISTING_ONE_PART_IN);
-        self.poll_at = self.outlet.clock.elapsed() + pause;
-        Ok(())
+    /// For `--once`.
+    pub fn end_when_read(&mut self) {
+        self.is_once = true;
     }
 
-    fn unsaved(&mut self) -> io::Result<Vec<Change>> {
-        let mut changes: Vec<_> =
-            self.forgotten.drain(..).map(|key| (key.to_be_bytes().to_vec(), None)).collect();
-        for (key, tail) in self.tails.iter_mut().filter(|(_, tail)| tail.is_unsaved) {
-            changes.push((key.to_be_bytes().to_vec(), Some(tail.save()?)));
-        }
-        Ok(changes)
+    pub fn watch_folders(&mut self) {
+        self.events = Some(FileEvents::new(self.setup.outlet.stats.clone()));
     }
 
-    /// Opens the next few files and syncs them together, or a power cut could leave one shorter
-    /// than its cursor.
-    fn prepare_some(&mut self) {
-        let mut unsynced = Vec::new();
-        while self.round.ready.len() < self.handles_max / 4
-            && let Some(key) = self.round.queue.pop_front()
-        {
-            let Some(tail) = self.tails.get_mut(&key).filter(|tail| tail.is_due()) else {
+    fn start_for_the_first_time(&mut self) -> anyhow::Result<()> {
+        let first = FirstStart::new(&*self.setup.disk, &self.setup.options)?;
+        let listing = self.followed.list(&self.setup);
+        // A crash may have come between the first cursors and the one that ends the first start.
+        let tracked: HashSet<_> =
+            self.followed.tails.values().map(|tail| tail.record.file).collect();
+        let untracked = listing.files.iter().filter(|(id, _)| !tracked.contains(id));
+        let skips = untracked.filter_map(|(id, file)| Some((*id, first.skip_in(file)?)));
+        self.followed.skips = skips.collect();
+        self.followed.skip_files(&listing, &self.setup);
+        self.saver.save(&mut self.followed, Pace::Flowing, &self.setup)?;
+        self.saver.notes.push(Batch::default(), vec![(STARTED.to_vec(), Some(Cursor::default()))]);
+        Ok(self.saver.notes.flush()?)
+    }
+
+    fn scan(&mut self, queue: &WriteQueue) {
+        let (setup, stats) = (&self.setup, &self.setup.outlet.stats);
+        if !setup.has_failed.take() {
+            stats.recover(READING);
+        }
+        setup.is_settling.set(false);
+        self.events.iter().for_each(|events| drop(events.take_news()));
+        for tail in self.followed.tails.values_mut() {
+            if let Some((_, position)) =
+                tail.unsynced.take_if(|(write, _)| queue.has_synced(*write))
+            {
+                tail.synced_position = position;
+            } else if queue.is_synced() {
+                tail.synced_position = tail.position;
+            }
+        }
+        let (began, began_ms) = (setup.now(), setup.wall_ms());
+        let listing = {
+            let _busy = stats.busy();
+            self.followed.list(setup)
+        };
+        let shortest_pause = (setup.now() - began) * LISTING_ONE_PART_IN;
+        self.events.iter_mut().for_each(|events| events.watch(&listing));
+        self.followed.scan(&listing, began, setup);
+        report_unmatched(&listing, setup);
+
+        let due = self.followed.tails.iter().filter(|(_, tail)| tail.is_due());
+        let backlog: Vec<_> = due.map(|(key, tail)| (*key, tail.record.seen.len)).collect();
+        backlog.iter().for_each(|(key, _)| self.rounds.add(*key));
+        let has_seen_all =
+            !setup.has_failed.get() && !setup.is_settling.get() && self.followed.held_bytes == 0;
+        self.earliest_scan = setup.now() + shortest_pause.max(EVENTS_EVERY);
+        self.scan_at = setup.now() + shortest_pause.max(setup.options.poll_interval.0);
+        if self.events.is_some() {
+            self.by_path = self.followed.by_path();
+            self.link_targets = listing.links.into_keys().collect();
+        }
+        self.saver.is_due = true;
+        self.measure();
+        if has_seen_all {
+            self.backlog.get_or_insert((began_ms, backlog));
+        }
+    }
+
+    /// Looks at the tails that were written. Any other news of a selected name needs a scan.
+    fn follow_events(&mut self) {
+        let Some(news) = self.events.as_ref().map(FileEvents::take_news) else { return };
+        let (setup, mut needs_scan) = (&self.setup, false);
+        for path in &news.paths {
+            let key = self.by_path.get(path).copied();
+            let tail = key.and_then(|key| self.followed.tails.get_mut(&key));
+            let Some((key, tail)) = key.zip(tail.filter(|tail| !tail.is_lost())) else {
+                needs_scan |=
+                    setup.options.pattern_of(path).is_some() || self.link_targets.contains(path);
                 continue;
             };
-            if self.round.behind.contains(&family(tail.record.origin())) {
-                self.round.again.push(key);
-                continue;
+            if !tail.is_dormant
+                && let Err(error) = tail.look(setup)
+            {
+                setup.fail_on(path, &error);
             }
-            let opened = tail.open(&*self.disk).and_then(|content| {
-                content.map(|content| Ok((content.file.stat()?, content.file))).transpose()
-            });
-            match opened {
-                Ok(Some((stat, file))) => {
-                    tail.observe(stat, &*self.outlet.clock);
-                    if tail.synced != Some(stat) {
-                        unsynced.push((key, stat, file));
-                    }
-                    self.round.ready.push_back(key);
-                }
-                Ok(None) => self.is_settling = true,
-                Err(error) => {
-                    let path = tail.record.path().to_owned();
-                    self.fail_on(&path, &error);
-                }
-            }
+            needs_scan |= tail.is_lost() || news.renewed.contains(path);
+            self.rounds.add(key);
         }
-        let files: Vec<_> = unsynced.iter().map(|(.., file)| file.clone()).collect();
-        if let Err(error) = self.disk.sync_together(&files) {
-            self.round.ready.clear();
-            return self.fail(format!("cannot sync the files that it follows: {error}"));
+        if needs_scan {
+            self.scan_at = self.scan_at.min(self.earliest_scan);
         }
-        for (key, stat, _) in unsynced {
-            self.tails.entry(key).and_modify(|tail| tail.synced = Some(stat));
-        }
+        self.earliest_events = setup.now() + EVENTS_EVERY;
     }
 
     fn take_turn(&mut self, key: u64, queue: &mut WriteQueue) -> io::Result<()> {
-        let Some(tail) = self.tails.get_mut(&key) else { return Ok(()) };
-        let Some((content, stat)) = tail.content.clone().zip(tail.synced) else { return Ok(()) };
-        let (round, family) = (&mut self.round, family(tail.record.origin()));
-        // One decoder at a time bounds the memory.
-        let must_wait = content.compression.is_some() && round.is_unpacking;
-        let first_line = tail.record.lines.max(self.options.lines.skip_lines) + 1;
-        let taken = match must_wait || round.behind.contains(&family) {
-            true => Ok(Taken { has_more: true, ..Taken::default() }),
-            false => {
-                Turn { options: &self.options, outlet: &self.outlet, splitter: &mut self.splitter }
-                    .take(tail, &content, stat)
-            }
+        let setup = &self.setup;
+        let _busy = setup.outlet.stats.busy();
+        let Some(tail) = self.followed.tails.get_mut(&key).filter(|tail| tail.is_due()) else {
+            self.reader.archive.take_if(|(open, _)| *open == key);
+            return Ok(());
         };
-        let Taken { mut batch, has_more, is_settling } = match taken {
-            Ok(taken) => taken,
-            Err(error) => {
-                tail.unpacking = None;
-                let path = tail.record.path().to_owned();
-                self.fail_on(&path, &error);
-                return Ok(());
-            }
+        let is_decoder_taken = self.reader.archive.as_ref().is_some_and(|(open, _)| *open != key);
+        if tail.record.archive_size.is_some() && is_decoder_taken {
+            self.rounds.go_on_with(key, tail);
+            return Ok(());
+        }
+        if self.rounds.must_wait(tail) {
+            self.reader.archive.take_if(|(open, _)| *open == key);
+            self.rounds.add(key);
+            return Ok(());
+        }
+        let before = LastBatch {
+            key,
+            position: tail.position,
+            record: tail.record.clone(),
+            saved_seen_len: tail.saved_seen_len,
         };
-        let is_behind = tail.position < tail.must_reach;
-        round.is_unpacking |= tail.unpacking.is_some();
-        self.is_settling |= is_settling && is_behind || tail.is_displaced;
-        if has_more && (is_behind || !self.once) {
-            round.again.push(key);
+        let taken = tail.open(setup).and_then(|content| match content {
+            Some(content) => self.reader.take(key, tail, &content, setup),
+            None => {
+                self.reader.archive.take_if(|(open, _)| *open == key);
+                setup.is_settling.set(true);
+                Ok(Taken::default())
+            }
+        });
+        let Taken { batch, has_more } = taken.unwrap_or_else(|error| {
+            self.reader.archive.take_if(|(open, _)| *open == key);
+            setup.fail_on(&tail.record.path, &error);
+            Taken::default()
+        });
+        if has_more {
+            self.rounds.go_on_with(key, tail);
         }
-        if has_more && is_behind {
-            round.behind.insert(family);
-        }
-        if tail.is_unsaved {
-            batch.common = headers(&self.options, tail);
+        if let Some(mut batch) = batch {
+            let (options, record) = (&setup.options, &tail.record);
+            batch.common = options.headers(&record.origin, &record.path);
             // Lines are counted only in a file that is read from its start.
-            let lines = (tail.record.start == 0).then_some(first_line..=tail.record.lines);
-            crate::source::text::note_origin(&mut batch, tail.record.origin(), lines);
-            let changes = vec![(key.to_be_bytes().to_vec(), Some(tail.save()?))];
-            queue.push(batch, changes);
+            let first_line = before.record.lines.max(options.lines.skip_lines) + 1;
+            let lines = (record.start == 0).then_some(first_line..=record.lines);
+            note_origin(&mut batch, &record.origin, lines);
+            let write = queue.push(batch, vec![save_tail(key, tail)?]);
+            tail.unsynced.get_or_insert((write, tail.position));
+            self.saver.last_batch = Some(before);
         }
-        if !tail.may_stay_open {
-            tail.content = None;
-        }
+        self.saver.is_due |= tail.is_unsaved;
         Ok(())
     }
 
-    pub fn fail_on(&mut self, path: &Path, error: &io::Error) {
-        self.fail(format!("cannot read {path:?}: {error}"));
-    }
-
-    pub fn fail(&mut self, cause: impl Display) {
-        self.has_failed = true;
-        self.outlet.stats.fail(READING, format!("{cause}; trying again"));
+    /// Sets the figures, and notes when all that an earlier scan saw has been handed over.
+    fn measure(&mut self) {
+        let (stats, tails) = (&self.setup.outlet.stats, &self.followed.tails);
+        let followed = tails.values().filter(|tail| !tail.is_lost() && !tail.is_dormant);
+        let (files, unread) = followed
+            .fold((0, 0), |(files, unread), tail| (files + 1, unread + tail.unread_bytes()));
+        stats.set(Metric::SourceFilesFollowed, files);
+        stats.set(Metric::SourceUnreadBytes, unread + self.followed.held_bytes);
+        let is_read = |(key, len): &(u64, u64)| {
+            tails.get(key).is_none_or(|tail| {
+                tail.position >= *len || (!tail.is_due() && !tail.is_loss_unreported())
+            })
+        };
+        if let Some((at_ms, _)) = self.backlog.take_if(|(_, backlog)| backlog.iter().all(is_read)) {
+            self.caught_up_at_ms = Some(at_ms);
+        }
     }
 }
 
-fn headers(options: &Taildir, tail: &Tail) -> HeaderBuf {
-    let origin = tail.record.origin();
-    let group = options.group_of(origin).or_else(|| options.group_of(tail.record.path()));
-    let mut headers = group.cloned().unwrap_or_default();
-    if let Some(name) = &options.file_header {
-        headers.set(name, origin.as_os_str().as_bytes());
+/// A glob with a typo would otherwise look like a quiet log.
+fn report_unmatched(listing: &Listing, setup: &Setup) {
+    let patterns = setup.options.patterns.iter().enumerate();
+    let unmatched = patterns.filter(|(number, _)| !listing.matched_patterns.contains(number));
+    let written: Vec<_> =
+        unmatched.map(|(_, (pattern, _))| format!("{:?}", pattern.written)).collect();
+    let notice = (!written.is_empty()).then(|| format!("no file matches {}", written.join(", ")));
+    if setup.outlet.stats.set_notice(MATCHING, notice.clone()) {
+        tracing::warn!("{}: {}", setup.outlet.stats, notice.unwrap_or_default());
     }
-    if let Some(name) = &options.basename_header {
-        headers.set(name, origin.file_name().unwrap_or_default().as_bytes());
-    }
-    headers
 }

@@ -9,6 +9,8 @@ use crate::source::text::Glob;
 
 #[derive(Clone)]
 pub struct FilePattern {
+    /// As the config has it.
+    pub written: String,
     /// The folders before the first wildcard.
     pub base: PathBuf,
     /// One for each level below `base`. The last is the file's name.
@@ -43,11 +45,15 @@ impl FilePattern {
             let folder = text.trim_end_matches('/');
             return Err(format!("{text:?} names a folder; write \"{folder}/*.log\" or the like"));
         }
-        Ok(Self { base: section.absolute_path(Path::new(base)), levels })
+        Ok(Self { written: text.to_owned(), base: section.absolute_path(Path::new(base)), levels })
     }
 
     pub fn regex(base: PathBuf, name: &Pattern) -> Result<Self, String> {
-        Ok(Self { base, levels: vec![Level::Regex(name.whole()?)] })
+        Ok(Self {
+            written: base.display().to_string(),
+            base,
+            levels: vec![Level::Regex(name.whole()?)],
+        })
     }
 
     pub fn doubt(&self) -> Option<String> {

@@ -1,0 +1,194 @@
+//! Gives new tails to untracked files.
+
+use std::collections::{HashMap, HashSet};
+use std::io;
+
+use super::content::Content;
+use super::index::SignatureFilter;
+use super::listing::{FileId, Listed};
+use super::names::family;
+use super::record::Record;
+use super::repeats::{Comparison, Verdict, judge};
+use super::setup::Setup;
+use super::signature::{Signature, WINDOW_BYTES, Window};
+use super::start::Skip;
+use super::tail::{Tail, Tails};
+use super::untracked::{Finding, Untracked, UntrackedFiles, longest_first};
+
+pub struct Admission<'a> {
+    pub tails: &'a mut Tails,
+    pub untracked: &'a mut UntrackedFiles,
+    pub next_key: &'a mut u64,
+}
+
+enum Arrival {
+    Admitted,
+    /// It repeats a tail, and waits.
+    Held,
+    /// It has moved or changed, or a file that it may be a copy of has.
+    Unsure,
+}
+
+impl Admission<'_> {
+    /// Gives a tail to each selected file that is a log of its own, or a copy to be passed over.
+    /// Gives the bytes of those that wait.
+    pub fn admit_arrivals(
+        &mut self,
+        comparison: &mut Comparison,
+        must_wait: impl Fn(FileId, &Signature) -> bool,
+        setup: &Setup,
+    ) -> u64 {
+        let mut held_bytes = 0;
+        let mut order = longest_first(self.untracked);
+        order.retain(|id| self.untracked[id].is_selected());
+        // Keys decide the order of reading, which is by age.
+        let mut by_age = order.clone();
+        by_age.sort_by_cached_key(|id| {
+            (self.untracked[id].listed.stat.modified_ns, self.untracked[id].path().to_owned())
+        });
+        let keys: HashMap<_, _> = by_age.into_iter().zip(*self.next_key..).collect();
+        *self.next_key += keys.len() as u64;
+
+        let (mut families, mut unsure) = (HashSet::new(), SignatureFilter::default());
+        for id in order {
+            let mut file = self.untracked.remove(&id).expect("it was just listed");
+            let signature = file.signature().expect("only signed files are ranked").clone();
+            let outcome = match must_wait(id, &signature) || unsure.may_overlap(&signature) {
+                true => Ok(Arrival::Unsure),
+                false => self.admit(id, &mut file, keys[&id], comparison, setup),
+            };
+            match outcome.inspect_err(|error| setup.fail_on(file.path(), error)) {
+                Ok(Arrival::Admitted) => {
+                    families.extend(file.listed.selected_as.as_deref().map(family));
+                    continue;
+                }
+                Ok(Arrival::Held) => {}
+                Ok(Arrival::Unsure) => {
+                    setup.is_settling.set(true);
+                    unsure.insert(&signature);
+                }
+                Err(_) => unsure.insert(&signature),
+            }
+            held_bytes += signature.len;
+            self.untracked.insert(id, file);
+        }
+        // What a file holds when a younger one of its family appears is read first.
+        for tail in self.tails.values_mut().filter(|_| !families.is_empty()) {
+            if families.contains(&family(&tail.record.origin)) {
+                tail.must_reach = tail.record.seen.len;
+            }
+        }
+        held_bytes
+    }
+
+    fn admit(
+        &mut self,
+        id: FileId,
+        file: &mut Untracked,
+        key: u64,
+        comparison: &mut Comparison,
+        setup: &Setup,
+    ) -> io::Result<Arrival> {
+        let _busy = setup.outlet.stats.busy();
+        let Some(content) = id.open(&*setup.disk, file.path())? else { return Ok(Arrival::Unsure) };
+        let signature = file.signature().expect("only signed files are ranked").clone();
+        let mut record = new_record(id, &file.listed, &content, setup);
+        if let Some(original) = file.repeats.and_then(|key| self.tails.get(&key)) {
+            match judge(file, &content, original, setup) {
+                Verdict::Settling => {
+                    setup.is_settling.set(true);
+                    return Ok(Arrival::Held);
+                }
+                Verdict::Waiting => return Ok(Arrival::Held),
+                Verdict::Copy => {
+                    let (stats, path) = (&setup.outlet.stats, &original.record.origin);
+                    tracing::info!("{stats}: passing over {:?}, a copy of {path:?}", file.path());
+                    (record.origin, record.is_copy) = (path.clone(), true);
+                    record.start = signature.len;
+                }
+                Verdict::OwnLog => {}
+            }
+        }
+        if content.is_compressed() || record.is_copy {
+            setup.sync(&content.file)?;
+            record.seen = signature.clone();
+        }
+        let start = record.start;
+        let mut tail = Tail::new(record, start);
+        tail.look(setup)?;
+        let is_as_signed = tail.looked.is_some()
+            && (content.is_compressed() || signature.is_start_of(&mut content.reader())?);
+        if !is_as_signed || !comparison.with_tail(key, &mut tail, self.untracked, setup)? {
+            file.finding = Finding::None;
+            return Ok(Arrival::Unsure);
+        }
+        self.tails.insert(key, tail);
+        Ok(Arrival::Admitted)
+    }
+
+    /// Gives a tail to each file that the very first start does not read from its beginning.
+    pub fn admit_skipped(&mut self, skips: &mut HashMap<FileId, Skip>, setup: &Setup) {
+        let mut due: Vec<_> = skips.iter().map(|(id, skip)| (*id, *skip)).collect();
+        due.retain(|(id, _)| self.untracked.contains_key(id));
+        due.sort_by_key(|(id, _)| (self.untracked[id].listed.stat.modified_ns, *id));
+        for (id, skip) in due {
+            let listed = self.untracked.remove(&id).expect("it was just listed").listed;
+            match skipping_tail(id, &listed, skip, setup) {
+                Ok(Some(tail)) => {
+                    skips.remove(&id);
+                    self.tails.insert(*self.next_key, tail);
+                    *self.next_key += 1;
+                }
+                Ok(None) => setup.is_settling.set(true),
+                Err(error) => setup.fail_on(&listed.path, &error),
+            }
+        }
+    }
+}
+
+fn new_record(id: FileId, listed: &Listed, content: &Content, setup: &Setup) -> Record {
+    let Listed { path, selected_as, stat } = listed;
+    Record {
+        file: id,
+        origin: selected_as.as_ref().unwrap_or(path).clone(),
+        path: path.clone(),
+        modified_ns: stat.modified_ns,
+        began_ns: stat.born_ns.map_or(0, |born_ns| born_ns.min(stat.modified_ns)),
+        followed_since_ms: setup.wall_ms(),
+        start: 0,
+        lines: 0,
+        seen: Signature::default(),
+        before_cursor: Window::default(),
+        archive_size: content.is_compressed().then_some(stat.size),
+        is_copy: false,
+        loss: None,
+    }
+}
+
+/// `None` if the file has moved or changed since the listing.
+fn skipping_tail(
+    id: FileId,
+    listed: &Listed,
+    skip: Skip,
+    setup: &Setup,
+) -> io::Result<Option<Tail>> {
+    let _busy = setup.outlet.stats.busy();
+    let Some(content) = id.open(&*setup.disk, &listed.path)? else { return Ok(None) };
+    let (mut record, mut reader) = (new_record(id, listed, &content, setup), content.reader());
+    // An archive is passed over whole, and its head is enough to know it by.
+    record.is_copy = content.is_compressed();
+    record.start = match record.is_copy {
+        true => reader.bytes(0, WINDOW_BYTES)?.len() as u64,
+        false => skip.offset(&content, setup.options.lines.encoding)?,
+    };
+    let Some(skipped) = Signature::take(&mut reader, record.start)? else { return Ok(None) };
+    setup.sync(&content.file)?;
+    (record.before_cursor, record.seen) = (skipped.last, skipped);
+    if record.start > 0 {
+        record.lines = setup.options.lines.skip_lines;
+    }
+    let start = record.start;
+    let mut tail = Tail::new(record, start);
+    tail.look(setup)?;
+    Ok(Some(tail))
+}

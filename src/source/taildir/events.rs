@@ -1,0 +1,74 @@
+//! File events, which bring a line to the channel sooner than the next scan would.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use notify::event::ModifyKind;
+use notify::{EventKind, EventKindMask, RecursiveMode};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use super::listing::Listing;
+use crate::source::watcher::FolderWatcher;
+use crate::telemetry::Stats;
+
+/// Past this, further events are left to the timed scan.
+const PATHS_MAX: usize = 4096;
+
+pub struct FileEvents {
+    watcher: FolderWatcher,
+    news: Arc<Mutex<News>>,
+}
+
+#[derive(Default)]
+pub struct News {
+    /// The paths that were written, made, renamed or removed.
+    pub paths: HashSet<PathBuf>,
+    /// Those of them at which another file may now be.
+    pub renewed: HashSet<PathBuf>,
+}
+
+impl FileEvents {
+    pub fn new(stats: Arc<Stats>) -> Self {
+        let news = Arc::<Mutex<News>>::default();
+        let shared = news.clone();
+        let note = move |event: &notify::Event| {
+            let mut news = shared.lock();
+            if news.paths.len() < PATHS_MAX {
+                news.paths.extend(event.paths.iter().cloned());
+                if !matches!(event.kind, EventKind::Modify(ModifyKind::Data(_))) {
+                    news.renewed.extend(event.paths.iter().cloned());
+                }
+            }
+            true
+        };
+        let kinds = EventKindMask::CREATE
+            | EventKindMask::REMOVE
+            | EventKindMask::MODIFY_NAME
+            | EventKindMask::MODIFY_DATA;
+        Self { watcher: FolderWatcher::new(stats, kinds, note), news }
+    }
+
+    /// Watches the folders of this listing, and no others.
+    pub fn watch(&mut self, listing: &Listing) {
+        let folders: HashSet<&Path> = listing.folders.iter().map(|(folder, _)| &**folder).collect();
+        self.watcher.retain(|folder| folders.contains(folder));
+        for (folder, stat) in &listing.folders {
+            self.watcher.watch(folder, stat, RecursiveMode::NonRecursive);
+        }
+    }
+
+    pub fn has_news(&self) -> bool {
+        self.watcher.has_news()
+    }
+
+    pub fn take_news(&self) -> News {
+        self.watcher.clear_news();
+        std::mem::take(&mut *self.news.lock())
+    }
+
+    pub fn wake_up(&self) -> Arc<Notify> {
+        self.watcher.wake_up.clone()
+    }
+}

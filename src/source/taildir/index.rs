@@ -1,0 +1,84 @@
+//! Finds signatures by content, in a time that does not grow with how many there are.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::io;
+
+use super::content::Content;
+use super::signature::{Signature, Window};
+
+/// Where the items of one signature are: its last key, and its last window.
+pub type Slot = (u64, Window);
+
+/// Signatures that share a last key end within a factor of two of each other. So however many
+/// start alike, they have few different ends, and a content is checked once at each.
+pub struct SignatureIndex<T> {
+    /// By last key: the end and the length of each last window.
+    windows: HashMap<u64, BTreeSet<(u64, u64)>>,
+    items: HashMap<Slot, BTreeSet<T>>,
+}
+
+impl<T: Ord> SignatureIndex<T> {
+    pub fn new() -> Self {
+        Self { windows: HashMap::new(), items: HashMap::new() }
+    }
+
+    pub fn insert(&mut self, signature: &Signature, item: T) {
+        let (key, last) = (signature.last_key(), signature.last);
+        self.windows.entry(key).or_default().insert((last.end, last.len));
+        self.items.entry((key, last)).or_default().insert(item);
+    }
+
+    /// The signatures that `content` starts with, the longest first. `own` is its own signature.
+    pub fn starts_of(&self, own: &Signature, content: &Content) -> io::Result<Vec<Slot>> {
+        let mut wanted = Vec::new();
+        for key in own.keys() {
+            let windows = self.windows.get(&key).into_iter().flatten();
+            wanted.extend(windows.take_while(|(end, _)| *end <= own.len).map(|at| (*at, key)));
+        }
+        wanted.sort_unstable();
+        let (mut reader, mut found) = (content.reader(), Vec::new());
+        for ((end, len), key) in wanted {
+            let window = match (end, len) == (own.last.end, own.last.len) {
+                true => Some(own.last),
+                false => Window::exact(&mut reader, end, len)?,
+            };
+            let slot = window.map(|window| (key, window));
+            found.extend(slot.filter(|slot| self.items.contains_key(slot)));
+        }
+        found.reverse();
+        Ok(found)
+    }
+
+    pub fn items_mut(&mut self, slot: Slot) -> &mut BTreeSet<T> {
+        self.items.entry(slot).or_default()
+    }
+
+    /// Takes out the items of every signature that `content` starts with.
+    pub fn take_starts_of(&mut self, own: &Signature, content: &Content) -> io::Result<Vec<T>> {
+        let slots = self.starts_of(own, content)?;
+        Ok(slots.iter().filter_map(|slot| self.items.remove(slot)).flatten().collect())
+    }
+}
+
+/// Tells without reading whether a content could be the start of one in a set, or go on from one.
+#[derive(Default)]
+pub struct SignatureFilter {
+    keys: HashSet<u64>,
+    last_keys: HashSet<u64>,
+}
+
+impl SignatureFilter {
+    pub fn insert(&mut self, signature: &Signature) {
+        self.keys.extend(signature.keys());
+        self.last_keys.insert(signature.last_key());
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.keys.is_empty()
+    }
+
+    pub fn may_overlap(&self, signature: &Signature) -> bool {
+        self.keys.contains(&signature.last_key())
+            || signature.keys().any(|key| self.last_keys.contains(&key))
+    }
+}

@@ -1,0 +1,104 @@
+//! Saves the changes to cursors that come without a batch.
+//!
+//! They have a queue of their own, and so pass a batch that waits for room. Otherwise what is seen
+//! while a channel is full would be unknown after a restart, and its loss would go unreported.
+
+use std::io;
+use std::sync::Arc;
+
+use super::record::Record;
+use super::scan::Followed;
+use super::setup::Setup;
+use super::tail::Tail;
+use crate::channel::{Change, Cursor};
+use crate::event::Batch;
+use crate::source::outlet::{Outlet, WriteQueue};
+
+/// While reading is stuck, a tail is saved each time its unread bytes grow by this share.
+const GROWTH_ONE_PART_IN: u64 = 8;
+
+pub struct Saver {
+    pub notes: WriteQueue,
+    /// Some tail may have something to save.
+    pub is_due: bool,
+    pub last_batch: Option<LastBatch>,
+}
+
+/// The tail of the last batch, as it was before that batch.
+pub struct LastBatch {
+    pub key: u64,
+    pub position: u64,
+    pub record: Record,
+    /// How much the channels know to have been seen, without that batch.
+    pub saved_seen_len: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Pace {
+    /// Every batch is written, and the next will save what has been seen.
+    Flowing,
+    /// The last batch waits for room.
+    Stuck,
+    /// The last batch may have been given up.
+    Stopping,
+}
+
+impl Saver {
+    pub fn new(outlet: Arc<Outlet>) -> Self {
+        Self { notes: WriteQueue::new(outlet), is_due: false, last_batch: None }
+    }
+
+    pub fn save(&mut self, followed: &mut Followed, pace: Pace, setup: &Setup) -> io::Result<()> {
+        self.is_due = false;
+        let is_unwritten = |last: &LastBatch| {
+            let least = || setup.outlet.resume(&last.key.to_be_bytes())?.least;
+            pace != Pace::Flowing && least().is_none_or(|least| least.position <= last.position)
+        };
+        let mut unwritten = self.last_batch.as_mut().filter(|last| is_unwritten(last));
+        let unwritten_key = unwritten.as_ref().map(|last| last.key);
+        let forgotten = followed.forgotten.extract_if(.., |key| Some(*key) != unwritten_key);
+        let mut changes: Vec<_> = forgotten.map(|key| (key.to_be_bytes().to_vec(), None)).collect();
+        for (&key, tail) in &mut followed.tails {
+            match unwritten.as_mut().filter(|last| last.key == key) {
+                // Its cursor stays before the batch, and gains only what has been seen.
+                Some(last) => {
+                    let (seen, modified_ns) = (tail.record.seen.clone(), tail.record.modified_ns);
+                    if has_grown(last.saved_seen_len, last.position, tail, pace) {
+                        let record = Record { seen, modified_ns, ..last.record.clone() };
+                        changes.push(change(key, last.position, &record)?);
+                        (last.saved_seen_len, tail.is_unsaved) = (record.seen.len, true);
+                    }
+                }
+                None if tail.is_unsaved
+                    || has_grown(tail.saved_seen_len, tail.position, tail, pace) =>
+                {
+                    changes.push(save_tail(key, tail)?);
+                }
+                None => {}
+            }
+        }
+        if !changes.is_empty() {
+            self.notes.push(Batch::default(), changes);
+        }
+        self.notes.flush()
+    }
+}
+
+/// Whether enough has been seen since `saved_len` to be worth saving.
+fn has_grown(saved_len: u64, position: u64, tail: &Tail, pace: Pace) -> bool {
+    let growth = tail.record.seen.len.saturating_sub(saved_len);
+    match pace {
+        Pace::Flowing => growth > 0 && tail.is_drained,
+        Pace::Stuck => growth > saved_len.saturating_sub(position) / GROWTH_ONE_PART_IN,
+        Pace::Stopping => growth > 0,
+    }
+}
+
+pub fn save_tail(key: u64, tail: &mut Tail) -> io::Result<Change> {
+    (tail.is_unsaved, tail.saved_seen_len) = (false, tail.record.seen.len);
+    change(key, tail.position, &tail.record)
+}
+
+fn change(key: u64, position: u64, record: &Record) -> io::Result<Change> {
+    Ok((key.to_be_bytes().to_vec(), Some(Cursor::new(position, record)?)))
+}

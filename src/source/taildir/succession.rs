@@ -1,0 +1,266 @@
+//! Moves each tail whose file is truncated or gone to the untracked file that has its content.
+
+use std::collections::{BTreeSet, HashMap};
+use std::io;
+use std::path::PathBuf;
+
+use super::content::Content;
+use super::index::SignatureIndex;
+use super::listing::FileId;
+use super::names::{folder_of, has_stem_of};
+use super::setup::Setup;
+use super::signature::{Signature, WINDOW_BYTES};
+use super::tail::{State, Tail, Tails};
+use super::untracked::{Untracked, UntrackedFiles, longest_first};
+use crate::base::disk::absent_is_none;
+
+/// Logs that share this much at their start are taken for one, whatever their names and times.
+const CONCLUSIVE_BYTES: u64 = 16 << 10;
+/// Of tails that content cannot tell apart, so many are considered for one file.
+const TIES_CONSIDERED: usize = 16;
+
+/// The tails that a successor could take over.
+struct Seekers {
+    /// Each with its path, so that of equal ones the nearest name is quick to find.
+    by_content: SignatureIndex<(PathBuf, u64)>,
+    /// Under each key of its signature, with the time at which it last grew.
+    by_start: HashMap<u64, BTreeSet<(i64, u64)>>,
+    by_origin: HashMap<PathBuf, u64>,
+    keys: BTreeSet<u64>,
+}
+
+enum Fit {
+    /// The file has all that was seen, and perhaps more.
+    Whole,
+    /// A copy that was made before the last bytes that were seen.
+    Short,
+    /// The file itself, or one in its place, with other bytes after the cursor.
+    Rewritten,
+}
+
+/// An unlisted file that is still being written has more than any copy of it.
+pub fn seeks_successor(tail: &Tail) -> bool {
+    let is_written = |handle: &Content| handle.file.has_writer() == Some(true);
+    tail.is_lost()
+        || (tail.state == State::Unlisted && !tail.handle.as_ref().is_some_and(is_written))
+}
+
+/// Takes the successors out of `files`. Gives those that may be one and must wait.
+pub fn find_successors(
+    tails: &mut Tails,
+    files: &mut UntrackedFiles,
+    setup: &Setup,
+) -> BTreeSet<FileId> {
+    let (mut order, mut undecided) = (longest_first(files), BTreeSet::new());
+    if order.is_empty() {
+        return undecided;
+    }
+    let mut seekers = Seekers::new(tails);
+    // A new generation that starts like the old one must not take the place of its copy.
+    order.sort_by_key(|id| {
+        files[id].selected_path().is_some_and(|path| seekers.by_origin.contains_key(path))
+    });
+    for id in order {
+        if seekers.keys.is_empty() {
+            break;
+        }
+        match seekers.take_over(id, &files[&id], tails, setup) {
+            Ok(Some(true)) => drop(files.remove(&id)),
+            Ok(Some(false)) => {}
+            Ok(None) => drop(undecided.insert(id)),
+            Err(error) => {
+                setup.fail_on(files[&id].path(), &error);
+                undecided.insert(id);
+            }
+        }
+    }
+    undecided
+}
+
+impl Seekers {
+    fn new(tails: &Tails) -> Self {
+        let (by_start, by_origin, keys) = Default::default();
+        let mut seekers = Self { by_content: SignatureIndex::new(), by_start, by_origin, keys };
+        for (&key, tail) in tails.iter().filter(|(_, tail)| seeks_successor(tail)) {
+            let record = &tail.record;
+            seekers.keys.insert(key);
+            seekers.by_origin.insert(record.origin.clone(), key);
+            seekers.by_content.insert(&record.seen, (record.path.clone(), key));
+            // An unlisted tail is first read to its end through its handle.
+            for start in record.seen.keys().filter(|_| tail.is_lost()) {
+                seekers.by_start.entry(start).or_default().insert((record.modified_ns, key));
+            }
+        }
+        seekers
+    }
+
+    /// Whether some tail has moved to the file. `None` if it is too early to tell.
+    fn take_over(
+        &mut self,
+        id: FileId,
+        file: &Untracked,
+        tails: &mut Tails,
+        setup: &Setup,
+    ) -> io::Result<Option<bool>> {
+        let _busy = setup.outlet.stats.busy();
+        let signature = file.signature().expect("only signed files are offered");
+        let Some(content) = id.open(&*setup.disk, file.path())? else { return Ok(None) };
+        let (key, fit) = if let Some(key) = self.whole_fit(file, signature, &content, tails)? {
+            (key, Fit::Whole)
+        } else if let Some(key) = self.short_fit(file, signature, &content, tails)? {
+            let has_grown = content.file.stat()? != file.listed.stat;
+            if has_grown || file.is_being_written(&content, setup) {
+                return Ok(None);
+            }
+            (key, Fit::Short)
+        } else if let Some(key) = self.rewritten_fit(file, &content, tails)? {
+            (key, Fit::Rewritten)
+        } else {
+            return Ok(Some(false));
+        };
+        self.keys.remove(&key);
+        let tail = tails.get_mut(&key).expect("a seeker is a tail");
+        move_tail(tail, id, file, content, fit, setup)?;
+        Ok(Some(true))
+    }
+
+    fn whole_fit(
+        &mut self,
+        file: &Untracked,
+        signature: &Signature,
+        content: &Content,
+        tails: &Tails,
+    ) -> io::Result<Option<u64>> {
+        for slot in self.by_content.starts_of(signature, content)? {
+            let equals = self.by_content.items_mut(slot);
+            // Rotation lengthens a name, so the original's sorts just before its copy's.
+            let own = (file.path().to_owned(), u64::MAX);
+            let before = equals.range(..&own).rev().take(TIES_CONSIDERED);
+            let mut nearest = before.chain(equals.range(&own..).take(TIES_CONSIDERED));
+            let chosen = nearest.find(|(_, key)| {
+                self.keys.contains(key) && may_hold_all_of(file, signature, &tails[key])
+            });
+            if let Some(chosen) = chosen.cloned() {
+                equals.remove(&chosen);
+                return Ok(Some(chosen.1));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Only checkpoints can vouch for such a file, and generations can start alike. So unless they
+    /// are conclusive, it must have the log's stem and be older than the log's last bytes.
+    fn short_fit(
+        &self,
+        file: &Untracked,
+        signature: &Signature,
+        content: &Content,
+        tails: &Tails,
+    ) -> io::Result<Option<u64>> {
+        let is_conclusive = signature.checked_len() >= CONCLUSIVE_BYTES;
+        let made_ns = if is_conclusive { i64::MIN } else { file.made_ns() };
+        let alike = self.by_start.get(&signature.last_key()).into_iter();
+        let alike = alike.flat_map(|alike| alike.range((made_ns, 0)..)).take(TIES_CONSIDERED);
+        let likely = alike.map(|(_, key)| *key).filter(|key| {
+            let tail = &tails[key];
+            let is_copied = tail.is_truncated() || file.is_compressed();
+            is_conclusive || (is_copied && is_named_after(file, tail))
+        });
+        // One that was compared with the log itself needs no other evidence.
+        let proven = file.repeats.filter(|key| tails.get(key).is_some_and(Tail::is_lost));
+        for key in proven.into_iter().chain(likely).filter(|key| self.keys.contains(key)) {
+            let record = &tails[&key].record;
+            let is_shorter = signature.len < record.seen.len && !file.is_at(&record.origin);
+            let ends_before_cursor = signature.len < record.before_cursor.end;
+            if is_shorter
+                && (ends_before_cursor || record.before_cursor.is_in(&mut content.reader())?)
+            {
+                return Ok(Some(key));
+            }
+        }
+        Ok(None)
+    }
+
+    /// A program may take back the end of its log, and an editor saves it as a new file.
+    fn rewritten_fit(
+        &self,
+        file: &Untracked,
+        content: &Content,
+        tails: &Tails,
+    ) -> io::Result<Option<u64>> {
+        let key = file.selected_path().and_then(|path| self.by_origin.get(path));
+        let Some(&key) = key.filter(|key| self.keys.contains(key)) else { return Ok(None) };
+        let (tail, mut reader) = (&tails[&key], content.reader());
+        let holds_what_was_read = tail.is_loss_unreported()
+            && tail.stops.is_empty()
+            && !tail.record.is_copy
+            && !content.is_compressed()
+            && tail.record.before_cursor.len >= WINDOW_BYTES
+            && tail.record.seen.has_head_of(&mut reader)?
+            && tail.record.before_cursor.is_in(&mut reader)?;
+        Ok(holds_what_was_read.then_some(key))
+    }
+}
+
+fn is_named_after(file: &Untracked, tail: &Tail) -> bool {
+    has_stem_of(file.path(), &tail.record.path) || has_stem_of(file.path(), &tail.record.origin)
+}
+
+/// The file starts with all that was seen of the tail. If that is little, it may be another log
+/// with the same first lines.
+fn may_hold_all_of(file: &Untracked, signature: &Signature, tail: &Tail) -> bool {
+    let record = &tail.record;
+    if record.is_copy && signature.len != record.seen.len {
+        return false;
+    }
+    if file.is_compressed() {
+        return true;
+    }
+    // A plain copy is made while its original is still there.
+    let is_in_time = tail.is_loss_unreported()
+        || record.loss.is_none_or(|loss| file.made_ns() / 1_000_000 <= loss.at_ms);
+    let is_rotated_copy =
+        !file.is_at(&record.origin) && (tail.is_truncated() || is_named_after(file, tail));
+    is_in_time && (is_rotated_copy || record.seen.len >= WINDOW_BYTES)
+}
+
+fn move_tail(
+    tail: &mut Tail,
+    id: FileId,
+    file: &Untracked,
+    content: Content,
+    fit: Fit,
+    setup: &Setup,
+) -> io::Result<()> {
+    // A power cut must neither take the successor away nor bring the original back.
+    setup.sync(&content.file)?;
+    for folder in BTreeSet::from([folder_of(&tail.record.path), folder_of(file.path())]) {
+        absent_is_none(setup.disk.sync_folder(folder))?;
+    }
+    let signature = file.signature().expect("only signed files are offered");
+    let is_reported = tail.is_lost() && !tail.is_loss_unreported();
+    match fit {
+        Fit::Whole if !content.is_compressed() => {}
+        Fit::Whole => tail.record.seen = signature.clone(),
+        Fit::Short => {
+            if !is_reported {
+                let cause = "was rotated to a copy that ends early,";
+                tail.report_loss_from(tail.position.max(signature.len), cause, setup);
+            }
+            tail.record.seen = signature.clone();
+            tail.record.is_copy = true;
+        }
+        Fit::Rewritten => {
+            tail.report_loss_from(tail.position, "was rewritten", setup);
+            let read = Signature::take(&mut content.reader(), tail.position)?;
+            tail.record.seen = read.ok_or(io::ErrorKind::UnexpectedEof)?;
+        }
+    }
+    tracing::debug!("{}: {:?} goes on in {:?}", setup.outlet.stats, tail.record.path, file.path());
+    (tail.record.file, tail.record.path) = (id, file.path().to_owned());
+    tail.record.archive_size = content.is_compressed().then_some(file.listed.stat.size);
+    (tail.handle, tail.passed, tail.is_unsaved) = (None, None, true);
+    tail.has_other_name = !file.is_at(&tail.record.origin);
+    tail.find_again();
+    tail.look(setup)
+}
