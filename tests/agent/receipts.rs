@@ -5,7 +5,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::support::{Site, crash_rounds, files_under, free_port, records, wait_for};
+use crate::support::{LoopDisk, Site, crash_rounds, files_under, free_port, records, wait_for};
 
 const RECEIPTS: &str = "receipts = 'books/receipts.jsonl'";
 const DEAD_URL: &str = "agent.toml/not-a-folder";
@@ -187,6 +187,22 @@ fn lines_that_a_full_optional_channel_goes_without_are_missing() {
 }
 
 #[test]
+fn once_retires_its_last_files_after_it_has_written_earlier_receipts() {
+    let mut site = Site::new();
+    site.source = format!("{RECEIPTS}\nsettle = 0");
+    site.sink = "path = 'lake'\nroll.count = 2".into();
+    (0..20).for_each(|file| drop(site.drop_file(format!("{file}.log"), "1\n2\n")));
+    site.drop_file("last.log", "3\n");
+    let writer = fs::File::options().append(true).open(site.spool.join("last.log")).unwrap();
+    let agent = site.start(&["run", "--once"]);
+    wait_for("the first receipts", || receipts(&site).len() == 20);
+    drop(writer);
+    agent.finish().exits(0);
+    assert_eq!(receipts(&site).len(), 21);
+    assert!(site.spool.join("last.log.COMPLETED").exists());
+}
+
+#[test]
 fn a_bad_file_that_is_kept_counts_as_failed_after_a_restart_too() {
     let mut site = Site::new();
     site.source = "on_complete = 'keep'\nmax_line = 4".into();
@@ -216,8 +232,8 @@ fn receipts_that_could_not_be_exact_are_refused() {
 }
 
 /// The source drops some lines, the sink rejects some, and a second channel lags after a kill.
-fn kill_and_audit(kills: u32, lines: u64, on_complete: &str) {
-    let mut site = Site::new();
+fn kill_and_audit(site: &mut Site, kills: u32, on_complete: &str, disks: &[LoopDisk]) {
+    let lines = 300;
     site.source = format!(
         "{RECEIPTS}\non_complete = '{on_complete}'
         interceptors = [
@@ -225,14 +241,19 @@ fn kill_and_audit(kills: u32, lines: u64, on_complete: &str) {
           {{ type = 'regex_extractor', regex = ',(?<timestamp>ja)$' }},
         ]"
     );
-    site.channel = "capacity = '256KiB'\n[channels.second]".into();
+    site.channel = "capacity = '256KiB'\n[channels.second]\ncapacity = '1MiB'".into();
     site.sink = "path = '%Y'\nroll = { count = 100 }
         [sinks.nowhere]\ntype = 'null'\nchannel = 'second'"
         .into();
     site.parts = Some(site.default_parts().replace("['records']", "['records', 'second']"));
-    let sent = crash_rounds(&mut site, kills, lines, |_, _| {});
+    let sent = crash_rounds(site, kills, lines, |_, rng| {
+        if rng.bool() {
+            disks.iter().for_each(LoopDisk::cut_power);
+        }
+    });
+    disks.iter().for_each(LoopDisk::cut_power);
 
-    let mut found = receipts(&site);
+    let mut found = receipts(site);
     assert_eq!(found.len(), sent.iter().filter(|byte| **byte == b'\n').count() / lines as usize);
     found
         .sort_by_key(|it| it["file"].as_str().unwrap().replace(".log", "").parse::<u64>().unwrap());
@@ -253,13 +274,19 @@ fn kill_and_audit(kills: u32, lines: u64, on_complete: &str) {
 
 #[test]
 fn kills_leave_one_exact_receipt_for_each_file() {
-    kill_and_audit(6, 300, "delete");
+    kill_and_audit(&mut Site::new(), 6, "delete", &[]);
 }
 
 #[test]
-#[ignore = "slow"]
-fn many_kills_leave_one_exact_receipt_for_each_file() {
+#[ignore = "needs root and loop devices"]
+fn power_cuts_leave_one_exact_receipt_for_each_file() {
     for on_complete in ["rename", "delete", "keep"] {
-        kill_and_audit(25, 400, on_complete);
+        let mut site = Site::new();
+        let books = site.root().join("books");
+        fs::create_dir(&books).unwrap();
+        // One each, so that no journal covers for a missing sync on another.
+        let disks =
+            [&site.spool, &site.data, &site.out, &books].map(|it| LoopDisk::mount_on(it, 32 << 20));
+        kill_and_audit(&mut site, 20, on_complete, &disks);
     }
 }

@@ -98,6 +98,11 @@ impl Publishing {
         true
     }
 
+    /// Call before going on with another queue, to which the ids of the old one mean nothing.
+    pub fn change_queue(&mut self) {
+        self.notes = None;
+    }
+
     pub fn is_look_due(&self) -> bool {
         self.outlet.clock.elapsed() >= self.look_at
     }

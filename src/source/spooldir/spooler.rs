@@ -160,9 +160,10 @@ impl Spooler {
 
     /// Retires what an earlier spooler has left. The channels' own threads have ended by now, so
     /// this syncs them.
-    fn retire_leftover(options: Spooldir, publishing: Publishing) -> io::Result<()> {
+    fn retire_leftover(options: Spooldir, mut publishing: Publishing) -> io::Result<()> {
         let outlet = publishing.outlet.clone();
         let mut spooler = Self::new(options, publishing.disk.clone(), outlet.clone(), 0);
+        publishing.change_queue();
         spooler.publishing = Some(publishing);
         let mut queue = WriteQueue::new(outlet.clone());
         let waiting = |spooler: &Self| spooler.publishing.as_ref().map(Publishing::len);
@@ -176,6 +177,10 @@ impl Spooler {
             outlet.channels.iter().try_for_each(|channel| channel.sync())?;
             queue.flush()?;
             idle_rounds = if waiting(&spooler) == before { idle_rounds + 1 } else { 0 };
+        }
+        if let Some(files @ 1..) = waiting(&spooler) {
+            spooler
+                .fail(format!("{files} files are left in the folder; the next run retires them"));
         }
         Ok(())
     }
