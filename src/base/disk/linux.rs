@@ -22,6 +22,29 @@ const SYNCFS_FROM_FILES: usize = 16;
 /// ext4, XFS and Btrfs. Elsewhere, as on FUSE, `syncfs` may do nothing.
 const SYNCFS_TRUSTED_ON: [u32; 3] = [0xEF53, 0x5846_5342, 0x9123_683E];
 
+/// Where every writer is a process of this machine, so that a lease knows them all: ext4, XFS, Btrfs,
+/// tmpfs, ramfs, overlayfs, ZFS, F2FS, bcachefs, JFS, FAT, exFAT, NTFS, SquashFS, EROFS and ISO 9660.
+const LOCAL_FILE_SYSTEMS: [u32; 16] = [
+    0xEF53,
+    0x5846_5342,
+    0x9123_683E,
+    0x0102_1994,
+    0x8584_58F6,
+    0x794C_7630,
+    0x2FC1_2FC1,
+    0xF2F5_2010,
+    0xCA45_1A4E,
+    0x3153_464A,
+    0x4D44,
+    0x2011_BAB0,
+    0x7366_746E,
+    0x7371_7368,
+    0xE0F5_E1E2,
+    0x9660,
+];
+/// NFS and SMB refuse a lease whenever the server has not delegated the file.
+const REFUSING_FILE_SYSTEMS: [u32; 3] = [0x6969, 0xFF53_4D42, 0xFE53_4D42];
+
 pub struct LinuxDisk;
 
 struct LinuxFile(fs::File);
@@ -46,7 +69,14 @@ impl Disk for LinuxDisk {
             Access::Write => options.write(true).create(true),
             Access::Unnamed => options.write(true).custom_flags(libc::O_TMPFILE),
         };
-        Ok(Arc::new(LinuxFile(options.read(true).open(path)?)))
+        let file = options.read(true).open(path).map_err(|error| match error.raw_os_error() {
+            // Old kernels and some network file systems say this, in place of "not supported".
+            Some(libc::EISDIR | libc::EINVAL) if access == Access::Unnamed => {
+                Errno::OPNOTSUPP.into()
+            }
+            _ => error,
+        })?;
+        Ok(Arc::new(LinuxFile(file)))
     }
 
     fn list(&self, folder: &Path) -> io::Result<Listing> {
@@ -175,10 +205,14 @@ impl File for LinuxFile {
 
     fn link(&self, path: &Path) -> io::Result<()> {
         let own_path = format!("/proc/self/fd/{}", self.0.as_raw_fd());
-        Ok(rustix::fs::linkat(CWD, own_path, CWD, path, AtFlags::SYMLINK_FOLLOW)?)
+        match rustix::fs::linkat(CWD, own_path, CWD, path, AtFlags::SYMLINK_FOLLOW) {
+            // NFS sends a request again when the reply is lost, and the second meets the first.
+            Err(Errno::EXIST) if is_named(&self.0, path)? => Ok(()),
+            outcome => Ok(outcome?),
+        }
     }
 
-    /// A read lease is refused exactly when a writer has the file open.
+    /// A read lease is refused exactly when a writer on this machine has the file open.
     fn has_writer(&self) -> Option<bool> {
         // A writer that turns up while we hold the lease sends SIGIO, which would end the process.
         static IGNORE_SIGIO: Once = Once::new();
@@ -188,14 +222,13 @@ impl File for LinuxFile {
         });
         // SAFETY: the descriptor is open, and the call takes no pointer.
         let lease = |kind: i32| unsafe { libc::fcntl(self.0.as_raw_fd(), libc::F_SETLEASE, kind) };
+        let kind = rustix::fs::fstatfs(&self.0).ok()?.f_type as u32;
         if lease(libc::F_RDLCK) == 0 {
             lease(libc::F_UNLCK);
-            return Some(false);
+            return LOCAL_FILE_SYSTEMS.contains(&kind).then_some(false);
         }
         let refused = io::Error::last_os_error().kind() == ErrorKind::WouldBlock;
-        // NFS and SMB refuse in the same way whenever the server has not delegated the file.
-        let is_remote = |kind: u32| matches!(kind, 0x6969 | 0xFF53_4D42 | 0xFE53_4D42);
-        (refused && !is_remote(rustix::fs::fstatfs(&self.0).ok()?.f_type as u32)).then_some(true)
+        (refused && !REFUSING_FILE_SYSTEMS.contains(&kind)).then_some(true)
     }
 
     fn map(&self) -> io::Result<Bytes> {
@@ -211,6 +244,15 @@ impl File for LinuxFile {
         // Without a wait flag this consumes no error: the next sync still reports it.
         let _ = sync_range(&self.0, libc::SYNC_FILE_RANGE_WRITE);
     }
+}
+
+/// Whether `path` is a name of `file`, which had at most one before.
+fn is_named(file: &fs::File, path: &Path) -> io::Result<bool> {
+    let (ours, named) = (file.metadata()?, path.symlink_metadata()?);
+    let is_same_inode = (ours.dev(), ours.ino()) == (named.dev(), named.ino());
+    // FUSE may give each name an inode number of its own.
+    let has_gained_a_name = ours.nlink() > 1;
+    Ok(ours.len() == named.len() && (is_same_inode || has_gained_a_name))
 }
 
 fn sync_range(file: &fs::File, flags: u32) -> io::Result<()> {
@@ -247,5 +289,21 @@ fn to_stat(metadata: fs::Metadata) -> Stat {
         modified_ns: (metadata.mtime().saturating_mul(1_000_000_000))
             .saturating_add(metadata.mtime_nsec()),
         size: metadata.len(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_link_that_is_sent_twice_is_no_clash() {
+        let folder = tempfile::tempdir().unwrap();
+        let [ours, theirs] = ["a", "b"]
+            .map(|hidden| LinuxDisk.open(&folder.path().join(hidden), Access::Write).unwrap());
+        let name = folder.path().join("object");
+        ours.link(&name).unwrap();
+        ours.link(&name).unwrap();
+        assert_eq!(theirs.link(&name).unwrap_err().kind(), ErrorKind::AlreadyExists);
     }
 }
