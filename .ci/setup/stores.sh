@@ -1,5 +1,8 @@
-# A Kerberos KDC for HDFS, and Azurite with Azure's SDK. java.sh brings HDFS itself.
+# A Kerberos KDC for HDFS, a FUSE file system, MinIO's client, and Azurite with Azure's SDK.
+# java.sh brings HDFS itself.
 debian krb5-kdc krb5-admin-server krb5-user libgssapi-krb5-2
+debian bindfs openssl
+conda minio-client mc
 command -v npm >/dev/null || debian nodejs npm
 export NODE_PATH=$TOOLS/azurite/node_modules
 [ -d "$NODE_PATH/@azure/storage-blob" ] ||

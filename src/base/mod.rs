@@ -4,6 +4,7 @@ pub mod backoff;
 pub mod checksum;
 pub mod clock;
 pub mod disk;
+pub mod hadoop;
 pub mod host;
 pub mod ports;
 pub mod tagged;

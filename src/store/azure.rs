@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use object_store::azure::{AzureConfigKey, MicrosoftAzureBuilder};
-use object_store::{ClientConfigKey, ObjectStore, StaticCredentialProvider};
+use object_store::{ObjectStore, StaticCredentialProvider};
 
+use super::http::Connector;
 use super::options::{StoreOptions, azure_credential};
-use super::remote::{CLIENT_TIMEOUT, no_retries};
+use super::remote::no_retries;
 
 pub fn client(
     container: &str,
@@ -17,7 +18,7 @@ pub fn client(
     let mut builder = with_account(options)
         .with_container_name(container)
         .with_retry(no_retries())
-        .with_config(AzureConfigKey::Client(ClientConfigKey::Timeout), CLIENT_TIMEOUT);
+        .with_http_connector(Connector::new(options.ca.as_deref())?);
     if let Some(endpoint) = endpoint {
         builder = builder.with_endpoint(endpoint.to_owned());
     }

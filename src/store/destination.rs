@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
@@ -12,7 +13,7 @@ use super::local::LocalStore;
 use super::options::StoreOptions;
 use super::remote::RemoteStore;
 use super::setup::Setup;
-use super::{azure, gcs, s3};
+use super::{azure, gcs, s3, s3_address};
 use crate::base::disk;
 use crate::options::{Problem, Section};
 
@@ -40,6 +41,9 @@ impl Destination {
             let message =
                 format!("`{key}` must be a folder, or a URL such as \"s3://bucket/logs\"");
             return Err(section.problem(key, message));
+        }
+        if key == "url" && scheme != "s3" && options.encryption.is_some() {
+            return Err(section.problem("store.encryption", "only an s3:// store can do this"));
         }
         let local = |path: &std::path::Path| {
             Ok(Self {
@@ -70,6 +74,9 @@ impl Destination {
             _ => None,
         };
         let endpoint = endpoint.map(|endpoint| endpoint.trim().trim_end_matches('/').to_owned());
+        if let Some(endpoint) = endpoint.as_ref().filter(|_| scheme == "s3") {
+            check_virtual_host(section, endpoint, bucket, options)?;
+        }
         Ok(Self { url: format!("{scheme}://{rest}"), endpoint })
     }
 
@@ -102,9 +109,32 @@ impl Destination {
             client,
             prefix: prefix.to_owned(),
             allow_unconditional_put: options.allow_unconditional_put,
+            storage_class: options.storage_class.as_ref().map(|class| class.trim().to_owned()),
+            rewrite_pause: if scheme == "gs" { gcs::REWRITE_PAUSE } else { Duration::ZERO },
+            link: Arc::default(),
             setup: setup.clone(),
         }))
     }
+}
+
+fn check_virtual_host(
+    section: &Section<'_>,
+    endpoint: &str,
+    bucket: &str,
+    options: &StoreOptions,
+) -> Result<(), Problem> {
+    if !s3::is_virtual_hosted(options) {
+        return Ok(());
+    }
+    if s3_address::names_bucket(endpoint, bucket) {
+        let message = format!(
+            "the endpoint has the name `{bucket}` in it, and so is taken for the bucket's own \
+             address; if that is the server's name, put `{bucket}.` before it"
+        );
+        section.warn("store.endpoint", message);
+    }
+    let address = s3_address::with_bucket_in_host(endpoint, bucket);
+    address.map(drop).map_err(|error| section.problem("store.virtual_hosted", error))
 }
 
 /// Checks what stands between `://` and the path.

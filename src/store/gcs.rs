@@ -1,13 +1,18 @@
 //! The client for `gs://`.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use object_store::gcp::{GoogleCloudStorageBuilder, GoogleConfigKey};
 use object_store::{ClientConfigKey, ObjectStore};
 
+use super::http::Connector;
 use super::options::StoreOptions;
-use super::remote::{CLIENT_TIMEOUT, no_retries};
+use super::remote::no_retries;
+
+/// Google takes one write a second to a name.
+pub const REWRITE_PAUSE: Duration = Duration::from_millis(1100);
 
 pub fn client(
     bucket: &str,
@@ -31,6 +36,8 @@ pub fn client(
     let builder = builder
         .with_bucket_name(bucket)
         .with_retry(no_retries())
-        .with_config(GoogleConfigKey::Client(ClientConfigKey::Timeout), CLIENT_TIMEOUT);
-    Ok(Arc::new(builder.build()?))
+        .with_http_connector(Connector::new(options.ca.as_deref())?);
+    let usable = "the credentials must be a service account's key or gcloud's login, \
+                  and not of the type external_account";
+    Ok(Arc::new(builder.build().context(usable)?))
 }

@@ -5,26 +5,31 @@
 //! this writer's hidden files are deleted before anything else is asked: from then on, no earlier
 //! attempt can land.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use bytes::Bytes;
 use futures::TryStreamExt;
-use hdfs_native::{Client, ClientBuilder, HdfsError, WriteOptions};
+use hdfs_native::{Client, HdfsError};
 use parking_lot::{MappedRwLockReadGuard, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use super::fingerprint::Fingerprint;
+use super::hdfs_session::Session;
+use super::hdfs_write::Writing;
 use super::interface::{BundleLimit, Created, Found, Store};
+use super::link::Link;
 use super::options::StoreOptions;
+use super::progress::Progress;
 use super::setup::Setup;
 use super::staged::Staged;
-use super::upload::{self, BUNDLE, REPLY_WITHIN, time_for};
+use super::upload::{self, BUNDLE, REPLY_WITHIN};
 use crate::base::checksum;
 
-const DEFAULT_PORT: u16 = 8020;
 const STAGING_FOLDER: &str = "_staging";
 const FOLDER_MODE: u32 = 0o755;
+/// The client does not tell which DataNode it tried.
+const FIND_DATA_NODE: &str = "`hdfs dfsadmin -report` shows when each DataNode was last heard";
 
 pub struct HdfsStore {
     /// `host:port`, a name service, or nothing for the default file system.
@@ -36,8 +41,11 @@ pub struct HdfsStore {
     options: StoreOptions,
     setup: Setup,
     /// Held for reading by each request, so that a sweep meets no upload under way.
-    client: RwLock<Option<Client>>,
+    session: RwLock<Option<Session>>,
     has_failed: AtomicBool,
+    link: Arc<Link>,
+    /// Whether the last upload had to go around a DataNode.
+    is_detoured: AtomicBool,
 }
 
 impl HdfsStore {
@@ -56,78 +64,83 @@ impl HdfsStore {
             root,
             options: options.clone(),
             setup: setup.clone(),
-            client: RwLock::default(),
+            session: RwLock::default(),
+            link: Arc::default(),
+            is_detoured: AtomicBool::default(),
             has_failed: AtomicBool::default(),
         }
     }
 
     /// A failed client is replaced, as it may hold on to a NameNode that no longer answers.
     fn swept_client(&self) -> Result<MappedRwLockReadGuard<'_, Client>> {
-        if let Ok(client) = RwLockReadGuard::try_map(self.client.read(), Option::as_ref)
+        fn client_of(session: &Option<Session>) -> Option<&Client> {
+            session.as_ref().map(|session| &session.client)
+        }
+        if let Ok(client) = RwLockReadGuard::try_map(self.session.read(), client_of)
             && !self.has_failed.load(SeqCst)
         {
             return Ok(client);
         }
-        let mut slot = self.client.write();
+        let mut slot = self.session.write();
         if self.has_failed.swap(false, SeqCst) || slot.is_none() {
             *slot = None;
-            let client = self.new_client()?;
+            let session = Session::open(&self.authority, &self.options)
+                .context("check the files in store.conf_dir or HADOOP_CONF_DIR")?;
             let (folder, prefix) = (self.staging_folder.clone(), self.staging_prefix.clone());
-            let sweep = self.start(REPLY_WITHIN, sweep(client.clone(), folder, prefix));
-            self.setup.runtime.block_on(sweep)?;
-            *slot = Some(client);
+            self.ask(|progress| sweep(session.client.clone(), folder, prefix, progress))?;
+            *slot = Some(session);
         }
-        let client = RwLockReadGuard::try_map(RwLockWriteGuard::downgrade(slot), Option::as_ref);
+        let client = RwLockReadGuard::try_map(RwLockWriteGuard::downgrade(slot), client_of);
         client.ok().context("no client for HDFS")
     }
 
-    fn new_client(&self) -> Result<Client> {
-        let Self { authority, options, .. } = self;
-        let build = |url: String| {
-            // The sink does the retrying, and reports each cause. A random order gets a new
-            // client past a NameNode that hangs.
-            let mut builder = ClientBuilder::new().with_url(url).with_config([
-                ("dfs.client.failover.max.attempts".to_owned(), "4"),
-                ("dfs.client.failover.sleep.max.millis".to_owned(), "100"),
-                (format!("dfs.client.failover.random.order.{authority}"), "true"),
-            ]);
-            if let Some(folder) = &options.conf_dir {
-                builder = builder.with_config_dir(folder.to_string_lossy());
-            }
-            if let Some(user) = &options.user {
-                builder = builder.with_user(user.trim());
-            }
-            if let Some(principal) = &options.kerberos_principal {
-                builder = builder.with_kerberos_principal(principal.trim());
-            }
-            if let Some(keytab) = &options.kerberos_keytab {
-                builder = builder.with_kerberos_keytab(keytab.to_string_lossy());
-            }
-            builder.with_io_runtime(self.setup.runtime.clone()).build()
-        };
-        let client = match build(format!("hdfs://{authority}/")) {
-            // As in Hadoop, a name that is no name service is a host.
-            Err(HdfsError::InvalidArgument(_))
-                if !authority.is_empty() && !authority.contains(':') =>
-            {
-                build(format!("hdfs://{authority}:{DEFAULT_PORT}/"))
-            }
-            client => client,
-        };
-        client.map_err(explain).context("check the files in store.conf_dir or HADOOP_CONF_DIR")
+    /// Gives `request` a task of its own, since the client panics when one of its tasks fails.
+    async fn run<T: Send + 'static>(
+        &self,
+        request: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Result<T> {
+        let task = self.setup.runtime.spawn(self.setup.unless_halted(request));
+        let outcome = task.await.unwrap_or_else(|panic| Err(panic.into()));
+        outcome.inspect_err(|_| self.has_failed.store(true, SeqCst))
     }
 
-    /// Gives `request` a task of its own, since the client panics when one of its tasks fails.
-    fn start<T: Send + 'static>(
-        &self,
-        limit: Duration,
-        request: impl Future<Output = hdfs_native::Result<T>> + Send + 'static,
-    ) -> impl Future<Output = Result<T>> {
-        let task = self.setup.runtime.spawn(self.setup.within(limit, request));
-        async {
-            let outcome = async { task.await??.map_err(explain) }.await;
-            outcome.inspect_err(|_| self.has_failed.store(true, SeqCst))
+    /// Waits for a request that is no upload, for as long as it reports progress.
+    fn ask<T, F>(&self, request: impl FnOnce(Progress) -> F) -> Result<T>
+    where
+        T: Send + 'static,
+        F: Future<Output = hdfs_native::Result<T>> + Send + 'static,
+    {
+        let progress = Progress::default();
+        let request = request(progress.clone());
+        self.setup.runtime.block_on(self.run(async move {
+            tokio::select! {
+                outcome = request => outcome.map_err(explain),
+                waited = progress.stall(|| REPLY_WITHIN) => {
+                    Err(anyhow!("no reply within {} s", waited.as_secs()))
+                }
+            }
+        }))
+    }
+
+    async fn upload(&self, client: Client, name: &str, bytes: Bytes) -> Result<Created> {
+        let (link, hidden, path) = (self.link.clone(), self.hidden_path(), join(&self.root, name));
+        let upload = async move {
+            let (len, progress) = (bytes.len() as u64, &Progress::default());
+            let publish = async {
+                let window_bytes = link.window_bytes();
+                let writing =
+                    Writing { client: &client, path: &hidden, bytes, progress, window_bytes };
+                let detour = writing.run().await.map_err(explain)?;
+                Ok((give_name(&client, &hidden, &path).await.map_err(explain)?, detour))
+            };
+            link.send(len, progress, publish).await
+        };
+        let (created, detour) = self.run(upload).await?;
+        let was_detoured = self.is_detoured.swap(detour.is_some(), SeqCst);
+        if let Some(cause) = detour.filter(|_| !was_detoured) {
+            tracing::warn!("went around a DataNode that fails ({cause}); {FIND_DATA_NODE}");
         }
+        Ok(created)
     }
 
     fn hidden_path(&self) -> String {
@@ -139,11 +152,13 @@ impl Store for HdfsStore {
     fn prepare(&self) -> Result<()> {
         let guard = self.swept_client()?;
         let (client, hidden) = (guard.clone(), self.hidden_path());
-        self.setup.runtime.block_on(self.start(REPLY_WITHIN, async move {
+        let window_bytes = self.link.window_bytes();
+        self.ask(|progress| async move {
             // Only a file with content needs a DataNode.
-            write(&client, &hidden, Bytes::from_static(b"\n")).await?;
+            let (bytes, progress) = (Bytes::from_static(b"\n"), &progress);
+            Writing { client: &client, path: &hidden, bytes, progress, window_bytes }.run().await?;
             client.delete(&hidden, false).await.map(drop)
-        }))
+        })
     }
 
     fn bundle_limit(&self) -> BundleLimit {
@@ -160,12 +175,8 @@ impl Store for HdfsStore {
             Err(error) => return objects.iter().map(|_| Err(anyhow!("{error:#}"))).collect(),
         };
         let uploads = objects.into_iter().map(|(name, staged)| {
-            let (client, hidden, path) =
-                (client.clone(), self.hidden_path(), join(&self.root, &name));
-            async move {
-                let limit = time_for(staged.fingerprint().len);
-                self.start(limit, publish(client, hidden, path, staged.into_bytes()?)).await
-            }
+            let client = client.clone();
+            async move { self.upload(client, &name, staged.into_bytes()?).await }
         });
         self.setup.runtime.block_on(futures::future::join_all(uploads))
     }
@@ -173,15 +184,11 @@ impl Store for HdfsStore {
     fn look(&self, name: &str) -> Result<Found> {
         let (guard, path) = (self.swept_client()?, join(&self.root, name));
         let (client, asked) = (guard.clone(), path.clone());
-        let status = self
-            .start(REPLY_WITHIN, async move { absent_is_none(client.get_file_info(&asked).await) });
-        match self.setup.runtime.block_on(status)? {
+        match self.ask(|_| async move { absent_is_none(client.get_file_info(&asked).await) })? {
             None => Ok(Found::Nothing),
             Some(status) if status.isdir => Ok(Found::Foreign),
-            Some(status) => {
-                let read =
-                    self.start(time_for(status.length as u64), fingerprint(guard.clone(), path));
-                self.setup.runtime.block_on(read).map(Found::Object)
+            Some(_) => {
+                self.ask(|progress| fingerprint(guard.clone(), path, progress)).map(Found::Object)
             }
         }
     }
@@ -196,50 +203,48 @@ fn join(folder: &str, name: &str) -> String {
     format!("{}/{}", folder.trim_end_matches('/'), name.replace(':', "%3A"))
 }
 
-async fn write(client: &Client, path: &str, bytes: Bytes) -> hdfs_native::Result<()> {
-    let mut file = client.create(path, WriteOptions::default()).await?;
-    file.write_bytes(bytes).await?;
-    file.close().await
-}
-
-async fn publish(
-    client: Client,
-    hidden: String,
-    path: String,
-    bytes: Bytes,
-) -> hdfs_native::Result<Created> {
-    write(&client, &hidden, bytes).await?;
+async fn give_name(client: &Client, hidden: &str, path: &str) -> hdfs_native::Result<Created> {
     if let Some((folder, _)) = path.rsplit_once('/').filter(|(folder, _)| !folder.is_empty()) {
         client.mkdirs(folder, FOLDER_MODE, true).await?;
     }
-    match client.rename(&hidden, &path, false).await {
+    match client.rename(hidden, path, false).await {
         Err(HdfsError::AlreadyExists(_)) => {
             // What is left is swept at the next start.
-            let _ = client.delete(&hidden, false).await;
+            let _ = client.delete(hidden, false).await;
             Ok(Created::Conflict)
         }
         renamed => renamed.map(|()| Created::Yes),
     }
 }
 
-async fn sweep(client: Client, folder: String, prefix: String) -> hdfs_native::Result<()> {
+async fn sweep(
+    client: Client,
+    folder: String,
+    prefix: String,
+    progress: Progress,
+) -> hdfs_native::Result<()> {
     let files = absent_is_none(client.list_status(&folder, false).await)?;
     for file in files.unwrap_or_default() {
         if file.path.rsplit('/').next().is_some_and(|name| name.starts_with(&prefix)) {
             client.delete(&file.path, false).await?;
+            progress.step();
         }
     }
     Ok(())
 }
 
-async fn fingerprint(client: Client, path: String) -> hdfs_native::Result<Fingerprint> {
+async fn fingerprint(
+    client: Client,
+    path: String,
+    progress: Progress,
+) -> hdfs_native::Result<Fingerprint> {
     let file = client.read(&path).await?;
     let chunks = file.read_range_stream(0, file.file_length());
     let extend = |so_far: Fingerprint, chunk: Bytes| async move {
         let len = so_far.len + chunk.len() as u64;
         Ok(Fingerprint { len, crc: checksum::extend(so_far.crc, &chunk) })
     };
-    chunks.try_fold(Fingerprint::default(), extend).await
+    chunks.inspect_ok(|_| progress.step()).try_fold(Fingerprint::default(), extend).await
 }
 
 fn absent_is_none<T>(outcome: hdfs_native::Result<T>) -> hdfs_native::Result<Option<T>> {
@@ -258,6 +263,7 @@ fn explain(error: HdfsError) -> anyhow::Error {
         HdfsError::GSSAPIError(..) | HdfsError::SASLError(_) | HdfsError::NoSASLMechanism => {
             "; check store.kerberos_principal, store.kerberos_keytab and krb5.conf"
         }
+        HdfsError::DataTransferError(_) => &format!("; {FIND_DATA_NODE}"),
         HdfsError::IOError(_) => {
             "; check the address, and for a name service, store.conf_dir or HADOOP_CONF_DIR"
         }

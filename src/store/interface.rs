@@ -1,5 +1,7 @@
 //! What every store offers.
 
+use std::time::Duration;
+
 use anyhow::Result;
 
 use super::fingerprint::Fingerprint;
@@ -8,6 +10,7 @@ use super::staged::Staged;
 /// What stands under a name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Found {
+    /// Where attempts may land late, also a name that we may not ask about.
     Nothing,
     /// Durable, and as far as the store can tell, this writer's.
     Object(Fingerprint),
@@ -43,4 +46,8 @@ pub trait Store: Send + Sync {
     fn look(&self, name: &str) -> Result<Found>;
     /// Whether an attempt can still land after a look has found nothing.
     fn may_land_late(&self) -> bool;
+    /// For a store whose calls cannot be given up: how long the oldest has been under way.
+    fn unanswered_for(&self) -> Duration {
+        Duration::ZERO
+    }
 }

@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Once};
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 
@@ -15,6 +16,7 @@ use super::interface::{BundleLimit, Created, Found, Store};
 use super::staged::Staged;
 use crate::base::checksum;
 use crate::base::disk::{Access, Disk, File, FileKind, absent_is_none};
+use crate::telemetry::BusyPeriods;
 
 /// For file systems without unnamed files, such as NFS.
 const STAGING_FOLDER: &str = "_staging";
@@ -26,12 +28,21 @@ pub struct LocalStore {
     staging_prefix: String,
     files_at_once: usize,
     sweep: Once,
+    /// A call to a mount whose server is gone may never return.
+    calls: Arc<BusyPeriods>,
 }
 
 impl LocalStore {
     pub fn new(disk: Arc<dyn Disk>, root: PathBuf, writer_id: u64, files_at_once: usize) -> Self {
         let staging_prefix = format!(".{writer_id:016x}-");
-        Self { disk, root, staging_prefix, files_at_once, sweep: Once::new() }
+        Self {
+            disk,
+            root,
+            staging_prefix,
+            files_at_once,
+            sweep: Once::new(),
+            calls: Arc::default(),
+        }
     }
 
     fn stage_in(&self, folder: &Path) -> io::Result<Staged> {
@@ -91,6 +102,9 @@ impl LocalStore {
             match file.link(&path) {
                 Ok(()) => Ok(Created::Yes),
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(Created::Conflict),
+                Err(error) if has_no_links(&error) => Err(anyhow!(
+                    "cannot create {path:?}: {error}; the file system must have hard links"
+                )),
                 Err(error) => Err(anyhow!("cannot create {path:?}: {error}")),
             }
         });
@@ -120,8 +134,13 @@ impl LocalStore {
     }
 }
 
+fn has_no_links(error: &io::Error) -> bool {
+    error.kind() == ErrorKind::Unsupported || error.raw_os_error() == Some(libc::EPERM)
+}
+
 impl Store for LocalStore {
     fn prepare(&self) -> Result<()> {
+        let _call = self.calls.begin();
         let root = &self.root;
         self.disk.create_durable_folders(root).with_context(|| format!("cannot make {root:?}"))?;
         self.sweep.call_once(|| {
@@ -140,6 +159,7 @@ impl Store for LocalStore {
     }
 
     fn stage(&self, name: &str, size: u64) -> Result<Staged> {
+        let _call = self.calls.begin();
         let path = self.root.join(name);
         let folder = path.parent().unwrap_or(&self.root);
         let staged =
@@ -148,20 +168,29 @@ impl Store for LocalStore {
             // Only for speed: if space is short, the writes will say so.
             let _ = file.reserve(size);
         }
-        Ok(staged)
+        Ok(staged.timed_in(self.calls.clone()))
     }
 
     fn create(&self, objects: Vec<(String, Staged)>) -> Vec<Result<Created>> {
-        self.create_all(&objects).unwrap_or_else(|error| {
+        let _call = self.calls.begin();
+        let outcomes = self.create_all(&objects).unwrap_or_else(|error| {
             objects.iter().map(|_| Err(anyhow!("cannot sync {:?}: {error}", self.root))).collect()
-        })
+        });
+        // Closing the files is part of the call.
+        drop(objects);
+        outcomes
     }
 
     fn look(&self, name: &str) -> Result<Found> {
+        let _call = self.calls.begin();
         self.find(name).with_context(|| format!("cannot read {:?}", self.root.join(name)))
     }
 
     fn may_land_late(&self) -> bool {
         false
+    }
+
+    fn unanswered_for(&self) -> Duration {
+        self.calls.longest()
     }
 }

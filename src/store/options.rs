@@ -29,6 +29,18 @@ pub struct StoreOptions {
     pub virtual_hosted: Option<bool>,
     /// Do not hash each object for its signature. Meant for TLS endpoints.
     pub unsigned_payload: Option<bool>,
+    /// A PEM file of certificate authorities to trust beside the system's.
+    pub ca: Option<PathBuf>,
+    /// The checksum that S3 verifies and keeps. A bucket with Object Lock needs one.
+    pub checksum: Option<Checksum>,
+    /// How S3 encrypts each object, if not as the bucket's default says.
+    pub encryption: Option<Encryption>,
+    /// The KMS key for `sse-kms` or `dsse-kms`.
+    pub kms_key_id: Option<String>,
+    /// The key for `sse-c`: 32 bytes, in Base64.
+    pub customer_key: Option<Secret>,
+    /// The storage class, or Azure's access tier, as the provider spells it.
+    pub storage_class: Option<String>,
     /// Publish to an endpoint that lacks create-only writes, looking before each write.
     pub allow_unconditional_put: bool,
     /// The Azure storage account.
@@ -51,17 +63,42 @@ pub struct StoreOptions {
     pub staging_dir: Option<String>,
 }
 
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Checksum {
+    Sha256,
+    Crc64nvme,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+pub enum Encryption {
+    #[serde(rename = "sse-s3")]
+    S3,
+    #[serde(rename = "sse-kms")]
+    Kms,
+    #[serde(rename = "dsse-kms")]
+    DualKms,
+    #[serde(rename = "sse-c")]
+    Customer,
+}
+
 impl Options for StoreOptions {
     type Resolved = Self;
 
     fn resolve(mut self, section: &Section<'_>) -> Result<Self, Problem> {
-        let paths = [&mut self.service_account_file, &mut self.conf_dir, &mut self.kerberos_keytab];
+        let paths = [
+            &mut self.service_account_file,
+            &mut self.conf_dir,
+            &mut self.kerberos_keytab,
+            &mut self.ca,
+        ];
         for path in paths.into_iter().flatten() {
             *path = section.path_to_load(path);
         }
         self.check_hdfs(section)?;
         self.check_credentials(section)?;
         self.check_endpoint(section)?;
+        self.check_encryption(section)?;
         Ok(self)
     }
 }
@@ -92,10 +129,36 @@ impl StoreOptions {
                 "`access_key_id` and `secret_access_key` go together; give both or neither";
             return Err(section.problem("store", message));
         }
+        if self.session_token.is_some() && self.access_key_id.is_none() {
+            section.warn("store.session_token", "this has no effect without `access_key_id`");
+        }
         let in_headers = [&self.access_key_id, &self.session_token].into_iter().flatten();
-        let mut in_headers = in_headers.map(Secret::expose).chain(self.region.as_deref());
+        let plain = [&self.region, &self.kms_key_id, &self.storage_class].into_iter().flatten();
+        let mut in_headers = in_headers.map(Secret::expose).chain(plain.map(String::as_str));
         if in_headers.any(|text| !text.trim().bytes().all(|byte| byte.is_ascii_graphic())) {
-            let message = "a key id, token or region may hold only visible ASCII characters";
+            let message = "a key id, token, region or class may hold only visible ASCII characters";
+            return Err(section.problem("store", message));
+        }
+        Ok(())
+    }
+
+    fn check_encryption(&self, section: &Section<'_>) -> Result<(), Problem> {
+        let uses_kms = matches!(self.encryption, Some(Encryption::Kms | Encryption::DualKms));
+        if self.kms_key_id.is_some() && !uses_kms {
+            let message = "this key needs encryption = \"sse-kms\" or \"dsse-kms\"";
+            return Err(section.problem("store.kms_key_id", message));
+        }
+        if self.customer_key.is_some() != (self.encryption == Some(Encryption::Customer)) {
+            let message = "encryption = \"sse-c\" and `customer_key` go together";
+            return Err(section.problem("store", message));
+        }
+        let is_32_bytes = |key: &str| {
+            let is_digit = |byte: u8| byte.is_ascii_alphanumeric() || b"+/".contains(&byte);
+            key.strip_suffix('=').is_some_and(|key| key.len() == 43 && key.bytes().all(is_digit))
+        };
+        if self.customer_key.as_ref().is_some_and(|key| !is_32_bytes(key.expose().trim())) {
+            let message =
+                "`customer_key` must be 32 bytes in Base64, as from `openssl rand -base64 32`";
             return Err(section.problem("store", message));
         }
         Ok(())

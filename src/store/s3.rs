@@ -1,47 +1,42 @@
 //! The client for `s3://`.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::Result;
-use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey, AwsCredential};
-use object_store::{ClientConfigKey, ObjectStore, StaticCredentialProvider};
+use anyhow::{Context, Result, bail};
+use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key, AwsCredential};
+use object_store::{ObjectStore, StaticCredentialProvider};
 
-use super::options::StoreOptions;
-use super::remote::{CLIENT_TIMEOUT, no_retries};
+use super::http::{Connector, is_on};
+use super::options::{Checksum, Encryption, StoreOptions};
+use super::remote::no_retries;
+use super::s3_address::{partition_domain, region_of, with_bucket_in_host};
 
 pub fn client(
     bucket: &str,
     endpoint: Option<&str>,
     options: &StoreOptions,
 ) -> Result<Arc<dyn ObjectStore>> {
+    let ca = options.ca.clone().or_else(|| variable("AWS_CA_BUNDLE").map(PathBuf::from));
     let mut builder = AmazonS3Builder::from_env()
         .with_bucket_name(bucket)
         .with_retry(no_retries())
         .with_disable_bulk_delete(true)
-        .with_config(AmazonS3ConfigKey::Client(ClientConfigKey::Timeout), CLIENT_TIMEOUT);
-    if let Some(endpoint) = endpoint {
-        builder =
-            builder.with_endpoint(endpoint).with_config(AmazonS3ConfigKey::S3Endpoint, endpoint);
-    }
-    if let Some(region) = &options.region {
-        builder = builder.with_region(region);
-    }
-    if let (Some(id), Some(key)) = (&options.access_key_id, &options.secret_access_key) {
-        builder =
-            builder.with_credentials(Arc::new(StaticCredentialProvider::new(AwsCredential {
-                key_id: id.expose().trim().to_owned(),
-                secret_key: key.expose().trim().to_owned(),
-                token: options.session_token.as_ref().map(|token| token.expose().trim().to_owned()),
-            })));
-    }
+        .with_http_connector(Connector::new(ca.as_deref())?);
+    builder = with_address(builder, bucket, endpoint, options)?;
+    builder = with_credentials(builder, options)?;
+    builder = with_encryption(builder, options)?;
     if let Some(allow) = options.allow_http {
         builder = builder.with_allow_http(allow);
     }
-    if let Some(hosted) = options.virtual_hosted {
-        builder = builder.with_virtual_hosted_style_request(hosted);
-    }
     if let Some(unsigned) = options.unsigned_payload {
         builder = builder.with_unsigned_payload(unsigned);
+    }
+    if let Some(checksum) = options.checksum {
+        builder = builder.with_checksum_algorithm(match checksum {
+            Checksum::Sha256 => object_store::aws::Checksum::SHA256,
+            Checksum::Crc64nvme => object_store::aws::Checksum::CRC64NVME,
+        });
     }
     Ok(Arc::new(builder.build()?))
 }
@@ -49,7 +44,102 @@ pub fn client(
 /// The endpoint that the environment names, if any.
 pub fn default_endpoint() -> Option<String> {
     let builder = AmazonS3Builder::from_env();
-    [AmazonS3ConfigKey::S3Endpoint, AmazonS3ConfigKey::Endpoint]
-        .iter()
-        .find_map(|key| builder.get_config_value(key))
+    [Key::S3Endpoint, Key::Endpoint].iter().find_map(|key| builder.get_config_value(key))
+}
+
+pub fn is_virtual_hosted(options: &StoreOptions) -> bool {
+    let from_environment =
+        || is_on(AmazonS3Builder::from_env().get_config_value(&Key::VirtualHostedStyleRequest));
+    options.virtual_hosted.unwrap_or_else(from_environment)
+}
+
+fn with_address(
+    mut builder: AmazonS3Builder,
+    bucket: &str,
+    endpoint: Option<&str>,
+    options: &StoreOptions,
+) -> Result<AmazonS3Builder> {
+    let region = (options.region.as_ref().map(|region| region.trim().to_owned()))
+        .or_else(|| builder.get_config_value(&Key::Region))
+        .or_else(|| endpoint.and_then(region_of));
+    let mut endpoint = endpoint.map(str::to_owned);
+    if let Some(region) = region {
+        if let Some(domain) = partition_domain(&region) {
+            endpoint.get_or_insert_with(|| format!("https://s3.{region}.{domain}"));
+            if builder.get_config_value(&Key::StsEndpoint).is_none() {
+                builder =
+                    builder.with_config(Key::StsEndpoint, format!("https://sts.{region}.{domain}"));
+            }
+        }
+        builder = builder.with_region(region);
+    }
+    let is_hosted = is_virtual_hosted(options);
+    if let Some(endpoint) = endpoint {
+        // With a virtual host, the client takes the endpoint for the bucket's own address.
+        let endpoint = if is_hosted { with_bucket_in_host(&endpoint, bucket)? } else { endpoint };
+        builder = builder.with_config(Key::S3Endpoint, endpoint);
+    }
+    Ok(builder.with_virtual_hosted_style_request(is_hosted))
+}
+
+fn with_credentials(builder: AmazonS3Builder, options: &StoreOptions) -> Result<AmazonS3Builder> {
+    if let (Some(id), Some(key)) = (&options.access_key_id, &options.secret_access_key) {
+        let credential = AwsCredential {
+            key_id: id.expose().trim().to_owned(),
+            secret_key: key.expose().trim().to_owned(),
+            token: options.session_token.as_ref().map(|token| token.expose().trim().to_owned()),
+        };
+        return Ok(builder.with_credentials(Arc::new(StaticCredentialProvider::new(credential))));
+    }
+    let has = |key| builder.get_config_value(&key).is_some();
+    let outranks_profile =
+        has(Key::AccessKeyId) || (has(Key::WebIdentityTokenFile) && has(Key::RoleArn));
+    if let Some(profile) = variable("AWS_PROFILE").filter(|_| !outranks_profile) {
+        bail!(
+            "AWS_PROFILE names {profile:?}, but files in ~/.aws are not read; give \
+             store.access_key_id and store.secret_access_key, or unset it to use the machine's role"
+        );
+    }
+    Ok(builder)
+}
+
+fn with_encryption(builder: AmazonS3Builder, options: &StoreOptions) -> Result<AmazonS3Builder> {
+    let kind = match options.encryption {
+        None => return Ok(builder),
+        Some(Encryption::S3) => "AES256",
+        Some(Encryption::Kms) => "aws:kms",
+        Some(Encryption::DualKms) => "aws:kms:dsse",
+        Some(Encryption::Customer) => {
+            let key = options.customer_key.as_ref().context("`customer_key` is missing")?;
+            return Ok(builder.with_ssec_encryption(key.expose().trim()));
+        }
+    };
+    // The client makes these two keys known only by name.
+    let builder = builder.with_config("aws_server_side_encryption".parse()?, kind);
+    Ok(match &options.kms_key_id {
+        Some(id) => builder.with_config("aws_sse_kms_key_id".parse()?, id.trim()),
+        None => builder,
+    })
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_region_in_china_has_its_own_domain() {
+        for (is_hosted, host) in [(false, "s3"), (true, "acme.s3")] {
+            let (region, virtual_hosted) = (Some("cn-north-1".to_owned()), Some(is_hosted));
+            let options = StoreOptions { region, virtual_hosted, ..StoreOptions::default() };
+            let builder = with_address(AmazonS3Builder::new(), "acme", None, &options).unwrap();
+            for (key, host) in [(Key::S3Endpoint, host), (Key::StsEndpoint, "sts")] {
+                let expected = format!("https://{host}.cn-north-1.amazonaws.com.cn");
+                assert_eq!(builder.get_config_value(&key), Some(expected));
+            }
+        }
+    }
 }

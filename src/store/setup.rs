@@ -30,6 +30,17 @@ impl Setup {
         limit: Duration,
         request: F,
     ) -> impl Future<Output = Result<F::Output>> + use<F> {
+        self.unless_halted(async move {
+            let reply = tokio::time::timeout(limit, request).await;
+            reply.map_err(|_| anyhow!("no reply within {} s", limit.as_secs()))
+        })
+    }
+
+    /// Gives up on `request` when a reload has waited long enough for it.
+    pub(super) fn unless_halted<T, F: Future<Output = Result<T>>>(
+        &self,
+        request: F,
+    ) -> impl Future<Output = Result<T>> + use<T, F> {
         let halt = self.halt.clone();
         async move {
             let overdue = async {
@@ -37,9 +48,7 @@ impl Setup {
                 tokio::time::sleep(HALT_GRACE).await;
             };
             tokio::select! {
-                reply = tokio::time::timeout(limit, request) => {
-                    reply.map_err(|_| anyhow!("no reply within {} s", limit.as_secs()))
-                }
+                outcome = request => outcome,
                 () = overdue => Err(anyhow!("given up for a reload")),
             }
         }

@@ -9,6 +9,7 @@ use bytes::Bytes;
 use super::fingerprint::Fingerprint;
 use crate::base::checksum;
 use crate::base::disk::{Disk, File};
+use crate::telemetry::BusyPeriods;
 
 /// Smaller writes are gathered.
 const DIRECT_WRITE_BYTES: usize = 32 << 10;
@@ -25,6 +26,8 @@ pub struct Staged {
     is_scratch: bool,
     /// The file's hidden name, where it needs one. Removed on drop.
     hidden: Option<(Arc<dyn Disk>, PathBuf)>,
+    /// Where writes to the file are timed.
+    calls: Option<Arc<BusyPeriods>>,
 }
 
 impl Staged {
@@ -49,6 +52,11 @@ impl Staged {
         staged
     }
 
+    pub fn timed_in(mut self, calls: Arc<BusyPeriods>) -> Self {
+        self.calls = Some(calls);
+        self
+    }
+
     pub fn fingerprint(&self) -> Fingerprint {
         self.fingerprint
     }
@@ -70,6 +78,8 @@ impl Staged {
             self.buffer.extend_from_slice(bytes);
             return Ok(());
         };
+        let calls = self.calls.clone();
+        let _call = calls.as_deref().map(BusyPeriods::begin);
         if let Err(error) = file.write_at(bytes, self.file_len) {
             if !(self.is_scratch && crate::base::disk::is_full(&error)) {
                 return Err(error);

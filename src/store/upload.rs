@@ -9,8 +9,6 @@ use crate::base::disk::Access;
 
 pub const BUNDLE: BundleLimit = BundleLimit { objects: 32, bytes: 4 << 20 };
 pub const REPLY_WITHIN: Duration = Duration::from_secs(30);
-/// A transfer is given up when it is slower than this.
-const SLOWEST_BYTES_PER_SECOND: u64 = 64 << 10;
 
 pub fn stage(setup: &Setup, size: u64) -> Staged {
     if size <= BUNDLE.bytes {
@@ -19,8 +17,4 @@ pub fn stage(setup: &Setup, size: u64) -> Staged {
     // Without a scratch file the object still goes, from the heap.
     let scratch = setup.disk.open(&setup.scratch_folder, Access::Unnamed);
     scratch.map(Staged::in_scratch).unwrap_or_default()
-}
-
-pub fn time_for(bytes: u64) -> Duration {
-    REPLY_WITHIN + Duration::from_secs(bytes / SLOWEST_BYTES_PER_SECOND)
 }

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 /// When each busy period under way began.
 #[derive(Default)]
-pub(super) struct BusyPeriods(Mutex<Vec<Instant>>);
+pub struct BusyPeriods(Mutex<Vec<Instant>>);
 
 /// Ends when it is dropped.
 #[must_use]

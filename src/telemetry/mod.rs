@@ -11,6 +11,7 @@ mod tap;
 mod text;
 mod timing;
 
+pub use busy::BusyPeriods;
 pub use metric::Metric;
 pub use recent::{PublishedObject, RECENT_MAX, RecentError, RecentRejection};
 pub use role::Role;

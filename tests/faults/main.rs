@@ -5,5 +5,7 @@ mod support;
 
 mod disks;
 mod limits;
+mod mounts;
 mod proxy;
 mod s3;
+mod stalls;

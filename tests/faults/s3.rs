@@ -79,6 +79,22 @@ fn a_mistyped_key_or_bucket_is_corrected_and_everything_arrives() {
 
 #[test]
 #[ignore = "needs minio"]
+fn a_refused_put_is_sent_again_without_the_right_to_list() {
+    let (minio, puts) = (Minio::start(), AtomicUsize::new(0));
+    // AWS forbids a look at an absent key then. MinIO does not.
+    let port = proxy::start(minio.port, move |request| match () {
+        () if is_object_put(request) && puts.fetch_add(1, Relaxed) == 0 => Fault::Status(503),
+        () if request.starts_with("HEAD") && !request.contains("-probe") => Fault::Status(403),
+        () => Fault::None,
+    });
+    let site = site(port, "{}");
+    let sent = site.drop_file("a.log", records(0..100));
+    site.once().says("503");
+    audit(&sent, &minio.published());
+}
+
+#[test]
+#[ignore = "needs minio"]
 fn a_taken_name_is_never_overwritten_small_or_large() {
     for lines in [10, 60_000] {
         let (minio, name) = (Arc::new(Minio::start()), Arc::new(Mutex::new(None)));

@@ -87,3 +87,34 @@ fn counters_are_served_and_a_changed_file_is_taken_up() {
     wait_for("the other folder's line", || site.text() == "one\ntwo\nthree\n");
     agent.terminate().exits(0);
 }
+
+#[test]
+fn what_core_site_says_of_a_bucket_is_carried_over_or_named() {
+    let site = site("a1.sinks.k1.hdfs.path = s3a://acme/logs/%Y\n");
+    let import = |properties: &[(&str, &str)]| {
+        write_site_xml(&site.root().join("conf/core-site.xml"), properties);
+        start(&site, "import conf/flume.conf -c conf").finish()
+    };
+    let said = import(&[
+        ("fs.s3a.endpoint", "other.localhost"),
+        ("fs.s3a.bucket.acme.endpoint", "${site}.localhost"),
+        ("site", "store"),
+        ("fs.s3a.path.style.access", "false"),
+        ("fs.s3a.access.key", "id"),
+        ("fs.s3a.secret.key", "secret"),
+        ("fs.s3a.session.token", "token"),
+        ("fs.s3a.server-side-encryption-algorithm", "SSE-KMS"),
+        ("fs.s3a.encryption.key", "alias/logs"),
+        ("fs.s3a.create.storage.class", "intelligent_tiering"),
+        ("fs.s3a.assumed.role.arn", "arn:aws:iam::1:role/logs"),
+    ]);
+    (said.exits(0))
+        .says(r#"endpoint = "https://store.localhost""#)
+        .says("virtual_hosted = true")
+        .says(r#"session_token = "token""#)
+        .says(r#"encryption = "sse-kms""#)
+        .says(r#"kms_key_id = "alias/logs""#)
+        .says(r#"storage_class = "INTELLIGENT_TIERING""#)
+        .says("fs.s3a.assumed.role.arn has no effect");
+    import(&[("fs.s3a.encryption.algorithm", "CSE-KMS")]).exits(2).says("asks for CSE-KMS");
+}

@@ -1,13 +1,16 @@
-//! HDFS, Azure and Google Cloud Storage. Each server's own client reads the objects back.
+//! S3, HDFS, Azure and Google Cloud Storage. Each server's own client reads the objects back.
 
 #[path = "../support/mod.rs"]
 mod support;
 
 mod azure;
+mod company;
+mod failover;
 mod gcs;
 mod hdfs;
 mod kerberos;
 mod keys;
+mod refusals;
 
 /// The content of the files that Hive would read.
 fn visible(files: &[(String, Vec<u8>)]) -> Vec<Vec<u8>> {

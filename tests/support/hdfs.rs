@@ -31,6 +31,16 @@ pub fn write_site_xml(path: &Path, properties: &[(&str, &str)]) {
         .unwrap();
 }
 
+/// Makes `conf` in `folder`, with what Hadoop's daemons need beside their XML files.
+pub fn hadoop_conf(folder: &Path) -> PathBuf {
+    let conf = folder.join("conf");
+    for webapp in ["hdfs", "datanode", "static"] {
+        fs::create_dir_all(conf.join("webapps").join(webapp)).unwrap();
+    }
+    log_to_stderr(&conf, "INFO");
+    conf
+}
+
 impl Hdfs {
     /// Ready for writes. Its superuser is the user who runs the test.
     pub fn start() -> Self {
@@ -40,11 +50,7 @@ impl Hdfs {
     /// With further `properties`, and `env` for each of Hadoop's programs.
     pub fn start_with(properties: &[(&str, &str)], env: &[(&str, &str)]) -> Self {
         let (folder, port) = (TempDir::new().unwrap(), free_port());
-        let conf = folder.path().join("conf");
-        for webapp in ["hdfs", "datanode", "static"] {
-            fs::create_dir_all(conf.join("webapps").join(webapp)).unwrap();
-        }
-        log_to_stderr(&conf, "INFO");
+        let conf = hadoop_conf(folder.path());
         let (url, state) = (format!("hdfs://127.0.0.1:{port}"), folder.path().join("state"));
         let core = [("fs.defaultFS", url.as_str()), ("hadoop.tmp.dir", state.to_str().unwrap())];
         write_site_xml(&conf.join("core-site.xml"), &[&core, properties].concat());

@@ -34,16 +34,23 @@ impl Minio {
     }
 
     pub fn resume(&self) {
+        let mut command = Self::command(self.port, self.folder.path());
+        *self.server.lock().unwrap() = Some(Running::spawn(&mut command));
+        wait_for("MinIO", || http_get(self.port, "/minio/health/cluster").0 == 200);
+    }
+
+    /// A server that keeps everything in `folder`, and knows `BUCKET.localhost`.
+    pub fn command(port: u16, folder: &std::path::Path) -> Command {
         let mut command = Command::new("minio");
-        command.args(["server", "--address", &format!("127.0.0.1:{}", self.port)]);
-        command.arg(self.folder.path().join("data")).env("HOME", self.folder.path()).envs([
+        command.args(["server", "--address", &format!("127.0.0.1:{port}")]);
+        command.env("MINIO_VOLUMES", folder.join("data")).env("HOME", folder).envs([
             ("MINIO_ROOT_USER", USER),
             ("MINIO_ROOT_PASSWORD", PASSWORD),
+            ("MINIO_DOMAIN", "localhost"),
             ("MINIO_UPDATE", "off"),
             ("MINIO_BROWSER", "off"),
         ]);
-        *self.server.lock().unwrap() = Some(Running::spawn(&mut command));
-        wait_for("MinIO", || http_get(self.port, "/minio/health/cluster").0 == 200);
+        command
     }
 
     pub const USER: &str = USER;

@@ -17,7 +17,7 @@ mod site;
 
 pub use audit::{Tally, audit, audit_at_least_once};
 pub use crash::crash_rounds;
-pub use hdfs::{Hdfs, write_site_xml};
+pub use hdfs::{Hdfs, hadoop_conf, write_site_xml};
 pub use java::{Flume, hadoop_fs, java};
 pub use loop_disk::LoopDisk;
 pub use minio::Minio;

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use percent_encoding::percent_decode_str;
-
+use super::s3a::Bucket;
+use crate::base::hadoop::HadoopConfig;
 use crate::flume::document::Table;
 use crate::flume::keys::Keys;
 use crate::flume::notes::Level;
@@ -34,7 +34,7 @@ fn resolve<'a>(keys: &Keys<'a>, base: &str, store: &mut Table<'a>) -> Result<Str
     let hadoop = keys.reader.launch.hadoop_folder();
     let Some((scheme, rest)) = base.split_once(":/").filter(|(scheme, _)| !scheme.contains('/'))
     else {
-        return match hadoop.map(|folder| default_file_system(&folder)).transpose()?.flatten() {
+        return match core_site(hadoop.as_deref())?.get("fs.defaultFS") {
             Some(system) if system.contains(":/") && !system.starts_with("file:") => {
                 let home = if base.starts_with('/') { String::new() } else { home(keys) };
                 resolve(keys, &format!("{}{home}{base}", system.trim_end_matches('/')), store)
@@ -78,42 +78,26 @@ fn resolve<'a>(keys: &Keys<'a>, base: &str, store: &mut Table<'a>) -> Result<Str
         }
         "s3" | "s3a" | "s3n" => {
             let (login, bucket) = server.rsplit_once('@').unwrap_or(("", server));
-            s3_settings(hadoop.as_deref(), login, store)?;
+            let hadoop = &core_site(hadoop.as_deref())?;
+            for warning in (Bucket { name: bucket, login, hadoop }).translate(store)? {
+                keys.warn(KEY, warning);
+            }
             Ok(format!("s3://{bucket}/{folder}"))
         }
-        "gs" => Ok(format!("gs://{server}/{folder}")),
+        "gs" => {
+            let hadoop = core_site(hadoop.as_deref())?;
+            let key_file =
+                |prefix| hadoop.get(&format!("{prefix}.auth.service.account.json.keyfile"));
+            if let Some(file) = key_file("fs.gs").or_else(|| key_file("google.cloud")) {
+                store.set("service_account_file", absolute(file));
+            }
+            Ok(format!("gs://{server}/{folder}"))
+        }
         other => Err(format!(
             "`{other}://` is not supported; use hdfs://, s3a://, gs:// or file://, \
              or az:// in our own config"
         )),
     }
-}
-
-fn s3_settings(hadoop: Option<&Path>, login: &str, store: &mut Table<'_>) -> Result<(), String> {
-    let setting =
-        |name| Ok::<_, String>(hadoop.map(|at| core_site(at, name)).transpose()?.flatten());
-    let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
-    let keys = match login.split_once(':') {
-        Some((id, secret)) => Some((decoded(id), decoded(secret))),
-        None => setting("fs.s3a.access.key")?.zip(setting("fs.s3a.secret.key")?),
-    };
-    if let Some((id, secret)) = keys {
-        store.set("access_key_id", id);
-        store.set("secret_access_key", secret);
-    }
-    if let Some(region) = setting("fs.s3a.endpoint.region")? {
-        store.set("region", region);
-    }
-    if let Some(mut endpoint) = setting("fs.s3a.endpoint")? {
-        if !endpoint.contains("://") {
-            let is_plain =
-                setting("fs.s3a.connection.ssl.enabled")?.is_some_and(|on| on == "false");
-            endpoint.insert_str(0, if is_plain { "http://" } else { "https://" });
-        }
-        store.set_if(endpoint.starts_with("http:"), "allow_http", true);
-        store.set("endpoint", endpoint);
-    }
-    Ok(())
 }
 
 /// Where a relative path starts in HDFS.
@@ -127,21 +111,7 @@ fn home(keys: &Keys<'_>) -> String {
     format!("/user/{}/", user.split(['/', '@']).next().unwrap_or_default())
 }
 
-fn default_file_system(folder: &Path) -> Result<Option<String>, String> {
-    Ok(core_site(folder, "fs.defaultFS")?.or(core_site(folder, "fs.default.name")?))
-}
-
-fn core_site(folder: &Path, name: &str) -> Result<Option<String>, String> {
-    let path = folder.join("core-site.xml");
-    let unreadable = |cause: &dyn std::fmt::Display| format!("cannot read {path:?}: {cause}");
-    let bytes = std::fs::read(&path).map_err(|error| unreadable(&error))?;
-    let text = String::from_utf8_lossy(&bytes);
-    let document = roxmltree::Document::parse(&text).map_err(|error| unreadable(&error))?;
-    let field = |property: roxmltree::Node<'_, '_>, tag: &str| {
-        let text = property.children().find(|child| child.has_tag_name(tag))?.text()?;
-        Some(text.trim().to_owned())
-    };
-    let mut properties = document.root_element().children();
-    let last = properties.rfind(|node| field(*node, "name").as_deref() == Some(name));
-    Ok(last.and_then(|property| field(property, "value")))
+fn core_site(folder: Option<&Path>) -> Result<HadoopConfig, String> {
+    let Some(folder) = folder else { return Ok(HadoopConfig::default()) };
+    HadoopConfig::read(folder, &["core-site.xml"]).map_err(|error| format!("{error:#}"))
 }

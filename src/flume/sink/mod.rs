@@ -2,6 +2,7 @@
 
 mod files;
 mod location;
+mod s3a;
 
 use super::document::{Table, bytes, milliseconds, seconds};
 use super::keys::Keys;

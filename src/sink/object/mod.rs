@@ -148,6 +148,7 @@ fn run(parts: Parts, channel: &Arc<Channel>, context: &Context) -> io::Result<()
             schedule.settle(report?, context.clock.elapsed());
             busy -= 1;
         }
+        schedule.watch_for_hang();
         progress.mark_unchanged();
         let is_draining = context.stop.is_cancelled();
         if context.halt.is_cancelled() {

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow};
 use parking_lot::Mutex;
@@ -110,6 +110,13 @@ impl Publisher {
             stores.insert(destination.clone(), Arc::new(connection));
         }
         Ok(stores[destination].clone())
+    }
+
+    /// A destination that has kept a call waiting for longer than `limit`.
+    pub fn hung_destination(&self, limit: Duration) -> Option<Destination> {
+        let stores = self.stores.lock();
+        let hung = stores.iter().find(|(_, open)| open.store.unanswered_for() > limit);
+        hung.map(|(destination, _)| destination.clone())
     }
 
     /// Tries each intent once. They must share a target. An error is the ledger's, and final.

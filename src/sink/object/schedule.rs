@@ -9,9 +9,10 @@ use std::time::Duration;
 
 use super::publisher::{Outcome, Publisher};
 use crate::base::backoff::Backoff;
-use crate::store::BundleLimit;
+use crate::store::{BundleLimit, REPLY_WITHIN};
 
 const PUBLISHING: &str = "publishing";
+const WAITING: &str = "waiting for the store";
 
 pub struct Schedule {
     publisher: Arc<Publisher>,
@@ -21,6 +22,7 @@ pub struct Schedule {
     failing: BTreeSet<u64>,
     backoff: Backoff,
     retry_at: Duration,
+    is_hung: bool,
 }
 
 impl Schedule {
@@ -34,6 +36,7 @@ impl Schedule {
             failing,
             backoff: Backoff::default(),
             retry_at: Duration::ZERO,
+            is_hung: false,
         }
     }
 
@@ -63,6 +66,22 @@ impl Schedule {
             bundle.extend(queue.pop_front());
         }
         Some(bundle)
+    }
+
+    /// Reports a worker that hangs in a store, and so cannot report for itself.
+    pub fn watch_for_hang(&mut self) {
+        let hung = self.publisher.hung_destination(REPLY_WITHIN);
+        let was_hung = std::mem::replace(&mut self.is_hung, hung.is_some());
+        match hung {
+            Some(destination) if !was_hung => {
+                let seconds = REPLY_WITHIN.as_secs();
+                let cause =
+                    format!("{destination} has not answered for {seconds} s; check its mount");
+                self.publisher.stats.fail(WAITING, cause);
+            }
+            None if was_hung => self.publisher.stats.recover(WAITING),
+            _ => {}
+        }
     }
 
     pub fn settle(&mut self, outcomes: Vec<(u64, Outcome)>, now: Duration) {

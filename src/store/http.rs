@@ -1,0 +1,169 @@
+//! The HTTP client below the cloud stores. object_store's own shows no upload's progress, and hides
+//! a refusal's parts.
+
+use std::path::Path;
+use std::pin::Pin;
+use std::sync::{Arc, OnceLock};
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, ensure};
+use bytes::Bytes;
+use http_body_util::{BodyExt, Limited};
+use hyper::body::{Body, Frame, SizeHint};
+use object_store::client::{
+    HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpRequestBody,
+    HttpResponse, HttpResponseBody, HttpService,
+};
+use object_store::{ClientConfigKey, ClientOptions};
+use reqwest::{Certificate, NoProxy, Proxy};
+
+use super::progress::Progress;
+use super::refusal::Refusal;
+
+const STEP_BYTES: usize = 32 << 10;
+const REFUSAL_MAX_BYTES: usize = 64 << 10;
+
+/// Put among a request's extensions, it learns how the request fares.
+#[derive(Clone, Debug, Default)]
+pub struct Exchange {
+    pub progress: Progress,
+    pub refusal: Arc<OnceLock<Refusal>>,
+}
+
+#[derive(Debug)]
+pub struct Connector {
+    /// Trusted beside the system's.
+    authorities: Vec<Certificate>,
+}
+
+#[derive(Debug)]
+struct Service(reqwest::Client);
+
+/// Hands a body over in small pieces, each of which is a step.
+struct WatchedBody {
+    body: HttpRequestBody,
+    /// Taken from `body`, and not yet handed over.
+    taken: Bytes,
+    progress: Progress,
+}
+
+impl Exchange {
+    pub fn extensions(&self) -> hyper::http::Extensions {
+        let mut extensions = hyper::http::Extensions::new();
+        extensions.insert(self.clone());
+        extensions
+    }
+}
+
+/// A switch as object_store reads it from the environment.
+pub fn is_on(value: Option<String>) -> bool {
+    value.is_some_and(|value| ["1", "true", "on", "yes", "y"].contains(&&*value.to_lowercase()))
+}
+
+impl Connector {
+    pub fn new(ca: Option<&Path>) -> Result<Self> {
+        let Some(ca) = ca else { return Ok(Self { authorities: Vec::new() }) };
+        let pem = std::fs::read(ca).with_context(|| format!("cannot read {ca:?}"))?;
+        let authorities = Certificate::from_pem_bundle(&pem).unwrap_or_default();
+        ensure!(!authorities.is_empty(), "{ca:?} holds no certificate in PEM form");
+        Ok(Self { authorities })
+    }
+
+    /// `options` has what the environment says, as in `AWS_PROXY_URL`.
+    fn client(&self, options: &ClientOptions) -> Result<reqwest::Client> {
+        let setting = |key| options.get_config_value(&key);
+        let mut authorities = self.authorities.clone();
+        let mut builder = reqwest::Client::builder()
+            .user_agent(setting(ClientConfigKey::UserAgent).unwrap_or_else(|| "spoolway".into()))
+            .http1_only()
+            .https_only(!is_on(setting(ClientConfigKey::AllowHttp)))
+            .tls_danger_accept_invalid_certs(is_on(setting(
+                ClientConfigKey::AllowInvalidCertificates,
+            )))
+            // The answer of some other page must never pass for the store's.
+            .redirect(reqwest::redirect::Policy::none())
+            // Each request has a limit of its own.
+            .tcp_user_timeout(None);
+        if let Some(limit) = setting(ClientConfigKey::ConnectTimeout) {
+            let limit: jiff::SignedDuration = limit.parse()?;
+            builder = builder.connect_timeout(Duration::try_from(limit)?);
+        }
+        if let Some(url) = setting(ClientConfigKey::ProxyUrl) {
+            let excluded = setting(ClientConfigKey::ProxyExcludes);
+            let excluded = excluded.as_deref().and_then(NoProxy::from_string);
+            builder = builder.proxy(Proxy::all(url)?.no_proxy(excluded));
+            if let Some(pem) = setting(ClientConfigKey::ProxyCaCertificate) {
+                authorities.push(Certificate::from_pem(pem.as_bytes())?);
+            }
+        }
+        Ok(builder.tls_certs_merge(authorities).build()?)
+    }
+}
+
+impl HttpConnector for Connector {
+    fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
+        let client = self.client(options).map_err(|error| object_store::Error::Generic {
+            store: "HTTP client",
+            source: error.into(),
+        })?;
+        Ok(HttpClient::new(Service(client)))
+    }
+}
+
+#[async_trait::async_trait]
+impl HttpService for Service {
+    async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        let (head, body) = request.into_parts();
+        let exchange = head.extensions.get::<Exchange>().cloned().unwrap_or_default();
+        let body = match body.content_length() {
+            0 => reqwest::Body::from(Bytes::new()),
+            _ => {
+                let (taken, progress) = (Bytes::new(), exchange.progress.clone());
+                reqwest::Body::wrap(WatchedBody { body, taken, progress })
+            }
+        };
+        let request = self.0.request(head.method.clone(), head.uri.to_string());
+        let reply = request.headers(head.headers).body(body).send().await.map_err(failure)?;
+        let (reply, body) = hyper::Response::<reqwest::Body>::from(reply).into_parts();
+        if reply.status.is_success() {
+            let body = HttpResponseBody::new(body.map_err(failure));
+            return Ok(HttpResponse::from_parts(reply, body));
+        }
+        // The status counts even if the words are cut off.
+        let words = Limited::new(body, REFUSAL_MAX_BYTES).collect().await;
+        let words = words.map(|words| words.to_bytes()).unwrap_or_default();
+        let _ =
+            exchange.refusal.set(Refusal::new(head.method, reply.status, &reply.headers, &words));
+        Ok(HttpResponse::from_parts(reply, words.into()))
+    }
+}
+
+/// The kind only steers object_store's retries, which are off. The URL may hold a signature.
+fn failure(error: reqwest::Error) -> HttpError {
+    HttpError::new(HttpErrorKind::Unknown, error.without_url())
+}
+
+impl Body for WatchedBody {
+    type Data = Bytes;
+    type Error = HttpError;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, HttpError>>> {
+        while self.taken.is_empty() {
+            match ready!(Pin::new(&mut self.body).poll_frame(context)) {
+                Some(Ok(frame)) => self.taken = frame.into_data().unwrap_or_default(),
+                end => return Poll::Ready(end),
+            }
+        }
+        self.progress.step();
+        let len = self.taken.len().min(STEP_BYTES);
+        Poll::Ready(Some(Ok(Frame::data(self.taken.split_to(len)))))
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        SizeHint::with_exact(self.body.size_hint().lower() + self.taken.len() as u64)
+    }
+}
