@@ -63,6 +63,11 @@ impl HeaderBuf {
         varint::put_bytes(&mut self.0, value);
     }
 
+    /// Replaces any headers of these names.
+    pub fn set_all(&mut self, others: &Self) {
+        others.view().iter().for_each(|(name, value)| self.set(name, value));
+    }
+
     #[inline]
     pub fn set_if_absent(&mut self, name: &str, value: &[u8]) {
         if self.view().get(name).is_none() {

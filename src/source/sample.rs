@@ -40,7 +40,7 @@ pub fn lines(mut rules: LineRules, text: &[u8], headers: &HeaderBuf) -> Sample {
     let mut splitter = LineSplitter::holding(rules, text);
     let (split, line_count) = (splitter.take(true), splitter.position().lines);
     let mut common = split.batch.common.clone();
-    headers.view().iter().for_each(|(name, value)| common.set(name, value));
+    common.set_all(headers);
 
     let mut sample: Sample = (1..=line_count).map(|line| (line, SampleLine::Skipped)).collect();
     for event in split.batch.iter() {

@@ -1,10 +1,11 @@
 //! Files as people export them: each gives the clean rows, or a message that names the cause.
 
 use std::fs;
+use std::io::Write;
 
 use ::parquet::file::reader::{FileReader, SerializedFileReader};
 
-use crate::support::Site;
+use crate::support::{Site, wait_for};
 
 const COLUMNS: &str = "columns = [
     { name = 'order_id', type = 'int64' }, { name = 'address' }, { name = 'total', type = 'double' },
@@ -51,14 +52,20 @@ fn saved_otherwise() -> Vec<Vec<u8>> {
 }
 
 #[test]
-fn a_csv_gives_the_same_rows_however_it_is_saved() {
-    let (site, files) = (site("csv = {}", COLUMNS), saved_otherwise());
-    for (number, file) in files.iter().enumerate() {
-        site.drop_file(format!("{number}.csv"), file);
+fn spooldir_and_taildir_give_the_same_rows_however_a_csv_is_saved() {
+    for is_tailed in [false, true] {
+        let mut site = site("csv = {}", COLUMNS);
+        if is_tailed {
+            site.set_source("type = 'taildir'\npaths = 'spool/*'");
+        }
+        let files = saved_otherwise();
+        for (number, file) in files.iter().enumerate() {
+            site.drop_file(format!("{number}.csv"), file);
+        }
+        site.once();
+        assert_eq!(rows(&site), ROWS.repeat(files.len()), "tailed: {is_tailed}");
+        assert_eq!(site.rejected(), b"");
     }
-    site.once();
-    assert_eq!(rows(&site), ROWS.repeat(files.len()));
-    assert_eq!(site.rejected(), b"");
 }
 
 #[test]
@@ -84,6 +91,56 @@ fn spooldir_and_taildir_read_the_same_bytes_the_same_way() {
         assert_eq!(site.text(), [city, "{line=4} b\n", city, b, city, b, b].concat(), "{source}");
         assert_eq!(site.rejected(), b"caf\xe9\n");
     }
+}
+
+#[test]
+fn a_tailed_csv_keeps_its_header_row_across_restarts() {
+    let mut site =
+        site("csv = { delimiter = ';' }", &format!("decimal_separator = ','\n{COLUMNS}"));
+    site.set_source("type = 'taildir'\npaths = 'spool/*'");
+    let text = "\u{FEFF}total;address;order_id\r\n1234,5;\"Flat 2\r\nMain Street, Zürich\";1\r\n7;Bern;2\r\n";
+    let file = utf16(text);
+    for end in ["total;add", "Flat 2\r\n", ";1\r\n", "Bern;2\r\n"] {
+        let len = utf16(&text[..text.find(end).unwrap() + end.len()]).len();
+        let path = site.spool.join("orders.csv");
+        let mut log = fs::OpenOptions::new().create(true).append(true).open(path).unwrap();
+        let written = log.metadata().unwrap().len() as usize;
+        log.write_all(&file[written..len]).unwrap();
+        let run = site.once();
+        if end.starts_with("Flat") {
+            run.says("waits for the quote that closes a value in line 2");
+        }
+    }
+    assert_eq!(rows(&site), ROWS);
+}
+
+#[test]
+fn a_csv_that_is_tailed_from_its_end_is_still_read_by_its_header_row() {
+    let mut site = site("csv = {}\nstart = 'end'", COLUMNS);
+    site.set_source("type = 'taildir'\npaths = 'spool/*'");
+    site.drop_file("orders.csv", "total,address,order_id\n5,Old,0\n");
+    site.once();
+    let mut log = fs::OpenOptions::new().append(true).open(site.spool.join("orders.csv")).unwrap();
+    log.write_all(b"7,Bern,2\n").unwrap();
+    site.once();
+    assert_eq!(rows(&site), ROWS[1..]);
+}
+
+#[test]
+fn records_of_several_lines_arrive_once_through_kills() {
+    let mut site = Site::new();
+    site.source = "csv = {}\ninterceptors = [{ type = 'columns', keep = ['id', 'note'] }]".into();
+    site.channel = "capacity = '256KiB'".into();
+    let rows: String = (0..20_000).map(|id| format!("\"a\r\nb, {id}\",{id}\r\n")).collect();
+    site.drop_file("a.csv", format!("note,id\r\n{rows}"));
+    for objects in [2, 6, 10] {
+        let mut agent = site.daemon();
+        wait_for("more objects", || site.objects().len() >= objects);
+        agent.kill();
+    }
+    site.once();
+    let expected: String = (0..20_000).map(|id| format!("{id},\"a\nb, {id}\"\n")).collect();
+    assert!(site.text() == expected);
 }
 
 #[test]

@@ -103,7 +103,7 @@ impl Input {
         flaws.broken = None;
         let (encoding, start) = (reading.stream_encoding(), || content.stream_from(reading, 0));
         let text = splitter.recall(encoding, &text, position.offset, start)?;
-        splitter.resume_with(encoding, text.clone(), position, None);
+        splitter.resume(encoding, text.clone(), position, None);
 
         let mut headers = HeaderBuf::default();
         if let Some(name) = &options.file_header {
@@ -180,7 +180,7 @@ impl Input {
             true => Cut::Paused,
             false => Cut::Flowing,
         });
-        lines.add_headers(&self.headers);
+        lines.batch.common.set_all(&self.headers);
         self.record.text = splitter.state().clone();
         if let (Some(joined), Some(input)) =
             (&mut self.record.joined_lines, record::input_id(&self.key))

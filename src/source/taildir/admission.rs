@@ -14,6 +14,7 @@ use super::signature::{Signature, WINDOW_BYTES, Window};
 use super::start::Skip;
 use super::tail::{Tail, Tails};
 use super::untracked::{Finding, Untracked, UntrackedFiles, longest_first};
+use crate::source::text::TextState;
 
 pub struct Admission<'a> {
     pub tails: &'a mut Tails,
@@ -157,6 +158,7 @@ fn new_record(id: FileId, listed: &Listed, content: &Content, setup: &Setup) -> 
         followed_since_ms: setup.wall_ms(),
         start: 0,
         lines: 0,
+        text: TextState::default(),
         seen: Signature::default(),
         before_cursor: Window::default(),
         archive_size: content.is_compressed().then_some(stat.size),

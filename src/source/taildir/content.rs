@@ -87,6 +87,26 @@ impl Content {
         let content = self.clone();
         ContentReader { content, decoder, buffer, start, decompressed_data_end, damage }
     }
+
+    /// The content up to its first run of zeros, which may be a hole of any size.
+    pub fn text_at_start(&self) -> ByteStream {
+        Box::new(TextAtStart { reader: self.reader(), offset: 0 })
+    }
+}
+
+struct TextAtStart {
+    reader: ContentReader,
+    offset: u64,
+}
+
+impl Read for TextAtStart {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        let bytes = self.reader.bytes(self.offset, (out.len() + ZERO_RUN.len()) as u64)?;
+        let len = find_zeros(bytes).unwrap_or(bytes.len()).min(out.len());
+        out[..len].copy_from_slice(&bytes[..len]);
+        self.offset += len as u64;
+        Ok(len)
+    }
 }
 
 impl ContentReader {

@@ -26,6 +26,8 @@ pub struct Reader {
     /// The archive that is in the middle of being read, by its tail's key. One at a time bounds
     /// the memory.
     pub archive: Option<(u64, ContentReader)>,
+    /// The key of the last tail that was found to end within CSV's quotes.
+    last_in_quotes: Option<u64>,
 }
 
 #[derive(Default)]
@@ -46,7 +48,11 @@ enum Reached {
 
 impl Reader {
     pub fn new(setup: &Setup) -> Self {
-        Self { splitter: LineSplitter::new(setup.options.lines.clone()), archive: None }
+        Self {
+            splitter: LineSplitter::new(setup.options.lines.clone()),
+            archive: None,
+            last_in_quotes: None,
+        }
     }
 
     pub fn take(
@@ -61,15 +67,11 @@ impl Reader {
         let mut reader = resumed.map_or_else(|| content.reader(), |(_, reader)| reader);
         let head = content.reader().bytes(0, BOM_BYTES_MAX)?.to_vec();
         let encoding = setup.options.lines.encoding;
-        let stream_encoding = encoding.with_bom_of(&head).0;
-        let width = stream_encoding.line_ends().width() as u64;
+        let width = encoding.with_bom_of(&head).0.line_ends().width() as u64;
         let from = LinePosition { offset: tail.position, lines: tail.record.lines, crc: 0 };
-        let is_at_start = tail.position == 0 && tail.passed.is_none();
-        self.splitter.resume(
-            if is_at_start { encoding } else { stream_encoding },
-            from,
-            tail.passed,
-        );
+        let start = || Ok(content.text_at_start());
+        let text = self.splitter.recall(encoding, &tail.record.text, tail.position, start)?;
+        self.splitter.resume(encoding, text, from, tail.passed);
 
         let (cut_at_end, is_settling) = cut_at_end(tail, content, setup);
         let (mut lines, reached) = self.next_lines(tail, &mut reader, width, cut_at_end, setup)?;
@@ -95,10 +97,14 @@ impl Reader {
         }
 
         report_refused(tail, &lines, position, setup);
+        if !has_more {
+            self.report_open_quote(key, tail, setup);
+        }
         tail.passed = self.splitter.passed();
         let has_moved = position.offset > tail.position;
         if has_moved {
             (tail.position, tail.record.lines) = (position.offset, position.lines);
+            tail.record.text = self.splitter.state().clone();
             tail.record.before_cursor = before_cursor.unwrap_or_default();
             tail.stops.retain(|stop| *stop > position.offset);
         }
@@ -123,6 +129,23 @@ impl Reader {
             self.archive = Some((key, reader));
         }
         Ok(Taken { batch: has_moved.then_some(lines.batch), has_more })
+    }
+
+    /// A writer is in the middle of a record, or a stray quote holds back the lines after it.
+    fn report_open_quote(&mut self, key: u64, tail: &Tail, setup: &Setup) {
+        const TOPIC: &str = "an open quote";
+        let (stats, is_known) = (&setup.outlet.stats, self.last_in_quotes == Some(key));
+        if let Some(line) = self.splitter.open_quote_line() {
+            let path = &tail.record.path;
+            let notice = format!("{path:?} waits for the quote that closes a value in line {line}");
+            if !is_known {
+                tracing::warn!("{stats}: {notice}");
+            }
+            stats.set_notice(TOPIC, Some(notice));
+            self.last_in_quotes = Some(key);
+        } else if is_known {
+            stats.set_notice(TOPIC, None);
+        }
     }
 
     /// Reads until there is progress or no more. A batch ends at each of the tail's stops.

@@ -9,6 +9,7 @@ use super::listing::FileId;
 use super::signature::{Signature, Window, checkpoint_ends};
 use crate::base::checksum;
 use crate::channel::CursorState;
+use crate::source::text::TextState;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Record {
@@ -27,8 +28,10 @@ pub struct Record {
     pub followed_since_ms: i64,
     /// Where a channel without a cursor begins.
     pub start: u64,
-    /// Only as exact as `skip_lines` needs.
+    /// Exact only if it has been read from its start.
     pub lines: u64,
+    #[serde(default)]
+    pub text: TextState,
     /// Of all that has been seen of it and synced, read or not.
     pub seen: Signature,
     pub before_cursor: Window,
@@ -80,6 +83,7 @@ impl CursorState for Record {
             followed_since_ms: 0,
             start: old.start,
             lines: old.lines,
+            text: TextState::default(),
             seen: Signature { len: short_size.unwrap_or(last.end), checkpoints, last },
             before_cursor: before_cursor.unwrap_or_default(),
             archive_size: old.spent_at.filter(|_| is_compressed),

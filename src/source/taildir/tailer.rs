@@ -271,7 +271,7 @@ impl Tailer {
         }
         if let Some(mut batch) = batch {
             let (options, record) = (&setup.options, &tail.record);
-            batch.common = options.headers(&record.origin, &record.path);
+            batch.common.set_all(&options.headers(&record.origin, &record.path));
             // Lines are counted only in a file that is read from its start.
             let first_line = before.record.lines.max(options.lines.skip_lines) + 1;
             let lines = (record.start == 0).then_some(first_line..=record.lines);

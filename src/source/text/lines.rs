@@ -50,13 +50,6 @@ pub struct LineSplitter {
     open_quote_line: Option<u64>,
 }
 
-impl Lines {
-    /// Gives every event these headers, besides those that the splitter gave.
-    pub fn add_headers(&mut self, headers: &HeaderBuf) {
-        headers.view().iter().for_each(|(name, value)| self.batch.common.set(name, value));
-    }
-}
-
 impl LinePosition {
     fn after(self, bytes: &[u8], lines: u64) -> Self {
         Self {
@@ -75,7 +68,7 @@ impl LineSplitter {
     }
 
     /// Turns to a stream in this `encoding`, which was left at this `state`, `position` and `passed`.
-    pub fn resume_with(
+    pub fn resume(
         &mut self,
         encoding: Encoding,
         state: TextState,
@@ -86,16 +79,6 @@ impl LineSplitter {
         self.encoding = state.bom.unwrap_or(encoding);
         (self.state, self.position, self.passed) = (state, position, passed);
         self.open_quote_line = None;
-    }
-
-    /// For a source that keeps no state. Unless at its start, `encoding` must allow for the BOM.
-    pub fn resume(
-        &mut self,
-        encoding: Encoding,
-        position: LinePosition,
-        passed: Option<LinePosition>,
-    ) {
-        self.resume_with(encoding, TextState::default(), position, passed);
     }
 
     /// The state to resume with at `offset`. If the one that was kept cannot tell, the stream's
@@ -110,7 +93,8 @@ impl LineSplitter {
         if offset == 0 {
             return Ok(TextState::default());
         }
-        if kept.has_events && !self.rules.awaits_header_row(kept) {
+        let has_passed_start = kept.has_events || kept.header_row.is_some();
+        if has_passed_start && !self.rules.awaits_header_row(kept) {
             return Ok(kept.clone());
         }
         let mut start = open_at_start()?.take(offset);

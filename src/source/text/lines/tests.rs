@@ -33,7 +33,7 @@ fn split(text: &[u8], rules: &LineRules, joins: bool, step: usize, forgets: bool
         }
         if forgets && splitter.position() != before {
             let state = tagged::decode(&tagged::encode(splitter.state()).unwrap()).unwrap();
-            splitter.resume_with(rules.encoding, state, splitter.position(), splitter.passed());
+            splitter.resume(rules.encoding, state, splitter.position(), splitter.passed());
         }
     }
 }
@@ -129,7 +129,7 @@ proptest! {
             let kept = if keeps_state { first.state().clone() } else { TextState::default() };
             let open = || Ok(Box::new(std::io::Cursor::new(text.clone())) as _);
             let state = next.recall(rules.encoding, &kept, position.offset, open).unwrap();
-            next.resume_with(rules.encoding, state, position, None);
+            next.resume(rules.encoding, state, position, None);
             prop_assert_eq!(&[before.clone(), shown(&mut next, rest, Cut::End)].concat(), &whole);
         }
     }
