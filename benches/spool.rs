@@ -48,7 +48,7 @@ fn run_taildir(case: &str, files: impl Fn() -> Vec<Vec<u8>>) {
     let ratio =
         median(tailed.iter().zip(&spooled).map(|(tail, spool)| tail.seconds / spool.seconds));
     let events = memchr::memchr_iter(b'\n', &sent).count() as u64;
-    Measured::over(&tailed).print(case, events, &format!("{ratio:.2} x spooldir"));
+    Measured::over(&tailed).print(case, events, &format!("{ratio:.2} x spooldir; the goal is 1.2"));
 }
 
 fn run(case: &str, sink: &str, files: impl Fn() -> Vec<Vec<u8>>) {
