@@ -1,4 +1,4 @@
-# The jars of Hadoop, Flume and Kafka, each in a folder of its own below $SPOOLWAY_JARS.
+# The jars of each pom in .ci/java, each in a folder of its own below $SPOOLWAY_JARS.
 command -v mvn >/dev/null || debian default-jre-headless maven
 export SPOOLWAY_JARS=$TOOLS/jars
 for pom in .ci/java/*.xml; do

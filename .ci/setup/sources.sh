@@ -1,1 +1,1 @@
-debian bsdutils curl gzip logrotate openssl
+debian bsdutils curl default-jdk-headless gzip logrotate openssl python3

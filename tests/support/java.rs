@@ -8,7 +8,7 @@ use tempfile::TempDir;
 
 use super::{Finished, Running};
 
-/// A small JVM with `conf` and the jars of `hadoop`, `flume` or `kafka` on its class path.
+/// A small JVM with `conf` and the jars of one pom in `.ci/java` on its class path.
 /// Add options, then the class and its arguments.
 pub fn java(jars: &str, conf: &Path) -> Command {
     let root = std::env::var_os("SPOOLWAY_JARS").expect("source .ci/setup/java.sh first");

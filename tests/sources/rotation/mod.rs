@@ -1,0 +1,6 @@
+//! `taildir` under real rotators, while the agent is killed and reloaded. Every audit is exact.
+
+mod containers;
+mod libraries;
+mod logrotate;
+mod scene;
