@@ -16,6 +16,7 @@ mod interceptor;
 mod options;
 mod part;
 mod protocol;
+mod replay;
 #[cfg(test)]
 mod simulation;
 mod sink;

@@ -1,6 +1,6 @@
-//! The socket in `data_dir` behind `spoolway status`, `reload` and `tap`.
+//! The socket in `data_dir` behind `spoolway status`, `reload`, `tap` and `replay`.
 //!
-//! A client sends a line with one word, and for a tap its request in JSON, and
+//! A client sends a line with one word, and for a tap or a replay its request in JSON, and
 //! gets JSON back. Only the agent's user and root may.
 
 use std::fs::{File, Permissions};
@@ -22,6 +22,7 @@ use super::overview::Overview;
 use super::status::Status;
 use super::tap::{self, TapRequest};
 use crate::base::disk::absent_is_none;
+use crate::replay::{Report, Request};
 
 const NAME: &str = "control.sock";
 const REQUEST_BYTES_MAX: u64 = 1024;
@@ -36,6 +37,9 @@ pub struct Refusal {
 /// Asks for a reload, and takes its outcome.
 pub type ReloadRequest = oneshot::Sender<Option<Refusal>>;
 
+/// Asks for a replay, and takes its report or its error.
+pub type ReplayRequest = (Request, oneshot::Sender<Result<Report, String>>);
+
 /// A socket's path may have only 107 bytes, so it is reached through its open folder.
 fn short_path(folder: &File) -> PathBuf {
     format!("/proc/self/fd/{}/{NAME}", folder.as_raw_fd()).into()
@@ -46,6 +50,7 @@ pub fn listen(
     data_dir: &Path,
     overview: Overview,
     reloads: mpsc::Sender<ReloadRequest>,
+    replays: mpsc::Sender<ReplayRequest>,
 ) -> Result<()> {
     let bind = || {
         let folder = File::open(data_dir)?;
@@ -59,9 +64,12 @@ pub fn listen(
     tokio::spawn(async move {
         loop {
             match listener.accept().await {
-                Ok((stream, _)) => {
-                    drop(tokio::spawn(answer(stream, overview.clone(), reloads.clone())))
-                }
+                Ok((stream, _)) => drop(tokio::spawn(answer(
+                    stream,
+                    overview.clone(),
+                    reloads.clone(),
+                    replays.clone(),
+                ))),
                 Err(_) => tokio::time::sleep(ACCEPT_AGAIN_IN).await,
             }
         }
@@ -73,6 +81,7 @@ async fn answer(
     mut stream: UnixStream,
     overview: Overview,
     reloads: mpsc::Sender<ReloadRequest>,
+    replays: mpsc::Sender<ReplayRequest>,
 ) -> Result<()> {
     let mut request = String::new();
     let mut line = BufReader::new((&mut stream).take(REQUEST_BYTES_MAX));
@@ -87,7 +96,12 @@ async fn answer(
             reloads.send(request).await?;
             serde_json::to_vec(&outcome.await?)?
         }
-        _ => return Ok(()),
+        other => {
+            let Some(request) = other.strip_prefix("replay ") else { return Ok(()) };
+            let (reply, outcome) = oneshot::channel();
+            replays.send((serde_json::from_str(request)?, reply)).await?;
+            serde_json::to_vec(&outcome.await?)?
+        }
     };
     Ok(tokio::time::timeout(REQUEST_WITHIN, stream.write_all(&reply)).await??)
 }
@@ -101,20 +115,27 @@ pub fn ask_reload(data_dir: &Path) -> Result<Option<Refusal>> {
     ask(data_dir, "reload", None)
 }
 
+/// Returns when the events are in the channel.
+pub fn ask_replay(data_dir: &Path, request: &Request) -> Result<Report> {
+    let line = format!("replay {}", serde_json::to_string(request)?);
+    ask::<Result<Report, String>>(data_dir, &line, None)?.map_err(anyhow::Error::msg)
+}
+
 /// The stream gives a line with a greeting, and then one for each event.
 pub fn open_tap(data_dir: &Path, request: &TapRequest) -> Result<ClientStream> {
     let line = format!("tap {}", serde_json::to_string(request)?);
     send(data_dir, &line).map_err(|error| explain(data_dir, &error))
 }
 
-fn ask<T: DeserializeOwned>(data_dir: &Path, word: &str, within: Option<Duration>) -> Result<T> {
+fn ask<T: DeserializeOwned>(data_dir: &Path, line: &str, within: Option<Duration>) -> Result<T> {
     let exchange = || {
-        let mut stream = send(data_dir, word)?;
+        let mut stream = send(data_dir, line)?;
         stream.set_read_timeout(within)?;
         let mut reply = Vec::new();
         stream.read_to_end(&mut reply).map(|_| reply)
     };
     let reply = exchange().map_err(|error| explain(data_dir, &error))?;
+    let word = line.split(' ').next().unwrap_or(line);
     serde_json::from_slice(&reply).map_err(|_| {
         anyhow!("the agent in {data_dir:?} gave no {word}; it is ending, or was run with --once")
     })

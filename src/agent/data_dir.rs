@@ -98,6 +98,17 @@ impl DataDir {
         read().with_context(|| format!("cannot read {folder:?}"))
     }
 
+    /// Of each sink that has run on the channel, by name. Changes nothing.
+    pub fn writer_ids(&self, channel: &str) -> Result<BTreeMap<String, u64>> {
+        let ledgers = self.read_ledgers(channel).context("cannot read the sinks' state")?;
+        let id_of = |(sink, stored): (String, Stored)| {
+            let state =
+                stored.state.with_context(|| format!("cannot read the state of sink {sink}"))?;
+            Ok((sink, state.writer_id))
+        };
+        ledgers.into_iter().map(id_of).collect()
+    }
+
     /// Opens a channel with a ledger for each of `sinks`. Other sinks' ledgers are removed.
     pub fn open(
         &self,

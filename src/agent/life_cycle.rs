@@ -12,10 +12,11 @@ use super::origin::Origin;
 use super::service::Service;
 use super::signals::StopSignals;
 use super::supervisor::Agent;
-use super::{memory, systemd};
+use super::{memory, replay, systemd};
 use crate::admin::Overview;
-use crate::admin::control::{self, ReloadRequest};
+use crate::admin::control::{self, ReloadRequest, ReplayRequest};
 use crate::config::Config;
+use crate::replay::{Report, Request};
 use crate::telemetry::{Metric, Role, Stats};
 
 /// How long `--timeout` leaves for publishing what is open.
@@ -34,7 +35,7 @@ pub fn serve(origin: &Origin) -> Result<()> {
     run(origin, async |config, overview, signals| {
         let mut hangup = signal(SignalKind::hangup())?;
         origin.watch_for_changes();
-        let (mut service, mut requests) = start(config, overview, false).await?;
+        let (mut service, mut requests, mut replays) = start(config, overview, false).await?;
         tracing::info!("spoolway {} is running", env!("CARGO_PKG_VERSION"));
         loop {
             let request = tokio::select! {
@@ -42,6 +43,13 @@ pub fn serve(origin: &Origin) -> Result<()> {
                 () = signals.next() => break,
                 _ = hangup.recv() => None,
                 Some(request) = requests.recv() => Some(request),
+                Some((request, reply)) = replays.recv() => tokio::select! {
+                    outcome = replay::replay(&service, request) => {
+                        let _ = reply.send(outcome.map_err(|error| format!("{error:#}")));
+                        continue;
+                    }
+                    () = signals.next() => break,
+                },
             };
             systemd::reloading();
             let refusal = tokio::select! {
@@ -53,7 +61,7 @@ pub fn serve(origin: &Origin) -> Result<()> {
                 let _ = request.send(refusal);
             }
         }
-        drop(requests);
+        drop((requests, replays));
         stop(&mut service.agent, signals, service.config.shutdown_timeout).await
     })
 }
@@ -66,7 +74,7 @@ pub fn ship_once(
 ) -> Result<Shipped> {
     run(origin, async |config, overview, signals| {
         let (began, shutdown_timeout) = (Instant::now(), config.shutdown_timeout);
-        let (Service { mut agent, config, .. }, _) = start(config, overview, true).await?;
+        let (Service { mut agent, config, .. }, _, _) = start(config, overview, true).await?;
         let parts = overview.parts();
         let ship = async {
             agent.finished(Role::Source).await?;
@@ -90,6 +98,26 @@ pub fn ship_once(
         };
         Ok(Shipped { parts, took: began.elapsed(), is_complete })
     })
+}
+
+/// Runs the channels and sinks for one replay, where no agent runs. Gives its report, and whether
+/// the sinks have delivered everything.
+pub fn replay_once(config: Config, request: Request) -> Result<(Report, bool)> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let outcome = runtime.block_on(async {
+        let (overview, mut signals) = (Overview::new(), StopSignals::listen()?);
+        let config = replay::without_input(config);
+        let mut service = Service::start(config, overview.clone(), false).await?;
+        let report = tokio::select! {
+            outcome = replay::replay(&service, request) => outcome,
+            () = signals.next() => Err(anyhow::anyhow!("stopped; run the replay again for the rest")),
+        };
+        stop(&mut service.agent, &mut signals, service.config.shutdown_timeout).await?;
+        Ok((report?, overview.parts().iter().all(|part| undelivered(part).is_none())))
+    });
+    // A part may still be waiting on a store. Whatever it was doing survives a crash.
+    std::mem::forget(runtime);
+    outcome
 }
 
 /// Sets up what both ways of running need, loads the config, and does `work`.
@@ -123,14 +151,17 @@ async fn start(
     config: Config,
     overview: &Overview,
     once: bool,
-) -> Result<(Service, mpsc::Receiver<ReloadRequest>)> {
+) -> Result<(Service, mpsc::Receiver<ReloadRequest>, mpsc::Receiver<ReplayRequest>)> {
     let (sender, requests) = mpsc::channel(1);
+    let (replay_sender, replays) = mpsc::channel(1);
     let service = Service::start(config, overview.clone(), once).await?;
-    if let Err(error) = control::listen(&service.config.data_dir, overview.clone(), sender) {
+    if let Err(error) =
+        control::listen(&service.config.data_dir, overview.clone(), sender, replay_sender)
+    {
         tracing::warn!("{error:#}; `spoolway status` and `spoolway reload` will not work");
     }
     systemd::ready(overview);
-    Ok((service, requests))
+    Ok((service, requests, replays))
 }
 
 /// Publishes what it can until `limit` or a second signal, and says what is left.

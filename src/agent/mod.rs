@@ -12,6 +12,7 @@ mod plan;
 mod process;
 mod reconcile;
 mod reload;
+mod replay;
 mod service;
 mod signals;
 mod stale;
@@ -20,9 +21,10 @@ mod systemd;
 
 pub use data_dir::{DataDir, Inventory};
 pub use flume_agent::FlumeAgent;
-pub use life_cycle::{serve, ship_once, undelivered};
+pub use life_cycle::{replay_once, serve, ship_once, undelivered};
 pub use origin::{Origin, load_toml};
 pub use process::{real_data_dir, set_up_process};
+pub use replay::dry_run;
 // The simulation builds its parts with the agent's own code.
 #[cfg(test)]
 pub use {outlet::outlet, reconcile::open};

@@ -7,6 +7,7 @@ mod common;
 mod import;
 mod log_format;
 mod manual;
+mod replay;
 mod run;
 mod status;
 mod summary;
@@ -54,6 +55,8 @@ enum Command {
     Tap(tap::TapCommand),
     /// Have a running agent take up its changed config, and wait for the outcome
     Reload(status::WhichAgent),
+    /// Send a sink's rejected events in again, once, after the config is mended
+    Replay(replay::ReplayCommand),
     /// Inspect or repair a channel on disk
     Channel(channel::ChannelCommand),
     /// Print the config's JSON Schema, for editors
@@ -104,6 +107,7 @@ fn execute(command: Command) -> Result<ExitCode> {
         Command::Status(command) => command.execute(),
         Command::Tap(command) => command.execute(),
         Command::Reload(agent) => agent.reload(),
+        Command::Replay(command) => command.execute(),
         Command::Channel(command) => command.execute(),
         Command::Schema => manual::schema(),
         Command::Completions { shell } => manual::completions(Cli::command(), shell),

@@ -156,7 +156,7 @@ impl StatusTable {
             self.note(&label, &format!("last error, {}", self.ago(error.at_ms)), &error.message);
         }
         for (reason, events) in flow.iter().flat_map(|flow| &flow.rejected) {
-            let fate = if role == "sink" { "kept aside" } else { "not kept" };
+            let fate = if role == "sink" { "kept aside" } else { "left out" };
             self.note(
                 &label,
                 "rejected",

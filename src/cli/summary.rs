@@ -70,7 +70,7 @@ pub fn describe(parts: &[Arc<Stats>], took: Duration) -> (String, bool) {
         for (reason, events) in part.rejected() {
             let example = examples.iter().find(|example| example.reason == reason);
             let more = match (part.role, example) {
-                (Role::Source, _) => ", not kept".to_owned(),
+                (Role::Source, _) => ", left out".to_owned(),
                 (_, Some(example)) => format!(", such as {}", example.describe()),
                 (_, None) => String::new(),
             };

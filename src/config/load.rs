@@ -8,6 +8,7 @@ use super::parts::{ChannelConfig, SinkConfig, SourceConfig};
 use super::report::{self, Invalid};
 use super::top::{Admin, Top};
 use super::{environment, typing, wiring};
+use crate::base::checksum;
 use crate::options::{Problem, Section};
 
 pub struct Config {
@@ -17,6 +18,8 @@ pub struct Config {
     pub sources: Vec<SourceConfig>,
     pub channels: Vec<ChannelConfig>,
     pub sinks: Vec<SinkConfig>,
+    /// Of its text, which tells whether an agent runs this very config.
+    pub checksum: u32,
     /// Ready to print.
     pub warnings: Vec<String>,
 }
@@ -99,6 +102,7 @@ impl Config {
             sources,
             channels,
             sinks,
+            checksum: checksum::of(text.as_bytes()),
             warnings: Vec::new(),
         })
     }

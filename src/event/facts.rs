@@ -17,6 +17,8 @@ pub enum Fact {
     Lines,
     /// The ids of the interceptors that the events have entered.
     Steps,
+    /// A line for each common header that an interceptor has set: its place from 1, and the name.
+    Stamps,
     /// For replayed events, when they first arrived, in epoch milliseconds.
     FirstArrival,
     /// For replayed events, the writer ids of the channel's sinks that must pass them over.
@@ -33,7 +35,7 @@ pub enum Fact {
     Encoding,
     /// Present if a mask has replaced its bytes with what could be decoded of them.
     Lossy,
-    /// The channels that a selector gave it to.
+    /// The channels that a selector gave it to, joined with `/`, since a name may hold a space.
     Channels,
     /// The input whose receipt counts the events.
     Input,
@@ -47,6 +49,7 @@ impl Fact {
             Self::File => "file",
             Self::Lines => "lines",
             Self::Steps => "steps",
+            Self::Stamps => "stamps",
             Self::FirstArrival => "first_arrival",
             Self::NotFor => "not_for",
             Self::Detail => "detail",
@@ -82,12 +85,30 @@ impl<'a> Headers<'a> {
         !others.any(|id| id.parse() == Ok(writer_id))
     }
 
+    /// The names that interceptors have stamped, leaving out the first `steps` of those.
+    pub fn stamped_after(self, steps: usize) -> impl Iterator<Item = &'a str> {
+        let stamps = self.fact(Fact::Stamps).unwrap_or_default().lines();
+        stamps.filter_map(move |line| {
+            let (step, name) = line.split_once(' ')?;
+            (step.parse::<usize>().ok()? > steps).then_some(name)
+        })
+    }
+
     fn facts(self) -> Headers<'a> {
         Headers::from_encoded(self.get_raw(FACTS_HEADER).unwrap_or_default())
     }
 }
 
 impl HeaderBuf {
+    /// Sets a common header for the interceptor that the batch is in. Rejected events share it,
+    /// though they never got that far, so a replay must know to leave it out.
+    pub fn stamp(&mut self, name: &str, value: &[u8]) {
+        self.set(name, value);
+        let step = self.view().fact(Fact::Steps).unwrap_or_default().split(' ').count();
+        let earlier = self.view().fact(Fact::Stamps).unwrap_or_default();
+        self.set_fact(Fact::Stamps, &format!("{earlier}{step} {name}\n"));
+    }
+
     /// Call on a batch's common headers.
     pub fn set_fact(&mut self, fact: Fact, value: &str) {
         let mut facts = HeaderBuf::from(self.view().facts());

@@ -105,7 +105,7 @@ fn stamp(mut batch: Batch, name: &str, value: &str, preserve_existing: bool) -> 
         batch = remove_headers(batch, |found| found == name);
     }
     if batch.common.view().get(name).is_none() {
-        batch.common.set(name, value.as_bytes());
+        batch.common.stamp(name, value.as_bytes());
     }
     batch
 }

@@ -1,14 +1,16 @@
 //! What every sink is given, and what it offers.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::ledger::Ledger;
+use super::rejected::Shelf;
 use super::transport::StreamOptions;
 use crate::channel::Channel;
 use crate::event::Event;
 use crate::format::Written;
 use crate::part::{Context, Runner};
+use crate::store;
 
 /// A sink's end of its channel.
 pub struct Inlet {
@@ -53,6 +55,14 @@ pub trait SinkOptions: Send + Sync {
     /// The runner returns once it has been told to stop and has delivered the whole channel,
     /// or has been told to halt.
     fn open(&self, context: Context, inlet: Inlet) -> anyhow::Result<Runner>;
+
+    /// Where the sink of this name keeps its rejected events, for a replay. Opens no socket.
+    fn shelf(
+        &self,
+        name: &str,
+        data_dir: &Path,
+        setup: &store::Setup,
+    ) -> anyhow::Result<Box<dyn Shelf>>;
 
     /// For a group, which can hand batches straight to a streaming sink.
     fn as_stream(&self) -> Option<&dyn StreamOptions> {

@@ -91,6 +91,10 @@ impl SourceOptions for Exec {
         format!("the output of {:?}", self.program())
     }
 
+    fn decoding(&self) -> Option<super::Decoding> {
+        Some(super::Decoding(self.encoding, Default::default()))
+    }
+
     fn read_sample(&self, text: &[u8], _: &Path) -> anyhow::Result<Sample> {
         Ok(sample::lines(self.line_rules(), text, &Default::default()))
     }

@@ -20,7 +20,7 @@ use crate::options::{Kind, kind};
 pub use options::SourceOptions;
 pub use outlet::{Outlet, Routing, RoutingOptions};
 use outlet::{Receipt, Sender};
-pub use text::{Compression, decompress};
+pub use text::{Compression, Decoding, UNDECODABLE, decompress};
 
 pub const KINDS: &[Kind<dyn SourceOptions>] = &[
     kind!("spooldir", spooldir::SpooldirOptions),

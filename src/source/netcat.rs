@@ -79,6 +79,10 @@ impl SourceOptions for Netcat {
         format!("lines over {}", self.protocol.describe(&self.listen.0))
     }
 
+    fn decoding(&self) -> Option<super::Decoding> {
+        Some(super::Decoding(self.encoding, Default::default()))
+    }
+
     fn read_sample(&self, text: &[u8], _: &Path) -> anyhow::Result<Sample> {
         Ok(sample::lines(self.line_rules(), text, &self.client_headers.of_example()))
     }

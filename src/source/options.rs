@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::outlet::Outlet;
 use super::sample::{self, Sample};
+use super::text::Decoding;
 use crate::part::{Context, Runner};
 
 pub trait SourceOptions: Send + Sync {
@@ -32,6 +33,11 @@ pub trait SourceOptions: Send + Sync {
     /// Whether a reload should start this source again if it is failing.
     fn is_mended_by_restart(&self) -> bool {
         false
+    }
+
+    /// For a replay of the lines that it has rejected as undecodable.
+    fn decoding(&self) -> Option<Decoding> {
+        None
     }
 
     /// An input that two sources must not share, or each would take part of it.

@@ -14,7 +14,9 @@ use futures::TryStreamExt;
 use hdfs_native::{Client, HdfsError};
 use parking_lot::{MappedRwLockReadGuard, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
+use super::browse::Browse;
 use super::fingerprint::Fingerprint;
+use super::hdfs_browse::HdfsFolder;
 use super::hdfs_session::Session;
 use super::hdfs_write::Writing;
 use super::interface::{BundleLimit, Created, Found, Store};
@@ -159,6 +161,14 @@ impl Store for HdfsStore {
             Writing { client: &client, path: &hidden, bytes, progress, window_bytes }.run().await?;
             client.delete(&hidden, false).await.map(drop)
         })
+    }
+
+    fn browse(&self) -> Result<Box<dyn Browse>> {
+        Ok(Box::new(HdfsFolder {
+            client: self.swept_client()?.clone(),
+            root: self.root.clone(),
+            setup: self.setup.clone(),
+        }))
     }
 
     fn bundle_limit(&self) -> BundleLimit {

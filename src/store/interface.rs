@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use super::browse::Browse;
 use super::fingerprint::Fingerprint;
 use super::staged::Staged;
 
@@ -38,6 +39,10 @@ pub struct BundleLimit {
 pub trait Store: Send + Sync {
     /// Checks that objects can be created safely. Called first, and again after any failure.
     fn prepare(&self) -> Result<()>;
+    /// For a replay, which lists and reads objects.
+    fn browse(&self) -> Result<Box<dyn Browse>> {
+        anyhow::bail!("this store cannot be read")
+    }
     fn bundle_limit(&self) -> BundleLimit;
     /// Somewhere unseen to write an object of about `size` bytes.
     fn stage(&self, name: &str, size: u64) -> Result<Staged>;

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 
+use super::browse::{Browse, Folder};
 use super::fingerprint::Fingerprint;
 use super::interface::{BundleLimit, Created, Found, Store};
 use super::staged::Staged;
@@ -152,6 +153,10 @@ impl Store for LocalStore {
             }
         });
         Ok(())
+    }
+
+    fn browse(&self) -> Result<Box<dyn Browse>> {
+        Ok(Box::new(Folder { disk: self.disk.clone(), root: self.root.clone() }))
     }
 
     fn bundle_limit(&self) -> BundleLimit {

@@ -13,11 +13,13 @@ use object_store::{
 };
 use reqwest::StatusCode;
 
+use super::browse::Browse;
 use super::fingerprint::Fingerprint;
 use super::http::Exchange;
 use super::interface::{BundleLimit, Created, Found, Store};
 use super::link::Link;
 use super::refusal::Refusal;
+use super::remote_browse::RemoteFolder;
 use super::setup::Setup;
 use super::staged::Staged;
 use super::upload::{self, BUNDLE, REPLY_WITHIN};
@@ -142,6 +144,14 @@ impl RemoteStore {
 impl Store for RemoteStore {
     fn prepare(&self) -> Result<()> {
         self.setup.runtime.block_on(self.probe())
+    }
+
+    fn browse(&self) -> Result<Box<dyn Browse>> {
+        Ok(Box::new(RemoteFolder {
+            client: self.client.clone(),
+            prefix: self.prefix.clone(),
+            setup: self.setup.clone(),
+        }))
     }
 
     fn bundle_limit(&self) -> BundleLimit {

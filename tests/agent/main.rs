@@ -12,6 +12,8 @@ mod files;
 mod fixtures;
 mod markers;
 mod receipts;
+mod rejected;
+mod replay;
 mod rolling;
 mod state;
 mod typing;

@@ -176,3 +176,27 @@ fn a_stop_in_the_middle_of_a_file_resumes_at_the_next_event() {
     sent.extend(accepted(&requests));
     assert_eq!(sent, ["1", "2", "3", "4"]);
 }
+
+#[test]
+fn a_replay_sends_what_the_peer_now_takes_and_doubles_nothing() {
+    let (mend, mends) = mpsc::channel();
+    let mut refused = "bad";
+    let (site, requests) = serve("format = 'body'\nrejected_format = 'json'", move |body| {
+        refused = mends.try_recv().unwrap_or(refused);
+        if body.starts_with(refused) { 400 } else { 200 }
+    });
+    let replay = || site.run(&["replay", "--sink", "next"]).exits(0);
+    let kept = || text_under(site.data.join("rejected/next")).lines().count();
+    site.drop_file("a", "bad 1\ngood\nbad 2\n");
+    site.once().says("the peer answered 400");
+    replay().says("replayed 2 events");
+    assert_eq!(kept(), 2);
+    mend.send("bad 2").unwrap();
+    replay();
+    assert_eq!(kept(), 1);
+    mend.send("nothing").unwrap();
+    replay();
+    replay().says("replayed 0 events");
+    assert_eq!(kept(), 0);
+    assert_eq!(accepted(&requests), ["good", "bad 1", "bad 2"]);
+}

@@ -4,6 +4,7 @@
 //! writing there, and passes it over while it reports an error. Events that are already in the
 //! buffer stay there until the member works again.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -15,7 +16,9 @@ use crate::channel::{Channel, Draft, Update};
 use crate::event::{BatchBuilder, Event};
 use crate::part::{Context, Runner};
 use crate::sink::interface::{Inlet, Preview, SinkOptions};
+use crate::sink::rejected::Shelf;
 use crate::sink::transport::{Settled, StreamOptions, Transport};
+use crate::store;
 use crate::telemetry::Stats;
 
 /// A member that reports no trouble and yet makes no room for this long is passed over.
@@ -58,6 +61,10 @@ impl SinkOptions for BufferedSink {
 
     fn preview(&self, event: &Event<'_>, now_ms: i64) -> Result<Preview> {
         self.sink.preview(event, now_ms)
+    }
+
+    fn shelf(&self, name: &str, data_dir: &Path, setup: &store::Setup) -> Result<Box<dyn Shelf>> {
+        self.sink.shelf(name, data_dir, setup)
     }
 
     fn connect(&self, context: &Context) -> Result<()> {

@@ -12,11 +12,13 @@ mod publisher;
 mod rejected;
 mod roller;
 mod schedule;
+mod shelf;
 mod template;
 #[cfg(test)]
 mod tests;
 
 use std::io;
+use std::path::Path;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
@@ -25,6 +27,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::interface::{Inlet, Preview, SinkOptions};
+use super::rejected::Shelf;
 use crate::base::clock::Clock;
 use crate::base::host;
 use crate::channel::{Channel, Reader};
@@ -37,6 +40,7 @@ use placer::Placer;
 use planner::Planner;
 use publisher::{OpenStore, Outcome, Publisher};
 use schedule::Schedule;
+use shelf::StoreShelf;
 use template::HostWord;
 
 /// Enough to overlap building, syncing and uploading, within the memory budget.
@@ -85,6 +89,10 @@ impl SinkOptions for ObjectSink {
 
     fn headers_in_names(&self) -> Vec<(&'static str, String)> {
         self.template_headers()
+    }
+
+    fn shelf(&self, _: &str, _: &Path, setup: &store::Setup) -> anyhow::Result<Box<dyn Shelf>> {
+        Ok(Box::new(StoreShelf::new(self, self.placer_without_lookups()?, setup)?))
     }
 
     fn connect(&self, context: &Context) -> anyhow::Result<()> {

@@ -52,7 +52,7 @@ impl ObjectSink {
     }
 
     /// Resolving the host's name could open a socket.
-    fn placer_without_lookups(&self) -> Result<Placer> {
+    pub(super) fn placer_without_lookups(&self) -> Result<Placer> {
         Placer::new(self, &|word| match word {
             HostWord::Name | HostWord::FullName => Ok(host::name()),
             HostWord::Address => Ok(host::EXAMPLE_ADDRESS.to_string()),

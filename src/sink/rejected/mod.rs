@@ -1,8 +1,10 @@
-//! What every sink shares in keeping rejected events: their record, and the choice of its format.
+//! What every sink shares in keeping rejected events: their record, its format, and their place.
 
 mod options;
 mod record;
+mod shelf;
 mod text_or_bytes;
 
 pub use options::{RejectedFormat, RejectedOptions};
-pub use record::{Keeper, Record, Refused, Stage};
+pub use record::{Keeper, Record, Refused, Stage, Trail};
+pub use shelf::Shelf;

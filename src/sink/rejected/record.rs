@@ -59,6 +59,9 @@ pub struct Trail {
     pub writer: String,
     /// How many of the headers, from the first, it shared with its batch.
     pub common_headers: usize,
+    /// Those of them that interceptors set which it had not reached.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub later_headers: Vec<String>,
     /// The ids of the interceptors that it had passed.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub passed: Vec<String>,
@@ -141,6 +144,7 @@ impl Keeper {
             .headers()
             .map(|(name, value)| (name.to_owned(), TextOrBytes::new(value)))
             .collect();
+        let channels = event.fact(Fact::Channels).unwrap_or_default().split_terminator('/');
         let body = str::from_utf8(event.body).ok();
         Record {
             reason: refused.reason.to_owned(),
@@ -158,17 +162,36 @@ impl Keeper {
             replay: Trail {
                 writer: format!("{:016x}", self.writer_id),
                 common_headers: headers.len() - event.own.iter().count(),
+                later_headers: event
+                    .common
+                    .stamped_after(passed.len())
+                    .map(str::to_owned)
+                    .collect(),
                 passed,
                 masks: list(Fact::Masks),
                 anchored: event.fact(Fact::Anchored).is_some(),
                 lossy: event.fact(Fact::Lossy).is_some(),
-                channels: list(Fact::Channels),
+                channels: channels.map(str::to_owned).collect(),
                 encoding: text(Fact::Encoding).unwrap_or_default(),
             },
             headers: HeaderList(headers),
             body: body.map(str::to_owned),
             body_base64: body.is_none().then(|| Base64(event.body.to_vec())),
         }
+    }
+}
+
+impl Record {
+    pub fn parse(line: &[u8]) -> anyhow::Result<Self> {
+        let record: Self = serde_json::from_slice(line)?;
+        let has_one_body = record.body.is_some() != record.body_base64.is_some();
+        anyhow::ensure!(has_one_body, "it needs either `body` or `body_base64`");
+        Ok(record)
+    }
+
+    pub fn body(&self) -> &[u8] {
+        let bytes = self.body_base64.as_ref().map(|bytes| &bytes.0[..]);
+        self.body.as_deref().map(str::as_bytes).or(bytes).unwrap_or_default()
     }
 }
 

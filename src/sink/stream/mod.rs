@@ -8,19 +8,29 @@ mod driver;
 mod options;
 mod read_ahead;
 mod rejects;
+mod shelf;
 mod tally;
+
+use std::path::Path;
 
 use anyhow::{Context as _, Result, ensure};
 
 use super::interface::{Inlet, SinkOptions};
+use super::rejected::Shelf;
 use super::transport::StreamOptions;
 use crate::part::{Context, Runner};
+use crate::store;
 use driver::Driver;
 pub use options::Streaming;
+use shelf::DiskShelf;
 
 impl<T: StreamOptions> SinkOptions for T {
     fn describe(&self) -> String {
         StreamOptions::describe(self)
+    }
+
+    fn shelf(&self, name: &str, data_dir: &Path, setup: &store::Setup) -> Result<Box<dyn Shelf>> {
+        Ok(Box::new(DiskShelf::new(setup.disk.clone(), data_dir, name)))
     }
 
     fn connect(&self, context: &Context) -> Result<()> {

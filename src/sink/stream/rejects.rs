@@ -7,6 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
+use parking_lot::RwLock;
 
 use crate::base::disk::{Access, Disk, FileKind, absent_is_none};
 use crate::part::Context;
@@ -15,6 +16,10 @@ use crate::sink::rejected::{Keeper, Refused, RejectedFormat};
 const FOLDER: &str = "rejected";
 /// For each sink, so that a faulty sender cannot fill the disk under the channels.
 const KEPT_GIB_MAX: u64 = 4;
+
+/// Held for reading while a sink adds to its files, and for writing while a replay
+/// takes one away.
+pub static APPENDING: RwLock<()> = RwLock::new(());
 
 pub struct Rejects {
     context: Context,
@@ -31,7 +36,7 @@ pub struct Rejects {
 
 impl Rejects {
     pub fn new(context: Context, data_dir: &Path, format: RejectedFormat, writer_id: u64) -> Self {
-        let folder = data_dir.join(FOLDER).join(&context.stats.name);
+        let folder = folder_of(data_dir, &context.stats.name);
         make_private(&folder);
         let keeper = Keeper::new(context.stats.clone(), writer_id);
         let (unsaved, announced) = Default::default();
@@ -52,6 +57,7 @@ impl Rejects {
         let Context { disk, clock, stats, .. } = &self.context;
         while let Some(entry) = self.unsaved.first_entry() {
             let (reason, (events, lines)) = (entry.key(), entry.get());
+            let _appending = APPENDING.read();
             if self.room == 0 {
                 let kept = bytes_below(&**disk, &self.folder)
                     .with_context(|| format!("cannot read {:?}", self.folder))?;
@@ -79,6 +85,10 @@ impl Rejects {
         }
         Ok(())
     }
+}
+
+pub fn folder_of(data_dir: &Path, sink: &str) -> PathBuf {
+    data_dir.join(FOLDER).join(sink)
 }
 
 /// Only the agent's user may read events, whatever the umask. A failure is only a warning, since

@@ -48,12 +48,14 @@ struct Selector {
     header: String,
     mapping: BTreeMap<Vec<u8>, Route>,
     default: Route,
+    /// To the first required channel, for rejected events that no other route keeps.
+    aside: Route,
 }
 
 #[derive(Clone)]
 struct Route {
     channels: Vec<usize>,
-    /// Of those channels, joined with spaces.
+    /// Of those channels, joined with `/`.
     names: String,
     rejects_as: Option<&'static str>,
 }
@@ -107,18 +109,20 @@ impl Routing {
             let route = route(&format!("selector.mapping.{value}"), names)?;
             mapping.insert(value.into_bytes(), route);
         }
+        let aside = Route::new(vec![first_required], channels);
         let default = match options.default {
             Some(names) => route("selector.default", names)?,
-            None => {
-                Route { rejects_as: Some(UNMAPPED), ..Route::new(vec![first_required], channels) }
-            }
+            None => Route { rejects_as: Some(UNMAPPED), ..aside.clone() },
         };
         for (index, name) in channels.iter().enumerate() {
             if !mapping.values().chain([&default]).any(|route| route.channels.contains(&index)) {
                 section.warn("selector", format!("the selector sends nothing to `{name}`"));
             }
         }
-        Ok(Self { optional, selector: Some(Selector { header: options.header, mapping, default }) })
+        Ok(Self {
+            optional,
+            selector: Some(Selector { header: options.header, mapping, default, aside }),
+        })
     }
 
     pub fn is_optional(&self, channel: usize) -> bool {
@@ -137,7 +141,7 @@ impl Routing {
 impl Route {
     fn new(chosen: Vec<usize>, all: &[String]) -> Self {
         let names: Vec<_> = chosen.iter().map(|&index| all[index].as_str()).collect();
-        Self { names: names.join(" "), channels: chosen, rejects_as: None }
+        Self { names: names.join("/"), channels: chosen, rejects_as: None }
     }
 }
 
@@ -153,7 +157,12 @@ impl Selector {
         let mut shares: Vec<_> = (0..channels).map(|_| BatchBuilder::default()).collect();
         let mut dropped = 0;
         for (index, event) in batch.iter().enumerate() {
-            let route = self.route(event.header(&self.header));
+            let value = event.header(&self.header);
+            let mut route = self.route(value);
+            // Its header may be missing only because it was rejected before that was set.
+            if event.rejected.is_some() && value.is_none() && route.channels.is_empty() {
+                route = &self.aside;
+            }
             for &channel in &route.channels {
                 match (event.rejected, route.rejects_as) {
                     (None, None) => shares[channel].push(event),

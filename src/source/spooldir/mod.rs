@@ -38,6 +38,10 @@ impl SourceOptions for Spooldir {
         format!("files in {}", self.files.dir.display())
     }
 
+    fn decoding(&self) -> Option<super::Decoding> {
+        Some(super::Decoding(self.lines.encoding, self.lines.on_undecodable))
+    }
+
     fn read_sample(&self, text: &[u8], path: &Path) -> anyhow::Result<Sample> {
         let (files, mut headers) = (&self.files, HeaderBuf::default());
         let path = files.dir.join(path.file_name().unwrap_or_default());

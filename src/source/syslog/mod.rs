@@ -31,6 +31,10 @@ impl SourceOptions for Syslog {
         format!("syslog over {}", self.protocol.describe(&self.listen.0))
     }
 
+    fn decoding(&self) -> Option<super::Decoding> {
+        Some(super::Decoding(self.encoding, Default::default()))
+    }
+
     fn read_sample(&self, text: &[u8], _: &Path) -> anyhow::Result<Sample> {
         Ok(sample::read(self, text))
     }

@@ -58,6 +58,10 @@ impl SourceOptions for Taildir {
         format!("growing files in {}", folders.join(", "))
     }
 
+    fn decoding(&self) -> Option<super::Decoding> {
+        Some(super::Decoding(self.lines.encoding, self.lines.on_undecodable))
+    }
+
     fn read_sample(&self, text: &[u8], path: &Path) -> anyhow::Result<Sample> {
         Ok(sample::lines(self.lines.clone(), text, &self.headers(path, path)))
     }

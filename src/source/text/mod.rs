@@ -5,6 +5,7 @@
 
 mod compression;
 mod csv;
+mod decoding;
 mod encoding;
 mod glob;
 mod line_by_line;
@@ -15,7 +16,8 @@ mod rules;
 mod state;
 
 pub use compression::{ByteStream, Compression, decompress, is_bad_content};
-pub use encoding::{BOM_BYTES_MAX, Encoding, OnUndecodable};
+pub use decoding::Decoding;
+pub use encoding::{BOM_BYTES_MAX, Encoding, OnUndecodable, UNDECODABLE};
 pub use glob::Glob;
 pub use line_ends::Cut;
 pub use lines::{LinePosition, LineSplitter, Lines, RECEIVE_BYTES};

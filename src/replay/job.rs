@@ -1,0 +1,222 @@
+//! One replay: reads each of the sink's objects, and settles each record.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{BufRead, BufReader, Seek};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+
+use super::parcel::{Parcel, Writer};
+use super::report::Report;
+use super::request::Request;
+use super::route::{Route, Shares, Stays};
+use super::spent::{self, Block, Spent};
+use crate::channel::{Channel, Cursors};
+use crate::event::Batch;
+use crate::sink::rejected::{Record, RejectedFormat, Shelf};
+use crate::store::Setup;
+
+const KEPT_AS_TEXT: &str = "they were kept as text, which does not tell their headers, their \
+    arrival or what has already rewritten them; set rejected_format = \"json\" for those to come";
+const LINES_CHANGED: &str = "lines were added to their object or taken out since its last replay, \
+    so it is unknown which were sent; put it back as it was";
+
+/// The state of the data folder that a replay starts from.
+pub struct Surroundings {
+    pub setup: Setup,
+    /// Of each sink of the replayed sink's channel, by name.
+    pub writer_ids: BTreeMap<String, u64>,
+    /// Of that channel.
+    pub cursors: Cursors,
+    /// Every channel by name, or `None` for a dry run.
+    pub channels: Option<BTreeMap<String, Arc<Channel>>>,
+}
+
+pub struct Job {
+    request: Request,
+    route: Route,
+    shelf: Box<dyn Shelf>,
+    setup: Setup,
+    writer_id: u64,
+    /// As they were at the start. Each line is looked at once, so that is enough.
+    cursors: Cursors,
+    /// `None` for a dry run.
+    writer: Option<Writer>,
+    report: Report,
+}
+
+/// One line of an object.
+struct Line<'a> {
+    object_name: &'a str,
+    index: u64,
+    text: &'a [u8],
+}
+
+impl Job {
+    pub fn new(request: Request, route: Route, shelf: Box<dyn Shelf>, found: Surroundings) -> Self {
+        let Surroundings { setup, mut writer_ids, cursors, channels } = found;
+        // A sink that has never run has no id, and no records of its own.
+        let names = [Some(&route.sink.name), route.sink.renamed_from.as_ref()];
+        let writer_id = names.into_iter().flatten().find_map(|name| writer_ids.remove(name));
+        let others: Vec<_> = writer_ids.values().map(u64::to_string).collect();
+        let writer = channels.map(|channels| Writer {
+            channels,
+            home: route.channel.clone(),
+            not_for: others.join(" "),
+            cancel: setup.halt.clone(),
+        });
+        let report = Report { place: shelf.place(), ..Report::default() };
+        let writer_id = writer_id.unwrap_or_default();
+        Self { request, route, shelf, setup, writer_id, cursors, writer, report }
+    }
+
+    /// Blocks. When it returns, all that it reports as sent is synced.
+    pub fn run(mut self) -> Result<Report> {
+        let place = self.shelf.place();
+        let mut names = self.shelf.list().with_context(|| format!("cannot list {place}"))?;
+        names.retain(|name| self.request.selects(name));
+        names.sort();
+        for name in names {
+            self.report.objects += 1;
+            self.replay_object(&name).with_context(|| format!("cannot replay {place}/{name}"))?;
+        }
+        if let Some(writer) = &self.writer {
+            writer.sync(&writer.home)?;
+        }
+        Ok(self.report)
+    }
+
+    fn replay_object(&mut self, name: &str) -> Result<()> {
+        let is_json = RejectedFormat::of(name) == RejectedFormat::Json;
+        let is_sent = is_json && self.writer.is_some();
+        let name = &if is_sent { self.shelf.seal(name)? } else { name.to_owned() };
+        let (file, lines) = self.fetch(name)?;
+        let key = spent::object_key(self.writer_id, name);
+        if !is_json || !spent::had_lines(&self.cursors, &key, lines) {
+            let why = if is_json { LINES_CHANGED } else { KEPT_AS_TEXT };
+            self.report.impossible.add(why, lines, || name.clone());
+            return Ok(());
+        }
+
+        let (mut current, mut is_all_spent) = (None::<(Parcel, Spent)>, true);
+        for (index, text) in (0..).zip(BufReader::new(file).split(b'\n')) {
+            let block = Block::of(&key, lines, index);
+            if let Some((parcel, _)) = current.take_if(|(parcel, _)| parcel.block != block) {
+                self.write(parcel)?;
+            }
+            let (parcel, spent_before) = current
+                .get_or_insert_with(|| (Parcel::new(block.clone()), block.spent_in(&self.cursors)));
+            match spent_before.contains(index) {
+                true => self.report.earlier += 1,
+                false => {
+                    let line = Line { object_name: name, index, text: &text? };
+                    is_all_spent &= self.settle(&line, parcel)?;
+                }
+            }
+        }
+        current.map_or(Ok(()), |(parcel, _)| self.write(parcel))?;
+        if is_all_spent { self.discard(name, &key) } else { Ok(()) }
+    }
+
+    /// A copy of the object, off the heap, and its number of lines.
+    fn fetch(&self, name: &str) -> Result<(File, u64)> {
+        let folder = &self.setup.scratch_folder;
+        let mut file =
+            tempfile::tempfile_in(folder).with_context(|| format!("cannot write in {folder:?}"))?;
+        self.shelf.read(name, &mut file)?;
+        file.rewind()?;
+        let (mut reader, mut lines) = (BufReader::new(&file), 0);
+        while reader.skip_until(b'\n')? > 0 {
+            lines += 1;
+        }
+        file.rewind()?;
+        Ok((file, lines))
+    }
+
+    /// True if the line is now spent.
+    fn settle(&mut self, line: &Line<'_>, parcel: &mut Parcel) -> Result<bool> {
+        let place = || format!("{}, line {}", line.object_name, line.index + 1);
+        let record = match Record::parse(line.text) {
+            Ok(record) => record,
+            Err(error) => {
+                let example = || format!("{}: {error}", place());
+                self.report.impossible.add("their lines are no records", 1, example);
+                return Ok(false);
+            }
+        };
+        if !self.is_ours(&record) {
+            self.report.foreign += 1;
+            return Ok(false);
+        }
+        let stays = match self.route.follow(&record)? {
+            Ok(shares) => self.send(&shares, line.index, parcel)?,
+            Err(stays) => Some(stays),
+        };
+        match &stays {
+            Some(Stays::Impossible(why)) => self.report.impossible.add(why, 1, place),
+            Some(Stays::Refused { reason, detail }) => {
+                let example = || format!("{}: {detail}", record.origin.describe());
+                self.report.refused_again.add(reason, 1, example);
+            }
+            None => {}
+        }
+        Ok(stays.is_none())
+    }
+
+    fn is_ours(&self, record: &Record) -> bool {
+        let sink = &self.route.sink;
+        let has_name =
+            (record.sink == sink.name) || (sink.renamed_from.as_ref() == Some(&record.sink));
+        (record.replay.writer == format!("{:016x}", self.writer_id))
+            || (self.request.adopt && has_name)
+    }
+
+    /// The other channels get their shares even if the sink would refuse its own.
+    fn send(&mut self, shares: &Shares, line: u64, parcel: &mut Parcel) -> Result<Option<Stays>> {
+        let refusal = shares.own.as_ref().and_then(|batch| self.shelf.refusal(batch));
+        if let Some(writer) = &self.writer {
+            for (channel, batch) in &shares.others {
+                parcel.add(writer, channel, line, Some(batch))?;
+            }
+            if refusal.is_none() {
+                parcel.add(writer, &writer.home, line, shares.own.as_ref())?;
+            }
+        }
+        if let Some((reason, detail)) = refusal {
+            return Ok(Some(Stays::Refused { reason, detail }));
+        }
+        if let Some(sink) = &shares.left_to {
+            *self.report.left_to.entry(sink.clone()).or_default() += 1;
+        }
+        match shares.own.is_some() || !shares.others.is_empty() {
+            true => self.report.sent += 1,
+            false => self.report.not_for_sink += 1,
+        }
+        Ok(None)
+    }
+
+    fn write(&self, mut parcel: Parcel) -> Result<()> {
+        let Some(writer) = &self.writer else { return Ok(()) };
+        parcel.write(writer)?;
+        writer.check_stop()
+    }
+
+    /// Lets the shelf remove an object that is all spent, whose cursors are then of no more use.
+    fn discard(&self, name: &str, key: &str) -> Result<()> {
+        let Some(writer) = self.writer.as_ref().filter(|_| self.shelf.discards()) else {
+            return Ok(());
+        };
+        writer.sync(&writer.home)?;
+        self.shelf.discard(name)?;
+        for (channel_name, channel) in &writer.channels {
+            let changes: Vec<_> = channel.with_cursors(|cursors| {
+                spent::cursors_of(cursors, key).map(|(key, _)| (key.clone(), None)).collect()
+            });
+            if !changes.is_empty() {
+                writer.append(channel_name, &Batch::default(), changes)?;
+            }
+        }
+        Ok(())
+    }
+}

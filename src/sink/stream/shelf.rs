@@ -1,0 +1,70 @@
+//! A streaming sink's rejected events, for a replay.
+//!
+//! Only the peer can tell whether it refuses an event again, and the sink then keeps it anew. So a
+//! file goes once all of it is replayed, which also makes room on the data disk.
+
+use std::io::Write;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::rejects::{APPENDING, folder_of};
+use crate::base::disk::Disk;
+use crate::sink::rejected::{RejectedFormat, Shelf};
+use crate::store::{Browse, Folder};
+
+pub struct DiskShelf(Folder);
+
+impl DiskShelf {
+    pub fn new(disk: Arc<dyn Disk>, data_dir: &Path, sink: &str) -> Self {
+        Self(Folder { disk, root: folder_of(data_dir, sink) })
+    }
+
+    fn sync_folder_of(&self, path: &Path) -> Result<()> {
+        Ok(self.0.disk.sync_folder(path.parent().unwrap_or(path))?)
+    }
+}
+
+impl Shelf for DiskShelf {
+    fn place(&self) -> String {
+        self.0.root.display().to_string()
+    }
+
+    fn list(&self) -> Result<Vec<String>> {
+        self.0.list()
+    }
+
+    fn read(&self, name: &str, out: &mut dyn Write) -> Result<()> {
+        self.0.read(name, out)
+    }
+
+    /// `reason.jsonl` becomes `reason.NUMBER.jsonl`, and the sink begins a new one.
+    fn seal(&self, name: &str) -> Result<String> {
+        let suffix = RejectedFormat::JSON_SUFFIX;
+        let stem = name.strip_suffix(suffix).unwrap_or(name);
+        let is_open = !stem.contains('.');
+        // The time keeps the files in order, and the random part keeps a name from coming twice.
+        let number =
+            format!("{}{:06}", jiff::Timestamp::now().as_millisecond(), fastrand::u32(..1_000_000));
+        let sealed = if is_open { format!("{stem}.{number}{suffix}") } else { name.to_owned() };
+        let path = self.0.root.join(&sealed);
+        if is_open {
+            let _no_append = APPENDING.write();
+            self.0.disk.rename(&self.0.root.join(name), &path)?;
+        }
+        // A killed replay may have renamed it and got no further.
+        self.sync_folder_of(&path)?;
+        Ok(sealed)
+    }
+
+    fn discards(&self) -> bool {
+        true
+    }
+
+    fn discard(&self, name: &str) -> Result<()> {
+        let path = self.0.root.join(name);
+        self.0.disk.remove(&path)?;
+        self.sync_folder_of(&path)
+    }
+}

@@ -1,0 +1,108 @@
+//! The record of a rejected event.
+
+use std::os::unix::fs::PermissionsExt;
+
+use serde_json::{Value, json};
+
+use crate::support::{Site, files_under, wait_for};
+
+const CARD: &str = "4111111111111111";
+const MASK: &str =
+    r"{ type = 'search_replace', regex = 'card (\d{4})\d{12}', replacement = 'card $1#' }";
+
+fn records(text: &[u8]) -> Vec<Value> {
+    str::from_utf8(text).unwrap().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+#[test]
+fn each_stage_gives_the_same_record() {
+    let mut site = Site::new();
+    site.source =
+        "encoding = 'utf-8'\non_undecodable = 'reject'\nskip_lines = 1\nbasename_header = 'name'\n\
+        interceptors = [{ type = 'columns', count = 2, headers = { timestamp = 1, shop = 2 } }]\n\
+        selector = { header = 'shop', mapping = { oslo = 'records', '' = 'records' } }"
+            .into();
+    site.sink = "path = '%Y'\nrejected_format = 'json'".into();
+    site.drop_file("a.csv", b"when,shop\n1700000000000,oslo\nsoon,oslo\n1,rome\n\xff,\nshort\n");
+    site.run(&["run", "--once", "--fail-on-rejected"])
+        .exits(1)
+        .says("published 1 event and kept 4 aside");
+
+    let found = records(&site.rejected());
+    let summary = |it: &Value| {
+        json!([it["reason"], it["stage"], it["body"], it["body_base64"], it["origin"]["line"]])
+    };
+    assert_eq!(
+        found.iter().map(summary).collect::<Vec<_>>(),
+        [
+            json!(["bad_timestamp", "sink", "soon,oslo", null, 3]),
+            json!(["column_count", "interceptor", "short", null, 6]),
+            json!(["undecodable", "source", null, "/yw=", 5]),
+            json!(["unmapped", "selector", "1,rome", null, 4]),
+        ]
+    );
+    for record in &found {
+        assert_eq!(record["headers"]["name"], "a.csv");
+        assert_eq!(record["origin"]["source"], "records");
+        assert_eq!(record["origin"]["file"], json!(site.spool.join("a.csv")));
+    }
+    assert!(found[0]["detail"].as_str().unwrap().contains("soon"), "{}", found[0]);
+    site.run(&["run", "--once", "--fail-on-rejected"]).exits(0);
+}
+
+#[test]
+fn a_streaming_sink_keeps_an_event_whole_and_private() {
+    let mut site = Site::new();
+    site.parts = Some(format!(
+        "[sources.records]\ntype = 'spooldir'\ndir = 'spool'\nchannels = 'records'\n\
+         basename_header = 'name'\nmultiline.start = '^[a-z]'\ninterceptors = [{}]\n\
+         [channels.records]\n[sinks.next]\ntype = 'null'\nchannel = 'records'\nrejected_format = 'json'",
+        "{ type = 'json' }"
+    ));
+    site.drop_file("a.log", "first\n second\n");
+    let agent = site.daemon();
+    let status = || serde_json::from_str::<Value>(&site.run(&["status", "--json"]).stdout).unwrap();
+    wait_for("the count", || status()["sinks"][0]["rejected"]["not_json"] == 1);
+    let example = &status()["sinks"][0]["recent_rejections"][0];
+    assert_eq!(example["reason"], "not_json");
+    site.run(&["status"]).says("1 event as not_json, kept aside").says("a.log, lines 1 to 2");
+    agent.terminate().exits(0);
+
+    let folder = site.data.join("rejected");
+    assert_eq!(folder.metadata().unwrap().permissions().mode() & 0o077, 0);
+    let [record] = &records(&std::fs::read(&files_under(&folder)[0]).unwrap())[..] else {
+        panic!()
+    };
+    assert_eq!(
+        (&record["body"], &record["headers"]),
+        (&json!("first\n second"), &json!({ "name": "a.log" }))
+    );
+}
+
+#[test]
+fn a_mask_hides_what_is_rejected_before_its_turn() {
+    let utf16 = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
+    let line = format!("card {CARD}\n");
+    let cases = [
+        ("gbk", String::new(), [b"\xff ", line.as_bytes()].concat()),
+        ("utf-16le", String::new(), [&[0, 0xd8][..], &utf16(&line)].concat()),
+        ("utf-8", "{ type = 'columns', delimiter = ' ', time = { column = 2, format = '%F', output_format = '%F' } },".into(), line.clone().into()),
+    ];
+    for (encoding, before, text) in cases {
+        let mut site = Site::new();
+        site.source = format!(
+            "encoding = '{encoding}'\non_undecodable = 'reject'\ninterceptors = [{before} {MASK}]"
+        );
+        site.drop_file("a.log", &text);
+        site.once();
+        let as_text = site.rejected();
+        let as_text = String::from_utf8_lossy(&as_text);
+        assert!(as_text.ends_with("card 4111#\n"), "{encoding}: {as_text:?}");
+
+        site.sink += "\nrejected_format = 'json'";
+        site.drop_file("b.log", &text);
+        let summary = site.once().stdout;
+        let all = String::from_utf8_lossy(&site.rejected()).into_owned() + &summary;
+        assert!(all.contains("\"detail\"") && !all.contains("11111"), "{encoding}: {all}");
+    }
+}

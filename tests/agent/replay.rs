@@ -1,0 +1,274 @@
+//! `spoolway replay`.
+
+use std::fs;
+use std::time::Instant;
+
+use crate::support::{Finished, Hdfs, Minio, Site, files_under, wait_for};
+
+const JSON: &str = "rejected_format = 'json'";
+
+fn replay(site: &Site, sink: &str) -> Finished {
+    site.run(&["replay", "--sink", sink])
+}
+
+/// Each line in the objects below `out/folder`, after the name of its object's folder. Sorted.
+fn lines(site: &Site, folder: &str) -> Vec<String> {
+    let objects = site.object_names().into_iter().zip(site.published());
+    let mut lines = Vec::new();
+    for (name, text) in objects.filter(|(name, _)| name.starts_with(folder)) {
+        let place = name.rsplit_once('/').unwrap().0;
+        lines
+            .extend(String::from_utf8(text).unwrap().lines().map(|line| format!("{place} {line}")));
+    }
+    lines.sort();
+    lines
+}
+
+/// A source with these keys, and a sink `out/NAME` for each name, channel and further keys.
+fn wire(site: &mut Site, source: &str, sinks: &[(&str, &str, &str)]) {
+    let mut channels: Vec<_> = sinks.iter().map(|(_, channel, _)| *channel).collect();
+    channels.dedup();
+    let mut parts = format!(
+        "[sources.in]\ntype = 'spooldir'\ndir = 'spool'\nchannels = {channels:?}\n{source}\n"
+    );
+    parts.extend(channels.iter().map(|name| format!("[channels.{name}]\n")));
+    parts.extend(sinks.iter().map(|(name, channel, keys)| {
+        format!("[sinks.{name}]\ntype = 'object_store'\nchannel = '{channel}'\nurl = 'out/{name}'\n{JSON}\n{keys}\n")
+    }));
+    site.parts = Some(parts);
+}
+
+#[test]
+fn a_replay_gives_what_the_mended_config_gives_from_the_start() {
+    let swap = "{ type = 'columns', keep = [2, 1, 3], headers = { shop = 1 } }";
+    let number = "{ type = 'columns', numbers = [1] }";
+    let mend = "{ type = 'search_replace', regex = 'n/a', replacement = '0' }";
+    let double = "{ type = 'search_replace', regex = 'o', replacement = 'oo' }";
+    let stamp = |value: &str| format!("{{ type = 'static', key = 'k', value = '{value}' }}");
+    let keys = |encoding: &str, chain: &[&str]| {
+        format!(
+            "skip_lines = 1\nencoding = '{encoding}'\non_undecodable = 'reject'\n\
+             basename_header = 'name'\ninterceptors = [{}]",
+            chain.join(",")
+        )
+    };
+    let text = b"shop,sum,note\noslo,1,no\nrome,n/a,no\n\xb1\xb1\xbe\xa9,n/a,no\n";
+    let mended = keys("gbk", &[swap, mend, number, double, &stamp("new")]);
+    let with = |source: &str| {
+        let mut site = Site::new();
+        (site.source, site.sink) =
+            (source.into(), format!("path = '%{{shop}}'\nformat = 'json'\n{JSON}"));
+        site.drop_file("a.csv", text);
+        site.once();
+        site
+    };
+    let expected = lines(&with(&mended), "");
+    assert_eq!(expected.len(), 3);
+    for encoding in ["gbk", "utf-8"] {
+        let mut site = with(&keys(encoding, &[swap, number, double, &stamp("old")]));
+        let kept = site.rejected();
+        replay(&site, "lake")
+            .exits(0)
+            .says("replayed 0 events")
+            .says("still rejected as bad_number");
+        site.source = mended.clone();
+        site.run(&["replay", "--sink", "lake", "--dry-run"]).exits(0).says("would replay 2 events");
+        assert_eq!(lines(&site, "").len(), 1);
+        replay(&site, "lake").exits(0).says("replayed 2 events");
+        replay(&site, "lake").exits(0).says("2 events replayed before");
+        site.once();
+        let replayed = |all: &[String]| {
+            all.iter().filter(|line| !line.starts_with("oslo")).cloned().collect::<Vec<_>>()
+        };
+        assert_eq!(replayed(&lines(&site, "")), replayed(&expected), "{encoding}");
+        assert_eq!(lines(&site, "").len(), 3);
+        assert_eq!(site.rejected(), kept);
+    }
+}
+
+#[test]
+fn a_running_agent_gives_events_only_to_the_sink_that_lacked_them() {
+    let mut site = Site::new();
+    let source = "interceptors = [{ type = 'columns', headers = { timestamp = 1 } }]";
+    let plain = ("a", "c", "path = 'all'\nroll.count = 1");
+    wire(&mut site, source, &[plain, ("b", "c", "path = '%Y'\nroll.count = 1")]);
+    site.drop_file("a.log", "soon\n");
+    let agent = site.daemon();
+    let kept = || files_under(&site.out.join("b/_rejected"));
+    wait_for("the record", || !kept().is_empty());
+    // As if it had waited for years.
+    let mut record: serde_json::Value =
+        serde_json::from_slice(&fs::read(&kept()[0]).unwrap()).unwrap();
+    record["arrival_ms"] = 1_000_000_000_000_i64.into();
+    fs::write(&kept()[0], record.to_string()).unwrap();
+
+    wire(&mut site, source, &[plain, ("b", "c", "path = '%Y'\ntime = 'arrival'")]);
+    replay(&site, "b").exits(1).says("spoolway reload");
+    site.run(&["reload"]).exits(0);
+    site.run(&["replay", "--sink", "b", "--reason", "other"]).exits(0).says("replayed 0 events");
+    site.run(&["replay", "--sink", "b", "--date", "2001-01-01"]).exits(0).says("replayed 0 events");
+    site.run(&["replay", "--sink", "b", "--reason", "bad_timestamp"])
+        .exits(0)
+        .says("replayed 1 event");
+    replay(&site, "b").exits(0).says("replayed 0 events");
+    agent.terminate().exits(0);
+    assert_eq!(lines(&site, ""), ["a/all soon", "b/2001 soon"]);
+}
+
+#[test]
+fn an_unmapped_event_reaches_its_new_channel_once_though_two_sinks_kept_it() {
+    let mut site = Site::new();
+    let sinks = [("a", "c", "path = 'x'"), ("b", "c", "path = 'x'"), ("z", "d", "path = 'x'")];
+    let source = |mapping: &str| {
+        format!(
+            "interceptors = [{{ type = 'columns', headers = {{ shop = 1 }} }}]\n\
+             selector = {{ header = 'shop', mapping = {{ oslo = 'd' {mapping} }} }}"
+        )
+    };
+    wire(&mut site, &source(""), &sinks);
+    site.drop_file("a.log", "oslo\nrome\nbern\n");
+    site.once();
+    wire(&mut site, &source(", rome = 'd', bern = ['c', 'd']"), &sinks);
+    replay(&site, "b").exits(0).says("`--sink a` serves");
+    for sink in ["a", "z", "b", "a"] {
+        replay(&site, sink).exits(0);
+    }
+    assert_eq!(lines(&site, ""), ["a/x bern", "b/x bern", "z/x bern", "z/x oslo", "z/x rome"]);
+}
+
+#[test]
+fn a_selector_that_drops_the_rest_keeps_what_was_rejected_before_it_got_its_header() {
+    let mut site = Site::new();
+    let source = |count: u32| {
+        format!(
+            "interceptors = [{{ type = 'columns', count = {count}, headers = {{ shop = 1 }} }}]\n\
+             selector = {{ header = 'shop', mapping = {{ oslo = 'c' }}, default = [] }}"
+        )
+    };
+    wire(&mut site, &source(1), &[("a", "c", "path = 'x'")]);
+    site.drop_file("a.log", "oslo,1\nrome,2\n");
+    site.once();
+    wire(&mut site, &source(2), &[("a", "c", "path = 'x'")]);
+    replay(&site, "a").exits(0).says("1 event filtered out");
+    assert_eq!(lines(&site, ""), ["a/x oslo,1"]);
+}
+
+#[test]
+fn what_cannot_be_replayed_exactly_is_refused_with_the_cause() {
+    let mut site = Site::new();
+    let chain = |keep: &str| {
+        format!("interceptors = [{{ type = 'columns', keep = {keep} }}, {{ type = 'json' }}]")
+    };
+    site.source = chain("[2, 1]");
+    site.drop_file("a.log", "x,1\n");
+    site.once();
+    replay(&site, "lake").exits(1).says("kept as text");
+    replay(&site, "nowhere").exits(2).says("these do: lake");
+
+    fs::remove_dir_all(site.out.join("_rejected")).unwrap();
+    site.sink += &format!("\n{JSON}");
+    site.drop_file("b.log", "x,1\ny,2\n");
+    site.once();
+    site.source = chain("[2]");
+    replay(&site, "lake").exits(1).says("a `columns` interceptor has already changed them");
+
+    site.source = "interceptors = [{ type = 'columns', keep = [2, 1] }]".into();
+    fs::remove_dir_all(&site.data).unwrap();
+    replay(&site, "lake").exits(0).says("2 events kept by another sink or agent");
+    site.run(&["replay", "--sink", "lake", "--adopt"]).exits(0);
+    let (path, kept) = (&files_under(&site.out.join("_rejected"))[0], site.rejected());
+    fs::write(path, [&kept[..], &kept].concat()).unwrap();
+    site.run(&["replay", "--sink", "lake", "--adopt"]).exits(1).says("lines were added");
+    assert_eq!(site.text(), "1,x\n2,y\n");
+}
+
+#[test]
+fn a_member_of_a_group_replays_what_it_kept() {
+    let mut site = Site::new();
+    site.sink += &format!("\n{JSON}\n[sink_groups.both]\nsinks = ['lake']");
+    site.source = "interceptors = [{ type = 'json' }]".into();
+    site.drop_file("a.log", "{}\nplain\n");
+    site.once();
+    site.source.clear();
+    replay(&site, "lake").exits(0).says("replayed 1 event");
+    replay(&site, "lake").exits(0).says("replayed 0 events");
+    site.once();
+    assert_eq!(site.text(), "{}\nplain\n");
+}
+
+/// Mends half of the rejected lines and then the rest. Kills each replay, or the agent under it,
+/// again and again before it may finish.
+fn replay_through_kills(
+    site: &mut Site,
+    lines: u32,
+    kills: u32,
+    published: impl Fn(&Site) -> Vec<Vec<u8>>,
+) {
+    let chain = |mends: &str| {
+        format!(
+            "interceptors = [{{ type = 'event_time', regex = '^[{mends}](\\d+)', format = 'epoch_ms' }}]"
+        )
+    };
+    site.channel = "capacity = '2MiB'".into();
+    site.sink += &format!("\n{JSON}");
+    site.source = chain("-");
+    let mut sent: Vec<_> =
+        (0..lines).map(|n| format!("{}17000{n:08}", ["a", "b"][n as usize % 2])).collect();
+    site.drop_file("a.log", sent.join("\n"));
+    site.once();
+    let (mut rng, mut killed) = (fastrand::Rng::with_seed(1), 0);
+    for mends in ["a", "ab"] {
+        site.source = chain(mends);
+        let began = Instant::now();
+        site.run(&["replay", "--sink", "lake", "--dry-run"]).exits(0);
+        let window = began.elapsed();
+        for round in 0..kills {
+            let agent = (round % 2 == 1).then(|| site.daemon());
+            let replay = site.start(&["replay", "--sink", "lake"]);
+            std::thread::sleep(window.mul_f32(rng.f32() * (round + 1) as f32 / kills as f32));
+            drop(agent);
+            killed += u32::from(replay.kill().code != Some(0));
+        }
+        replay(site, "lake").exits(0);
+    }
+    replay(site, "lake").exits(0).says(&format!("{lines} events replayed before"));
+    assert!(killed > 0, "no kill came in time");
+    let text = String::from_utf8(published(site).concat()).unwrap();
+    let mut found: Vec<_> = text.lines().collect();
+    found.sort();
+    sent.sort();
+    assert!(found == sent, "{} lines of {}", found.len(), sent.len());
+}
+
+#[test]
+fn kills_in_a_replay_lose_and_repeat_nothing() {
+    replay_through_kills(&mut Site::new(), 2500, 4, Site::published);
+}
+
+#[test]
+#[ignore = "needs MinIO"]
+fn kills_in_a_replay_from_s3_lose_and_repeat_nothing() {
+    let (minio, mut site) = (Minio::start(), Site::new());
+    site.url = "s3://logs/shop".into();
+    site.sink = format!("roll.count = 5000\n{}", Minio::store_key(minio.port));
+    replay_through_kills(&mut site, 12_000, 10, |_| minio.published());
+    let kept = minio.objects().into_iter().filter(|(name, _)| name.contains("_rejected"));
+    assert_eq!(kept.flat_map(|(_, text)| text).filter(|byte| *byte == b'\n').count(), 12_000);
+}
+
+#[test]
+#[ignore = "needs Hadoop's jars"]
+fn a_replay_reads_hdfs() {
+    let (hdfs, mut site) = (Hdfs::start(), Site::new());
+    site.url = hdfs.url("/shop");
+    site.sink += &format!("\n{JSON}");
+    replay(&site, "lake").exits(0).says("from 0 files");
+    site.source = "interceptors = [{ type = 'json' }]".into();
+    site.drop_file("a.log", "plain\n");
+    site.once();
+    site.source.clear();
+    replay(&site, "lake").exits(0).says("replayed 1 event");
+    replay(&site, "lake").exits(0).says("replayed 0 events");
+    let published = hdfs.files("/shop/lake").into_iter().map(|(_, text)| text);
+    assert_eq!(published.collect::<Vec<_>>(), [b"plain\n"]);
+}
