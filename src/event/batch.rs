@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::facts::Fact;
 use super::headers::{HeaderBuf, Headers};
+use super::lines::LineNumbers;
 use crate::base::varint;
 
 /// The header that holds an event's own time, in epoch milliseconds.
@@ -131,6 +132,11 @@ impl<'a> Event<'a> {
     /// Its own, or else its batch's.
     pub fn fact(&self, fact: Fact) -> Option<&'a str> {
         fact.text_in(self.notes).or_else(|| self.common.fact(fact))
+    }
+
+    /// The lines of its batch, or its own alone.
+    pub fn lines(&self) -> LineNumbers {
+        LineNumbers::parse(self.fact(Fact::Lines).unwrap_or_default())
     }
 
     /// When it first arrived, if it has been replayed.

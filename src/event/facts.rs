@@ -13,7 +13,7 @@ const FACTS_HEADER: &[u8] = b"\xff";
 pub enum Fact {
     Source,
     File,
-    /// The first and the last line of the file that the events were read from.
+    /// Where in that file the events start, as `LineNumbers` writes it.
     Lines,
     /// The ids of the interceptors that the events have entered.
     Steps,
@@ -115,16 +115,4 @@ impl HeaderBuf {
         facts.set(fact.name(), value.as_bytes());
         self.set_raw(FACTS_HEADER, facts.view().encoded());
     }
-}
-
-/// The line of the event at `index` among `events`, if they are the whole range `lines`.
-/// Otherwise lines have been skipped, joined or dropped, and only the range is known.
-pub fn line_at(lines: &str, index: usize, events: u32) -> Option<u64> {
-    let (first, last) = line_range(lines)?;
-    (last.checked_sub(first)? + 1 == u64::from(events)).then_some(first + index as u64)
-}
-
-pub fn line_range(lines: &str) -> Option<(u64, u64)> {
-    let (first, last) = lines.split_once(' ')?;
-    Some((first.parse().ok()?, last.parse().ok()?))
 }

@@ -9,9 +9,11 @@ mod builder;
 mod facts;
 mod headers;
 mod input;
+mod lines;
 
 pub use batch::{Batch, Event, Layout, Run, TIMESTAMP};
 pub use builder::BatchBuilder;
-pub use facts::{Fact, line_at, line_range};
+pub use facts::Fact;
 pub use headers::{HeaderBuf, Headers};
 pub use input::InputId;
+pub use lines::{LINE_RUNS_MAX, LineNumbers};

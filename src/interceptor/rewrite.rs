@@ -1,6 +1,8 @@
 //! The one loop by which interceptors change events, allocating nothing for each.
 
-use crate::event::{Batch, BatchBuilder, Event, Fact, HeaderBuf, Layout, line_at};
+use crate::event::{
+    Batch, BatchBuilder, Event, Fact, HeaderBuf, LINE_RUNS_MAX, Layout, LineNumbers,
+};
 use crate::fields::Rejection;
 
 /// What is to change in one event.
@@ -54,6 +56,7 @@ pub fn rewrite_all<'a>(
 ) -> Batch {
     let room = batch.data.len() + batch.events as usize * 32;
     let (mut out, mut edit) = (BatchBuilder::with_capacity(room), Edit::default());
+    let mut dropped = Vec::new();
     for (index, event) in batch.iter().enumerate() {
         if event.rejected.is_some() {
             pass_rejected(event, &mut out);
@@ -64,7 +67,11 @@ pub fn rewrite_all<'a>(
         (edit.has_body, edit.is_discarded) = (false, false);
         match change(&event, &mut edit) {
             Err(why) => reject(event, &why, index, batch.events, &mut out),
-            Ok(()) if edit.is_discarded => {}
+            Ok(()) if edit.is_discarded => {
+                if dropped.len() < LINE_RUNS_MAX {
+                    dropped.push(index);
+                }
+            }
             Ok(()) => {
                 event.own.iter().for_each(|(name, value)| edit.set(name, value));
                 let body = if edit.has_body { &edit.body } else { event.body };
@@ -72,7 +79,17 @@ pub fn rewrite_all<'a>(
             }
         }
     }
-    out.finish(batch.common.clone())
+    let mut common = batch.common.clone();
+    // If more were dropped than are listed, only the range of their lines stays known.
+    if (1..LINE_RUNS_MAX).contains(&dropped.len())
+        && let Some(lines) = batch.common.view().fact(Fact::Lines)
+    {
+        common.set_fact(
+            Fact::Lines,
+            &LineNumbers::parse(lines).without(&dropped, batch.events).text(),
+        );
+    }
+    out.finish(common)
 }
 
 /// Notes how far the event has got, and its line, which a later filter would hide.
@@ -81,7 +98,7 @@ fn reject(event: Event<'_>, why: &Rejection, index: usize, events: u32, out: &mu
     let steps = event.fact(Fact::Steps).unwrap_or_default();
     let mut facts =
         vec![(Fact::Detail, &*why.detail), (Fact::Stage, "interceptor"), (Fact::Steps, steps)];
-    let line = event.fact(Fact::Lines).and_then(|lines| line_at(lines, index, events));
+    let line = event.lines().line_at(index, events);
     let lines = line.map(|line| format!("{line} {line}"));
     facts.extend(lines.as_deref().map(|lines| (Fact::Lines, lines)));
     out.push_with_facts(Event { rejected: Some(why.reason), ..event }, &facts);

@@ -9,8 +9,9 @@ use anyhow::Result;
 use super::entry::steps_to_run;
 use crate::config::{Config, Identity, Invalid, SinkConfig};
 use crate::event::{Batch, BatchBuilder, Event, Fact, HeaderBuf};
+use crate::fields::CSV_COLUMNS;
 use crate::interceptor::{Chain, InterceptorOptions, Pass, TryAgain};
-use crate::sink::rejected::{Record, Stage};
+use crate::sink::rejected::{Record, Stage, TextOrBytes};
 use crate::source::{Decoding, Routing, UNDECODABLE};
 
 /// What a replay needs of the config.
@@ -176,6 +177,11 @@ impl Source {
         }
         if record.replay.lossy {
             return Err(impossible("a mask could not keep the bytes that were not decoded"));
+        }
+        let is_nameless =
+            |(name, row): &(String, TextOrBytes)| (name == CSV_COLUMNS) && row.bytes().is_empty();
+        if record.headers.0.iter().any(is_nameless) {
+            return Err(impossible("the header row of their file could not be read"));
         }
         let decoding = self.decoding.filter(|_| record.reason == UNDECODABLE);
         let decoding = decoding.ok_or_else(|| impossible("their source could not read them"))?;

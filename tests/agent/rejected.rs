@@ -65,7 +65,7 @@ fn a_streaming_sink_keeps_an_event_whole_and_private() {
     wait_for("the count", || status()["sinks"][0]["rejected"]["not_json"] == 1);
     let example = &status()["sinks"][0]["recent_rejections"][0];
     assert_eq!(example["reason"], "not_json");
-    site.run(&["status"]).says("1 event as not_json, kept aside").says("a.log, lines 1 to 2");
+    site.run(&["status"]).says("1 event as not_json, kept aside").says("a.log, line 1");
     agent.terminate().exits(0);
 
     let folder = site.data.join("rejected");
@@ -105,4 +105,19 @@ fn a_mask_hides_what_is_rejected_before_its_turn() {
         let all = String::from_utf8_lossy(&site.rejected()).into_owned() + &summary;
         assert!(all.contains("\"detail\"") && !all.contains("11111"), "{encoding}: {all}");
     }
+}
+
+#[test]
+fn the_line_is_known_after_rows_that_were_skipped_joined_or_filtered() {
+    let mut site = Site::new();
+    site.source =
+        "csv = {}\ninterceptors = [{ type = 'regex_filter', regex = '^#', exclude = true }]".into();
+    site.sink = "format = 'parquet'\nrejected_format = 'json'\n\
+        columns = [{ name = 'note', type = 'string' }, { name = 'sum', type = 'int32' }]"
+        .into();
+    site.drop_file("a.csv", "note,sum\r\n\r\n\"two\r\nlines\",1\r\n#,0\r\nbig,3000000000\r\n");
+    site.once().says("a.csv, line 6: ").says("3000000000");
+    site.sink = site.sink.replace("int32", "int64");
+    site.run(&["replay", "--sink", "lake"]).exits(0).says("replayed 1 event");
+    assert_eq!(site.objects().len(), 2);
 }

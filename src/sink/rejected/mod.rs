@@ -8,3 +8,4 @@ mod text_or_bytes;
 pub use options::{RejectedFormat, RejectedOptions};
 pub use record::{Keeper, Record, Refused, Stage, Trail};
 pub use shelf::Shelf;
+pub use text_or_bytes::TextOrBytes;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::options::RejectedFormat;
 use super::text_or_bytes::{Base64, HeaderList, TextOrBytes};
 use crate::base::host;
-use crate::event::{Event, Fact, line_at, line_range};
+use crate::event::{Event, Fact};
 use crate::telemetry::Stats;
 
 #[derive(Serialize, Deserialize)]
@@ -136,10 +136,10 @@ impl Keeper {
             Stage::Interceptor => drop(passed.pop()),
             Stage::Selector | Stage::Sink => {}
         }
-        let lines = event.fact(Fact::Lines).unwrap_or_default();
-        let range = line_range(lines);
+        let lines = event.fact(Fact::File).map(|_| event.lines()).unwrap_or_default();
+        let range = lines.range();
         let only_line = range.and_then(|(first, last)| (first == last).then_some(first));
-        let line = only_line.or_else(|| line_at(lines, refused.index, refused.frame_events));
+        let line = only_line.or_else(|| lines.line_at(refused.index, refused.frame_events));
         let headers: Vec<_> = event
             .headers()
             .map(|(name, value)| (name.to_owned(), TextOrBytes::new(value)))

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, HashSet};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::event::{Batch, BatchBuilder, Event, Fact, Layout, line_at};
+use crate::event::{Batch, BatchBuilder, Event, Fact, Layout};
 use crate::options::{OneOrMany, Options, Problem, Section};
 
 const UNMAPPED: &str = "unmapped";
@@ -187,7 +187,7 @@ impl Selector {
         share: &mut BatchBuilder,
     ) {
         let mut facts = vec![(Fact::Channels, route.names.clone())];
-        let line = event.fact(Fact::Lines).and_then(|lines| line_at(lines, index, events));
+        let line = event.lines().line_at(index, events);
         facts.extend(line.map(|line| (Fact::Lines, format!("{line} {line}"))));
         if event.rejected.is_none() {
             facts.push((Fact::Stage, "selector".to_owned()));

@@ -59,7 +59,7 @@ impl SourceOptions for Taildir {
     }
 
     fn decoding(&self) -> Option<super::Decoding> {
-        Some(super::Decoding(self.lines.encoding, self.lines.on_undecodable))
+        super::Decoding::of(&self.lines)
     }
 
     fn read_sample(&self, text: &[u8], path: &Path) -> anyhow::Result<Sample> {

@@ -3,12 +3,18 @@
 use std::borrow::Cow;
 
 use super::encoding::{Encoding, OnUndecodable};
+use super::rules::LineRules;
 
 /// How a source turns bytes into text.
 #[derive(Clone, Copy)]
 pub struct Decoding(pub Encoding, pub OnUndecodable);
 
 impl Decoding {
+    /// `None` if a line that is decoded would be joined with others, which a replay cannot do.
+    pub fn of(rules: &LineRules) -> Option<Self> {
+        rules.multiline.is_none().then_some(Self(rules.encoding, rules.on_undecodable))
+    }
+
     /// How to decode a line that was cut by the line ends of the encoding with this name. `None` if
     /// the source would now cut its input elsewhere.
     pub fn for_line_cut_as(self, name: &str) -> Option<Self> {

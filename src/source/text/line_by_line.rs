@@ -7,7 +7,7 @@ use super::encoding::OnUndecodable;
 use super::line_ends::{Cut, Span};
 use super::rules::{LineRules, Refusal};
 use super::state::TextState;
-use crate::event::{Batch, BatchBuilder, Event, HeaderBuf};
+use crate::event::{Batch, BatchBuilder, Event, Fact, HeaderBuf, LineNumbers};
 use crate::fields::BAD_QUOTING;
 
 /// One chunk on its way into a batch.
@@ -19,6 +19,7 @@ pub struct LineByLine<'a> {
     /// Of the chunk in its stream.
     offset: u64,
     events: BatchBuilder,
+    line_numbers: LineNumbers,
     own: HeaderBuf,
     /// The start of an event that later lines may be added to, and its text so far.
     open: Option<Start>,
@@ -49,8 +50,8 @@ impl<'a> LineByLine<'a> {
         refused: &'a mut Vec<(u64, Refusal)>,
     ) -> Self {
         let events = BatchBuilder::with_capacity(chunk.bytes.len() + 1);
-        let (own, open, joined) = Default::default();
-        Self { rules, chunk, state, refused, offset, events, own, open, joined }
+        let (line_numbers, own, open, joined) = Default::default();
+        Self { rules, chunk, state, refused, offset, events, line_numbers, own, open, joined }
     }
 
     /// Gives the events, and the start of what is left because later lines may belong to it.
@@ -76,7 +77,11 @@ impl<'a> LineByLine<'a> {
         if cut != Cut::Flowing {
             self.close_joined();
         }
-        (self.events.finish(HeaderBuf::default()), self.open.unwrap_or(start))
+        let mut common = HeaderBuf::default();
+        if self.line_numbers.range().is_some() {
+            common.set_fact(Fact::Lines, &self.line_numbers.text());
+        }
+        (self.events.finish(common), self.open.unwrap_or(start))
     }
 
     #[inline]
@@ -175,6 +180,7 @@ impl<'a> LineByLine<'a> {
         if let Some(name) = &self.rules.line_header {
             self.own.set(name, itoa::Buffer::new().format(start.lines_before + 1).as_bytes());
         }
+        self.line_numbers.push(start.lines_before + 1);
         let event = Event { body, own: self.own.view(), ..Event::default() };
         match flaw {
             None => self.events.push(event),

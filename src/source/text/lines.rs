@@ -200,7 +200,8 @@ impl LineSplitter {
         };
         self.state.has_events |= batch.events > 0;
         if let Some(csv) = &self.rules.csv {
-            batch.common = csv.headers(self.state.header_row.as_deref());
+            let headers = csv.headers(self.state.header_row.as_deref());
+            headers.view().iter().for_each(|(name, value)| batch.common.set(name, value));
         }
         if is_too_long {
             self.passed = Some(self.position);

@@ -1,0 +1,92 @@
+//! The line of its file at which each event of a batch starts, as the text of a fact.
+//!
+//! The text has the first and last number of each run of lines, as in `2 40 42 90`. If it does not
+//! have one line for each event, only the range that they lie in is known.
+
+/// Past this only the range is kept, so that the text stays a small part of a frame.
+pub const LINE_RUNS_MAX: usize = 128;
+
+#[derive(Default)]
+pub struct LineNumbers {
+    /// Each with its first and last line.
+    runs: Vec<(u64, u64)>,
+}
+
+impl LineNumbers {
+    pub fn parse(text: &str) -> Self {
+        let mut numbers = text.split(' ').map_while(|number| number.parse().ok());
+        let runs = std::iter::from_fn(|| Some((numbers.next()?, numbers.next()?)));
+        Self { runs: runs.filter(|(first, last)| first <= last).collect() }
+    }
+
+    pub fn text(&self) -> String {
+        let runs: Vec<_> =
+            self.runs.iter().map(|(first, last)| format!("{first} {last}")).collect();
+        runs.join(" ")
+    }
+
+    /// Adds the next event's line.
+    #[inline]
+    pub fn push(&mut self, line: u64) {
+        let is_full = self.runs.len() >= LINE_RUNS_MAX;
+        match self.runs.last_mut() {
+            // A run that takes in a gap has more lines than events, which shows that it is inexact.
+            Some((_, last)) if is_full || (*last + 1 == line) => *last = line,
+            _ => self.runs.push((line, line)),
+        }
+    }
+
+    /// The line of the event at `index` among `events`, if it is known.
+    pub fn line_at(&self, index: usize, events: u32) -> Option<u64> {
+        let mut index = self.is_exact(events).then_some(index as u64)?;
+        for (first, last) in &self.runs {
+            if index <= last - first {
+                return Some(first + index);
+            }
+            index -= last - first + 1;
+        }
+        None
+    }
+
+    pub fn range(&self) -> Option<(u64, u64)> {
+        Some((self.runs.first()?.0, self.runs.last()?.1))
+    }
+
+    /// The lines that are left of `events` without those at the `dropped` indices, which rise.
+    pub fn without(self, dropped: &[usize], events: u32) -> Self {
+        if !self.is_exact(events) {
+            return self;
+        }
+        let (mut left, mut dropped) = (Self::default(), dropped.iter().peekable());
+        for (index, line) in self.runs.iter().flat_map(|&(first, last)| first..=last).enumerate() {
+            if dropped.next_if_eq(&&index).is_none() {
+                left.push(line);
+            }
+        }
+        left
+    }
+
+    fn is_exact(&self, events: u32) -> bool {
+        self.runs.iter().map(|(first, last)| last - first + 1).sum::<u64>() == u64::from(events)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_line_is_right_or_unknown() {
+        let some = LineNumbers::parse("2 5 8 9").without(&[0, 2], 6);
+        assert_eq!(some.text(), "3 3 5 5 8 9");
+        assert_eq!(
+            [0, 1, 3, 4].map(|index| some.line_at(index, 4)),
+            [Some(3), Some(5), Some(9), None]
+        );
+        assert_eq!(some.line_at(0, 3), None);
+
+        let mut scattered = LineNumbers::default();
+        (1..=1000).for_each(|line| scattered.push(2 * line));
+        assert_eq!((scattered.line_at(999, 1000), scattered.range()), (None, Some((2, 2000))));
+    }
+}
