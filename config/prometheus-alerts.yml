@@ -51,6 +51,15 @@ groups:
         annotations:
           summary: "{{ $labels.source }}{{ $labels.sink }} rejects events as {{ $labels.reason }}"
 
+      # After a start, late events may come before the first scrape, which increase() does not see.
+      - alert: SpoolwayLateEvents
+        expr: >
+          increase(spoolway_sink_late_events_total[15m]) > 0
+          or (spoolway_sink_late_events_total > 0 unless spoolway_sink_late_events_total offset 15m)
+        labels: { severity: warning }
+        annotations:
+          summary: "Sink {{ $labels.sink }} adds events to buckets that are marked complete"
+
       # Damage is mostly found at the start, before the first scrape. So this fires until a restart.
       - alert: SpoolwayDamageFound
         expr: spoolway_channel_damage_total > 0

@@ -22,7 +22,6 @@ type Exit = (Arc<Stats>, Result<()>);
 pub struct Agent {
     pub assembly: Assembly,
     parts: Vec<Part>,
-    is_draining: bool,
     exited: mpsc::UnboundedSender<Exit>,
     exits: mpsc::UnboundedReceiver<Exit>,
 }
@@ -31,7 +30,7 @@ impl Agent {
     /// The caller holds the data folder's lock.
     pub fn start(assembly: Assembly, config: &Config) -> Result<Self> {
         let (exited, exits) = mpsc::unbounded_channel();
-        let mut agent = Self { assembly, parts: Vec::new(), is_draining: false, exited, exits };
+        let mut agent = Self { assembly, parts: Vec::new(), exited, exits };
         agent.start_rest(config, &Names::default())?;
         Ok(agent)
     }
@@ -90,10 +89,6 @@ impl Agent {
     /// Stops the sources, then lets the sinks deliver everything. Safe to cancel and call again.
     pub async fn drain(&mut self) -> Result<()> {
         let is_source = |part: &Part| part.stats.role == Role::Source;
-        let has_all_input = self.chosen(is_source).all(|source| source.has_returned);
-        if !std::mem::replace(&mut self.is_draining, true) && has_all_input {
-            self.channels().for_each(|channel| channel.declare_complete());
-        }
         self.assembly.ports.release_all();
         self.resume_sources();
         self.stop(is_source).await?;

@@ -80,6 +80,14 @@ pub enum Update {
 }
 
 impl Update {
+    /// Whether it sets no cursor of a running source. Such updates are few.
+    pub fn only_tidies(&self) -> bool {
+        match self {
+            Self::Snapshot(_) => true,
+            Self::Changes { changes, .. } => changes.iter().all(|(_, cursor)| cursor.is_none()),
+        }
+    }
+
     pub fn apply(self, cursors: &mut Cursors) {
         match self {
             Self::Snapshot(snapshot) => *cursors = snapshot,

@@ -5,7 +5,7 @@ use std::io;
 use std::sync::{Arc, Weak};
 use std::time::Instant;
 
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 use tokio::sync::watch;
 
 use super::cursor::{Cursors, Update};
@@ -19,6 +19,7 @@ use super::spare;
 use super::synced_file::SyncedFile;
 use super::tallies::Tallies;
 use super::version::Version;
+use super::watermark::{Input, Inputs, Watermark, WatermarkReader};
 use crate::base::disk::{Access, absent_is_none, had_room, is_full};
 use crate::event::Batch;
 use crate::telemetry::{Metric, Stats, Timing};
@@ -30,10 +31,8 @@ const WRITEBACK_BYTES: u64 = 4 << 20;
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Progress {
     pub synced: Position,
-    /// A source is waiting for room, so sinks should seal what they have open.
+    /// A source has found no room since a segment was last freed, so sinks should let the oldest go.
     pub is_full: bool,
-    /// Every source has read all its input, as under `--once`.
-    pub is_complete: bool,
 }
 
 /// Locks are taken in the order of the fields.
@@ -46,6 +45,7 @@ pub struct Channel {
     retention: Mutex<Retention>,
     written: Condvar,
     progress: watch::Sender<Progress>,
+    inputs: Arc<Inputs>,
     pub damage: DamageLog,
     /// By sink.
     pub accounts: Mutex<BTreeMap<String, Account>>,
@@ -58,6 +58,13 @@ pub struct Account {
     pub buffers: Option<Vec<Weak<Channel>>>,
 }
 
+/// Room for one frame. Nobody else writes to the channel while it is held.
+pub struct Claim<'a> {
+    channel: &'a Channel,
+    writer: MutexGuard<'a, Writer>,
+    draft: &'a Draft,
+}
+
 struct Writer {
     segment: Segment,
     end: Position,
@@ -65,6 +72,8 @@ struct Writer {
     is_closed: bool,
     /// The size of the segment's first frame, or zero if an earlier run wrote it.
     snapshot_bytes: u64,
+    /// How much of the segment is known to have its space on the disk.
+    reserved_bytes: u64,
 }
 
 struct Retention {
@@ -80,7 +89,7 @@ impl Channel {
     pub fn open(setup: Setup, seen: Position) -> io::Result<Arc<Self>> {
         let damage = DamageLog::new(setup.disk.clone(), &setup.folder, setup.stats.clone());
         let Recovered { survey, segment, synced_file } = recover(&setup, seen, &damage)?;
-        had_room(segment.file.reserve(setup.segment_bytes()))?;
+        let reserved_bytes = reserve_whole(&segment, &setup)?;
         spare::reserve(&setup);
         setup.stats.set(Metric::ChannelCapacity, setup.capacity());
         Ok(Arc::new(Self {
@@ -92,6 +101,7 @@ impl Channel {
                 cursors: survey.cursors,
                 is_closed: false,
                 snapshot_bytes: 0,
+                reserved_bytes,
             }),
             synced_file: Mutex::new(Some(synced_file)),
             retention: Mutex::new(Retention {
@@ -100,6 +110,7 @@ impl Channel {
             }),
             written: Condvar::new(),
             progress: watch::Sender::new(Progress { synced: survey.end, ..Progress::default() }),
+            inputs: Arc::default(),
             damage,
             accounts: Mutex::default(),
         }))
@@ -140,6 +151,25 @@ impl Channel {
     /// By sink: it has durably published everything before this.
     pub fn needed_offsets(&self) -> BTreeMap<String, u64> {
         self.retention.lock().needed.clone()
+    }
+
+    /// Where the oldest segment ends. Nothing is freed until every sink has passed that.
+    pub fn oldest_segment_end(&self) -> u64 {
+        self.retention.lock().segments.get(1).map_or(u64::MAX, |name| name.base)
+    }
+
+    /// Makes the channel's watermark wait for `part`. Call before the channel's sinks run.
+    pub fn join(&self, part: &Arc<Stats>) -> Input {
+        self.inputs.join(part)
+    }
+
+    /// Call once everything that `watermark` speaks of is written.
+    pub fn set_watermark(&self, input: &Input, watermark: Watermark) {
+        input.set(watermark, self.written_offset());
+    }
+
+    pub fn watermarks(&self) -> WatermarkReader {
+        WatermarkReader::new(self.inputs.clone())
     }
 
     /// Cursors as written, which may be ahead of what is synced.
@@ -188,10 +218,6 @@ impl Channel {
             drop(writer);
             self.sync()?;
         }
-    }
-
-    pub fn declare_complete(&self) {
-        self.progress.send_modify(|progress| progress.is_complete = true);
     }
 
     /// Call once the sources have stopped.
@@ -249,29 +275,30 @@ impl Channel {
     /// Writes a frame and gives the offset that must be synced before it counts, or `None` if
     /// there is no room yet.
     pub fn append(&self, draft: &Draft) -> io::Result<Option<u64>> {
+        self.claim(draft)?.map_or(Ok(None), Claim::write)
+    }
+
+    /// Like `append`, but beyond the capacity if need be. The caller must bound such frames.
+    pub fn append_even_if_full(&self, draft: &Draft) -> io::Result<Option<u64>> {
+        Claim { channel: self, writer: self.writer.lock(), draft }.write()
+    }
+
+    /// Makes room for a frame, or gives `None`. Claim several channels in the order of their names.
+    pub fn claim<'a>(&'a self, draft: &'a Draft) -> io::Result<Option<Claim<'a>>> {
         let _busy = self.stats().busy();
         let mut writer = self.writer.lock();
-        let has_room = self.is_within_capacity(&writer, draft);
-        let is_written = has_room && self.write_or_roll(&mut writer, draft)?;
-        if has_room && !is_written {
-            let folder = &self.setup.folder;
-            self.stats()
-                .fail(APPENDING, format!("the disk under {folder:?} is full; sources wait"));
-        }
-        // A cursor change fits even into a full channel, so it does not show that there is room.
-        if !is_written || !draft.data.is_empty() {
-            self.progress.send_if_modified(|progress| {
-                let was_full = std::mem::replace(&mut progress.is_full, !is_written);
-                was_full != progress.is_full
-            });
-        }
-        if !is_written {
+        if !self.is_within_capacity(&writer, draft) {
+            self.set_full(true);
             return Ok(None);
         }
-        self.stats().recover(APPENDING);
-        draft.update.clone().apply(&mut writer.cursors);
-        self.written.notify_one();
-        Ok(Some(writer.end.offset))
+        let has_room = self.here_or_in_next_segment(&mut writer, draft, Self::reserve)?;
+        Ok(has_room.then_some(Claim { channel: self, writer, draft }))
+    }
+
+    fn set_full(&self, is_full: bool) {
+        self.progress.send_if_modified(|progress| {
+            std::mem::replace(&mut progress.is_full, is_full) != is_full
+        });
     }
 
     /// Edits the cursors durably. For use while no source runs.
@@ -297,7 +324,7 @@ impl Channel {
             if !is_spare {
                 absent_is_none(disk.remove(&name.path(folder)))?;
             }
-            self.progress.send_modify(|_| {});
+            self.progress.send_modify(|progress| progress.is_full = false);
         }
         Ok(())
     }
@@ -310,18 +337,24 @@ impl Channel {
         retention.segments.pop_front()
     }
 
-    /// Cursor changes always fit. So does any frame while the log has one segment, since waiting
-    /// could free nothing.
+    /// Forgetting cursors always fits. So does any frame while the log has one segment, since
+    /// waiting could free nothing.
     fn is_within_capacity(&self, writer: &Writer, draft: &Draft) -> bool {
         let oldest = self.oldest_offset();
         // The spare and the unused part of the last segment count too.
         let on_disk = writer.end.offset - oldest + draft.bytes() + 2 * self.setup.segment_bytes();
         on_disk <= self.setup.capacity()
             || oldest == writer.segment.name.base
-            || draft.data.is_empty()
+            || (draft.data.is_empty() && draft.update.only_tidies())
     }
 
-    fn write_or_roll(&self, writer: &mut Writer, draft: &Draft) -> io::Result<bool> {
+    /// Does `put` in the last segment, or else in a new one. False if the disk is full.
+    fn here_or_in_next_segment(
+        &self,
+        writer: &mut Writer,
+        draft: &Draft,
+        put: fn(&Self, &mut Writer, &Draft) -> io::Result<()>,
+    ) -> io::Result<bool> {
         let used = writer.end.offset - writer.segment.name.base;
         let has_frames = used > writer.snapshot_bytes;
         // Very many cursors make segments larger, so that snapshots stay a small share.
@@ -329,10 +362,24 @@ impl Channel {
         let fits = !has_frames || (used + draft.bytes() <= limit);
         // A segment that an earlier release began is only read from now on.
         let is_current = writer.segment.name.version == Version::CURRENT;
-        if is_current && fits && had_room(self.write(writer, draft))? {
-            return Ok(true);
+        let is_done = (is_current && fits && had_room(put(self, writer, draft))?)
+            || (has_frames && self.roll(writer)? && had_room(put(self, writer, draft))?);
+        if !is_done {
+            let folder = &self.setup.folder;
+            self.stats()
+                .fail(APPENDING, format!("the disk under {folder:?} is full; sources wait"));
+            self.set_full(true);
         }
-        Ok(has_frames && self.roll(writer)? && had_room(self.write(writer, draft))?)
+        Ok(is_done)
+    }
+
+    fn reserve(&self, writer: &mut Writer, draft: &Draft) -> io::Result<()> {
+        let needed = writer.end.offset - writer.segment.name.base + draft.bytes();
+        if needed > writer.reserved_bytes {
+            writer.segment.file.reserve(needed)?;
+            writer.reserved_bytes = needed;
+        }
+        Ok(())
     }
 
     fn write(&self, writer: &mut Writer, draft: &Draft) -> io::Result<()> {
@@ -361,12 +408,37 @@ impl Channel {
         spare::make_last_segment(&self.setup, &segment)?;
         self.retention.lock().segments.push_back(segment.name);
         writer.snapshot_bytes = end.offset - segment.name.base;
-        (writer.segment, writer.end) = (segment, end);
+        (writer.segment, writer.end, writer.reserved_bytes) = (segment, end, 0);
         self.announce_synced(end);
         *guard = synced_file;
         // A spare made while the disk was full may be short of its space.
-        had_room(writer.segment.file.reserve(self.setup.segment_bytes()))?;
+        writer.reserved_bytes = reserve_whole(&writer.segment, &self.setup)?;
         spare::reserve(&self.setup);
         Ok(true)
     }
+}
+
+impl Claim<'_> {
+    /// Gives what `append` does. `None` only on a file system that cannot set space aside.
+    pub fn write(self) -> io::Result<Option<u64>> {
+        let Self { channel, mut writer, draft } = self;
+        let _busy = channel.stats().busy();
+        if !channel.here_or_in_next_segment(&mut writer, draft, Channel::write)? {
+            return Ok(None);
+        }
+        // A frame without events is small, so it does not show that there is room.
+        if !draft.data.is_empty() {
+            channel.set_full(false);
+        }
+        channel.stats().recover(APPENDING);
+        draft.update.clone().apply(&mut writer.cursors);
+        channel.written.notify_one();
+        Ok(Some(writer.end.offset))
+    }
+}
+
+/// Gives the bytes that are sure to have their space, which on a full disk is none.
+fn reserve_whole(segment: &Segment, setup: &Setup) -> io::Result<u64> {
+    let bytes = setup.segment_bytes();
+    Ok(if had_room(segment.file.reserve(bytes))? { bytes } else { 0 })
 }

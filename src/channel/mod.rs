@@ -22,11 +22,12 @@ mod tallies;
 #[cfg(test)]
 mod tests;
 mod version;
+mod watermark;
 
 pub use cursor::{Change, Cursor, CursorState, Cursors, Key, Update};
 pub use damage::FOLDER as DAMAGE_FOLDER;
 pub use frame::{Draft, Header};
-pub use log::{Account, Channel, Progress};
+pub use log::{Account, Channel, Claim, Progress};
 pub use position::Position;
 pub use reader::{Extent, Reader};
 pub use segment::{FrameOrGap, Segment};
@@ -34,3 +35,4 @@ pub use setup::Setup;
 pub use survey::Survey;
 pub use tallies::{Tallies, Tally};
 pub use version::Version;
+pub use watermark::{Input, Watermark, WatermarkReader};

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 
 use super::rejected::RejectedFormat;
-use crate::channel::Channel;
+use crate::channel::{Channel, Watermark};
 use crate::event::Event;
 use crate::options::Interval;
 use crate::part::Context;
@@ -33,6 +33,9 @@ pub trait Transport: Send {
     /// Settles as many events from the start as it likes. The rest are offered again at once, and
     /// after an error all of them are, with backoff. `events` is never empty.
     fn deliver(&mut self, events: &[Event<'_>]) -> Result<Settled>;
+
+    /// Everything that `watermark` speaks of is settled. For a transport that can pass it on.
+    fn pass_on(&mut self, _watermark: &Watermark) {}
 
     /// Whether it has a place of its own for events that are marked rejected.
     fn takes_rejected(&self) -> bool {

@@ -7,7 +7,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::SourceOptions;
-use super::outlet::{Driver, Outlet, Rereadable, Step, WriteQueue};
+use super::outlet::{Driver, FOR_EVER_MS, Outlet, Rereadable, Step, WriteQueue};
+use crate::base::clock::Clock;
 use crate::channel::Cursor;
 use crate::event::{Batch, HeaderBuf, Layout};
 use crate::options::options_as_written;
@@ -38,6 +39,7 @@ impl SourceOptions for Seq {
             next: least.map_or(0, |cursor| cursor.position),
             end,
             stops,
+            clock: context.clock.clone(),
             per_batch: (outlet.batch_bytes() / LONGEST_LINE).max(1) as u64,
         };
         Ok(Driver::new(counter, outlet).into_runner(context))
@@ -50,6 +52,7 @@ struct Counter {
     /// Numbers at which a batch must end, since some channel stands there.
     stops: Vec<u64>,
     per_batch: u64,
+    clock: Arc<dyn Clock>,
 }
 
 impl Rereadable for Counter {
@@ -69,5 +72,13 @@ impl Rereadable for Counter {
         queue.push(batch, vec![(KEY.to_vec(), Some(Cursor::at(end)))]);
         self.next = end;
         Ok(Step::Worked)
+    }
+
+    /// With a count, all the numbers wait from the start. Without one, none does until it is made.
+    fn caught_up_at_ms(&self) -> Option<i64> {
+        match self.end {
+            u64::MAX => Some(self.clock.wall_ms()),
+            end => (self.next >= end).then_some(FOR_EVER_MS),
+        }
     }
 }

@@ -48,6 +48,7 @@ metrics! {
     SinkValuesAbsent: Sink "spoolway_sink_values_absent_total" "Parquet values that are null because their field, header or column was not there.",
     SinkValuesUnreadable: Sink "spoolway_sink_values_unreadable_total" "Parquet values that on_error made null.",
     SinkErrors: Sink "spoolway_sink_errors_total" "Failed attempts to publish.",
+    SinkLateEvents: Sink "spoolway_sink_late_events_total" "Events for a bucket that already had its marker.",
     SinkLagEvents: Sink "spoolway_sink_lag_events" "Events in the channel that are not yet published.",
     SinkLagSeconds: Sink "spoolway_sink_lag_seconds" "How long the oldest of them has waited.",
 }

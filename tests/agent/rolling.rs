@@ -130,3 +130,14 @@ fn the_quickstart_ships_its_samples_once() {
     };
     audit(&read(&own.join("samples")).concat(), &read(&site.root().join("quickstart-output/lake")));
 }
+
+#[test]
+fn too_many_buckets_in_turn_are_named_as_the_cause_of_small_objects() {
+    let mut site = Site::new();
+    site.source = "interceptors = [{ type = 'regex_extractor', regex = '(?<user>.+)' }]".into();
+    site.sink = "path = '%{user}'".into();
+    // Nothing needs to be published.
+    site.url = "agent.toml/not-a-folder".into();
+    site.drop_file("a.log", (0..21_000).map(|user| format!("{user}\n")).collect::<String>());
+    site.daemon().wait_for_log("events go to 20000 or more buckets in turn");
+}

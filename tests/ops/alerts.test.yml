@@ -95,6 +95,23 @@ tests:
             exp_annotations: { summary: lake rejects events as new }
       - { alertname: SpoolwayEventsRejected, eval_time: 45m, exp_alerts: [] }
 
+  - name: late events, also before the first scrape
+    interval: 1m
+    input_series:
+      - { series: 'spoolway_sink_late_events_total{sink="lake"}', values: 0x20 3x30 }
+      - { series: 'spoolway_sink_late_events_total{sink="new"}', values: _x20 5x30 }
+      - { series: 'spoolway_sink_late_events_total{sink="timely"}', values: 0x50 }
+    alert_rule_test:
+      - { alertname: SpoolwayLateEvents, eval_time: 19m, exp_alerts: [] }
+      - alertname: SpoolwayLateEvents
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: { severity: warning, sink: lake }
+            exp_annotations: { summary: Sink lake adds events to buckets that are marked complete }
+          - exp_labels: { severity: warning, sink: new }
+            exp_annotations: { summary: Sink new adds events to buckets that are marked complete }
+      - { alertname: SpoolwayLateEvents, eval_time: 45m, exp_alerts: [] }
+
   - name: damage that was found before the first scrape
     interval: 1m
     input_series:

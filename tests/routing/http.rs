@@ -11,7 +11,7 @@ use crate::support::{
 };
 use crate::{spool_to, text_under};
 
-struct Request {
+pub struct Request {
     head: String,
     body: String,
     status: u16,
@@ -31,7 +31,7 @@ fn read_request(stream: &TcpStream) -> io::Result<(String, String)> {
 }
 
 /// The keys of a sink that sends here, and the requests that come. `judge` gives each its status.
-fn listen(mut judge: impl FnMut(&str) -> u16 + Send + 'static) -> (String, Receiver<Request>) {
+pub fn listen(mut judge: impl FnMut(&str) -> u16 + Send + 'static) -> (String, Receiver<Request>) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}/in?key=hush", listener.local_addr().unwrap());
     let (record, requests) = mpsc::channel();

@@ -4,6 +4,7 @@
 mod support;
 
 mod avro;
+mod channels;
 mod flume;
 mod groups;
 mod http;

@@ -88,10 +88,13 @@ impl Settle {
             let stuck = state
                 .intents
                 .iter()
-                .filter(|(_, intent)| !intent.attempts.is_empty() && !current(intent.target));
-            let stuck: Vec<_> = stuck.map(|(number, intent)| (*number, intent.target)).collect();
-            for &(number, target) in &stuck {
-                ledger.record(match self.resend {
+                .filter(|(_, intent)| !current(intent.target))
+                .filter(|(_, intent)| !intent.attempts.is_empty() || intent.bucket.is_marker);
+            let stuck: Vec<_> =
+                stuck.map(|(number, it)| (*number, it.target, it.bucket.is_marker)).collect();
+            for &(number, target, is_marker) in &stuck {
+                // A marker belongs beside its objects or nowhere.
+                ledger.record(match self.resend && !is_marker {
                     true => Entry::Redirect { number, new_number: number, target },
                     false => Entry::Done { number },
                 })?;

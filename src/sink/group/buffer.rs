@@ -12,7 +12,7 @@ use anyhow::{Context as _, Result, bail, ensure};
 use parking_lot::Mutex;
 use tokio_util::sync::DropGuard;
 
-use crate::channel::{Channel, Draft, Update};
+use crate::channel::{Channel, Draft, Input, Update, Watermark};
 use crate::event::{BatchBuilder, Event};
 use crate::part::{Context, Runner};
 use crate::sink::interface::{Inlet, Preview, SinkOptions};
@@ -46,6 +46,8 @@ struct Buffer {
 struct BufferTransport {
     context: Context,
     buffer: Option<Buffer>,
+    /// The group is the buffer's input, so the member's markers wait for the group's sources.
+    input: Option<Input>,
 }
 
 /// The sink to run on the buffer, and what stands for it in the group. Open them in that order.
@@ -90,7 +92,9 @@ impl StreamOptions for BufferedMember {
     }
 
     fn transport(&self, context: &Context) -> Result<Box<dyn Transport>> {
-        Ok(Box::new(BufferTransport { context: context.clone(), buffer: self.0.lock().take() }))
+        let buffer = self.0.lock().take();
+        let input = buffer.as_ref().map(|buffer| buffer.channel.join(&context.stats));
+        Ok(Box::new(BufferTransport { context: context.clone(), buffer, input }))
     }
 }
 
@@ -118,6 +122,12 @@ impl Transport for BufferTransport {
 
     fn buffers(&self) -> Vec<Arc<Channel>> {
         self.buffer.iter().map(|buffer| buffer.channel.clone()).collect()
+    }
+
+    fn pass_on(&mut self, watermark: &Watermark) {
+        if let (Some(buffer), Some(input)) = (&self.buffer, &self.input) {
+            buffer.channel.set_watermark(input, watermark.clone());
+        }
     }
 
     fn takes_rejected(&self) -> bool {

@@ -7,7 +7,7 @@ use anyhow::{Result, bail, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::channel::Channel;
+use crate::channel::{Channel, Watermark};
 use crate::event::Event;
 use crate::part::Context;
 use crate::sink::transport::{Settled, Transport};
@@ -112,6 +112,10 @@ impl Transport for Dispatcher {
 
     fn buffers(&self) -> Vec<Arc<Channel>> {
         self.members.iter().flat_map(|member| member.transport.buffers()).collect()
+    }
+
+    fn pass_on(&mut self, watermark: &Watermark) {
+        self.members.iter_mut().for_each(|member| member.transport.pass_on(watermark));
     }
 
     fn takes_rejected(&self) -> bool {

@@ -6,6 +6,7 @@
 mod extents;
 mod format1;
 mod journal;
+mod marked;
 mod state;
 #[cfg(test)]
 mod tests;
@@ -20,6 +21,7 @@ use crate::channel::{Account, Channel, Position, Version};
 pub use extents::Merged;
 pub use journal::SIZE_STEP;
 use journal::{Contents, Journal};
+pub use marked::Marked;
 pub use state::{Bucket, Entry, EventPosition, Intent, State, Target};
 
 /// A ledger as it was found on disk.
@@ -85,7 +87,7 @@ impl Ledger {
         channel: Arc<Channel>,
     ) -> io::Result<Self> {
         let mut state = stored.state.unwrap_or_else(|| State::new(start));
-        if state.intents.is_empty() {
+        if state.intents.is_empty() && state.holders.is_empty() {
             state.targets.clear();
             state.current.clear();
         }
@@ -154,10 +156,8 @@ impl Ledger {
     /// Sets space aside for the state to grow by `bytes`. False if the disk is full.
     pub fn reserve(&mut self, bytes: usize) -> io::Result<bool> {
         let journal = self.journal.as_mut().ok_or_else(failed_before)?;
-        had_room(
-            journal
-                .reserve((self.state.size_bytes + self.state.tallies.size_bytes() + bytes) as u64),
-        )
+        let State { size_bytes, marker_bytes, tallies, .. } = &self.state;
+        had_room(journal.reserve((size_bytes + marker_bytes + tallies.size_bytes() + bytes) as u64))
     }
 
     /// False if the disk is full, which may be tried again. An error is final.

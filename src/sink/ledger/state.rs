@@ -9,6 +9,7 @@ use std::io;
 use serde::{Deserialize, Serialize};
 
 use super::extents::Extents;
+use super::marked::Marked;
 use crate::channel::{Position, Tallies};
 use crate::event::InputId;
 use crate::store::{Destination, Fingerprint};
@@ -16,6 +17,8 @@ use crate::store::{Destination, Fingerprint};
 /// The most that an intent with one attempt takes, in memory or on disk, apart from its texts and
 /// extents.
 const INTENT_BYTES: usize = 208;
+/// The most that is stored with a folder's name, for a marker that is due or written.
+const FOLDER_BYTES: usize = 24;
 
 /// A place between two events: the start of a frame, and how far into its data.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -94,7 +97,7 @@ pub enum Entry {
         events: u64,
         is_rejected: bool,
     },
-    /// A folder awaits its marker, or no longer does.
+    /// A folder awaits its marker, or has got it.
     Unmarked {
         folder: String,
         ends_ms: Option<i64>,
@@ -121,6 +124,14 @@ pub struct State {
     /// Events count when they are sealed or passed, which happens once for each.
     #[serde(default, skip_serializing_if = "Tallies::is_empty")]
     pub tallies: Tallies,
+    /// For each of those, one target for each destination that holds objects of it.
+    #[serde(default)]
+    pub holders: BTreeMap<String, Vec<usize>>,
+    #[serde(default)]
+    pub marked: Marked,
+    /// Roughly the bytes that `unmarked`, `holders` and `marked` take.
+    #[serde(skip)]
+    pub marker_bytes: usize,
     /// Roughly the bytes that `intents` and `done` take.
     #[serde(skip)]
     pub size_bytes: usize,
@@ -133,6 +144,12 @@ impl From<Position> for EventPosition {
 }
 
 impl Bucket {
+    /// Each folder below the sink's `url` that its objects lie in.
+    pub fn folders(&self) -> impl Iterator<Item = &str> {
+        let slashes = self.stem.match_indices('/').filter(|_| self.rejected.is_none());
+        slashes.map(|(slash, _)| &self.stem[..slash])
+    }
+
     pub fn name(&self, number: u64) -> String {
         match self.is_marker {
             true => self.stem.clone(),
@@ -170,10 +187,13 @@ impl State {
         (sealed + end.event.saturating_sub(self.resume.frame.event)).min(end.event.max(sealed))
     }
 
-    /// Sets `size_bytes`, which is not stored.
+    /// Sets the sizes, which are not stored.
     pub fn measure(&mut self) {
         let intents = self.intents.values().map(Intent::size_bytes);
         self.size_bytes = intents.chain(self.done.iter().map(Extents::size_bytes)).sum();
+        let unmarked: usize = self.unmarked.keys().map(|folder| 2 * folder_bytes(folder)).sum();
+        let marked: usize = self.marked.folders().map(|folder| folder_bytes(folder)).sum();
+        self.marker_bytes = unmarked + marked;
     }
 
     /// Fails if the entry names an intent that is not there, or seals one that is.
@@ -188,12 +208,13 @@ impl State {
                 }
             }
             Entry::Target(target) => self.targets.push(target),
-            Entry::Unmarked { folder, ends_ms } => {
-                match ends_ms {
-                    Some(ends_ms) => self.unmarked.insert(folder, ends_ms),
-                    None => self.unmarked.remove(&folder),
-                };
+            Entry::Unmarked { folder, ends_ms: Some(ends_ms) } => {
+                let bytes = 2 * folder_bytes(&folder);
+                if self.unmarked.insert(folder, ends_ms).is_none() {
+                    self.marker_bytes += bytes;
+                }
             }
+            Entry::Unmarked { folder, ends_ms: None } => self.note_marked(folder),
             Entry::Current { targets } => self.current = targets,
             Entry::Tally { input, events, is_rejected } => {
                 self.tallies.add(input, events, is_rejected);
@@ -213,7 +234,10 @@ impl State {
                 self.insert(new_number, Intent { target, attempts: Vec::new(), ..intent })?;
             }
             Entry::Done { number } => {
-                let Intent { extents, .. } = self.remove(number)?;
+                let Intent { extents, bucket, target, .. } = self.remove(number)?;
+                if !bucket.is_marker {
+                    self.note_holder(&bucket, target);
+                }
                 if extents.end() > (self.resume.frame.offset, self.resume.at) {
                     self.size_bytes += extents.size_bytes();
                     self.done.push(extents);
@@ -221,6 +245,27 @@ impl State {
             }
         }
         Ok(())
+    }
+
+    /// A marker goes where its bucket's objects went, which a new `url` does not change.
+    fn note_holder(&mut self, bucket: &Bucket, target: usize) {
+        let destination = |index: usize| self.targets.get(index).map(|it| &it.destination);
+        for folder in bucket.folders().filter(|folder| self.unmarked.contains_key(*folder)) {
+            let holders = self.holders.entry(folder.to_owned()).or_default();
+            if !holders.iter().any(|&holder| destination(holder) == destination(target)) {
+                holders.push(target);
+            }
+        }
+    }
+
+    fn note_marked(&mut self, folder: String) {
+        let Some(ends_ms) = self.unmarked.remove(&folder) else { return };
+        self.holders.remove(&folder);
+        let was_marked = self.marked.contains(ends_ms, &folder);
+        self.marker_bytes -= folder_bytes(&folder) * if was_marked { 2 } else { 1 };
+        if !was_marked && let Some(forgotten) = self.marked.insert(ends_ms, folder) {
+            self.marker_bytes -= folder_bytes(&forgotten);
+        }
     }
 
     fn insert(&mut self, number: u64, intent: Intent) -> io::Result<()> {
@@ -237,6 +282,10 @@ impl State {
         self.size_bytes -= intent.size_bytes();
         Ok(intent)
     }
+}
+
+fn folder_bytes(folder: &str) -> usize {
+    FOLDER_BYTES + folder.len()
 }
 
 fn not_sealed(number: u64) -> io::Error {

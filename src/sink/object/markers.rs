@@ -1,18 +1,24 @@
 //! `_SUCCESS` markers, which tell readers that a time bucket is complete.
 //!
-//! A marker is an intent without events, so it is retried and survives a crash like any object.
+//! A bucket is due when the channel's watermark has passed its end, and the arrival of its last
+//! event, by the grace. The clock alone never makes one due. A marker is an intent without events,
+//! so it is retried and survives a crash like any object.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::channel::Watermark;
 use crate::options::Interval;
-use crate::sink::ledger::{Bucket, Entry, Intent, Ledger};
+use crate::sink::ledger::{Bucket, Entry, Intent, Ledger, Marked};
+use crate::telemetry::{Metric, Stats};
 
 /// Further buckets get no marker.
 const UNMARKED_MAX: usize = 50_000;
+const WAITING: &str = "markers";
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -38,50 +44,78 @@ pub struct Folder {
 struct Waiting {
     ends_ms: i64,
     last_arrival_ms: i64,
+    /// It was marked before, and waits again for the sake of late events.
+    is_marked: bool,
 }
 
 pub struct Markers {
     name: String,
     grace_ms: i64,
+    stats: Arc<Stats>,
     waiting: BTreeMap<String, Waiting>,
+    /// A copy of the ledger's, so that placing events needs no lock.
+    marked: Marked,
     unrecorded: Vec<Entry>,
     has_overflowed: bool,
 }
 
 impl Markers {
-    /// Events may have been cut off by the restart, so every bucket's grace starts again.
-    pub fn new(options: &MarkerOptions, ledger: &Ledger, now_ms: i64) -> Self {
-        let unmarked = ledger.state().unmarked.iter();
-        let waiting = unmarked
-            .map(|(path, &ends_ms)| (path.clone(), Waiting { ends_ms, last_arrival_ms: now_ms }));
+    /// Senders may have been cut off by the restart, so every bucket's grace starts again.
+    pub fn new(options: &MarkerOptions, ledger: &Ledger, stats: Arc<Stats>, now_ms: i64) -> Self {
+        let state = ledger.state();
+        let waiting = state.unmarked.iter().map(|(path, &ends_ms)| {
+            let is_marked = state.marked.contains(ends_ms, path);
+            (path.clone(), Waiting { ends_ms, last_arrival_ms: now_ms, is_marked })
+        });
         Self {
             name: options.name.clone(),
             grace_ms: options.grace.0.as_millis() as i64,
+            stats,
             waiting: waiting.collect(),
+            marked: state.marked.clone(),
             unrecorded: Vec::new(),
             has_overflowed: false,
         }
     }
 
-    pub fn note_event(&mut self, folder: &Folder, arrival_ms: i64) {
-        let Folder { path, ends_ms } = folder;
-        if let Some(waiting) = self.waiting.get_mut(path) {
-            waiting.last_arrival_ms = waiting.last_arrival_ms.max(arrival_ms);
-            // A path such as `%H` is used again the next day, and then its end moves on.
-            if *ends_ms <= waiting.ends_ms {
-                return;
+    pub fn note_events(&mut self, folder: &Folder, events: u32, arrival_ms: i64) {
+        let is_late = match self.waiting.get_mut(&folder.path) {
+            Some(waiting) if folder.ends_ms <= waiting.ends_ms => {
+                waiting.last_arrival_ms = waiting.last_arrival_ms.max(arrival_ms);
+                waiting.is_marked
             }
-        } else if self.waiting.len() >= UNMARKED_MAX {
+            // A path such as `%H` is used again the next day, and then its end moves on.
+            _ => self.begin_waiting(folder, arrival_ms),
+        };
+        if is_late {
+            self.stats.add(Metric::SinkLateEvents, events.into());
+        }
+    }
+
+    /// True if the bucket has its marker already.
+    fn begin_waiting(&mut self, Folder { path, ends_ms }: &Folder, arrival_ms: i64) -> bool {
+        let (stats, ends_ms) = (&self.stats, *ends_ms);
+        let is_marked = self.marked.contains(ends_ms, path);
+        if self.waiting.len() >= UNMARKED_MAX && !self.waiting.contains_key(path) {
             if !std::mem::replace(&mut self.has_overflowed, true) {
                 tracing::warn!(
-                    "{UNMARKED_MAX} buckets await a marker; {path:?} and further ones get none"
+                    "{stats}: {UNMARKED_MAX} buckets await a marker; {path:?} and further ones \
+                     get none"
                 );
             }
-            return;
+            return is_marked;
         }
-        self.waiting
-            .insert(path.clone(), Waiting { ends_ms: *ends_ms, last_arrival_ms: arrival_ms });
-        self.unrecorded.push(Entry::Unmarked { folder: path.clone(), ends_ms: Some(*ends_ms) });
+        if is_marked {
+            tracing::warn!(
+                bucket = path,
+                "{stats}: late events go into {path:?}, which is marked complete; whatever has \
+                 read it must read it again. A longer `success.grace` waits for such events"
+            );
+        }
+        let waiting = Waiting { ends_ms, last_arrival_ms: arrival_ms, is_marked };
+        self.waiting.insert(path.clone(), waiting);
+        self.unrecorded.push(Entry::Unmarked { folder: path.clone(), ends_ms: Some(ends_ms) });
+        is_marked
     }
 
     /// Call before recording any object that holds the events noted.
@@ -89,33 +123,55 @@ impl Markers {
         self.unrecorded.drain(..).try_for_each(|entry| ledger.record(entry))
     }
 
-    /// The folders whose time is up. With `is_input_complete`, no event can be on its way.
-    pub fn due(&self, now_ms: i64, is_input_complete: bool) -> BTreeSet<String> {
-        let is_due = |waiting: &Waiting| {
-            let last_ms = if is_input_complete { 0 } else { waiting.last_arrival_ms };
-            waiting.ends_ms.max(last_ms) + self.grace_ms <= now_ms
-        };
-        self.waiting
-            .iter()
-            .filter(|(_, waiting)| is_due(waiting))
-            .map(|(path, _)| path.clone())
-            .collect()
+    /// The folders whose time is up.
+    pub fn due(&self, watermark: &Watermark, now_ms: i64) -> BTreeSet<String> {
+        let due =
+            self.waiting.iter().filter(|(_, waiting)| self.is_due(waiting, watermark, now_ms));
+        due.map(|(path, _)| path.clone()).collect()
     }
 
-    /// Gives the marker to seal. It must go into the same commit.
-    pub fn mark(&mut self, folder: String, now_ms: i64, ledger: &mut Ledger) -> io::Result<Intent> {
-        self.waiting.remove(&folder);
-        let bucket = Bucket {
-            stem: format!("{folder}/{}", self.name),
-            is_marker: true,
-            ..Bucket::default()
+    fn is_due(&self, waiting: &Waiting, watermark: &Watermark, now_ms: i64) -> bool {
+        // Once every input has ended, no event can follow the last one.
+        let quiet_from_ms = match watermark.is_final {
+            true => waiting.ends_ms,
+            false => waiting.ends_ms.max(waiting.last_arrival_ms),
         };
+        let due_ms = quiet_from_ms.saturating_add(self.grace_ms);
+        watermark.at_ms.is_some_and(|at_ms| at_ms.min(now_ms) > due_ms)
+    }
+
+    /// Gives a marker to seal for each destination that holds objects of the folder, or else for
+    /// the target `current`. They must go into the same commit.
+    pub fn mark(
+        &mut self,
+        folder: String,
+        current: usize,
+        now_ms: i64,
+        ledger: &mut Ledger,
+    ) -> io::Result<Vec<Intent>> {
+        let waiting = self.waiting.remove(&folder).expect("only a waiting folder is due");
+        self.marked.insert(waiting.ends_ms, folder.clone());
+        let stem = format!("{folder}/{}", self.name);
+        let bucket = Bucket { stem, is_marker: true, ..Bucket::default() };
+        let targets = ledger.state().holders.get(&folder).cloned().unwrap_or(vec![current]);
         ledger.record(Entry::Unmarked { folder, ends_ms: None })?;
-        Ok(Intent { bucket, first_arrival_ms: now_ms, ..Intent::default() })
+        let marker = Intent { bucket, first_arrival_ms: now_ms, ..Intent::default() };
+        Ok(targets.into_iter().map(|target| Intent { target, ..marker.clone() }).collect())
     }
-}
 
-/// Each folder that an object of this bucket lies in.
-pub fn folders_of(bucket: &Bucket) -> impl Iterator<Item = &str> {
-    bucket.stem.match_indices('/').map(|(slash, _)| &bucket.stem[..slash])
+    /// Says in the status what the oldest bucket waits for, once its grace is over on the clock.
+    pub fn report(&self, watermark: &Watermark, now_ms: i64) {
+        let clock = Watermark { at_ms: Some(now_ms), ..Watermark::default() };
+        let overdue = (self.waiting.iter())
+            .filter(|(_, waiting)| !waiting.is_marked && self.is_due(waiting, &clock, now_ms));
+        let notice = overdue.min_by_key(|(_, waiting)| waiting.ends_ms).map(|(path, waiting)| {
+            let awaited = match &watermark.held_by {
+                _ if self.is_due(waiting, watermark, now_ms) => "its objects to be published",
+                Some(input) => input,
+                None => "this sink to read its backlog",
+            };
+            format!("the marker of {path:?} waits for {awaited}")
+        });
+        self.stats.set_notice(WAITING, notice);
+    }
 }

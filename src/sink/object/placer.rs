@@ -46,6 +46,8 @@ pub struct Placer {
     first_arrival_ms: Option<i64>,
     /// By everything that a name depends on, so that few names are ever rendered.
     remembered: HashMap<Vec<u8>, Arc<Placement>>,
+    /// The latest arrival, and its day.
+    arrival: (i64, Option<(i64, i32)>),
     key: Vec<u8>,
     last: Option<(Vec<u8>, Arc<Placement>)>,
 }
@@ -82,6 +84,7 @@ impl Placer {
             rejected_format: options.rejected_format,
             first_arrival_ms: None,
             remembered: HashMap::new(),
+            arrival: (0, None),
             key: Vec::new(),
             last: None,
         })
@@ -121,12 +124,14 @@ impl Placer {
     }
 
     pub fn place(&mut self, event: &Event<'_>, arrival_ms: i64) -> &Arc<Placement> {
+        if arrival_ms != self.arrival.0 {
+            self.note_arrival(arrival_ms);
+        }
         self.key.clear();
         let time = self.admit(event, arrival_ms);
         if let Err(reason) = time {
             self.key.clear();
             self.key.push(b'!');
-            self.key.extend(self.days.cell(arrival_ms).unwrap_or_default().0.to_le_bytes());
             self.key.extend(reason.as_bytes());
         }
         let last = match self.last.take() {
@@ -141,6 +146,16 @@ impl Placer {
             }
         };
         &self.last.insert(last).1
+    }
+
+    /// A rejected event goes by the day of its arrival, which is in no key.
+    fn note_arrival(&mut self, arrival_ms: i64) {
+        let day = self.days.cell(arrival_ms);
+        if day != self.arrival.1 {
+            self.remembered.retain(|_, placement| placement.bucket.rejected.is_none());
+            self.last = None;
+        }
+        self.arrival = (arrival_ms, day);
     }
 
     /// Makes the event's key. Gives its own time, if that places it, or the reason to reject it.

@@ -4,13 +4,13 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::markers::{Markers, folders_of};
+use super::markers::Markers;
 use super::options::ObjectSink;
 use super::placer::Placer;
 use super::publisher::Publisher;
-use super::roller::Roller;
+use super::roller::{Crowding, Roller};
 use crate::base::clock::Clock;
-use crate::channel::{Channel, FrameOrGap, Header, Position, Reader};
+use crate::channel::{Channel, FrameOrGap, Header, Position, Reader, WatermarkReader};
 use crate::event::Batch;
 use crate::sink::ledger::{Entry, EventPosition, Intent, Ledger, Merged};
 use crate::telemetry::Metric;
@@ -22,6 +22,9 @@ const SEALED_AT_ONCE: usize = 512;
 const STATE_BYTES_MAX: usize = 16 << 20;
 const UPKEEP_EVERY: Duration = Duration::from_millis(250);
 const READING: &str = "reading its channel";
+const CROWDED: &str = "too many buckets";
+/// How long the status keeps saying that objects are sealed for want of room.
+const CROWDED_NOTICE_FOR: Duration = Duration::from_secs(600);
 
 pub struct Planner {
     channel: Arc<Channel>,
@@ -31,16 +34,17 @@ pub struct Planner {
     roller: Roller,
     markers: Option<Markers>,
     reader: Reader,
+    watermarks: WatermarkReader,
     /// The next event to place.
     next: EventPosition,
     /// The frame that `next` is in, with its events from there on.
     frame: Option<(Header, Batch)>,
-    last_arrival_ms: i64,
     /// What an earlier run has sealed.
     skipped: Merged,
     /// The room in the ledger that is kept for what one step can add.
     step_bytes: usize,
     upkeep_at: Duration,
+    crowded_at: Duration,
 }
 
 impl Planner {
@@ -55,28 +59,28 @@ impl Planner {
             let ledger = publisher.ledger.lock();
             let state = ledger.state();
             let sealed = state.intents.values().map(|intent| &intent.extents);
-            let markers = options
-                .success
-                .as_ref()
-                .map(|success| Markers::new(success, &ledger, clock.wall_ms()));
+            let markers = options.success.as_ref().map(|success| {
+                Markers::new(success, &ledger, publisher.stats.clone(), clock.wall_ms())
+            });
             (state.resume, Merged::new(sealed.chain(&state.done).cloned().collect()), markers)
         };
         let step_bytes = 2 * publisher.ledger.lock().size_step() as usize;
         let reader = Reader::new(channel.clone());
         Self {
+            watermarks: channel.watermarks(),
             channel,
             clock,
             publisher,
             placer,
             roller: Roller::new(options.roll),
             markers,
-            last_arrival_ms: 0,
             reader,
             next,
             frame: None,
             skipped,
             step_bytes,
             upkeep_at: Duration::ZERO,
+            crowded_at: Duration::ZERO,
         }
     }
 
@@ -109,23 +113,23 @@ impl Planner {
         let has_input_stalled = is_at_end && (is_draining || progress.is_full);
         // No intent is on its way out, so the state cannot shrink until more is sealed.
         let must_shrink = is_too_large(&self.roller) && intents == 0;
-        if has_input_stalled || !ledger_has_room {
+        if (is_at_end && is_draining) || !ledger_has_room {
             while self.roller.seal_oldest() {}
+        } else if has_input_stalled {
+            // Only the oldest segment is in the sources' way. If another sink holds it, sealing
+            // would make small objects and free nothing.
+            self.roller.seal_begun_before(self.channel.oldest_segment_end());
         } else if must_shrink {
             // The oldest go first, since the ledger keeps the extents of every object that was
             // published after the oldest open one began.
-            let goal = self.roller.size_bytes * 3 / 4;
-            while self.roller.seal_oldest() && self.roller.size_bytes > goal {}
+            self.roller.shrink_to(self.roller.size_bytes * 3 / 4);
         }
         self.record(sealed)?;
 
         let is_upkeep_due = self.clock.elapsed() >= self.upkeep_at;
         if is_upkeep_due || has_input_stalled {
-            // While the sink is behind, later frames may still add to a bucket that has ended on
-            // the clock. So the present is when the last frame that it read arrived.
-            let now_ms = if is_at_end { self.clock.wall_ms() } else { self.last_arrival_ms };
-            let has_all_input = is_at_end && progress.is_complete;
-            self.mark_complete_buckets(now_ms, has_all_input, sealed)?;
+            self.mark_complete_buckets(sealed)?;
+            self.report_crowding();
             self.upkeep()?;
         }
         Ok(has_read)
@@ -185,7 +189,7 @@ impl Planner {
             for (placement, run) in self.placer.split(&batch, header.arrival_ms) {
                 self.roller.add(&placement, &header, self.next.at, &unplaced, run, now);
                 if let (Some(markers), Some(folder)) = (&mut self.markers, &placement.folder) {
-                    markers.note_event(folder, header.arrival_ms);
+                    markers.note_events(folder, run.events, header.arrival_ms);
                 }
                 unplaced.drop_front(run);
                 self.next.at += run.len as u32;
@@ -219,7 +223,6 @@ impl Planner {
                 }
                 let resume_at = std::mem::take(&mut self.next.at);
                 self.pass(&mut frame.batch, resume_at);
-                self.last_arrival_ms = frame.header.arrival_ms;
                 self.roller.seal_ended(frame.header.arrival_ms);
                 self.frame = Some((frame.header, frame.batch));
                 self.read();
@@ -237,38 +240,55 @@ impl Planner {
     }
 
     /// Seals what is open in each bucket whose time is up, and marks those that are all published.
-    fn mark_complete_buckets(
-        &mut self,
-        now_ms: i64,
-        is_input_complete: bool,
-        sealed: &mut impl Extend<u64>,
-    ) -> io::Result<()> {
+    fn mark_complete_buckets(&mut self, sealed: &mut impl Extend<u64>) -> io::Result<()> {
         let Some(markers) = &self.markers else { return Ok(()) };
-        let mut due = markers.due(now_ms, is_input_complete);
-        if due.is_empty() {
-            return Ok(());
+        let (watermark, now_ms) =
+            (self.watermarks.at(self.next.frame.offset), self.clock.wall_ms());
+        let mut due = markers.due(&watermark, now_ms);
+        if !due.is_empty() {
+            self.roller.seal_where(|bucket| bucket.folders().any(|folder| due.contains(folder)));
+            self.record(sealed)?;
         }
-        self.roller.seal_where(|bucket| folders_of(bucket).any(|folder| due.contains(folder)));
-        self.record(sealed)?;
+        let markers = self.markers.as_mut().expect("the sink writes markers");
         let mut ledger = self.publisher.ledger.lock();
-        for folder in ledger.state().intents.values().flat_map(|intent| folders_of(&intent.bucket))
-        {
-            due.remove(folder);
+        if !due.is_empty() {
+            let unpublished = ledger.state().intents.values().flat_map(|it| it.bucket.folders());
+            unpublished.for_each(|folder| _ = due.remove(folder));
         }
         for folder in due {
-            let markers = self.markers.as_mut().expect("only markers make a folder due");
-            let marker = markers.mark(folder, now_ms, &mut ledger)?;
-            sealed.extend([self.seal(marker, &mut ledger)?]);
+            for marker in markers.mark(folder, self.publisher.accepted, now_ms, &mut ledger)? {
+                sealed.extend([seal(marker, now_ms, &mut ledger)?]);
+            }
         }
+        markers.report(&watermark, now_ms);
         Ok(())
+    }
+
+    /// Warns when objects are sealed early only because too many are open.
+    fn report_crowding(&mut self) {
+        let (stats, now) = (&self.publisher.stats, self.clock.elapsed());
+        if let Some(Crowding { open, events, stem }) = self.roller.crowding.take() {
+            let text = format!(
+                "objects are sealed early, such as {stem:?} with {events} events, because events \
+                 go to {open} or more buckets in turn; give `path` and `file_prefix` a coarser \
+                 time, or headers with fewer values"
+            );
+            if stats.set_notice(CROWDED, Some(text.clone())) {
+                tracing::warn!("{stats}: {text}");
+            }
+            self.crowded_at = now;
+        } else if now >= self.crowded_at + CROWDED_NOTICE_FOR {
+            stats.set_notice(CROWDED, None);
+        }
     }
 
     /// Records what the roller has sealed, and the position before which nothing is open.
     fn record(&mut self, sealed: &mut impl Extend<u64>) -> io::Result<()> {
         let mut ledger = self.publisher.ledger.lock();
         self.markers.iter_mut().try_for_each(|markers| markers.record(&mut ledger))?;
-        for intent in std::mem::take(&mut self.roller.sealed) {
-            sealed.extend([self.seal(intent, &mut ledger)?]);
+        for mut intent in std::mem::take(&mut self.roller.sealed) {
+            intent.target = self.publisher.target_for(&intent);
+            sealed.extend([seal(intent, self.clock.wall_ms(), &mut ledger)?]);
         }
         let resume = self.roller.oldest().map_or(self.next, |(start, _)| start);
         ledger.advance(
@@ -276,12 +296,11 @@ impl Planner {
             self.frame.as_ref().map_or(self.next.frame, |(header, _)| header.end()),
         )
     }
+}
 
-    /// Numbers are given in the order of sealing, which is what keeps a bucket's names in order.
-    fn seal(&self, mut intent: Intent, ledger: &mut Ledger) -> io::Result<u64> {
-        let number = (ledger.state().last_number + 1).max(self.clock.wall_ms().max(0) as u64);
-        intent.target = self.publisher.target_for(&intent);
-        ledger.record(Entry::Seal { number, intent })?;
-        Ok(number)
-    }
+/// Numbers are given in the order of sealing, which is what keeps a bucket's names in order.
+fn seal(intent: Intent, now_ms: i64, ledger: &mut Ledger) -> io::Result<u64> {
+    let number = (ledger.state().last_number + 1).max(now_ms.max(0) as u64);
+    ledger.record(Entry::Seal { number, intent })?;
+    Ok(number)
 }

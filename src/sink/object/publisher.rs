@@ -38,7 +38,7 @@ pub struct Publisher {
     open_store: OpenStore,
     stores: Mutex<BTreeMap<Destination, Arc<Connection>>>,
     /// The current config's targets.
-    accepted: usize,
+    pub accepted: usize,
     rejected: usize,
 }
 
@@ -212,13 +212,17 @@ impl Publisher {
         tasks: &mut [Task],
     ) -> anyhow::Result<Option<(Arc<Connection>, Format)>> {
         let start_over = || Some(TaskResult::StartOver { is_name_taken: false });
-        for task in tasks.iter_mut().filter(|task| has_moved && task.intent.attempts.is_empty()) {
+        // A marker stays with its bucket's objects.
+        let may_move = |task: &Task| has_moved && !task.intent.bucket.is_marker;
+        for task in
+            tasks.iter_mut().filter(|task| may_move(task) && task.intent.attempts.is_empty())
+        {
             task.result = start_over();
         }
         for task in tasks.iter_mut().filter(|task| !task.intent.attempts.is_empty()) {
             let store = &self.connection(&target.destination)?.store;
             task.result = task.result_of_look(store.look(&task.name)?);
-            if task.result.is_none() && has_moved && !store.may_land_late() {
+            if task.result.is_none() && may_move(task) && !store.may_land_late() {
                 task.result = start_over();
             }
         }

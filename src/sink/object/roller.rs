@@ -23,6 +23,14 @@ struct Open {
     ends_ms: Option<i64>,
 }
 
+/// An object that was sealed to make room for others.
+pub struct Crowding {
+    /// How many were open.
+    pub open: usize,
+    pub events: u64,
+    pub stem: String,
+}
+
 pub struct Roller {
     count: u64,
     size: u64,
@@ -40,6 +48,8 @@ pub struct Roller {
     pub size_bytes: usize,
     pub events: u64,
     pub sealed: Vec<Intent>,
+    /// The first since this was last taken.
+    pub crowding: Option<Crowding>,
 }
 
 impl Roller {
@@ -59,6 +69,7 @@ impl Roller {
             size_bytes: 0,
             events: 0,
             sealed: Vec::new(),
+            crowding: None,
         }
     }
 
@@ -128,6 +139,27 @@ impl Roller {
         true
     }
 
+    pub fn seal_begun_before(&mut self, offset: u64) {
+        while self.oldest().is_some_and(|(start, _)| start.frame.offset < offset) {
+            self.seal_oldest();
+        }
+    }
+
+    /// Seals the oldest objects, at least one, until the rest take at most `size_bytes`.
+    pub fn shrink_to(&mut self, size_bytes: usize) {
+        while self.crowd_out_oldest() && self.size_bytes > size_bytes {}
+    }
+
+    fn crowd_out_oldest(&mut self) -> bool {
+        let open = self.open.len();
+        // One object alone is sealed for its own size.
+        if let Some(Open { intent, .. }) = self.open.values().next().filter(|_| open > 1) {
+            let (events, stem) = (intent.events, &intent.bucket.stem);
+            self.crowding.get_or_insert_with(|| Crowding { open, events, stem: stem.clone() });
+        }
+        self.seal_oldest()
+    }
+
     pub fn seal_due(&mut self, now: Duration) {
         while self.open.values().next().is_some_and(|open| open.due <= now) {
             self.seal_oldest();
@@ -170,7 +202,7 @@ impl Roller {
             return *id;
         }
         if self.open.len() >= OPEN_OBJECTS_MAX {
-            self.seal_oldest();
+            self.crowd_out_oldest();
         }
         let bucket = placement.bucket.clone();
         let intent = Intent {

@@ -146,3 +146,20 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_name_that_is_too_long_is_rejected_under_each_day_of_arrival() {
+    const DAY_MS: i64 = 86_400_000;
+    let text = "url = '/out'\npath = '%{long}'";
+    let (table, warnings) =
+        (toml::de::DeTable::parse(text).unwrap().into_inner(), RefCell::default());
+    let options = Section::root(table, Path::new("/"), &warnings).parse::<ObjectSinkOptions>();
+    let mut placer = Placer::new(&options.ok().unwrap(), &|_| Ok("host".to_owned())).unwrap();
+    let mut own = HeaderBuf::default();
+    own.set("long", &[b'x'; 300]);
+    for (arrival_ms, date) in [(ARRIVAL_MS, "2001-09-09"), (ARRIVAL_MS + DAY_MS, "2001-09-10")] {
+        let placement = placer.place(&Event { own: own.view(), ..Event::default() }, arrival_ms);
+        assert!(placement.bucket.stem.starts_with(&format!("{date}/name_too_long")));
+        assert!(placement.ends_ms > Some(arrival_ms));
+    }
+}

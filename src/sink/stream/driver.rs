@@ -8,7 +8,7 @@ use super::read_ahead::{EVENTS_WANTED, ReadAhead};
 use super::rejects::Rejects;
 use super::tally::Tally;
 use crate::base::backoff::Backoff;
-use crate::channel::{Channel, Header};
+use crate::channel::{Channel, Header, WatermarkReader};
 use crate::event::{Batch, Event};
 use crate::part::Context;
 use crate::sink::interface::Inlet;
@@ -25,6 +25,7 @@ pub struct Driver {
     channel: Arc<Channel>,
     ledger: Ledger,
     read_ahead: ReadAhead,
+    watermarks: WatermarkReader,
     transport: Box<dyn Transport>,
     rejects: Rejects,
     upkeep_at: Duration,
@@ -99,6 +100,7 @@ impl Driver {
                 writer_id,
             ),
             context,
+            watermarks: inlet.channel.watermarks(),
             channel: inlet.channel,
             ledger: inlet.ledger,
             transport,
@@ -224,6 +226,7 @@ impl Driver {
         let waited_ms = oldest_ms.map_or(0, |oldest| (clock.wall_ms() - oldest).max(0));
         stats.set(Metric::SinkLagEvents, self.read_ahead.lag_events());
         stats.set(Metric::SinkLagSeconds, waited_ms as u64 / 1000);
+        self.transport.pass_on(&self.watermarks.at(self.read_ahead.position().frame.offset));
         let frees_room = self.channel.progress().is_full
             && self.read_ahead.position().frame != self.ledger.state().resume.frame;
         if frees_room || clock.elapsed() >= self.upkeep_at {

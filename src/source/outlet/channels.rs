@@ -2,7 +2,8 @@
 //!
 //! Each channel keeps its own cursor for each input. After a crash they may differ, so the source
 //! resumes from the least, ends a batch at each of the others, and the outlet gives every channel
-//! only what it lacks. A channel that gets none of a batch's events still gets its cursors.
+//! only what it lacks. A channel that gets none of a batch's events still gets its cursors,
+//! and they need room like any frame.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -12,9 +13,10 @@ use parking_lot::RwLock;
 
 use super::given;
 use super::pending::{ChannelWrite, ChannelWrites, Receipt};
+use super::places::Places;
 use super::rules::Rules;
 use crate::base::clock::Clock;
-use crate::channel::{Change, Channel, Cursor, Key, Update};
+use crate::channel::{Change, Channel, Cursor, Key};
 use crate::event::{Batch, Fact};
 use crate::interceptor::{Pass, TryAgain};
 use crate::telemetry::{Metric, Stats};
@@ -36,6 +38,13 @@ pub enum PendingWrite {
     Prepared(ChannelWrites),
 }
 
+impl PendingWrite {
+    /// Whether some channel has it. From then on it cannot be refused.
+    pub fn has_begun(&self) -> bool {
+        matches!(self, Self::Prepared(writes) if writes.has_begun())
+    }
+}
+
 /// Where the channels stand on one input.
 pub struct Resume {
     /// `None` if some channel has nothing of it.
@@ -53,20 +62,18 @@ impl Outlet {
 
     /// The keys that begin with `prefix` and have a cursor in some channel.
     pub fn keys(&self, prefix: &[u8]) -> BTreeSet<Key> {
-        let mut keys = BTreeSet::new();
-        for channel in &self.channels {
-            channel.with_cursors(|cursors| {
-                let own = cursors.get(&self.stats.name).into_iter();
-                let later = own.flat_map(|own| own.range(prefix.to_vec()..)).map(|(key, _)| key);
-                keys.extend(later.take_while(|key| key.starts_with(prefix)).cloned());
-            });
-        }
-        keys
+        self.places().keys(prefix)
+    }
+
+    /// Whether a channel that is not optional makes the source wait.
+    pub fn is_blocked(&self) -> bool {
+        let (rules, mut channels) = (self.rules.read(), self.channels.iter().enumerate());
+        channels.any(|(index, it)| it.progress().is_full && !rules.routing.is_optional(index))
     }
 
     pub fn resume(&self, key: &[u8]) -> Option<Resume> {
         let mut cursors: Vec<_> =
-            self.channels.iter().map(|channel| self.cursor_in(channel, key)).collect();
+            self.channels.iter().map(|channel| self.places().standing(channel, key)).collect();
         cursors.sort_by_key(|cursor| cursor.as_ref().map(|cursor| cursor.position));
         Some(Resume {
             least: cursors.first()?.clone(),
@@ -85,7 +92,9 @@ impl Outlet {
         }
         loop {
             match write {
-                PendingWrite::Prepared(writes) => return writes.try_write(&self.stats),
+                PendingWrite::Prepared(writes) => {
+                    return writes.try_write(&self.stats, self.places());
+                }
                 PendingWrite::Taken(batch, changes) => {
                     match self.prepare(&rules, batch, changes)? {
                         Some(writes) => *write = PendingWrite::Prepared(writes),
@@ -131,9 +140,14 @@ impl Outlet {
             let (batch, changes) = self.lacking_in(channel, batch, changes);
             channel.stats().tap.offer(&batch);
             if batch.events > 0 || !changes.is_empty() {
-                let update = Update::Changes { source: self.stats.name.clone(), changes };
+                let draft = self.places().draft(&batch, changes)?;
                 let is_optional = rules.routing.is_optional(index);
-                writes.push(ChannelWrite::new(channel.clone(), &batch, update, is_optional)?);
+                let mut write =
+                    ChannelWrite::new(channel.clone(), draft, batch.events, is_optional);
+                if !write.end_lapse(self.places())? && !is_optional {
+                    return Ok(None);
+                }
+                writes.push(write);
             }
         }
         Ok(Some(ChannelWrites::new(writes, tally)))
@@ -148,7 +162,7 @@ impl Outlet {
     ) -> (Batch, Vec<Change>) {
         let mut lacking = Vec::with_capacity(changes.len());
         for change @ (key, new) in changes {
-            let old = self.cursor_in(channel, key);
+            let old = self.places().stored(channel, key);
             let positions = old.zip(new.as_ref()).map(|(old, new)| (old.position, new.position));
             if positions.is_some_and(|(old, new)| old >= new) {
                 batch = Batch::default();
@@ -160,7 +174,7 @@ impl Outlet {
         (batch, lacking)
     }
 
-    fn cursor_in(&self, channel: &Channel, key: &[u8]) -> Option<Cursor> {
-        channel.with_cursors(|cursors| cursors.get(&self.stats.name)?.get(key).cloned())
+    fn places(&self) -> Places<'_> {
+        Places { source: &self.stats.name, channels: &self.channels }
     }
 }

@@ -14,6 +14,7 @@ use tokio::sync::Notify;
 use super::channels::Outlet;
 use super::queue::WriteQueue;
 use super::watch::ChannelWatch;
+use super::watermark::SourceWatermark;
 use crate::part::{Context, Runner};
 
 /// A source that goes on from its cursors, so that what is not yet written can be given up.
@@ -33,7 +34,6 @@ pub trait Rereadable: Send + 'static {
     /// any input is unread or cannot be read, and moves on while the source is idle.
     ///
     /// Take the time before looking at the input, and give it once all that was found is pushed.
-    #[allow(dead_code)]
     fn caught_up_at_ms(&self) -> Option<i64> {
         None
     }
@@ -61,12 +61,15 @@ pub struct Driver<S> {
     source: S,
     outlet: Arc<Outlet>,
     queue: WriteQueue,
+    watermark: SourceWatermark,
     has_input_ended: bool,
 }
 
 impl<S: Rereadable> Driver<S> {
     pub fn new(source: S, outlet: Arc<Outlet>) -> Self {
-        Self { source, queue: WriteQueue::new(outlet.clone()), outlet, has_input_ended: false }
+        let (queue, watermark) =
+            (WriteQueue::new(outlet.clone()), SourceWatermark::join(outlet.clone()));
+        Self { source, outlet, queue, watermark, has_input_ended: false }
     }
 
     /// Call until it gives `Finished`. An error is a channel's, and final.
@@ -76,7 +79,11 @@ impl<S: Rereadable> Driver<S> {
             // What a full channel refuses is read again at the next start.
             self.queue.discard_unwritten();
         } else if !self.has_input_ended {
-            match self.source.step(&mut self.queue)? {
+            // A busy source leaves a batch in the queue at each step, and an idle one waits after it.
+            self.advance_watermark(false);
+            let step = self.source.step(&mut self.queue)?;
+            self.advance_watermark(false);
+            match step {
                 Step::Finished => self.has_input_ended = true,
                 step => return self.before_waiting(step),
             }
@@ -86,7 +93,16 @@ impl<S: Rereadable> Driver<S> {
         }
         self.source.finish(&mut self.queue)?;
         self.queue.flush()?;
+        self.advance_watermark(self.has_input_ended);
         Ok(Step::Finished)
+    }
+
+    fn advance_watermark(&mut self, is_final: bool) {
+        if let Some(at_ms) = self.source.caught_up_at_ms()
+            && self.queue.has_written_all_of(at_ms)
+        {
+            self.watermark.advance(at_ms, is_final);
+        }
     }
 
     /// What the source has just pushed must not wait with it.

@@ -3,15 +3,18 @@
 //! A source that can read its input again offers a step to the [`Driver`]. One that must answer a
 //! client uses a [`Sender`]. Both go through the source's [`Outlet`].
 
+mod arrivals;
 mod channels;
 mod driver;
 mod given;
 mod pending;
+mod places;
 mod queue;
 mod routing;
 mod rules;
 mod sender;
 mod watch;
+mod watermark;
 
 pub use channels::{Outlet, Resume};
 pub use driver::{Driver, Rereadable, Step};
@@ -20,3 +23,4 @@ pub use queue::{WriteId, WriteQueue};
 pub use routing::{Routing, RoutingOptions};
 pub use rules::Rules;
 pub use sender::Sender;
+pub use watermark::FOR_EVER_MS;

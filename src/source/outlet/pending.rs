@@ -4,7 +4,8 @@ use std::io;
 use std::sync::Arc;
 use std::time::Instant;
 
-use crate::channel::{Channel, Draft, Update};
+use super::places::Places;
+use crate::channel::{Channel, Claim, Draft, Update};
 use crate::event::Batch;
 use crate::telemetry::{Metric, Stats, Timing};
 
@@ -13,7 +14,10 @@ pub type Tally = [(Metric, u64); 4];
 
 /// A frame for each channel that lacks the batch.
 pub struct ChannelWrites {
+    /// In the order of the channels' names, in which they are claimed.
     unwritten: Vec<ChannelWrite>,
+    /// Those that an optional channel has gone without.
+    dropped: Vec<ChannelWrite>,
     written: Vec<(Arc<Channel>, u64)>,
     tally: Tally,
     ready_at: Instant,
@@ -23,8 +27,10 @@ pub struct ChannelWrites {
 pub struct ChannelWrite {
     channel: Arc<Channel>,
     draft: Draft,
-    /// The events that an optional channel goes without if it is full.
-    optional_events: u32,
+    events: u32,
+    /// The channel goes without the frame if it is full.
+    is_optional: bool,
+    has_lapsed: bool,
 }
 
 /// A batch that is written, and perhaps not yet synced.
@@ -36,30 +42,72 @@ pub struct Receipt {
 }
 
 impl ChannelWrites {
-    pub fn new(writes: Vec<ChannelWrite>, tally: Tally) -> Self {
-        Self { unwritten: writes, written: Vec::new(), tally, ready_at: Instant::now() }
+    pub fn new(mut unwritten: Vec<ChannelWrite>, tally: Tally) -> Self {
+        unwritten.sort_by(|a, b| a.channel.stats().name.cmp(&b.channel.stats().name));
+        Self {
+            unwritten,
+            dropped: Vec::new(),
+            written: Vec::new(),
+            tally,
+            ready_at: Instant::now(),
+        }
     }
 
-    /// Writes to the channels in turn, up to one that has no room. Call until it gives a receipt.
-    pub fn try_write(&mut self, source: &Arc<Stats>) -> io::Result<Option<Receipt>> {
-        // Those that may refuse go first, so that a sender's retries do not pile up in the others.
-        self.unwritten.sort_by_cached_key(|write| {
-            (write.optional_events == 0, write.channel.progress().is_full)
-        });
-        while let Some(write) = self.unwritten.last_mut() {
-            match write.channel.append(&write.draft)? {
-                Some(end) => self.written.push((write.channel.clone(), end)),
-                None if write.optional_events == 0 => return Ok(None),
-                None if write.drop_events()? => continue,
-                None => {}
+    pub fn has_begun(&self) -> bool {
+        !self.written.is_empty()
+    }
+
+    /// Writes once every required channel has room. Call until it gives a receipt.
+    pub fn try_write(
+        &mut self,
+        source: &Arc<Stats>,
+        places: Places<'_>,
+    ) -> io::Result<Option<Receipt>> {
+        let Some(ends) = write_together(&self.unwritten)? else { return Ok(None) };
+        for (write, end) in std::mem::take(&mut self.unwritten).into_iter().zip(ends) {
+            match end {
+                Some(end) => self.written.push((write.channel, end)),
+                None if write.is_optional => self.dropped.push(write),
+                None => self.unwritten.push(write),
             }
-            self.unwritten.pop();
+        }
+        if !self.unwritten.is_empty() {
+            return Ok(None);
+        }
+        for write in std::mem::take(&mut self.dropped) {
+            let end = write.note_lapse(places)?;
+            self.written.extend(end.map(|end| (write.channel, end)));
         }
         // Counted only now, since a refused batch comes again.
         self.tally.into_iter().for_each(|(metric, amount)| source.add(metric, amount));
         let ends = std::mem::take(&mut self.written);
         Ok(Some(Receipt { ends, source: source.clone(), ready_at: self.ready_at }))
     }
+}
+
+/// Gives each frame's end, or `None` for one that found no room. Nothing is written unless every
+/// required channel has room, so a batch that is refused is in no channel.
+fn write_together(writes: &[ChannelWrite]) -> io::Result<Option<Vec<Option<u64>>>> {
+    let mut claims = Vec::with_capacity(writes.len());
+    for write in writes {
+        let claim = if write.has_lapsed { None } else { write.channel.claim(&write.draft)? };
+        if claim.is_none() && !write.is_optional {
+            return Ok(None);
+        }
+        claims.push(claim);
+    }
+    // Drops are counted first, since no crash brings the batch back once the others have it.
+    let unclaimed = writes.iter().zip(&claims).filter(|(_, claim)| claim.is_none());
+    unclaimed.for_each(|(write, _)| write.count_as_dropped());
+    let write = |(write, claim): (&ChannelWrite, Option<Claim<'_>>)| {
+        let Some(claim) = claim else { return Ok(None) };
+        let end = claim.write()?;
+        if end.is_none() && write.is_optional {
+            write.count_as_dropped();
+        }
+        Ok(end)
+    };
+    writes.iter().zip(claims).map(write).collect::<io::Result<_>>().map(Some)
 }
 
 impl Receipt {
@@ -83,19 +131,31 @@ impl Receipt {
 }
 
 impl ChannelWrite {
-    pub fn new(
-        channel: Arc<Channel>,
-        batch: &Batch,
-        update: Update,
-        is_optional: bool,
-    ) -> io::Result<Self> {
-        let optional_events = if is_optional { batch.events } else { 0 };
-        Ok(Self { channel, draft: Draft::new(batch, update)?, optional_events })
+    pub fn new(channel: Arc<Channel>, draft: Draft, events: u32, is_optional: bool) -> Self {
+        Self { channel, draft, events, is_optional, has_lapsed: false }
     }
 
-    /// Drops the events and counts them. True if there are still cursors to write.
-    fn drop_events(&mut self) -> io::Result<bool> {
-        let (stats, events) = (self.channel.stats(), std::mem::take(&mut self.optional_events));
+    /// Ends the channel's lapse if it has room for this frame. False if the lapse goes on.
+    pub fn end_lapse(&mut self, places: Places<'_>) -> io::Result<bool> {
+        if places.has_lapsed(&self.channel) {
+            let has_room = self.channel.claim(&self.draft)?.is_some();
+            self.has_lapsed = !(has_room && places.end_lapse(&self.channel)?);
+        }
+        Ok(!self.has_lapsed)
+    }
+
+    /// Writes what the channel needs in place of the frame, if anything, and gives its end.
+    fn note_lapse(&self, places: Places<'_>) -> io::Result<Option<u64>> {
+        let Update::Changes { changes, .. } = &self.draft.update else { return Ok(None) };
+        let changes = places.in_place_of(&self.channel, changes);
+        if changes.is_empty() {
+            return Ok(None);
+        }
+        self.channel.append_even_if_full(&places.draft(&Batch::default(), changes)?)
+    }
+
+    fn count_as_dropped(&self) {
+        let (stats, events) = (self.channel.stats(), self.events);
         let before = stats.get(Metric::ChannelDropped);
         let after = before + u64::from(events);
         stats.add(Metric::ChannelDropped, events.into());
@@ -104,7 +164,5 @@ impl ChannelWrite {
             let _entered = stats.span().enter();
             tracing::warn!("{stats}: is optional and full; it has gone without {after} events");
         }
-        self.draft = Draft::new(&Batch::default(), self.draft.update.clone())?;
-        Ok(!matches!(&self.draft.update, Update::Changes { changes, .. } if changes.is_empty()))
     }
 }

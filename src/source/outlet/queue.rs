@@ -19,12 +19,14 @@ pub struct WriteQueue {
     unsynced: VecDeque<(WriteId, Receipt)>,
     last_pushed: WriteId,
     last_synced: WriteId,
+    /// When a batch was last given up.
+    discarded_at_ms: Option<i64>,
 }
 
 impl WriteQueue {
     pub fn new(outlet: Arc<Outlet>) -> Self {
         let (unwritten, unsynced, last_pushed, last_synced) = Default::default();
-        Self { outlet, unwritten, unsynced, last_pushed, last_synced }
+        Self { outlet, unwritten, unsynced, last_pushed, last_synced, discarded_at_ms: None }
     }
 
     /// `changes` say where the source stands after `batch`. The two commit together.
@@ -37,6 +39,11 @@ impl WriteQueue {
     /// Whether the channels have everything pushed so far. Until then a source reads no more.
     pub fn is_written(&self) -> bool {
         self.unwritten.is_empty()
+    }
+
+    /// Whether the channels have everything that had been pushed by this wall time.
+    pub fn has_written_all_of(&self, at_ms: i64) -> bool {
+        self.is_written() && self.discarded_at_ms < Some(at_ms)
     }
 
     /// Only now may the source acknowledge or retire that input.
@@ -69,6 +76,9 @@ impl WriteQueue {
     /// Gives up what is not written. The source must go back to the channels' cursors, and must
     /// not ask about those batches after it has pushed another.
     pub fn discard_unwritten(&mut self) {
+        if !self.is_written() {
+            self.discarded_at_ms = Some(self.outlet.clock.wall_ms());
+        }
         self.unwritten.clear();
     }
 }

@@ -1,5 +1,6 @@
 //! An [`Outlet`] for async sources: it waits for room and for the sync without blocking a thread.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{fmt, io};
@@ -8,17 +9,22 @@ use anyhow::Context as _;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
+use super::arrivals::Arrivals;
 use super::channels::{Outlet, PendingWrite};
 use super::pending::Receipt;
 use super::watch::ChannelWatch;
+use super::watermark::{FOR_EVER_MS, SourceWatermark};
 use crate::event::Batch;
 use crate::part::{Context, Runner};
 use crate::telemetry::in_current_span;
+
+const WATERMARK_EVERY: Duration = Duration::from_millis(500);
 
 /// Cheap to clone, one for each connection.
 #[derive(Clone)]
 pub struct Sender {
     pub outlet: Arc<Outlet>,
+    arrivals: Arc<Arrivals>,
     stop: CancellationToken,
     failed: CancellationToken,
     failure: Arc<Mutex<Option<io::Error>>>,
@@ -35,6 +41,7 @@ impl Sender {
     pub fn new(outlet: Arc<Outlet>, context: &Context) -> Self {
         Self {
             outlet,
+            arrivals: Arc::default(),
             stop: context.stop.clone(),
             failed: CancellationToken::new(),
             failure: Arc::default(),
@@ -48,8 +55,19 @@ impl Sender {
         main: impl Future<Output = anyhow::Result<()>> + Send + 'static,
     ) -> Runner {
         let (sender, runtime) = (self.clone(), context.runtime.clone());
+        let (mut watermark, once) = (SourceWatermark::join(self.outlet.clone()), context.once);
         Box::new(move || {
-            let outcome = runtime.block_on(sender.failed.run_until_cancelled(main));
+            let work = async {
+                tokio::select! {
+                    outcome = main => outcome,
+                    // Under `--once` a source is behind until it ends.
+                    never = sender.keep_advancing(&mut watermark), if !once => match never {},
+                }
+            };
+            let outcome = runtime.block_on(sender.failed.run_until_cancelled(work));
+            if matches!(outcome, Some(Ok(()))) && !sender.is_stopping() {
+                watermark.advance(FOR_EVER_MS, true);
+            }
             sender
                 .failure
                 .lock()
@@ -58,6 +76,25 @@ impl Sender {
                 .context("cannot write to its channel")?;
             outcome.unwrap_or(Ok(()))
         })
+    }
+
+    async fn keep_advancing(&self, watermark: &mut SourceWatermark) -> Infallible {
+        let clock = &self.outlet.clock;
+        loop {
+            tokio::time::sleep(WATERMARK_EVERY).await;
+            // A client that was refused may stay away for as long as the channel is full.
+            if self.is_stopping() || self.outlet.is_blocked() {
+                self.note_held_up();
+            }
+            if let Some(at_ms) = self.arrivals.caught_up_at_ms(clock.elapsed(), clock.wall_ms()) {
+                watermark.advance(at_ms, false);
+            }
+        }
+    }
+
+    /// A client has to wait or to try again, so markers wait for it.
+    pub fn note_held_up(&self) {
+        self.arrivals.note_held_up(self.outlet.clock.elapsed());
     }
 
     pub fn is_stopping(&self) -> bool {
@@ -92,6 +129,7 @@ impl Sender {
 
     async fn write_within(&self, patience: Duration, batch: Batch) -> Result<Receipt, Unsent> {
         let (mut channels, began) = (ChannelWatch::new(&self.outlet), Instant::now());
+        let _arrival = self.arrivals.begin(self.outlet.clock.wall_ms());
         let mut write = PendingWrite::Taken(batch, Vec::new());
         loop {
             let receipt;
@@ -99,7 +137,8 @@ impl Sender {
             if let Some(receipt) = receipt {
                 return Ok(receipt);
             }
-            if began.elapsed() >= patience {
+            self.note_held_up();
+            if began.elapsed() >= patience && !write.has_begun() {
                 return Err(Unsent::Full);
             }
             self.stop.run_until_cancelled(channels.changed()).await.ok_or(Unsent::Stopping)?;

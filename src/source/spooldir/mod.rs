@@ -1,5 +1,6 @@
 //! `spooldir`: reads finished files from a folder, oldest first, and retires them.
 
+mod caught_up;
 mod format1;
 mod input;
 mod names;

@@ -12,6 +12,7 @@ use std::time::Duration;
 use anyhow::Context as _;
 use tokio::sync::Notify;
 
+use super::caught_up::CaughtUp;
 use super::input::{Input, Opened};
 use super::options::{OnComplete, Spooldir};
 use super::publishing::{LOOK_EVERY, Publishing};
@@ -54,6 +55,8 @@ pub struct Spooler {
     /// `None` before the first scan.
     round: Option<Round>,
     has_named_writer: bool,
+    caught_up: CaughtUp,
+    first_scan_ms: Option<i64>,
 }
 
 /// What has happened since the last scan.
@@ -117,6 +120,12 @@ impl Rereadable for Spooler {
         Ok(())
     }
 
+    fn caught_up_at_ms(&self) -> Option<i64> {
+        // `--once` passes over the files that came after its first scan.
+        let limit = self.first_scan_ms.filter(|_| self.scanner.is_once);
+        self.caught_up.at_ms.map(|at_ms| at_ms.min(limit.unwrap_or(at_ms)))
+    }
+
     fn wake_up(&self) -> Option<Arc<Notify>> {
         self.scanner.watcher.as_ref().map(|watcher| watcher.wake_up.clone())
     }
@@ -150,6 +159,8 @@ impl Spooler {
             retired_at: Duration::ZERO,
             round: None,
             has_named_writer: false,
+            caught_up: CaughtUp::default(),
+            first_scan_ms: None,
         }
     }
 
@@ -191,6 +202,7 @@ impl Spooler {
 
     /// Call when the last scan is used up.
     fn scan_when_due(&mut self) -> Step {
+        self.caught_up.end_round();
         let stats = &self.outlet.stats;
         if let Some(round) = &self.round {
             if !round.has_failed {
@@ -212,6 +224,9 @@ impl Spooler {
         }
         self.round = Some(Round::default());
         self.settling.begin_round();
+        let now_ms = self.outlet.clock.wall_ms();
+        self.first_scan_ms.get_or_insert(now_ms);
+        self.caught_up.begin_round(now_ms);
         let (files, publishing) = (&self.options.files, self.publishing.as_ref());
         let (scan, mut gone) = self.scanner.scan(&*self.disk, files, &self.outlet, publishing);
         if let Some(publishing) = &mut self.publishing {
@@ -219,6 +234,9 @@ impl Spooler {
         }
         if let Some(error) = scan.errors.first() {
             self.fail(format!("{error}; trying again"));
+        }
+        if scan.waiting > scan.candidates.len() as u64 {
+            self.caught_up.spoil_round();
         }
         (self.candidates, self.gone) = (scan.candidates.into(), gone);
         Step::Worked
@@ -232,8 +250,9 @@ impl Spooler {
         {
             let Some(Candidate { path, .. }) = self.candidates.pop_front() else { break };
             match absent_is_none(self.open_if_settled(&path)) {
-                Ok(opened) => {
-                    let opened = opened.flatten();
+                // It may be there under another name.
+                Ok(None) => self.caught_up.spoil_round(),
+                Ok(Some(opened)) => {
                     bytes += opened.as_ref().map_or(0, |opened| opened.stat.size);
                     self.opened.extend(opened);
                 }
@@ -256,6 +275,7 @@ impl Spooler {
         let has_writer = file.has_writer();
         if has_writer == Some(true) {
             self.round.get_or_insert_default().being_written = Some(path.to_owned());
+            self.caught_up.pass_over(stat.inode);
             return Ok(None);
         }
         let (settle, clock) = (self.options.files.settle, &*self.outlet.clock);
@@ -264,6 +284,7 @@ impl Spooler {
             return Ok(Some(Opened { path: path.to_owned(), file, stat }));
         }
         self.scanner.rescan_by(clock.elapsed() + wait);
+        self.caught_up.pass_over(stat.inode);
         Ok(None)
     }
 
@@ -286,7 +307,10 @@ impl Spooler {
     fn read(&mut self, mut input: Input, queue: &mut WriteQueue) {
         match input.read(&mut self.splitter, self.outlet.batch_bytes()) {
             Err(error) => self.fail_on("read", &input.opened.path, &error),
-            Ok(None) => self.scanner.rescan_by(Duration::ZERO),
+            Ok(None) => {
+                self.scanner.rescan_by(Duration::ZERO);
+                self.caught_up.pass_over(input.opened.stat.inode);
+            }
             Ok(Some((lines, changes))) => {
                 for (_, why) in lines.refused {
                     self.outlet.stats.reject(why.reason(), 1);
@@ -395,6 +419,7 @@ impl Spooler {
 
     fn fail(&mut self, cause: String) {
         self.round.get_or_insert_default().has_failed = true;
+        self.caught_up.spoil_round();
         self.outlet.stats.fail(READING, cause);
     }
 }

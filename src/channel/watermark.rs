@@ -1,0 +1,198 @@
+//! Watermarks: up to what time a channel holds all that its inputs had.
+//!
+//! Each part that writes to a channel is an [`Input`]. Its watermark is tied to the log's end at
+//! that moment, and a [`WatermarkReader`] gives it out only to a sink that has read that far. So
+//! watermarks keep their order among the events, and yet cost no write and no sync. They are not
+//! stored: after a start there is none until every input has caught up again.
+
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+
+use crate::telemetry::Stats;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Watermark {
+    /// The last wall time at which nothing was waiting, or `None` if that has never been so.
+    pub at_ms: Option<i64>,
+    /// The input has been read to its end without trouble, as under `--once`.
+    pub is_final: bool,
+    /// Who is furthest behind, if that is not the part that gives out this watermark.
+    pub held_by: Option<String>,
+}
+
+/// A watermark that holds for a reader from `offset` on.
+#[derive(Clone, Default)]
+struct Placed {
+    watermark: Watermark,
+    offset: u64,
+}
+
+/// One part's watermark in one channel.
+///
+/// It counts for as long as the agent keeps the part's [`Stats`], even after this is dropped. So a
+/// source that has stopped, failed or is being restarted still holds markers back, and one that a
+/// reload has removed does not.
+pub struct Input(Arc<Mutex<Placed>>);
+
+/// A channel's inputs.
+#[derive(Default)]
+pub struct Inputs(Mutex<Vec<Member>>);
+
+struct Member {
+    part: Weak<Stats>,
+    placed: Arc<Mutex<Placed>>,
+}
+
+/// Follows the least of a channel's watermarks for one sink.
+pub struct WatermarkReader {
+    inputs: Arc<Inputs>,
+    reached: Watermark,
+    /// It is kept until it is reached, or a sink that always lags would never reach any.
+    ahead: Option<Placed>,
+}
+
+impl Input {
+    /// Everything that `watermark` speaks of lies before `offset`.
+    pub(super) fn set(&self, watermark: Watermark, offset: u64) {
+        *self.0.lock() = Placed { watermark, offset };
+    }
+}
+
+impl Member {
+    fn is_running(&self) -> bool {
+        Arc::strong_count(&self.placed) > 1
+    }
+}
+
+impl Inputs {
+    /// Call before the channel's sinks run, since they wait only for the inputs that they know.
+    pub fn join(&self, part: &Arc<Stats>) -> Input {
+        let (mut members, input) = (self.0.lock(), Input(Arc::default()));
+        members.push(Member { part: Arc::downgrade(part), placed: input.0.clone() });
+        forget_former(&mut members);
+        input
+    }
+
+    fn least(&self) -> Placed {
+        let mut members = self.0.lock();
+        forget_former(&mut members);
+        let all: Vec<_> = (members.iter())
+            .filter_map(|member| Some((member.part.upgrade()?, member.placed.lock().clone())))
+            .collect();
+        let Some((part, least)) = all.iter().min_by_key(|(_, placed)| placed.watermark.at_ms)
+        else {
+            let held_by = Some("a source to feed its channel".to_owned());
+            return Placed { watermark: Watermark { held_by, ..Watermark::default() }, offset: 0 };
+        };
+        let held_by = least.watermark.held_by.clone().unwrap_or_else(|| part.to_string());
+        let watermark = Watermark {
+            at_ms: least.watermark.at_ms,
+            is_final: all.iter().all(|(_, placed)| placed.watermark.is_final),
+            held_by: Some(held_by),
+        };
+        let offset = all.iter().map(|(_, placed)| placed.offset).fold(0, u64::max);
+        Placed { watermark, offset }
+    }
+}
+
+/// Forgets the parts that are gone, and the ended runs of a part that is running again.
+fn forget_former(members: &mut Vec<Member>) {
+    let running = members.iter().filter(|member| member.is_running());
+    let running: Vec<_> = running.map(|member| member.part.clone()).collect();
+    members.retain(|member| {
+        let is_succeeded =
+            !member.is_running() && running.iter().any(|part| part.ptr_eq(&member.part));
+        member.part.strong_count() > 0 && !is_succeeded
+    });
+}
+
+impl WatermarkReader {
+    pub(super) fn new(inputs: Arc<Inputs>) -> Self {
+        Self { inputs, reached: Watermark::default(), ahead: None }
+    }
+
+    /// The watermark for a sink that has dealt with everything before `offset`.
+    pub fn at(&mut self, offset: u64) -> Watermark {
+        let least = self.inputs.least();
+        if let Some(ahead) = self.ahead.take_if(|ahead| ahead.offset <= offset) {
+            self.reached = ahead.watermark;
+        }
+        // An input that has just joined, or a clock that has stepped back, lowers it at once.
+        let has_fallen = least.watermark.at_ms < self.reached.at_ms;
+        if least.offset <= offset || has_fallen {
+            self.reached = least.watermark;
+            self.reached.is_final &= least.offset <= offset;
+            self.ahead = None;
+        } else {
+            let is_reader_behind = least.watermark.at_ms > self.reached.at_ms;
+            self.reached.held_by = least.watermark.held_by.clone().filter(|_| !is_reader_behind);
+            self.reached.is_final = false;
+            if is_reader_behind {
+                self.ahead.get_or_insert(least);
+            }
+        }
+        self.reached.clone()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::telemetry::Role;
+
+    fn at(ms: i64) -> Watermark {
+        Watermark { at_ms: Some(ms), ..Watermark::default() }
+    }
+
+    fn held(at_ms: Option<i64>, by: &str) -> Watermark {
+        Watermark { at_ms, is_final: false, held_by: Some(by.to_owned()) }
+    }
+
+    fn channel() -> (Arc<Inputs>, WatermarkReader, [Arc<Stats>; 2]) {
+        let inputs = Arc::new(Inputs::default());
+        let parts = ["a", "b"].map(|name| Stats::new(Role::Source, name));
+        (inputs.clone(), WatermarkReader::new(inputs), parts)
+    }
+
+    #[test]
+    fn the_input_furthest_behind_decides() {
+        let (inputs, mut reader, [a, b]) = channel();
+        let (input_a, input_b) = (inputs.join(&a), inputs.join(&b));
+        input_a.set(Watermark { is_final: true, ..at(20) }, 0);
+        assert_eq!(reader.at(0), held(None, "source b"));
+        input_b.set(at(30), 0);
+        assert_eq!(reader.at(0), held(Some(20), "source a"));
+        input_b.set(Watermark { is_final: true, ..at(30) }, 0);
+        assert!(reader.at(0).is_final);
+    }
+
+    #[test]
+    fn a_sink_that_always_lags_gets_each_watermark_after_its_events() {
+        let (inputs, mut reader, [a, _]) = channel();
+        let input = inputs.join(&a);
+        input.set(at(10), 100);
+        assert_eq!(reader.at(99), Watermark::default());
+        input.set(at(20), 200);
+        assert_eq!(reader.at(100), at(10));
+        input.set(at(30), 300);
+        assert_eq!(reader.at(199), at(10));
+        assert_eq!(reader.at(200), at(20));
+    }
+
+    #[test]
+    fn a_stopped_source_counts_until_it_is_succeeded_or_removed() {
+        let (inputs, mut reader, [a, b]) = channel();
+        inputs.join(&a).set(at(50), 0);
+        inputs.join(&b).set(at(10), 0);
+        assert_eq!(reader.at(0), held(Some(10), "source b"));
+        let restarted = inputs.join(&b);
+        assert_eq!(reader.at(0), held(None, "source b"));
+        restarted.set(at(20), 0);
+        assert_eq!(reader.at(0), held(Some(20), "source b"));
+        drop((restarted, b));
+        assert_eq!(reader.at(0), held(Some(50), "source a"));
+        drop(a);
+        assert_eq!(reader.at(0).at_ms, None);
+    }
+}

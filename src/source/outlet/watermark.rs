@@ -1,0 +1,37 @@
+//! A source's watermark, in each of its channels.
+
+use std::sync::Arc;
+
+use super::channels::Outlet;
+use crate::channel::{Input, Watermark};
+
+/// The time of an input that will never have more.
+pub const FOR_EVER_MS: i64 = i64::MAX;
+
+pub struct SourceWatermark {
+    outlet: Arc<Outlet>,
+    /// In the order of the outlet's channels.
+    inputs: Vec<Input>,
+    last: Watermark,
+}
+
+impl SourceWatermark {
+    /// From now on the channels' markers wait for this source.
+    pub fn join(outlet: Arc<Outlet>) -> Self {
+        let inputs = outlet.channels.iter().map(|channel| channel.join(&outlet.stats)).collect();
+        Self { outlet, inputs, last: Watermark::default() }
+    }
+
+    /// All that the input held at `at_ms` is written. A source that is failing cannot vouch for
+    /// that, so its watermark stays where it is.
+    pub fn advance(&mut self, at_ms: i64, is_final: bool) {
+        let watermark = Watermark { at_ms: Some(at_ms), is_final, held_by: None };
+        if watermark == self.last || !self.outlet.stats.troubles().is_empty() {
+            return;
+        }
+        for (channel, input) in self.outlet.channels.iter().zip(&self.inputs) {
+            channel.set_watermark(input, watermark.clone());
+        }
+        self.last = watermark;
+    }
+}
