@@ -10,8 +10,11 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
+use super::line::{Fate, Line};
 use super::medium::{Id, Medium};
-use super::world::{Sabotage, World};
+use super::plan::Layout;
+use super::sabotage::Sabotage;
+use super::world::World;
 
 const STEPS_MAX: u32 = 50_000;
 const CHANNEL: &str = "/data/state/channels/a0";
@@ -56,10 +59,9 @@ fn copy_files(medium: &mut Medium, from: &str, to: &str) {
 }
 
 fn killed_world(seed: u64, sabotage: Sabotage) -> World {
-    let mut world = World::new(seed, sabotage);
-    world.plan.channels = vec!["a"];
+    let mut world = World::laid_out(seed, sabotage, Layout::plain);
     let lines: Vec<_> = (0..500).map(|number| format!("sale {number:03} {:080}", 0)).collect();
-    let mut medium = world.disk.medium.lock();
+    let mut medium = world.site.disk.medium.lock();
     copy_files(&mut medium, "data/channels/records", CHANNEL);
     copy_files(&mut medium, "data/channels/records/sinks/lake", LEDGER);
 
@@ -75,13 +77,16 @@ fn killed_world(seed: u64, sabotage: Sabotage) -> World {
     medium.nodes[id].inode = inode.trim().parse().unwrap();
     medium.nodes.iter_mut().for_each(|node| node.sync());
     drop(medium);
-    world.producer.lines.extend(lines.into_iter().map(|line| (line, true)));
+    for (number, text) in lines.into_iter().enumerate() {
+        let line = Line { fate: Fate::Once, number, time_ms: 0, spooled_ms: None };
+        world.producer.lines.0.insert(text, line);
+    }
     world
 }
 
 /// The channel's segments and ledgers by name, without the zeros that growing a ledger adds.
 fn stored_files(world: &World) -> BTreeMap<String, Vec<u8>> {
-    let medium = world.disk.medium.lock();
+    let medium = world.site.disk.medium.lock();
     let mut files = medium.files_below(medium.find(CHANNEL.as_ref()).unwrap());
     files.retain(|(name, _)| name.contains(".wal") || name.contains(".state"));
     let trimmed = |bytes: &[u8]| {
@@ -101,15 +106,15 @@ fn audit_for_old_release(world: &World, before: &BTreeMap<String, Vec<u8>>) -> R
 }
 
 /// Runs until a format-2 segment has been begun. False if the process died first.
-fn migrate(world: &World) -> bool {
+fn migrate(world: &mut World) -> bool {
     let Ok(mut process) = world.start(false) else { return false };
-    let machine = &world.disk.machine;
+    let machine = &world.site.disk.machine;
     for _ in 0..STEPS_MAX {
         machine.pass(Duration::from_millis(100));
-        if process.step(&**machine, false).is_err() || machine.is_dead() {
+        if process.step(false).is_err() || machine.is_dead() {
             return false;
         }
-        let medium = world.disk.medium.lock();
+        let medium = world.site.disk.medium.lock();
         let names = &medium.nodes[medium.find(CHANNEL.as_ref()).unwrap()].names;
         if names.keys().any(|name| name.to_string_lossy().ends_with(".wal2")) {
             return true;
@@ -123,14 +128,14 @@ fn migrate(world: &World) -> bool {
 fn crash_and_drain(seed: u64, calls: u32) -> Result<bool> {
     let mut world = killed_world(seed, Sabotage::Nothing);
     let before = stored_files(&world);
-    world.disk.machine.0.lock().fuse = Some(calls);
-    let is_migrated = migrate(&world);
+    world.site.disk.machine.0.lock().fuse = Some(calls);
+    let is_migrated = migrate(&mut world);
     if fastrand::bool() {
         world.cut_power();
     }
     audit_for_old_release(&world, &before)?;
-    world.disk.machine.0.lock().fuse = Some(fastrand::u32(..=calls));
-    migrate(&world);
+    world.site.disk.machine.0.lock().fuse = Some(fastrand::u32(..=calls));
+    migrate(&mut world);
     world.cut_power();
     audit_for_old_release(&world, &before)?;
     world.calm_life()?;
@@ -175,18 +180,18 @@ fn a_format_1_folder_drains_under_many_more_seeds() {
 
 #[test]
 fn a_failure_of_any_sync_loses_and_repeats_nothing() {
-    let world = killed_world(0, Sabotage::Nothing);
-    assert!(migrate(&world));
-    let sites = world.disk.machine.0.lock().sync_sites.clone();
+    let mut world = killed_world(0, Sabotage::Nothing);
+    assert!(migrate(&mut world));
+    let sites = world.site.disk.machine.0.lock().sync_sites.clone();
     for (seed, site) in (0..).zip(sites) {
         let mut world = killed_world(seed, Sabotage::Nothing);
         let before = stored_files(&world);
         for failing in [Some(site), Some(site), None] {
-            let mut conditions = world.disk.machine.0.lock();
+            let mut conditions = world.site.disk.machine.0.lock();
             // The fuse ends a process that only tries the sync again and again.
             (conditions.failing, conditions.fuse) = (failing, Some(fastrand::u32(200..400)));
             drop(conditions);
-            migrate(&world);
+            migrate(&mut world);
         }
         world.cut_power();
         let outcome = audit_for_old_release(&world, &before)
@@ -199,7 +204,7 @@ fn a_failure_of_any_sync_loses_and_repeats_nothing() {
 #[test]
 fn a_format_1_folder_drains_on_a_full_disk() {
     let mut world = killed_world(0, Sabotage::Nothing);
-    let mut medium = world.disk.medium.lock();
+    let mut medium = world.site.disk.medium.lock();
     // The room that the release had set aside.
     for copy in ["a.state1", "b.state1"] {
         let id = medium.find(&Path::new(LEDGER).join(copy)).unwrap();
@@ -211,8 +216,8 @@ fn a_format_1_folder_drains_on_a_full_disk() {
 
     let mut process = world.start(false).unwrap();
     let is_drained = (0..STEPS_MAX).any(|_| {
-        world.disk.machine.pass(Duration::from_millis(100));
-        process.step(&*world.disk.machine, true).unwrap();
+        world.site.disk.machine.pass(Duration::from_millis(100));
+        process.step(true).unwrap();
         process.sinks[0].parts.planner.is_drained()
     });
     assert!(is_drained);
@@ -223,9 +228,9 @@ fn a_format_1_folder_drains_on_a_full_disk() {
 
 #[test]
 fn the_audit_notices_renames_that_are_not_synced() {
-    let world = killed_world(0, Sabotage::Nothing);
-    assert!(migrate(&world));
-    let mut sites = world.disk.machine.0.lock().sync_sites.clone();
+    let mut world = killed_world(0, Sabotage::Nothing);
+    assert!(migrate(&mut world));
+    let mut sites = world.site.disk.machine.0.lock().sync_sites.clone();
     sites.retain(|(file, _)| file.ends_with("journal.rs"));
     let is_misread = |site, seed| {
         let mut world = killed_world(seed, Sabotage::Sync(site));

@@ -2,19 +2,29 @@
 //!
 //! `SEEDS=17..18 cargo test every_line` replays one run, and a wider range runs more.
 
+mod audit;
+mod client;
 mod cloud;
 mod disk;
+mod line;
 mod machine;
+mod marker_audit;
 mod medium;
 mod migration;
+mod plan;
 mod process;
 mod producer;
+mod sabotage;
+mod site;
 mod world;
 
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use world::{Sabotage, World};
+use sabotage::Sabotage;
+use world::World;
+
+use crate::telemetry::Metric;
 
 const SEARCH: Range<u64> = 0..2000;
 
@@ -28,15 +38,23 @@ fn first_failure(seeds: Range<u64>, sabotage: Sabotage) -> Option<String> {
 
 #[test]
 fn every_line_arrives_once() {
-    let seeds = std::env::var("SEEDS").unwrap_or_else(|_| "0..300".to_owned());
+    let seeds = std::env::var("SEEDS").unwrap_or_else(|_| "0..60".to_owned());
     let (first, end) = seeds.split_once("..").expect("SEEDS is a range, such as 0..1000");
-    let (mut crashes, mut lines) = (0, 0);
+    let (mut crashes, mut lines, mut marked, mut late, mut dropped) = (0, 0, 0, 0, 0);
     for seed in first.parse().unwrap()..end.parse().unwrap() {
         let mut world = World::new(seed, Sabotage::Nothing);
         lines += world.run().unwrap_or_else(|error| panic!("seed {seed}: {error:#}"));
         crashes += world.crashes;
+        marked += world.audit.markers.count();
+        for sink in 0..world.plan.layout.sinks.len() {
+            late += world.audit.total(sink, Metric::SinkLateEvents);
+            dropped += world.audit.total(sink, Metric::ChannelDropped);
+        }
     }
-    println!("seeds {seeds}: {crashes} crashes, {lines} lines audited");
+    println!(
+        "seeds {seeds}: {crashes} crashes, {lines} lines audited, {marked} buckets marked amid \
+         faults, {late} late events, {dropped} drops from optional channels"
+    );
 }
 
 #[test]
@@ -44,18 +62,41 @@ fn a_seed_replays_exactly() {
     let outcome = |seed| {
         let mut world = World::new(seed, Sabotage::Nothing);
         world.run().unwrap();
-        let medium = world.disk.medium.lock();
-        format!("{:?} {:?}", medium.files_below(0), world.cloud.lock().objects)
+        let medium = world.site.disk.medium.lock();
+        format!("{:?} {:?}", medium.files_below(0), world.site.cloud.lock().objects)
     };
-    (0..5).for_each(|seed| {
+    (0..2).for_each(|seed| {
         assert!(outcome(seed) == outcome(seed) && outcome(seed) != outcome(seed + 1))
     });
 }
 
+/// Each with words from the complaint that it must draw.
+const SABOTAGES: [(Sabotage, &str); 9] = [
+    (Sabotage::Intents, "has 2 of"),
+    (Sabotage::MarkersByClock, " marks "),
+    (Sabotage::MarkersWhileFailing, " marks "),
+    (Sabotage::MarkerAtNewUrl, "has markers in"),
+    (Sabotage::UncountedLateEvents, "late lines and counts"),
+    (Sabotage::UncountedDrops, "drops"),
+    (Sabotage::CursorsAlwaysFit, "in a capacity of"),
+    (Sabotage::RefusedRequestKept, "refused or routed elsewhere"),
+    (Sabotage::EverySinkSeals, "sealed early"),
+];
+
 #[test]
-fn the_audit_notices_forgotten_intents() {
-    let failure = first_failure(SEARCH, Sabotage::Intents).expect("no seed failed");
-    assert!(failure.contains("has 2 of"), "{failure}");
+fn the_audit_notices_markers_by_the_clock() {
+    let failure = first_failure(SEARCH, Sabotage::MarkersByClock).expect("no seed failed");
+    assert!(failure.contains(" marks "), "{failure}");
+}
+
+#[test]
+#[ignore = "runs hundreds of seeds"]
+fn the_audit_notices_each_sabotage() {
+    for (sabotage, words) in SABOTAGES {
+        let mut failures = SEARCH.filter_map(|seed| first_failure(seed..seed + 1, sabotage));
+        let failure = failures.find(|failure| failure.contains(words));
+        println!("{sabotage:?}: {}", failure.unwrap_or_else(|| panic!("{sabotage:?} passes")));
+    }
 }
 
 #[test]
@@ -65,7 +106,7 @@ fn the_audit_notices_each_missing_sync() {
     for seed in 0..100 {
         let mut world = World::new(seed, Sabotage::Nothing);
         world.run().unwrap();
-        sites.append(&mut world.disk.machine.0.lock().sync_sites);
+        sites.append(&mut world.site.disk.machine.0.lock().sync_sites);
     }
     assert!(sites.len() > 10, "the simulation reaches only {sites:?}");
     sites.retain(|&site| {

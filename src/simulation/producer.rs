@@ -1,9 +1,9 @@
 //! Fills the spool folder as careless programs do, and knows which lines must come out.
 
-use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use super::line::{Fate, Lines};
 use super::machine::{chance, pick};
 use super::medium::{Id, Medium};
 
@@ -19,13 +19,13 @@ struct Produced {
 #[derive(Default)]
 pub struct Producer {
     files: Vec<Produced>,
-    /// Whether each line must come out. One whose file was replaced may, but only once.
-    pub lines: BTreeMap<String, bool>,
+    pub lines: Lines,
 }
 
 impl Producer {
-    pub fn drop_file(&mut self, medium: &mut Medium, now_ms: i64) {
-        let is_packed = chance(0.15);
+    /// `latest_ms` is the latest time that the clock has shown.
+    pub fn drop_file(&mut self, medium: &mut Medium, now_ms: i64, latest_ms: i64) {
+        let is_packed = chance(0.08);
         let name =
             format!("{}.{}", pick(&["a", "b", "c", "d"]), if is_packed { "gz" } else { "log" });
         let path = Path::new(SPOOL).join(name);
@@ -34,25 +34,19 @@ impl Producer {
                 return;
             }
             medium.unlink(&path).unwrap();
-            for line in self.files.iter().filter(|file| file.id == old).flat_map(|file| &file.lines)
-            {
-                self.lines.insert(line.clone(), false);
+            for file in self.files.iter().filter(|file| file.id == old) {
+                self.lines.set_fate(&file.lines, Fate::AtMostOnce);
             }
         }
         let (mut bytes, mut lines) = (Vec::new(), Vec::new());
-        for _ in 0..pick(&[0, 1, 5, 20, 60]) {
+        let (age_ms, spread_ms) = (pick(&[0, 4000, 15_000, 30_000]), pick(&[1, 8000]));
+        for _ in 0..pick(&[0, 1, 5, 15, 50]) {
             if chance(0.01) {
                 bytes.extend([vec![b'#'; MAX_LINE * pick(&[2, 9])], vec![b'\n']].concat());
             }
-            // The first letter chooses a bucket where the config asks for that.
-            let line = format!(
-                "{}{:05}{}",
-                pick(&['p', 'q', 'r']),
-                self.lines.len(),
-                "-".repeat(fastrand::usize(..30))
-            );
+            let time_ms = now_ms - age_ms - fastrand::i64(0..spread_ms);
+            let line = self.lines.make(Fate::Once, time_ms, Some(latest_ms));
             bytes.extend([line.as_str(), pick(&["\n", "\n", "\n", "\r\n"])].concat().as_bytes());
-            self.lines.insert(line.clone(), true);
             lines.push(line);
         }
         if chance(0.2) {
@@ -64,7 +58,8 @@ impl Producer {
             bytes = packer.finish().unwrap();
         }
         let written = if chance(0.2) { fastrand::usize(..=bytes.len()) } else { bytes.len() };
-        let id = self.create(medium, &path, &bytes[..written], now_ms);
+        let modified_ms = now_ms - pick(&[0, 5000, 5000]);
+        let id = self.create(medium, &path, &bytes[..written], modified_ms);
         medium.nodes[id].has_writer = written < bytes.len();
         if chance(0.5) {
             medium.nodes[id].sync();
