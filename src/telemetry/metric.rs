@@ -29,6 +29,7 @@ metrics! {
     SourceUnmatched: Source "spoolway_source_unmatched_total" "Events that went on without the headers of a regex_extractor, which found no match.",
     SourceDestroyed: Source "spoolway_source_destroyed_total" "Events that a source refused, and that no sink keeps.",
     SourceErrors: Source "spoolway_source_errors_total" "Failed attempts to read or retire input.",
+    SourceLagEvents: Source "spoolway_source_lag_events" "Offsets not yet read in the Kafka partitions that it holds.",
     SourceFiles: Source "spoolway_source_files_total" "Spool files read to their end.",
     SourceFilesFailed: Source "spoolway_source_files_failed_total" "Spool files with a part that could not be delivered.",
     SourceFilesWaiting: Source "spoolway_source_files_waiting" "Spool files seen and not yet read.",

@@ -8,8 +8,11 @@ use std::sync::{LazyLock, mpsc};
 use std::time::Duration;
 
 use futures::FutureExt;
-use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use rdkafka::admin::{
+    AdminClient, AdminOptions, AlterConfig, NewTopic, ResourceSpecifier, TopicReplication,
+};
 use rdkafka::client::DefaultClientContext;
+use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 use tempfile::TempDir;
@@ -17,7 +20,7 @@ use tempfile::TempDir;
 use crate::support::{Running, dies_with_this_thread, free_port, java, wait_for};
 
 pub const PASSWORD: &str = "not-a-real-password";
-const PATIENCE: Duration = Duration::from_secs(100);
+pub const PATIENCE: Duration = Duration::from_secs(100);
 
 pub struct Broker {
     pub address: String,
@@ -71,7 +74,8 @@ impl Broker {
              group.initial.rebalance.delay.ms=0\ngroup.min.session.timeout.ms=1000\n\
              offsets.topic.num.partitions=1\noffsets.topic.replication.factor=1\n\
              transaction.state.log.num.partitions=1\ntransaction.state.log.replication.factor=1\n\
-             transaction.state.log.min.isr=1\n"
+             transaction.state.log.min.isr=1\nallow.everyone.if.no.acl.found=true\n\
+             authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer\n"
         );
         fs::write(folder.path().join("server.properties"), properties).unwrap();
         let mut broker = Self { address, secure_address, pem, server: None, folder, _cleaner };
@@ -119,6 +123,46 @@ impl Broker {
             let ends = || admin.inner().fetch_watermarks(name, partition, Duration::from_secs(1));
             wait_for("the new partition", || ends() == Ok((0, 0)));
         }
+    }
+
+    /// Replaces the topic's settings with this one.
+    pub fn configure(&self, topic: &str, key: &str, value: &str) {
+        let ((admin, options), topic) = (self.admin(), [ResourceSpecifier::Topic(topic)]);
+        let change = AlterConfig::new(topic[0]).set(key, value);
+        answer(admin.alter_configs([&change], &options)).unwrap().remove(0).unwrap();
+        wait_for("the new setting", || {
+            let config = answer(admin.describe_configs(&topic, &options)).unwrap().remove(0);
+            config.unwrap().get(key).is_some_and(|entry| entry.value.as_deref() == Some(value))
+        });
+    }
+
+    /// From now on, clients may not see the topic's settings.
+    pub fn allow_only_reading_and_writing(&self, topic: &str) {
+        let mut acls = self.program("org.apache.kafka.tools.AclCommand");
+        acls.args(["--bootstrap-server", &self.address, "--topic", topic]);
+        acls.args("--add --allow-principal User:* --operation Read --operation Write".split(' '));
+        Running::spawn(&mut acls).finish().exits(0);
+    }
+
+    /// Partition 0 of the topic, and a client of the group that has the topic's name.
+    fn group(&self, topic: &str) -> (TopicPartitionList, BaseConsumer) {
+        let mut first = TopicPartitionList::new();
+        first.add_partition(topic, 0);
+        (first, self.config().set("group.id", topic).create().unwrap())
+    }
+
+    pub fn commit(&self, topic: &str, offset: i64, note: &str) {
+        let (mut first, group) = self.group(topic);
+        first.set_all_offsets(Offset::Offset(offset)).unwrap();
+        first.elements()[0].set_metadata(note);
+        wait_for("the commit", || group.commit(&first, CommitMode::Sync).is_ok());
+    }
+
+    pub fn committed(&self, topic: &str) -> (i64, String) {
+        let (first, group) = self.group(topic);
+        let committed = group.committed_offsets(first, PATIENCE).unwrap();
+        let entry = &committed.elements()[0];
+        (entry.offset().to_raw().unwrap(), entry.metadata().to_owned())
     }
 
     pub fn delete_topic(&self, name: &str) {

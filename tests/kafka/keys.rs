@@ -17,7 +17,7 @@ fn mistakes_are_named() {
         ("", "topic = 'b'", "either `topics` or `topic_regex`"),
         ("topics = 'a b'", "topic = 'b'", "\"a b\" is not a topic"),
         ("topics = 'a'\nzookeeper = 'z:2181'", "topic = 'b'", "either `brokers` or `zookeeper`"),
-        ("topic_regex = '('", "topic = 'b'", "unclosed group"),
+        ("topic_regex = '('", "topic = 'b'", "not a regular expression"),
         ("topics = 'a'\ntls.cert = 'c.pem'", "topic = 'b'", "`cert` and `key` go together"),
         ("topics = 'a'", "topic = 'b'\nproperties.acks = '0'", "sets `acks` itself"),
         ("topics = 'a'", "topic = 'b'\nformat = 'avro'", "flume_event"),

@@ -8,6 +8,8 @@ mod support;
 mod broker;
 mod keys;
 #[cfg(feature = "kafka")]
+mod offsets;
+#[cfg(feature = "kafka")]
 mod properties;
 #[cfg(feature = "kafka")]
 mod sink;

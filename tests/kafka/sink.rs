@@ -56,6 +56,75 @@ fn headers_steer_records_and_bad_ones_are_kept() {
     site.run(&["check", "--connect"]).exits(1).says("topic mistyped: UnknownTopic");
 }
 
+fn read_back(broker: &Broker, topic: &str) -> Vec<u8> {
+    let site = reader(&broker.address, topic, "", "");
+    site.once();
+    site.published().concat()
+}
+
+/// The topic of the config, one that a header names, and one whose limit may not be asked.
+#[test]
+#[ignore = "needs Kafka's jars"]
+fn batches_fit_a_small_topic_and_keep_their_order() {
+    let broker = Broker::shared();
+    for (topic, limit) in [("small", "262144"), ("smaller", "50000"), ("secretive", "262144")] {
+        broker.create_topic(topic, 1);
+        broker.configure(topic, "max.message.bytes", limit);
+    }
+    broker.allow_only_reading_and_writing("secretive");
+    for (topic, keys, target, said) in [
+        ("small", "", "small", "`max.message.bytes` is 262144"),
+        ("small", "topic_header = 'file'", "smaller", "`max.message.bytes` is 50000"),
+        ("secretive", "", "secretive", "`max.message.bytes` is not told"),
+    ] {
+        let site = writer(&broker.address, topic, "basename_header = 'file'", keys);
+        let sent = site.drop_file(target, records(0..30_000));
+        assert!(!site.once().says(said).stderr.contains("refused"));
+        assert!(read_back(broker, target) == sent, "{target}");
+    }
+}
+
+#[test]
+#[ignore = "needs Kafka's jars"]
+fn a_limit_that_is_lowered_is_learnt_without_a_repeat() {
+    let broker = Broker::shared();
+    broker.create_topic("lowered", 1);
+    // Long enough for a batch to fill on a busy machine.
+    let mut site = writer(&broker.address, "lowered", "", "properties = { 'linger.ms' = '50' }");
+    let admin = site.with_admin();
+    let wait_for_sent = |lines| {
+        wait_for("the events", || metric(admin, "spoolway_sink_events_total") == Some(lines));
+    };
+    let agent = site.daemon();
+    let mut sent = site.drop_file("1.log", records(0..10));
+    wait_for_sent(10);
+    broker.configure("lowered", "max.message.bytes", "10000");
+    sent.extend(site.drop_file("2.log", records(10..2000)));
+    wait_for_sent(2000);
+    sent.extend(site.drop_file("3.log", records(2000..4000)));
+    wait_for_sent(4000);
+    agent.terminate().exits(0).says("batches now hold 9688 bytes");
+    let found = read_back(broker, "lowered");
+    assert!(found.ends_with(&records(2000..4000)));
+    audit(&sent, &[found]);
+}
+
+#[test]
+#[ignore = "needs Kafka's jars"]
+fn a_record_that_spoils_its_batch_is_refused_alone() {
+    let broker = Broker::shared();
+    broker.create_topic("compacted", 2);
+    broker.configure("compacted", "cleanup.policy", "compact");
+    let keyed = "interceptors = [{ type = 'regex_extractor', regex = '^k(?<key>\\d+)' }]";
+    let site = writer(&broker.address, "compacted", keyed, "");
+    let line = |n| if n % 2000 == 700 { format!("no key {n}\n") } else { format!("k{n}\n") };
+    let lines: Vec<_> = (0..6000).map(line).collect();
+    site.drop_file("1.log", lines.concat());
+    site.once().says("bad_record");
+    let good: String = lines.iter().filter(|line| line.starts_with('k')).cloned().collect();
+    audit(good.as_bytes(), &[read_back(broker, "compacted")]);
+}
+
 #[test]
 #[ignore = "needs Kafka's jars"]
 fn tls_and_sasl_work_and_hide_the_password() {

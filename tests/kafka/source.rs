@@ -151,42 +151,25 @@ fn records_become_events() {
 
 #[test]
 #[ignore = "needs Kafka's jars"]
-fn latest_is_remembered() {
+fn a_pattern_has_all_of_our_syntax_and_finds_new_topics() {
     let broker = Broker::shared();
-    broker.create_topic("latest", 1);
-    broker.produce("latest", 1, records(0..10));
-    let site = reader(&broker.address, "latest", "start = 'latest'", ROLL);
-    site.once();
-    let sent = broker.produce("latest", 1, records(10..20));
-    site.once();
-    audit(&sent, &site.published());
-}
+    let source = "properties = { 'topic.metadata.refresh.interval.ms' = '500' }";
+    let mut site = reader(&broker.address, "pattern", source, ROLL);
+    let regex = r"topic_regex = '(?i)(?:WEB|app)-(?!0)\d+?|__.*'";
+    site.parts = site.parts.take().map(|parts| parts.replace("topics = 'pattern'", regex));
+    site.once().says("no topic matches `topic_regex`");
 
-/// First shorter than the old one, then longer.
-#[test]
-#[ignore = "needs Kafka's jars"]
-fn a_topic_made_anew_is_read_from_its_start() {
-    let broker = Broker::shared();
-    let (site, mut sent) = (reader(&broker.address, "anew", "", ROLL), Vec::new());
-    for lines in [0..100, 100..150, 150..400] {
-        broker.create_topic("anew", 1);
-        sent.extend(broker.produce("anew", 1, records(lines.clone())));
-        assert_eq!(site.once().stderr.contains("anew-0 no longer holds"), lines.start > 0);
-        broker.delete_topic("anew");
+    let agent = site.daemon();
+    for other in ["web-01", "web-1x"] {
+        broker.create_topic(other, 1);
+        broker.produce(other, 1, records(900..910));
     }
+    let mut sent = Vec::new();
+    for (topic, lines) in [("web-12", 0..10), ("app-3", 10..20)] {
+        broker.create_topic(topic, 1);
+        sent.extend(broker.produce(topic, 1, records(lines.clone())));
+        wait_for("the topic's lines", || lines_in(&site.published()).len() >= lines.end as usize);
+    }
+    agent.terminate().exits(0);
     audit(&sent, &site.published());
-}
-
-#[test]
-#[ignore = "needs Kafka's jars"]
-fn deleted_records_are_reported() {
-    let broker = Broker::shared();
-    broker.create_topic("aged", 1);
-    let site = reader(&broker.address, "aged", "", ROLL);
-    broker.produce("aged", 1, records(0..10));
-    site.once();
-    broker.produce("aged", 1, records(10..30));
-    broker.delete_records_before("aged", 25);
-    site.once().says("Kafka deleted offsets 10 to 24 of aged-0");
-    audit(&[records(0..10), records(25..30)].concat(), &site.published());
 }

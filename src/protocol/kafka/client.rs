@@ -1,10 +1,11 @@
-//! From the keys to librdkafka's settings, and from its client_errors to ours.
+//! From the keys to librdkafka's settings, and from its errors to ours.
 
 use std::time::Duration;
 
 use anyhow::anyhow;
 use parking_lot::Mutex;
 use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::consumer::ConsumerContext;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::{ClientConfig, ClientContext};
 use tracing::Span;
@@ -85,6 +86,8 @@ impl Reporter {
         }
     }
 }
+
+impl ConsumerContext for Reporter {}
 
 impl ClientContext for Reporter {
     fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {

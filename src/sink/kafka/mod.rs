@@ -1,6 +1,8 @@
 //! `kafka`: writes events to a topic, at least once. An event counts as sent when every in-sync
 //! replica has it.
 
+#[cfg(feature = "kafka")]
+mod batch_size;
 mod options;
 #[cfg(feature = "kafka")]
 mod producer;
@@ -15,8 +17,8 @@ impl StreamOptions for KafkaSink {
     }
 
     #[cfg(feature = "kafka")]
-    fn transport(&self, _: &Context) -> anyhow::Result<Box<dyn Transport>> {
-        Ok(Box::new(producer::KafkaTransport::new(self.clone())?))
+    fn transport(&self, context: &Context) -> anyhow::Result<Box<dyn Transport>> {
+        Ok(Box::new(producer::KafkaTransport::new(self.clone(), context.stats.clone())?))
     }
 
     #[cfg(not(feature = "kafka"))]

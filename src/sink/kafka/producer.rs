@@ -1,7 +1,8 @@
 //! Sends events and sorts out the brokers' answers.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::str::FromStr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -12,6 +13,7 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::message::{DeliveryResult, Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer, ProducerContext};
 
+use super::batch_size::BatchSize;
 use super::options::KafkaSink;
 use crate::event::Event;
 use crate::protocol::avro::put_event;
@@ -19,6 +21,7 @@ use crate::protocol::kafka::{
     KEY_HEADER, REPLY_WITHIN, Reporter, ValueFormat, is_topic_name, without_value,
 };
 use crate::sink::transport::{Settled, Transport};
+use crate::telemetry::Stats;
 
 /// The client never forgets a topic, and headers can name any number. Past this it is replaced.
 const MOST_TOPICS: usize = 1000;
@@ -27,6 +30,7 @@ const POLL: Duration = Duration::from_millis(1);
 pub struct KafkaTransport {
     options: KafkaSink,
     producer: BaseProducer<Answers>,
+    batch_size: BatchSize,
     /// The topics that headers have named to this client.
     topics: HashSet<String>,
     /// Until the first success and after a failure, one event goes alone. So the events behind one
@@ -42,24 +46,78 @@ struct Answers {
     received: Mutex<Vec<(usize, Option<Code>)>>,
 }
 
+#[derive(Clone, Copy)]
 enum Fate {
     Written { bytes: usize },
     Refused(&'static str),
     Failed(Code),
 }
 
+impl Fate {
+    /// If the broker turned down the event's batch, the reason that holds for an event sent alone.
+    fn batch_refusal(self) -> Option<&'static str> {
+        match self {
+            Self::Failed(Code::MessageSizeTooLarge) => Some("too_large"),
+            Self::Failed(Code::InvalidTimestamp) => Some("bad_timestamp"),
+            Self::Failed(Code::InvalidRecord | Code::InvalidDifferentRecord) => Some("bad_record"),
+            _ => None,
+        }
+    }
+}
+
 impl KafkaTransport {
-    pub fn new(options: KafkaSink) -> Result<Self> {
-        let config = options.cluster().config(&[
-            ("acks", "all"),
-            ("enable.idempotence", "true"),
-            // Java's, so that a key keeps its partition.
-            ("partitioner", "murmur2_random"),
-            ("message.timeout.ms", "30000"),
-            ("topic.metadata.propagation.max.ms", "3000"),
-        ]);
-        let producer = config.create_with_context(Answers::default()).map_err(without_value)?;
-        Ok(Self { options, producer, topics: HashSet::new(), is_wary: true, datum: Vec::new() })
+    pub fn new(options: KafkaSink, stats: Arc<Stats>) -> Result<Self> {
+        let batch_size = BatchSize::new(&options, stats);
+        let producer = connect(&options, batch_size.bytes())?;
+        let (topics, datum) = Default::default();
+        Ok(Self { options, producer, batch_size, topics, is_wary: true, datum })
+    }
+
+    /// Readies a client whose batches fit the topics of `events`. The size is fixed in a client, so
+    /// a smaller one takes a new client.
+    fn fit_batches(&mut self, events: &[Event<'_>]) -> Result<()> {
+        let mut unasked = BTreeSet::new();
+        if self.is_wary || self.batch_size.was_refused {
+            unasked.insert(self.options.topic.as_str());
+        }
+        if let Some(header) = &self.options.topic_header {
+            let named = events.iter().filter_map(|it| str::from_utf8(it.header(header)?).ok());
+            for topic in named.map(str::trim) {
+                let is_due = self.batch_size.was_refused || !self.topics.contains(topic);
+                if is_due && is_topic_name(topic) && unasked.len() <= MOST_TOPICS + 1 {
+                    unasked.insert(topic);
+                }
+            }
+        }
+        if self.batch_size.fit(self.producer.client(), &unasked) {
+            self.producer = connect(&self.options, self.batch_size.bytes())?;
+        }
+        Ok(())
+    }
+
+    /// A broker turns down a whole batch for its size or for one record. Its events are sent again
+    /// by halves, so that only one which fails alone is refused, and none is written twice.
+    fn send_and_sift(&mut self, events: &[Event<'_>]) -> Vec<Fate> {
+        let mut fates = self.send_all(events);
+        if events.len() == 1 {
+            return vec![fates[0].batch_refusal().map_or(fates[0], Fate::Refused)];
+        }
+        let is_suspect = |index: &usize| fates[*index].batch_refusal().is_some();
+        let suspects: Vec<_> = (0..fates.len()).filter(is_suspect).collect();
+        for half in suspects.chunks(suspects.len().div_ceil(2).max(1)) {
+            let again: Vec<_> = half.iter().map(|&index| events[index]).collect();
+            for (&index, fate) in half.iter().zip(self.send_and_sift(&again)) {
+                self.batch_size.was_refused |= matches!(
+                    (fates[index], fate),
+                    (Fate::Failed(Code::MessageSizeTooLarge), Fate::Written { .. })
+                );
+                fates[index] = fate;
+            }
+            if half.iter().any(|&index| matches!(fates[index], Fate::Failed(_))) {
+                break;
+            }
+        }
+        fates
     }
 
     /// Waits for every answer. The fates may be fewer than the events.
@@ -124,7 +182,7 @@ impl KafkaTransport {
     }
 
     /// Tells a failure that is the event's own from one that the config or the cluster must mend.
-    fn judge(&mut self, event: &Event<'_>, code: Code) -> Fate {
+    fn judge(&self, event: &Event<'_>, code: Code) -> Fate {
         let named = |header: &Option<String>| event.header(header.as_deref()?);
         let names_topic = named(&self.options.topic_header)
             .is_some_and(|topic| topic.trim_ascii() != self.options.topic.as_bytes());
@@ -139,15 +197,6 @@ impl KafkaTransport {
             }
             Code::UnknownPartition if named(&self.options.partition_header).is_some() => {
                 Fate::Refused("bad_partition")
-            }
-            // A broker turns down a whole batch for one record, so each is tried alone.
-            Code::MessageSizeTooLarge | Code::InvalidTimestamp | Code::InvalidRecord => {
-                match self.send_all(&[*event]).pop().unwrap_or(Fate::Failed(code)) {
-                    Fate::Failed(Code::MessageSizeTooLarge) => Fate::Refused("too_large"),
-                    Fate::Failed(Code::InvalidTimestamp) => Fate::Refused("bad_timestamp"),
-                    Fate::Failed(Code::InvalidRecord) => Fate::Refused("bad_record"),
-                    fate => fate,
-                }
             }
             _ => Fate::Failed(code),
         }
@@ -174,14 +223,16 @@ impl Transport for KafkaTransport {
 
     fn deliver(&mut self, mut events: &[Event<'_>]) -> Result<Settled> {
         if self.topics.len() > MOST_TOPICS || self.producer.client().fatal_error().is_some() {
-            *self = Self::new(self.options.clone())?;
+            self.producer = connect(&self.options, self.batch_size.bytes())?;
+            self.topics.clear();
         }
         if self.is_wary {
             self.probe()?;
             events = events.get(..1).unwrap_or_default();
         }
+        self.fit_batches(events)?;
         let mut settled = Settled::default();
-        for (event, fate) in events.iter().zip(self.send_all(events)) {
+        for (event, fate) in events.iter().zip(self.send_and_sift(events)) {
             let fate = if let Fate::Failed(code) = fate { self.judge(event, code) } else { fate };
             self.is_wary = matches!(fate, Fate::Failed(_));
             match fate {
@@ -196,6 +247,21 @@ impl Transport for KafkaTransport {
         }
         Ok(settled)
     }
+}
+
+fn connect(options: &KafkaSink, batch_bytes: usize) -> Result<BaseProducer<Answers>> {
+    let mut config = options.cluster().config(&[
+        ("acks", "all"),
+        ("enable.idempotence", "true"),
+        // Java's, so that a key keeps its partition.
+        ("partitioner", "murmur2_random"),
+        ("message.timeout.ms", "30000"),
+        ("topic.metadata.propagation.max.ms", "3000"),
+    ]);
+    config.set("batch.size", batch_bytes.to_string());
+    // The sink waits for an answer to every record.
+    config.set("delivery.report.only.error", "false");
+    config.create_with_context(Answers::default()).map_err(without_value)
 }
 
 /// The value of the header that a key names, if both are there.

@@ -1,17 +1,22 @@
 //! This agent's place in the group: the client, and what it does when partitions come and go.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::Result;
 use parking_lot::Mutex;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext, RebalanceProtocol};
-use rdkafka::error::{KafkaError, KafkaResult};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
+use rdkafka::topic_partition_list::TopicPartitionListElem;
 use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, Offset, TopicPartitionList};
 
+use super::beginning::{Claim, Extent};
+use super::observer::Observer;
+use super::offsets::{CommitNote, Offsets, PartitionName, edges, offsets_in};
 use super::options::KafkaSource;
-use super::partition::Partition;
+use super::partition::{Assigned, Partition};
 use crate::protocol::kafka::{REPLY_WITHIN, Reporter, without_value};
 use crate::source::Outlet;
 
@@ -24,13 +29,15 @@ pub enum Rebalance {
 pub struct Member {
     pub options: KafkaSource,
     pub outlet: Arc<Outlet>,
+    pub observer: Arc<Observer>,
     pub reporter: Reporter,
     /// Left by the poll that met it, which then returns at once.
     pub rebalance: Mutex<Option<Rebalance>>,
 }
 
 impl Member {
-    pub fn join(options: KafkaSource, outlet: Arc<Outlet>) -> Result<BaseConsumer<Self>> {
+    /// The client joins the group once it is subscribed.
+    pub fn connect(options: KafkaSource, outlet: Arc<Outlet>) -> Result<BaseConsumer<Self>> {
         let config = options.cluster().config(&[
             ("group.id", &options.group),
             ("enable.auto.commit", "false"),
@@ -45,13 +52,10 @@ impl Member {
             ("queued.min.messages", "30000"),
             ("fetch.queue.backoff.ms", "5"),
         ]);
-        let topics = options.subscription();
+        let observer = Arc::new(Observer::new(&options)?);
         let (reporter, rebalance) = Default::default();
-        let member = Self { options, outlet, reporter, rebalance };
-        let consumer: BaseConsumer<_> =
-            config.create_with_context(member).map_err(without_value)?;
-        consumer.subscribe(&topics.iter().map(String::as_str).collect::<Vec<_>>())?;
-        Ok(consumer)
+        let member = Self { options, outlet, observer, reporter, rebalance };
+        config.create_with_context(member).map_err(without_value)
     }
 
     /// Sets the offset to fetch from on each of `assigned`.
@@ -63,20 +67,32 @@ impl Member {
         if assigned.count() == 0 {
             return Ok(Vec::new());
         }
-        let edge = |which| {
-            let mut asked = assigned.clone();
-            asked.set_all_offsets(which)?;
-            consumer.offsets_for_times(asked, REPLY_WITHIN)
-        };
+        let names: Vec<_> = assigned.elements().iter().map(name_of).collect();
+        // Asked first: if a topic is made anew from here on, the check before each write sees it.
+        let topics = names.iter().map(|(topic, _)| topic.as_str()).collect();
+        let (ids, cluster) = (self.observer.topic_ids(&topics)?, self.observer.cluster_id());
         // In this order, the group's offset cannot have passed the end that we see.
-        let committed = consumer.committed_offsets(assigned.clone(), REPLY_WITHIN)?;
-        let (starts, ends) = (edge(Offset::Beginning)?, edge(Offset::End)?);
+        let commits = consumer.committed_offsets(assigned.clone(), REPLY_WITHIN)?;
+        let starts = edges(consumer, &names, Offset::Beginning)?;
+        let stable_ends = edges(consumer, &names, Offset::End)?;
+        let ends = self.observer.ends(&names)?;
+
+        let (committed, commits) = (offsets_in(&commits)?, commits.elements());
+        let notes: BTreeMap<_, _> = commits.iter().map(|it| (name_of(it), it.metadata())).collect();
         let mut partitions = Vec::new();
-        for mut entry in assigned.elements() {
-            let id = (entry.topic(), entry.partition());
-            let edge = |list| offset_in(list, id)?.ok_or(KafkaError::NoMessageReceived);
-            let (committed, kept) = (offset_in(&committed, id)?, edge(&starts)?..edge(&ends)?);
-            let partition = Partition::resume(&self.options, &self.outlet, id, committed, kept);
+        for (mut entry, name) in assigned.elements().into_iter().zip(names) {
+            let lacking = KafkaError::MetadataFetch(Code::OffsetNotAvailable);
+            let edge = |offsets: &Offsets| offsets.get(&name).copied().ok_or(lacking.clone());
+            let (start, stable_end, end) = (edge(&starts)?, edge(&stable_ends)?, edge(&ends)?);
+            let topic_id = ids.get(&name.0).cloned();
+            let note = topic_id.map(|topic_id| CommitNote { cluster: cluster.clone(), topic_id });
+            let committed = committed.get(&name).map(|&offset| {
+                let is_of_this_topic = note.as_ref().and_then(|it| it.agrees_with(notes[&name]));
+                Claim { offset, is_of_this_topic }
+            });
+            let found =
+                Assigned { name, note, extent: Extent { start, stable_end, end }, committed };
+            let partition = Partition::resume(&self.options, &self.outlet, found);
             entry.set_offset(Offset::Offset(partition.first_to_fetch() as i64))?;
             partitions.push(partition);
         }
@@ -84,13 +100,8 @@ impl Member {
     }
 }
 
-pub fn offset_in(
-    list: &TopicPartitionList,
-    (topic, number): (&str, i32),
-) -> KafkaResult<Option<u64>> {
-    let Some(entry) = list.find_partition(topic, number) else { return Ok(None) };
-    entry.error()?;
-    Ok(entry.offset().to_raw().and_then(|offset| offset.try_into().ok()))
+fn name_of(entry: &TopicPartitionListElem<'_>) -> PartitionName {
+    (entry.topic().to_owned(), entry.partition())
 }
 
 impl ClientContext for Member {

@@ -4,16 +4,26 @@
 //! record once. The group is told after the sync, for the sake of the other members.
 
 #[cfg(feature = "kafka")]
+mod beginning;
+#[cfg(feature = "kafka")]
 mod member;
+#[cfg(feature = "kafka")]
+mod observer;
+#[cfg(feature = "kafka")]
+mod offsets;
 mod options;
 #[cfg(feature = "kafka")]
 mod partition;
+#[cfg(feature = "kafka")]
+mod progress;
 #[cfg(feature = "kafka")]
 mod reader;
 #[cfg(feature = "kafka")]
 mod record;
 #[cfg(feature = "kafka")]
 mod session;
+#[cfg(feature = "kafka")]
+mod survey;
 #[cfg(feature = "kafka")]
 mod zookeeper;
 
@@ -29,7 +39,10 @@ impl SourceOptions for KafkaSource {
             Some(ensemble) => format!("the brokers that ZooKeeper {ensemble} names"),
             None => self.brokers.0.join(", "),
         };
-        let topics = self.subscription().join(", ");
+        let topics = match &self.topic_regex {
+            Some(regex) => format!("^({regex})$"),
+            None => self.topics.0.join(", "),
+        };
         format!("Kafka topics {topics} at {brokers}, in group {}", self.group)
     }
 

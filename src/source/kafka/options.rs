@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::fields::pattern::Pattern;
 use crate::options::{OneOrMany, Options, Problem, Section};
 use crate::protocol::kafka::{self, Cluster, Properties, Sasl, Tls, ValueFormat};
 
@@ -19,6 +20,9 @@ pub struct KafkaSource {
     pub topics: OneOrMany<String>,
     /// Read each topic whose whole name matches, instead of `topics`.
     pub topic_regex: Option<String>,
+    /// `topic_regex`, compiled to match whole names.
+    #[serde(skip)]
+    pub topic_pattern: Option<Pattern>,
     /// The consumer group. Agents in one group share the partitions.
     pub group: String,
     /// Where to begin in a partition that the group has never read.
@@ -51,6 +55,7 @@ impl Default for KafkaSource {
             zookeeper: None,
             topics: OneOrMany::default(),
             topic_regex: None,
+            topic_pattern: None,
             group: "spoolway".to_owned(),
             start: Start::Earliest,
             format: ValueFormat::default(),
@@ -69,12 +74,12 @@ impl KafkaSource {
         Cluster { brokers: &brokers.0, tls: tls.as_ref(), sasl: sasl.as_ref(), properties }
     }
 
-    /// What to subscribe to. The client takes a leading `^` for a pattern.
-    pub fn subscription(&self) -> Vec<String> {
-        match &self.topic_regex {
-            Some(regex) => vec![format!("^({regex})$")],
-            None => self.topics.0.clone(),
-        }
+    /// How often to look for new topics and partitions.
+    #[cfg(feature = "kafka")]
+    pub fn find_topics_every(&self) -> std::time::Duration {
+        let given = self.properties.get("topic.metadata.refresh.interval.ms");
+        let millis = given.and_then(|millis| millis.expose().parse().ok());
+        std::time::Duration::from_millis(millis.unwrap_or(30_000))
     }
 }
 
@@ -95,7 +100,8 @@ impl Options for KafkaSource {
             return Err(section.problem("topics", "give either `topics` or `topic_regex`"));
         }
         if let Some(regex) = &self.topic_regex {
-            regex::Regex::new(regex).map_err(|error| section.problem("topic_regex", error))?;
+            let whole = regex.parse::<Pattern>().and_then(|pattern| pattern.whole());
+            self.topic_pattern = Some(whole.map_err(|why| section.problem("topic_regex", why))?);
         }
         if self.group.trim().is_empty() {
             return Err(section.problem("group", "the group needs a name"));

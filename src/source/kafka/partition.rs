@@ -1,159 +1,241 @@
-//! One partition that this agent holds: where to begin in it, and the records not yet written.
+//! One partition that this agent holds: its cursor, and the records not yet written.
 
 use std::fmt;
-use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::options::{KafkaSource, Start};
+use super::beginning::{self, Claim, Extent, Mishap};
+use super::offsets::{CommitNote, PartitionName};
+use super::options::KafkaSource;
 use crate::channel::{Change, Cursor, CursorState, Key};
 use crate::event::{Batch, BatchBuilder, Event, HeaderBuf};
+use crate::protocol::kafka::TopicId;
 use crate::source::Outlet;
-use crate::telemetry::Metric;
+use crate::telemetry::{Metric, Stats};
+
+/// What the brokers say of a partition as it is assigned.
+pub struct Assigned {
+    pub name: PartitionName,
+    /// `None` if the brokers give topics no id.
+    pub note: Option<CommitNote>,
+    pub extent: Extent,
+    pub committed: Option<Claim>,
+}
 
 pub struct Partition {
-    pub topic: String,
-    pub number: i32,
+    pub name: PartitionName,
+    pub note: Option<CommitNote>,
+    /// As it was when it was assigned.
+    pub extent: Extent,
     /// After the last record taken.
-    pub next: u64,
+    next: u64,
     /// That record's time.
     last_time: Option<i64>,
     /// What the group may be told.
     pub synced: u64,
-    /// Where it ended when it was assigned.
-    pub end: u64,
     /// Offsets at which a batch must end, since some channel stands there.
     stops: Vec<u64>,
     key: Key,
     common: HeaderBuf,
-    unwritten: Option<BatchBuilder>,
-    /// Its cursors belong to records that Kafka no longer has.
-    pub is_stale: bool,
-    /// Only our cursor vouches for `next`, so the record before it is read again as a check.
+    open_batch: Option<BatchBuilder>,
+    unwritten: Vec<Write>,
+    /// Only a cursor without a topic id vouches for `next`, so the record before it is read again
+    /// as a check.
     pub is_doubted: bool,
+    /// That check failed. Nothing more is taken until the partition is assigned again.
+    pub is_stale: bool,
+}
+
+/// A batch, and where the partition stands after it.
+pub struct Write {
+    pub batch: Batch,
+    pub changes: Vec<Change>,
+    pub offset: u64,
 }
 
 /// A cursor's state.
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 struct LastRecord {
     time_ms: Option<i64>,
+    #[serde(default)]
+    topic_id: Option<TopicId>,
 }
 
 impl CursorState for LastRecord {
     const KIND: &'static str = "kafka";
 
     fn from_format_1(bytes: &[u8]) -> Option<Self> {
-        Some(Self { time_ms: bytes.try_into().ok().map(i64::from_le_bytes) })
+        Some(Self { time_ms: bytes.try_into().ok().map(i64::from_le_bytes), topic_id: None })
     }
 }
 
-/// How a record follows on what has been taken.
-#[derive(PartialEq, Eq)]
-pub enum Arrival {
-    Next,
-    /// The batch must be written first.
-    PastStop,
-    /// The last one again, read to check that the partition is still the same.
-    Repeated,
-    /// The topic was made anew or cut short.
-    Unexpected,
-}
-
 impl Partition {
-    /// Begins at the later of our cursor and the group's offset. `kept` is what Kafka still has.
-    pub fn resume(
-        options: &KafkaSource,
-        outlet: &Outlet,
-        (topic, number): (&str, i32),
-        committed: Option<u64>,
-        kept: Range<u64>,
-    ) -> Self {
+    pub fn resume(options: &KafkaSource, outlet: &Outlet, assigned: Assigned) -> Self {
+        let Assigned { name, note, extent, committed } = assigned;
+        let (topic, number) = &name;
         let key = format!("{topic}/{number}/{}", options.group).into_bytes();
-        let resume = outlet.resume(&key);
-        let is_stale = resume.as_ref().is_some_and(|resume| resume.furthest.position > kept.end);
-        let (ours, stops) = resume.map(|resume| (resume.least, resume.stops)).unwrap_or_default();
-        let known = ours.as_ref().map(|ours| ours.position).max(committed);
-        let next = match known {
-            None if options.start == Start::Latest => kept.end,
-            Some(offset) if (kept.start..=kept.end).contains(&offset) => offset,
-            _ => kept.start,
+        let (least, furthest, stops) = match outlet.resume(&key) {
+            Some(resume) => (resume.least, Some(resume.furthest), resume.stops),
+            None => Default::default(),
         };
-        // Kafka drops a group's offsets with the topic, so only ours can outlive the records.
-        let last_time = ours
-            .filter(|ours| Some(ours.position) > committed && next > kept.start)
-            .and_then(|ours| ours.state::<LastRecord>()?.time_ms);
+        let state = |cursor: &Cursor| cursor.state::<LastRecord>().unwrap_or_default();
+        let furthest = furthest.map(|cursor| {
+            let ids = state(&cursor).topic_id.zip(note.as_ref());
+            let is_of_this_topic = ids.map(|(then, now)| then == now.topic_id);
+            Claim { offset: cursor.position, is_of_this_topic }
+        });
+        let position = least.as_ref().map(|least| least.position);
+        let beginning = beginning::choose(position, furthest, committed, extent, options.start);
+        let next = beginning.offset;
+
+        let rests_on_cursor_alone = position == Some(next)
+            && committed.is_none_or(|committed| committed.offset != next)
+            && !beginning.voids_cursor;
+        let lacks_id = furthest.is_some_and(|ours| ours.is_of_this_topic.is_none());
+        let can_be_checked = rests_on_cursor_alone && lacks_id && next > extent.start;
+        let last_time = least.filter(|_| can_be_checked).and_then(|least| state(&least).time_ms);
 
         let mut common = HeaderBuf::default();
         if !options.topic_header.is_empty() {
             common.set(&options.topic_header, topic.as_bytes());
         }
         common.set("partition", number.to_string().as_bytes());
-        let partition = Self {
-            topic: topic.to_owned(),
-            number,
+        let mut partition = Self {
+            name,
+            note,
+            extent,
             next,
             last_time,
             synced: next,
-            end: kept.end,
             stops,
             key,
             common,
-            // Where "latest" was must survive a crash, so an empty batch records it.
-            unwritten: (known.is_none() && next > kept.start).then(BatchBuilder::default),
-            is_stale,
+            open_batch: None,
+            unwritten: Vec::new(),
             is_doubted: last_time.is_some(),
+            is_stale: false,
         };
-        if let Some(offset) = known.filter(|offset| *offset < kept.start) {
-            let (stats, last) = (&outlet.stats, kept.start - 1);
-            stats.add(Metric::SourceErrors, 1);
-            tracing::error!(
-                "{stats}: Kafka deleted offsets {offset} to {last} of {partition} before they were read"
-            );
+        // A beginning that no offset gave must survive a crash, or "latest" would move on.
+        let is_new_choice = committed.is_none() || beginning.mishap.is_some();
+        if beginning.voids_cursor {
+            partition.start_over(next);
+        } else if furthest.is_none() && is_new_choice {
+            partition.open_batch = Some(BatchBuilder::default());
         }
+        partition.report(beginning.mishap, &outlet.stats);
         partition
+    }
+
+    fn report(&self, mishap: Option<Mishap>, stats: &Stats) {
+        let (next, Extent { start, stable_end, end }) = (self.next, self.extent);
+        if next > stable_end {
+            tracing::info!("{stats}: {self} waits at offset {next} for an open transaction to end");
+        }
+        let Some(mishap) = mishap else { return };
+        stats.add(Metric::SourceErrors, 1);
+        stats.note_error(match mishap {
+            Mishap::MadeAnew => format!(
+                "{self} no longer holds the last record read from it, so its topic was made anew; \
+                 reading it from offset {next}"
+            ),
+            Mishap::Overrun(offset) => format!(
+                "{self} ends at offset {end}, before the saved offset {offset}, so it was cut \
+                 short or the offset was set wrong; reading it from offset {next}"
+            ),
+            Mishap::Deleted(offset) => format!(
+                "Kafka deleted offsets {offset} to {} of {self} before they were read",
+                start - 1
+            ),
+        });
+    }
+
+    pub fn topic_id(&self) -> Option<&TopicId> {
+        self.note.as_ref().map(|note| &note.topic_id)
     }
 
     pub fn first_to_fetch(&self) -> u64 {
         self.next - u64::from(self.is_doubted)
     }
 
-    pub fn arrival(&self, offset: u64, time: Option<i64>) -> Arrival {
-        if offset < self.next {
-            let is_last = offset + 1 == self.next && time == self.last_time;
-            return if is_last { Arrival::Repeated } else { Arrival::Unexpected };
+    /// Whether the record follows on what has been taken. One that does not settles the doubt.
+    pub fn is_new(&mut self, offset: u64, time: Option<i64>) -> bool {
+        if offset < self.next && !self.is_stale {
+            let is_last_again = offset + 1 == self.next && time == self.last_time;
+            if !is_last_again {
+                self.is_stale = true;
+                self.start_over(self.extent.start);
+            }
+            self.is_doubted = false;
+            return false;
         }
-        let passes_stop = self.stops.iter().any(|stop| (self.next..=offset).contains(stop));
-        if passes_stop && self.unwritten.is_some() { Arrival::PastStop } else { Arrival::Next }
+        !self.is_stale
     }
 
     pub fn take(&mut self, offset: u64, time: Option<i64>, event: Event<'_>) {
-        self.unwritten.get_or_insert_default().push(event);
+        if self.stops.iter().any(|stop| (self.next..=offset).contains(stop)) {
+            self.end_batch();
+        }
+        self.open_batch.get_or_insert_default().push(event);
         (self.next, self.last_time, self.is_doubted) = (offset + 1, time, false);
     }
 
-    /// What has been taken since the last call, and the cursor that goes with it.
-    pub fn end_batch(&mut self) -> Option<(Batch, Change)> {
-        if self.is_stale {
-            return Some((Batch::default(), (self.key.clone(), None)));
+    pub fn has_unwritten(&self) -> bool {
+        self.open_batch.is_some() || !self.unwritten.is_empty()
+    }
+
+    /// What has been taken since the last call.
+    pub fn take_unwritten(&mut self) -> Vec<Write> {
+        self.end_batch();
+        std::mem::take(&mut self.unwritten)
+    }
+
+    fn end_batch(&mut self) {
+        if let Some(events) = self.open_batch.take() {
+            let batch = events.finish(self.common.clone());
+            self.unwritten.push(Write { batch, changes: vec![self.cursor()], offset: self.next });
         }
-        let batch = self.unwritten.take()?.finish(self.common.clone());
-        let cursor = Cursor::new(self.next, &LastRecord { time_ms: self.last_time });
-        Some((batch, (self.key.clone(), Some(cursor.expect("numbers can always be encoded")))))
+    }
+
+    /// A cursor cannot move back, so one write forgets it and sets a new one.
+    fn start_over(&mut self, offset: u64) {
+        (self.next, self.last_time, self.open_batch) = (offset, None, None);
+        self.stops.clear();
+        let changes = vec![(self.key.clone(), None), self.cursor()];
+        self.unwritten = vec![Write { batch: Batch::default(), changes, offset }];
+    }
+
+    fn cursor(&self) -> Change {
+        let state = LastRecord { time_ms: self.last_time, topic_id: self.topic_id().cloned() };
+        let cursor = Cursor::new(self.next, &state).expect("numbers and text can be encoded");
+        (self.key.clone(), Some(cursor))
     }
 }
 
 impl fmt::Display for Partition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}-{}", self.topic, self.number)
+        write!(f, "{}-{}", self.name.0, self.name.1)
     }
 }
 
 #[test]
-fn a_version_1_cursor_is_read() {
-    let time_in = |state: &[u8]| Cursor::from_format_1(7, state.to_vec()).state::<LastRecord>();
-    assert_eq!(
-        time_in(&[0x34, 0x12, 0, 0, 0, 0, 0, 0]),
-        Some(LastRecord { time_ms: Some(0x1234) })
-    );
-    assert_eq!(time_in(&[]), Some(LastRecord { time_ms: None }));
+fn cursors_without_a_topic_id_are_read() {
+    #[derive(Serialize, Deserialize)]
+    struct TimeAlone {
+        time_ms: Option<i64>,
+    }
+    impl CursorState for TimeAlone {
+        const KIND: &'static str = LastRecord::KIND;
+
+        fn from_format_1(_: &[u8]) -> Option<Self> {
+            None
+        }
+    }
+
+    for (cursor, time_ms) in [
+        (Cursor::from_format_1(7, vec![0x34, 0x12, 0, 0, 0, 0, 0, 0]), Some(0x1234)),
+        (Cursor::from_format_1(7, Vec::new()), None),
+        (Cursor::new(7, &TimeAlone { time_ms: Some(5) }).unwrap(), Some(5)),
+    ] {
+        assert_eq!(cursor.state(), Some(LastRecord { time_ms, topic_id: None }));
+    }
 }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::member::Member;
-use super::options::{KafkaSource, Start};
+use super::options::KafkaSource;
 use super::session::{READING, Rejoin, Session};
 use super::zookeeper;
 use crate::base::backoff::Backoff;
@@ -19,6 +19,8 @@ use crate::protocol::kafka::REPLY_WITHIN;
 use crate::source::outlet::{Outlet, Rereadable, Step, WriteQueue};
 
 const JOINING: &str = "joining its group";
+/// A membership that has lasted this long was a good one, so the next need not wait long.
+const GOOD_AFTER: Duration = Duration::from_secs(60);
 
 pub struct GroupReader {
     options: KafkaSource,
@@ -27,13 +29,16 @@ pub struct GroupReader {
     session: Option<Session>,
     backoff: Backoff,
     join_at: Duration,
+    /// Outlasts a session.
+    caught_up_at_ms: Option<i64>,
 }
 
 impl GroupReader {
     /// Settings that the client refuses stop the start. A cluster that is down does not.
     pub fn open(options: KafkaSource, context: Context, outlet: Arc<Outlet>) -> Result<Self> {
-        let (backoff, join_at) = Default::default();
-        let mut reader = Self { options, context, outlet, session: None, backoff, join_at };
+        let (session, backoff, join_at, caught_up_at_ms) = Default::default();
+        let mut reader =
+            Self { options, context, outlet, session, backoff, join_at, caught_up_at_ms };
         if reader.options.zookeeper.is_none() {
             reader.join()?;
         }
@@ -46,8 +51,8 @@ impl GroupReader {
             self.options.brokers.0 = zookeeper::brokers(ensemble, protocol, &self.context)?;
             self.options.zookeeper = None;
         }
-        let consumer = Member::join(self.options.clone(), self.outlet.clone())?;
-        self.session = Some(Session::new(self.context.clone(), consumer));
+        let consumer = Member::connect(self.options.clone(), self.outlet.clone())?;
+        self.session = Some(Session::new(self.context.clone(), consumer)?);
         Ok(())
     }
 
@@ -60,7 +65,11 @@ impl GroupReader {
     }
 
     fn pause(&mut self) {
-        self.join_at = self.context.clock.elapsed() + self.backoff.next_delay();
+        let now = self.context.clock.elapsed();
+        if now > self.join_at + GOOD_AFTER {
+            self.backoff = Backoff::default();
+        }
+        self.join_at = now + self.backoff.next_delay();
     }
 }
 
@@ -68,14 +77,12 @@ impl Rereadable for GroupReader {
     fn step(&mut self, queue: &mut WriteQueue) -> io::Result<Step> {
         let stats = self.context.stats.clone();
         if let Some(session) = &mut self.session {
-            let cause = match session.step(queue) {
+            let outcome = session.step(queue);
+            self.caught_up_at_ms = self.caught_up_at_ms.max(session.caught_up_at_ms());
+            let cause = match outcome {
                 Ok(step) => return Ok(step),
                 Err(Rejoin(cause)) => cause,
             };
-            if session.has_stale_partition() {
-                // It is a new partition of an old name, and all of it is new.
-                self.options.start = Start::Earliest;
-            }
             queue.discard_unwritten();
             self.leave()?;
             stats.fail(READING, format!("{cause}; joining again"));
@@ -89,6 +96,10 @@ impl Rereadable for GroupReader {
             stats.recover(JOINING);
         }
         Ok(Step::Worked)
+    }
+
+    fn caught_up_at_ms(&self) -> Option<i64> {
+        self.caught_up_at_ms
     }
 
     fn finish(&mut self, queue: &mut WriteQueue) -> io::Result<()> {

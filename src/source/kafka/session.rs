@@ -1,6 +1,8 @@
-//! One membership of the group. It takes records in rounds: gather, write, sync, tell the group.
+//! One membership of the group. It takes records in rounds: gather, check the topics, write, sync,
+//! tell the group.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -10,17 +12,20 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::message::BorrowedMessage;
 use rdkafka::{Message, Offset, TopicPartitionList};
 
-use super::member::{Member, Rebalance, offset_in};
-use super::partition::{Arrival, Partition};
+use super::member::{Member, Rebalance};
+use super::offsets::{Offsets, PartitionName, offsets_in};
+use super::partition::{Partition, Write};
 use super::record::Decoder;
+use super::survey::Survey;
 use crate::part::Context;
-use crate::protocol::kafka::REPLY_WITHIN;
+use crate::protocol::kafka::{REPLY_WITHIN, TopicId};
 use crate::source::outlet::{Step, WriteId, WriteQueue};
 
 /// Bounds both a record's wait and the rate of commits.
 const LONGEST_ROUND: Duration = Duration::from_millis(100);
 const CONNECTING: &str = "reaching Kafka";
 const COMMITTING: &str = "committing offsets";
+const MATCHING: &str = "matching topics";
 pub const READING: &str = "reading from Kafka";
 
 /// Why the membership must end.
@@ -30,13 +35,17 @@ pub struct Session {
     context: Context,
     consumer: Arc<BaseConsumer<Member>>,
     member: Arc<Member>,
+    survey: Survey,
     decoder: Decoder,
+    subscribed: Option<BTreeSet<String>>,
     /// By topic and number.
     held: BTreeMap<String, BTreeMap<i32, Partition>>,
     unsynced: VecDeque<Unsynced>,
     /// Until the first assignment, and from a revocation to the next.
     awaits_assignment: bool,
     doubts_connection: bool,
+    /// The round is gathered, and waits for the brokers to vouch for its topics.
+    awaits_check: bool,
     /// The group lacks some offset that it could be told.
     needs_commit: bool,
 }
@@ -44,25 +53,28 @@ pub struct Session {
 /// An offset that the group may be told once this write is synced.
 struct Unsynced {
     write: WriteId,
-    topic: String,
-    number: i32,
+    name: PartitionName,
     offset: u64,
 }
 
 impl Session {
-    pub fn new(context: Context, consumer: BaseConsumer<Member>) -> Self {
+    pub fn new(context: Context, consumer: BaseConsumer<Member>) -> io::Result<Self> {
         let member = consumer.context().clone();
-        Self {
+        let (options, observer) = (member.options.clone(), member.observer.clone());
+        Ok(Self {
+            survey: Survey::start(options, context.clone(), observer)?,
             context,
             consumer: Arc::new(consumer),
             decoder: Decoder::new(&member.options),
             member,
+            subscribed: None,
             held: BTreeMap::new(),
             unsynced: VecDeque::new(),
             awaits_assignment: true,
             doubts_connection: false,
+            awaits_check: false,
             needs_commit: false,
-        }
+        })
     }
 
     /// Ends the last round, if it is synced, and gathers the next.
@@ -73,30 +85,102 @@ impl Session {
         if !queue.is_synced() {
             return Ok(Step::Blocked);
         }
-        if let Some(partition) = self.partitions().find(|partition| partition.is_stale) {
-            return Err(Rejoin(anyhow!(
-                "{partition} no longer holds the last record read from it, so it was made anew or \
-                 cut short, and is read as a new one"
-            )));
+        if !self.awaits_check {
+            if let Some(partition) = self.partitions().find(|partition| partition.is_stale) {
+                return Err(Rejoin(anyhow!(
+                    "{partition} no longer holds the last record read from it, so it was made \
+                     anew or cut short, and is read as a new one"
+                )));
+            }
+            self.commit_synced(queue);
+            if self.context.once && self.is_drained() {
+                return Ok(Step::Finished);
+            }
+            if self.doubts_connection {
+                self.check_connection();
+            }
+            self.follow_topics()?;
+            self.gather()?;
         }
-        self.commit_synced(queue);
-        if self.context.once && self.is_drained() {
-            return Ok(Step::Finished);
+        self.awaits_check = !self.check_topics()?;
+        if self.awaits_check {
+            return Ok(Step::Idle(LONGEST_ROUND));
         }
-        if self.doubts_connection {
-            self.check_connection();
+        self.push_round(queue)?;
+        Ok(Step::Worked)
+    }
+
+    pub fn caught_up_at_ms(&self) -> Option<i64> {
+        self.survey.findings.lock().progress.caught_up_at_ms()
+    }
+
+    /// Subscribes by name to the topics that are to be read now.
+    fn follow_topics(&mut self) -> Result<(), Rejoin> {
+        let findings = self.survey.findings.lock();
+        let changed = findings.topics.as_ref().filter(|_| findings.topics != self.subscribed);
+        let Some(topics) = changed else { return Ok(()) };
+        let stats = &self.context.stats;
+        let doubt = topics.is_empty().then_some("no topic matches `topic_regex`");
+        if stats.set_notice(MATCHING, doubt.map(str::to_owned)) {
+            tracing::warn!("{stats}: {}", doubt.unwrap_or_default());
         }
-        self.gather(queue)?;
+        if topics.is_empty() {
+            self.consumer.unsubscribe();
+        } else {
+            let names: Vec<_> = topics.iter().map(String::as_str).collect();
+            self.consumer.subscribe(&names).map_err(|error| Rejoin(error.into()))?;
+        }
+        self.subscribed = Some(topics.clone());
+        Ok(())
+    }
+
+    /// The client goes on at the old offset in a topic that was made anew, and says nothing. So a
+    /// round is written only if its topics still have their ids. False if no broker tells.
+    fn check_topics(&mut self) -> Result<bool, Rejoin> {
+        let is_replaced = |partition: &Partition, ids: &BTreeMap<String, TopicId>| {
+            let then_and_now = partition.topic_id().zip(ids.get(&partition.name.0));
+            then_and_now.is_some_and(|(then, now)| then != now)
+        };
+        // The survey's word may be older than the assignment, so it is only a reason to ask.
+        let surveyed = self.survey.findings.lock().topic_ids.clone();
+        let topics: BTreeSet<_> = (self.partitions())
+            .filter(|it| it.topic_id().is_some())
+            .filter(|it| it.has_unwritten() || is_replaced(it, &surveyed))
+            .map(|it| it.name.0.as_str())
+            .collect();
+        if topics.is_empty() {
+            return Ok(true);
+        }
+        let ids = match self.member.observer.topic_ids(&topics) {
+            Ok(ids) => ids,
+            Err(error) => {
+                self.context.stats.fail(CONNECTING, self.member.reporter.explain(error));
+                self.doubts_connection = true;
+                return Ok(false);
+            }
+        };
+        match self.partitions().find(|partition| is_replaced(partition, &ids)) {
+            Some(partition) => Err(Rejoin(anyhow!("topic {} was made anew", partition.name.0))),
+            None => Ok(true),
+        }
+    }
+
+    fn push_round(&mut self, queue: &mut WriteQueue) -> Result<(), Rejoin> {
         for partition in self.held.values_mut().flat_map(BTreeMap::values_mut) {
-            self.unsynced.extend(end_batch(partition, queue));
+            for Write { batch, changes, offset } in partition.take_unwritten() {
+                let (write, name) = (queue.push(batch, changes), partition.name.clone());
+                self.unsynced.push_back(Unsynced { write, name, offset });
+            }
         }
         if !queue.is_written() {
             self.check_assignment()?;
         }
-        Ok(Step::Worked)
+        let positions = self.positions();
+        self.survey.findings.lock().progress.set_positions(positions);
+        Ok(())
     }
 
-    pub fn has_stale_partition(&self) -> bool {
+    fn has_stale_partition(&self) -> bool {
         self.partitions().any(|partition| partition.is_stale)
     }
 
@@ -112,16 +196,15 @@ impl Session {
         }
     }
 
-    /// Takes records until the round is full, over in time, or must be written before the next.
-    fn gather(&mut self, queue: &mut WriteQueue) -> Result<(), Rejoin> {
+    /// Takes records until the round is full or over in time, or the partitions move.
+    fn gather(&mut self) -> Result<(), Rejoin> {
         let (began, limit) = (Instant::now(), self.member.outlet.batch_bytes());
         let (consumer, mut bytes) = (self.consumer.clone(), 0);
         while bytes < limit
-            && queue.is_written()
             && let Some(patience) = LONGEST_ROUND.checked_sub(began.elapsed())
         {
             match consumer.poll(patience) {
-                Some(Ok(record)) => bytes += self.take(&record, queue),
+                Some(Ok(record)) => bytes += self.take(&record),
                 Some(Err(error)) => self.note(&error)?,
                 None if self.follow_rebalance()? => break,
                 None => {}
@@ -134,25 +217,15 @@ impl Session {
     }
 
     /// Gives the bytes that it adds to the round.
-    fn take(&mut self, record: &BorrowedMessage<'_>, queue: &mut WriteQueue) -> usize {
+    fn take(&mut self, record: &BorrowedMessage<'_>) -> usize {
         let (offset, time) = (record.offset() as u64, record.timestamp().to_millis());
         let of_topic = self.held.get_mut(record.topic());
         let Some(partition) = of_topic.and_then(|held| held.get_mut(&record.partition())) else {
             return 0;
         };
-        match partition.arrival(offset, time) {
-            Arrival::Next => {}
-            Arrival::PastStop => self.unsynced.extend(end_batch(partition, queue)),
-            Arrival::Repeated => {
-                partition.is_doubted = false;
-                self.needs_commit = true;
-                return 0;
-            }
-            Arrival::Unexpected => {
-                partition.is_stale = true;
-                self.unsynced.extend(end_batch(partition, queue));
-                return 0;
-            }
+        if !partition.is_new(offset, time) {
+            self.needs_commit = true;
+            return 0;
         }
         let event = self.decoder.event(record);
         partition.take(offset, time, event);
@@ -176,8 +249,8 @@ impl Session {
                     self.context.stats.recover(READING);
                 }
                 for partition in partitions {
-                    let of_topic = self.held.entry(partition.topic.clone()).or_default();
-                    of_topic.insert(partition.number, partition);
+                    let of_topic = self.held.entry(partition.name.0.clone()).or_default();
+                    of_topic.insert(partition.name.1, partition);
                 }
                 let held = self.partitions().count();
                 tracing::info!("{}: holds {held} of the group's partitions", self.context.stats);
@@ -227,7 +300,7 @@ impl Session {
     /// Tells the group the offsets that the channels have synced.
     pub fn commit_synced(&mut self, queue: &WriteQueue) {
         let synced = self.unsynced.iter().take_while(|it| queue.has_synced(it.write)).count();
-        for Unsynced { topic, number, offset, .. } in self.unsynced.drain(..synced) {
+        for Unsynced { name: (topic, number), offset, .. } in self.unsynced.drain(..synced) {
             if let Some(partition) = self.held.get_mut(&topic).and_then(|all| all.get_mut(&number))
             {
                 partition.synced = offset;
@@ -246,8 +319,11 @@ impl Session {
     fn commit(&mut self) -> Result<(), KafkaError> {
         let mut offsets = TopicPartitionList::new();
         for partition in self.partitions().filter(|partition| !partition.is_doubted) {
-            let offset = Offset::Offset(partition.synced as i64);
-            offsets.add_partition_offset(&partition.topic, partition.number, offset)?;
+            let mut entry = offsets.add_partition(&partition.name.0, partition.name.1);
+            entry.set_offset(Offset::Offset(partition.synced as i64))?;
+            if let Some(note) = &partition.note {
+                entry.set_metadata(note.text());
+            }
         }
         let outcome = match offsets.count() {
             0 => Ok(()),
@@ -260,19 +336,24 @@ impl Session {
         }
     }
 
-    /// The client's position also passes the markers that end transactions.
-    fn is_drained(&self) -> bool {
-        let positions = self.consumer.position().unwrap_or_default();
-        let is_at_end = |partition: &Partition| {
-            let position = offset_in(&positions, (&partition.topic, partition.number));
-            position.ok().flatten().unwrap_or(partition.first_to_fetch()) >= partition.end
+    /// How far each partition has been read, unless it is open which ones we hold. The client's
+    /// position also passes aborted records, and the markers that end transactions.
+    fn positions(&self) -> Option<Offsets> {
+        let has_no_topic = self.subscribed.as_ref().is_some_and(BTreeSet::is_empty);
+        if (self.awaits_assignment && !has_no_topic) || self.has_stale_partition() {
+            return None;
+        }
+        let passed = self.consumer.position().and_then(|list| offsets_in(&list)).ok()?;
+        let position = |partition: &Partition| {
+            let passed = passed.get(&partition.name).copied();
+            (partition.name.clone(), passed.unwrap_or(partition.first_to_fetch()))
         };
-        !self.awaits_assignment && self.partitions().all(is_at_end)
+        Some(self.partitions().map(position).collect())
     }
-}
 
-fn end_batch(partition: &mut Partition, queue: &mut WriteQueue) -> Option<Unsynced> {
-    let (batch, change) = partition.end_batch()?;
-    let (topic, number, offset) = (partition.topic.clone(), partition.number, partition.next);
-    Some(Unsynced { write: queue.push(batch, vec![change]), topic, number, offset })
+    fn is_drained(&self) -> bool {
+        self.positions().is_some_and(|positions| {
+            self.partitions().all(|it| positions[&it.name] >= it.extent.stable_end)
+        })
+    }
 }

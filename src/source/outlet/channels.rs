@@ -160,9 +160,11 @@ impl Outlet {
         mut batch: Batch,
         changes: &[Change],
     ) -> (Batch, Vec<Change>) {
-        let mut lacking = Vec::with_capacity(changes.len());
+        let mut lacking: Vec<Change> = Vec::with_capacity(changes.len());
         for change @ (key, new) in changes {
-            let old = self.places().stored(channel, key);
+            // An input starts over by forgetting its cursor and setting it again in one write.
+            let is_forgotten = matches!(lacking.last(), Some((last, None)) if last == key);
+            let old = self.places().stored(channel, key).filter(|_| !is_forgotten);
             let positions = old.zip(new.as_ref()).map(|(old, new)| (old.position, new.position));
             if positions.is_some_and(|(old, new)| old >= new) {
                 batch = Batch::default();
