@@ -91,8 +91,8 @@ fn a_locked_and_encrypted_bucket_takes_a_writer_with_the_least_rights() {
 
     let reduced = "REDUCED_REDUNDANCY";
     for (folder, keys, shown) in [
-        ("shop/lock", usable.clone(), "GOVERNANCE"),
-        ("shop/crc", format!("{ca}, checksum = 'crc64nvme'"), "GOVERNANCE"),
+        ("shop/lock", usable.clone(), "SHA256:"),
+        ("shop/crc", format!("{ca}, checksum = 'crc64nvme'"), "CRC64NVME:"),
         ("shop/s3", format!("{usable}, encryption = 'sse-s3'"), "SSE-S3"),
         (
             "shop/kms",
@@ -111,7 +111,7 @@ fn a_locked_and_encrypted_bucket_takes_a_writer_with_the_least_rights() {
             true => format!("--enc-c it/locked/{folder}/={}", KEY.trim_end_matches('=')),
             false => String::new(),
         };
-        server.mc(&format!("stat {key} {object}")).exits(0).says(shown);
+        server.mc(&format!("stat {key} {object}")).exits(0).says("GOVERNANCE").says(shown);
         assert!(server.mc(&format!("cat {key} {object}")).exits(0).stdout.as_bytes() == sent);
     }
 }
