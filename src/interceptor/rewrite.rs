@@ -54,7 +54,7 @@ pub fn rewrite_all<'a>(
     pass_rejected: impl Fn(Event<'a>, &mut BatchBuilder),
     mut change: impl FnMut(&Event<'a>, &mut Edit) -> Result<(), Rejection>,
 ) -> Batch {
-    let room = batch.data.len() + batch.events as usize * 32;
+    let room = batch.data.len() + batch.events as usize * 48;
     let (mut out, mut edit) = (BatchBuilder::with_capacity(room), Edit::default());
     let mut dropped = Vec::new();
     for (index, event) in batch.iter().enumerate() {

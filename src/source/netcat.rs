@@ -1,39 +1,37 @@
 //! `netcat`: lines over TCP, each answered once it is durable, or in UDP datagrams.
 
 use std::io;
-use std::num::NonZeroUsize;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncWrite, AsyncWriteExt};
 
 use super::sample::{self, Sample};
 use super::socket::{Client, ClientHeaders, MessageReader, Protocol, Server};
 use super::{Outlet, SourceOptions};
 use crate::event::{BatchBuilder, Event};
-use crate::options::{Interval, OneOrMany, Options, Problem, Section, Size};
+use crate::options::{KeySet, Options, Problem, Section, Size};
 use crate::part::{Context, Runner};
-use crate::protocol::net::{self, Address, Listen, ServerTls, Stream};
+use crate::protocol::net::{self, Account, Listen, Metered, Stream, Terms};
 use crate::source::text::{Encoding, LineRules, LineSplitter, MAX_LINE, check_max_line};
 
 const ACCEPTED: &[u8] = b"OK\n";
 const TOO_LONG: &[u8] = b"FAILED: the line is longer than max_line\n";
+const TOO_SLOW: &[u8] = b"FAILED: the line is too slow in coming\n";
+const BUSY: &[u8] = b"FAILED: too many clients; try again\n";
+/// The answers to one read can be many times its size.
+const ANSWERS_AT_ONCE: usize = 1024;
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Netcat {
-    /// One or more of "host:port", or a port alone for loopback.
-    pub listen: OneOrMany<Address>,
+    #[serde(skip)]
+    pub listen: Listen,
     /// "tcp", "udp" or "both".
     pub protocol: Protocol,
-    /// Speak TLS.
-    pub tls: Option<ServerTls>,
-    /// A further connection is closed at once.
-    pub max_connections: NonZeroUsize,
-    /// A connection that is silent this long is closed. Zero is never.
-    pub idle_timeout: Interval,
     /// Over TCP, answer each line with `OK` once it is durable.
     pub ack: bool,
     /// A longer line is refused.
@@ -49,11 +47,8 @@ pub struct Netcat {
 impl Default for Netcat {
     fn default() -> Self {
         Self {
-            listen: OneOrMany::default(),
+            listen: Listen::default(),
             protocol: Protocol::Tcp,
-            tls: None,
-            max_connections: net::MAX_CONNECTIONS,
-            idle_timeout: net::IDLE_TIMEOUT,
             ack: true,
             max_line: MAX_LINE,
             keep_cr: false,
@@ -66,17 +61,26 @@ impl Default for Netcat {
 impl Options for Netcat {
     type Resolved = Self;
 
-    fn resolve(mut self, section: &Section<'_>) -> Result<Self, Problem> {
-        self.protocol.check(&self.listen.0, self.tls.is_some(), section)?;
+    const ALSO: &'static [KeySet] = Listen::KEYS;
+
+    fn resolve(self, section: &Section<'_>) -> Result<Self, Problem> {
         check_max_line(self.max_line, section)?;
-        self.tls = section.nested(self.tls)?;
-        Ok(self)
+        let terms = Terms {
+            message_bytes_max: self.max_line.0 as usize * self.encoding.line_ends().width(),
+            // Without answers, a client does not notice that its next line went nowhere.
+            idle_timeout: if self.ack { net::IDLE_TIMEOUT } else { Duration::ZERO },
+            client_retries: false,
+            busy_answer: if self.ack { BUSY } else { b"" },
+        };
+        let listen = Listen::parse(section, terms)?;
+        self.protocol.check(&listen, section)?;
+        Ok(Self { listen, ..self })
     }
 }
 
 impl SourceOptions for Netcat {
     fn describe(&self) -> String {
-        format!("lines over {}", self.protocol.describe(&self.listen.0))
+        format!("lines over {}", self.protocol.describe(&self.listen.addresses))
     }
 
     fn decoding(&self) -> Option<super::Decoding> {
@@ -88,9 +92,7 @@ impl SourceOptions for Netcat {
     }
 
     fn open(&self, context: Context, outlet: Arc<Outlet>) -> anyhow::Result<Runner> {
-        let &Self { protocol, max_connections, idle_timeout, .. } = self;
-        let (addresses, tls) = (&self.listen.0, self.tls.as_ref());
-        let listen = Listen { addresses, tls, max_connections, idle_timeout };
+        let (listen, protocol) = (&self.listen, self.protocol);
         let server = Server { listen, protocol, client_headers: &self.client_headers };
         server.open(self.clone(), &context, outlet)
     }
@@ -101,44 +103,88 @@ impl Netcat {
         let &Self { max_line, keep_cr, encoding, .. } = self;
         LineRules { max_line: max_line.0 as usize, keep_cr, encoding, ..LineRules::default() }
     }
-}
 
-impl MessageReader for Netcat {
-    async fn converse(&self, mut stream: Stream, client: &Client) -> io::Result<()> {
+    async fn take_lines(
+        &self,
+        mut stream: Metered<&mut Stream>,
+        account: &Account,
+        client: &Client,
+    ) -> io::Result<()> {
         let (mut splitter, mut answered, mut acks) =
             (LineSplitter::new(self.line_rules()), 0, self.ack);
         loop {
-            let is_end = match splitter.receive(&mut stream).await {
-                Err(_) if splitter.read_offset() > splitter.position().offset => {
+            let received = splitter.receive(&mut stream).await.inspect_err(|_| {
+                if splitter.read_offset() > splitter.position().offset {
                     client.refuse_unfinished_line();
-                    return Ok(());
                 }
-                received => received? == 0,
-            };
-            let lines = splitter.take(is_end);
+            })?;
+            let turn = account.turn(received).await;
+            let lines = splitter.take(received == 0);
+            let (ended, held) = (splitter.position().lines, splitter.compact());
             // A line is refused as soon as it is too long, since its end may never come.
-            let last = splitter.position().lines + u64::from(splitter.passed().is_some());
-            let mut answers = Vec::new();
-            for line in std::mem::replace(&mut answered, last) + 1..=last {
-                let is_refused = line > splitter.position().lines
-                    || lines.refused.binary_search_by_key(&line, |refused| refused.0).is_ok();
-                if is_refused {
-                    client.refuse_long_line();
-                }
-                answers.extend_from_slice(if is_refused { TOO_LONG } else { ACCEPTED });
+            let last = ended + u64::from(splitter.passed().is_some());
+            let unanswered = std::mem::replace(&mut answered, last) + 1..=last;
+            let is_refused = |line: u64| {
+                line > ended || lines.refused.binary_search_by_key(&line, |it| it.0).is_ok()
+            };
+            for _ in unanswered.clone().filter(|&line| is_refused(line)) {
+                client.refuse_long_line();
             }
-            if lines.batch.events > 0 {
-                let Some(receipt) = client.write(lines.batch).await else { return Ok(()) };
-                if acks {
-                    receipt.synced().await;
-                }
+            let has_events = lines.batch.events > 0;
+            let receipt = client.write(lines.batch).await;
+            drop(turn);
+            account.keep(held);
+            match receipt {
+                Some(receipt) if acks => receipt.synced().await,
+                None if has_events => return Ok(()),
+                _ => {}
             }
             // A client that has hung up may still have lines on the way.
-            acks = acks && stream.write_all(&answers).await.is_ok() && stream.flush().await.is_ok();
-            if is_end {
+            acks = acks && answer(&mut stream, unanswered.map(is_refused)).await?;
+            if received == 0 {
                 return stream.shutdown().await.or(Ok(()));
             }
         }
+    }
+}
+
+/// False if the client takes no more answers.
+async fn answer(
+    stream: &mut (impl AsyncWrite + Unpin),
+    mut are_refused: impl Iterator<Item = bool>,
+) -> io::Result<bool> {
+    let write = async {
+        loop {
+            let mut answers = Vec::new();
+            for is_refused in are_refused.by_ref().take(ANSWERS_AT_ONCE) {
+                answers.extend_from_slice(if is_refused { TOO_LONG } else { ACCEPTED });
+            }
+            if answers.is_empty() {
+                return stream.flush().await;
+            }
+            stream.write_all(&answers).await?;
+        }
+    };
+    match write.await {
+        Err(error) if net::is_crowded_out(&error) => Err(error),
+        outcome => Ok(outcome.is_ok()),
+    }
+}
+
+impl MessageReader for Netcat {
+    async fn converse(
+        &self,
+        mut stream: Stream,
+        account: Account,
+        client: &Client,
+    ) -> io::Result<()> {
+        let metered = Metered::new(&mut stream, account.clone());
+        let outcome = self.take_lines(metered, &account, client).await;
+        account.keep(0);
+        if self.ack && outcome.as_ref().is_err_and(net::is_crowded_out) {
+            net::close_after(&mut stream, TOO_SLOW).await;
+        }
+        outcome
     }
 
     fn read_datagram(&self, datagram: &[u8], client: &Client, events: &mut BatchBuilder) {

@@ -141,15 +141,16 @@ fn a_bad_client_is_dropped_and_the_others_go_on() {
     let mut agent = far.daemon();
     let mut stalled = TcpStream::connect(("127.0.0.1", port)).unwrap();
     stalled.write_all(b"\0\0\0\x01\0\0\0\x01\0\x10\0\0half").unwrap();
-    for bytes in [
-        &b"GET / HTTP/1.1\r\n\r\n"[..],
-        b"\0\0\0\x01\0\0\0\x01\x7f\xff\xff\xff",
-        b"\0\0\0\x01\0\0\0\x01\0\0\0\x03abc",
-    ] {
-        let mut client = TcpStream::connect(("127.0.0.1", port)).unwrap();
+    let reply_to = |bytes: &[u8]| {
+        let (mut client, mut reply) = (TcpStream::connect(("127.0.0.1", port)).unwrap(), vec![]);
         client.write_all(bytes).unwrap();
-        assert_eq!(client.read(&mut [0]).unwrap_or(0), 0, "{bytes:?} got an answer");
-    }
+        let _ = client.read_to_end(&mut reply);
+        String::from_utf8_lossy(&reply).into_owned()
+    };
+    assert_eq!(reply_to(b"GET / HTTP/1.1\r\n\r\n"), "");
+    let too_large = [&b"\0\0\0\x01\0\0\0\x01\x01\x40\0\0"[..], &vec![0; 20 << 20]].concat();
+    assert!(reply_to(&too_large).ends_with("a frame is over the limit of 16.0 MiB"));
+    assert!(reply_to(b"\0\0\0\x01\0\0\0\x01\0\0\0\x03abc").contains("not a call of Flume's"));
     agent.wait_for_log("not an Avro frame");
     let deflating = forwarder(port, "compression = 'deflate'");
     deflating.run(&["check", "--connect"]).exits(1).says("agree on compression");

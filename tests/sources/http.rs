@@ -1,6 +1,6 @@
 //! `http`, and through it TLS.
 
-use std::io::Write;
+use std::io::{Read, Write};
 use std::process::Command;
 
 use crate::support::{Running, Site, records};
@@ -8,7 +8,14 @@ use crate::{answer, by_folder, connect, ports, site_with};
 
 const HTTP: &str = "type = 'http'\nlisten = 0\n";
 
-fn post(port: u16, headers: &str, body: &[u8]) -> u16 {
+pub fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::best());
+    packer.write_all(bytes).unwrap();
+    packer.finish().unwrap()
+}
+
+/// Writes the whole request before it reads the status.
+pub fn post(port: u16, headers: &str, body: &[u8]) -> u16 {
     let head = format!("POST / HTTP/1.1\r\nContent-Length: {}\r\n{headers}\r\n", body.len());
     let mut stream = connect(port);
     stream.write_all(&[head.as_bytes(), body].concat()).unwrap();
@@ -27,16 +34,97 @@ fn an_answered_request_survives_a_kill_and_a_refused_one_leaves_nothing() {
     assert_eq!(post(port, "Authorization: Bearer sesamo\r\n", good), 401);
     assert_eq!(post(port, token, br#"[{"body": "a"}, {"message": "b"}]"#), 400);
     assert_eq!(post(port, token, &[b' '; 101]), 413);
-    let mut bomb = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::best());
-    bomb.write_all(&[b' '; 10_000]).unwrap();
     assert_eq!(
-        post(port, &format!("{token}Content-Encoding: gzip\r\n"), &bomb.finish().unwrap()),
+        post(port, &format!("{token}Content-Encoding: gzip\r\n"), &gzip(&[b' '; 10_000])),
         413
     );
     assert_eq!(post(port, token, good), 200);
     assert!(!agent.kill().stderr.contains("sesam"));
     site.once();
     assert_eq!(by_folder(&site), [("7".into(), "café\n".into()), ("none".into(), "b\n".into())]);
+}
+
+#[test]
+fn a_body_is_read_as_its_head_says_or_refused() {
+    let site = site_with(&format!("{HTTP}format = 'lines'"));
+    let agent = site.daemon();
+    let port = ports(&agent)[0];
+    let chunked = |codings: &str, body: &[u8]| {
+        let head = format!("POST / HTTP/1.1\r\n{codings}\r\n\r\n{:x}\r\n", body.len());
+        let mut stream = connect(port);
+        stream.write_all(&[head.as_bytes(), body, b"\r\n0\r\n\r\n"].concat()).unwrap();
+        answer(&stream)[9..12].to_owned()
+    };
+    assert_eq!(chunked("Transfer-Encoding: gzip, chunked", &gzip(b"one")), "200");
+    let on_two_lines = "Transfer-Encoding: GZIP\r\nTransfer-Encoding: chunked";
+    assert_eq!(chunked(on_two_lines, &[gzip(b"tw"), gzip(b"o")].concat()), "200");
+    assert_eq!(chunked("Transfer-Encoding: deflate, chunked", b"x"), "501");
+
+    let (packed, gzipped) = (gzip(b"never"), "Content-Encoding: x-gzip\r\n");
+    assert_eq!(post(port, &gzipped.repeat(2), &gzip(&packed)), 415);
+    assert_eq!(post(port, gzipped, &packed[..packed.len() - 1]), 400);
+    assert_eq!(post(port, gzipped, &[&packed[..], b"more"].concat()), 400);
+    assert_eq!(post(port, "Content-Type: multipart/form-data; boundary=b\r\n", b"--b--"), 415);
+
+    let utf16 = |label: &str, text: &str, order: fn(u16) -> [u8; 2]| {
+        let body: Vec<_> = text.encode_utf16().flat_map(order).collect();
+        post(port, &format!("Content-Type: text/plain; charset={label}\r\n"), &body)
+    };
+    assert_eq!(utf16("UTF-16", "big é", u16::to_be_bytes), 200);
+    assert_eq!(utf16("UTF-16", "little é", u16::to_le_bytes), 200);
+    assert_eq!(utf16("UTF-16", "一个", u16::to_be_bytes), 415);
+    assert_eq!(utf16("UTF-16", "\u{feff}一个", u16::to_be_bytes), 200);
+    assert_eq!(utf16("\"utf-16LE\"", "一", u16::to_le_bytes), 200);
+    agent.terminate().exits(0);
+    assert_eq!(site.text(), "one\ntwo\nbig é\nlittle é\n一个\n一\n");
+}
+
+#[test]
+fn each_plain_record_is_one_line() {
+    let site = site_with(&format!("{HTTP}format = 'json_records'"));
+    let agent = site.daemon();
+    let port = ports(&agent)[0];
+    assert_eq!(post(port, "", b"[{\"a\":1.50}, {\r\n  \"b\": \" x\\n\"\r\n}]"), 200);
+    assert_eq!(post(port, "", b"{\"c\":[3]}\n{\"d\":4}{}"), 200);
+    for bad in [&b"[{}, 1]"[..], b"{} {", b"[{}] [{}]", b"text"] {
+        assert_eq!(post(port, "", bad), 400);
+    }
+    agent.terminate().exits(0);
+    assert_eq!(site.text(), "{\"a\":1.50}\n{\"b\": \" x\\n\"}\n{\"c\":[3]}\n{\"d\":4}\n{}\n");
+}
+
+#[test]
+fn a_client_that_writes_all_before_it_reads_sees_its_refusal() {
+    let site = site_with(&format!("{HTTP}format = 'lines'"));
+    let agent = site.daemon();
+    let (port, large) = (ports(&agent)[0], vec![b'x'; 20 << 20]);
+    assert_eq!(post(port, "", &large), 413);
+    assert_eq!(post(port, &format!("Cookie: {}\r\n", "x".repeat(100_000)), &large), 431);
+    assert_eq!(post(port, "Content-Encoding: gzip\r\n", &gzip(&vec![b'\n'; 750_001])), 413);
+}
+
+#[test]
+fn a_connection_too_many_reads_503() {
+    let site = site_with(&format!("{HTTP}max_connections = 1"));
+    let agent = site.daemon();
+    let (_first, mut second) = (connect(ports(&agent)[0]), connect(ports(&agent)[0]));
+    second.write_all(&vec![b'x'; 20 << 20]).unwrap();
+    let mut reply = String::new();
+    second.read_to_string(&mut reply).unwrap();
+    let (head, body) = reply.split_once("\r\n\r\n").unwrap();
+    assert!(head.starts_with("HTTP/1.1 503"));
+    assert!(head.ends_with(&format!("Content-Length: {}", body.len())));
+}
+
+#[test]
+fn an_event_has_at_most_256_headers() {
+    let site = site_with(HTTP);
+    let agent = site.daemon();
+    for (count, status) in [(256, 200), (257, 400)] {
+        let headers: Vec<_> = (0..count).map(|name| format!("\"{name}\": 1")).collect();
+        let body = format!("[{{\"headers\": {{{}}}}}]", headers.join(","));
+        assert_eq!(post(ports(&agent)[0], "", body.as_bytes()), status);
+    }
 }
 
 #[test]

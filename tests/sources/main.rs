@@ -4,6 +4,7 @@
 mod support;
 
 mod commands;
+mod crowds;
 mod http;
 mod netcat;
 mod rotation;

@@ -38,11 +38,11 @@ fn a_long_line_is_refused_before_it_ends_and_the_next_is_taken() {
 }
 
 #[test]
-fn a_connection_too_many_is_closed_and_the_others_go_on() {
+fn a_connection_too_many_is_told_so_and_the_others_go_on() {
     let site = site_with(&format!("{NETCAT}max_connections = 1"));
     let agent = site.daemon();
     let mut first = connect(ports(&agent)[0]);
-    assert_eq!(answer(&connect(ports(&agent)[0])), "");
+    assert!(answer(&connect(ports(&agent)[0])).starts_with("FAILED: too many clients"));
     first.write_all(b"kept\n").unwrap();
     assert_eq!(answer(&first), "OK\n");
     agent.terminate().exits(0).says("raise `max_connections`");

@@ -10,4 +10,4 @@ mod wire;
 #[cfg(any(test, feature = "kafka"))]
 pub use event::RawEvent;
 pub use event::{HEADERS_MAX, put_event};
-pub use wire::{Compression, Packet, Wire};
+pub use wire::{Compression, FrameHead, Wire};

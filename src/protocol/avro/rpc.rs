@@ -29,6 +29,8 @@ const MATCH_CLIENT: i64 = 1;
 /// The branches of a union with null.
 const ABSENT: i64 = 0;
 const PRESENT: i64 = 1;
+/// The first branch of every message's union of errors, which is a string.
+const SYSTEM_ERROR: i64 = 0;
 /// An empty map, or the end of an array or map.
 const END: i64 = 0;
 
@@ -63,7 +65,10 @@ fn greet(input: &mut &[u8], request_bytes_max: usize) -> Option<Vec<u8>> {
     take_optional(input, |input| take_bytes(input).map(drop))?;
     let knows_us = input.split_off(..HASH.len())? == HASH;
     take_optional(input, skip_map)?;
+    Some(greeting(knows_us, request_bytes_max))
+}
 
+fn greeting(knows_us: bool, request_bytes_max: usize) -> Vec<u8> {
     let mut out = Vec::new();
     if knows_us {
         [MATCH_BOTH, ABSENT, ABSENT].into_iter().for_each(|long| put_long(&mut out, long));
@@ -79,7 +84,23 @@ fn greet(input: &mut &[u8], request_bytes_max: usize) -> Option<Vec<u8>> {
     put_bytes(&mut out, LIMIT_KEY);
     put_bytes(&mut out, request_bytes_max.to_string().as_bytes());
     put_long(&mut out, END);
-    Some(out)
+    out
+}
+
+/// Quick, and never too low: each event's headers end in a zero.
+pub fn events_at_most(call: &[u8]) -> usize {
+    memchr::memchr_iter(0, call).count()
+}
+
+/// The reply to a call that is refused. A Java client throws it with this text.
+pub fn error_reply(text: &str, is_first: bool, request_bytes_max: usize) -> Vec<u8> {
+    // The client's handshake may be unread, and any client takes a greeting with our protocol.
+    let mut out = if is_first { greeting(false, request_bytes_max) } else { Vec::new() };
+    put_long(&mut out, END);
+    out.push(1);
+    put_long(&mut out, SYSTEM_ERROR);
+    put_bytes(&mut out, text.as_bytes());
+    out
 }
 
 type TakeEvent<'f, 'a> = &'f mut dyn FnMut(&mut &'a [u8]) -> Option<()>;

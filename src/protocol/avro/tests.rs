@@ -203,6 +203,13 @@ fn an_event_has_the_bytes_that_avro_specifies() {
 }
 
 #[test]
+fn an_error_reply_carries_its_text() {
+    let error = rpc::take_status(&rpc::error_reply("too large", false, LIMIT)).unwrap_err();
+    assert_eq!(error.to_string(), "it answered \"too large\"");
+    assert_eq!(rpc::take_greeting(&rpc::error_reply("", true, LIMIT)).unwrap(), Some(LIMIT));
+}
+
+#[test]
 fn headers_are_limited() {
     for (count, is_accepted) in [(HEADERS_MAX, true), (HEADERS_MAX + 1, false)] {
         let headers = (0..count).map(|name| (name.to_string(), Vec::new())).collect();

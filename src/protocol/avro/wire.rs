@@ -17,8 +17,15 @@ use tokio::io::{
     ReadBuf,
 };
 
+use crate::protocol::net::make_room;
+
+const READ_BYTES_MIN: usize = 4 << 10;
+/// Of unpacked input. It is for the numbers of a frame, as longer reads go past it.
+const LOOK_AHEAD_BYTES: usize = 512;
 /// What a frame of one buffer has before its payload.
 const HEAD_BYTES: usize = 12;
+/// Deflate with a 32 KiB window, at the fastest level (RFC 1950).
+const ZLIB_HEADER: [u8; 2] = [0x78, 0x01];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -35,9 +42,25 @@ pub struct Packet {
     pub payload: Vec<u8>,
 }
 
+/// What a frame has before its buffers.
+#[derive(Clone, Copy)]
+pub struct FrameHead {
+    pub serial: u32,
+    buffers: u32,
+}
+
 pub struct Wire<S> {
     input: BufReader<Inflating<S>>,
-    deflater: Option<ZlibEncoder<Vec<u8>>>,
+    packer: Packer,
+}
+
+enum Packer {
+    Plain,
+    /// Level 0, by hand: zlib would hold 300 KiB for each of a listener's connections.
+    Stored {
+        has_begun: bool,
+    },
+    Deflated(Box<ZlibEncoder<Vec<u8>>>),
 }
 
 struct Inflating<S> {
@@ -50,11 +73,30 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Wire<S> {
     pub fn new(stream: S, compression: Compression, level: u32) -> Self {
         let is_deflated = compression == Compression::Deflate;
         let inflater = is_deflated.then(|| Decompress::new(true));
+        let packer = match (is_deflated, level) {
+            (false, _) => Packer::Plain,
+            (true, 0) => Packer::Stored { has_begun: false },
+            (true, _) => {
+                let level = flate2::Compression::new(level);
+                Packer::Deflated(Box::new(ZlibEncoder::new(Vec::new(), level)))
+            }
+        };
         Self {
-            input: BufReader::new(Inflating { stream: BufReader::new(stream), inflater }),
-            deflater: is_deflated
-                .then(|| ZlibEncoder::new(Vec::new(), flate2::Compression::new(level))),
+            input: BufReader::with_capacity(
+                LOOK_AHEAD_BYTES,
+                Inflating { stream: BufReader::new(stream), inflater },
+            ),
+            packer,
         }
+    }
+
+    /// The frames that come in, unpacked.
+    pub fn input(&mut self) -> &mut (impl AsyncRead + Unpin + use<S>) {
+        &mut self.input
+    }
+
+    pub fn into_stream(self) -> S {
+        self.input.into_inner().stream.into_inner()
     }
 
     /// Waits for the start of a frame. False if the peer has left or stays silent too long.
@@ -65,47 +107,85 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Wire<S> {
         }
     }
 
-    /// Allocates as bytes arrive, so that a forged length cannot use up memory.
     pub async fn read(&mut self, payload_bytes_max: usize) -> io::Result<Packet> {
-        let (serial, buffers) = (self.input.read_u32().await?, self.input.read_u32().await?);
+        let head = FrameHead::read(&mut self.input, payload_bytes_max).await?;
+        let payload = head.read_payload(&mut self.input, payload_bytes_max).await?;
+        Ok(Packet { serial: head.serial, payload })
+    }
+
+    pub async fn write(&mut self, serial: u32, payload: &[u8]) -> io::Result<()> {
+        let frame = self.frame(serial, payload)?;
+        let stream = self.input.get_mut().stream.get_mut();
+        stream.write_all(&frame).await?;
+        stream.flush().await
+    }
+
+    /// The bytes to send next for this payload.
+    pub fn frame(&mut self, serial: u32, payload: &[u8]) -> io::Result<Vec<u8>> {
+        let len = u32::try_from(payload.len()).map_err(io::Error::other)?;
+        let head = [serial, 1, len].map(u32::to_be_bytes);
+        let head = head.as_flattened();
+        match &mut self.packer {
+            Packer::Plain => Ok([head, payload].concat()),
+            Packer::Stored { has_begun } => {
+                let mut frame = Vec::with_capacity(2 * HEAD_BYTES + payload.len());
+                if !std::mem::replace(has_begun, true) {
+                    frame.extend(ZLIB_HEADER);
+                }
+                for block in [head].into_iter().chain(payload.chunks(u16::MAX.into())) {
+                    // A stored block that is not the last (RFC 1951, section 3.2.4).
+                    let len = block.len() as u16;
+                    frame.push(0);
+                    frame.extend([len, !len].map(u16::to_le_bytes).as_flattened());
+                    frame.extend_from_slice(block);
+                }
+                Ok(frame)
+            }
+            Packer::Deflated(deflater) => {
+                deflater.write_all(head)?;
+                deflater.write_all(payload)?;
+                deflater.flush()?;
+                Ok(std::mem::take(deflater.get_mut()))
+            }
+        }
+    }
+}
+
+impl FrameHead {
+    pub async fn read(
+        input: &mut (impl AsyncRead + Unpin),
+        payload_bytes_max: usize,
+    ) -> io::Result<Self> {
+        let (serial, buffers) = (input.read_u32().await?, input.read_u32().await?);
         // Real buffers are large. This keeps a run of empty ones from going on for long.
         if buffers as usize > payload_bytes_max / 4 {
             return Err(invalid("not an Avro frame; do both ends agree on compression and TLS?"));
         }
-        let mut payload = Vec::new();
-        for _ in 0..buffers {
-            let len = self.input.read_u32().await? as usize;
-            if len > payload_bytes_max - payload.len() {
-                let limit = bytesize::ByteSize(payload_bytes_max as u64);
-                return Err(invalid(format!("a frame is over the limit of {limit}")));
-            }
-            if (&mut self.input).take(len as u64).read_to_end(&mut payload).await? < len {
-                return Err(ErrorKind::UnexpectedEof.into());
-            }
-        }
-        Ok(Packet { serial, payload })
+        Ok(Self { serial, buffers })
     }
 
-    pub async fn write(&mut self, serial: u32, payload: &[u8]) -> io::Result<()> {
-        let len = u32::try_from(payload.len()).map_err(io::Error::other)?;
-        let head = [serial, 1, len].map(u32::to_be_bytes);
-        let mut frame = Vec::new();
-        match &mut self.deflater {
-            None => {
-                frame.reserve(HEAD_BYTES + payload.len());
-                frame.extend_from_slice(head.as_flattened());
-                frame.extend_from_slice(payload);
+    /// Allocates as bytes arrive, so that a forged length cannot use up memory.
+    pub async fn read_payload(
+        self,
+        input: &mut (impl AsyncRead + Unpin),
+        bytes_max: usize,
+    ) -> io::Result<Vec<u8>> {
+        let mut payload = Vec::new();
+        for _ in 0..self.buffers {
+            let len = input.read_u32().await? as usize;
+            if len > bytes_max - payload.len() {
+                let limit = bytesize::ByteSize(bytes_max as u64);
+                return Err(invalid(format!("a frame is over the limit of {limit}")));
             }
-            Some(deflater) => {
-                deflater.write_all(head.as_flattened())?;
-                deflater.write_all(payload)?;
-                deflater.flush()?;
-                frame = std::mem::take(deflater.get_mut());
+            let mut buffer = (&mut *input).take(len as u64);
+            while let left @ 1.. = buffer.limit() as usize {
+                make_room(&mut payload, left.min(READ_BYTES_MIN));
+                if buffer.read_buf(&mut payload).await? == 0 {
+                    return Err(ErrorKind::UnexpectedEof.into());
+                }
             }
         }
-        let stream = self.input.get_mut().stream.get_mut();
-        stream.write_all(&frame).await?;
-        stream.flush().await
+        Ok(payload)
     }
 }
 

@@ -2,12 +2,11 @@
 
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
-use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result};
-use socket2::SockRef;
+use socket2::{SockRef, TcpKeepalive};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
@@ -16,33 +15,30 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::address::Address;
+use super::admission::{Rank, leaves_descriptors, turn_away};
+use super::budget::{Account, Budget};
 use super::client_errors::ClientErrors;
+use super::heap::map_large_blocks;
 use super::idle::IdleLimited;
+use super::options::Listen;
 use super::server_tls::ServerTls;
 use super::stream::Stream;
-use crate::options::Interval;
 use crate::part::Context;
 
-pub const MAX_CONNECTIONS: NonZeroUsize = NonZeroUsize::new(1024).unwrap();
-pub const IDLE_TIMEOUT: Interval = Interval::seconds(3600);
 const HANDSHAKE_WITHIN: Duration = Duration::from_secs(10);
 /// How long a stop waits for the open connections.
 const STOP_WITHIN: Duration = Duration::from_secs(2);
-
-/// The keys that every listening source has.
-pub struct Listen<'a> {
-    pub addresses: &'a [Address],
-    pub tls: Option<&'a ServerTls>,
-    /// Over all the addresses.
-    pub max_connections: NonZeroUsize,
-    pub idle_timeout: Interval,
-}
+/// Finds a client that has vanished, and keeps a firewall from forgetting one that is silent.
+const KEEPALIVE: TcpKeepalive =
+    TcpKeepalive::new().with_time(Duration::from_secs(120)).with_interval(Duration::from_secs(30));
 
 pub struct Listener {
     sockets: Vec<TcpListener>,
     tls: Option<TlsAcceptor>,
     max_connections: usize,
     idle_timeout: Duration,
+    busy_answer: &'static [u8],
+    budget: Arc<Budget>,
     stop: CancellationToken,
     pub client_errors: ClientErrors,
 }
@@ -50,11 +46,13 @@ pub struct Listener {
 pub struct Connection {
     /// Fails with `TimedOut` when idle too long. During a stop that is a fraction of a second.
     pub stream: Stream,
+    /// Read through a [`Metered`](super::Metered) stream on it, after any unpacking.
+    pub account: Account,
     pub peer: SocketAddr,
     pub local: SocketAddr,
 }
 
-impl Listen<'_> {
+impl Listen {
     /// Under `--once` nothing is bound, and `serve` returns at once.
     pub fn bind(&self, context: &Context) -> Result<Listener> {
         let _entered = context.runtime.enter();
@@ -70,11 +68,16 @@ impl Listen<'_> {
         let sockets = self.addresses.iter().filter(|_| !context.once).map(|address| {
             bind(address).with_context(|| format!("cannot listen on {address}; change `listen`"))
         });
+        map_large_blocks();
+        let terms = self.terms;
         Ok(Listener {
             sockets: sockets.collect::<Result<_>>()?,
-            tls: self.tls.map(ServerTls::acceptor).transpose()?,
-            max_connections: self.max_connections.get(),
-            idle_timeout: self.idle_timeout.0,
+            tls: self.tls.as_ref().map(ServerTls::acceptor).transpose()?,
+            max_connections: self.max_connections,
+            idle_timeout: terms.idle_timeout,
+            // A client that expects TLS could not read it.
+            busy_answer: if self.tls.is_some() { b"" } else { terms.busy_answer },
+            budget: Budget::new(self.max_memory, terms.message_bytes_max, terms.client_retries),
             stop: context.stop.clone(),
             client_errors: ClientErrors::new(context.stats.clone()),
         })
@@ -102,15 +105,23 @@ impl Listener {
                     self.client_errors.note("cannot accept a connection", error);
                     tokio::time::sleep(Duration::from_millis(100)).await;
                 }
-                Ok((_, peer)) if tasks.len() >= self.max_connections => {
+                Ok((socket, peer)) if tasks.len() >= self.max_connections => {
                     let open = tasks.len();
                     let cause =
                         format!("refused, as {open} are connected; raise `max_connections`");
                     self.client_errors.note(peer, cause);
+                    turn_away(socket, self.busy_answer);
+                }
+                Ok((socket, peer)) if !leaves_descriptors(&socket, Rank::Ordinary) => {
+                    let cause = "refused, as few file descriptors are left; \
+                                 raise `LimitNOFILE` or `ulimit -n`";
+                    self.client_errors.note(peer, cause);
+                    turn_away(socket, self.busy_answer);
                 }
                 Ok((socket, peer)) => {
+                    let (tls, account) = (self.tls.clone(), self.budget.account());
                     let opening =
-                        open(socket, peer, self.tls.clone(), self.idle_timeout, self.stop.clone());
+                        open(socket, peer, account, tls, self.idle_timeout, self.stop.clone());
                     let (handler, client_errors) = (handler.clone(), self.client_errors.clone());
                     let task = async move {
                         match async { handler(opening.await?).await }.await {
@@ -133,18 +144,20 @@ impl Listener {
 async fn open(
     socket: TcpStream,
     peer: SocketAddr,
+    account: Account,
     tls: Option<TlsAcceptor>,
     idle_timeout: Duration,
     stop: CancellationToken,
 ) -> io::Result<Connection> {
     socket.set_nodelay(true)?;
+    SockRef::from(&socket).set_tcp_keepalive(&KEEPALIVE)?;
     let local = socket.local_addr()?;
     let socket = IdleLimited::new(socket, idle_timeout, stop);
     let stream: Stream = match tls {
         None => Box::new(socket),
         Some(tls) => Box::new(timeout(HANDSHAKE_WITHIN, tls.accept(socket)).await??),
     };
-    Ok(Connection { stream, peer, local })
+    Ok(Connection { stream, account, peer, local })
 }
 
 /// The ordinary ways for a connection to end, a health check's among them.

@@ -1,82 +1,81 @@
 //! Answers one request.
 
-use std::io::Read;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use axum::body::{Body, HttpBody};
+use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use futures::StreamExt;
 use hyper::body::Incoming;
 use subtle::ConstantTimeEq;
-use tokio::sync::{Semaphore, SemaphorePermit};
 
-use super::body::{self, Refused};
-use super::options::{Format, Http};
-use crate::protocol::net::ClientErrors;
+use super::body;
+use super::options::Http;
+use super::receive::receive;
+use super::refused::{Refused, bad_request, unavailable, unsupported};
+use crate::protocol::net::{self, Account, ClientErrors};
 use crate::source::Sender;
 
-/// The bodies being received take at most this many times `max_request` together.
-const LARGEST_AT_ONCE: usize = 4;
-const BODY_WITHIN: Duration = Duration::from_secs(300);
+/// Hyper's buffer grows to twice the longest read, or to the longest head, and keeps that size
+/// while the connection is idle.
+pub const READ_BYTES: usize = 15 << 10;
 
 pub struct Endpoint {
-    options: Http,
-    sender: Sender,
-    client_errors: ClientErrors,
-    bytes: Semaphore,
-    /// Bounds what is held unpacked, between parsing and the sync.
-    unpacking: Semaphore,
+    pub options: Http,
+    pub sender: Sender,
+    pub client_errors: ClientErrors,
 }
 
 impl Endpoint {
-    pub fn new(options: &Http, sender: Sender, client_errors: ClientErrors) -> Self {
-        let bytes =
-            Semaphore::new((LARGEST_AT_ONCE * options.max_request.0 as usize).max(64 << 20));
-        let unpacking = Semaphore::new(LARGEST_AT_ONCE);
-        Self { options: options.clone(), sender, client_errors, bytes, unpacking }
-    }
-
-    pub async fn answer(&self, request: Request<Incoming>, peer: SocketAddr) -> Response {
-        let Err((status, cause)) = self.take(request).await else {
-            return StatusCode::OK.into_response();
-        };
-        self.client_errors.note(peer, format!("answered {}: {cause}", status.as_u16()));
-        let hint = match status {
-            StatusCode::UNAUTHORIZED => Some([(header::WWW_AUTHENTICATE, "Bearer")]),
-            StatusCode::METHOD_NOT_ALLOWED => Some([(header::ALLOW, "POST, PUT, GET")]),
-            StatusCode::SERVICE_UNAVAILABLE => Some([(header::RETRY_AFTER, "1")]),
-            _ => None,
-        };
-        (status, hint, cause + "\n").into_response()
-    }
-
-    async fn take(&self, request: Request<Incoming>) -> Result<(), Refused> {
+    pub async fn answer(
+        &self,
+        request: Request<Incoming>,
+        peer: SocketAddr,
+        account: &Account,
+    ) -> Response {
         let (head, body) = request.into_parts();
+        let received = match self.check(&head) {
+            Ok(()) => receive(&head.headers, body, self.bytes_max(), account).await,
+            Err(refused) => Err(refused),
+        };
+        let is_body_unread = received.is_err();
+        let outcome = match received {
+            Ok(raw) => self.deliver(raw, &head.headers, account).await,
+            Err(refused) => Err(refused),
+        };
+        account.keep(0);
+        let mut response = match outcome {
+            Ok(()) => StatusCode::OK.into_response(),
+            Err(refused) => self.refuse(refused, peer),
+        };
+        // After a stop, a busy client's next request could be written and never answered.
+        if is_body_unread || self.sender.is_stopping() || head_bytes(&head) > READ_BYTES {
+            response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+        }
+        response
+    }
+
+    fn bytes_max(&self) -> usize {
+        self.options.max_request.0 as usize
+    }
+
+    /// What can be refused before the body is asked for.
+    fn check(&self, head: &Parts) -> Result<(), Refused> {
         if !self.is_authorized(&head.headers) {
             return Err((StatusCode::UNAUTHORIZED, "the bearer token is missing or wrong".into()));
         }
         if ![Method::POST, Method::PUT, Method::GET].contains(&head.method) {
             return Err((StatusCode::METHOD_NOT_ALLOWED, "send events with POST".into()));
         }
-        let is_compressed = match &*text(&head.headers, header::CONTENT_ENCODING).to_lowercase() {
-            "" | "identity" => false,
-            "gzip" => true,
-            _ => return Err((StatusCode::UNSUPPORTED_MEDIA_TYPE, "only gzip is unpacked".into())),
-        };
-        let (raw, _room) =
-            (tokio::time::timeout(BODY_WITHIN, self.receive(body)).await).map_err(|_| {
-                (StatusCode::REQUEST_TIMEOUT, "the body is too slow in coming".into())
-            })??;
-        let _turn = match is_compressed {
-            true => self.unpacking.acquire().await.ok(),
-            false => None,
-        };
-        let (format, limit) = (self.options.format, self.options.max_request.0);
-        let parse = move || events(raw, is_compressed, &head.headers, format, limit);
-        let batch = tokio::task::spawn_blocking(parse).await.map_err(unavailable)??;
-        self.sender.try_send(batch).await.map_err(unavailable)
+        // Its first and last lines could be halves (RFC 9110, section 14.5).
+        if head.method == Method::PUT && head.headers.contains_key(header::CONTENT_RANGE) {
+            return Err(bad_request("send a whole body, without `Content-Range`"));
+        }
+        // Its boundaries and the heads of its parts would become events.
+        if text(&head.headers, header::CONTENT_TYPE).to_lowercase().starts_with("multipart/") {
+            return Err(unsupported("send the events as the body itself, not in a form"));
+        }
+        Ok(())
     }
 
     fn is_authorized(&self, headers: &HeaderMap) -> bool {
@@ -87,54 +86,43 @@ impl Endpoint {
         scheme.eq_ignore_ascii_case("bearer") && given.ct_eq(token).into()
     }
 
-    async fn receive(
+    async fn deliver(
         &self,
-        body: Incoming,
-    ) -> Result<(Vec<u8>, Option<SemaphorePermit<'_>>), Refused> {
-        let limit = self.options.max_request.0;
-        check_size(body.size_hint().lower(), limit)?;
-        let (mut chunks, mut raw) = (Body::new(body).into_data_stream(), Vec::new());
-        let mut room: Option<SemaphorePermit<'_>> = None;
-        while let Some(chunk) = chunks.next().await {
-            let chunk = chunk.map_err(|error| (StatusCode::BAD_REQUEST, error.to_string()))?;
-            check_size((raw.len() + chunk.len()) as u64, limit)?;
-            let mut more = (self.bytes.try_acquire_many(chunk.len() as u32))
-                .map_err(|_| unavailable("too many large requests at once"))?;
-            room.take().into_iter().for_each(|held| more.merge(held));
-            room = Some(more);
-            raw.extend_from_slice(&chunk);
-        }
-        Ok((raw, room))
+        raw: Vec<u8>,
+        headers: &HeaderMap,
+        account: &Account,
+    ) -> Result<(), Refused> {
+        let try_again = |cause: &dyn std::fmt::Display| unavailable(format!("{cause}; try again"));
+        let (format, events_max) = (self.options.format, net::events_max(self.bytes_max()));
+        let turn = account.turn(body::events_at_most(&raw, format)).await;
+        let content_type = text(headers, header::CONTENT_TYPE).to_owned();
+        let parse = move || body::events(raw, &content_type, format, events_max);
+        let batch =
+            tokio::task::spawn_blocking(parse).await.map_err(|error| try_again(&error))??;
+        let written = self.sender.write_within(Duration::ZERO, batch).await;
+        drop(turn);
+        account.keep(0);
+        written.map_err(|unsent| try_again(&unsent))?.synced().await;
+        Ok(())
+    }
+
+    fn refuse(&self, (status, cause): Refused, peer: SocketAddr) -> Response {
+        self.client_errors.note(peer, format!("answered {}: {cause}", status.as_u16()));
+        let hint = match status {
+            StatusCode::UNAUTHORIZED => Some([(header::WWW_AUTHENTICATE, "Bearer")]),
+            StatusCode::METHOD_NOT_ALLOWED => Some([(header::ALLOW, "POST, PUT, GET")]),
+            StatusCode::SERVICE_UNAVAILABLE => Some([(header::RETRY_AFTER, "1")]),
+            _ => None,
+        };
+        (status, hint, cause + "\n").into_response()
     }
 }
 
-fn events(
-    mut raw: Vec<u8>,
-    is_compressed: bool,
-    headers: &HeaderMap,
-    format: Format,
-    limit: u64,
-) -> Result<crate::event::Batch, Refused> {
-    if is_compressed {
-        let compressed = std::mem::take(&mut raw);
-        (flate2::read::MultiGzDecoder::new(&compressed[..]).take(limit + 1).read_to_end(&mut raw))
-            .map_err(|error| {
-                (StatusCode::BAD_REQUEST, format!("cannot unpack the body: {error}"))
-            })?;
-        check_size(raw.len() as u64, limit)?;
-    }
-    body::events(&raw, text(headers, header::CONTENT_TYPE), format)
+fn head_bytes(head: &Parts) -> usize {
+    let fields = head.headers.iter().map(|(name, value)| name.as_str().len() + value.len());
+    head.uri.path_and_query().map_or(0, |target| target.as_str().len()) + fields.sum::<usize>()
 }
 
 fn text(headers: &HeaderMap, name: HeaderName) -> &str {
     headers.get(name).map(HeaderValue::to_str).and_then(Result::ok).unwrap_or_default()
-}
-
-fn check_size(size: u64, limit: u64) -> Result<(), Refused> {
-    let cause = || format!("the body is over {limit} bytes; send less, or raise `max_request`");
-    if size <= limit { Ok(()) } else { Err((StatusCode::PAYLOAD_TOO_LARGE, cause())) }
-}
-
-fn unavailable(cause: impl std::fmt::Display) -> Refused {
-    (StatusCode::SERVICE_UNAVAILABLE, format!("{cause}; try again"))
 }

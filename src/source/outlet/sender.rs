@@ -101,17 +101,6 @@ impl Sender {
         self.stop.is_cancelled()
     }
 
-    /// Like `send_within`, but a full channel refuses at once.
-    pub async fn try_send(&self, batch: Batch) -> Result<(), Unsent> {
-        self.send_within(Duration::ZERO, batch).await
-    }
-
-    /// Waits so long for room, then for the sync. After `Ok` the batch may be acknowledged.
-    pub async fn send_within(&self, patience: Duration, batch: Batch) -> Result<(), Unsent> {
-        self.write_within(patience, batch).await?.synced().await;
-        Ok(())
-    }
-
     /// Waits for room only, so that the caller can read on while the sync runs. During a stop it
     /// still writes what fits, and reports what does not.
     pub async fn write_unrepeatable(&self, batch: Batch) -> Option<Receipt> {
@@ -127,7 +116,8 @@ impl Sender {
         receipt
     }
 
-    async fn write_within(&self, patience: Duration, batch: Batch) -> Result<Receipt, Unsent> {
+    /// Waits so long for room. The batch may be acknowledged once the receipt is synced.
+    pub async fn write_within(&self, patience: Duration, batch: Batch) -> Result<Receipt, Unsent> {
         let (mut channels, began) = (ChannelWatch::new(&self.outlet), Instant::now());
         let _arrival = self.arrivals.begin(self.outlet.clock.wall_ms());
         let mut write = PendingWrite::Taken(batch, Vec::new());

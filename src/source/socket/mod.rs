@@ -13,7 +13,7 @@ use super::{Outlet, Receipt, Sender};
 use crate::event::{Batch, BatchBuilder, HeaderBuf};
 use crate::options::{Problem, Section};
 use crate::part::{Context, Runner};
-use crate::protocol::net::{Address, ClientErrors, Connection, Datagrams, Listen, Stream};
+use crate::protocol::net::{Account, Address, ClientErrors, Connection, Datagrams, Listen, Stream};
 use crate::source::text::Refusal;
 pub use client::ClientHeaders;
 use client::Names;
@@ -30,10 +30,11 @@ pub enum Protocol {
 
 /// How a source finds its events in what clients send.
 pub trait MessageReader: Send + Sync + 'static {
-    /// Serves one connection to its end.
+    /// Serves one connection to its end, within the account's memory.
     fn converse(
         &self,
         stream: Stream,
+        account: Account,
         client: &Client,
     ) -> impl Future<Output = io::Result<()>> + Send;
 
@@ -41,7 +42,7 @@ pub trait MessageReader: Send + Sync + 'static {
 }
 
 pub struct Server<'a> {
-    pub listen: Listen<'a>,
+    pub listen: &'a Listen,
     pub protocol: Protocol,
     pub client_headers: &'a ClientHeaders,
 }
@@ -70,17 +71,8 @@ impl Protocol {
         format!("{name} on {}", addresses.join(", "))
     }
 
-    pub fn check(
-        self,
-        addresses: &[Address],
-        has_tls: bool,
-        section: &Section<'_>,
-    ) -> Result<(), Problem> {
-        if addresses.is_empty() {
-            let message = "the key `listen` is needed: a port on loopback, or \"host:port\"";
-            return Err(section.problem("listen", message));
-        }
-        if has_tls && self != Self::Tcp {
+    pub fn check(self, listen: &Listen, section: &Section<'_>) -> Result<(), Problem> {
+        if listen.tls.is_some() && self != Self::Tcp {
             return Err(section.problem("tls", "UDP has no TLS; give it a source of its own"));
         }
         Ok(())
@@ -94,9 +86,13 @@ impl Server<'_> {
         context: &Context,
         outlet: Arc<Outlet>,
     ) -> anyhow::Result<Runner> {
-        let unless = |other| if self.protocol == other { &[] } else { self.listen.addresses };
-        let listener = Listen { addresses: unless(Protocol::Udp), ..self.listen }.bind(context)?;
-        let sockets = Datagrams::bind(unless(Protocol::Tcp), context)?;
+        let mut tcp = self.listen.clone();
+        let udp = match self.protocol {
+            Protocol::Tcp => Vec::new(),
+            Protocol::Udp => std::mem::take(&mut tcp.addresses),
+            Protocol::Both => tcp.addresses.clone(),
+        };
+        let (listener, sockets) = (tcp.bind(context)?, Datagrams::bind(&udp, context)?);
         let (sender, reader) = (Sender::new(outlet, context), Arc::new(reader));
         let intake = Arc::new(Intake {
             sender: sender.clone(),
@@ -107,11 +103,11 @@ impl Server<'_> {
             (sockets.into_iter())
                 .map(|socket| receive(socket, reader.clone(), intake.clone(), context.clone())),
         );
-        let connections = listener.serve(move |Connection { stream, peer, local }| {
+        let connections = listener.serve(move |Connection { stream, account, peer, local }| {
             let (reader, intake) = (reader.clone(), intake.clone());
             async move {
                 let client = intake.client(peer, local, &mut Names::new()).await;
-                reader.converse(stream, &client).await
+                reader.converse(stream, account, &client).await
             }
         });
         Ok(sender.runner(context, async {

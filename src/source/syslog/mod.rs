@@ -12,15 +12,14 @@ use std::path::Path;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use tokio::io::AsyncReadExt;
 
 use super::sample::Sample;
 use super::socket::{Client, MessageReader, Server};
 use super::{Outlet, SourceOptions};
 use crate::event::{BatchBuilder, Event, HeaderBuf, TIMESTAMP};
 use crate::part::{Context, Runner};
-use crate::protocol::net::{Listen, Stream};
-use crate::source::text::RECEIVE_BYTES;
+use crate::protocol::net::{Account, Metered, Stream};
+use crate::source::text::{compact, receive};
 use message::Message;
 use options::Field;
 pub use options::Syslog;
@@ -28,7 +27,7 @@ use splitter::{MessageSplitter, Received, without_line_end};
 
 impl SourceOptions for Syslog {
     fn describe(&self) -> String {
-        format!("syslog over {}", self.protocol.describe(&self.listen.0))
+        format!("syslog over {}", self.protocol.describe(&self.listen.addresses))
     }
 
     fn decoding(&self) -> Option<super::Decoding> {
@@ -40,20 +39,19 @@ impl SourceOptions for Syslog {
     }
 
     fn open(&self, context: Context, outlet: Arc<Outlet>) -> anyhow::Result<Runner> {
-        let &Self { protocol, max_connections, idle_timeout, .. } = self;
-        let (addresses, tls) = (&self.listen.0, self.tls.as_ref());
-        let listen = Listen { addresses, tls, max_connections, idle_timeout };
+        let (listen, protocol) = (&self.listen, self.protocol);
         let server = Server { listen, protocol, client_headers: &self.client_headers };
         server.open(self.clone(), &context, outlet)
     }
 }
 
 impl MessageReader for Syslog {
-    async fn converse(&self, mut stream: Stream, client: &Client) -> io::Result<()> {
+    async fn converse(&self, stream: Stream, account: Account, client: &Client) -> io::Result<()> {
+        let mut stream = Metered::new(stream, account.clone());
         let mut splitter = MessageSplitter::new(self.max_line.0 as usize);
         loop {
-            splitter.buffer.reserve(RECEIVE_BYTES);
-            let received = stream.read_buf(&mut splitter.buffer).await;
+            let received = receive(&mut stream, &mut splitter.buffer).await;
+            let _turn = account.turn(*received.as_ref().unwrap_or(&0)).await;
             let (mut events, now) = (BatchBuilder::default(), Timestamp::now());
             while let Some(received_message) = splitter.next(matches!(received, Ok(0))) {
                 match received_message {
@@ -63,7 +61,9 @@ impl MessageReader for Syslog {
                     Received::TooLong => client.refuse_long_line(),
                 }
             }
+            let held = compact(&mut splitter.buffer);
             client.write(events.finish(HeaderBuf::default())).await;
+            account.keep(held);
             if !matches!(received, Ok(1..)) {
                 if !splitter.buffer.is_empty() {
                     client.refuse_unfinished_line();

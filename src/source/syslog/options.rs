@@ -1,28 +1,22 @@
 //! The keys of a `syslog` source.
 
-use std::num::NonZeroUsize;
+use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::options::{Interval, OneOrMany, Options, Problem, Section, Size, Zone};
-use crate::protocol::net::{self, Address, ServerTls};
+use crate::options::{KeySet, OneOrMany, Options, Problem, Section, Size, Zone};
+use crate::protocol::net::{Listen, Terms};
 use crate::source::socket::{ClientHeaders, Protocol};
 use crate::source::text::{Encoding, MAX_LINE, check_max_line};
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Syslog {
-    /// One or more of "host:port", or a port alone for loopback.
-    pub listen: OneOrMany<Address>,
+    #[serde(skip)]
+    pub listen: Listen,
     /// "tcp", "udp" or "both".
     pub protocol: Protocol,
-    /// Speak TLS.
-    pub tls: Option<ServerTls>,
-    /// A further connection is closed at once.
-    pub max_connections: NonZeroUsize,
-    /// A connection that is silent this long is closed. Zero is never.
-    pub idle_timeout: Interval,
     /// A longer message is refused.
     pub max_line: Size,
     /// Which fields stay in the body. With all four, the default, it is the message as it came.
@@ -71,11 +65,8 @@ impl Field {
 impl Default for Syslog {
     fn default() -> Self {
         Self {
-            listen: OneOrMany::default(),
+            listen: Listen::default(),
             protocol: Protocol::Tcp,
-            tls: None,
-            max_connections: net::MAX_CONNECTIONS,
-            idle_timeout: net::IDLE_TIMEOUT,
             max_line: MAX_LINE,
             keep_fields: OneOrMany(Field::ALL.into()),
             time_zone: Zone(jiff::tz::TimeZone::system()),
@@ -98,13 +89,22 @@ impl Default for HeaderNames {
 impl Options for Syslog {
     type Resolved = Self;
 
-    fn resolve(mut self, section: &Section<'_>) -> Result<Self, Problem> {
-        self.protocol.check(&self.listen.0, self.tls.is_some(), section)?;
+    const ALSO: &'static [KeySet] = Listen::KEYS;
+
+    fn resolve(self, section: &Section<'_>) -> Result<Self, Problem> {
         check_max_line(self.max_line, section)?;
         if self.encoding.line_ends().width() > 1 {
             return Err(section.problem("encoding", "syslog's framing does not allow UTF-16"));
         }
-        self.tls = section.nested(self.tls)?;
-        Ok(self)
+        let terms = Terms {
+            message_bytes_max: self.max_line.0 as usize,
+            // Syslog has no answers, so a sender would not notice that its next message is lost.
+            idle_timeout: Duration::ZERO,
+            client_retries: false,
+            busy_answer: b"",
+        };
+        let listen = Listen::parse(section, terms)?;
+        self.protocol.check(&listen, section)?;
+        Ok(Self { listen, ..self })
     }
 }

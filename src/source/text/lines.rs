@@ -9,19 +9,18 @@ use std::io::{self, ErrorKind, Read};
 
 use bytes::{Buf, BytesMut};
 use memchr::{memchr, memrchr};
-use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::io::AsyncRead;
 
 use super::compression::ByteStream;
 use super::csv::Chunk;
 use super::encoding::Encoding;
 use super::line_by_line::LineByLine;
 use super::line_ends::{Cut, LineEnds};
+use super::receive::{RECEIVE_BYTES, compact, receive};
 use super::rules::{LineRules, Refusal};
 use super::state::TextState;
 use crate::base::checksum;
 use crate::event::{Batch, HeaderBuf, Layout};
-
-pub const RECEIVE_BYTES: usize = 64 << 10;
 
 /// A point between two lines.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -155,8 +154,12 @@ impl LineSplitter {
 
     /// Reads whatever `stream` has ready. Zero means that it has ended. Safe to cancel.
     pub async fn receive(&mut self, stream: &mut (impl AsyncRead + Unpin)) -> io::Result<usize> {
-        self.buffer.reserve(RECEIVE_BYTES);
-        stream.read_buf(&mut self.buffer).await
+        receive(stream, &mut self.buffer).await
+    }
+
+    /// Lets go of the memory of the lines taken. Gives the bytes still held.
+    pub fn compact(&mut self) -> usize {
+        compact(&mut self.buffer)
     }
 
     /// The lines of a text that is all in memory.

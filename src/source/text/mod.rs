@@ -12,6 +12,7 @@ mod line_by_line;
 mod line_ends;
 mod lines;
 mod origin;
+mod receive;
 mod rules;
 mod state;
 
@@ -20,7 +21,8 @@ pub use decoding::Decoding;
 pub use encoding::{BOM_BYTES_MAX, Encoding, OnUndecodable, UNDECODABLE};
 pub use glob::Glob;
 pub use line_ends::Cut;
-pub use lines::{LinePosition, LineSplitter, Lines, RECEIVE_BYTES};
+pub use lines::{LinePosition, LineSplitter, Lines};
 pub use origin::note_origin;
+pub use receive::{compact, receive};
 pub use rules::{LineRules, MAX_LINE, Refusal, TextOptions, check_max_line};
 pub use state::TextState;

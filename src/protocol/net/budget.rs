@@ -1,0 +1,292 @@
+//! The memory that the clients of one listener share.
+//!
+//! Each connection has a little of its own, so small messages pass whatever the others hold. More
+//! comes from a pool, step by step as the bytes arrive. A pool alone could be used up by halves of
+//! messages, of which none can finish. So part of the memory is kept as places, each for one whole
+//! message: a connection that finds the pool empty queues for both, and with a place it never
+//! waits again.
+//!
+//! Decoding and interceptors need several times a message's size for a moment. They take turns.
+
+use std::io::{self, ErrorKind};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::task::{Context, Poll, ready};
+use std::time::{Duration, Instant};
+
+use futures::future::BoxFuture;
+use parking_lot::Mutex;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+const OWN_BYTES: usize = 8 << 10;
+pub(super) const STEP_BYTES: usize = 64 << 10;
+/// A place holds at least this, as one read may bring many short messages.
+const PLACE_BYTES_MIN: usize = 2 * STEP_BYTES;
+/// A connection that has had to wait gets enough for a usual request, so that it can finish.
+const GRANT_BYTES_MAX: usize = 2 << 20;
+/// Half of the time after which a Flume sender would repeat a request that is still waiting.
+const WAIT_BEFORE_REFUSING: Duration = Duration::from_secs(10);
+
+/// What the turns under way may need together. A turn that needs more runs alone.
+const WORK_BYTES: usize = 32 << 20;
+/// Each turn also takes a thread.
+const TURNS_MAX: usize = 16;
+/// A message exists as it came, decoded and intercepted.
+const COPIES_IN_A_TURN: usize = 3;
+/// About what the headers from interceptors add.
+const WORK_BYTES_PER_EVENT: usize = 64;
+
+pub(super) struct Budget {
+    /// In bytes.
+    pool: Arc<Semaphore>,
+    places: Arc<Semaphore>,
+    /// In bytes.
+    work: Arc<Semaphore>,
+    grant_bytes: u32,
+    waiting: AtomicUsize,
+    client_retries: bool,
+}
+
+/// One connection's part of a budget. Its clones must all be used by one task.
+#[derive(Clone)]
+pub struct Account {
+    budget: Arc<Budget>,
+    holding: Arc<Mutex<Holding>>,
+}
+
+/// Hold it from before a message is decoded until it is in the channel.
+pub struct Turn {
+    _permit: Option<OwnedSemaphorePermit>,
+}
+
+#[derive(Default)]
+struct Holding {
+    used: usize,
+    pooled: Option<OwnedSemaphorePermit>,
+    place: Option<OwnedSemaphorePermit>,
+    wait: Option<Wait>,
+    /// For memory, during the present message.
+    waited: Duration,
+}
+
+struct Wait {
+    budget: Arc<Budget>,
+    began: Instant,
+    /// `None` once the time is up.
+    grant: BoxFuture<'static, Option<Grant>>,
+}
+
+enum Grant {
+    Step(OwnedSemaphorePermit),
+    Place(OwnedSemaphorePermit),
+}
+
+impl Budget {
+    pub fn new(total_bytes: usize, message_bytes_max: usize, client_retries: bool) -> Arc<Self> {
+        let total_bytes = total_bytes.min(Semaphore::MAX_PERMITS);
+        let place_bytes = message_bytes_max.max(PLACE_BYTES_MIN);
+        let places = (total_bytes / 2 / place_bytes).max(1);
+        let pool = total_bytes.saturating_sub(places * place_bytes);
+        let grant_bytes = place_bytes.min(pool).clamp(STEP_BYTES, GRANT_BYTES_MAX) as u32;
+        let [pool, places, work] = [pool, places, WORK_BYTES].map(Semaphore::new).map(Arc::new);
+        Arc::new(Self {
+            pool,
+            places,
+            work,
+            grant_bytes,
+            waiting: AtomicUsize::new(0),
+            client_retries,
+        })
+    }
+
+    pub fn account(self: &Arc<Self>) -> Account {
+        Account { budget: self.clone(), holding: Arc::default() }
+    }
+}
+
+impl Account {
+    /// Counts bytes that did not come through a [`Metered`](super::Metered) stream, such as
+    /// unpacked ones, and waits until there is room for more.
+    pub async fn add(&self, bytes: usize) -> io::Result<()> {
+        self.count(bytes);
+        std::future::poll_fn(|context| self.poll_room(context)).await.map(drop)
+    }
+
+    /// Gives back all but `bytes`, which are the start of the next message.
+    pub fn keep(&self, bytes: usize) {
+        let mut holding = self.holding.lock();
+        if bytes < holding.used {
+            (holding.used, holding.wait, holding.waited) = (bytes, None, Duration::ZERO);
+            holding.give_back_spare();
+        }
+    }
+
+    /// Waits for a turn to work on what the account holds, which has at most so many events.
+    pub async fn turn(&self, events_at_most: usize) -> Turn {
+        let need = COPIES_IN_A_TURN * self.used() + WORK_BYTES_PER_EVENT * events_at_most;
+        let need = need.clamp(WORK_BYTES / TURNS_MAX, WORK_BYTES);
+        Turn { _permit: self.budget.work.clone().acquire_many_owned(need as u32).await.ok() }
+    }
+
+    pub(super) fn used(&self) -> usize {
+        self.holding.lock().used
+    }
+
+    pub(super) fn count(&self, bytes: usize) {
+        self.holding.lock().used += bytes;
+    }
+
+    /// Whether it holds memory that others could use.
+    pub(super) fn holds_shared(&self) -> bool {
+        self.used() >= OWN_BYTES
+    }
+
+    pub(super) fn are_others_waiting(&self) -> bool {
+        self.budget.waiting.load(Relaxed) > 0
+    }
+
+    /// For when the client has nothing to send: an idle connection must hold no shared memory.
+    pub(super) fn rest(&self) {
+        let mut holding = self.holding.lock();
+        if holding.used < OWN_BYTES {
+            holding.give_back_spare();
+        }
+    }
+
+    /// How many more bytes may come: at least one, and at most a step.
+    pub(super) fn poll_room(&self, context: &mut Context<'_>) -> Poll<io::Result<usize>> {
+        let holding = &mut *self.holding.lock();
+        if holding.room() < STEP_BYTES
+            && holding.wait.is_none()
+            && let Ok(step) = self.budget.pool.clone().try_acquire_many_owned(STEP_BYTES as u32)
+        {
+            holding.accept(Grant::Step(step));
+        }
+        while holding.room() == 0 {
+            let waited = holding.waited;
+            let wait = holding.wait.get_or_insert_with(|| Wait::new(&self.budget, waited));
+            let grant = ready!(wait.grant.as_mut().poll(context));
+            holding.waited += wait.began.elapsed();
+            holding.wait = None;
+            let cause = "too many large requests at once; try again, or raise `max_memory`";
+            holding.accept(grant.ok_or_else(|| crowded_out(cause))?);
+        }
+        Poll::Ready(Ok(holding.room().min(STEP_BYTES)))
+    }
+}
+
+impl Holding {
+    fn pooled_bytes(&self) -> usize {
+        self.pooled.as_ref().map_or(0, OwnedSemaphorePermit::num_permits)
+    }
+
+    /// With a place, only the protocol's limit on a message ends it.
+    fn room(&self) -> usize {
+        match self.place {
+            Some(_) => usize::MAX,
+            None => (OWN_BYTES + self.pooled_bytes()).saturating_sub(self.used),
+        }
+    }
+
+    fn accept(&mut self, grant: Grant) {
+        match (grant, &mut self.pooled) {
+            (Grant::Step(step), Some(pooled)) => pooled.merge(step),
+            (Grant::Step(step), None) => self.pooled = Some(step),
+            // The place is for the whole message, so the pool gets its part back.
+            (Grant::Place(place), _) => (self.place, self.pooled) = (Some(place), None),
+        }
+    }
+
+    fn give_back_spare(&mut self) {
+        if self.used < OWN_BYTES {
+            (self.pooled, self.place) = (None, None);
+        }
+        let spare = self.pooled_bytes().saturating_sub(self.used);
+        drop(self.pooled.as_mut().and_then(|pooled| pooled.split(spare)));
+    }
+}
+
+impl Wait {
+    fn new(budget: &Arc<Budget>, waited: Duration) -> Self {
+        budget.waiting.fetch_add(1, Relaxed);
+        let (pool, places) = (budget.pool.clone(), budget.places.clone());
+        let (may_refuse, left) =
+            (budget.client_retries, WAIT_BEFORE_REFUSING.saturating_sub(waited));
+        let grant_bytes = budget.grant_bytes;
+        let grant = Box::pin(async move {
+            tokio::select! {
+                biased;
+                place = places.acquire_owned() => place.ok().map(Grant::Place),
+                step = pool.acquire_many_owned(grant_bytes) => step.ok().map(Grant::Step),
+                () = tokio::time::sleep(left), if may_refuse => None,
+            }
+        });
+        Self { budget: budget.clone(), began: Instant::now(), grant }
+    }
+}
+
+impl Drop for Wait {
+    fn drop(&mut self) {
+        self.budget.waiting.fetch_sub(1, Relaxed);
+    }
+}
+
+pub(super) fn crowded_out(cause: &str) -> io::Error {
+    io::Error::new(ErrorKind::ResourceBusy, cause)
+}
+
+/// Whether a read failed for want of memory. The client can still be told so.
+pub fn is_crowded_out(error: &io::Error) -> bool {
+    error.kind() == ErrorKind::ResourceBusy
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+
+    const MESSAGE: usize = 1 << 20;
+    const TOTAL: usize = 4 * MESSAGE;
+
+    /// Takes what there is room for now, as a reader would. True once the message is whole.
+    fn receive(account: &Account) -> bool {
+        while account.used() < MESSAGE {
+            let room = std::future::poll_fn(|context| account.poll_room(context));
+            let Some(room) = tokio::task::unconstrained(room).now_or_never() else { return false };
+            account.count(room.unwrap().min(MESSAGE - account.used()));
+        }
+        true
+    }
+
+    #[tokio::test]
+    async fn more_messages_than_fit_all_finish_within_the_total() {
+        let budget = Budget::new(TOTAL, MESSAGE, false);
+        let mut open: Vec<_> = (0..50).map(|_| budget.account()).collect();
+        // Each has begun, so the pool is empty and nobody is near the end.
+        for account in &open {
+            let room = std::future::poll_fn(|context| account.poll_room(context)).await;
+            account.count(room.unwrap());
+        }
+        while !open.is_empty() {
+            let is_whole: Vec<_> = open.iter().map(receive).collect();
+            let held: usize = open.iter().map(Account::used).sum();
+            assert!(held <= TOTAL + open.len() * OWN_BYTES, "{held} bytes are held");
+            assert!(is_whole.contains(&true), "{} wait for one another", open.len());
+            let mut is_whole = is_whole.into_iter();
+            open.retain(|_| !is_whole.next().unwrap());
+        }
+        assert_eq!(budget.pool.available_permits(), TOTAL / 2);
+        assert_eq!(budget.waiting.load(Relaxed), 0);
+    }
+
+    #[tokio::test]
+    async fn a_small_message_passes_while_all_is_taken() {
+        let budget = Budget::new(TOTAL, MESSAGE, false);
+        let large: Vec<_> = (0..10).map(|_| budget.account()).collect();
+        assert!(large.iter().filter(|account| !receive(account)).count() > 0);
+        let small = budget.account();
+        assert!(small.are_others_waiting());
+        assert!(matches!(small.add(OWN_BYTES - 1).now_or_never(), Some(Ok(()))));
+    }
+}

@@ -1,0 +1,117 @@
+//! Receives a request's body, and unpacks it as it comes.
+
+use std::io::{ErrorKind, Write};
+use std::time::Duration;
+
+use axum::body::{Body, HttpBody};
+use axum::http::{HeaderMap, HeaderName, StatusCode, header};
+use flate2::write::MultiGzDecoder;
+use futures::StreamExt;
+use hyper::body::Incoming;
+
+use super::refused::{Refused, bad_request, io_cause, unavailable, unsupported};
+use crate::protocol::net::{Account, is_crowded_out, make_room};
+
+const BODY_WITHIN: Duration = Duration::from_secs(300);
+/// The decoder's window and buffers.
+const GZIP_STATE_BYTES: usize = 112 << 10;
+/// The most that one write to the decoder gives.
+const GZIP_WRITE_BYTES: usize = 32 << 10;
+
+/// The body as it was before it was packed. Neither form may be over `bytes_max`.
+pub async fn receive(
+    headers: &HeaderMap,
+    body: Incoming,
+    bytes_max: usize,
+    account: &Account,
+) -> Result<Vec<u8>, Refused> {
+    let is_gzipped = is_gzipped(headers)?;
+    check_size(usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX), bytes_max)?;
+    let mut gzip = None;
+    if is_gzipped {
+        account.add(GZIP_STATE_BYTES).await.map_err(unavailable)?;
+        gzip = Some(MultiGzDecoder::new(Vec::new()));
+    }
+    let read = async {
+        let (mut chunks, mut plain, mut sent) = (Body::new(body).into_data_stream(), Vec::new(), 0);
+        while let Some(chunk) = chunks.next().await {
+            let chunk = chunk.map_err(|error| broken_body(&error))?;
+            sent += chunk.len();
+            check_size(sent, bytes_max)?;
+            match &mut gzip {
+                Some(gzip) => unpack(gzip, &chunk, bytes_max, account).await?,
+                None => {
+                    make_room(&mut plain, chunk.len());
+                    plain.extend_from_slice(&chunk);
+                }
+            }
+        }
+        let whole = gzip.map_or(Ok(plain), MultiGzDecoder::finish).map_err(cannot_unpack)?;
+        check_size(whole.len(), bytes_max).map(|()| whole)
+    };
+    tokio::time::timeout(BODY_WITHIN, read).await.unwrap_or_else(|_| Err(too_slow()))
+}
+
+/// Each write makes little, so the account is asked before much is held.
+async fn unpack(
+    gzip: &mut MultiGzDecoder<Vec<u8>>,
+    mut packed: &[u8],
+    bytes_max: usize,
+    account: &Account,
+) -> Result<(), Refused> {
+    while !packed.is_empty() {
+        make_room(gzip.get_mut(), GZIP_WRITE_BYTES);
+        let before = gzip.get_ref().len();
+        match gzip.write(packed).map_err(cannot_unpack)? {
+            0 => return Err(cannot_unpack("it goes on after its end")),
+            taken => packed = &packed[taken..],
+        }
+        let after = gzip.get_ref().len();
+        check_size(after, bytes_max)?;
+        account.add(after - before).await.map_err(unavailable)?;
+    }
+    Ok(())
+}
+
+/// Hyper undoes the last transfer coding, which is always `chunked`, and ignores the others.
+fn is_gzipped(headers: &HeaderMap) -> Result<bool, Refused> {
+    let content = codings(headers, header::CONTENT_ENCODING);
+    let mut transfer = codings(headers, header::TRANSFER_ENCODING);
+    transfer.pop();
+    let is_gzip = |coding: &String| coding == "gzip" || coding == "x-gzip";
+    match (&content[..], &transfer[..]) {
+        ([], []) => Ok(false),
+        ([only], []) | ([], [only]) if is_gzip(only) => Ok(true),
+        (_, []) => Err(unsupported("only gzip is unpacked, and only once")),
+        _ => Err((StatusCode::NOT_IMPLEMENTED, "send `Transfer-Encoding: chunked` alone".into())),
+    }
+}
+
+/// A list may be spread over several lines of the head.
+fn codings(headers: &HeaderMap, name: HeaderName) -> Vec<String> {
+    let items = headers.get_all(name).iter().flat_map(|line| line.as_bytes().split(|&b| b == b','));
+    let items = items.map(|item| String::from_utf8_lossy(item).trim().to_lowercase());
+    items.filter(|item| !item.is_empty() && item != "identity").collect()
+}
+
+fn check_size(size: usize, limit: usize) -> Result<(), Refused> {
+    let cause = || format!("the body is over {limit} bytes; send less, or raise `max_request`");
+    if size <= limit { Ok(()) } else { Err((StatusCode::PAYLOAD_TOO_LARGE, cause())) }
+}
+
+fn broken_body(error: &axum::Error) -> Refused {
+    match io_cause(error) {
+        Some(cause) if is_crowded_out(cause) => unavailable(cause),
+        Some(cause) if cause.kind() == ErrorKind::TimedOut => too_slow(),
+        Some(cause) => bad_request(format!("cannot read the body: {cause}")),
+        None => bad_request(error),
+    }
+}
+
+fn too_slow() -> Refused {
+    (StatusCode::REQUEST_TIMEOUT, "the body is too slow in coming".into())
+}
+
+fn cannot_unpack(cause: impl std::fmt::Display) -> Refused {
+    bad_request(format!("cannot unpack the body: {cause}"))
+}
