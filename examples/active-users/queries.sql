@@ -1,14 +1,17 @@
 -- A bare `user` can mean the database's own, hence `e.user`.
 
 -- result: totals
-SELECT count(DISTINCT e.user) AS active_users, count(DISTINCT day) AS days FROM events e;
+SELECT count(DISTINCT e.user) AS active_users, count(DISTINCT day) AS days
+FROM calendar LEFT JOIN events e USING (day, hour);
 
 -- result: by_day
-SELECT day, count(DISTINCT e.user) AS users FROM events e GROUP BY day ORDER BY day;
+SELECT day, count(DISTINCT e.user) AS users
+FROM calendar LEFT JOIN events e USING (day, hour) GROUP BY day ORDER BY day;
 
 -- result: by_hour
-SELECT day, lpad(CAST(hour AS STRING), 2, '0') || ':00' AS hour, count(DISTINCT e.user) AS users
-FROM events e GROUP BY day, e.hour ORDER BY 1, 2;
+SELECT c.day, lpad(CAST(c.hour AS STRING), 2, '0') || ':00' AS hour, count(DISTINCT e.user) AS users
+FROM calendar c LEFT JOIN events e ON e.day = c.day AND e.hour = c.hour
+GROUP BY c.day, c.hour ORDER BY 1, 2;
 
 -- result: by_platform
 SELECT platform, count(DISTINCT e.user) AS users

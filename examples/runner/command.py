@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from . import Failure
+from .calendar import add_calendar
 from .engines import DuckDB, Engine, Result, Spark
 from .example import NAMES, Example
 from .export import export, parse_url
@@ -79,6 +80,7 @@ def answer(engine: Engine, example: Example, places: Places) -> dict[str, Result
     if not accepted:
         reasons = f"; see {places.out / 'rejected'} for {', '.join(rejected)}" if rejected else ""
         raise Failure(f"no line of {places.spool} was accepted{reasons}")
+    add_calendar(engine, example.table, places.out)
     for table in example.lists:
         rows = read_list(table, places.reference / f"{table.name}.csv")
         add_list(engine, table, rows, places.out)
@@ -114,15 +116,21 @@ def run(options: argparse.Namespace) -> None:
         with step("generate"):
             generate(example, places.reference, options.lines, options.seed)
     with step("ingest"):
-        ingest(agent, example, places)
+        missing = ingest(agent, example, places)
     with step(f"query with {engine.name}"):
         results = answer(engine, example, places)
     for name, result in results.items():
         write_csv(places.out / "results" / f"{name}.csv", [list(result.columns), *result.rows])
     origin = f"{example.made_up} Seed {options.seed}." if made_up else f"From {places.spool}."
+    note = f"{origin} Queried with {engine.name}."
     report = places.out / "report.html"
-    write_report(report, example, results, echarts, f"{origin} Queried with {engine.name}.")
+    write_report(report, example, results, echarts, note, missing)
     print(f"Report: {report}")
+    if missing:
+        raise Failure(
+            f"the report is incomplete, and says why. Add the missing lines as a new file, "
+            f"delete {places.out / 'incomplete.txt'}, and run again"
+        )
     if server:
         with step(f"export to {server['database']} on {server['host']}"):
             export(server, example.name.replace("-", "_"), results)

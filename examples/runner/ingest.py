@@ -3,14 +3,18 @@
 import json
 import os
 import random
+import re
 import shutil
 import subprocess
+import sys
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
 from . import Failure
 from .example import ROOT, Example
+
+FLAWED_FILE = re.compile(r'".*" was delivered except .*')
 
 
 @dataclass(frozen=True)
@@ -60,11 +64,27 @@ def find_agent() -> str:
     raise Failure("cannot find spoolway; run `cargo build --release`, or give --spoolway")
 
 
-def ingest(agent: str, example: Example, places: Places) -> None:
+def ingest(agent: str, example: Example, places: Places) -> list[str]:
+    """Gives what the buckets lack: the input that this run, or an earlier one, could not read."""
+    record = places.out / "incomplete.txt"
+    missing = record.read_text("utf-8").splitlines() if record.exists() else []
     command = [agent, "run", "--once", "--config", str(example.folder / "agent.toml")]
-    status = subprocess.run(command, env=places.environment(), check=False).returncode
-    if status != 0:
-        raise Failure(f"spoolway ended with status {status}; its messages above say why")
+    log_as_text = places.environment() | {"SPOOLWAY_LOG_FORMAT": "text"}
+    with subprocess.Popen(
+        command, env=log_as_text, stderr=subprocess.PIPE, encoding="utf-8", errors="replace"
+    ) as process:
+        for line in process.stderr or []:
+            sys.stderr.write(line)
+            # Kept at once, since a later run passes over the file.
+            if (found := FLAWED_FILE.search(line)) and found[0] not in missing:
+                missing.append(found[0])
+                record.write_text("\n".join(missing) + "\n", "utf-8")
+    ending = f"spoolway ended with status {process.returncode}; its messages say why"
+    if process.returncode == 0:
+        return missing
+    if process.returncode == 1 and missing:
+        return [*missing, ending]
+    raise Failure(ending)
 
 
 def count_rejected(places: Places) -> Counter[str]:

@@ -22,10 +22,12 @@
 /** @param {string} selector */
 const element = (selector) => /** @type {HTMLElement} */ (document.querySelector(selector));
 
-/** @type {{ charts: Chart[], results: Record<string, Result> }} */
-const { charts, results } = JSON.parse(element("#data").textContent);
+/** @type {{ charts: Chart[], results: Record<string, Result>, missing: string[] }} */
+const { charts, results, missing } = JSON.parse(element("#data").textContent);
 const MOST_ROWS = 1000;
 const MOST_BARS = 40;
+/** In pixels: the least that a bar with a caption needs, and about what a letter of an axis takes. */
+const [CAPTION_WIDTH, LETTER_WIDTH] = [20, 7];
 const COLORS = ["#2f6fb0", "#e39a34", "#3d9a78", "#c9574d", "#8268b3", "#58b0cf", "#9a7552", "#d583b0", "#9aa83f", "#7d8a96"];
 
 /** @param {string} name */
@@ -109,16 +111,19 @@ function pivot(chart, { columns, rows }) {
  * @param {Chart} chart
  * @param {string[]} labels
  * @param {{ name: string, data: Point[] }[]} series
+ * @param {number} width
  */
-function axesOption(chart, labels, series) {
+function axesOption(chart, labels, series, width) {
   const [isRanking, isSingle] = [chart.kind === "ranking", series.length === 1];
   /** @type {(value: number) => string} */
   const formatter = chart.values[0].endsWith("_ratio") ? (value) => `${Math.round(value * 100)}%` : compact;
   /** @type {Record<string, unknown>} */
   const names = { type: "category", data: labels, inverse: isRanking, axisTick: { show: false } };
-  const amounts = { type: "value", axisLabel: { formatter }, splitLine: { lineStyle: { color: "#edf0f3" } } };
-  if (isRanking) names.axisLabel = { interval: 0, width: 160, overflow: "truncate" };
-  else if (labels.length <= 12) names.axisLabel = { interval: 0, rotate: labels.join("").length > 56 && !chart.wide ? 30 : 0 };
+  const amounts = { type: "value", axisLabel: { formatter, hideOverlap: true }, splitLine: { lineStyle: { color: "#edf0f3" } } };
+  const longest = labels.reduce((most, label) => Math.max(most, label.length), 0);
+  const fitSideBySide = (longest + 1) * LETTER_WIDTH * labels.length < width - 80;
+  if (isRanking) names.axisLabel = { interval: 0, width: Math.min(160, width / 3), overflow: "truncate" };
+  else if (labels.length <= 12 || chart.caption) names.axisLabel = { interval: 0, rotate: fitSideBySide ? 0 : 60 };
   else if (chart.label_every) names.axisLabel = { interval: chart.label_every - 1, align: "left", hideOverlap: true };
   const amountLabel = {
     show: isSingle && (isRanking || labels.length <= 12),
@@ -140,10 +145,11 @@ function axesOption(chart, labels, series) {
     showSymbol: labels.length < 32,
     areaStyle: isSingle ? { opacity: 0.12 } : undefined,
     label: chart.caption ? captionLabel : amountLabel,
+    labelLayout: { hideOverlap: !chart.caption },
   };
   return {
     grid: { left: 8, right: 40, top: isSingle ? 24 : 44, bottom: 8, containLabel: true },
-    legend: { show: !isSingle, top: 8, type: "scroll" },
+    legend: { show: !isSingle, top: 8, left: chart.caption ? 8 : "center", type: "scroll" },
     xAxis: isRanking ? amounts : names,
     yAxis: isRanking ? names : amounts,
     series: series.map((one) => ({ ...one, ...look })),
@@ -163,19 +169,27 @@ function addChart(section, chart, result) {
     labels = labels.slice(0, MOST_BARS);
     for (const one of series) one.data = one.data.slice(0, MOST_BARS);
   }
-  const box = add(section, "div", "", "chart");
+  const box = add(add(section, "div", "", "chart"), "div");
+  // Where the captions do not fit, the chart scrolls sideways.
+  if (chart.caption) box.style.minWidth = `${100 + CAPTION_WIDTH * labels.length * series.length}px`;
   box.style.height = `${Math.max(280, chart.kind === "ranking" ? 60 + 20 * labels.length : 0)}px`;
   const [measure] = chart.values;
   /** @param {unknown} value */
   const valueFormatter = (value) => show(value ?? "0", measure, result.columns[measure]);
   const tooltip = { trigger: "axis", confine: true, valueFormatter };
-  const option = axesOption(chart, labels, series);
   return () => {
     const drawing = echarts.init(box, null, { renderer: "svg" });
-    drawing.setOption({ animation: false, color: COLORS, tooltip, ...option });
-    addEventListener("resize", () => drawing.resize());
+    const fit = () => {
+      drawing.resize();
+      drawing.setOption({ animation: false, color: COLORS, tooltip, ...axesOption(chart, labels, series, box.clientWidth) });
+    };
+    fit();
+    addEventListener("resize", fit);
   };
 }
+
+element("#missing").hidden = missing.length === 0;
+for (const what of missing) add(element("#missing"), "p", what);
 
 for (const { columns, rows } of [results.totals, results.lines].filter(Boolean)) {
   Object.entries(columns).forEach(([name, type], at) => {

@@ -36,10 +36,15 @@ def fetch_echarts() -> Path:
 
 
 def write_report(
-    file: Path, example: Example, results: dict[str, Result], echarts: str, note: str
+    file: Path,
+    example: Example,
+    results: dict[str, Result],
+    echarts: str,
+    note: str,
+    missing: list[str],
 ) -> None:
     tables = {name: vars(result) for name, result in results.items()}
-    data = json.dumps({"charts": example.charts, "results": tables}, default=str)
+    data = json.dumps({"charts": example.charts, "results": tables, "missing": missing}, default=str)
     page = Template((HERE / "report.html").read_text("utf-8")).substitute(
         title=html.escape(example.title),
         summary=html.escape(example.summary),

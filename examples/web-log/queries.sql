@@ -1,10 +1,13 @@
+CREATE TEMPORARY VIEW days AS
+SELECT day, coalesce(views, 0) AS views
+FROM calendar LEFT JOIN (SELECT day, count(*) AS views FROM page_views GROUP BY day) seen USING (day);
+
 -- result: totals
-SELECT count(*) AS page_views, count(DISTINCT day) AS days,
-       count(*) / count(DISTINCT day) AS mean_views_a_day
-FROM page_views;
+SELECT CAST(sum(views) AS BIGINT) AS page_views, count(*) AS days, avg(views) AS mean_views_a_day
+FROM days;
 
 -- result: by_day
-SELECT day, count(*) AS views FROM page_views GROUP BY day ORDER BY day;
+SELECT day, views FROM days ORDER BY day;
 
 -- An address that the database lacks counts under NULL, and takes no place among the top three.
 -- result: by_province

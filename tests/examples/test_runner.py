@@ -1,7 +1,11 @@
 """The runner, as someone with files and mistakes of their own meets it."""
 
+import gzip
+import json
+import re
 import subprocess
 import sys
+from itertools import pairwise
 
 import pytest
 
@@ -58,6 +62,46 @@ def test_markup_in_the_data_stays_text(own_shop, tmp_path):
     assert run(*own_shop) == 0
     page = open_in_chromium(tmp_path / "out/report.html", tmp_path / "profile")
     assert "&lt;/script&gt;&lt;b&gt;Tea, &amp; co&lt;/b&gt;</td>" in page
+
+
+def test_every_report_says_what_a_cut_file_lacks(own_shop, tmp_path):
+    packed = gzip.compress("".join(f"{n}{PURCHASE}" for n in range(5000)).encode())
+    (tmp_path / "spool/cut.csv.gz").write_bytes(packed[: len(packed) // 2])
+    assert [run(*own_shop), run(*own_shop)] == [1, 1]
+    page = open_in_chromium(tmp_path / "out/report.html", tmp_path / "profile")
+    [warning] = re.findall('<div id="missing" role="alert">(.*?)</div>', page)
+    assert warning.count('cut.csv.gz" was delivered except everything after line') == 1
+
+
+def test_hours_and_days_without_events_are_zeros(tmp_path):
+    (tmp_path / "spool").mkdir()
+    # 2024-04-22 23:00 in Shanghai, then 26 hours later, and a stray time years before.
+    times = [1713798000, 1713798000 + 26 * 3600, 1500000000]
+    events = [json.dumps({"user": "u", "time": time * 1000}) + "\n" for time in times]
+    (tmp_path / "spool/a.jsonl").write_text("".join(events))
+    assert run("active-users", "--spool", tmp_path / "spool", "--out", tmp_path / "out") == 0
+    results = read_results(tmp_path / "out")
+    assert [row[-1] for row in results["by_hour"]] == ["1", "1", *["0"] * 25, "1"]
+    assert results["by_day"][1:] == [["2024-04-22", "1"], ["2024-04-23", "0"], ["2024-04-24", "1"]]
+
+
+def test_a_month_of_top_products_is_legible_and_its_mean_counts_empty_days(tmp_path):
+    generate(Example("web-log"), tmp_path / "input", 10, 1)
+    (tmp_path / "spool").mkdir()
+    days = [day for day in range(1, 29) if day != 9]
+    views = [(day, item) for day in days for item in range(5) for _ in range(item + 1)]
+    lines = [f"192.0.2.1---2024-04-{d:02} 09:30:00---/item/777{i}.html---pc\n" for d, i in views]
+    (tmp_path / "spool/a.log").write_text("".join(lines))
+    folders = ["--spool", tmp_path / "spool", "--reference", tmp_path / "input"]
+    assert run("web-log", *folders, "--out", tmp_path / "out") == 0
+    [(total, day_count, mean)] = read_results(tmp_path / "out")["totals"]
+    assert (int(total), day_count, float(mean)) == (405, "28", pytest.approx(405 / 28))
+
+    page = open_in_chromium(tmp_path / "out/report.html", tmp_path / "profile")
+    captions = re.findall(r'matrix\(0,-1,1,0,([\d.]+),[^>]*>777\d<', page)
+    places = sorted(map(float, captions))
+    assert len(places) == 5 * len(days)
+    assert min(right - left for left, right in pairwise(places)) >= 12
 
 
 def test_a_failed_export_keeps_the_earlier_rows(own_shop, tmp_path, mariadb, capsys):
