@@ -39,6 +39,10 @@ pub(super) struct SampledPart {
     pub description: String,
     /// Those that a source writes, or the one that a sink reads.
     pub channels: Vec<String>,
+    /// Those of a source's channels that it does not wait for.
+    pub optional_channels: Vec<String>,
+    /// For a sink that reads a buffer: the group that writes it.
+    pub group: Option<String>,
     /// Newest first, and never empty.
     pub samples: VecDeque<Sample>,
 }
@@ -112,16 +116,28 @@ impl Overview {
 
 impl SampledPart {
     fn new(config: &Config, stats: &Arc<Stats>) -> Self {
-        let described = match stats.role {
-            Role::Source => (config.sources.iter().find(|source| source.id.name == stats.name))
-                .map(|source| (source.options.describe(), source.channels.clone())),
-            Role::Sink => (config.sinks.iter().find(|sink| sink.id.name == stats.name))
-                .map(|sink| (sink.options.describe(), vec![sink.channel.clone()])),
-            Role::Channel => None,
-        };
-        let (description, channels) = described.unwrap_or_default();
+        let (description, channels, optional_channels, group) = Default::default();
         let samples = [Sample { at: Instant::now(), events: 0, lag_events: 0 }].into();
-        Self { stats: stats.clone(), description, channels, samples }
+        let mut part =
+            Self { stats: stats.clone(), description, channels, optional_channels, group, samples };
+        let source = config.sources.iter().find(|source| source.id.name == stats.name);
+        let sink = config.sinks.iter().find(|sink| sink.id.name == stats.name);
+        match (stats.role, source, sink) {
+            (Role::Source, Some(source), _) => {
+                (part.description, part.channels) =
+                    (source.options.describe(), source.channels.clone());
+                let channels = source.channels.iter().enumerate();
+                let optional = channels.filter(|(index, _)| source.routing.is_optional(*index));
+                part.optional_channels = optional.map(|(_, name)| name.clone()).collect();
+            }
+            (Role::Sink, _, Some(sink)) => {
+                (part.description, part.channels) =
+                    (sink.options.describe(), vec![sink.channel.clone()]);
+                part.group.clone_from(&sink.group);
+            }
+            _ => {}
+        }
+        part
     }
 
     pub fn events_per_second(&self) -> f64 {

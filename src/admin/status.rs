@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::overview::{Overview, RATE_SAMPLES, Reloads, SampledPart};
 use crate::base::host;
-use crate::telemetry::{Metric, PublishedObject, RecentError, RecentRejection, Role};
+use crate::telemetry::{
+    MemberState, MemberStatus, Metric, PublishedObject, RecentError, RecentRejection, Role,
+};
 
 #[derive(Serialize, Deserialize)]
 pub struct Status {
@@ -58,6 +60,21 @@ pub struct SourceStatus {
     pub files_waiting: u64,
     pub files_set_aside: u64,
     pub failed_files: Vec<String>,
+    #[serde(default)]
+    pub files_failed: u64,
+    #[serde(default)]
+    pub files_followed: u64,
+    #[serde(default)]
+    pub unread_bytes: u64,
+    #[serde(default)]
+    pub lost_bytes: u64,
+    #[serde(default)]
+    pub filtered: u64,
+    #[serde(default)]
+    pub optional_channels: Vec<String>,
+    /// Its channels that are full and not optional.
+    #[serde(default)]
+    pub waits_for: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -67,6 +84,11 @@ pub struct ChannelStatus {
     pub bytes: u64,
     pub capacity_bytes: u64,
     pub damage: u64,
+    /// It has refused events and has had no room since, which happens below its capacity.
+    #[serde(default)]
+    pub full: bool,
+    #[serde(default)]
+    pub dropped: u64,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -80,6 +102,12 @@ pub struct SinkStatus {
     pub lag_seconds: u64,
     pub objects: u64,
     pub recent_objects: Vec<PublishedObject>,
+    /// The group whose buffer it reads.
+    #[serde(default)]
+    pub group: Option<String>,
+    /// If it is a group.
+    #[serde(default)]
+    pub members: Vec<MemberStatus>,
 }
 
 /// One source's or sink's line in the page's plots.
@@ -104,9 +132,9 @@ impl Overview {
             now_ms: Timestamp::now().as_millisecond(),
             healthy,
             reloads: state.reloads.clone(),
-            sources: with_role(Role::Source).map(source).collect(),
+            sources: with_role(Role::Source).map(|part| source(part, &state.parts)).collect(),
             channels: with_role(Role::Channel).map(channel).collect(),
-            sinks: with_role(Role::Sink).map(sink).collect(),
+            sinks: with_role(Role::Sink).map(|part| sink(part, &state.parts)).collect(),
         }
     }
 
@@ -147,7 +175,14 @@ fn flow(part: &SampledPart, [events, bytes, errors]: [Metric; 3]) -> Flow {
     }
 }
 
-fn source(part: &SampledPart) -> SourceStatus {
+fn find<'a>(parts: &'a [SampledPart], role: Role, name: &str) -> Option<&'a SampledPart> {
+    parts.iter().find(|part| part.stats.role == role && part.stats.name == name)
+}
+
+fn source(part: &SampledPart, parts: &[SampledPart]) -> SourceStatus {
+    let is_full =
+        |name: &str| find(parts, Role::Channel, name).is_some_and(|it| it.stats.is_full());
+    let required = part.channels.iter().filter(|name| !part.optional_channels.contains(name));
     SourceStatus {
         part: part_status(part),
         flow: flow(part, [Metric::SourceEvents, Metric::SourceBytes, Metric::SourceErrors]),
@@ -156,6 +191,13 @@ fn source(part: &SampledPart) -> SourceStatus {
         files_waiting: part.stats.get(Metric::SourceFilesWaiting),
         files_set_aside: part.stats.get(Metric::SourceFilesSetAside),
         failed_files: part.stats.recent().failed_files,
+        files_failed: part.stats.get(Metric::SourceFilesFailed),
+        files_followed: part.stats.get(Metric::SourceFilesFollowed),
+        unread_bytes: part.stats.get(Metric::SourceUnreadBytes),
+        lost_bytes: part.stats.get(Metric::SourceLostBytes),
+        filtered: part.stats.get(Metric::SourceFiltered),
+        optional_channels: part.optional_channels.clone(),
+        waits_for: required.filter(|name| is_full(name)).cloned().collect(),
     }
 }
 
@@ -165,10 +207,24 @@ fn channel(part: &SampledPart) -> ChannelStatus {
         bytes: part.stats.get(Metric::ChannelBytes),
         capacity_bytes: part.stats.get(Metric::ChannelCapacity),
         damage: part.stats.get(Metric::ChannelDamage),
+        full: part.stats.is_full(),
+        dropped: part.stats.get(Metric::ChannelDropped),
     }
 }
 
-fn sink(part: &SampledPart) -> SinkStatus {
+/// A member that runs as a sink knows how it is before its group next tries it.
+fn members(group: &SampledPart, parts: &[SampledPart]) -> Vec<MemberStatus> {
+    let mut members = group.stats.members();
+    for member in &mut members {
+        let own = find(parts, Role::Sink, &member.name);
+        if let Some(trouble) = own.and_then(|own| own.stats.troubles().pop()) {
+            (member.state, member.error) = (MemberState::Failing, Some(trouble));
+        }
+    }
+    members
+}
+
+fn sink(part: &SampledPart, parts: &[SampledPart]) -> SinkStatus {
     SinkStatus {
         part: part_status(part),
         flow: flow(part, [Metric::SinkEvents, Metric::SinkBytes, Metric::SinkErrors]),
@@ -177,5 +233,7 @@ fn sink(part: &SampledPart) -> SinkStatus {
         lag_seconds: part.stats.get(Metric::SinkLagSeconds),
         objects: part.stats.get(Metric::SinkObjects),
         recent_objects: part.stats.recent().objects.into(),
+        group: part.group.clone(),
+        members: members(part, parts),
     }
 }

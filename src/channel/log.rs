@@ -113,7 +113,14 @@ impl Channel {
             inputs: Arc::default(),
             damage,
             accounts: Mutex::default(),
-        }))
+        })
+        .reporting_fullness())
+    }
+
+    fn reporting_fullness(self: Arc<Self>) -> Arc<Self> {
+        let progress = self.watch();
+        self.stats().ask_fullness_of(move || progress.borrow().is_full);
+        self
     }
 
     pub fn stats(&self) -> &Arc<Stats> {

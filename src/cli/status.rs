@@ -11,9 +11,9 @@ use bytesize::ByteSize;
 use super::common::{ConfigFile, exit_code};
 use super::summary::count;
 use crate::admin::control;
-use crate::admin::status::{Flow, PartStatus, Status};
+use crate::admin::status::{ChannelStatus, Flow, PartStatus, SinkStatus, SourceStatus, Status};
 use crate::config::{Config, describe_error};
-use crate::telemetry::{logs, one_line};
+use crate::telemetry::{MemberState, logs, one_line};
 
 const WATCH_EVERY: Duration = Duration::from_secs(1);
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
@@ -97,36 +97,9 @@ fn render(status: &Status) -> String {
     if let Some(error) = &status.reloads.last_error {
         report.note("reload", "refused", error);
     }
-    for source in &status.sources {
-        let reads_files = source.files + source.files_waiting > 0;
-        let waiting = if reads_files { count(source.files_waiting, "file") } else { String::new() };
-        let label = report.part("source", &source.part, Some(&source.flow), waiting);
-        source.failed_files.iter().for_each(|file| report.note(&label, "failed file", file));
-        let unlisted = source.files_set_aside.saturating_sub(source.failed_files.len() as u64);
-        if unlisted > 0 {
-            report.note(&label, "failed files", &format!("{unlisted} more"));
-        }
-    }
-    for channel in &status.channels {
-        let (used, capacity) = (ByteSize(channel.bytes), ByteSize(channel.capacity_bytes));
-        let percent = 100.0 * channel.bytes as f64 / channel.capacity_bytes as f64;
-        report.part(
-            "channel",
-            &channel.part,
-            None,
-            format!("{used} of {capacity} ({percent:.0}%)"),
-        );
-    }
-    for sink in &status.sinks {
-        let mut waiting = count(sink.lag_events, "event");
-        if sink.lag_events > 0 {
-            waiting += &format!(", the oldest for {}", duration(sink.lag_seconds as i64));
-        }
-        let label = report.part("sink", &sink.part, Some(&sink.flow), waiting);
-        if let Some(object) = sink.recent_objects.first() {
-            report.note(&label, &format!("last object, {}", report.ago(object.at_ms)), &object.url);
-        }
-    }
+    status.sources.iter().for_each(|source| report.source(source));
+    status.channels.iter().for_each(|channel| report.channel(channel));
+    status.sinks.iter().for_each(|sink| report.sink(sink));
     let Status { version, host, pid, .. } = status;
     let up = duration((status.now_ms - status.started_ms) / 1000);
     let health = if status.healthy { "healthy" } else { "FAILING" };
@@ -135,16 +108,83 @@ fn render(status: &Status) -> String {
 }
 
 impl StatusTable {
-    /// Gives the part's label.
+    fn source(&mut self, source: &SourceStatus) {
+        let mut waiting = Vec::new();
+        if source.files + source.files_waiting > 0 {
+            waiting.push(count(source.files_waiting, "file"));
+        }
+        if source.files_followed + source.unread_bytes > 0 {
+            let followed = count(source.files_followed, "followed file");
+            waiting.push(format!("{} unread in {followed}", ByteSize(source.unread_bytes)));
+        }
+        let state = if source.waits_for.is_empty() { "ok" } else { "waits" };
+        let label =
+            self.part("source", &source.part, Some(&source.flow), state, waiting.join(", "));
+        for channel in &source.waits_for {
+            self.note(&label, "waits", &format!("channel {channel} is full"));
+        }
+        if source.lost_bytes > 0 {
+            let lost = ByteSize(source.lost_bytes);
+            self.note(&label, "lost", &format!("{lost} of its files went before they were read"));
+        }
+        source.failed_files.iter().for_each(|file| self.note(&label, "failed file", file));
+        let failed = source.files_set_aside.max(source.files_failed);
+        if let unlisted @ 1.. = failed.saturating_sub(source.failed_files.len() as u64) {
+            self.note(&label, "failed files", &format!("{unlisted} more"));
+        }
+    }
+
+    fn channel(&mut self, channel: &ChannelStatus) {
+        let (used, capacity) = (ByteSize(channel.bytes), ByteSize(channel.capacity_bytes));
+        let percent = 100.0 * channel.bytes as f64 / channel.capacity_bytes as f64;
+        let waiting = format!("{used} of {capacity} ({percent:.0}%)");
+        let state = if channel.full { "full" } else { "ok" };
+        let label = self.part("channel", &channel.part, None, state, waiting);
+        if channel.dropped > 0 {
+            let dropped = count(channel.dropped, "event");
+            self.note(
+                &label,
+                "dropped",
+                &format!("{dropped} while it was full, as it is optional"),
+            );
+        }
+        if channel.damage > 0 {
+            self.note(&label, "damage", &format!("in {}", count(channel.damage, "place")));
+        }
+    }
+
+    fn sink(&mut self, sink: &SinkStatus) {
+        let mut waiting = count(sink.lag_events, "event");
+        if sink.lag_events > 0 {
+            waiting += &format!(", the oldest for {}", duration(sink.lag_seconds as i64));
+        }
+        let label = self.part("sink", &sink.part, Some(&sink.flow), "ok", waiting);
+        for member in &sink.members {
+            let state = match member.state {
+                MemberState::InUse => "in use".to_owned(),
+                MemberState::Standby => "standing by".to_owned(),
+                MemberState::Failing => {
+                    format!("FAILING: {}", member.error.as_deref().unwrap_or(""))
+                }
+            };
+            self.note(&label, &format!("member {}", member.name), &state);
+        }
+        if let Some(object) = sink.recent_objects.first() {
+            self.note(&label, &format!("last object, {}", self.ago(object.at_ms)), &object.url);
+        }
+    }
+
+    /// Gives the part's label. `state` is for when it is not failing.
     fn part(
         &mut self,
         role: &str,
         part: &PartStatus,
         flow: Option<&Flow>,
+        state: &str,
         waiting: String,
     ) -> String {
         let label = format!("{role} {}", part.name);
-        let state = if part.troubles.is_empty() { "ok" } else { "FAILING" }.to_owned();
+        let state = if part.troubles.is_empty() { state } else { "FAILING" }.to_owned();
         let figures =
             flow.map(|flow| (format!("{:.1}", flow.events_per_second), flow.events.to_string()));
         let (rate, events) = figures.unwrap_or_default();

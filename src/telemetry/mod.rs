@@ -2,6 +2,7 @@
 
 mod busy;
 pub mod logs;
+mod member;
 mod metric;
 mod recent;
 mod role;
@@ -12,6 +13,7 @@ mod text;
 mod timing;
 
 pub use busy::BusyPeriods;
+pub use member::{MemberState, MemberStatus};
 pub use metric::Metric;
 pub use recent::{PublishedObject, RECENT_MAX, RecentError, RecentRejection};
 pub use role::Role;

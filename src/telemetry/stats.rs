@@ -4,14 +4,15 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use tracing::Span;
 
 use super::busy::{BusyPeriod, BusyPeriods};
+use super::member::MemberStatus;
 use super::metric::Metric;
 use super::recent::Recent;
 use super::role::Role;
@@ -34,6 +35,8 @@ pub struct Stats {
     troubles: Mutex<BTreeMap<&'static str, String>>,
     notices: Mutex<BTreeMap<&'static str, String>>,
     recent: Mutex<Recent>,
+    members: Mutex<Vec<MemberStatus>>,
+    is_full: OnceLock<Box<dyn Fn() -> bool + Send + Sync>>,
     busy_periods: BusyPeriods,
 }
 
@@ -50,6 +53,8 @@ impl Stats {
             troubles: Mutex::default(),
             notices: Mutex::default(),
             recent: Mutex::default(),
+            members: Mutex::default(),
+            is_full: OnceLock::new(),
             busy_periods: BusyPeriods::default(),
         })
     }
@@ -115,6 +120,24 @@ impl Stats {
         let message = one_line(&format!("{message:#}"));
         self.span.in_scope(|| tracing::error!("{self}: {message}"));
         self.recent.lock().add_error(message);
+    }
+
+    pub fn set_members(&self, members: Vec<MemberStatus>) {
+        *self.members.lock() = members;
+    }
+
+    /// Those of a sink group, in the order of the config.
+    pub fn members(&self) -> Vec<MemberStatus> {
+        self.members.lock().clone()
+    }
+
+    /// A channel gives a way to ask it, so that no copy of its state can fall behind.
+    pub fn ask_fullness_of(&self, is_full: impl Fn() -> bool + Send + Sync + 'static) {
+        self.is_full.get_or_init(|| Box::new(is_full));
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.is_full.get().is_some_and(|is_full| is_full())
     }
 
     pub fn set_failed_files(&self, paths: Vec<String>) {

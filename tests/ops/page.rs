@@ -1,28 +1,13 @@
 //! The status page, in a real browser.
 
-use std::process::Command;
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
 
+use crate::browser::Browser;
 use crate::status;
-use crate::support::{Running, Site, http_get, records, wait_for};
+use crate::support::{Site, http_get, records, wait_for};
 
-/// The page's markup once its script has run.
-fn render(site: &Site, port: u16) -> String {
-    let mut chromium = Command::new("chromium");
-    chromium.args([
-        "--headless",
-        "--disable-gpu",
-        "--disable-quic",
-        "--no-first-run",
-        "--disable-background-networking",
-        "--disable-component-update",
-        "--disable-sync",
-        "--virtual-time-budget=1000",
-        "--dump-dom",
-    ]);
-    chromium.args(rustix::process::geteuid().is_root().then_some("--no-sandbox"));
-    chromium.arg(format!("--user-data-dir={}", site.root().join("browser").display()));
-    Running::spawn(chromium.arg(format!("http://127.0.0.1:{port}/"))).finish().exits(0).stdout
-}
+const FITS_THE_WINDOW: &str = "document.documentElement.scrollWidth <= innerWidth";
 
 #[test]
 #[ignore = "needs chromium"]
@@ -45,7 +30,8 @@ fn it_draws_the_flow_and_keeps_names_as_text() {
             && http_get(port, "/history").1.contains(",234]")
     });
 
-    let page = render(&site, port);
+    let page = Browser::open(port, 1200).value("document.body.outerHTML");
+    let page = page.as_str().unwrap();
     for text in [
         ">Failing<",
         "1,234 read",
@@ -65,4 +51,99 @@ fn it_draws_the_flow_and_keeps_names_as_text() {
     // A link for the source and each sink; a rate for each of those, and a lag for each sink.
     assert_eq!((page.matches("<path ").count(), page.matches("<polyline ").count()), (3, 5));
     assert!(!page.contains("NaN") && !page.contains("undefined"), "{page}");
+}
+
+#[test]
+#[ignore = "needs chromium"]
+fn it_never_shows_an_old_state_as_live() {
+    let mut site = Site::new();
+    let port = site.with_admin();
+    let agent = site.daemon();
+    let mut page = Browser::open(port, 1200);
+    page.wait_for_text("#health", "Healthy");
+    page.value("getSelection().selectAllChildren(document.querySelector('#sinks h3'))");
+    std::fs::write(site.out.join("lake"), "in the way").unwrap();
+    site.drop_file("a.log", records(0..1000));
+    page.wait_for_text("#health", "Failing");
+    assert_eq!(page.value("String(getSelection())"), "lake");
+    let label = page.value("getComputedStyle(document.querySelector('#flow'), '::after').content");
+    assert_eq!(label, "\"Paused while text is selected\"");
+
+    agent.kill();
+    page.wait_for_text("#alarms", "No answer since");
+    let after_resizing = "dispatchEvent(new Event('resize')), document.title";
+    assert!(page.value(after_resizing).as_str().unwrap().starts_with("Unreachable"));
+
+    let proxy = TcpListener::bind(("127.0.0.1", port)).unwrap();
+    std::thread::spawn(move || {
+        for mut client in proxy.incoming().flatten() {
+            BufReader::new(&client).lines().map_while(Result::ok).find(String::is_empty);
+            let _ = client.write_all(b"HTTP/1.0 502 Bad Gateway\r\n\r\n{\"healthy\": true}");
+        }
+    });
+    page.wait_for_text("#alarms", "HTTP 502");
+    assert_eq!(page.text("#health"), "Unreachable");
+}
+
+#[test]
+#[ignore = "needs chromium"]
+fn a_phone_shows_the_wiring_and_every_wait_and_loss() {
+    let (_site, port, _agent) = status::troubled();
+    let mut page = Browser::open(port, 390);
+    for text in [
+        "to main, held, extra (optional)",
+        "from held",
+        "as a member of pair",
+        "Full; the source waits",
+        " dropped",
+        "follows 1 file",
+        " unread",
+        "peer: failing",
+        "lake: in use",
+    ] {
+        page.wait_for_text("#flow", text);
+    }
+    assert_eq!(page.value(FITS_THE_WINDOW), true);
+    // Three from the source, one to each of four sinks, and one into the member's buffer.
+    assert_eq!(page.value("document.querySelectorAll('#links path').length"), 8);
+}
+
+#[test]
+#[ignore = "needs chromium"]
+fn thirty_parts_with_long_names_stay_readable() {
+    let mut site = Site::new();
+    let (port, mut parts) = (site.with_admin(), String::new());
+    for number in 0..10 {
+        let (name, folder) = (format!("{number:w>40}"), site.spool.join(number.to_string()));
+        std::fs::create_dir(&folder).unwrap();
+        // The first source has 26 files that fail, and the second has only lines that are rejected.
+        for file in 0..if number == 0 { 26 } else { 1 } {
+            let line = if number == 0 { "short\nmuch too long\n" } else { "short\n" };
+            site.drop_file(format!("{number}/{file}"), line);
+        }
+        let interceptors = if number == 1 { "{ type = 'json' }" } else { "" };
+        parts += &format!(
+            "[sources.{name}]\ntype = 'spooldir'\ndir = {folder:?}\nchannels = '{name}'\n\
+             max_line = 8\ninterceptors = [{interceptors}]\n[channels.{name}]\ncapacity = '1MiB'\n\
+             [sinks.{name}]\ntype = 'object_store'\nchannel = '{name}'\nurl = 'out/{number}'\n\
+             roll.count = 1\n"
+        );
+    }
+    site.parts = Some(parts);
+    let _agent = site.daemon();
+    let mut page = Browser::open(port, 390);
+    page.wait_for_text("#errors", "6 more");
+    page.wait_for_text("#errors", "rejected as ");
+    wait_for("each sink's last object", || page.text("#sinks").matches("last: ").count() == 10);
+    page.wait_for_text("#sinks .card:nth-child(2)", "1 rejected");
+    page.wait_for_text("#sinks .card:nth-child(2)", "0 published");
+    let colours = "new Set([...document.querySelectorAll('#rate i')].map(key => key.style.color))";
+    assert_eq!(page.value(&format!("{colours}.size")), 20);
+    for width in [390, 850, 1280] {
+        page.resize(width);
+        page.value("dispatchEvent(new Event('resize'))");
+        assert_eq!(page.value(FITS_THE_WINDOW), true, "at {width} px");
+        let message = page.value("document.querySelector('#errors li p:last-child').clientWidth");
+        assert!(message.as_u64() > Some(280), "{message} px of {width}");
+    }
 }

@@ -55,6 +55,50 @@ fn a_failing_store_is_named_and_its_secret_is_not() {
     assert!(!shown.contains("hunter2"), "{shown}");
 }
 
+/// A tailed file, a group whose first member is dead, and two small channels whose sinks are dead.
+/// One is optional, so it drops events until the other stops the source.
+pub fn troubled() -> (Site, u16, Running) {
+    let mut site = Site::new();
+    let port = site.with_admin();
+    let lake = |name: &str, channel: &str, url: &str| {
+        format!(
+            "[sinks.{name}]\ntype = 'object_store'\nchannel = '{channel}'\nurl = '{url}'\n\
+             roll.count = 500\n"
+        )
+    };
+    site.parts = Some(format!(
+        "[sources.app]\ntype = 'taildir'\npaths = 'spool/*'\nchannels = ['main', 'held', 'extra']\n\
+         optional_channels = 'extra'\n[channels.main]\n[channels.held]\ncapacity = '1MiB'\n\
+         [channels.extra]\ncapacity = '256KiB'\n[sink_groups.pair]\nsinks = ['peer', 'lake']\n\
+         [sinks.peer]\ntype = 'avro'\nchannel = 'main'\naddress = {}\n{}{}{}",
+        free_port(),
+        lake("lake", "main", "out"),
+        lake("hung", "held", "agent.toml/a"),
+        lake("spare", "extra", "agent.toml/b"),
+    ));
+    site.drop_file("app.log", records(0..30_000));
+    let agent = site.daemon();
+    wait_for("a wait and a member in use", || {
+        let status = status(port);
+        let sinks = status["sinks"].as_array().unwrap();
+        status["sources"][0]["waits_for"][0] == "held"
+            && status["sources"][0]["unread_bytes"] != 0
+            && sinks.iter().any(|sink| sink["members"][1]["state"] == "in_use")
+    });
+    (site, port, agent)
+}
+
+#[test]
+fn it_shows_waits_losses_and_the_members_of_a_group() {
+    let (site, _, _agent) = troubled();
+    site.run(&["status"])
+        .says("unread in 1 followed file")
+        .says("source app: waits: channel held is full")
+        .says("channel extra: dropped: ")
+        .says("sink pair: member peer: FAILING: ")
+        .says("sink pair: member lake: in use");
+}
+
 #[test]
 fn the_admin_port_takes_only_reads() {
     let mut site = Site::new();

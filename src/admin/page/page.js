@@ -2,14 +2,15 @@
 "use strict";
 
 const REFRESH_MS = 2000;
+const ANSWER_WITHIN_MS = 4000;
 const PLOT_SECONDS = 300;
 const OBJECTS_SHOWN = 6;
 const ERRORS_SHOWN = 20;
-const COLOURS = 6;
 const NEARLY_FULL = 0.8;
 
 /** @typedef {Node | string | false} Child What is false is left out. */
-/** @typedef {Part & { label: string, failed_files?: string[] }} LabelledPart */
+/** @typedef {Part & Partial<Source> & { label: string }} LabelledPart */
+/** @typedef {[tone: string, what: string, why: string]} Alarm */
 
 /** @param {string} id */
 const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
@@ -65,54 +66,102 @@ function span(seconds) {
   return `${Math.max(0, Math.floor(seconds / length))} ${unit}`;
 }
 
+/**
+ * Redrawing would take away a name that someone is about to copy, so such a section says that it is paused.
+ * @param {string} id
+ */
+function isPaused(id) {
+  const [section, selection] = [byId(id), getSelection()];
+  const hasSelection = Boolean(selection && !selection.isCollapsed && selection.containsNode(section, true));
+  section.classList.toggle("paused", hasSelection);
+  return hasSelection;
+}
+
+/** @type {(flow: Flow) => number} */
+const rejectedEvents = (flow) => Object.values(flow.rejected).reduce((sum, events) => sum + events, 0);
+
 // The flow
 
 /**
  * @param {Part} part
  * @param {string} figure
  * @param {string} unit
- * @param {Node} middle
+ * @param {Child[]} middle
  * @param {Child[]} facts
  */
 function card(part, figure, unit, middle, facts) {
   const top = html("div", "top", html("h3", "", part.name), html("span", "figure", figure, html("span", "quiet", unit)));
   const shown = facts.filter(Boolean).map((fact) => (fact instanceof Node ? fact : html("span", "", fact)));
-  return html("article", part.troubles.length ? "card failing" : "card", top, middle, html("div", "facts", ...shown));
+  const notices = part.notices.map((notice) => html("p", "small warn", notice));
+  return html("article", part.troubles.length ? "card failing" : "card", top, ...middle, html("div", "facts", ...shown), ...notices);
 }
 
 /**
  * @param {Flow} part
+ * @param {string} wiring
  * @param {Child[]} facts
  */
-function flowCard(part, facts) {
+function flowCard(part, wiring, facts) {
   const where = Object.assign(html("p", "where quiet", part.description), { title: part.description });
   const rejected = Object.entries(part.rejected).map(([reason, events]) =>
     html("span", "warn", `${whole(events)} rejected (${reason})`));
-  return card(part, compact(part.events_per_second), " events/s", where, [...facts, ...rejected]);
+  return card(part, compact(part.events_per_second), " events/s", [where, html("p", "quiet", wiring)], [...facts, ...rejected]);
 }
 
 /** @param {Source} source */
-const sourceCard = (source) => flowCard(source, [
-  `${whole(source.events)} read`,
-  source.files > 0 && count(source.files, "file"),
-  source.files_waiting > 0 && `${count(source.files_waiting, "file")} waiting`,
-  source.files_set_aside > 0 && html("span", "bad", count(source.files_set_aside, "failed file")),
-]);
+function sourceCard(source) {
+  const channels = source.channels.map((name) => (source.optional_channels.includes(name) ? `${name} (optional)` : name));
+  const failed = Math.max(source.files_set_aside, source.files_failed);
+  return flowCard(source, `to ${channels.join(", ")}`, [
+    `${whole(source.events)} read`,
+    source.filtered > 0 && `${whole(source.filtered)} filtered`,
+    source.files > 0 && count(source.files, "file"),
+    source.files_waiting > 0 && `${count(source.files_waiting, "file")} waiting`,
+    source.files_followed > 0 && `follows ${count(source.files_followed, "file")}`,
+    source.unread_bytes > 0 && `${size(source.unread_bytes)} unread`,
+    source.lag_events > 0 && `lag ${whole(source.lag_events)}`,
+    source.waits_for.length > 0 && html("span", "warn", `waits for room in ${source.waits_for.join(", ")}`),
+    source.lost_bytes > 0 && html("span", "bad", `${size(source.lost_bytes)} lost`),
+    failed > 0 && html("span", "bad", count(failed, "failed file")),
+  ]);
+}
+
+/** @type {Record<Member["state"], [tone: string, words: string]>} */
+const MEMBER_STATES = { in_use: ["good", "in use"], standby: ["quiet", "standing by"], failing: ["bad", "failing"] };
 
 /** @param {Sink} sink */
-const sinkCard = (sink) => flowCard(sink, [
-  `${whole(sink.events)} published`,
-  sink.objects > 0 && count(sink.objects, "object"),
-  sink.lag_events > 0 ? `lag ${whole(sink.lag_events)} (${span(sink.lag_seconds)})` : "no lag",
-]);
+function sinkCard(sink) {
+  const group = sink.group ? `, as a member of ${sink.group}` : "";
+  const drawn = flowCard(sink, `from ${sink.channel}${group}`, [
+    `${whole(Math.max(0, sink.events - rejectedEvents(sink)))} published`,
+    sink.objects > 0 && count(sink.objects, "object"),
+    sink.lag_events > 0 ? `lag ${whole(sink.lag_events)} (${span(sink.lag_seconds)})` : "no lag",
+    sink.late_events > 0 && html("span", "warn", `${whole(sink.late_events)} late`),
+  ]);
+  for (const { name, state } of sink.members) {
+    const [tone, words] = MEMBER_STATES[state];
+    drawn.append(html("p", "small", `${name}: `, html("span", tone, words)));
+  }
+  const [last] = sink.recent_objects;
+  if (last) drawn.append(html("p", "quiet", `last: ${last.url}`));
+  return drawn;
+}
 
-/** @param {Channel} channel */
-function channelCard(channel) {
-  const share = Math.min(1, channel.bytes / channel.capacity_bytes);
+/**
+ * A channel takes no more while its figure is still under 100%, as it keeps room for two segments.
+ * @param {Channel} channel
+ * @param {Source[]} sources
+ */
+function channelCard(channel, sources) {
+  const share = channel.full ? 1 : Math.min(1, channel.bytes / channel.capacity_bytes);
   const color = share < NEARLY_FULL ? "var(--flow)" : "var(--bad)";
   const gauge = html("div", "gauge", styled(html("div", ""), { width: `${100 * share}%`, color }));
-  return card(channel, `${Math.round(100 * share)}%`, " full", gauge, [
+  const isWaitedFor = sources.some((source) => source.waits_for.includes(channel.name));
+  const [figure, unit] = channel.full ? ["Full", ""] : [`${Math.round(100 * share)}%`, " full"];
+  return card(channel, figure, unit, [gauge], [
+    isWaitedFor && html("span", "bad", "Full; the source waits"),
     `${size(channel.bytes)} of ${size(channel.capacity_bytes)}`,
+    channel.dropped > 0 && html("span", "bad", `${whole(channel.dropped)} dropped`),
     channel.damage > 0 && html("span", "bad", `damage in ${count(channel.damage, "place")}`),
   ]);
 }
@@ -125,32 +174,50 @@ function drawFlow({ sources, channels, sinks }) {
   sources.sort((a, b) => place(a.channels[0]) - place(b.channels[0]));
   sinks.sort((a, b) => place(a.channel) - place(b.channel));
   const sourceCards = sources.map(sourceCard);
-  const channelCards = channels.map(channelCard);
+  const channelCards = channels.map((channel) => channelCard(channel, sources));
   const sinkCards = sinks.map(sinkCard);
   byId("sources").replaceChildren(...sourceCards);
   byId("channels").replaceChildren(...channelCards);
   byId("sinks").replaceChildren(...sinkCards);
+  const intoBuffers = sinks.flatMap((member) => {
+    const group = sinks.findIndex((sink) => sink.name === member.group);
+    return group < 0 ? [] : [link(flowState(member), sinkCards[group], channelCards[place(member.channel)])];
+  });
   byId("links").replaceChildren(
-    ...sources.flatMap((source, index) =>
-      source.channels.map((name) => link(source, sourceCards[index], channelCards[place(name)]))),
-    ...sinks.map((sink, index) => link(sink, channelCards[place(sink.channel)], sinkCards[index])),
+    ...sources.flatMap((source, index) => source.channels.map((name) =>
+      link(channels[place(name)].full ? "blocked" : flowState(source), sourceCards[index], channelCards[place(name)]))),
+    ...sinks.map((sink, index) => link(flowState(sink), channelCards[place(sink.channel)], sinkCards[index])),
+    ...intoBuffers,
   );
 }
 
+/** @type {(part: Flow) => string} */
+const flowState = (part) => (part.troubles.length ? "blocked" : part.events_per_second > 0 ? "moving" : "");
+
 /**
- * @param {Flow} part
+ * A group's link to a member's buffer runs leftwards, and above the links that run to the right.
+ * @param {string} state
  * @param {HTMLElement} from
  * @param {HTMLElement} to
  */
-function link(part, from, to) {
-  const [x0, x1] = [from.offsetLeft + from.offsetWidth, to.offsetLeft - 1];
-  const [y0, y1] = [from, to].map((card) => card.offsetTop + card.offsetHeight / 2);
-  const bend = (x0 + x1 - 8) / 2;
-  const state = part.troubles.length ? "blocked" : part.events_per_second > 0 ? "moving" : "";
-  return svg("path", { class: state, d: `M${x0} ${y0} C${bend} ${y0} ${bend} ${y1} ${x1 - 8} ${y1} H${x1} m-6 -5 l6 5 l-6 5` });
+function link(state, from, to) {
+  const way = to.offsetLeft > from.offsetLeft ? 1 : -1;
+  const [x0, x1] = way > 0 ? [from.offsetLeft + from.offsetWidth, to.offsetLeft - 1] : [from.offsetLeft, to.offsetLeft + to.offsetWidth + 1];
+  const [y0, y1] = [from, to].map((card) => card.offsetTop + card.offsetHeight * (way > 0 ? 0.5 : 0.25));
+  const [neck, barb] = [x1 - 8 * way, 6 * way];
+  const bend = (x0 + neck) / 2;
+  const arrow = `H${x1} m${-barb} -5 l${barb} 5 l${-barb} 5`;
+  return svg("path", { class: state, d: `M${x0} ${y0} C${bend} ${y0} ${bend} ${y1} ${neck} ${y1} ${arrow}` });
 }
 
 // The plots
+
+/**
+ * Gives each line a hue of its own. Neighbours also differ in lightness.
+ * @param {Series[]} history
+ */
+const withColours = (history) => history.map((line, index) =>
+  ({ ...line, color: `oklch(var(--lightness-${index % 2}) 0.15 ${(260 + (360 * index) / history.length) % 360})` }));
 
 /** @param {number} value */
 function roundUp(value) {
@@ -164,6 +231,7 @@ function roundUp(value) {
  * @param {1 | 2} field Which value of a point to draw: the rate or the lag.
  */
 function drawPlot(id, series, field) {
+  if (isPaused(id)) return;
   const [left, right, top, bottom] = [42, byId(id).clientWidth - 4, 8, 148];
   const highest = roundUp(series.flatMap((line) => line.points).reduce((most, point) => Math.max(most, point[field]), 0));
   /** @param {number} ago */
@@ -187,11 +255,13 @@ function drawPlot(id, series, field) {
 
 /**
  * @param {string} id
- * @param {HTMLElement[][]} rows
- * @param {string} none What to say if there are no rows.
+ * @param {Child[][]} entries Each has a line about it, and then its text.
+ * @param {string} none What to say if there are no entries.
  */
-function drawTable(id, rows, none) {
-  byId(id).replaceChildren(rows.length ? html("table", "", ...rows.map((cells) => html("tr", "", ...cells))) : html("p", "quiet", none));
+function drawList(id, entries, none) {
+  if (isPaused(id)) return;
+  const items = entries.map(([about, ...text]) => html("li", "", html("p", "quiet", about), html("p", "", ...text)));
+  byId(id).replaceChildren(items.length ? html("ul", "", ...items) : html("p", "quiet", none));
 }
 
 /**
@@ -208,72 +278,133 @@ function newest(entries, most) {
  * @param {LabelledPart[]} parts
  */
 function drawLists(status, parts) {
-  const objects = status.sinks.flatMap((sink) => sink.recent_objects);
-  const recentErrors = parts.flatMap((part) => part.recent_errors.map((error) => ({ ...error, part })));
-  /** @param {{ at_ms: number }} entry */
-  const ago = ({ at_ms }) =>
-    Object.assign(html("td", "quiet", `${span((status.now_ms - at_ms) / 1000)} ago`), { title: new Date(at_ms).toString() });
-  drawTable("objects", newest(objects, OBJECTS_SHOWN).map((object) => [
-    ago(object), html("td", "text", object.url),
-    html("td", "number", count(object.events, "event")), html("td", "number quiet", size(object.bytes)),
-  ]), "Nothing has been published since the start.");
-  const errors = newest(recentErrors, ERRORS_SHOWN).map((error) => [
-    ago(error), html("td", "", error.part.label),
-    html("td", "text", error.message, error.times > 1 && html("span", "quiet", ` (${whole(error.times)} times)`)),
-  ]);
-  const files = parts.flatMap((part) => (part.failed_files ?? []).map((path) =>
-    [html("td", "bad", "failed file"), html("td", "", part.label), html("td", "text", path)]));
-  drawTable("errors", [...errors, ...files], "None.");
+  /** @type {(at_ms: number, ...more: string[]) => Node} */
+  const about = (at_ms, ...more) => Object.assign(
+    html("span", "", [`${span((status.now_ms - at_ms) / 1000)} ago`, ...more].join(" · ")), { title: new Date(at_ms).toString() });
+
+  const objects = newest(status.sinks.flatMap((sink) => sink.recent_objects), OBJECTS_SHOWN);
+  drawList("objects", objects.map(({ at_ms, events, bytes, url }) => [about(at_ms, count(events, "event"), size(bytes)), url]),
+    "Nothing has been published since the start.");
+
+  const errors = parts.flatMap(({ recent_errors, label }) => recent_errors.map((error) => ({ ...error, label })));
+  const rejections = parts.flatMap(({ recent_rejections = [], label }) => recent_rejections.map(({ at_ms, reason, origin, detail }) =>
+    ({ at_ms, label: `${label} · rejected as ${reason}`, message: [origin, detail].filter(Boolean).join(": "), times: 1 })));
+  const problems = [errors, rejections].flatMap((entries) => newest(entries, ERRORS_SHOWN)).map(({ at_ms, label, message, times }) =>
+    [about(at_ms, label), message, times > 1 && html("span", "quiet", ` (${whole(times)} times)`)]);
+  const files = parts.flatMap(({ label, failed_files = [], files_set_aside = 0 }) => {
+    const unlisted = files_set_aside - failed_files.length;
+    const names = unlisted > 0 ? [...failed_files, `${whole(unlisted)} more`] : failed_files;
+    return names.length ? [[`${label} · failed files`, ...names.map((name) => html("span", "file", name))]] : [];
+  });
+  drawList("errors", [...files, ...problems], "None.");
 }
 
 // The whole
 
 /**
+ * Every failure, then every loss, then every wait.
+ * @param {Status} status
+ * @param {LabelledPart[]} parts
+ * @returns {Alarm[]}
+ */
+function alarmsOf({ sources, channels, sinks, reloads }, parts) {
+  /** @type {Alarm[]} */
+  const alarms = [];
+  for (const { label, troubles } of parts) for (const cause of troubles) alarms.push(["bad", label, cause]);
+  if (reloads.last_error) alarms.push(["bad", "Reload refused; the old config is running", reloads.last_error]);
+  for (const source of sources) {
+    const [label, refused] = [`source ${source.name}`, rejectedEvents(source)];
+    if (source.lost_bytes) alarms.push(["warn", label, `${size(source.lost_bytes)} of its files went before they were read`]);
+    if (refused) alarms.push(["warn", label, `${count(refused, "event")} rejected and not kept`]);
+  }
+  for (const { name, dropped } of channels) {
+    if (dropped) alarms.push(["warn", `channel ${name}`, `${count(dropped, "event")} dropped while it was full, as it is optional`]);
+  }
+  for (const { name, waits_for } of sources) {
+    if (waits_for.length) alarms.push(["warn", `source ${name}`, `waits, as ${waits_for.join(" and ")} can take no more`]);
+  }
+  for (const sink of sinks) {
+    for (const { name, error } of sink.members) if (error) alarms.push(["warn", `sink ${sink.name}`, `passes over ${name}: ${error}`]);
+  }
+  return alarms;
+}
+
+/**
+ * It is never paused. What has not changed is left alone, so that it can be selected.
  * @param {string} word
  * @param {string} tone
- * @param {string[][]} alarms What is wrong, and why.
+ * @param {Alarm[]} alarms
  */
 function drawHealth(word, tone, alarms) {
-  Object.assign(byId("health"), { textContent: word, className: `pill ${tone}` });
-  byId("alarms").replaceChildren(...alarms.map(([what, why]) => html("p", "alarm", html("b", "", `${what}: `), why)));
+  const [pill, list] = [byId("health"), byId("alarms")];
+  if (pill.textContent !== word) Object.assign(pill, { textContent: word, className: `pill ${tone}` });
+  alarms.forEach(([tone, what, why], index) => {
+    const [shown, alarm] = [list.children[index], html("p", `alarm ${tone}`, html("b", "", `${what}: `), why)];
+    if (!shown) list.append(alarm);
+    else if (!shown.isEqualNode(alarm)) shown.replaceWith(alarm);
+  });
+  [...list.children].slice(alarms.length).forEach((over) => over.remove());
   document.title = `${word} · Spoolway ${byId("host").textContent}`;
 }
 
 /**
- * @param {Status} status
- * @param {Series[]} history
+ * The agent's last answer, and when it came.
+ * @type {{ status: Status, history: Series[], at: Date } | undefined}
  */
-function draw(status, history) {
+let latest;
+/** Why the last request failed, if it did. */
+let failure = "";
+
+/** The one way to the screen, so that nothing can show an old answer as a live one. */
+function draw() {
+  // A tab that was asleep has an old answer and no failure.
+  const isOld = !latest || Date.now() - latest.at.getTime() > REFRESH_MS + ANSWER_WITHIN_MS;
+  const isStale = Boolean(failure) || isOld;
+  document.body.classList.toggle("stale", isStale);
+  if (isStale) {
+    const since = latest ? `No answer since ${latest.at.toLocaleString()}` : "No answer yet";
+    const why = [failure && `${failure}.`, latest && "Below is the last that the agent said."].filter(Boolean).join(" ");
+    drawHealth("Unreachable", "bad", [["bad", since, why]]);
+  }
+  if (!latest) return;
+  const { status, history } = latest;
   const byRole = { source: status.sources, channel: status.channels, sink: status.sinks };
   const parts = Object.entries(byRole).flatMap(([role, members]) =>
     members.map((part) => ({ ...part, label: `${role} ${part.name}` })));
-  const alarms = parts.flatMap((part) => part.troubles.map((cause) => [part.label, cause]));
-  if (status.reloads.last_error) alarms.push(["Reload refused; the old config is running", status.reloads.last_error]);
-  byId("host").textContent = status.host;
+  if (byId("host").textContent !== status.host) byId("host").textContent = status.host;
   byId("process").textContent = `version ${status.version} · up ${span((status.now_ms - status.started_ms) / 1000)}`;
-  const [word, tone] = status.healthy ? ["Healthy", "good"] : ["Failing", "bad"];
-  drawHealth(word, tone, alarms);
+  if (!isStale) {
+    const isWaiting = status.sources.some((source) => source.waits_for.length > 0);
+    const [word, tone] = !status.healthy ? ["Failing", "bad"] : isWaiting ? ["Waiting", "warn"] : ["Healthy", "good"];
+    drawHealth(word, tone, alarmsOf(status, parts));
+  }
   drawLists(status, parts);
-  drawFlow(status);
-  const series = history.map((line, index) => ({ ...line, color: `var(--c${index % COLOURS})` }));
+  if (!isPaused("flow")) drawFlow(status);
+  const series = withColours(history);
   drawPlot("rate", series, 1);
   drawPlot("lag", series.filter((line) => line.role === "sink"), 2);
 }
 
 /** @param {string} path */
 async function get(path) {
-  const reply = await fetch(path, { cache: "no-store", signal: AbortSignal.timeout(5 * REFRESH_MS) });
+  const reply = await fetch(path, { cache: "no-store", signal: AbortSignal.timeout(ANSWER_WITHIN_MS) });
+  if (!reply.ok) throw new Error(`HTTP ${reply.status}`);
   return reply.json();
 }
 
 async function refresh() {
-  const facts = await Promise.all([get("status"), get("history")]).catch(() => null);
+  try {
+    const [status, history] = await Promise.all([get("status"), get("history")]);
+    // A proxy may answer in the agent's place.
+    if (typeof status?.healthy !== "boolean") throw new Error("The answer is not the agent's");
+    [latest, failure] = [{ status, history, at: new Date() }, ""];
+  } catch (error) {
+    failure = /** @type {Error} */ (error).message;
+  }
   setTimeout(refresh, REFRESH_MS);
-  document.body.classList.toggle("stale", !facts);
-  if (!facts) return drawHealth("Unreachable", "warn", [["The agent does not answer", "this is the last that it said."]]);
-  window.onresize = () => draw(...facts);
-  // Redrawing would take away a name that someone is about to copy.
-  if (getSelection()?.isCollapsed ?? true) draw(...facts);
+  draw();
 }
 
+addEventListener("resize", () => latest && draw());
+document.addEventListener("visibilitychange", () => latest && draw());
 refresh();

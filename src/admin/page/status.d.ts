@@ -24,28 +24,48 @@ interface Flow extends Part {
   events: number;
   events_per_second: number;
   rejected: Record<string, number>;
+  recent_rejections: { at_ms: number; reason: string; detail: string; origin: string }[];
 }
 
 interface Source extends Flow {
   channels: string[];
+  optional_channels: string[];
+  waits_for: string[];
+  filtered: number;
+  lag_events: number;
   files: number;
   files_waiting: number;
   files_set_aside: number;
+  files_failed: number;
   failed_files: string[];
+  files_followed: number;
+  unread_bytes: number;
+  lost_bytes: number;
 }
 
 interface Channel extends Part {
   bytes: number;
   capacity_bytes: number;
   damage: number;
+  full: boolean;
+  dropped: number;
 }
 
 interface Sink extends Flow {
   channel: string;
+  group: string | null;
+  members: Member[];
+  late_events: number;
   lag_events: number;
   lag_seconds: number;
   objects: number;
   recent_objects: { at_ms: number; url: string; events: number; bytes: number }[];
+}
+
+interface Member {
+  name: string;
+  state: "in_use" | "standby" | "failing";
+  error: string | null;
 }
 
 interface Series {

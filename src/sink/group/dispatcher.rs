@@ -11,7 +11,7 @@ use crate::channel::{Channel, Watermark};
 use crate::event::Event;
 use crate::part::Context;
 use crate::sink::transport::{Settled, Transport};
-use crate::telemetry::{Metric, one_line};
+use crate::telemetry::{MemberState, MemberStatus, Metric, one_line};
 
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 
@@ -40,6 +40,8 @@ struct Member {
     transport: Box<dyn Transport>,
     /// While it is failing.
     pause: Option<Pause>,
+    error: Option<String>,
+    has_delivered: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -54,7 +56,30 @@ impl Dispatcher {
     }
 
     pub fn add(&mut self, name: &str, transport: Box<dyn Transport>) {
-        self.members.push(Member { name: name.to_owned(), transport, pause: None });
+        self.members.push(Member {
+            name: name.to_owned(),
+            transport,
+            pause: None,
+            error: None,
+            has_delivered: false,
+        });
+        self.report();
+    }
+
+    fn report(&self) {
+        let status = |(index, member): (usize, &Member)| {
+            let is_chosen = match self.policy {
+                Policy::Failover => index + 1 == self.turn,
+                Policy::RoundRobin | Policy::Random => member.has_delivered,
+            };
+            let state = match (&member.error, is_chosen) {
+                (Some(_), _) => MemberState::Failing,
+                (None, true) => MemberState::InUse,
+                (None, false) => MemberState::Standby,
+            };
+            MemberStatus { name: member.name.clone(), state, error: member.error.clone() }
+        };
+        self.context.stats.set_members(self.members.iter().enumerate().map(status).collect());
     }
 
     /// Paused members come last, so they are still tried when all others fail.
@@ -86,26 +111,30 @@ impl Transport for Dispatcher {
         let mut causes = Vec::new();
         for index in self.order() {
             let Context { stats, clock, halt, .. } = &self.context;
-            let Member { name, transport, pause } = &mut self.members[index];
+            let Member { name, transport, pause, error, has_delivered } = &mut self.members[index];
             let cause = match transport.deliver(events) {
                 Ok(settled) => {
                     if pause.take().is_some() {
                         tracing::info!("{stats}: member {name} works again");
                     }
                     stats.add(Metric::SinkErrors, causes.len() as u64);
+                    (*error, *has_delivered) = (None, true);
                     self.turn = index + 1;
+                    self.report();
                     return Ok(settled);
                 }
                 Err(error) if halt.is_cancelled() => return Err(error),
-                Err(error) => one_line(&format!("{name}: {error:#}")),
+                Err(error) => one_line(&format!("{error:#}")),
             };
             if pause.is_none() {
-                tracing::warn!("{stats}: passing over member {cause}");
+                tracing::warn!("{stats}: passing over member {name}: {cause}");
             }
             let length =
                 pause.map_or(FIRST_PAUSE, |pause| pause.length * 2).min(self.longest_pause);
             *pause = Some(Pause { length, until: clock.elapsed() + length });
-            causes.push(cause);
+            causes.push(format!("{name}: {cause}"));
+            *error = Some(cause);
+            self.report();
         }
         bail!("every member is failing: {}", causes.join("; "))
     }
