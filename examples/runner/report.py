@@ -44,7 +44,9 @@ def write_report(
     missing: list[str],
 ) -> None:
     tables = {name: vars(result) for name, result in results.items()}
-    data = json.dumps({"charts": example.charts, "results": tables, "missing": missing}, default=str)
+    data = json.dumps(
+        {"charts": example.charts, "results": tables, "missing": missing}, default=str
+    )
     page = Template((HERE / "report.html").read_text("utf-8")).substitute(
         title=html.escape(example.title),
         summary=html.escape(example.summary),

@@ -98,7 +98,7 @@ def test_a_month_of_top_products_is_legible_and_its_mean_counts_empty_days(tmp_p
     assert (int(total), day_count, float(mean)) == (405, "28", pytest.approx(405 / 28))
 
     page = open_in_chromium(tmp_path / "out/report.html", tmp_path / "profile")
-    captions = re.findall(r'matrix\(0,-1,1,0,([\d.]+),[^>]*>777\d<', page)
+    captions = re.findall(r"matrix\(0,-1,1,0,([\d.]+),[^>]*>777\d<", page)
     places = sorted(map(float, captions))
     assert len(places) == 5 * len(days)
     assert min(right - left for left, right in pairwise(places)) >= 12

@@ -32,7 +32,6 @@ interface Source extends Flow {
   optional_channels: string[];
   waits_for: string[];
   filtered: number;
-  lag_events: number;
   files: number;
   files_waiting: number;
   files_set_aside: number;
@@ -55,7 +54,6 @@ interface Sink extends Flow {
   channel: string;
   group: string | null;
   members: Member[];
-  late_events: number;
   lag_events: number;
   lag_seconds: number;
   objects: number;
