@@ -16,6 +16,7 @@ mod process;
 mod producer;
 mod sabotage;
 mod site;
+mod tailing;
 mod world;
 
 use std::collections::BTreeSet;

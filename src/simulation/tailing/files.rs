@@ -1,0 +1,74 @@
+//! What an application and its rotator do to files, on the simulated medium.
+
+use std::io::{Read, Write};
+use std::path::{Path, PathBuf};
+
+use crate::simulation::medium::{Id, Medium, Move};
+
+pub struct Files<'a> {
+    pub medium: &'a mut Medium,
+    /// Rises with every step, so that no two have the same time.
+    pub now_ns: i64,
+}
+
+impl Files<'_> {
+    /// The new file is open for writing.
+    pub fn create(&mut self, path: &Path) -> Id {
+        let id = self.medium.make(path, false, 0);
+        let node = &mut self.medium.nodes[id];
+        (node.born_ns, node.modified_ns) = (node.born_ns.map(|_| self.now_ns), self.now_ns);
+        node.has_writer = true;
+        self.medium.link(id, path).unwrap();
+        id
+    }
+
+    pub fn bytes(&self, id: Id) -> &[u8] {
+        &self.medium.nodes[id].bytes
+    }
+
+    pub fn write(&mut self, id: Id, offset: usize, bytes: &[u8]) {
+        self.medium.nodes[id].write(offset, bytes);
+        self.medium.nodes[id].modified_ns = self.now_ns;
+    }
+
+    pub fn resize(&mut self, id: Id, size: usize) {
+        self.medium.nodes[id].resize(size);
+        self.medium.nodes[id].modified_ns = self.now_ns;
+    }
+
+    pub fn close(&mut self, id: Id) {
+        self.medium.nodes[id].has_writer = false;
+    }
+
+    /// Within one folder.
+    pub fn rename(&mut self, from: &Path, to: &Path) {
+        let (id, (folder, from)) =
+            (self.medium.find(from).unwrap(), self.medium.parent(from).unwrap());
+        let to = to.file_name().map(ToOwned::to_owned);
+        self.medium.nodes[folder].change(Move { id, from: Some(from), to });
+    }
+
+    /// Every name in these folders that is no link, with its file.
+    pub fn all_in(&self, folders: &[&str]) -> Vec<(PathBuf, Id)> {
+        let mut found = Vec::new();
+        for folder in folders.iter().map(Path::new) {
+            let names = &self.medium.nodes[self.medium.find(folder).unwrap()].names;
+            found.extend(names.iter().map(|(name, id)| (folder.join(name), *id)));
+        }
+        found.retain(|(_, id)| self.medium.nodes[*id].link_target.is_none());
+        found
+    }
+}
+
+pub fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::none());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
+}
+
+/// `None` if it is not a whole gzip file.
+pub fn gunzip(bytes: &[u8]) -> Option<Vec<u8>> {
+    let mut plain = Vec::new();
+    let is_whole = flate2::read::GzDecoder::new(bytes).read_to_end(&mut plain).is_ok();
+    (is_whole && !bytes.is_empty()).then_some(plain)
+}

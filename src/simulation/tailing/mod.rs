@@ -1,0 +1,54 @@
+//! The real `taildir` and its channels, under logs that are rotated in made-up ways.
+//!
+//! `SEEDS=17..18 cargo test every_tailed_line -- --nocapture` replays one run and shows its steps.
+
+mod audit;
+mod files;
+mod rotator;
+mod world;
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use world::World;
+
+fn run(seeds: Range<u64>) {
+    let (mut crashes, mut rotations, mut lines) = (0, 0, 0);
+    for seed in seeds.clone() {
+        let mut world = World::new(seed, None);
+        let outcome = world.run();
+        if outcome.is_err() || seeds.end - seeds.start == 1 {
+            println!("{}", world.story());
+        }
+        lines += outcome.unwrap_or_else(|error| panic!("seed {seed}: {error:#}"));
+        (crashes, rotations) = (crashes + world.crashes, rotations + world.generations());
+    }
+    println!("seeds {seeds:?}: {crashes} crashes, {rotations} generations, {lines} lines audited");
+}
+
+#[test]
+fn every_tailed_line_arrives_once() {
+    let seeds = std::env::var("SEEDS").unwrap_or_else(|_| "0..40".to_owned());
+    let (first, end) = seeds.split_once("..").expect("SEEDS is a range, such as 0..1000");
+    run(first.parse().unwrap()..end.parse().unwrap());
+}
+
+#[test]
+#[ignore = "runs a thousand seeds"]
+fn tailed_lines_arrive_once_for_many_seeds() {
+    run(40..1000);
+}
+
+#[test]
+#[ignore = "runs hundreds of seeds"]
+fn the_audit_notices_logs_that_are_read_before_they_are_synced() {
+    let mut sites = BTreeSet::new();
+    for seed in 0..20 {
+        let mut world = World::new(seed, None);
+        world.run().unwrap();
+        sites.append(&mut world.machine.0.lock().sync_sites);
+    }
+    let first = sites.into_iter().find(|(file, _)| file.ends_with("taildir/tail.rs"));
+    let site = first.expect("a look at a file syncs it");
+    assert!((0..500).any(|seed| World::new(seed, Some(site)).run().is_err()));
+}
