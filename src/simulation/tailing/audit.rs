@@ -44,12 +44,15 @@ pub fn audit(
             lines += 1;
         }
     }
-    // The banner of one generation can stand for that of a destroyed one.
+    // A generation that is only a banner looks like a copy of the next. And the banner of one
+    // generation can stand for that of a destroyed one.
+    let bare =
+        generations.iter().filter(|it| it.lines.is_empty() && it.survives_to.is_none()).count();
     let destroyed = generations.iter().filter(|it| it.survives_to.is_some()).count();
     for line in banner.lines() {
         let (copies, most) = (copies.remove(line).unwrap_or(0), generations.len());
         ensure!(
-            (most - destroyed..=most).contains(&copies),
+            (most - destroyed - bare..=most).contains(&copies),
             "{copies} banners for {most} generations"
         );
     }

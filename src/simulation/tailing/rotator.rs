@@ -247,8 +247,9 @@ impl Rotator {
                 );
             }
         }
+        let mut is_plain_copy = false;
         for _ in 0..fastrand::u32(..3) {
-            let next = self.new_name(&live, !may_be_short);
+            let next = self.new_name(&live, !may_be_short && (is_compressed || !is_plain_copy));
             if is_compressed || chance(0.3) {
                 steps.push(Step::Rename(at, next.clone()));
                 at = next;
@@ -256,6 +257,7 @@ impl Rotator {
             }
             // Only its name tells a plain copy of a short log from another log with those lines.
             is_compressed = chance(0.8);
+            is_plain_copy = !is_compressed;
             let last = if is_compressed { next } else { self.new_name(&live, false) };
             let hidden = live.with_file_name(format!(".{}", self.serial));
             let any = self.new_name(&live, is_compressed && !may_be_short);

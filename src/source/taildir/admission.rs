@@ -2,15 +2,16 @@
 
 use std::collections::{HashMap, HashSet};
 use std::io;
+use std::path::{Path, PathBuf};
 
 use super::content::Content;
 use super::index::SignatureFilter;
 use super::listing::{FileId, Listed};
-use super::names::family;
+use super::names::{family, shorter_names};
 use super::record::Record;
 use super::repeats::{Comparison, Verdict, judge};
 use super::setup::Setup;
-use super::signature::{Signature, WINDOW_BYTES, Window};
+use super::signature::{CONCLUSIVE_BYTES, Signature, WINDOW_BYTES, Window};
 use super::start::Skip;
 use super::tail::{Tail, Tails};
 use super::untracked::{Finding, Untracked, UntrackedFiles, longest_first};
@@ -50,10 +51,16 @@ impl Admission<'_> {
         let keys: HashMap<_, _> = by_age.into_iter().zip(*self.next_key..).collect();
         *self.next_key += keys.len() as u64;
 
+        let tails = self.tails.values().filter(|_| !order.is_empty());
+        let origins: HashSet<_> = tails.map(|tail| tail.record.origin.clone()).collect();
         let (mut families, mut unsure) = (HashSet::new(), SignatureFilter::default());
         for id in order {
             let mut file = self.untracked.remove(&id).expect("it was just listed");
             let signature = file.signature().expect("only signed files are ranked").clone();
+            // The next generation of a log may start with the same title or banner.
+            if is_next_generation(&file, &origins) {
+                file.repeats = None;
+            }
             let outcome = match must_wait(id, &signature) || unsure.may_overlap(&signature) {
                 true => Ok(Arrival::Unsure),
                 false => self.admit(id, &mut file, keys[&id], comparison, setup),
@@ -145,6 +152,17 @@ impl Admission<'_> {
             }
         }
     }
+}
+
+/// `origins` also has the rotated names that the first start found, where copies are made.
+fn is_next_generation(file: &Untracked, origins: &HashSet<PathBuf>) -> bool {
+    let is_live_name = |path: &Path| {
+        origins.contains(path) && !shorter_names(path).any(|name| origins.contains(&name))
+    };
+    let is_banner = |signature: &Signature| signature.len < CONCLUSIVE_BYTES;
+    !file.is_compressed()
+        && file.signature().is_some_and(is_banner)
+        && file.selected_path().is_some_and(is_live_name)
 }
 
 fn new_record(id: FileId, listed: &Listed, content: &Content, setup: &Setup) -> Record {

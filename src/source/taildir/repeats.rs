@@ -109,10 +109,6 @@ impl Comparison {
 /// What to make of a file that repeats `original`.
 pub fn judge(file: &mut Untracked, content: &Content, original: &Tail, setup: &Setup) -> Verdict {
     let (record, len) = (&original.record, file.signature().map_or(0, |signature| signature.len));
-    // The next generation starts with the same title or banner.
-    if file.is_at(&record.origin) {
-        return Verdict::OwnLog;
-    }
     // It keeps up with the log, as no copy does.
     if file.original_len.is_some_and(|original_len| len > original_len) {
         let since = *file.outgrown_since.get_or_insert(setup.now());

@@ -66,15 +66,17 @@ impl Followed {
         let is_complete = self.examine(&sought, setup) && !listing.has_raced;
 
         let mut unsure = SignatureFilter::default();
+        let missed = self.tails.values().filter(|tail| tail.state == State::Missed);
+        missed.for_each(|tail| unsure.insert(&tail.record.seen));
         let mut comparison = Comparison::new(&self.untracked);
         comparison.with_tails(&mut self.tails, &mut self.untracked, &mut unsure, setup);
-        let undecided = find_successors(&mut self.tails, &mut self.untracked, setup);
+        let undecided = find_successors(&mut self.tails, &mut self.untracked, &unsure, setup);
         // The tails that have just moved are now originals too.
         for (key, tail) in self.tails.iter_mut().filter(|(_, tail)| !tail.is_lost()) {
             let has_moved = tail.state == State::Listed && !tracked.contains(&tail.record.file);
             let is_compared = !has_moved
                 || comparison.with_tail(*key, tail, &mut self.untracked, setup).unwrap_or(false);
-            if !is_compared || tail.state == State::Missed {
+            if !is_compared {
                 unsure.insert(&tail.record.seen);
             }
         }
@@ -87,7 +89,7 @@ impl Followed {
         if is_complete && undecided.is_empty() && !self.untracked.values().any(is_unfinished) {
             self.report_losses(listed_at, setup);
         }
-        if !is_complete {
+        if !is_complete || !undecided.is_empty() {
             setup.is_settling.set(true);
         }
         self.forget_lost(setup);

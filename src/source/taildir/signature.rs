@@ -9,6 +9,8 @@ use super::content::{ContentReader, LOOK_BACK_BYTES, ZERO_RUN, find_zeros, last_
 use crate::base::checksum;
 
 pub const WINDOW_BYTES: u64 = LOOK_BACK_BYTES;
+/// No title or banner is this long, so files that share this much have the same content.
+pub const CONCLUSIVE_BYTES: u64 = 16 << 10;
 const FIRST_CHECKPOINT: u64 = 8;
 
 /// The checksum of the `len` bytes before `end`.

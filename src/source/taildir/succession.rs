@@ -5,17 +5,15 @@ use std::io;
 use std::path::PathBuf;
 
 use super::content::Content;
-use super::index::SignatureIndex;
+use super::index::{SignatureFilter, SignatureIndex};
 use super::listing::FileId;
 use super::names::{folder_of, has_stem_of};
 use super::setup::Setup;
-use super::signature::{Signature, WINDOW_BYTES};
+use super::signature::{CONCLUSIVE_BYTES, Signature, WINDOW_BYTES};
 use super::tail::{State, Tail, Tails};
 use super::untracked::{Untracked, UntrackedFiles, longest_first};
 use crate::base::disk::absent_is_none;
 
-/// Logs that share this much at their start are taken for one, whatever their names and times.
-const CONCLUSIVE_BYTES: u64 = 16 << 10;
 /// Of tails that content cannot tell apart, so many are considered for one file.
 const TIES_CONSIDERED: usize = 16;
 
@@ -45,10 +43,12 @@ pub fn seeks_successor(tail: &Tail) -> bool {
         || (tail.state == State::Unlisted && !tail.handle.as_ref().is_some_and(is_written))
 }
 
-/// Takes the successors out of `files`. Gives those that may be one and must wait.
+/// Takes the successors out of `files`. Gives those that may be one and must wait, such as those
+/// that may repeat an `unsure` tail.
 pub fn find_successors(
     tails: &mut Tails,
     files: &mut UntrackedFiles,
+    unsure: &SignatureFilter,
     setup: &Setup,
 ) -> BTreeSet<FileId> {
     let (mut order, mut undecided) = (longest_first(files), BTreeSet::new());
@@ -63,6 +63,10 @@ pub fn find_successors(
     for id in order {
         if seekers.keys.is_empty() {
             break;
+        }
+        if files[&id].signature().is_some_and(|signature| unsure.may_overlap(signature)) {
+            undecided.insert(id);
+            continue;
         }
         match seekers.take_over(id, &files[&id], tails, setup) {
             Ok(Some(true)) => drop(files.remove(&id)),
@@ -138,7 +142,9 @@ impl Seekers {
             let before = equals.range(..&own).rev().take(TIES_CONSIDERED);
             let mut nearest = before.chain(equals.range(&own..).take(TIES_CONSIDERED));
             let chosen = nearest.find(|(_, key)| {
-                self.keys.contains(key) && may_hold_all_of(file, signature, &tails[key])
+                self.keys.contains(key)
+                    && may_hold_all_of(file, signature, &tails[key])
+                    && !belongs_to_another(file, &tails[key], tails)
             });
             if let Some(chosen) = chosen.cloned() {
                 equals.remove(&chosen);
@@ -164,7 +170,8 @@ impl Seekers {
         let likely = alike.map(|(_, key)| *key).filter(|key| {
             let tail = &tails[key];
             let is_copied = tail.is_truncated() || file.is_compressed();
-            is_conclusive || (is_copied && is_named_after(file, tail))
+            (is_conclusive || (is_copied && is_named_after(file, tail)))
+                && !belongs_to_another(file, tail, tails)
         });
         // One that was compared with the log itself needs no other evidence.
         let proven = file.repeats.filter(|key| tails.get(key).is_some_and(Tail::is_lost));
@@ -204,6 +211,12 @@ impl Seekers {
 
 fn is_named_after(file: &Untracked, tail: &Tail) -> bool {
     has_stem_of(file.path(), &tail.record.path) || has_stem_of(file.path(), &tail.record.origin)
+}
+
+/// The file repeats a log that is still there, so it is that log's copy, unless names say otherwise.
+fn belongs_to_another(file: &Untracked, seeker: &Tail, tails: &Tails) -> bool {
+    let original = file.repeats.and_then(|key| tails.get(&key)).filter(|it| !seeks_successor(it));
+    original.is_some_and(|original| is_named_after(file, original) || !is_named_after(file, seeker))
 }
 
 /// The file starts with all that was seen of the tail. If that is little, it may be another log

@@ -45,6 +45,8 @@ pub enum Finding {
     Signed {
         signature: Signature,
         is_compressed: bool,
+        /// It ends in zeros, which may be filled without a change of size or time.
+        is_padded: bool,
     },
 }
 
@@ -121,11 +123,17 @@ impl Untracked {
         sought: &SignatureFilter,
         setup: &Setup,
     ) -> io::Result<bool> {
-        if matches!(self.finding, Finding::Signed { .. } | Finding::Nothing) {
+        if matches!(self.finding, Finding::Signed { is_padded: false, .. } | Finding::Nothing) {
             return Ok(true);
         }
         let _busy = setup.outlet.stats.busy();
         let Some(content) = id.open(&*setup.disk, self.path())? else { return Ok(false) };
+        if let Some(len) = self.signature().map(|signature| signature.len) {
+            if content.reader().next_zeros(len, len + 1)? == len {
+                return Ok(true);
+            }
+            (self.unchanged_since, self.repeats) = (setup.now(), None);
+        }
         let earlier = std::mem::replace(&mut self.finding, Finding::None);
         self.finding = match content.kind {
             Kind::Unsupported(format) => {
@@ -150,7 +158,9 @@ impl Untracked {
         Ok(match (signature, reader.damage) {
             // Its writer may open it anew for each write.
             (_, Some(_)) if self.quiet_for(setup) < SETTLES_IN => Finding::Unfinished,
-            (Some(signature), _) => Finding::Signed { signature, is_compressed: true },
+            (Some(signature), _) => {
+                Finding::Signed { signature, is_compressed: true, is_padded: false }
+            }
             (None, Some(cause)) => {
                 if self.report(setup, &format!("cannot be unpacked: {cause}")) {
                     setup.outlet.stats.add(Metric::SourceFilesFailed, 1);
@@ -168,7 +178,8 @@ impl Untracked {
         setup: &Setup,
     ) -> io::Result<Finding> {
         let (mut reader, mut len) = (content.reader(), self.listed.stat.size);
-        if reader.is_padded(len)? {
+        let is_padded = reader.is_padded(len)?;
+        if is_padded {
             // Searching all of the zeros at every scan would be dear, and data comes at the start.
             if let Finding::Zeros(searched_at) = earlier
                 && setup.now() < searched_at + SETTLES_IN
@@ -180,7 +191,7 @@ impl Untracked {
         }
         Ok(match Signature::take(&mut reader, len)? {
             _ if len == 0 => Finding::Zeros(setup.now()),
-            Some(signature) => Finding::Signed { signature, is_compressed: false },
+            Some(signature) => Finding::Signed { signature, is_compressed: false, is_padded },
             None => Finding::None,
         })
     }
