@@ -211,7 +211,9 @@ impl Rotator {
         }
         self.finish_line(number, files);
         let (live, is_mapped) = (self.logs[number].live.clone(), self.logs[number].is_mapped);
-        let (mut steps, mut at) = (Vec::new(), self.new_name(&live, true));
+        // Only names tell a plain copy of a short log from another log with those lines.
+        let may_copy_plainly = chance(0.2);
+        let (mut steps, mut at) = (Vec::new(), self.new_name(&live, !may_copy_plainly));
         let (mut is_paused, mut is_compressed, mut may_be_short) = (false, false, false);
         match fastrand::u32(..10) {
             0..3 => steps.extend([Step::Rename(live.clone(), at.clone()), Step::Reopen]),
@@ -223,7 +225,7 @@ impl Rotator {
             4..8 => {
                 may_be_short = !is_mapped && chance(0.3);
                 (is_paused, is_compressed) = (!may_be_short, !may_be_short && chance(0.3));
-                at = self.new_name(&live, !may_be_short);
+                at = self.new_name(&live, !may_be_short && !may_copy_plainly);
                 let (from, to, keeps_time) = (live.clone(), at.clone(), chance(0.3));
                 steps.push(Step::Copy { from, to, compresses: is_compressed, keeps_time });
                 steps.push(Step::Truncate {
@@ -247,17 +249,14 @@ impl Rotator {
                 );
             }
         }
-        let mut is_plain_copy = false;
         for _ in 0..fastrand::u32(..3) {
-            let next = self.new_name(&live, !may_be_short && (is_compressed || !is_plain_copy));
+            let next = self.new_name(&live, !may_be_short && !may_copy_plainly);
             if is_compressed || chance(0.3) {
                 steps.push(Step::Rename(at, next.clone()));
                 at = next;
                 continue;
             }
-            // Only its name tells a plain copy of a short log from another log with those lines.
-            is_compressed = chance(0.8);
-            is_plain_copy = !is_compressed;
+            is_compressed = !may_copy_plainly || chance(0.3);
             let last = if is_compressed { next } else { self.new_name(&live, false) };
             let hidden = live.with_file_name(format!(".{}", self.serial));
             let any = self.new_name(&live, is_compressed && !may_be_short);

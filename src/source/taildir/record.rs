@@ -55,6 +55,14 @@ pub struct Loss {
     pub reported_from: Option<u64>,
 }
 
+impl Record {
+    /// As it is now, with the reading as far as it was in `earlier`.
+    pub fn with_progress_of(&self, earlier: &Self) -> Self {
+        let Self { lines, before_cursor, .. } = *earlier;
+        Self { lines, before_cursor, text: earlier.text.clone(), ..self.clone() }
+    }
+}
+
 impl CursorState for Record {
     const KIND: &'static str = "taildir";
 

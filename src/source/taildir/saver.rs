@@ -14,13 +14,13 @@ use crate::channel::{Change, Cursor};
 use crate::event::Batch;
 use crate::source::outlet::{Outlet, WriteQueue};
 
-/// While reading is stuck, a tail is saved each time its unread bytes grow by this share.
+/// While it waits to be read, a tail is saved each time its unread bytes grow by this share.
 const GROWTH_ONE_PART_IN: u64 = 8;
 
 pub struct Saver {
     pub notes: WriteQueue,
     /// Some tail may have something to save.
-    pub is_due: bool,
+    pub has_changes: bool,
     pub last_batch: Option<LastBatch>,
 }
 
@@ -31,11 +31,13 @@ pub struct LastBatch {
     pub record: Record,
     /// How much the channels know to have been seen, without that batch.
     pub saved_seen_len: u64,
+    /// A change has been saved that the batch's own record lacks, and will undo.
+    pub is_outdated: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Pace {
-    /// Every batch is written, and the next will save what has been seen.
+    /// Every batch is written.
     Flowing,
     /// The last batch waits for room.
     Stuck,
@@ -45,28 +47,39 @@ pub enum Pace {
 
 impl Saver {
     pub fn new(outlet: Arc<Outlet>) -> Self {
-        Self { notes: WriteQueue::new(outlet), is_due: false, last_batch: None }
+        Self { notes: WriteQueue::new(outlet), has_changes: false, last_batch: None }
+    }
+
+    pub fn is_due(&self, queue: &WriteQueue) -> bool {
+        let is_outdated = self.last_batch.as_ref().is_some_and(|last| last.is_outdated);
+        self.has_changes || (is_outdated && queue.is_written())
     }
 
     pub fn save(&mut self, followed: &mut Followed, pace: Pace, setup: &Setup) -> io::Result<()> {
-        self.is_due = false;
+        self.has_changes = false;
         let is_unwritten = |last: &LastBatch| {
             let least = || setup.outlet.resume(&last.key.to_be_bytes())?.least;
             pace != Pace::Flowing && least().is_none_or(|least| least.position <= last.position)
         };
-        let mut unwritten = self.last_batch.as_mut().filter(|last| is_unwritten(last));
+        if let Some(last) = self.last_batch.take_if(|last| !is_unwritten(last))
+            && let Some(tail) = followed.tails.get_mut(&last.key)
+        {
+            tail.is_unsaved |= last.is_outdated;
+        }
+        let mut unwritten = self.last_batch.as_mut();
         let unwritten_key = unwritten.as_ref().map(|last| last.key);
         let forgotten = followed.forgotten.extract_if(.., |key| Some(*key) != unwritten_key);
         let mut changes: Vec<_> = forgotten.map(|key| (key.to_be_bytes().to_vec(), None)).collect();
         for (&key, tail) in &mut followed.tails {
             match unwritten.as_mut().filter(|last| last.key == key) {
-                // Its cursor stays before the batch, and gains only what has been seen.
+                // Its cursor stays before the batch.
                 Some(last) => {
-                    let (seen, modified_ns) = (tail.record.seen.clone(), tail.record.modified_ns);
-                    if has_grown(last.saved_seen_len, last.position, tail, pace) {
-                        let record = Record { seen, modified_ns, ..last.record.clone() };
+                    if tail.is_unsaved || has_grown(last.saved_seen_len, last.position, tail, pace)
+                    {
+                        let record = tail.record.with_progress_of(&last.record);
                         changes.push(change(key, last.position, &record)?);
-                        (last.saved_seen_len, tail.is_unsaved) = (record.seen.len, true);
+                        (last.saved_seen_len, last.is_outdated) = (record.seen.len, true);
+                        tail.is_unsaved = false;
                     }
                 }
                 None if tail.is_unsaved
@@ -87,11 +100,8 @@ impl Saver {
 /// Whether enough has been seen since `saved_len` to be worth saving.
 fn has_grown(saved_len: u64, position: u64, tail: &Tail, pace: Pace) -> bool {
     let growth = tail.record.seen.len.saturating_sub(saved_len);
-    match pace {
-        Pace::Flowing => growth > 0 && tail.is_drained,
-        Pace::Stuck => growth > saved_len.saturating_sub(position) / GROWTH_ONE_PART_IN,
-        Pace::Stopping => growth > 0,
-    }
+    let unread = if pace == Pace::Stopping { 0 } else { saved_len.saturating_sub(position) };
+    growth > unread / GROWTH_ONE_PART_IN
 }
 
 pub fn save_tail(key: u64, tail: &mut Tail) -> io::Result<Change> {

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use super::content::Content;
 use super::index::{SignatureFilter, SignatureIndex};
 use super::listing::FileId;
-use super::names::{folder_of, has_stem_of};
+use super::names::{extends_name_of, folder_of, has_stem_of};
 use super::setup::Setup;
 use super::signature::{CONCLUSIVE_BYTES, Signature, WINDOW_BYTES};
 use super::tail::{State, Tail, Tails};
@@ -169,7 +169,9 @@ impl Seekers {
         let alike = alike.flat_map(|alike| alike.range((made_ns, 0)..)).take(TIES_CONSIDERED);
         let likely = alike.map(|(_, key)| *key).filter(|key| {
             let tail = &tails[key];
-            let is_copied = tail.is_truncated() || file.is_compressed();
+            let is_copied = tail.is_truncated()
+                || file.is_compressed()
+                || extends_name_of(file.path(), &tail.record.path);
             (is_conclusive || (is_copied && is_named_after(file, tail)))
                 && !belongs_to_another(file, tail, tails)
         });

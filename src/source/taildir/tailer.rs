@@ -63,7 +63,7 @@ impl Rereadable for Tailer {
             self.scan(queue);
         } else if has_news && now >= self.earliest_events {
             self.follow_events();
-        } else if self.saver.is_due && self.saver.notes.is_written() {
+        } else if self.saver.is_due(queue) && self.saver.notes.is_written() {
             let pace = if queue.is_written() { Pace::Flowing } else { Pace::Stuck };
             self.saver.save(&mut self.followed, pace, &self.setup)?;
         } else if !queue.is_written() || !self.saver.notes.is_written() {
@@ -197,7 +197,7 @@ impl Tailer {
             self.by_path = self.followed.by_path();
             self.link_targets = listing.links.into_keys().collect();
         }
-        self.saver.is_due = true;
+        self.saver.has_changes = true;
         self.measure();
         if has_seen_all {
             self.backlog.get_or_insert((began_ms, backlog));
@@ -252,6 +252,7 @@ impl Tailer {
             position: tail.position,
             record: tail.record.clone(),
             saved_seen_len: tail.saved_seen_len,
+            is_outdated: false,
         };
         let taken = tail.open(setup).and_then(|content| match content {
             Some(content) => self.reader.take(key, tail, &content, setup),
@@ -280,7 +281,7 @@ impl Tailer {
             tail.unsynced.get_or_insert((write, tail.position));
             self.saver.last_batch = Some(before);
         }
-        self.saver.is_due |= tail.is_unsaved;
+        self.saver.has_changes |= tail.is_unsaved;
         Ok(())
     }
 
