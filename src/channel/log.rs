@@ -350,9 +350,12 @@ impl Channel {
         let oldest = self.oldest_offset();
         // The spare and the unused part of the last segment count too.
         let on_disk = writer.end.offset - oldest + draft.bytes() + 2 * self.setup.segment_bytes();
+        // So cursors may use up that part, which lets a source note what waits for it.
+        let fits_last_segment = writer.end.offset - writer.segment.name.base + draft.bytes()
+            <= self.setup.segment_bytes();
         on_disk <= self.setup.capacity()
             || oldest == writer.segment.name.base
-            || (draft.data.is_empty() && draft.update.only_tidies())
+            || (draft.data.is_empty() && (fits_last_segment || draft.update.only_tidies()))
     }
 
     /// Does `put` in the last segment, or else in a new one. False if the disk is full.

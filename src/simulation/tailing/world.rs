@@ -240,7 +240,8 @@ impl World {
         }
         process.channels.iter().try_for_each(|channel| channel.sync())?;
         let mut outside = self.outside.lock();
-        if !self.machine.is_dead() {
+        let is_too_full = process.stats.notices().iter().any(|notice| notice.contains("too full"));
+        if !self.machine.is_dead() && !is_too_full {
             outside.rotator.story.push("the agent has seen the live files".to_owned());
             outside.rotator.note_seen();
         }

@@ -17,6 +17,10 @@ use crate::source::outlet::{Outlet, WriteQueue};
 /// While it waits to be read, a tail is saved each time its unread bytes grow by this share.
 const GROWTH_ONE_PART_IN: u64 = 8;
 
+const SAVING: &str = "saving";
+const NO_ROOM: &str =
+    "a channel is too full even for cursors, so a restart forgets what it sees now";
+
 pub struct Saver {
     pub notes: WriteQueue,
     /// Some tail may have something to save.
@@ -93,7 +97,14 @@ impl Saver {
         if !changes.is_empty() {
             self.notes.push(Batch::default(), changes);
         }
-        self.notes.flush()
+        self.flush(setup)
+    }
+
+    pub fn flush(&mut self, setup: &Setup) -> io::Result<()> {
+        self.notes.flush()?;
+        let notice = (!self.notes.is_written()).then(|| NO_ROOM.to_owned());
+        setup.outlet.stats.set_notice(SAVING, notice);
+        Ok(())
     }
 }
 

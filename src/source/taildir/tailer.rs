@@ -56,7 +56,7 @@ pub struct Tailer {
 
 impl Rereadable for Tailer {
     fn step(&mut self, queue: &mut WriteQueue) -> io::Result<Step> {
-        self.saver.notes.flush()?;
+        self.saver.flush(&self.setup)?;
         let now = self.setup.now();
         let has_news = self.events.as_ref().is_some_and(FileEvents::has_news);
         if now >= self.scan_at {
