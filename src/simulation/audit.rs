@@ -14,7 +14,7 @@ use crate::channel::Channel;
 use crate::telemetry::{Metric, Stats};
 
 /// The most that a cursor takes in the snapshot that begins a segment.
-const CURSOR_BYTES: u64 = 250;
+const CURSOR_BYTES: u64 = 400;
 /// Any frame fits while the log has one segment, however large an earlier life left that.
 const FRAME_BYTES: u64 = 4 << 10;
 /// For what a full channel still takes: forgetting a cursor, and the note of a lapse.

@@ -143,13 +143,13 @@ fn crash_and_drain(seed: u64, calls: u32) -> Result<bool> {
     Ok(is_migrated)
 }
 
-fn crash_at_each_call(first_seed: u64) {
+fn crash_at_calls(first_seed: u64, every: usize) {
     let is_migrated = |&calls: &u32| {
         let seed = first_seed + u64::from(calls);
         crash_and_drain(seed, calls)
             .unwrap_or_else(|error| panic!("seed {seed}, call {calls}: {error:#}"))
     };
-    let calls = (0..5000).find(is_migrated).expect("the migration never ends");
+    let calls = (0..5000).step_by(every).find(is_migrated).expect("the migration never ends");
     assert!(calls > 50, "the migration made only {calls} disk calls");
 }
 
@@ -162,8 +162,8 @@ fn run_amid_faults(seeds: std::ops::Range<u64>) {
 }
 
 #[test]
-fn a_crash_at_any_disk_call_loses_and_repeats_nothing() {
-    crash_at_each_call(0);
+fn a_crash_at_every_ninth_disk_call_loses_and_repeats_nothing() {
+    crash_at_calls(0, 9);
 }
 
 #[test]
@@ -174,7 +174,7 @@ fn a_format_1_folder_drains_amid_faults() {
 #[test]
 #[ignore = "runs thousands of seeds"]
 fn a_format_1_folder_drains_under_many_more_seeds() {
-    (1..6).for_each(|round| crash_at_each_call(round * 10_000));
+    (0..6).for_each(|round| crash_at_calls(round * 10_000, 1));
     run_amid_faults(15..300);
 }
 

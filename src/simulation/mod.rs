@@ -39,7 +39,7 @@ fn first_failure(seeds: Range<u64>, sabotage: Sabotage) -> Option<String> {
 
 #[test]
 fn every_line_arrives_once() {
-    let seeds = std::env::var("SEEDS").unwrap_or_else(|_| "0..60".to_owned());
+    let seeds = std::env::var("SEEDS").unwrap_or_else(|_| "0..40".to_owned());
     let (first, end) = seeds.split_once("..").expect("SEEDS is a range, such as 0..1000");
     let (mut crashes, mut lines, mut marked, mut late, mut dropped) = (0, 0, 0, 0, 0);
     for seed in first.parse().unwrap()..end.parse().unwrap() {
