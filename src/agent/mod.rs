@@ -27,4 +27,8 @@ pub use process::{real_data_dir, set_up_process};
 pub use replay::dry_run;
 // The simulation builds its parts with the agent's own code.
 #[cfg(test)]
-pub use {outlet::outlet, reconcile::open};
+pub use {
+    outlet::{outlet, rules},
+    plan::{Names, ReloadPlan},
+    reconcile::{InUse, open, open_beside},
+};

@@ -47,7 +47,9 @@ impl Audit {
     /// A counter of a sink or of its channel, over all lives.
     pub fn total(&self, sink: usize, metric: Metric) -> usize {
         let figures = self.figures.iter().flat_map(|life| &life[sink]);
-        figures.map(|stats| stats.get(metric) as usize).sum()
+        // A part that a reload has kept is listed again.
+        let parts: BTreeMap<_, _> = figures.map(|stats| (Arc::as_ptr(stats), stats)).collect();
+        parts.values().map(|stats| stats.get(metric) as usize).sum()
     }
 
     /// Call after each step.

@@ -37,8 +37,15 @@ pub struct SinkLayout {
 struct Keys {
     capacity: u64,
     sinks: Vec<String>,
-    /// Counts the renamings of every part, whose name ends in it.
-    generation: u32,
+    generation: Generation,
+}
+
+/// Counts the renamings of each kind of part, whose names end in it.
+#[derive(Clone, Copy, Default)]
+struct Generation {
+    sources: u32,
+    channels: u32,
+    sinks: u32,
 }
 
 pub struct Plan {
@@ -100,7 +107,7 @@ impl Layout {
 }
 
 impl Keys {
-    fn random(layout: &Layout, generation: u32) -> Self {
+    fn random(layout: &Layout, generation: Generation) -> Self {
         let sink_keys = |(index, sink): (usize, &SinkLayout)| {
             let url = format!("{}/{index}/{}", pick(&["/out", "s3://cloud"]), pick(&["x", "y"]));
             let path = match sink.grace_ms {
@@ -123,8 +130,13 @@ impl Keys {
     }
 
     fn text(&self, layout: &Layout) -> String {
-        let now = self.generation;
+        let now = self.generation.channels;
         let table = |kind: &str, name: &str| {
+            let now = match kind {
+                "sources" => self.generation.sources,
+                "channels" => self.generation.channels,
+                _ => self.generation.sinks,
+            };
             let renamed =
                 now.checked_sub(1).map(|before| format!("renamed_from = '{name}{before}'"));
             format!("\n[{kind}.{name}{now}]\n{}\n", renamed.unwrap_or_default())
@@ -180,7 +192,7 @@ impl Keys {
 
 impl Plan {
     pub fn new(layout: Layout) -> Self {
-        let keys = Keys::random(&layout, 0);
+        let keys = Keys::random(&layout, Generation::default());
         let spooldir = parse::<SpooldirOptions>(&layout.spooldir_keys(SPOOL));
         Self { config: keys.config(&layout), spooldir, sinks: keys.sink_options(), layout, keys }
     }
@@ -193,8 +205,29 @@ impl Plan {
 
     /// Gives every part another name.
     pub fn rename(&mut self) {
-        self.keys.generation += 1;
+        let Generation { sources, channels, sinks } = &mut self.keys.generation;
+        [sources, channels, sinks].into_iter().for_each(|generation| *generation += 1);
         self.config = self.keys.config(&self.layout);
+    }
+
+    /// Changes some of the keys and names, as an operator does before a reload. Gives the config
+    /// as it was.
+    pub fn edit(&mut self) -> Config {
+        let drawn = Keys::random(&self.layout, self.keys.generation);
+        if chance(0.5) {
+            self.keys.capacity = drawn.capacity;
+        }
+        for (keys, new_keys) in self.keys.sinks.iter_mut().zip(drawn.sinks) {
+            if chance(0.5) {
+                *keys = new_keys;
+            }
+        }
+        let Generation { sources, channels, sinks } = &mut self.keys.generation;
+        for generation in [sources, channels, sinks] {
+            *generation += u32::from(chance(0.15));
+        }
+        self.sinks = self.keys.sink_options();
+        std::mem::replace(&mut self.config, self.keys.config(&self.layout))
     }
 
     pub fn capacity(&self) -> u64 {

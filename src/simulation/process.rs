@@ -1,5 +1,6 @@
 //! One life of the agent: its real parts, with the dice in place of its threads.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 
@@ -9,12 +10,13 @@ use super::machine::chance;
 use super::plan::Plan;
 use super::sabotage::{Sabotage, Source};
 use super::site::Site;
-use crate::agent;
+use crate::agent::{self, InUse, Names, ReloadPlan};
 use crate::base::clock::Clock;
 use crate::channel::{Channel, Reader};
+use crate::config::Config;
 use crate::sink::Inlet;
 use crate::sink::object::Parts;
-use crate::source::outlet::{Driver, Step};
+use crate::source::outlet::{Driver, Outlet, Step};
 use crate::source::spooldir::Spooler;
 use crate::store::{Destination, LocalStore, Store};
 use crate::telemetry::{Metric, Role, Stats};
@@ -23,6 +25,8 @@ pub struct Process {
     clock: Arc<dyn Clock>,
     sabotage: Sabotage,
     source: Driver<Source>,
+    /// The spooldir's, then the client's.
+    outlets: Vec<Arc<Outlet>>,
     has_source_finished: bool,
     pub client: Option<Client>,
     pub channels: Vec<Arc<Channel>>,
@@ -40,15 +44,86 @@ pub struct Sink {
     pub newly_sealed: Vec<u64>,
 }
 
+/// The parts that run on through a reload, with all that they have in memory.
+#[derive(Default)]
+struct Kept {
+    source: Option<Driver<Source>>,
+    client: Option<Client>,
+    outlets: BTreeMap<String, Arc<Outlet>>,
+    channels: BTreeMap<String, Arc<Channel>>,
+    sinks: BTreeMap<String, Sink>,
+}
+
 impl Process {
     /// With `once`, the source finishes when it has read what is there.
     pub fn start(site: &Site, plan: &Plan, sabotage: Sabotage, once: bool) -> anyhow::Result<Self> {
+        Self::start_beside(Kept::default(), site, plan, sabotage, once)
+    }
+
+    /// Goes from `old` to the plan's config, in the agent's order. An error ends the process.
+    pub fn reload(mut self, old: &Config, site: &Site, plan: &Plan) -> anyhow::Result<Self> {
+        let name_of_source = &old.sources[0].id.name;
+        let mut stale = Names::default();
+        stale.sources.extend(chance(0.3).then(|| name_of_source.clone()));
+        let names = ReloadPlan::new(old, &plan.config, &stale).kept;
+        let sync = || self.channels.iter().try_for_each(|channel| channel.sync());
+
+        let mut kept = Kept::default();
+        if names.sources.contains(name_of_source) {
+            kept.source = Some(self.source);
+        } else {
+            while self.source.step(true)? != Step::Finished {
+                sync()?;
+            }
+        }
+        kept.client = self.client.filter(|_| names.sources.contains(&old.sources[1].id.name));
+        for outlet in self.outlets.iter().filter(|it| names.sources.contains(&it.stats.name)) {
+            kept.outlets.insert(outlet.stats.name.clone(), outlet.clone());
+        }
+        sync()?;
+        for (mut sink, config) in self.sinks.into_iter().zip(&old.sinks) {
+            if names.sinks.contains(&config.id.name) {
+                kept.sinks.insert(config.id.name.clone(), sink);
+            } else {
+                sink.parts.planner.upkeep()?;
+            }
+        }
+        for channel in self.channels {
+            if names.channels.contains(&channel.stats().name) {
+                kept.channels.insert(channel.stats().name.clone(), channel);
+            } else {
+                channel.close()?;
+            }
+        }
+        Self::start_beside(kept, site, plan, self.sabotage, false)
+    }
+
+    fn start_beside(
+        mut kept: Kept,
+        site: &Site,
+        plan: &Plan,
+        sabotage: Sabotage,
+        once: bool,
+    ) -> anyhow::Result<Self> {
         let (config, data) = (&plan.config, site.data_dir());
-        let mut opened = agent::open(&data, config)?;
-        let outlet = agent::outlet(&data, &config.sources[0], &opened)?;
-        let client = config.sources.get(1).map(|source| agent::outlet(&data, source, &opened));
+        let in_use = InUse { channels: kept.channels, sinks: kept.sinks.keys().cloned().collect() };
+        let mut opened = agent::open_beside(&data, config, &in_use)?;
+        let mut outlets = Vec::new();
+        for source in &config.sources {
+            outlets.push(match kept.outlets.remove(&source.id.name) {
+                Some(outlet) => {
+                    *outlet.rules.write() = agent::rules(source)?;
+                    outlet
+                }
+                None => agent::outlet(&data, source, &opened)?,
+            });
+        }
         let mut sinks = Vec::new();
         for (sink, options) in config.sinks.iter().zip(&plan.sinks) {
+            if let Some(running) = kept.sinks.remove(&sink.id.name) {
+                sinks.push(running);
+                continue;
+            }
             let (channel, name) = (opened.channels[&sink.channel].clone(), &sink.id.name);
             let ledger = opened.ledgers.remove(name).unwrap();
             let open_store = Box::new(stores(site, ledger.state().writer_id));
@@ -60,17 +135,23 @@ impl Process {
             let (bundles, newly_sealed) = Default::default();
             sinks.push(Sink { parts, channel, is_slow: false, bundles, newly_sealed });
         }
-        let mut spooler = Spooler::new(plan.spooldir.clone(), data.disk.clone(), outlet.clone(), 3);
-        if once {
-            spooler.end_with_present_files();
-        }
-        let source = Source { spooler, outlet: outlet.clone(), sabotage, lie_ms: None };
+        let source = kept.source.unwrap_or_else(|| {
+            let outlet = &outlets[0];
+            let mut spooler =
+                Spooler::new(plan.spooldir.clone(), data.disk.clone(), outlet.clone(), 3);
+            if once {
+                spooler.end_with_present_files();
+            }
+            let source = Source { spooler, outlet: outlet.clone(), sabotage, lie_ms: None };
+            Driver::new(source, outlet.clone())
+        });
         Ok(Self {
             clock: data.clock,
             sabotage,
-            source: Driver::new(source, outlet),
+            source,
             has_source_finished: false,
-            client: client.transpose()?.map(Client::new),
+            client: kept.client.or_else(|| outlets.get(1).cloned().map(Client::new)),
+            outlets,
             channels: opened.channels.into_values().collect(),
             sinks,
         })

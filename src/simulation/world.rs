@@ -17,6 +17,8 @@ use crate::base::clock::Clock;
 use crate::channel::{Position, Survey};
 use crate::config::Invalid;
 
+/// At each step of a stormy life.
+const RELOAD_CHANCE: f32 = 0.005;
 const CALM_STEPS_MAX: u32 = 50_000;
 
 pub struct World {
@@ -108,6 +110,16 @@ impl World {
         for step in 0..last_step + 50 {
             if step == last_step {
                 machine.0.lock().fuse.get_or_insert(fastrand::u32(1..60));
+            }
+            if chance(RELOAD_CHANCE) {
+                let old = self.plan.edit();
+                process = match process.reload(&old, &self.site, &self.plan) {
+                    Err(error) if error.is::<Invalid>() => return Err(error),
+                    // The next start finishes the renames, so there must be no more before it.
+                    Err(_) => return Ok(()),
+                    Ok(process) => process,
+                };
+                self.audit.note_start(&process);
             }
             let is_alive = self.disturb(&mut process) && process.step(false).is_ok();
             self.watch(&mut process, false)?;
