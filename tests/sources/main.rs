@@ -10,6 +10,7 @@ mod netcat;
 mod rotation;
 mod senders;
 mod syslog;
+mod syslog_senders;
 mod taildir;
 
 use std::io::{BufRead, BufReader};

@@ -26,6 +26,25 @@ fn fields_become_headers_and_an_invalid_message_is_kept() {
 }
 
 #[test]
+fn network_gear_is_filed_by_its_own_time_and_name() {
+    let mut site = Site::new();
+    site.sink = "path = '%{host}/%Y-%m-%d-%H%M'".into();
+    site.set_source("type = 'syslog'\nlisten = 0\nkeep_fields = []\ntime_zone = 'Asia/Shanghai'");
+    let admin = site.with_admin();
+    let agent = site.daemon();
+    let wire = "<189>41: r1: Mar  5 2025 18:55:31.306 CET: %LINK-3-UPDOWN: up\0\
+                <189>Mar  5 18:55:31 2025 core2 %%10IFNET/3/PHY_UPDOWN: up\0";
+    connect(ports(&agent)[0]).write_all(wire.as_bytes()).unwrap();
+    wait_for("two events", || metric(admin, "spoolway_source_events_total") == Some(2));
+    agent.terminate().exits(0);
+    let expected = [
+        ("core2/2025-03-05-1055", "%%10IFNET/3/PHY_UPDOWN: up\n"),
+        ("r1/2025-03-05-1755", "41: %LINK-3-UPDOWN: up\n"),
+    ];
+    assert_eq!(by_folder(&site), expected.map(|(folder, text)| (folder.into(), text.into())));
+}
+
+#[test]
 #[ignore = "needs logger"]
 fn takes_every_form_that_logger_sends() {
     let mut site = Site::new();

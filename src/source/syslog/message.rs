@@ -1,14 +1,18 @@
-//! The head of a syslog message: RFC 5424, RFC 3164 and what lies between.
+//! The head of a syslog message: RFC 5424, RFC 3164, and what network gear makes of the latter.
+//!
+//! Many applications send a priority and then their own text. So a head that no RFC has is taken
+//! only if the message also shows that it is from such gear.
 
-use jiff::civil::DateTime;
+use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use jiff::{SignedDuration, Timestamp};
 
-const MONTHS: [&str; 12] =
-    ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
-const HIGHEST_PRIORITY: u8 = 191;
-/// A date without a year is the latest one that is at most this far ahead.
-const AHEAD_AT_MOST: SignedDuration = SignedDuration::from_hours(31 * 24);
+use super::time::{self, Setting, Stamp};
+use super::words::{begins_with_mnemonic, is_device, is_host, is_number, priority, word};
+
+/// A counter, a host, a second counter, and the three parts of an uptime.
+const LABELS_MAX: usize = 6;
+/// Python before 2.7.4 and some .NET libraries put it before the priority.
+const BOM: &[u8] = "\u{feff}".as_bytes();
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Message<'a> {
@@ -18,6 +22,8 @@ pub struct Message<'a> {
     pub time: Option<&'a [u8]>,
     pub time_ms: Option<i64>,
     pub host: Option<&'a [u8]>,
+    /// What Cisco puts before the time, such as a counter: the parts before and after the host.
+    pub labels: [&'a [u8]; 2],
     /// The tag or structured data, and the text.
     pub rest: &'a [u8],
 }
@@ -25,64 +31,92 @@ pub struct Message<'a> {
 impl<'a> Message<'a> {
     /// `None` without a priority. `zone` is for times that have no offset.
     pub fn parse(raw: &'a [u8], zone: &TimeZone, now: Timestamp) -> Option<Self> {
-        let raw = raw.strip_prefix(b"<")?;
-        let close = raw.iter().take(4).position(|&byte| byte == b'>')?;
-        let priority = number(&raw[..close]).filter(|&priority| priority <= HIGHEST_PRIORITY)?;
-        let rest = &raw[close + 1..];
-        let bare = Self { priority, rest, ..Self::default() };
-        let (version, dated) = match word(rest) {
-            (version @ [b'1'..=b'9'], dated) => (Some(version), dated),
-            _ => (None, rest.trim_ascii_start()),
-        };
-        let (time_ms, after) = match word(dated) {
-            (b"-", after) if version.is_some() => (None, after),
-            (time, after) => {
-                let iso = iso_time(time, zone).map(|time| (time, after));
-                let Some((time, after)) = iso.or_else(|| bsd_time(dated, zone, now)) else {
-                    return Some(bare);
-                };
-                (Some(time.as_millisecond()), after)
+        let (priority, rest) = priority(raw.strip_prefix(BOM).unwrap_or(raw))?;
+        let (text, setting) = (rest.trim_ascii_start(), Setting { zone, now });
+        let head = Self::versioned(rest, setting)
+            .or_else(|| Self::dated(text, setting))
+            .or_else(|| Self::labelled(text, setting));
+        Some(Self { priority, ..head.unwrap_or(Self { rest, ..Self::default() }) })
+    }
+
+    /// `1 2026-03-05T18:55:31Z host`, where `-` stands for no time.
+    fn versioned(text: &'a [u8], setting: Setting<'_>) -> Option<Self> {
+        let (version @ [b'1'..=b'9'], dated) = word(text) else { return None };
+        let (head, after) = match word(dated) {
+            (nil @ b"-", after) => (Self { time: Some(nil), ..Self::default() }, after),
+            _ => {
+                let stamp = time::read(dated, false, setting).filter(|it| !it.is_plain_date)?;
+                (Self::at(&stamp), word(stamp.after).1)
             }
         };
-        let time = Some(dated[..dated.len() - after.len()].trim_ascii_end());
-        let (host, rest) = match word(after) {
-            // A local sender goes straight on to its tag.
-            ([] | [.., b':'], _) if version.is_none() => (None, after),
-            (host, rest) => (Some(host), rest),
+        let (host, rest) = word(after);
+        Some(Self { version: Some(version), host: Some(host), rest, ..head })
+    }
+
+    /// `Mar  5 18:55:31 host`.
+    fn dated(text: &'a [u8], setting: Setting<'_>) -> Option<Self> {
+        let stamp = time::read(text, false, setting)?;
+        let (host, rest) = host_and_rest(stamp.after);
+        let is_head = !stamp.is_plain_date || begins_with_mnemonic(rest);
+        is_head.then(|| Self { host, rest, ..Self::at(&stamp) })
+    }
+
+    /// `41: host: 000123: Mar  5 18:55:31: %LINK-3-UPDOWN`, where any part may be missing.
+    fn labelled(text: &'a [u8], setting: Setting<'_>) -> Option<Self> {
+        let text = after_colon(text);
+        let before = |tail: &[u8]| &text[..text.len() - tail.len()];
+        let (mut unread, mut host, mut before_host, mut after_host) =
+            (text, None, &text[..0], text);
+        let mut stamp = time::read(unread, true, setting);
+        let mut has_counter = false;
+        for index in 0..LABELS_MAX {
+            if stamp.is_some() || unread.starts_with(b"%") {
+                break;
+            }
+            let (label, after) = unread.split_at(memchr::memchr2(b':', b' ', unread)?);
+            if host.is_none() && is_device(label) {
+                (host, before_host, after_host) = (Some(label), before(unread), after_colon(after));
+            } else if !after.starts_with(b":") {
+                return None;
+            }
+            has_counter |= index == 0 && is_number(label);
+            unread = after_colon(after);
+            stamp = time::read(unread, true, setting);
+        }
+        let labels = [before_host, &after_host[..after_host.len() - unread.len()]];
+        let Some(stamp) = stamp else {
+            let head = Self { host, labels, rest: unread, ..Self::default() };
+            return begins_with_mnemonic(unread).then_some(head);
         };
-        Some(Self { priority, version, time, time_ms, host, rest })
+        let (host, rest) = match host {
+            Some(_) => (host, after_colon(stamp.after)),
+            None => host_and_rest(stamp.after),
+        };
+        let is_head = (has_counter && !stamp.is_plain_date) || begins_with_mnemonic(rest);
+        is_head.then(|| Self { host, labels, rest, ..Self::at(&stamp) })
+    }
+
+    fn at(stamp: &Stamp<'a>) -> Self {
+        let time_ms = Some(stamp.time.as_millisecond());
+        Self { time: Some(stamp.text), time_ms, ..Self::default() }
     }
 }
 
-/// What comes before the first space, and after it.
-fn word(text: &[u8]) -> (&[u8], &[u8]) {
-    memchr::memchr(b' ', text).map_or((text, &[]), |at| (&text[..at], &text[at + 1..]))
+/// Splits what follows a time. Cisco ends the head with a colon, after the host if there is one.
+fn host_and_rest(after_time: &[u8]) -> (Option<&[u8]>, &[u8]) {
+    let text = after_time.trim_ascii_start();
+    match word(text) {
+        _ if after_time.starts_with(b":") || text.starts_with(b": ") => (None, after_colon(text)),
+        ([host @ .., b':'], rest) if is_device(host) && begins_with_mnemonic(rest) => {
+            (Some(host), rest)
+        }
+        (host, rest) if is_host(host) => (Some(host), rest.strip_prefix(b": ").unwrap_or(rest)),
+        _ => (None, text),
+    }
 }
 
-fn number(digits: &[u8]) -> Option<u8> {
-    digits.first().filter(|first| first.is_ascii_digit())?;
-    str::from_utf8(digits).ok()?.parse().ok()
-}
-
-fn iso_time(text: &[u8], zone: &TimeZone) -> Option<Timestamp> {
-    text.get(10).filter(|&&byte| byte == b'T')?;
-    let text = str::from_utf8(text).ok()?;
-    text.parse().ok().or_else(|| zone.to_timestamp(text.parse().ok()?).ok())
-}
-
-/// `Oct  1 22:14:15`. Also gives what follows it.
-fn bsd_time<'a>(text: &'a [u8], zone: &TimeZone, now: Timestamp) -> Option<(Timestamp, &'a [u8])> {
-    let (month, rest) = word(text);
-    let month = MONTHS.iter().position(|name| month.eq_ignore_ascii_case(name.as_bytes()))?;
-    let (day, rest) = word(rest.trim_ascii_start());
-    let (clock, rest) = word(rest);
-    let day = i8::try_from(number(day)?).ok()?;
-    let clock: jiff::civil::Time =
-        str::from_utf8(clock).ok().filter(|c| c.contains(':'))?.parse().ok()?;
-    let latest = zone.to_datetime(now.checked_add(AHEAD_AT_MOST).ok()?);
-    let dated =
-        |year| Some(jiff::civil::Date::new(year, month as i8 + 1, day).ok()?.to_datetime(clock));
-    let mut times = [latest.year(), latest.year() - 1].into_iter().filter_map(dated);
-    let time: DateTime = times.find(|time| *time <= latest)?;
-    Some((zone.to_timestamp(time).ok()?, rest))
+/// Passes spaces and at most one colon.
+fn after_colon(text: &[u8]) -> &[u8] {
+    let text = text.trim_ascii_start();
+    text.strip_prefix(b":").unwrap_or(text).trim_ascii_start()
 }

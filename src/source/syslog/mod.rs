@@ -6,6 +6,8 @@ mod sample;
 mod splitter;
 #[cfg(test)]
 mod tests;
+mod time;
+mod words;
 
 use std::io;
 use std::path::Path;
@@ -74,10 +76,9 @@ impl MessageReader for Syslog {
     }
 
     fn read_datagram(&self, datagram: &[u8], client: &Client, events: &mut BatchBuilder) {
-        let raw = datagram.strip_suffix(b"\0").unwrap_or(datagram);
-        match without_line_end(raw).len() as u64 > self.max_line.0 {
+        match without_line_end(datagram).len() as u64 > self.max_line.0 {
             true => client.refuse_long_line(),
-            false => self.add(raw, client.headers.clone(), Timestamp::now(), events),
+            false => self.add(datagram, client.headers.clone(), Timestamp::now(), events),
         }
     }
 }
@@ -131,6 +132,7 @@ impl Syslog {
                 body.push(b' ');
             }
         }
+        body.extend(message.labels.concat());
         body.extend_from_slice(message.rest);
         Some(body)
     }

@@ -1,7 +1,12 @@
-//! Cuts a TCP stream into messages, each after its length or before a newline (RFC 6587).
+//! Cuts a TCP stream into messages, each after its length or before a trailer (RFC 6587).
+//!
+//! A trailer is a newline or a NUL. A sender that uses one may have the other inside its messages,
+//! as Python has newlines in a traceback. So the other ends a message only if a priority follows.
 
 use bytes::{Buf, BytesMut};
-use memchr::memchr;
+use memchr::memchr2_iter;
+
+use super::words::{PRIORITY_BYTES_MAX, priority};
 
 const LENGTH_DIGITS_MAX: usize = 9;
 
@@ -9,8 +14,10 @@ pub struct MessageSplitter {
     pub buffer: BytesMut,
     max_len: usize,
     skipping: Option<Skip>,
-    /// So much of the buffer is known to have no newline.
+    /// So much of the buffer is known to have no trailer.
     searched: usize,
+    /// The one that this sender uses.
+    trailer: Option<u8>,
 }
 
 #[derive(Clone, Copy)]
@@ -28,12 +35,15 @@ pub enum Received {
 
 impl MessageSplitter {
     pub fn new(max_len: usize) -> Self {
-        Self { buffer: BytesMut::new(), max_len, skipping: None, searched: 0 }
+        Self { buffer: BytesMut::new(), max_len, skipping: None, searched: 0, trailer: None }
     }
 
-    /// With `is_end`, a last line needs no newline. Half a counted message stays in the buffer.
+    /// With `is_end`, a last line needs no trailer. Half a counted message stays in the buffer.
     pub fn next(&mut self, is_end: bool) -> Option<Received> {
         self.skip()?;
+        // Some senders put a NUL after a newline, or after a counted message.
+        let padding = self.buffer.iter().take_while(|byte| **byte == 0).count();
+        self.buffer.advance(padding);
         if let Some((prefix, len)) = counted(&self.buffer) {
             if len > self.max_len {
                 self.skipping = Some(Skip::Bytes(prefix + len));
@@ -44,11 +54,10 @@ impl MessageSplitter {
                 Received::Message(self.buffer.split_to(prefix + len).split_off(prefix))
             });
         }
-        let found = memchr(b'\n', &self.buffer[self.searched..]).map(|at| self.searched + at + 1);
+        let found = self.find_end();
         let Some(end) = found.or((is_end && !self.buffer.is_empty()).then_some(self.buffer.len()))
         else {
-            self.searched = self.buffer.len();
-            // The margin lets a CRLF, or the length of a counted message, arrive.
+            // The margin lets a trailer and the next priority, or the length of a counted message, arrive.
             let is_too_long = self.buffer.len() > self.max_len + LENGTH_DIGITS_MAX + 2;
             self.skipping = is_too_long.then_some(Skip::Line);
             return is_too_long.then_some(Received::TooLong);
@@ -59,6 +68,25 @@ impl MessageSplitter {
         Some(if line.len() > self.max_len { Received::TooLong } else { Received::Message(line) })
     }
 
+    /// The length of the first message with its trailer.
+    fn find_end(&mut self) -> Option<usize> {
+        let (buffer, from) = (&self.buffer[..], self.searched);
+        for at in memchr2_iter(b'\n', 0, &buffer[from..]).map(|at| from + at) {
+            let usual = *self.trailer.get_or_insert_with(|| guess_trailer(buffer, buffer[at]));
+            let after = &buffer[at + 1..];
+            if buffer[at] == usual || priority(after).is_some() {
+                self.trailer = Some(buffer[at]);
+                return Some(at + 1);
+            }
+            if may_become_priority(after) {
+                self.searched = at;
+                return None;
+            }
+        }
+        self.searched = buffer.len();
+        None
+    }
+
     /// `None` if there is more to pass over than has come.
     fn skip(&mut self) -> Option<()> {
         let Some(skip) = self.skipping else { return Some(()) };
@@ -66,9 +94,10 @@ impl MessageSplitter {
         let (len, left) = match skip {
             Skip::Bytes(len) if len <= held => (len, None),
             Skip::Bytes(len) => (held, Some(Skip::Bytes(len - held))),
-            Skip::Line => {
-                memchr(b'\n', &self.buffer).map_or((held, Some(skip)), |at| (at + 1, None))
-            }
+            Skip::Line => match self.find_end() {
+                Some(end) => (end, None),
+                None => (self.searched, Some(skip)),
+            },
         };
         self.buffer.advance(len);
         (self.skipping, self.searched) = (left, 0);
@@ -76,9 +105,34 @@ impl MessageSplitter {
     }
 }
 
+/// The first of the two bytes that stands before another message, or at the end of what has come.
+fn guess_trailer(bytes: &[u8], first_found: u8) -> u8 {
+    let ends_message = |at: &usize| {
+        let after = &bytes[at + 1..];
+        after.is_empty() || priority(after).is_some() || counted(after).is_some()
+    };
+    memchr2_iter(b'\n', 0, bytes).find(ends_message).map_or(first_found, |at| bytes[at])
+}
+
+fn may_become_priority(bytes: &[u8]) -> bool {
+    match bytes {
+        [] => true,
+        [b'<', digits @ ..] => {
+            bytes.len() < PRIORITY_BYTES_MAX && digits.iter().all(u8::is_ascii_digit)
+        }
+        _ => false,
+    }
+}
+
+/// Without LF or CRLF, and without the NULs before or after it.
 pub fn without_line_end(message: &[u8]) -> &[u8] {
+    let message = without_nuls(message);
     let message = message.strip_suffix(b"\n").unwrap_or(message);
-    message.strip_suffix(b"\r").unwrap_or(message)
+    without_nuls(message.strip_suffix(b"\r").unwrap_or(message))
+}
+
+fn without_nuls(message: &[u8]) -> &[u8] {
+    &message[..message.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1)]
 }
 
 /// The length of `123 ` and its number. The `<` after it tells it from a line that starts so.
