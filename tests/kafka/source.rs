@@ -130,7 +130,7 @@ fn records_become_events() {
         let record = BaseRecord::to("shop.eu").partition(1).timestamp(1_524_792_841_496);
         producer.send(record.key("k").payload("body").headers(headers)).unwrap();
     });
-    let sink = "path = '%Y/%{topic}/%{partition}/%{offset}/%{key}/%{trace}'";
+    let sink = "path = '%Y/%{topic}/%{partition}/%{offset}/%{key}/%{trace}/'\nsuccess.grace = 0";
     let mut site = reader(&broker.address, "shop", "record_headers.trace = 'Trace-Id'", sink);
     site.parts = site
         .parts
@@ -143,6 +143,7 @@ fn records_become_events() {
         "{:?}",
         site.object_names()
     );
+    assert!(site.out.join("2018/shop.eu/1/0/k/t1/_SUCCESS").exists());
 
     let site = reader(&broker.address, "shop.eu", "format = 'flume_event'", "");
     site.once().says("not_flume_event");

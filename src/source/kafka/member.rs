@@ -21,7 +21,8 @@ use crate::protocol::kafka::{REPLY_WITHIN, Reporter, without_value};
 use crate::source::Outlet;
 
 pub enum Rebalance {
-    Assigned(Vec<Partition>),
+    /// With the wall time just before their ends were asked for.
+    Assigned(Vec<Partition>, i64),
     Revoked(TopicPartitionList),
     Failed(KafkaError),
 }
@@ -125,13 +126,14 @@ impl ConsumerContext for Member {
         let is_incremental =
             matches!(consumer.rebalance_protocol(), RebalanceProtocol::Cooperative);
         let outcome = if event == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS {
+            let at_ms = self.outlet.clock.wall_ms();
             let partitions = self.resume(consumer, moved);
             let answer = if is_incremental {
                 consumer.incremental_assign(moved)
             } else {
                 consumer.assign(moved)
             };
-            answer.and(partitions).map(Rebalance::Assigned)
+            answer.and(partitions).map(|partitions| Rebalance::Assigned(partitions, at_ms))
         } else {
             let answer = if is_incremental {
                 consumer.incremental_unassign(moved)

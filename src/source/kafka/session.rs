@@ -15,6 +15,7 @@ use rdkafka::{Message, Offset, TopicPartitionList};
 use super::member::{Member, Rebalance};
 use super::offsets::{Offsets, PartitionName, offsets_in};
 use super::partition::{Partition, Write};
+use super::progress::Ends;
 use super::record::Decoder;
 use super::survey::Survey;
 use crate::part::Context;
@@ -235,7 +236,7 @@ impl Session {
     /// True if there was one.
     fn follow_rebalance(&mut self) -> Result<bool, Rejoin> {
         let Some(rebalance) = self.member.rebalance.lock().take() else { return Ok(false) };
-        self.awaits_assignment = !matches!(rebalance, Rebalance::Assigned(_));
+        self.awaits_assignment = !matches!(rebalance, Rebalance::Assigned(..));
         match rebalance {
             Rebalance::Failed(error) => Err(Rejoin(self.member.reporter.explain(error))),
             Rebalance::Revoked(gone) => {
@@ -244,7 +245,8 @@ impl Session {
                 }
                 Ok(true)
             }
-            Rebalance::Assigned(partitions) => {
+            Rebalance::Assigned(partitions, at_ms) => {
+                self.note_ends(&partitions, at_ms);
                 if !partitions.is_empty() {
                     self.context.stats.recover(READING);
                 }
@@ -258,6 +260,14 @@ impl Session {
                 Ok(true)
             }
         }
+    }
+
+    /// `--once` can be over before the survey has looked at these partitions.
+    fn note_ends(&self, assigned: &[Partition], at_ms: i64) {
+        let offsets = assigned.iter().map(|it| (it.name.clone(), it.extent.end)).collect();
+        let progress = &mut self.survey.findings.lock().progress;
+        progress.set_positions(None);
+        progress.set_ends(Ends { at_ms, offsets });
     }
 
     fn note(&mut self, error: &KafkaError) -> Result<(), Rejoin> {
