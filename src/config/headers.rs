@@ -3,6 +3,7 @@
 //! It goes by what the config says, and in doubt it is silent.
 
 use super::parts::{SinkConfig, SourceConfig};
+use crate::interceptor::kind_of;
 use crate::options::Section;
 
 type Tables<'a> = [(String, Section<'a>)];
@@ -31,7 +32,8 @@ pub fn warn_of_unset(
 
 fn may_set(source: &SourceConfig, table: &Section<'_>, header: &str) -> bool {
     let source_type = table.text("type").unwrap_or_default().trim().to_lowercase();
-    let mut types = source.interceptor_types.iter().copied().chain([source_type.as_str()]);
+    let interceptor_types = source.interceptors.iter().map(|it| kind_of(it.id()));
+    let mut types = interceptor_types.chain([source_type.as_str()]);
     let sets_unasked = types.any(|kind| {
         // A prefix may stand before the name.
         unasked_headers(kind).is_none_or(|names| names.iter().any(|name| header.ends_with(name)))

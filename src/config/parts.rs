@@ -19,8 +19,6 @@ pub struct SourceConfig {
     pub channels: Vec<String>,
     pub routing: Routing,
     pub interceptors: Vec<Arc<dyn InterceptorOptions>>,
-    /// The `type` of each interceptor.
-    pub interceptor_types: Vec<&'static str>,
     pub options: Box<dyn SourceOptions>,
     /// Of `options` alone.
     pub definition: Definition,

@@ -61,12 +61,9 @@ pub fn read(
     for (id, (_, section)) in identities(&mut sources)?.into_iter().zip(&mut sources) {
         let (channels, routing) = section.take_some::<source::RoutingOptions>()?;
         channels.iter().try_for_each(|name| check_channel(section, "channels", name))?;
-        let (mut interceptors, mut interceptor_types) = (Vec::new(), Vec::new());
-        for mut section in section.list("interceptors")? {
-            let kind = section.take_kind(interceptor::KINDS)?;
-            interceptors.push(Arc::from((kind.parse)(&section)?));
-            interceptor_types.push(kind.name);
-        }
+        let interceptors = (section.list("interceptors")?.iter_mut())
+            .map(|section| section.parse_kind(interceptor::KINDS).map(Arc::from))
+            .collect::<Result<_, _>>()?;
         let options = section.parse_kind(source::KINDS)?;
         if let Some(input) = options.exclusive_input()
             && let Some(other) = parts
@@ -91,7 +88,6 @@ pub fn read(
             channels,
             routing,
             interceptors,
-            interceptor_types,
             options,
             definition: section.definition(WIRING_KEYS)?,
         });

@@ -179,17 +179,9 @@ impl<'a> Section<'a> {
 
     /// Reads every key not yet taken, as the kind that the `type` key names.
     pub fn parse_kind<T: ?Sized>(&mut self, kinds: &[Kind<T>]) -> Result<Box<T>, Problem> {
-        (self.take_kind(kinds)?.parse)(self)
-    }
-
-    /// The kind that the `type` key names.
-    pub fn take_kind<'k, T: ?Sized>(
-        &mut self,
-        kinds: &'k [Kind<T>],
-    ) -> Result<&'k Kind<T>, Problem> {
         let written: String = self.require("type")?;
         match kinds.iter().find(|kind| kind.name.eq_ignore_ascii_case(written.trim())) {
-            Some(kind) => Ok(kind),
+            Some(kind) => (kind.parse)(self),
             None => {
                 let names: Vec<_> = kinds.iter().map(|kind| kind.name).collect();
                 Err(self.problem("type", unknown("type", &written, &names)))

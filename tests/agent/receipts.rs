@@ -105,6 +105,21 @@ fn a_file_that_is_taken_away_while_it_waits_still_gets_its_receipt() {
 }
 
 #[test]
+fn a_reload_that_mends_the_sink_brings_the_receipt() {
+    let mut site = Site::new();
+    site.source = format!("{RECEIPTS}\ncsv = {{}}");
+    (site.sink, site.url) = (QUICK.into(), DEAD_URL.into());
+    let mut agent = site.daemon();
+    site.drop_file("a.csv", "id,note\n1,\"two\nlines\"\n2,b\n");
+    agent.wait_for_log("cannot publish");
+    site.url = "out".into();
+    site.run(&["reload"]).exits(0);
+    wait_for("the file to be retired", || site.spool.join("a.csv.COMPLETED").exists());
+    let found: Vec<_> = receipts(&site).iter().map(|it| it["sinks"]["lake"].clone()).collect();
+    assert_eq!(found, [counts(2, 1, 0)]);
+}
+
+#[test]
 fn a_kept_file_gets_one_receipt_and_another_when_it_grows() {
     let mut site = Site::new();
     site.source = format!("{RECEIPTS}\non_complete = 'keep'\nsettle = 0");

@@ -163,6 +163,21 @@ fn joined_lines_and_group_members_show_and_text_cannot_steer_the_terminal() {
 }
 
 #[test]
+fn a_csv_file_gives_its_columns_by_name() {
+    let mut site = Site::new();
+    site.source = "csv = {}".into();
+    site.sink = "format = 'parquet'
+        columns = [{ name = 'id', type = 'int64' }, { name = 'note' }, { name = 'day', type = 'date' }]"
+        .into();
+    let sample = "note,day,id\r\n\"two\nlines\",2024-03-05,1\r\nplain,2024-03-06,x\r\n";
+    let found = reports(try_on(&site, sample, &["--json"]));
+    assert_eq!(found.iter().map(|it| &it["line"]).collect::<Vec<_>>(), [1, 2, 4]);
+    let row = json!({ "id": 1, "note": "two\nlines", "day": "2024-03-05" });
+    assert_eq!(found[1]["sinks"][0]["row"], row);
+    assert!(found[2]["rejected"]["detail"].as_str().unwrap().contains("id"), "{}", found[2]);
+}
+
+#[test]
 fn a_flume_file_is_tried_on_standard_input() {
     let site = site_with("");
     let [config, sample] = ["flume.conf", "sample"].map(|name| site.root().join(name));

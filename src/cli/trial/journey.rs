@@ -7,7 +7,7 @@ use crate::admin::shown::{ShownEvent, ShownRejection};
 use crate::base::clock::{Clock, SystemClock};
 use crate::config::{Config, SinkConfig, SourceConfig};
 use crate::event::{Batch, BatchBuilder, HeaderBuf};
-use crate::interceptor::{Chain, Pass, TryAgain};
+use crate::interceptor::{Chain, Pass, TryAgain, kind_of};
 use crate::source::sample::SampleLine;
 
 const SELECTOR: &str = "selector";
@@ -25,8 +25,8 @@ impl<'a> Trial<'a> {
     /// Every event gets `headers`.
     pub fn new(config: &'a Config, source: &'a SourceConfig, headers: HeaderBuf) -> Result<Self> {
         let mut chains = Vec::new();
-        for (index, kind) in source.interceptor_types.iter().enumerate() {
-            let step = format!("interceptor {} ({kind})", index + 1);
+        for (index, interceptor) in source.interceptors.iter().enumerate() {
+            let step = format!("interceptor {} ({})", index + 1, kind_of(interceptor.id()));
             let chain = Chain::new(source.interceptors[..=index].to_vec());
             chains.push((step.clone(), chain.context(step)?));
         }
