@@ -10,6 +10,7 @@ mod receipt;
 mod receipt_file;
 mod record;
 mod retire;
+mod retirer;
 mod scan;
 mod scanner;
 mod settle;

@@ -27,8 +27,8 @@ const WRITING: &str = "writing receipts";
 const WAITING: &str = "waiting for its sinks";
 
 pub struct Publishing {
-    pub disk: Arc<dyn Disk>,
-    pub outlet: Arc<Outlet>,
+    disk: Arc<dyn Disk>,
+    outlet: Arc<Outlet>,
     receipts: Option<PathBuf>,
     files: BTreeMap<Key, Waiting>,
     last_number: u64,

@@ -3,27 +3,25 @@
 //! Each step is durable before the next counts: the input, then its lines with its cursor, then
 //! any receipt, then its retirement, and only then is its cursor forgotten.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::VecDeque;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context as _;
 use tokio::sync::Notify;
 
 use super::caught_up::CaughtUp;
 use super::input::{Input, Opened};
-use super::options::{OnComplete, Spooldir};
-use super::publishing::{LOOK_EVERY, Publishing};
-use super::record::{Record, is_receipt_key, receipt_key};
-use super::retire::{Finished, retire};
+use super::options::Spooldir;
+use super::publishing::LOOK_EVERY;
+use super::record::{Record, is_receipt_key};
+use super::retire::Finished;
+use super::retirer::{READING, Retirer};
 use super::scan::Candidate;
 use super::scanner::Scanner;
 use super::settle::Settling;
 use crate::base::disk::{Access, Disk, FileKind, absent_is_none};
-use crate::channel::Key;
-use crate::event::Batch;
 use crate::source::outlet::{Outlet, Rereadable, Step, WriteId, WriteQueue};
 use crate::source::text::LineSplitter;
 use crate::source::watcher::FolderWatcher;
@@ -32,7 +30,6 @@ use crate::telemetry::Metric;
 /// Finished files wait at most about this long to share a sync of their folder.
 const RETIRE_EVERY: Duration = Duration::from_millis(250);
 const RETIRE_AT_FILES: usize = 2048;
-const READING: &str = "reading";
 
 pub struct Spooler {
     options: Spooldir,
@@ -42,15 +39,12 @@ pub struct Spooler {
     scanner: Scanner,
     settling: Settling,
     splitter: LineSplitter,
-    // A file moves through these six, in order.
+    // A file moves through these five, in order.
     candidates: VecDeque<Candidate>,
     opened: VecDeque<Opened>,
     input: Option<Input>,
     finished: VecDeque<(WriteId, Finished)>,
-    /// Only if files are retired after they are published.
-    publishing: Option<Publishing>,
-    /// Cursors to forget once these files' folders are synced.
-    gone: Vec<(Key, PathBuf)>,
+    retirer: Retirer,
     retired_at: Duration,
     /// `None` before the first scan.
     round: Option<Round>,
@@ -71,7 +65,7 @@ impl Rereadable for Spooler {
         let stats = self.outlet.stats.clone();
         let _busy = stats.busy();
         if let Some((_, last)) = self.finished.back_mut()
-            && self.publishing.is_some()
+            && self.retirer.publishing.is_some()
             && queue.is_written()
         {
             last.note_ends(&self.outlet);
@@ -87,7 +81,7 @@ impl Rereadable for Spooler {
         }
         if !queue.is_written() {
             return Ok(Step::Blocked);
-        } else if !self.gone.is_empty() {
+        } else if self.retirer.has_gone() {
             self.forget_gone(queue);
         } else if let Some(input) = self.input.take() {
             self.read(input, queue);
@@ -98,7 +92,7 @@ impl Rereadable for Spooler {
         } else if !self.finished.is_empty() {
             return Ok(Step::Blocked);
         } else {
-            let has_waiting_files = self.publishing.as_ref().is_some_and(|it| it.len() > 0);
+            let has_waiting_files = self.retirer.waiting_files() > 0;
             return Ok(match self.scan_when_due() {
                 Step::Idle(wait) if has_waiting_files => Step::Idle(wait.min(LOOK_EVERY)),
                 step => step,
@@ -110,12 +104,8 @@ impl Rereadable for Spooler {
     fn finish(&mut self, queue: &mut WriteQueue) -> io::Result<()> {
         self.retire_synced(queue);
         self.forget_gone(queue);
-        if let Some(publishing) = self.publishing.take_if(|_| self.scanner.is_once) {
-            let (options, stats) = (self.options.clone(), self.outlet.stats.clone());
-            *self.options.after_sinks.lock() = Some(Box::new(move || {
-                let outcome = stats.span().in_scope(|| Self::retire_leftover(options, publishing));
-                outcome.context("cannot write to its channel").context(stats)
-            }));
+        if self.scanner.is_once {
+            *self.options.after_sinks.lock() = self.retirer.take_rest();
         }
         Ok(())
     }
@@ -139,11 +129,8 @@ impl Spooler {
         files_at_once: usize,
     ) -> Self {
         report_unreadable_cursors(&outlet);
-        let publishing = (options.files.waits_for_sinks()).then(|| {
-            Publishing::new(disk.clone(), outlet.clone(), options.files.receipts.as_deref())
-        });
         Self {
-            publishing,
+            retirer: Retirer::new(options.files.clone(), disk.clone(), outlet.clone()),
             splitter: LineSplitter::new(options.lines.clone()),
             options,
             disk,
@@ -155,7 +142,6 @@ impl Spooler {
             opened: VecDeque::new(),
             input: None,
             finished: VecDeque::new(),
-            gone: Vec::new(),
             retired_at: Duration::ZERO,
             round: None,
             has_named_writer: false,
@@ -167,33 +153,6 @@ impl Spooler {
     /// For `--once`: it finishes with the files that the first scan finds.
     pub fn end_with_present_files(&mut self) {
         self.scanner.is_once = true;
-    }
-
-    /// Retires what an earlier spooler has left. The channels' own threads have ended by now, so
-    /// this syncs them.
-    fn retire_leftover(options: Spooldir, mut publishing: Publishing) -> io::Result<()> {
-        let outlet = publishing.outlet.clone();
-        let mut spooler = Self::new(options, publishing.disk.clone(), outlet.clone(), 0);
-        publishing.change_queue();
-        spooler.publishing = Some(publishing);
-        let mut queue = WriteQueue::new(outlet.clone());
-        let waiting = |spooler: &Self| spooler.publishing.as_ref().map(Publishing::len);
-        // Receipts go in rounds, and the first only reads the end of their file.
-        let mut idle_rounds = 0;
-        while idle_rounds < 2 {
-            let before = waiting(&spooler);
-            spooler.retire_published(&mut queue);
-            spooler.forget_gone(&mut queue);
-            queue.flush()?;
-            outlet.channels.iter().try_for_each(|channel| channel.sync())?;
-            queue.flush()?;
-            idle_rounds = if waiting(&spooler) == before { idle_rounds + 1 } else { 0 };
-        }
-        if let Some(files @ 1..) = waiting(&spooler) {
-            spooler
-                .fail(format!("{files} files are left in the folder; the next run retires them"));
-        }
-        Ok(())
     }
 
     pub fn watch_with(&mut self, watcher: FolderWatcher) {
@@ -227,18 +186,16 @@ impl Spooler {
         let now_ms = self.outlet.clock.wall_ms();
         self.first_scan_ms.get_or_insert(now_ms);
         self.caught_up.begin_round(now_ms);
-        let (files, publishing) = (&self.options.files, self.publishing.as_ref());
-        let (scan, mut gone) = self.scanner.scan(&*self.disk, files, &self.outlet, publishing);
-        if let Some(publishing) = &mut self.publishing {
-            gone.retain(|(key, _)| !publishing.keep_for_receipt(key));
-        }
+        let (files, publishing) = (&self.options.files, self.retirer.publishing.as_ref());
+        let (scan, gone) = self.scanner.scan(&*self.disk, files, &self.outlet, publishing);
         if let Some(error) = scan.errors.first() {
             self.fail(format!("{error}; trying again"));
         }
         if scan.waiting > scan.candidates.len() as u64 {
             self.caught_up.spoil_round();
         }
-        (self.candidates, self.gone) = (scan.candidates.into(), gone);
+        self.candidates = scan.candidates.into();
+        self.retirer.add_gone(gone);
         Step::Worked
     }
 
@@ -292,12 +249,7 @@ impl Spooler {
         let path = opened.path.clone();
         match Input::begin(&*self.disk, &self.options, &self.outlet, opened, &mut self.splitter) {
             Ok(mut input) => {
-                if let Some(publishing) = &mut self.publishing {
-                    publishing.remove(&input.key);
-                    input.stale.retain(|key| !publishing.keep_for_receipt(key));
-                }
-                let notes = receipt_notes(&self.outlet, &input.stale);
-                input.stale.extend(notes);
+                self.retirer.begin_reading(&input.key, &mut input.stale);
                 self.input = Some(input);
             }
             Err(error) => self.fail_on("read", &path, &error),
@@ -332,82 +284,20 @@ impl Spooler {
         self.retired_at = self.outlet.clock.elapsed();
         let synced = self.finished.iter().take_while(|(write, _)| queue.has_synced(*write)).count();
         let synced: Vec<_> = self.finished.drain(..synced).map(|(_, finished)| finished).collect();
-        let Some(publishing) = &mut self.publishing else { return self.put_away(synced) };
-        synced.into_iter().for_each(|finished| publishing.add(finished));
-        if publishing.is_look_due() {
-            self.retire_published(queue);
-        }
+        self.retirer.retire(synced, queue);
+        self.heed_retirer();
     }
 
-    fn retire_published(&mut self, queue: &mut WriteQueue) {
-        let published = self.publishing.as_mut().map(|waiting| waiting.take_published(queue));
-        self.put_away(published.unwrap_or_default());
-    }
-
-    fn put_away(&mut self, files: Vec<Finished>) {
-        for finished in files {
-            if self.options.files.on_complete == OnComplete::Keep {
-                self.count(&finished, &self.options.files.dir.join(&finished.path));
-                continue;
-            }
-            match retire(&*self.disk, &self.options.files, &finished) {
-                Ok(Some(target)) => {
-                    self.count(&finished, &target);
-                    self.gone.push((finished.key, finished.path));
-                }
-                Ok(None) => self.scanner.rescan_by(Duration::ZERO),
-                Err(error) => self.fail(format!(
-                    "cannot retire {:?}, whose lines are safe: {error}; make the folder writable, \
-                     or set on_complete = \"keep\"",
-                    self.options.files.dir.join(&finished.path)
-                )),
-            }
-        }
-    }
-
-    fn count(&self, finished: &Finished, now_at: &Path) {
-        let (stats, record) = (&self.outlet.stats, &finished.record);
-        stats.add(Metric::SourceFiles, 1);
-        stats.set(
-            Metric::SourceFilesWaiting,
-            stats.get(Metric::SourceFilesWaiting).saturating_sub(1),
-        );
-        match &record.flaws.describe(record.lines)[..] {
-            [] if record.is_skipped_whole() => tracing::warn!(
-                "{stats}: {now_at:?} gave no event: each of its {} lines is blank, a header row or \
-                 within `skip_lines`",
-                record.lines
-            ),
-            [] => tracing::debug!("{stats}: read {} lines of {:?}", record.lines, record.path()),
-            [first, rest @ ..] => {
-                stats.add(Metric::SourceFilesFailed, 1);
-                let more = if rest.is_empty() {
-                    String::new()
-                } else {
-                    format!(" (and {} more)", rest.len())
-                };
-                stats.note_error(format!("{now_at:?} was delivered except {first}{more}"));
-            }
-        }
-    }
-
-    /// Without the sync, a power cut could bring back a file whose cursor is forgotten.
     fn forget_gone(&mut self, queue: &mut WriteQueue) {
-        let gone = std::mem::take(&mut self.gone);
-        let folders: BTreeSet<_> =
-            gone.iter().flat_map(|(_, path)| path.ancestors().skip(1)).collect();
-        for folder in folders {
-            if let Err(error) =
-                absent_is_none(self.disk.sync_folder(&self.options.files.dir.join(folder)))
-            {
-                self.fail_on("sync", folder, &error);
-                return;
-            }
+        self.retirer.forget_gone(queue);
+        self.heed_retirer();
+    }
+
+    fn heed_retirer(&mut self) {
+        if std::mem::take(&mut self.retirer.is_rescan_wanted) {
+            self.scanner.rescan_by(Duration::ZERO);
         }
-        let keys: Vec<_> = gone.into_iter().map(|(key, _)| key).collect();
-        let notes = receipt_notes(&self.outlet, &keys);
-        let changes = keys.into_iter().chain(notes).map(|key| (key, None)).collect();
-        queue.push(Batch::default(), changes);
+        std::mem::take(&mut self.retirer.failures).into_iter().for_each(|cause| self.fail(cause));
     }
 
     fn fail_on(&mut self, verb: &str, path: &Path, error: &io::Error) {
@@ -422,11 +312,6 @@ impl Spooler {
         self.caught_up.spoil_round();
         self.outlet.stats.fail(READING, cause);
     }
-}
-
-/// The keys of the notes that go when these cursors do.
-fn receipt_notes(outlet: &Outlet, keys: &[Key]) -> Vec<Key> {
-    keys.iter().map(|key| receipt_key(key)).filter(|note| outlet.resume(note).is_some()).collect()
 }
 
 /// Such a cursor is left as it is, in case the source that wrote it comes back.

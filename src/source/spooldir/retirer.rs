@@ -1,0 +1,193 @@
+//! A spool file's last steps: waiting for the sinks, being put away, and being forgotten.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::Context as _;
+
+use super::options::{OnComplete, SpooldirOptions};
+use super::publishing::Publishing;
+use super::record::receipt_key;
+use super::retire::{Finished, retire};
+use crate::base::disk::{Disk, absent_is_none};
+use crate::channel::Key;
+use crate::event::Batch;
+use crate::part::Runner;
+use crate::source::outlet::{Outlet, WriteQueue};
+use crate::telemetry::Metric;
+
+/// The task under which trouble with the folder is reported.
+pub const READING: &str = "reading";
+
+pub struct Retirer {
+    options: SpooldirOptions,
+    disk: Arc<dyn Disk>,
+    outlet: Arc<Outlet>,
+    /// Only if files are retired after they are published.
+    pub publishing: Option<Publishing>,
+    /// Cursors to forget once these files' folders are synced.
+    gone: Vec<(Key, PathBuf)>,
+    /// A file was no longer as it had been read.
+    pub is_rescan_wanted: bool,
+    /// For the caller to take and report.
+    pub failures: Vec<String>,
+}
+
+impl Retirer {
+    pub fn new(options: SpooldirOptions, disk: Arc<dyn Disk>, outlet: Arc<Outlet>) -> Self {
+        let publishing = (options.waits_for_sinks())
+            .then(|| Publishing::new(disk.clone(), outlet.clone(), options.receipts.as_deref()));
+        let (gone, is_rescan_wanted, failures) = Default::default();
+        Self { options, disk, outlet, publishing, gone, is_rescan_wanted, failures }
+    }
+
+    /// How many wait for their sinks.
+    pub fn waiting_files(&self) -> usize {
+        self.publishing.as_ref().map_or(0, Publishing::len)
+    }
+
+    pub fn has_gone(&self) -> bool {
+        !self.gone.is_empty()
+    }
+
+    /// Takes the cursors of files that are no longer in the folder.
+    pub fn add_gone(&mut self, mut gone: Vec<(Key, PathBuf)>) {
+        if let Some(publishing) = &mut self.publishing {
+            gone.retain(|(key, _)| !publishing.keep_for_receipt(key));
+        }
+        self.gone.extend(gone);
+    }
+
+    /// A file that is read on no longer waits. `stale` has the cursors of earlier files on its
+    /// inode, and is left with all that can be forgotten now.
+    pub fn begin_reading(&mut self, key: &[u8], stale: &mut Vec<Key>) {
+        if let Some(publishing) = &mut self.publishing {
+            publishing.remove(key);
+            stale.retain(|key| !publishing.keep_for_receipt(key));
+        }
+        let notes = receipt_notes(&self.outlet, stale);
+        stale.extend(notes);
+    }
+
+    /// Takes files whose last frame is synced, and puts away all that need wait no longer.
+    pub fn retire(&mut self, synced: Vec<Finished>, queue: &mut WriteQueue) {
+        let Some(publishing) = &mut self.publishing else { return self.put_away(synced) };
+        synced.into_iter().for_each(|finished| publishing.add(finished));
+        if publishing.is_look_due() {
+            self.retire_published(queue);
+        }
+    }
+
+    /// Under `--once`: retires the files that still wait, when it is run after the sinks.
+    pub fn take_rest(&mut self) -> Option<Runner> {
+        let mut publishing = self.publishing.take()?;
+        publishing.change_queue();
+        let mut rest = Self::new(self.options.clone(), self.disk.clone(), self.outlet.clone());
+        rest.publishing = Some(publishing);
+        Some(Box::new(move || {
+            let stats = rest.outlet.stats.clone();
+            let outcome = stats.span().in_scope(|| rest.retire_all());
+            outcome.context("cannot write to its channel").context(stats)
+        }))
+    }
+
+    /// The channels' own threads have ended by now, so this syncs them.
+    fn retire_all(mut self) -> io::Result<()> {
+        let mut queue = WriteQueue::new(self.outlet.clone());
+        // Receipts go in rounds, and the first only reads the end of their file.
+        let mut idle_rounds = 0;
+        while idle_rounds < 2 {
+            let before = self.waiting_files();
+            self.retire_published(&mut queue);
+            self.forget_gone(&mut queue);
+            queue.flush()?;
+            self.outlet.channels.iter().try_for_each(|channel| channel.sync())?;
+            queue.flush()?;
+            idle_rounds = if self.waiting_files() == before { idle_rounds + 1 } else { 0 };
+        }
+        if let files @ 1.. = self.waiting_files() {
+            self.failures.push(format!("files left in the folder for the next run: {files}"));
+        }
+        self.failures.iter().for_each(|cause| self.outlet.stats.fail(READING, cause));
+        Ok(())
+    }
+
+    fn retire_published(&mut self, queue: &mut WriteQueue) {
+        let published = self.publishing.as_mut().map(|waiting| waiting.take_published(queue));
+        self.put_away(published.unwrap_or_default());
+    }
+
+    fn put_away(&mut self, files: Vec<Finished>) {
+        for finished in files {
+            if self.options.on_complete == OnComplete::Keep {
+                self.count(&finished, &self.options.dir.join(&finished.path));
+                continue;
+            }
+            match retire(&*self.disk, &self.options, &finished) {
+                Ok(Some(target)) => {
+                    self.count(&finished, &target);
+                    self.gone.push((finished.key, finished.path));
+                }
+                Ok(None) => self.is_rescan_wanted = true,
+                Err(error) => self.failures.push(format!(
+                    "cannot retire {:?}, whose lines are safe: {error}; make the folder writable, \
+                     or set on_complete = \"keep\"",
+                    self.options.dir.join(&finished.path)
+                )),
+            }
+        }
+    }
+
+    fn count(&self, finished: &Finished, now_at: &Path) {
+        let (stats, record) = (&self.outlet.stats, &finished.record);
+        stats.add(Metric::SourceFiles, 1);
+        stats.set(
+            Metric::SourceFilesWaiting,
+            stats.get(Metric::SourceFilesWaiting).saturating_sub(1),
+        );
+        match &record.flaws.describe(record.lines)[..] {
+            [] if record.is_skipped_whole() => tracing::warn!(
+                "{stats}: {now_at:?} gave no event: each of its {} lines is blank, a header row or \
+                 within `skip_lines`",
+                record.lines
+            ),
+            [] => tracing::debug!("{stats}: read {} lines of {:?}", record.lines, record.path()),
+            [first, rest @ ..] => {
+                stats.add(Metric::SourceFilesFailed, 1);
+                let more = if rest.is_empty() {
+                    String::new()
+                } else {
+                    format!(" (and {} more)", rest.len())
+                };
+                stats.note_error(format!("{now_at:?} was delivered except {first}{more}"));
+            }
+        }
+    }
+
+    /// Without the sync, a power cut could bring back a file whose cursor is forgotten.
+    pub fn forget_gone(&mut self, queue: &mut WriteQueue) {
+        let gone = std::mem::take(&mut self.gone);
+        let folders: BTreeSet<_> =
+            gone.iter().flat_map(|(_, path)| path.ancestors().skip(1)).collect();
+        for folder in folders {
+            if let Err(error) =
+                absent_is_none(self.disk.sync_folder(&self.options.dir.join(folder)))
+            {
+                let folder = self.options.dir.join(folder);
+                self.failures.push(format!("cannot sync {folder:?}: {error}; trying again"));
+                return;
+            }
+        }
+        let keys: Vec<_> = gone.into_iter().map(|(key, _)| key).collect();
+        let notes = receipt_notes(&self.outlet, &keys);
+        let changes = keys.into_iter().chain(notes).map(|key| (key, None)).collect();
+        queue.push(Batch::default(), changes);
+    }
+}
+
+/// The keys of the notes that go when these cursors do.
+fn receipt_notes(outlet: &Outlet, keys: &[Key]) -> Vec<Key> {
+    keys.iter().map(|key| receipt_key(key)).filter(|note| outlet.resume(note).is_some()).collect()
+}
