@@ -58,8 +58,9 @@ pub fn audit(
     }
     ensure!(copies.is_empty(), "torn lines: {:?}", copies.keys());
     // While a channel is full, growth by less than an eighth is not saved at once.
+    let unsaved_behind_banners = (destroyed * banner.len() / 8) as u64;
     ensure!(
-        reported >= seen_and_lost * 3 / 4,
+        reported + unsaved_behind_banners >= seen_and_lost * 3 / 4,
         "{seen_and_lost} bytes lost, and {reported} reported"
     );
     ensure!(reported == 0 || destroyed > 0, "{reported} bytes reported lost, though none were");

@@ -123,15 +123,12 @@ impl ContentReader {
     /// Decompresses all that is left, and gives where the data ends.
     pub fn decompressed_len(&mut self) -> io::Result<u64> {
         self.bytes(u64::MAX / 2, 0)?;
-        let (data_end, end) = (self.decompressed_data_end, self.buffered_end());
-        // A few zeros at the end are text, such as the second half of a UTF-16 newline.
-        Ok(if end - data_end < ZERO_RUN.len() as u64 { end } else { data_end })
+        Ok(self.decompressed_data_end)
     }
 
     /// Whether a plain file of this size ends in zeros that may yet be filled.
     pub fn is_padded(&mut self, size: u64) -> io::Result<bool> {
-        let len = size.min(ZERO_RUN.len() as u64);
-        Ok(self.bytes(size - len, len)?.iter().all(|&byte| byte == 0))
+        Ok(self.bytes(size.saturating_sub(1), 1)? == [0])
     }
 
     /// The first run of zeros in this range, or else its end.

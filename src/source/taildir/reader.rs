@@ -158,7 +158,7 @@ impl Reader {
         setup: &Setup,
     ) -> io::Result<(Lines, Reached)> {
         let (start, first) = (self.splitter.position(), self.splitter.read_offset());
-        // The zero half of the last UTF-16 character may have been taken for padding.
+        // The zero half of the last UTF-16 character is taken for padding.
         let limit = tail.record.seen.len.next_multiple_of(width).max(first);
         let stop = tail.stops.iter().copied().find(|stop| *stop > first);
         loop {

@@ -109,9 +109,13 @@ impl Seekers {
         let _busy = setup.outlet.stats.busy();
         let signature = file.signature().expect("only signed files are offered");
         let Some(content) = id.open(&*setup.disk, file.path())? else { return Ok(None) };
-        let (key, fit) = if let Some(key) = self.whole_fit(file, signature, &content, tails)? {
+        let short = self.short_fit(file, signature, &content, tails)?;
+        // A tail of which only a banner was seen fits many files. The longer match counts.
+        let len_to_beat = short.map_or(0, |_| signature.checked_len());
+        let whole = self.whole_fit(file, signature, &content, len_to_beat, tails)?;
+        let (key, fit) = if let Some(key) = whole {
             (key, Fit::Whole)
-        } else if let Some(key) = self.short_fit(file, signature, &content, tails)? {
+        } else if let Some(key) = short {
             let has_grown = content.file.stat()? != file.listed.stat;
             if has_grown || file.is_being_written(&content, setup) {
                 return Ok(None);
@@ -133,9 +137,11 @@ impl Seekers {
         file: &Untracked,
         signature: &Signature,
         content: &Content,
+        len_to_beat: u64,
         tails: &Tails,
     ) -> io::Result<Option<u64>> {
-        for slot in self.by_content.starts_of(signature, content)? {
+        let slots = self.by_content.starts_of(signature, content)?;
+        for slot in slots.into_iter().filter(|(_, last)| last.end >= len_to_beat) {
             let equals = self.by_content.items_mut(slot);
             // Rotation lengthens a name, so the original's sorts just before its copy's.
             let own = (file.path().to_owned(), u64::MAX);
@@ -234,8 +240,11 @@ fn may_hold_all_of(file: &Untracked, signature: &Signature, tail: &Tail) -> bool
     // A plain copy is made while its original is still there.
     let is_in_time = tail.is_loss_unreported()
         || record.loss.is_none_or(|loss| file.made_ns() / 1_000_000 <= loss.at_ms);
+    // As `job-2.log` is beside `job-1.log`.
+    let is_named_as_sibling =
+        file.path().extension() == record.origin.extension() && !is_named_after(file, tail);
     let is_rotated_copy =
-        !file.is_at(&record.origin) && (tail.is_truncated() || is_named_after(file, tail));
+        !file.is_at(&record.origin) && (tail.is_truncated() || !is_named_as_sibling);
     is_in_time && (is_rotated_copy || record.seen.len >= WINDOW_BYTES)
 }
 

@@ -254,10 +254,10 @@ impl Tail {
         if reader.is_padded(stat.size)? {
             let recent = searched_at.filter(|at| now < *at + SEARCH_ZEROS_EVERY);
             self.padded = Some(recent.unwrap_or(now));
-            len = match recent {
-                Some(_) => reader.next_zeros(seen.len, stat.size)?,
-                None => reader.last_data_end(seen.len, stat.size)?,
-            };
+            if recent.is_some() {
+                len = reader.next_zeros(seen.len, stat.size)?;
+            }
+            len = reader.last_data_end(seen.len, len)?;
         }
         match len > seen.len {
             true => seen.extended(&mut content.reader(), len, self.position),

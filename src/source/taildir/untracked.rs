@@ -105,10 +105,11 @@ impl Untracked {
         setup.quiet_for(stat.modified_ns.max(stat.born_ns.unwrap_or(0)), self.unchanged_since)
     }
 
-    /// The earliest time that the file shows.
+    /// When its content was put in it. A plain file may have held other content since its birth.
     pub fn made_ns(&self) -> i64 {
         let stat = &self.listed.stat;
-        stat.modified_ns.min(stat.born_ns.unwrap_or(i64::MAX))
+        let born_ns = stat.born_ns.filter(|_| self.is_compressed());
+        stat.modified_ns.min(born_ns.unwrap_or(i64::MAX))
     }
 
     pub fn is_being_written(&self, content: &Content, setup: &Setup) -> bool {
@@ -129,7 +130,7 @@ impl Untracked {
         let _busy = setup.outlet.stats.busy();
         let Some(content) = id.open(&*setup.disk, self.path())? else { return Ok(false) };
         if let Some(len) = self.signature().map(|signature| signature.len) {
-            if content.reader().next_zeros(len, len + 1)? == len {
+            if content.reader().bytes(len, 1)? == [0] {
                 return Ok(true);
             }
             (self.unchanged_since, self.repeats) = (setup.now(), None);
