@@ -134,7 +134,7 @@ fn records_of_several_lines_arrive_once_through_kills() {
     let rows: String = (0..20_000).map(|id| format!("\"a\r\nb, {id}\",{id}\r\n")).collect();
     site.drop_file("a.csv", format!("note,id\r\n{rows}"));
     for objects in [2, 6, 10] {
-        let mut agent = site.daemon();
+        let agent = site.daemon();
         wait_for("more objects", || site.objects().len() >= objects);
         agent.kill();
     }

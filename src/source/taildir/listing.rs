@@ -91,9 +91,9 @@ impl Listing {
             let pattern = options.pattern_of(&path);
             match absent_is_none(follow(disk, &path, is_link && pattern.is_some())) {
                 Ok(Some((_, Stat { kind: FileKind::Folder, .. }))) => {
-                    if options.patterns.iter().any(|(pattern, _)| pattern.enters(&path, is_link)) {
-                        folders.insert(path);
-                    }
+                    let mut patterns = options.patterns.iter();
+                    let is_entered = patterns.any(|(pattern, _)| pattern.enters(&path, is_link));
+                    folders.extend(is_entered.then_some(path));
                 }
                 Ok(Some(_)) if is_link && pattern.is_none() => {}
                 Ok(Some((target, stat))) if stat.kind == FileKind::Regular => {

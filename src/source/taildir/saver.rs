@@ -78,8 +78,8 @@ impl Saver {
             match unwritten.as_mut().filter(|last| last.key == key) {
                 // Its cursor stays before the batch.
                 Some(last) => {
-                    if tail.is_unsaved || has_grown(last.saved_seen_len, last.position, tail, pace)
-                    {
+                    let has_grown = has_grown(last.saved_seen_len, last.position, tail, pace);
+                    if tail.is_unsaved || has_grown {
                         let record = tail.record.with_progress_of(&last.record);
                         changes.push(change(key, last.position, &record)?);
                         (last.saved_seen_len, last.is_outdated) = (record.seen.len, true);
