@@ -60,6 +60,15 @@ groups:
         annotations:
           summary: "Sink {{ $labels.sink }} adds events to buckets that are marked complete"
 
+      # A loss is often found at the start, before the first scrape.
+      - alert: SpoolwayLinesLost
+        expr: >
+          increase(spoolway_source_lost_bytes_total[1h]) > 0
+          or (spoolway_source_lost_bytes_total > 0 unless spoolway_source_lost_bytes_total offset 1h)
+        labels: { severity: critical }
+        annotations:
+          summary: "Source {{ $labels.source }} saw lines that it can no longer read"
+
       # Damage is mostly found at the start, before the first scrape. So this fires until a restart.
       - alert: SpoolwayDamageFound
         expr: spoolway_channel_damage_total > 0

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use super::parcel::{Parcel, Writer};
+use super::frames::{PendingFrames, Writer};
 use super::report::Report;
 use super::request::Request;
 use super::route::{Route, Shares, Stays};
@@ -99,23 +99,24 @@ impl Job {
             return Ok(());
         }
 
-        let (mut current, mut is_all_spent) = (None::<(Parcel, Spent)>, true);
+        let (mut current, mut is_all_spent) = (None::<(PendingFrames, Spent)>, true);
         for (index, text) in (0..).zip(BufReader::new(file).split(b'\n')) {
             let block = Block::of(&key, lines, index);
-            if let Some((parcel, _)) = current.take_if(|(parcel, _)| parcel.block != block) {
-                self.write(parcel)?;
+            if let Some((pending, _)) = current.take_if(|(pending, _)| pending.block != block) {
+                self.write(pending)?;
             }
-            let (parcel, spent_before) = current
-                .get_or_insert_with(|| (Parcel::new(block.clone()), block.spent_in(&self.cursors)));
+            let (pending, spent_before) = current.get_or_insert_with(|| {
+                (PendingFrames::new(block.clone()), block.spent_in(&self.cursors))
+            });
             match spent_before.contains(index) {
                 true => self.report.earlier += 1,
                 false => {
                     let line = Line { object_name: name, index, text: &text? };
-                    is_all_spent &= self.settle(&line, parcel)?;
+                    is_all_spent &= self.settle(&line, pending)?;
                 }
             }
         }
-        current.map_or(Ok(()), |(parcel, _)| self.write(parcel))?;
+        current.map_or(Ok(()), |(pending, _)| self.write(pending))?;
         if is_all_spent { self.discard(name, &key) } else { Ok(()) }
     }
 
@@ -135,7 +136,7 @@ impl Job {
     }
 
     /// True if the line is now spent.
-    fn settle(&mut self, line: &Line<'_>, parcel: &mut Parcel) -> Result<bool> {
+    fn settle(&mut self, line: &Line<'_>, pending: &mut PendingFrames) -> Result<bool> {
         let place = || format!("{}, line {}", line.object_name, line.index + 1);
         let record = match Record::parse(line.text) {
             Ok(record) => record,
@@ -150,7 +151,7 @@ impl Job {
             return Ok(false);
         }
         let stays = match self.route.follow(&record)? {
-            Ok(shares) => self.send(&shares, line.index, parcel)?,
+            Ok(shares) => self.send(&shares, line.index, pending)?,
             Err(stays) => Some(stays),
         };
         match &stays {
@@ -173,14 +174,19 @@ impl Job {
     }
 
     /// The other channels get their shares even if the sink would refuse its own.
-    fn send(&mut self, shares: &Shares, line: u64, parcel: &mut Parcel) -> Result<Option<Stays>> {
+    fn send(
+        &mut self,
+        shares: &Shares,
+        line: u64,
+        pending: &mut PendingFrames,
+    ) -> Result<Option<Stays>> {
         let refusal = shares.own.as_ref().and_then(|batch| self.shelf.refusal(batch));
         if let Some(writer) = &self.writer {
             for (channel, batch) in &shares.others {
-                parcel.add(writer, channel, line, Some(batch))?;
+                pending.add(writer, channel, line, Some(batch))?;
             }
             if refusal.is_none() {
-                parcel.add(writer, &writer.home, line, shares.own.as_ref())?;
+                pending.add(writer, &writer.home, line, shares.own.as_ref())?;
             }
         }
         if let Some((reason, detail)) = refusal {
@@ -196,9 +202,9 @@ impl Job {
         Ok(None)
     }
 
-    fn write(&self, mut parcel: Parcel) -> Result<()> {
+    fn write(&self, mut pending: PendingFrames) -> Result<()> {
         let Some(writer) = &self.writer else { return Ok(()) };
-        parcel.write(writer)?;
+        pending.write(writer)?;
         writer.check_stop()
     }
 

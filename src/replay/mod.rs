@@ -5,8 +5,8 @@
 //! each frame's cursor says which records are now spent. So a kill repeats and loses nothing.
 
 mod entry;
+mod frames;
 mod job;
-mod parcel;
 mod report;
 mod request;
 mod route;

@@ -112,6 +112,19 @@ tests:
             exp_annotations: { summary: Sink new adds events to buckets that are marked complete }
       - { alertname: SpoolwayLateEvents, eval_time: 45m, exp_alerts: [] }
 
+  - name: lost lines, also before the first scrape
+    interval: 1m
+    input_series:
+      - { series: 'spoolway_source_lost_bytes_total{source="app"}', values: _x3 900x10 }
+      - { series: 'spoolway_source_lost_bytes_total{source="whole"}', values: 0x13 }
+    alert_rule_test:
+      - { alertname: SpoolwayLinesLost, eval_time: 1m, exp_alerts: [] }
+      - alertname: SpoolwayLinesLost
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: { severity: critical, source: app }
+            exp_annotations: { summary: Source app saw lines that it can no longer read }
+
   - name: damage that was found before the first scrape
     interval: 1m
     input_series:

@@ -2,8 +2,8 @@
 //!
 //! Each connection has a little of its own, so small messages pass whatever the others hold. More
 //! comes from a pool, step by step as the bytes arrive. A pool alone could be used up by halves of
-//! messages, of which none can finish. So part of the memory is kept as places, each for one whole
-//! message: a connection that finds the pool empty queues for both, and with a place it never
+//! messages, of which none can finish. So part of the memory is kept as slots, each for one whole
+//! message: a connection that finds the pool empty queues for both, and with a slot it never
 //! waits again.
 //!
 //! Decoding and interceptors need several times a message's size for a moment. They take turns.
@@ -20,7 +20,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 const OWN_BYTES: usize = 8 << 10;
 pub(super) const STEP_BYTES: usize = 64 << 10;
-/// A place holds at least this, as one read may bring many short messages.
+/// A slot holds at least this, as one read may bring many short messages.
 const PLACE_BYTES_MIN: usize = 2 * STEP_BYTES;
 /// A connection that has had to wait gets enough for a usual request, so that it can finish.
 const GRANT_BYTES_MAX: usize = 2 << 20;
@@ -39,7 +39,7 @@ const WORK_BYTES_PER_EVENT: usize = 64;
 pub(super) struct Budget {
     /// In bytes.
     pool: Arc<Semaphore>,
-    places: Arc<Semaphore>,
+    slots: Arc<Semaphore>,
     /// In bytes.
     work: Arc<Semaphore>,
     grant_bytes: u32,
@@ -63,7 +63,7 @@ pub struct Turn {
 struct Holding {
     used: usize,
     pooled: Option<OwnedSemaphorePermit>,
-    place: Option<OwnedSemaphorePermit>,
+    slot: Option<OwnedSemaphorePermit>,
     wait: Option<Wait>,
     /// For memory, during the present message.
     waited: Duration,
@@ -78,20 +78,20 @@ struct Wait {
 
 enum Grant {
     Step(OwnedSemaphorePermit),
-    Place(OwnedSemaphorePermit),
+    Slot(OwnedSemaphorePermit),
 }
 
 impl Budget {
     pub fn new(total_bytes: usize, message_bytes_max: usize, client_retries: bool) -> Arc<Self> {
         let total_bytes = total_bytes.min(Semaphore::MAX_PERMITS);
-        let place_bytes = message_bytes_max.max(PLACE_BYTES_MIN);
-        let places = (total_bytes / 2 / place_bytes).max(1);
-        let pool = total_bytes.saturating_sub(places * place_bytes);
-        let grant_bytes = place_bytes.min(pool).clamp(STEP_BYTES, GRANT_BYTES_MAX) as u32;
-        let [pool, places, work] = [pool, places, WORK_BYTES].map(Semaphore::new).map(Arc::new);
+        let slot_bytes = message_bytes_max.max(PLACE_BYTES_MIN);
+        let slots = (total_bytes / 2 / slot_bytes).max(1);
+        let pool = total_bytes.saturating_sub(slots * slot_bytes);
+        let grant_bytes = slot_bytes.min(pool).clamp(STEP_BYTES, GRANT_BYTES_MAX) as u32;
+        let [pool, slots, work] = [pool, slots, WORK_BYTES].map(Semaphore::new).map(Arc::new);
         Arc::new(Self {
             pool,
-            places,
+            slots,
             work,
             grant_bytes,
             waiting: AtomicUsize::new(0),
@@ -180,9 +180,9 @@ impl Holding {
         self.pooled.as_ref().map_or(0, OwnedSemaphorePermit::num_permits)
     }
 
-    /// With a place, only the protocol's limit on a message ends it.
+    /// With a slot, only the protocol's limit on a message ends it.
     fn room(&self) -> usize {
-        match self.place {
+        match self.slot {
             Some(_) => usize::MAX,
             None => (OWN_BYTES + self.pooled_bytes()).saturating_sub(self.used),
         }
@@ -192,14 +192,14 @@ impl Holding {
         match (grant, &mut self.pooled) {
             (Grant::Step(step), Some(pooled)) => pooled.merge(step),
             (Grant::Step(step), None) => self.pooled = Some(step),
-            // The place is for the whole message, so the pool gets its part back.
-            (Grant::Place(place), _) => (self.place, self.pooled) = (Some(place), None),
+            // The slot is for the whole message, so the pool gets its part back.
+            (Grant::Slot(slot), _) => (self.slot, self.pooled) = (Some(slot), None),
         }
     }
 
     fn give_back_spare(&mut self) {
         if self.used < OWN_BYTES {
-            (self.pooled, self.place) = (None, None);
+            (self.pooled, self.slot) = (None, None);
         }
         let spare = self.pooled_bytes().saturating_sub(self.used);
         drop(self.pooled.as_mut().and_then(|pooled| pooled.split(spare)));
@@ -209,14 +209,14 @@ impl Holding {
 impl Wait {
     fn new(budget: &Arc<Budget>, waited: Duration) -> Self {
         budget.waiting.fetch_add(1, Relaxed);
-        let (pool, places) = (budget.pool.clone(), budget.places.clone());
+        let (pool, slots) = (budget.pool.clone(), budget.slots.clone());
         let (may_refuse, left) =
             (budget.client_retries, WAIT_BEFORE_REFUSING.saturating_sub(waited));
         let grant_bytes = budget.grant_bytes;
         let grant = Box::pin(async move {
             tokio::select! {
                 biased;
-                place = places.acquire_owned() => place.ok().map(Grant::Place),
+                slot = slots.acquire_owned() => slot.ok().map(Grant::Slot),
                 step = pool.acquire_many_owned(grant_bytes) => step.ok().map(Grant::Step),
                 () = tokio::time::sleep(left), if may_refuse => None,
             }

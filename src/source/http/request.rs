@@ -108,6 +108,10 @@ impl Endpoint {
 
     fn refuse(&self, (status, cause): Refused, peer: SocketAddr) -> Response {
         self.client_errors.note(peer, format!("answered {}: {cause}", status.as_u16()));
+        if status == StatusCode::SERVICE_UNAVAILABLE {
+            // The client will send these events again, so their bucket is not complete.
+            self.sender.note_held_up();
+        }
         let hint = match status {
             StatusCode::UNAUTHORIZED => Some([(header::WWW_AUTHENTICATE, "Bearer")]),
             StatusCode::METHOD_NOT_ALLOWED => Some([(header::ALLOW, "POST, PUT, GET")]),

@@ -24,11 +24,11 @@ pub struct Beginning {
     pub offset: u64,
     /// Our cursor counts records that Kafka no longer has.
     pub voids_cursor: bool,
-    pub mishap: Option<Mishap>,
+    pub discontinuity: Option<Discontinuity>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mishap {
+pub enum Discontinuity {
     MadeAnew,
     /// This offset lies past the partition's end.
     Overrun(u64),
@@ -37,10 +37,10 @@ pub enum Mishap {
 }
 
 impl Claim {
-    fn flaw(self, extent: Extent) -> Option<Mishap> {
+    fn flaw(self, extent: Extent) -> Option<Discontinuity> {
         match self.is_of_this_topic {
-            Some(false) => Some(Mishap::MadeAnew),
-            _ => (self.offset > extent.end).then_some(Mishap::Overrun(self.offset)),
+            Some(false) => Some(Discontinuity::MadeAnew),
+            _ => (self.offset > extent.end).then_some(Discontinuity::Overrun(self.offset)),
         }
     }
 }
@@ -56,7 +56,9 @@ pub fn choose(
 ) -> Beginning {
     let our_flaw = furthest.and_then(|ours| match ours.flaw(extent)? {
         // Without an id, a topic made anew is the likelier cause, and skipping would lose records.
-        Mishap::Overrun(_) if ours.is_of_this_topic.is_none() => Some(Mishap::MadeAnew),
+        Discontinuity::Overrun(_) if ours.is_of_this_topic.is_none() => {
+            Some(Discontinuity::MadeAnew)
+        }
         flaw => Some(flaw),
     });
     let group_flaw = committed.and_then(|committed| committed.flaw(extent));
@@ -64,25 +66,29 @@ pub fn choose(
     let ours = least.filter(|_| !voids_cursor);
     let groups = committed.filter(|_| group_flaw.is_none()).map(|committed| committed.offset);
     let flaw = our_flaw.or(group_flaw);
-    let (offset, mishap) = match ours.max(groups) {
-        Some(offset) if offset < extent.start => (extent.start, Some(Mishap::Deleted(offset))),
+    let (offset, discontinuity) = match ours.max(groups) {
+        Some(offset) if offset < extent.start => {
+            (extent.start, Some(Discontinuity::Deleted(offset)))
+        }
         Some(offset) => (offset, flaw),
         // All of a new topic is unread, whatever `start` says.
-        None if flaw == Some(Mishap::MadeAnew) || start == Start::Earliest => (extent.start, flaw),
+        None if flaw == Some(Discontinuity::MadeAnew) || start == Start::Earliest => {
+            (extent.start, flaw)
+        }
         None => (extent.stable_end, flaw),
     };
-    Beginning { offset, voids_cursor, mishap }
+    Beginning { offset, voids_cursor, discontinuity }
 }
 
 #[test]
 fn each_case_begins_where_the_manual_says() {
-    use Mishap::{Deleted, MadeAnew, Overrun};
+    use Discontinuity::{Deleted, MadeAnew, Overrun};
 
     let extent = Extent { start: 10, stable_end: 50, end: 80 };
     let claim = |id| move |offset| Some(Claim { offset, is_of_this_topic: id });
     let (same, other, no_id) = (claim(Some(true)), claim(Some(false)), claim(None));
     // Our cursor, the group's offset, where "earliest" and "latest" begin, and what is said.
-    for (ours, committed, offsets, voids_cursor, mishap) in [
+    for (ours, committed, offsets, voids_cursor, discontinuity) in [
         (None, None, [10, 50], false, None),
         (same(30), same(20), [30, 30], false, None),
         (no_id(30), no_id(40), [40, 40], false, None),
@@ -99,7 +105,7 @@ fn each_case_begins_where_the_manual_says() {
         let least = ours.map(|ours| ours.offset);
         for (start, offset) in [Start::Earliest, Start::Latest].into_iter().zip(offsets) {
             let found = choose(least, ours, committed, extent, start);
-            assert_eq!(found, Beginning { offset, voids_cursor, mishap });
+            assert_eq!(found, Beginning { offset, voids_cursor, discontinuity });
         }
     }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::beginning::{self, Claim, Extent, Mishap};
+use super::beginning::{self, Claim, Discontinuity, Extent};
 use super::offsets::{CommitNote, PartitionName};
 use super::options::KafkaSource;
 use crate::channel::{Change, Cursor, CursorState, Key};
@@ -116,33 +116,33 @@ impl Partition {
             is_stale: false,
         };
         // A beginning that no offset gave must survive a crash, or "latest" would move on.
-        let is_new_choice = committed.is_none() || beginning.mishap.is_some();
+        let is_new_choice = committed.is_none() || beginning.discontinuity.is_some();
         if beginning.voids_cursor {
             partition.start_over(next);
         } else if furthest.is_none() && is_new_choice {
             partition.open_batch = Some(BatchBuilder::default());
         }
-        partition.report(beginning.mishap, &outlet.stats);
+        partition.report(beginning.discontinuity, &outlet.stats);
         partition
     }
 
-    fn report(&self, mishap: Option<Mishap>, stats: &Stats) {
+    fn report(&self, discontinuity: Option<Discontinuity>, stats: &Stats) {
         let (next, Extent { start, stable_end, end }) = (self.next, self.extent);
         if next > stable_end {
             tracing::info!("{stats}: {self} waits at offset {next} for an open transaction to end");
         }
-        let Some(mishap) = mishap else { return };
+        let Some(discontinuity) = discontinuity else { return };
         stats.add(Metric::SourceErrors, 1);
-        stats.note_error(match mishap {
-            Mishap::MadeAnew => format!(
+        stats.note_error(match discontinuity {
+            Discontinuity::MadeAnew => format!(
                 "{self} no longer holds the last record read from it, so its topic was made anew; \
                  reading it from offset {next}"
             ),
-            Mishap::Overrun(offset) => format!(
+            Discontinuity::Overrun(offset) => format!(
                 "{self} ends at offset {end}, before the saved offset {offset}, so it was cut \
                  short or the offset was set wrong; reading it from offset {next}"
             ),
-            Mishap::Deleted(offset) => format!(
+            Discontinuity::Deleted(offset) => format!(
                 "Kafka deleted offsets {offset} to {} of {self} before they were read",
                 start - 1
             ),

@@ -12,8 +12,8 @@ use std::sync::Arc;
 use parking_lot::RwLock;
 
 use super::given;
+use super::lapse::SourceCursors;
 use super::pending::{ChannelWrite, ChannelWrites, Receipt};
-use super::places::Places;
 use super::rules::Rules;
 use crate::base::clock::Clock;
 use crate::channel::{Change, Channel, Cursor, Key};
@@ -62,7 +62,7 @@ impl Outlet {
 
     /// The keys that begin with `prefix` and have a cursor in some channel.
     pub fn keys(&self, prefix: &[u8]) -> BTreeSet<Key> {
-        self.places().keys(prefix)
+        self.cursors().keys(prefix)
     }
 
     /// Whether a channel that is not optional makes the source wait.
@@ -73,7 +73,7 @@ impl Outlet {
 
     pub fn resume(&self, key: &[u8]) -> Option<Resume> {
         let mut cursors: Vec<_> =
-            self.channels.iter().map(|channel| self.places().standing(channel, key)).collect();
+            self.channels.iter().map(|channel| self.cursors().standing(channel, key)).collect();
         cursors.sort_by_key(|cursor| cursor.as_ref().map(|cursor| cursor.position));
         Some(Resume {
             least: cursors.first()?.clone(),
@@ -93,7 +93,7 @@ impl Outlet {
         loop {
             match write {
                 PendingWrite::Prepared(writes) => {
-                    return writes.try_write(&self.stats, self.places());
+                    return writes.try_write(&self.stats, self.cursors());
                 }
                 PendingWrite::Taken(batch, changes) => {
                     match self.prepare(&rules, batch, changes)? {
@@ -140,11 +140,11 @@ impl Outlet {
             let (batch, changes) = self.lacking_in(channel, batch, changes);
             channel.stats().tap.offer(&batch);
             if batch.events > 0 || !changes.is_empty() {
-                let draft = self.places().draft(&batch, changes)?;
+                let draft = self.cursors().draft(&batch, changes)?;
                 let is_optional = rules.routing.is_optional(index);
                 let mut write =
                     ChannelWrite::new(channel.clone(), draft, batch.events, is_optional);
-                if !write.end_lapse(self.places())? && !is_optional {
+                if !write.end_lapse(self.cursors())? && !is_optional {
                     return Ok(None);
                 }
                 writes.push(write);
@@ -164,7 +164,7 @@ impl Outlet {
         for change @ (key, new) in changes {
             // An input starts over by forgetting its cursor and setting it again in one write.
             let is_forgotten = matches!(lacking.last(), Some((last, None)) if last == key);
-            let old = self.places().stored(channel, key).filter(|_| !is_forgotten);
+            let old = self.cursors().stored(channel, key).filter(|_| !is_forgotten);
             let positions = old.zip(new.as_ref()).map(|(old, new)| (old.position, new.position));
             if positions.is_some_and(|(old, new)| old >= new) {
                 batch = Batch::default();
@@ -176,7 +176,7 @@ impl Outlet {
         (batch, lacking)
     }
 
-    fn places(&self) -> Places<'_> {
-        Places { source: &self.stats.name, channels: &self.channels }
+    fn cursors(&self) -> SourceCursors<'_> {
+        SourceCursors { source: &self.stats.name, channels: &self.channels }
     }
 }

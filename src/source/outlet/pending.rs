@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::places::Places;
+use super::lapse::SourceCursors;
 use crate::channel::{Channel, Claim, Draft, Update};
 use crate::event::Batch;
 use crate::telemetry::{Metric, Stats, Timing};
@@ -61,7 +61,7 @@ impl ChannelWrites {
     pub fn try_write(
         &mut self,
         source: &Arc<Stats>,
-        places: Places<'_>,
+        cursors: SourceCursors<'_>,
     ) -> io::Result<Option<Receipt>> {
         let Some(ends) = write_together(&self.unwritten)? else { return Ok(None) };
         for (write, end) in std::mem::take(&mut self.unwritten).into_iter().zip(ends) {
@@ -75,7 +75,7 @@ impl ChannelWrites {
             return Ok(None);
         }
         for write in std::mem::take(&mut self.dropped) {
-            let end = write.note_lapse(places)?;
+            let end = write.note_lapse(cursors)?;
             self.written.extend(end.map(|end| (write.channel, end)));
         }
         // Counted only now, since a refused batch comes again.
@@ -136,22 +136,22 @@ impl ChannelWrite {
     }
 
     /// Ends the channel's lapse if it has room for this frame. False if the lapse goes on.
-    pub fn end_lapse(&mut self, places: Places<'_>) -> io::Result<bool> {
-        if places.has_lapsed(&self.channel) {
+    pub fn end_lapse(&mut self, cursors: SourceCursors<'_>) -> io::Result<bool> {
+        if cursors.has_lapsed(&self.channel) {
             let has_room = self.channel.claim(&self.draft)?.is_some();
-            self.has_lapsed = !(has_room && places.end_lapse(&self.channel)?);
+            self.has_lapsed = !(has_room && cursors.end_lapse(&self.channel)?);
         }
         Ok(!self.has_lapsed)
     }
 
     /// Writes what the channel needs in place of the frame, if anything, and gives its end.
-    fn note_lapse(&self, places: Places<'_>) -> io::Result<Option<u64>> {
+    fn note_lapse(&self, cursors: SourceCursors<'_>) -> io::Result<Option<u64>> {
         let Update::Changes { changes, .. } = &self.draft.update else { return Ok(None) };
-        let changes = places.in_place_of(&self.channel, changes);
+        let changes = cursors.in_place_of(&self.channel, changes);
         if changes.is_empty() {
             return Ok(None);
         }
-        self.channel.append_even_if_full(&places.draft(&Batch::default(), changes)?)
+        self.channel.append_even_if_full(&cursors.draft(&Batch::default(), changes)?)
     }
 
     fn count_as_dropped(&self) {

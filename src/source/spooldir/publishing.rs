@@ -84,13 +84,13 @@ impl Publishing {
     }
 
     pub fn owes_receipt(&self, key: &[u8]) -> bool {
-        self.receipts.is_some() && receipt::owed(&self.outlet, key).is_some()
+        self.receipts.is_some() && receipt::unwritten(&self.outlet, key).is_some()
     }
 
     /// For the cursor of a file that is gone. True if it must stay until its receipt is written.
     pub fn keep_for_receipt(&mut self, key: &Key) -> bool {
-        let owed = self.receipts.as_ref().and_then(|_| receipt::owed(&self.outlet, key));
-        let (Some((_, record)), Some(inode)) = (owed, inode_of(key)) else { return false };
+        let unwritten = self.receipts.as_ref().and_then(|_| receipt::unwritten(&self.outlet, key));
+        let (Some((_, record)), Some(inode)) = (unwritten, inode_of(key)) else { return false };
         if !self.files.contains_key(key) {
             let path = record.path().to_owned();
             self.add(Finished { path, inode, key: key.clone(), record, ends: Vec::new() });
@@ -182,7 +182,7 @@ impl Publishing {
         }
         let (mut lines, mut notes, mut done) = (Vec::new(), Vec::new(), 0);
         while let Some(key) = keys.get(done).filter(|_| lines.len() < APPEND_BYTES) {
-            if let Some((cursor, record)) = receipt::owed(&self.outlet, key)
+            if let Some((cursor, record)) = receipt::unwritten(&self.outlet, key)
                 && let Some(receipt) = Receipt::new(&self.outlet, sinks, (key, &cursor, &record))
             {
                 serde_json::to_writer(&mut lines, &receipt)?;

@@ -1,4 +1,4 @@
-//! What a receipt says about a file, and whether one is still owed.
+//! What a receipt says about a file, and whether one is still to be written.
 
 use std::collections::BTreeMap;
 
@@ -78,7 +78,7 @@ pub fn parse_id(id: &str) -> Option<(Key, u64)> {
 }
 
 /// The cursor of a file that is read and counted to its end, unless that has its receipt.
-pub fn owed(outlet: &Outlet, key: &[u8]) -> Option<(Cursor, Record)> {
+pub fn unwritten(outlet: &Outlet, key: &[u8]) -> Option<(Cursor, Record)> {
     let cursor = outlet.resume(key).filter(|resume| resume.is_agreed)?.furthest;
     let record = cursor.state::<Record>()?;
     let written_for = outlet.resume(&receipt_key(key)).map(|note| note.furthest.position);

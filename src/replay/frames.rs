@@ -26,7 +26,7 @@ pub struct Writer {
 }
 
 /// Events of one block that share their common headers.
-pub struct Parcel {
+pub struct PendingFrames {
     pub block: Block,
     common: HeaderBuf,
     bytes: usize,
@@ -34,7 +34,7 @@ pub struct Parcel {
     shares: BTreeMap<String, (BatchBuilder, Spent)>,
 }
 
-impl Parcel {
+impl PendingFrames {
     pub fn new(block: Block) -> Self {
         Self { block, common: HeaderBuf::default(), bytes: 0, shares: BTreeMap::new() }
     }

@@ -5,7 +5,7 @@
 //! source's other channels stand, and gets their cursors when it has room again.
 //!
 //! A crash can leave a channel behind on an input without anything having been counted as dropped.
-//! Such an input is noted as *owed* at the lapse, and is read again as usual.
+//! Such an input is noted as *behind* at the lapse, and is read again as usual.
 //!
 //! The notes are cursors of the source, under keys that no input has.
 
@@ -16,17 +16,17 @@ use std::sync::Arc;
 use crate::channel::{Change, Channel, Cursor, Draft, Key, Update};
 use crate::event::Batch;
 
-/// The key of the note that the channel has lapsed. An owed input's note has its key after this.
+/// The key of the note that the channel has lapsed. The note of an input that is behind adds its key.
 const LAPSED: &[u8] = b"\xff\xfflapsed:";
 
 /// One source's cursors in all its channels.
 #[derive(Clone, Copy)]
-pub struct Places<'a> {
+pub struct SourceCursors<'a> {
     pub source: &'a str,
     pub channels: &'a [Arc<Channel>],
 }
 
-fn owed_note(key: &[u8]) -> Key {
+fn behind_note(key: &[u8]) -> Key {
     [LAPSED, key].concat()
 }
 
@@ -34,7 +34,7 @@ fn position(cursor: &Option<Cursor>) -> Option<u64> {
     cursor.as_ref().map(|cursor| cursor.position)
 }
 
-impl Places<'_> {
+impl SourceCursors<'_> {
     /// The inputs whose keys begin with `prefix` and have a cursor in some channel.
     pub fn keys(self, prefix: &[u8]) -> BTreeSet<Key> {
         let stored = self.channels.iter().flat_map(|channel| self.keys_in(channel, prefix));
@@ -49,7 +49,7 @@ impl Places<'_> {
     /// Where the channel counts as standing.
     pub fn standing(self, channel: &Channel, key: &[u8]) -> Option<Cursor> {
         let own = self.stored(channel, key);
-        if !self.has_lapsed(channel) || self.is_owed(channel, key) {
+        if !self.has_lapsed(channel) || self.is_noted_behind(channel, key) {
             return own;
         }
         let others = self.least_of_others(channel, key);
@@ -69,20 +69,20 @@ impl Places<'_> {
             position(own) < position(&self.least_of_others(channel, key))
         };
         if !self.has_lapsed(channel) && changes.iter().any(|(_, new)| new.is_some()) {
-            let mut owed = self.keys(&[]);
-            owed.retain(|key| is_behind(key, &self.stored(channel, key)));
+            let mut behind = self.keys(&[]);
+            behind.retain(|key| is_behind(key, &self.stored(channel, key)));
             for (key, _) in changes.iter().filter(|(key, new)| !is_behind(key, new)) {
-                owed.remove(key);
+                behind.remove(key);
             }
-            let notes = owed.iter().map(|key| owed_note(key)).chain([LAPSED.to_vec()]);
+            let notes = behind.iter().map(|key| behind_note(key)).chain([LAPSED.to_vec()]);
             told.extend(notes.map(|note| (note, Some(Cursor::at(0)))));
         }
         for (key, new) in changes {
             if new.is_none() && self.stored(channel, key).is_some() {
                 told.push((key.clone(), None));
             }
-            if self.is_owed(channel, key) && (new.is_none() || !is_behind(key, new)) {
-                told.push((owed_note(key), None));
+            if self.is_noted_behind(channel, key) && (new.is_none() || !is_behind(key, new)) {
+                told.push((behind_note(key), None));
             }
         }
         told
@@ -108,8 +108,8 @@ impl Places<'_> {
         Draft::new(batch, Update::Changes { source: self.source.to_owned(), changes })
     }
 
-    fn is_owed(self, channel: &Channel, key: &[u8]) -> bool {
-        self.stored(channel, &owed_note(key)).is_some()
+    fn is_noted_behind(self, channel: &Channel, key: &[u8]) -> bool {
+        self.stored(channel, &behind_note(key)).is_some()
     }
 
     /// Among the other channels that have not lapsed.
