@@ -70,6 +70,9 @@ pub struct SourceStatus {
     pub lost_bytes: u64,
     #[serde(default)]
     pub filtered: u64,
+    /// What a Kafka source has not yet read.
+    #[serde(default)]
+    pub lag_events: u64,
     #[serde(default)]
     pub optional_channels: Vec<String>,
     /// Its channels that are full and not optional.
@@ -102,6 +105,8 @@ pub struct SinkStatus {
     pub lag_seconds: u64,
     pub objects: u64,
     pub recent_objects: Vec<PublishedObject>,
+    #[serde(default)]
+    pub late_events: u64,
     /// The group whose buffer it reads.
     #[serde(default)]
     pub group: Option<String>,
@@ -196,6 +201,7 @@ fn source(part: &SampledPart, parts: &[SampledPart]) -> SourceStatus {
         unread_bytes: part.stats.get(Metric::SourceUnreadBytes),
         lost_bytes: part.stats.get(Metric::SourceLostBytes),
         filtered: part.stats.get(Metric::SourceFiltered),
+        lag_events: part.stats.get(Metric::SourceLagEvents),
         optional_channels: part.optional_channels.clone(),
         waits_for: required.filter(|name| is_full(name)).cloned().collect(),
     }
@@ -233,6 +239,7 @@ fn sink(part: &SampledPart, parts: &[SampledPart]) -> SinkStatus {
         lag_seconds: part.stats.get(Metric::SinkLagSeconds),
         objects: part.stats.get(Metric::SinkObjects),
         recent_objects: part.stats.recent().objects.into(),
+        late_events: part.stats.get(Metric::SinkLateEvents),
         group: part.group.clone(),
         members: members(part, parts),
     }

@@ -117,6 +117,9 @@ impl StatusTable {
             let followed = count(source.files_followed, "followed file");
             waiting.push(format!("{} unread in {followed}", ByteSize(source.unread_bytes)));
         }
+        if source.lag_events > 0 {
+            waiting.push(count(source.lag_events, "event"));
+        }
         let state = if source.waits_for.is_empty() { "ok" } else { "waits" };
         let label =
             self.part("source", &source.part, Some(&source.flow), state, waiting.join(", "));
@@ -159,6 +162,10 @@ impl StatusTable {
             waiting += &format!(", the oldest for {}", duration(sink.lag_seconds as i64));
         }
         let label = self.part("sink", &sink.part, Some(&sink.flow), "ok", waiting);
+        if sink.late_events > 0 {
+            let late = count(sink.late_events, "event");
+            self.note(&label, "late", &format!("{late} for a bucket that had its marker"));
+        }
         for member in &sink.members {
             let state = match member.state {
                 MemberState::InUse => "in use".to_owned(),

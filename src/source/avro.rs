@@ -140,6 +140,9 @@ impl Conversation {
 
     /// Tells the client why its connection ends, if it is we who end it.
     async fn refuse(mut self, head: FrameHead, error: io::Error) -> io::Result<()> {
+        if net::is_crowded_out(&error) {
+            self.sender.note_held_up();
+        }
         if error.kind() == io::ErrorKind::InvalidData || net::is_crowded_out(&error) {
             let reply = rpc::error_reply(&error.to_string(), self.is_first, self.bytes_max);
             let frame = self.wire.frame(head.serial, &reply)?;

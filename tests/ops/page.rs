@@ -107,3 +107,44 @@ fn a_phone_shows_the_wiring_and_every_wait_and_loss() {
     // Three from the source, one to each of four sinks, and one into the member's buffer.
     assert_eq!(page.value("document.querySelectorAll('#links path').length"), 8);
 }
+
+#[test]
+#[ignore = "needs chromium"]
+fn thirty_parts_with_long_names_stay_readable() {
+    let mut site = Site::new();
+    let (port, mut parts) = (site.with_admin(), String::new());
+    for number in 0..10 {
+        let (name, folder) = (format!("{number:w>40}"), site.spool.join(number.to_string()));
+        std::fs::create_dir(&folder).unwrap();
+        // The first source has 26 files that fail, and the second has only lines that are rejected.
+        for file in 0..if number == 0 { 26 } else { 1 } {
+            let line = if number == 0 { "short\nmuch too long\n" } else { "short\n" };
+            site.drop_file(format!("{number}/{file}"), line);
+        }
+        let interceptors = if number == 1 { "{ type = 'json' }" } else { "" };
+        parts += &format!(
+            "[sources.{name}]\ntype = 'spooldir'\ndir = {folder:?}\nchannels = '{name}'\n\
+             max_line = 8\ninterceptors = [{interceptors}]\n[channels.{name}]\ncapacity = '1MiB'\n\
+             [sinks.{name}]\ntype = 'object_store'\nchannel = '{name}'\nurl = 'out/{number}'\n\
+             roll.count = 1\n"
+        );
+    }
+    site.parts = Some(parts);
+    let _agent = site.daemon();
+    let mut page = Browser::open(port, 390);
+    page.wait_for_text("#errors", "6 more");
+    page.wait_for_text("#errors", "rejected as ");
+    // Rejected events make no such object.
+    wait_for("each sink's last object", || page.text("#sinks").matches("last: ").count() == 9);
+    page.wait_for_text("#sinks .card:nth-child(2)", "1 rejected");
+    page.wait_for_text("#sinks .card:nth-child(2)", "0 published");
+    let colours = "new Set([...document.querySelectorAll('#rate i')].map(key => key.style.color))";
+    assert_eq!(page.value(&format!("{colours}.size")), 20);
+    for width in [390, 850, 1280] {
+        page.resize(width);
+        page.value("dispatchEvent(new Event('resize'))");
+        assert_eq!(page.value(FITS_THE_WINDOW), true, "at {width} px");
+        let message = page.value("document.querySelector('#errors li p:last-child').clientWidth");
+        assert!(message.as_u64() > Some(280), "{message} px of {width}");
+    }
+}

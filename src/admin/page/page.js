@@ -119,6 +119,7 @@ function sourceCard(source) {
     source.files_waiting > 0 && `${count(source.files_waiting, "file")} waiting`,
     source.files_followed > 0 && `follows ${count(source.files_followed, "file")}`,
     source.unread_bytes > 0 && `${size(source.unread_bytes)} unread`,
+    source.lag_events > 0 && `lag ${whole(source.lag_events)}`,
     source.waits_for.length > 0 && html("span", "warn", `waits for room in ${source.waits_for.join(", ")}`),
     source.lost_bytes > 0 && html("span", "bad", `${size(source.lost_bytes)} lost`),
     failed > 0 && html("span", "bad", count(failed, "failed file")),
@@ -135,6 +136,7 @@ function sinkCard(sink) {
     `${whole(Math.max(0, sink.events - rejectedEvents(sink)))} published`,
     sink.objects > 0 && count(sink.objects, "object"),
     sink.lag_events > 0 ? `lag ${whole(sink.lag_events)} (${span(sink.lag_seconds)})` : "no lag",
+    sink.late_events > 0 && html("span", "warn", `${whole(sink.late_events)} late`),
   ]);
   for (const { name, state } of sink.members) {
     const [tone, words] = MEMBER_STATES[state];
@@ -214,8 +216,12 @@ function link(state, from, to) {
  * Gives each line a hue of its own. Neighbours also differ in lightness.
  * @param {Series[]} history
  */
-const withColours = (history) => history.map((line, index) =>
-  ({ ...line, color: `oklch(var(--lightness-${index % 2}) 0.15 ${(260 + (360 * index) / history.length) % 360})` }));
+const withColours = (history) => history.map((line) => {
+  const peers = history.filter(({ role }) => role === line.role);
+  const index = peers.indexOf(line);
+  const hue = (line.role === "sink" ? 165 : 260) + (360 * index) / peers.length;
+  return { ...line, color: `oklch(var(--lightness-${index % 2}) 0.15 ${hue % 360})` };
+});
 
 /** @param {number} value */
 function roundUp(value) {

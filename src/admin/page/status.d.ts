@@ -32,6 +32,7 @@ interface Source extends Flow {
   optional_channels: string[];
   waits_for: string[];
   filtered: number;
+  lag_events: number;
   files: number;
   files_waiting: number;
   files_set_aside: number;
@@ -54,6 +55,7 @@ interface Sink extends Flow {
   channel: string;
   group: string | null;
   members: Member[];
+  late_events: number;
   lag_events: number;
   lag_seconds: number;
   objects: number;
