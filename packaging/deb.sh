@@ -28,6 +28,7 @@ gzip -9n "$share"/man/man1/*
 put "$share/doc/spoolway/copyright" <LICENSE
 cp -r --no-preserve=mode docs "$share/doc/spoolway/docs"
 cp -r --no-preserve=mode config "$share/spoolway"
+put "$share/spoolway/java.conf" <systemd/java.conf
 "$binary" schema | put "$share/spoolway/schema.json"
 
 # dpkg-shlibdeps insists on a source package's control file, though it needs nothing from it.
@@ -42,7 +43,7 @@ Architecture: $architecture
 Maintainer: ${DEB_MAINTAINER:-Local build <root@localhost>}
 Installed-Size: $(du -sk "$root" | cut -f 1)
 Depends: ${libraries#shlibs:Depends=}, ca-certificates, init-system-helpers, passwd
-Suggests: libgssapi-krb5-2
+Suggests: libgssapi-krb5-2, default-jre-headless
 Section: admin
 Priority: optional
 Description: exactly-once log shipper

@@ -13,6 +13,7 @@ mod fields;
 mod flume;
 mod format;
 mod interceptor;
+mod jvm;
 mod options;
 mod part;
 mod protocol;

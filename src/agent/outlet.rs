@@ -22,6 +22,7 @@ pub fn outlet(data: &DataDir, source: &SourceConfig, opened: &Opened) -> Result<
 }
 
 pub fn rules(source: &SourceConfig) -> Result<Rules> {
+    let _entered = Stats::new(Role::Source, &source.id.name).span().clone().entered();
     Ok(Rules {
         interceptors: Chain::new(source.interceptors.clone())?,
         routing: source.routing.clone(),

@@ -14,7 +14,7 @@ use super::supervisor::Agent;
 use crate::admin::control::Refusal;
 use crate::admin::{Overview, Port};
 use crate::base::ports::Ports;
-use crate::config::{Config, Invalid, describe_error};
+use crate::config::{Config, Invalid, describe_error, is_mistake};
 use crate::telemetry::{logs, one_line};
 
 pub struct Service {
@@ -55,7 +55,7 @@ impl Service {
         self.overview.record_reload(Some(without_quotes(&message)));
         logs::report_for(&error, &message);
         tracing::error!("not reloaded: the old config keeps running");
-        Ok(Some(Refusal { message, is_config_mistake: error.is::<Invalid>() }))
+        Ok(Some(Refusal { message, is_config_mistake: is_mistake(&error) }))
     }
 
     fn check_data_dir(&self, config: Config) -> Result<Config> {

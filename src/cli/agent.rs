@@ -30,10 +30,6 @@ pub struct AgentCommand {
     monitoring_host: IpAddr,
     #[command(flatten)]
     mode: Mode,
-    /// -X…, -agentlib…, -agentpath…, -javaagent… and class paths, which mean nothing without a JVM
-    #[arg(short = 'X', short_aliases = ['a', 'j', 'C'], long = "classpath", alias = "plugins-path")]
-    #[arg(hide = true)]
-    jvm_options: Vec<String>,
 }
 
 impl AgentCommand {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use super::java_args::JavaArgs;
 use crate::agent;
 use crate::config::{Config, Invalid};
 use crate::flume::{self, Launch};
@@ -39,6 +40,11 @@ pub struct AnyConfig {
     /// A Java system property for a Flume file
     #[arg(short = 'D', value_name = "NAME=VALUE")]
     defines: Vec<String>,
+    /// Flume's conf folder, for a Flume file
+    #[arg(long, value_name = "DIR")]
+    conf: Option<PathBuf>,
+    #[command(flatten)]
+    java: JavaArgs,
 }
 
 impl AnyConfig {
@@ -51,8 +57,9 @@ impl AnyConfig {
         let home = || std::env::var("HOME").unwrap_or_else(|_| "/".to_owned());
         defines.entry("user.home".to_owned()).or_insert_with(home);
         let (files, name) = (vec![self.file.config.clone()], self.name.clone());
-        let config =
-            flume::translate(&Launch { files, name, defines, ..Launch::default() })?.config;
+        let (conf_dir, java) = (self.conf.clone(), self.java.launch());
+        let launch = Launch { files, name, conf_dir, defines, java, data_dir: None };
+        let config = flume::translate(&launch)?.config;
         config.warnings.iter().for_each(|warning| report(warning));
         Ok(config)
     }

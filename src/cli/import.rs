@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::common::parse_defines;
+use super::java_args::JavaArgs;
 use crate::flume::{self, Launch};
 use crate::telemetry::logs::report;
 
@@ -25,7 +26,7 @@ pub struct FlumeArgs {
     /// The agent's name, if the file has several
     #[arg(short, long)]
     name: Option<String>,
-    /// Flume's conf folder. Only a core-site.xml in it is read
+    /// Flume's conf folder. It gives core-site.xml, and flume-env.sh for Java plugins
     #[arg(short, long, value_name = "DIR")]
     conf: Option<PathBuf>,
     /// Where to keep channels and state [default: a folder in ~/.local/state/spoolway]
@@ -34,12 +35,15 @@ pub struct FlumeArgs {
     /// A Java system property, such as -Dflume.monitoring.type=http
     #[arg(short = 'D', value_name = "NAME=VALUE")]
     defines: Vec<String>,
+    #[command(flatten)]
+    java: JavaArgs,
 }
 
 impl FlumeArgs {
     pub fn launch(self, files: Vec<PathBuf>) -> Launch {
         let defines = parse_defines(&self.defines);
-        Launch { files, name: self.name, conf_dir: self.conf, defines, data_dir: self.data_dir }
+        let Self { name, conf: conf_dir, data_dir, java, .. } = self;
+        Launch { files, name, conf_dir, defines, data_dir, java: java.launch() }
     }
 }
 

@@ -5,6 +5,7 @@ mod channel;
 mod check;
 mod common;
 mod import;
+mod java_args;
 mod log_format;
 mod manual;
 mod replay;
@@ -22,7 +23,7 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::agent::set_up_process;
-use crate::config::{Invalid, describe_error};
+use crate::config::{Invalid, describe_error, is_mistake};
 use crate::telemetry::logs::{self, LogFormat};
 use common::{ConfigFile, exit_code};
 
@@ -75,7 +76,7 @@ pub fn main() -> ExitCode {
             return ExitCode::SUCCESS;
         }
         logs::report_for(&error, &describe_error(&error));
-        ExitCode::from(if error.is::<Invalid>() { 2 } else { 1 })
+        ExitCode::from(if is_mistake(&error) { 2 } else { 1 })
     })
 }
 

@@ -9,6 +9,7 @@ use super::report::{self, Invalid};
 use super::top::{Admin, Top};
 use super::{environment, typing, wiring};
 use crate::base::checksum;
+use crate::jvm::JavaOptions;
 use crate::options::{Problem, Section};
 
 pub struct Config {
@@ -87,6 +88,8 @@ impl Config {
         let mut table = typing::parse(&text)?;
         environment::substitute(&mut table)?;
         let mut root = Section::root(table, folder, warnings);
+        root.share("java");
+        root.shared::<JavaOptions>()?;
         let tables = [
             root.named("sources")?,
             root.named("channels")?,

@@ -15,6 +15,6 @@ mod wiring;
 
 pub use load::Config;
 pub use parts::{ChannelConfig, Identity, SinkConfig, SourceConfig};
-pub use report::{Invalid, describe_error};
+pub use report::{Invalid, describe_error, is_mistake};
 pub use schema::schema;
 pub use secrets::mentions_secret;

@@ -6,6 +6,7 @@ use std::path::Path;
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
 use super::secrets;
+use crate::jvm::Unfit;
 use crate::options::Problem;
 
 /// A mistake in the config or on the command line, ready to print. Exit status 2.
@@ -19,6 +20,11 @@ impl fmt::Display for Invalid {
 }
 
 impl std::error::Error for Invalid {}
+
+/// Whether the user must change something, so that trying again is of no use.
+pub fn is_mistake(error: &anyhow::Error) -> bool {
+    error.is::<Invalid>() || error.is::<Unfit>()
+}
 
 /// Any error, ready to print.
 pub fn describe_error(error: &anyhow::Error) -> String {

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::top::Top;
 use super::wiring::ChannelOptions;
+use crate::jvm::JavaOptions;
 use crate::options::{Keys, Kind, OneOrMany};
 use crate::sink::group::GroupOptions;
 use crate::source::RoutingOptions;
@@ -64,6 +65,8 @@ pub fn schema() -> Schema {
         root["properties"][key] =
             json!({ "description": description, "type": "object", "additionalProperties": each });
     }
+    root["properties"]["java"] = table(&[JavaOptions::json_schema]);
+    root["properties"]["java"]["description"] = json!("How Flume's Java plugins are run.");
     root["$schema"] = json!(SchemaSettings::draft07().meta_schema);
     root["title"] = json!("Spoolway config");
     let mut schema = root.try_into().unwrap_or_default();

@@ -39,6 +39,8 @@ pub enum Fact {
     Channels,
     /// The input whose receipt counts the events.
     Input,
+    /// Present if a Java source has put the event alone, which its interceptors can tell.
+    PutAlone,
 }
 
 impl Fact {
@@ -60,6 +62,7 @@ impl Fact {
             Self::Lossy => "lossy",
             Self::Channels => "channels",
             Self::Input => "input",
+            Self::PutAlone => "put_alone",
         }
     }
 

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::document::{Table, bytes};
 use super::keys::Keys;
-use super::kinds::Family;
+use super::kinds::{Family, Others};
 
 /// Flume counts events, and we count bytes.
 pub const NOMINAL_EVENT_BYTES: i64 = 1 << 10;
@@ -25,8 +25,10 @@ const CHANNELS: Family<Kind> = Family {
         ("spillablememory", "SpillableMemoryChannel", Kind::OnDisk),
         ("kafka", "kafka.KafkaChannel", Kind::Kafka),
     ],
-    lacking: &["jdbc"],
-    instead: "Drain it with Flume, then use a `file` channel",
+    others: Others::Refused {
+        lacking: &["jdbc"],
+        instead: "Drain it with Flume, then use a `file` channel",
+    },
 };
 
 pub fn translate<'a>(keys: &Keys<'a>) -> (Option<Kind>, Table<'a>) {

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::document::{Table, Tables, milliseconds};
 use super::keys::Keys;
-use super::kinds::Family;
+use super::kinds::{Family, Others};
 
 /// Orders the members, and gives the group's other keys.
 type Processor = for<'a> fn(&Keys<'a>, &mut [String]) -> Table<'a>;
@@ -16,8 +16,10 @@ const PROCESSORS: Family<Processor> = Family {
         ("load_balance", "LoadBalancingSinkProcessor", load_balance),
         ("default", "DefaultSinkProcessor", |_, _| balanced()),
     ],
-    lacking: &[],
-    instead: "Use `failover` or `load_balance`",
+    others: Others::Refused {
+        lacking: &[],
+        instead: "Use `failover` or `load_balance`",
+    },
 };
 
 /// `sinks` has each sink's name and channel.

@@ -2,7 +2,7 @@
 //!
 //! A mistake is noted and the key counts as absent, so that one run reports them all.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::launch::Launch;
@@ -20,6 +20,8 @@ pub struct Reader<'a> {
     /// By key, how a value that reads the environment is written in our config.
     pub portable: RefCell<BTreeMap<String, (String, String)>>,
     pub notes: RefCell<Vec<Note<'a>>>,
+    /// Whether some component runs in a JVM.
+    pub uses_java: Cell<bool>,
 }
 
 /// A value, and the line that it comes from.
@@ -43,8 +45,8 @@ pub struct Keys<'a> {
 
 impl<'a> Reader<'a> {
     pub fn new(properties: &'a Properties, launch: &'a Launch) -> Self {
-        let (asked, tuning, portable, notes) = Default::default();
-        Self { properties, launch, asked, tuning, portable, notes }
+        let (asked, tuning, portable, notes, uses_java) = Default::default();
+        Self { properties, launch, asked, tuning, portable, notes, uses_java }
     }
 
     pub fn note(&self, level: Level, about: Option<&'a Property>, message: impl ToString) {

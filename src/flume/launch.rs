@@ -17,6 +17,17 @@ pub struct Launch {
     /// The `-Dname=value` options.
     pub defines: BTreeMap<String, String>,
     pub data_dir: Option<PathBuf>,
+    pub java: JavaLaunch,
+}
+
+/// The options that matter only to Java plugins.
+#[derive(Default)]
+pub struct JavaLaunch {
+    /// Each is a list, joined by colons.
+    pub class_path: Vec<String>,
+    pub plugins_path: Vec<String>,
+    /// Such as `-Xmx1g`.
+    pub options: Vec<String>,
 }
 
 impl Launch {

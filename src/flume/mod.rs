@@ -4,6 +4,7 @@
 //! what `agent` runs, and a mistake found in the text is shown at the property that caused it.
 
 mod channel;
+mod class_path;
 pub mod counters;
 mod document;
 mod groups;
@@ -15,6 +16,7 @@ mod launch;
 mod net;
 mod notes;
 mod paths;
+mod plugin;
 mod properties;
 mod sink;
 mod source;
@@ -31,7 +33,7 @@ use crate::config::{Config, Invalid};
 use crate::options::Problem;
 use document::{Document, Table};
 use keys::{Keys, Reader};
-pub use launch::Launch;
+pub use launch::{JavaLaunch, Launch};
 use notes::Level;
 use properties::Properties;
 
@@ -57,6 +59,9 @@ fn translate_properties(properties: &Properties, launch: &Launch) -> Result<Tran
     document.push(&[], &Table::default().with("data_dir", data_dir), &reader);
     for (group, tables) in wiring::translate(&agent) {
         tables.iter().for_each(|(name, table)| document.push(&[group, name], table, &reader));
+    }
+    if reader.uses_java.get() {
+        document.push(&["java"], &class_path::translate(&reader), &reader);
     }
     unused::report(&reader, name);
 

@@ -2,6 +2,7 @@
 
 use super::document::Table;
 use super::keys::{Keys, Traced};
+use super::plugin::Demand;
 
 pub const EVERY_INTERFACE: &str = "0.0.0.0";
 
@@ -24,12 +25,18 @@ pub fn endpoint<'a>(
     Some(host?.map(|host| address(&host, &port.value)))
 }
 
-/// Java's TLS settings are an error, since ignoring them would send events unencrypted.
+/// Ours takes PEM files, and not Java's key stores.
+pub fn java_tls(keys: &Keys<'_>) -> Option<Demand> {
+    let key = ["ssl", "enableSSL"].into_iter().find(|key| keys.flag(key, false))?;
+    let remedy = "to do without, export the keys as PEM files, `import` this file without this \
+                  line, and add a `tls` table to that part";
+    Some((key, remedy))
+}
+
+/// For a part without TLS. One that asks for it must not run unencrypted.
 pub fn refuse_java_tls(keys: &Keys<'_>) {
-    for key in ["ssl", "enableSSL"].into_iter().filter(|key| keys.flag(key, false)) {
-        let message = "Spoolway's TLS takes PEM files, not Java key stores; export them, \
-                       `import` this file without this line, and add a `tls` table to that part";
-        keys.error(key, message);
+    if let Some((key, _)) = java_tls(keys) {
+        keys.error(key, "Flume's class for this type has no TLS; remove this line");
     }
     keys.ignore(&["keystore", "keystore-password", "keystore-type", "keystorePassword"]);
     keys.ignore(&["truststore", "truststore-password", "truststore-type", "trust-all-certs"]);

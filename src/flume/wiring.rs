@@ -34,7 +34,9 @@ pub fn translate<'a>(agent: &Keys<'a>) -> [(&'static str, Tables<'a>); 4] {
             }
             written.extend(channels.value.clone());
         }
-        sources.push((name, source::translate(&keys, channels)));
+        let mut names = channels.iter().flat_map(|names| &names.value);
+        let is_in_memory = names.all(|name| kind_of(name) == Some(Some(Kind::Memory)));
+        sources.push((name, source::translate(&keys, channels, is_in_memory)));
     }
 
     let (mut sinks, mut readers) = (Tables::new(), Vec::new());

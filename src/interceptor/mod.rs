@@ -4,6 +4,8 @@ mod chain;
 mod columns;
 mod event_time;
 mod geoip;
+mod java;
+mod java_outcome;
 mod json;
 mod locator;
 mod mask;
@@ -36,4 +38,5 @@ pub const KINDS: &[Kind<dyn InterceptorOptions>] = &[
     step!("columns", columns::ColumnsOptions),
     step!("json", json::JsonOptions),
     step!("geoip", geoip::GeoIpOptions),
+    step!("java", java::JavaInterceptorOptions),
 ];

@@ -1,8 +1,9 @@
 //! One table of the config, which knows where each of its keys and values stands in the text.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::de::DeserializeOwned;
@@ -91,6 +92,9 @@ pub struct Section<'a> {
     /// Keys read one by one, and so kept from `parse`.
     taken: Vec<&'static str>,
     loaded_files: RefCell<Vec<FileVersion>>,
+    /// The table at the top that parts may read besides their own, and whether this one has.
+    shared: Option<Rc<Spanned<DeValue<'a>>>>,
+    has_read_shared: Cell<bool>,
     folder: &'a Path,
     warnings: &'a RefCell<Vec<Problem>>,
 }
@@ -103,6 +107,8 @@ impl<'a> Section<'a> {
             span: 0..0,
             taken: Vec::new(),
             loaded_files: RefCell::default(),
+            shared: None,
+            has_read_shared: Cell::default(),
             folder,
             warnings,
         }
@@ -114,6 +120,20 @@ impl<'a> Section<'a> {
 
     pub fn require<T: DeserializeOwned>(&mut self, key: &'static str) -> Result<T, Problem> {
         self.take(key)?.ok_or_else(|| self.missing(key))
+    }
+
+    /// Lets every table that is taken from this one later read the table under `key`.
+    pub fn share(&mut self, key: &'static str) {
+        self.shared = self.take_value(key).map(Rc::new);
+    }
+
+    /// Reads the shared table, which then is part of this one's definition.
+    pub fn shared<T: Options>(&self) -> Result<T::Resolved, Problem> {
+        self.has_read_shared.set(true);
+        match &self.shared {
+            Some(table) => self.child((**table).clone(), "expected a table")?.parse::<T>(),
+            None => Self::root(DeTable::new(), self.folder, self.warnings).parse::<T>(),
+        }
     }
 
     /// The tables under `key`, such as each `[sinks.NAME]`.
@@ -235,7 +255,11 @@ impl<'a> Section<'a> {
         let whole = Spanned::new(self.span.clone(), DeValue::Table(self.table.clone()));
         let mut table: toml::Table = deserialize(whole, None, &[])?;
         table.retain(|key, _| !ignored.contains(&key));
-        Ok(Definition { tables: vec![table], files: self.loaded_files.borrow().clone() })
+        let mut tables = vec![table];
+        if let Some(shared) = self.shared.as_ref().filter(|_| self.has_read_shared.get()) {
+            tables.push(deserialize((**shared).clone(), None, &[])?);
+        }
+        Ok(Definition { tables, files: self.loaded_files.borrow().clone() })
     }
 
     /// Points at a misspelling of the key, if there is one.
@@ -276,6 +300,8 @@ impl<'a> Section<'a> {
                 span,
                 taken: Vec::new(),
                 loaded_files: RefCell::default(),
+                shared: self.shared.clone(),
+                has_read_shared: Cell::default(),
                 ..*self
             }),
             _ => Err(Problem { message: expected.to_owned(), span: Some(span) }),

@@ -4,6 +4,7 @@ mod avro;
 pub mod group;
 mod http;
 mod interface;
+mod java;
 mod kafka;
 pub mod ledger;
 mod logger;
@@ -25,4 +26,5 @@ pub const KINDS: &[Kind<dyn SinkOptions>] = &[
     kind!("http", Streaming<http::HttpSink>),
     kind!("logger", Streaming<logger::LoggerSink>),
     kind!("null", Streaming<null::NullSink>),
+    kind!("java", Streaming<java::JavaSinkOptions>),
 ];

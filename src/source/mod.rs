@@ -3,6 +3,7 @@
 mod avro;
 mod exec;
 mod http;
+mod java;
 mod kafka;
 mod netcat;
 mod options;
@@ -32,4 +33,5 @@ pub const KINDS: &[Kind<dyn SourceOptions>] = &[
     kind!("syslog", syslog::Syslog),
     kind!("http", http::Http),
     kind!("seq", seq::Seq),
+    kind!("java", java::JavaSourceOptions),
 ];

@@ -3,7 +3,7 @@
 use super::location;
 use crate::flume::document::{Table, bytes, seconds};
 use crate::flume::keys::Keys;
-use crate::flume::kinds::Family;
+use crate::flume::kinds::{Family, Others};
 use crate::flume::paths::absolute;
 use crate::options::Zone;
 
@@ -19,8 +19,10 @@ const CODECS: Family<(&str, &str)> = Family {
         ("snappy", "SnappyCodec", ("snappy", ".snappy")),
         ("lz4", "Lz4Codec", ("lz4", ".lz4")),
     ],
-    lacking: &["lzo", "lzop"],
-    instead: "Use bzip2, which Hadoop can also split, or gzip, snappy, lz4 or zstandard",
+    others: Others::Refused {
+        lacking: &["lzo", "lzop"],
+        instead: "Use bzip2, which Hadoop can also split, or gzip, snappy, lz4 or zstandard",
+    },
 };
 
 const SERIALIZERS: Family<&str> = Family {
@@ -30,16 +32,20 @@ const SERIALIZERS: Family<&str> = Family {
         ("header_and_text", "HeaderAndBodyTextEventSerializer", "header_and_text"),
         ("avro_event", "FlumeEventAvroEventSerializer", "avro"),
     ],
-    lacking: &[],
-    instead: "`import` this file without it, then set `format` to \"parquet\" or \"json\", \
-              or reshape lines with the `columns` interceptor",
+    others: Others::Refused {
+        lacking: &[],
+        instead: "`import` this file without it, then set `format` to \"parquet\" or \"json\", \
+                  or reshape lines with the `columns` interceptor",
+    },
 };
 
 const PATH_MANAGERS: Family<bool> = Family {
     package: "org.apache.flume.formatter.output.",
     kinds: &[("default", "DefaultPathManager", false), ("rolltime", "RollTimePathManager", true)],
-    lacking: &[],
-    instead: "An `hdfs` sink with a file:// path can put the time and headers in names",
+    others: Others::Refused {
+        lacking: &[],
+        instead: "An `hdfs` sink with a file:// path can put the time and headers in names",
+    },
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]

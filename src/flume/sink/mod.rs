@@ -6,8 +6,8 @@ mod s3a;
 
 use super::document::{Table, bytes, milliseconds, seconds};
 use super::keys::Keys;
-use super::kinds::{Family, Translate};
-use super::{kafka, net};
+use super::kinds::{Family, Others, Translate};
+use super::{kafka, net, plugin};
 
 const SINKS: Family<Translate> = Family {
     package: "org.apache.flume.sink.",
@@ -20,21 +20,25 @@ const SINKS: Family<Translate> = Family {
         ("null", "NullSink", null),
         ("kafka", "kafka.KafkaSink", kafka::sink),
     ],
-    lacking: &[
-        "thrift",
-        "hive",
-        "hbase",
-        "hbase2",
-        "asynchbase",
-        "irc",
-        "elasticsearch",
-        "morphline_solr",
-    ],
-    instead: "Load that system from the files of an `hdfs` sink, or through `kafka` or `http`",
+    others: Others::InJava(&[
+        ("thrift", "ThriftSink"),
+        ("hive", "hive.HiveSink"),
+        ("hbase", "hbase.HBaseSink"),
+        ("hbase2", "hbase2.HBase2Sink"),
+        ("asynchbase", "hbase.AsyncHBaseSink"),
+        ("irc", "irc.IRCSink"),
+        ("elasticsearch", "elasticsearch.ElasticSearchSink"),
+        ("morphline_solr", "solr.morphline.MorphlineSolrSink"),
+    ]),
 };
 
 pub fn translate<'a>(keys: &Keys<'a>) -> Table<'a> {
-    let mut table = SINKS.find(keys, "type", None).map(|kind| kind(keys)).unwrap_or_default();
+    let demand = |keys: &Keys<'_>, class: &str| (class == "AvroSink").then(|| net::java_tls(keys))?;
+    let class = plugin::class(keys, &SINKS).or_else(|| plugin::flumes_own(keys, &SINKS, demand));
+    let mut table = match class {
+        Some(class) => plugin::table(keys, class, true),
+        None => SINKS.find(keys, "type", None).map(|kind| kind(keys)).unwrap_or_default(),
+    };
     table.origin = keys.origin;
     table
 }

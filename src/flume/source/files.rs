@@ -6,15 +6,20 @@ use super::lines::{charset, raise_max_line};
 use crate::flume::document::Table;
 use crate::flume::java::{Usage, regex};
 use crate::flume::keys::Keys;
-use crate::flume::kinds::Family;
+use crate::flume::kinds::{Family, Others};
 use crate::flume::paths::absolute;
+use crate::flume::plugin::Demand;
 
 const DESERIALIZERS: Family<()> = Family {
     package: "org.apache.flume.serialization.",
     kinds: &[("line", "LineDeserializer", ())],
-    lacking: &["avro"],
-    instead: "Our own config has `multiline`, `encoding` and `unpack` for spool files",
+    others: Others::InJava(&[("avro", "AvroEventDeserializer")]),
 };
+
+pub fn java_deserializer(keys: &Keys<'_>) -> Option<Demand> {
+    DESERIALIZERS.java_class(&keys.text("deserializer")?.value)?;
+    Some(("deserializer", "so it is at-least-once, as in Flume"))
+}
 
 pub fn spooldir<'a>(keys: &Keys<'a>) -> Table<'a> {
     let mut table = Table::of_type("spooldir");

@@ -4,7 +4,8 @@ use super::lines::charset;
 use crate::flume::document::Table;
 use crate::flume::java::{self, Usage};
 use crate::flume::keys::{Keys, Traced};
-use crate::flume::kinds::{Family, Translate};
+use crate::flume::kinds::{Family, Others, Translate};
+use crate::flume::plugin;
 
 const INTERCEPTORS: Family<Translate> = Family {
     package: "org.apache.flume.",
@@ -18,22 +19,30 @@ const INTERCEPTORS: Family<Translate> = Family {
         ("regex_extractor", "interceptor.RegexExtractorInterceptor", regex_extractor),
         ("uuid", "sink.solr.morphline.UUIDInterceptor", uuid),
     ],
-    lacking: &[],
-    instead: "`import` this file without it and add `json` (checks lines, copies fields to \
-              headers), `event_time` (sets the timestamp from the event) or `columns`",
+    others: Others::InJava(&[]),
 };
 
 /// Whether it reads a time.
 const SERIALIZERS: Family<bool> = Family {
     package: "org.apache.flume.interceptor.RegexExtractorInterceptor",
     kinds: &[("default", "PassThroughSerializer", false), ("millis", "MillisSerializer", true)],
-    lacking: &[],
-    instead: "The `event_time` interceptor of our own config reads most forms of time",
+    others: Others::Refused {
+        lacking: &[],
+        instead: "The `event_time` interceptor of our own config reads most forms of time",
+    },
 };
 
-pub fn translate<'a>(source: &Keys<'a>) -> Vec<Table<'a>> {
+/// `one_by_one` says how Flume's source calls them.
+pub fn translate<'a>(source: &Keys<'a>, one_by_one: bool) -> Vec<Table<'a>> {
     let translate = |(_, keys): (String, Keys<'a>)| {
-        let mut table = INTERCEPTORS.find(&keys, "type", None)?(&keys);
+        let mut table = match plugin::class(&keys, &INTERCEPTORS) {
+            Some(class) => {
+                let mut table = plugin::table(&keys, class, false);
+                table.set_if(one_by_one, "one_by_one", true);
+                table
+            }
+            None => INTERCEPTORS.find(&keys, "type", None)?(&keys),
+        };
         table.origin = keys.origin;
         Some(table)
     };

@@ -7,9 +7,10 @@ mod network;
 mod selector;
 
 use super::document::{Table, milliseconds};
-use super::kafka;
 use super::keys::{Keys, Traced};
-use super::kinds::{Family, Translate};
+use super::kinds::{Family, Others, Translate};
+use super::plugin::{self, Demand};
+use super::{kafka, net};
 use lines::charset;
 
 const SOURCES: Family<Translate> = Family {
@@ -28,19 +29,51 @@ const SOURCES: Family<Translate> = Family {
         ("avro", "AvroSource", network::avro),
         ("kafka", "kafka.KafkaSource", kafka::source),
     ],
-    lacking: &["thrift", "jms"],
-    instead: "`exec` reads any program's output, and `taildir` follows files",
+    others: Others::InJava(&[
+        ("thrift", "ThriftSource"),
+        ("jms", "jms.JMSSource"),
+    ]),
 };
 
-pub fn translate<'a>(keys: &Keys<'a>, channels: Option<Traced<'a, Vec<String>>>) -> Table<'a> {
-    let mut table = SOURCES.find(keys, "type", None).map(|kind| kind(keys)).unwrap_or_default();
+/// Flume's sources that give their interceptors one event at a time.
+const ONE_BY_ONE: &[&str] = &["NetcatSource", "NetcatUdpSource", "SyslogTcpSource", "SyslogUDPSource"];
+
+/// `is_in_memory` says that Flume syncs none of the source's channels.
+pub fn translate<'a>(
+    keys: &Keys<'a>,
+    channels: Option<Traced<'a, Vec<String>>>,
+    is_in_memory: bool,
+) -> Table<'a> {
+    let class = plugin::class(keys, &SOURCES).or_else(|| plugin::flumes_own(keys, &SOURCES, demand));
+    let mut table = match class {
+        Some(class) => {
+            let mut table = plugin::table(keys, class, true);
+            table.set_if(is_in_memory, "wait_for_sync", false);
+            table
+        }
+        None => SOURCES.find(keys, "type", None).map(|kind| kind(keys)).unwrap_or_default(),
+    };
     table.origin = keys.origin;
     let listed = channels.as_ref().map(|channels| channels.value.clone()).unwrap_or_default();
     table.carry("channels", channels);
     selector::select(keys, &listed, &mut table);
-    let interceptors = interceptors::translate(keys);
+    let class = keys.text("type").and_then(|written| SOURCES.class_of(&written.value));
+    let one_by_one = class.is_some_and(|class| ONE_BY_ONE.iter().any(|end| class.ends_with(end)));
+    let interceptors = interceptors::translate(keys, one_by_one);
     table.set_if(!interceptors.is_empty(), "interceptors", interceptors);
     table
+}
+
+fn demand(keys: &Keys<'_>, class: &str) -> Option<Demand> {
+    match class {
+        "SpoolDirectorySource" => files::java_deserializer(keys),
+        "HTTPSource" => network::java_handler(keys).or_else(|| net::java_tls(keys)),
+        "AvroSource" if keys.flag("ipFilter", false) => {
+            Some(("ipFilter", "to do without, put these rules in the firewall"))
+        }
+        "AvroSource" | "SyslogTcpSource" | "MultiportSyslogTCPSource" => net::java_tls(keys),
+        _ => None,
+    }
 }
 
 fn exec<'a>(keys: &Keys<'a>) -> Table<'a> {

@@ -3,15 +3,20 @@
 use super::lines::{charset, raise_max_line};
 use crate::flume::document::Table;
 use crate::flume::keys::{Keys, Traced};
-use crate::flume::kinds::Family;
+use crate::flume::kinds::{Family, Others};
 use crate::flume::net::{self, EVERY_INTERFACE};
+use crate::flume::plugin::Demand;
 
 const HANDLERS: Family<()> = Family {
     package: "org.apache.flume.source.http.",
     kinds: &[("JSONHandler", "JSONHandler", ())],
-    lacking: &[],
-    instead: "The http source takes Flume's JSON array, or plain lines",
+    others: Others::InJava(&[]),
 };
+
+pub fn java_handler(keys: &Keys<'_>) -> Option<Demand> {
+    HANDLERS.java_class(&keys.text("handler")?.value)?;
+    Some(("handler", "Spoolway's limits on requests do not apply to it"))
+}
 
 pub fn netcat<'a>(keys: &Keys<'a>) -> Table<'a> {
     let mut table = listener(keys, "netcat", keys.require("bind"));
@@ -67,11 +72,6 @@ pub fn http<'a>(keys: &Keys<'a>) -> Table<'a> {
 pub fn avro<'a>(keys: &Keys<'a>) -> Table<'a> {
     let mut table = listener(keys, "avro", keys.require("bind"));
     net::avro_compression(keys, &mut table);
-    if keys.flag("ipFilter", false) {
-        let message = "Spoolway does not filter addresses; put these rules in the firewall, \
-                       then remove this line";
-        keys.error("ipFilter", message);
-    }
     keys.ignore(&["ipFilterRules"]);
     keys.tuning(&["threads"]);
     table

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::flume::document::Table;
 use crate::flume::keys::Keys;
-use crate::flume::kinds::Family;
+use crate::flume::kinds::{Family, Others};
 
 /// Gives the optional channels.
 type Select = for<'a> fn(&Keys<'a>, &mut Table<'a>) -> Vec<String>;
@@ -15,8 +15,10 @@ const SELECTORS: Family<Select> = Family {
         ("replicating", "ReplicatingChannelSelector", replicating),
         ("multiplexing", "MultiplexingChannelSelector", multiplexing),
     ],
-    lacking: &["load_balancing"],
-    instead: "`multiplexing` routes by a header, and sinks that share one channel share its load",
+    others: Others::Refused {
+        lacking: &["load_balancing"],
+        instead: "`multiplexing` routes by a header, and sinks that share one channel share its load",
+    },
 };
 
 pub fn select<'a>(source: &Keys<'a>, channels: &[String], table: &mut Table<'a>) {

@@ -1,0 +1,81 @@
+//! `java`: one of Flume's interceptors, in a JVM.
+//!
+//! Plugins are written for one thread, so all workers share one JVM and take turns. If it fails,
+//! the batch is offered again, and nothing of the first try is kept.
+
+use std::sync::{Arc, Weak};
+
+use anyhow::Result;
+use parking_lot::Mutex;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::java_outcome::Outcomes;
+use super::{Interceptor, InterceptorOptions, Pass, TryAgain};
+use crate::event::{Batch, Fact};
+use crate::jvm::{Contract, Jvm, Keeper, Plugin, PluginOptions, wire};
+use crate::options::{KeySet, Options, Problem, Section};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct JavaInterceptorOptions {
+    /// Call `intercept(Event)`, as Flume does behind netcat and syslog, and not `intercept(List)`.
+    #[serde(default)]
+    one_by_one: bool,
+}
+
+pub struct JavaPlugin {
+    plugin: Plugin,
+    one_by_one: bool,
+    running: Mutex<Weak<Mutex<Keeper>>>,
+}
+
+struct JavaInterceptor {
+    keeper: Arc<Mutex<Keeper>>,
+    one_by_one: bool,
+}
+
+impl Options for JavaInterceptorOptions {
+    type Resolved = JavaPlugin;
+
+    const ALSO: &'static [KeySet] = &[KeySet::of::<PluginOptions>()];
+
+    fn resolve(self, section: &Section<'_>) -> Result<JavaPlugin, Problem> {
+        let plugin = section.parse_some::<PluginOptions>()?.find(Contract::Interceptor, section)?;
+        Ok(JavaPlugin { plugin, one_by_one: self.one_by_one, running: Mutex::default() })
+    }
+}
+
+impl InterceptorOptions for JavaPlugin {
+    fn build(&self) -> Result<Box<dyn Interceptor>> {
+        let mut running = self.running.lock();
+        let keeper = match running.upgrade() {
+            Some(keeper) => keeper,
+            None => Arc::new(Keeper::open(&self.plugin, "", self.plugin.class.clone())?.into()),
+        };
+        *running = Arc::downgrade(&keeper);
+        Ok(Box::new(JavaInterceptor { keeper, one_by_one: self.one_by_one }))
+    }
+}
+
+impl Interceptor for JavaInterceptor {
+    fn apply(&mut self, batch: Batch, pass: &mut Pass) -> Result<Batch, TryAgain> {
+        let one_by_one = self.one_by_one || batch.common.view().fact(Fact::PutAlone).is_some();
+        let outcome = self.keeper.lock().with(|jvm| intercept(jvm, &batch, one_by_one));
+        let after = outcome.map_err(TryAgain)?;
+        pass.filtered += batch.events.saturating_sub(after.events);
+        Ok(after)
+    }
+}
+
+fn intercept(jvm: &mut Jvm, batch: &Batch, one_by_one: bool) -> Result<Batch> {
+    let mut unsent = batch.iter().filter(|event| event.rejected.is_none());
+    let mut outcomes = Outcomes::new(batch);
+    loop {
+        let mut request = vec![one_by_one.into()];
+        match wire::put_slice(&mut request, &mut unsent) {
+            0 => return outcomes.finish(),
+            events => outcomes.add(events, jvm.ask(wire::EVENTS, &request)?),
+        }
+    }
+}

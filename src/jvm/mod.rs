@@ -1,0 +1,18 @@
+//! Runs Flume's Java plugins, each in a child JVM of its own, with the user's Java and Flume.
+//!
+//! `host/` has the program that the JVM runs. It holds no state that matters: a part whose JVM ends
+//! starts another, and goes on from its cursor or its position.
+
+mod keeper;
+mod options;
+mod output;
+mod plugin;
+mod process;
+mod unfit;
+pub mod wire;
+
+pub use keeper::Keeper;
+pub use options::{JavaOptions, find_flume};
+pub use plugin::{Contract, Plugin, PluginOptions};
+pub use process::Jvm;
+pub use unfit::Unfit;

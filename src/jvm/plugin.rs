@@ -1,0 +1,117 @@
+//! A Java class with its properties, as a config names it.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context as _, Result};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::options::{JavaOptions, Setup};
+use super::process::Jvm;
+use crate::base::varint;
+use crate::options::{Problem, Section, options_as_written};
+
+/// The keys that every Java part has.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct PluginOptions {
+    /// The class, as Flume's `type` names it. An interceptor's is its builder.
+    class: String,
+    /// What the class is configured with.
+    #[serde(default)]
+    properties: BTreeMap<String, Value>,
+}
+
+options_as_written!(PluginOptions);
+
+/// The interface of Flume that a class implements.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Contract {
+    Interceptor,
+    Source,
+    Sink,
+}
+
+/// A class that has been found.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Plugin {
+    pub class: String,
+    contract: Contract,
+    properties: BTreeMap<String, String>,
+    setup: Setup,
+}
+
+impl PluginOptions {
+    /// Has a JVM look for the class. None of the class's code runs.
+    pub fn find(self, contract: Contract, section: &Section<'_>) -> Result<Plugin, Problem> {
+        let mut properties = BTreeMap::new();
+        for (key, value) in self.properties {
+            flatten(key, value, &mut properties)
+                .map_err(|message| section.problem("properties", message))?;
+        }
+        let (class, setup) = (self.class.trim().to_owned(), section.shared::<JavaOptions>()?);
+        let plugin = Plugin { class, contract, properties, setup };
+        plugin.look_for_class().map_err(|cause| {
+            let class = &plugin.class;
+            section.problem("class", format!("`{class}` is a Java class that cannot run: {cause:#}"))
+        })?;
+        Ok(plugin)
+    }
+}
+
+impl Plugin {
+    fn look_for_class(&self) -> Result<()> {
+        anyhow::ensure!(
+            !self.setup.class_path.is_empty(),
+            "it needs Flume's jars, and there is neither FLUME_HOME nor a flume-ng on the PATH; \
+             set FLUME_HOME to Flume's folder"
+        );
+        // These run code or open ports, perhaps those of a JVM that is at work.
+        let active = ["-agent", "-javaagent", "-Xrun", "-Dcom.sun.management"];
+        let mut setup = self.setup.clone();
+        setup.options.retain(|option| !active.iter().any(|start| option.starts_with(start)));
+        Jvm::open(&setup, None, &self.naming()).map(drop)
+    }
+
+    /// Starts a JVM in which the plugin is configured, under `name`. The log calls it `label`.
+    pub fn open(&self, name: &str, label: String) -> Result<Jvm> {
+        let mut fields = self.naming();
+        let properties = self.properties.iter().flat_map(|(key, value)| [&**key, value]);
+        for text in [name].into_iter().chain(properties) {
+            varint::put_bytes(&mut fields, text.as_bytes());
+        }
+        Jvm::open(&self.setup, Some(label), &fields)
+            .with_context(|| format!("cannot configure {}", self.class))
+    }
+
+    fn naming(&self) -> Vec<u8> {
+        let contract = match self.contract {
+            Contract::Interceptor => "interceptor",
+            Contract::Source => "source",
+            Contract::Sink => "sink",
+        };
+        let mut fields = Vec::new();
+        varint::put_bytes(&mut fields, contract.as_bytes());
+        varint::put_bytes(&mut fields, self.class.as_bytes());
+        fields
+    }
+}
+
+/// TOML reads a key with dots as nested tables, and a plugin wants the dots.
+fn flatten(key: String, value: Value, out: &mut BTreeMap<String, String>) -> Result<(), String> {
+    let text = match value {
+        Value::Object(table) => {
+            let mut entries = table.into_iter();
+            return entries.try_for_each(|(end, value)| flatten(format!("{key}.{end}"), value, out));
+        }
+        Value::Array(_) => return Err(format!("the property `{key}` is a list; write it as text")),
+        Value::String(text) => text,
+        other => other.to_string(),
+    };
+    match out.insert(key.clone(), text) {
+        Some(_) => Err(format!("the property `{key}` is set twice")),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,206 @@
+//! One child JVM. It ends with this value, or with the agent, however that ends.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, ExitStatus};
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, anyhow, bail};
+use rustix::process::{Pid, Signal, getpid, getppid, kill_process_group};
+
+use super::options::Setup;
+use super::output::{self, LastWords};
+use super::unfit::Unfit;
+use super::wire;
+use crate::telemetry::in_current_span;
+
+const HOST_JAR: &[u8] = include_bytes!("host/host.jar");
+/// Loading classes takes longer than any answer, so a short `timeout` does not apply to it.
+const OPEN_WITHIN: Duration = Duration::from_secs(60);
+/// How long the last of its output may take, which a process that it has started can hold open.
+const OUTPUT_WITHIN: Duration = Duration::from_secs(1);
+
+pub struct Jvm {
+    child: Child,
+    status: Option<ExitStatus>,
+    socket: UnixStream,
+    timeout: Duration,
+    last_words: Arc<LastWords>,
+    /// Closes when its output has ended.
+    output: mpsc::Receiver<io::Result<Child>>,
+    /// Keeps the thread that has started it, with which the kernel would kill it.
+    _parent: mpsc::Sender<()>,
+}
+
+impl Jvm {
+    /// How long a plugin has to stop.
+    pub const STOP_WITHIN: Duration = Duration::from_secs(10);
+
+    /// Starts a JVM and has it answer `OPEN`. With a `label`, its output is logged under that.
+    pub(super) fn open(setup: &Setup, label: Option<String>, fields: &[u8]) -> Result<Self> {
+        refuse_without_executable_memory()?;
+        // The JVM keeps it open, so it can go once that has answered.
+        let jar = tempfile::NamedTempFile::with_suffix(".jar")
+            .and_then(|mut jar| jar.write_all(HOST_JAR).map(|()| jar))
+            .context("cannot write a temporary file for the JVM; set TMPDIR")?;
+        let command = command(setup, &jar.path().to_string_lossy());
+        let mut jvm = Self::spawn(command, label).map_err(|error| {
+            let Setup { program, dir, .. } = setup;
+            let place = if program.is_relative() { " from the PATH" } else { "" };
+            Unfit(format!(
+                "cannot run {program:?}{place} in {dir:?}: {error}; \
+                 install Java 8 or later, or set JAVA_HOME"
+            ))
+        })?;
+        jvm.set_timeout(setup.timeout.max(OPEN_WITHIN))?;
+        if let Err(error) = jvm.ask(wire::OPEN, fields) {
+            // That is how Java refuses an option.
+            let is_refused = jvm.status.is_some_and(|status| status.code() == Some(1));
+            return Err(if is_refused { Unfit(error.to_string()).into() } else { error });
+        }
+        jvm.set_timeout(setup.timeout)?;
+        Ok(jvm)
+    }
+
+    fn spawn(mut command: Command, label: Option<String>) -> io::Result<Self> {
+        let ((socket, far_end), (printed, printer)) = (UnixStream::pair()?, io::pipe()?);
+        command.stdin(OwnedFd::from(far_end)).stdout(printer.try_clone()?).stderr(printer);
+        let ((report, output), (_parent, is_dropped)) = (mpsc::channel(), mpsc::channel());
+        let last_words = Arc::new(LastWords::default());
+        let words = last_words.clone();
+        std::thread::Builder::new().name("jvm".into()).spawn(in_current_span(move || {
+            let _ = report.send(command.spawn());
+            drop(command);
+            output::relay(printed, label.as_deref(), &words);
+            drop(report);
+            let _ = is_dropped.recv();
+        }))?;
+        let child = output.recv().map_err(io::Error::other)??;
+        Ok(Self { child, status: None, socket, timeout: OPEN_WITHIN, last_words, output, _parent })
+    }
+
+    pub fn timeout(&self) -> Duration {
+        self.timeout
+    }
+
+    fn set_timeout(&mut self, timeout: Duration) -> io::Result<()> {
+        self.timeout = timeout;
+        self.socket.set_read_timeout(Some(timeout))?;
+        self.socket.set_write_timeout(Some(timeout))
+    }
+
+    /// Gives the fields of its `DONE`. After an error the JVM is of no more use.
+    pub fn ask(&mut self, kind: u8, fields: &[u8]) -> Result<Vec<u8>> {
+        match self.exchange(&wire::message(kind, fields)) {
+            Ok((wire::DONE, fields)) => Ok(fields),
+            Ok((kind, fields)) => Err(wire::failure(kind, &fields)),
+            Err(error) => Err(self.explain(&error)),
+        }
+    }
+
+    fn exchange(&mut self, message: &[u8]) -> io::Result<(u8, Vec<u8>)> {
+        match self.socket.write_all(message) {
+            // It may have said why it ends.
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => {}
+            sent => sent?,
+        }
+        let mut head = [0; wire::HEAD_BYTES];
+        self.socket.read_exact(&mut head)?;
+        let (kind, mut fields) = wire::begin(head)?;
+        self.socket.read_exact(&mut fields)?;
+        Ok((kind, fields))
+    }
+
+    /// For a plugin that speaks unasked. Call it inside the runtime, and `ask` no more.
+    pub fn stream(&self) -> io::Result<tokio::net::UnixStream> {
+        self.socket.set_nonblocking(true)?;
+        tokio::net::UnixStream::from_std(self.socket.try_clone()?)
+    }
+
+    /// Ends the JVM after this error on its socket, and says what has become of it.
+    pub fn explain(&mut self, error: &io::Error) -> anyhow::Error {
+        let (status, said) = (self.kill(), self.last_words.text());
+        match (error.kind(), status) {
+            (ErrorKind::WouldBlock | ErrorKind::TimedOut, _) => {
+                anyhow!("its JVM gave no answer within `java.timeout`, {:?}", self.timeout)
+            }
+            (ErrorKind::Other, _) | (_, None) => anyhow!("its JVM has failed: {error}"),
+            _ if said.contains("Terminating due to java.lang.OutOfMemoryError") => {
+                anyhow!("its JVM has run out of memory; give it more with the option -Xmx")
+            }
+            (_, Some(status)) if status.code().is_none() || said.is_empty() => {
+                anyhow!("its JVM has ended with {status}")
+            }
+            (_, Some(status)) => anyhow!("its JVM has ended with {status}, saying: {said}"),
+        }
+    }
+
+    /// Lets the plugin close what it has open.
+    pub fn stop(mut self) {
+        let _ = self.set_timeout(Self::STOP_WITHIN);
+        let _ = self.exchange(&wire::message(wire::STOP, &[]));
+    }
+
+    /// Whatever the plugin has started goes too.
+    fn kill(&mut self) -> Option<ExitStatus> {
+        if self.status.is_none() {
+            let _ = kill_process_group(Pid::from_child(&self.child), Signal::KILL);
+            self.status = self.child.wait().ok();
+            let _ = self.output.recv_timeout(OUTPUT_WITHIN);
+        }
+        self.status
+    }
+}
+
+impl Drop for Jvm {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}
+
+fn command(setup: &Setup, host_jar: &str) -> Command {
+    let mut command = Command::new(&setup.program);
+    // Java refuses two collectors, or a least heap above the greatest. Else the last option counts.
+    if !setup.options.iter().any(|it| it.starts_with("-XX:+Use") && it.ends_with("GC")) {
+        command.arg("-XX:+UseSerialGC");
+    }
+    let sizes_heap = |it: &String| it.starts_with("-Xm") || it.contains("RAMPercentage");
+    if !setup.options.iter().any(sizes_heap) {
+        command.args(["-Xms16m", "-Xmx256m"]);
+    }
+    // A plugin that caught the error could drop the event that it was working on.
+    command.args(["-XX:+ExitOnOutOfMemoryError", "-XX:-UsePerfData", "-Dfile.encoding=UTF-8"]);
+    if !setup.library_path.is_empty() {
+        command.arg(format!("-Djava.library.path={}", setup.library_path.join(":")));
+    }
+    let class_path = setup.class_path.join(":");
+    command.arg(format!("-Dspoolway.log={}", output::level()));
+    command.arg(format!("-Dspoolway.class.path={class_path}")).args(&setup.options);
+    command.arg("-cp").arg(format!("{host_jar}:{class_path}")).arg("spoolway.Host");
+    command.current_dir(&setup.dir).env_remove("NOTIFY_SOCKET").process_group(0);
+    let agent = getpid();
+    // SAFETY: only system calls run between fork and exec.
+    unsafe {
+        command.pre_exec(move || {
+            rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
+            if getppid() == Some(agent) { Ok(()) } else { Err(ErrorKind::Other.into()) }
+        });
+    }
+    command
+}
+
+/// A JVM would crash, and say nothing of the cause.
+fn refuse_without_executable_memory() -> Result<()> {
+    let made = memmap2::MmapMut::map_anon(1).and_then(memmap2::MmapMut::make_exec);
+    if made.is_err_and(|error| error.kind() == ErrorKind::PermissionDenied) {
+        bail!(Unfit(
+            "no JVM can start under MemoryDenyWriteExecute; copy /usr/share/spoolway/java.conf \
+             into /etc/systemd/system/spoolway.service.d/, and run `systemctl daemon-reload`"
+                .to_owned()
+        ));
+    }
+    Ok(())
+}

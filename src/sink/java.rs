@@ -1,0 +1,80 @@
+//! `java`: one of Flume's sinks, in a JVM. An event is delivered when the sink commits its take.
+
+use anyhow::{Result, bail};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::transport::{Settled, StreamOptions, Transport};
+use crate::event::Event;
+use crate::jvm::{Contract, Jvm, Keeper, Plugin, PluginOptions, wire};
+use crate::options::{Options, Problem, Section};
+use crate::part::Context;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(transparent)]
+pub struct JavaSinkOptions(PluginOptions);
+
+pub struct JavaSink(Plugin);
+
+struct Running {
+    keeper: Keeper,
+    /// A sink is started only when it is needed, since that may open its port.
+    is_started: bool,
+}
+
+impl Options for JavaSinkOptions {
+    type Resolved = JavaSink;
+
+    fn resolve(self, section: &Section<'_>) -> Result<JavaSink, Problem> {
+        self.0.find(Contract::Sink, section).map(JavaSink)
+    }
+}
+
+impl StreamOptions for JavaSink {
+    fn describe(&self) -> String {
+        format!("the Java class {}", self.0.class)
+    }
+
+    fn transport(&self, Context { stats, .. }: &Context) -> Result<Box<dyn Transport>> {
+        let keeper = Keeper::open(&self.0, &stats.name, stats.to_string())?;
+        Ok(Box::new(Running { keeper, is_started: false }))
+    }
+}
+
+impl Running {
+    fn with_started<T>(&mut self, work: impl FnOnce(&mut Jvm) -> Result<T>) -> Result<T> {
+        let outcome = self.keeper.with(|jvm| {
+            if !self.is_started {
+                jvm.ask(wire::START, &[])?;
+            }
+            work(jvm)
+        });
+        self.is_started = outcome.is_ok();
+        outcome
+    }
+}
+
+impl Transport for Running {
+    fn probe(&mut self) -> Result<()> {
+        self.with_started(|_| Ok(()))
+    }
+
+    fn deliver(&mut self, events: &[Event<'_>]) -> Result<Settled> {
+        let mut offer = Vec::new();
+        let offered = wire::put_slice(&mut offer, events.iter().copied());
+        let answer = self.with_started(|jvm| jvm.ask(wire::EVENTS, &offer))?;
+        let fields = &mut &answer[..];
+        let committed = wire::take_number(fields)?.min(offered);
+        if committed == 0 {
+            bail!("{}", wire::take_text(fields)?);
+        }
+        let bytes = events[..committed].iter().map(|event| event.body.len()).sum();
+        Ok(Settled::acknowledged(committed, bytes))
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.keeper.stop();
+    }
+}

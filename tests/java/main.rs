@@ -1,0 +1,10 @@
+//! Flume's Java plugins, from outside. Those in `plugins/` have the habits of real ones.
+
+mod faults;
+mod flumes_own;
+mod interceptors;
+mod mistakes;
+mod parts;
+mod setup;
+#[path = "../support/mod.rs"]
+mod support;

@@ -1,0 +1,55 @@
+package com.example;
+
+import java.io.FileOutputStream;
+import java.io.IOException;
+import java.io.OutputStream;
+import org.apache.flume.Context;
+import org.apache.flume.Event;
+import org.apache.flume.EventDeliveryException;
+import org.apache.flume.Transaction;
+import org.apache.flume.conf.Configurable;
+import org.apache.flume.sink.AbstractSink;
+
+/** Takes one event in each transaction. It spins for it, or says READY without one. */
+public class Appending extends AbstractSink implements Configurable {
+  private String file;
+  private boolean spins;
+  private int taken;
+
+  @Override
+  public void configure(Context context) {
+    file = context.getString("file");
+    spins = context.getBoolean("spins", false);
+  }
+
+  @Override
+  public Status process() throws EventDeliveryException {
+    Transaction transaction = getChannel().getTransaction();
+    transaction.begin();
+    try (OutputStream out = new FileOutputStream(file, true)) {
+      Event event;
+      do {
+        event = getChannel().take();
+      } while (event == null && spins);
+      if (event != null) {
+        if (++taken % 50 == 0) {
+          Faults.strike();
+        }
+        out.write((new String(event.getBody()) + "\n").getBytes());
+      }
+      transaction.commit();
+      return Status.READY;
+    } catch (IOException | IllegalStateException cause) {
+      transaction.rollback();
+      throw new EventDeliveryException(cause);
+    } finally {
+      transaction.close();
+    }
+  }
+
+  @Override
+  public synchronized void stop() {
+    System.out.println("closed by the plugin");
+    super.stop();
+  }
+}
