@@ -8,8 +8,25 @@ spoolway=${SPOOLWAY:-${CARGO_TARGET_DIR:-target}/debug/spoolway}
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
+# We lack the authors' jars. An import only looks for a class, so an empty one stands in for each.
+stand_in() {
+  local class=$1 interface=$2
+  mkdir -p "$scratch/sources/$class"
+  echo "package ${class%.*}; public abstract class ${class##*.} implements org.apache.flume.$interface {}" \
+    >"$scratch/sources/$class/${class##*.}.java"
+}
+for pair in 'sources\.[^.]+\.type Source' 'sinks\.[^.]+\.type Sink' \
+  'interceptors\.[^.]+\.type interceptor.Interceptor.Builder'; do
+  while read -r class; do
+    stand_in "$class" "${pair#* }"
+  done < <(LC_ALL=C sed -nE "s/^[^#]*\.${pair% *}\s*=\s*((\w+\.)+[A-Za-z0-9_\$]+)\s*$/\1/p" "$corpus"/*.properties)
+done
+stand_in org.apache.flume.sink.hbase.AsyncHBaseSink Sink
+javac -proc:none -cp "$SPOOLWAY_JARS/flume/*" -d "$scratch/classes" "$scratch"/sources/*/*.java
+class_path="$SPOOLWAY_JARS/flume/*:$SPOOLWAY_JARS/flume-extras/*:$scratch/classes"
+
 # The only reasons to refuse an agent. Any other is a fault of ours.
-lacking='is a Java class that|is not supported'
+lacking='is a Java class that Spoolway does not have|is not supported'
 faulty='needs the key|is not listed in|is no type;|Flume has no type|a port is a number|no sink reads|a sink reads one channel'
 
 passed=0 unsupported=0 broken=0 wrong=0
@@ -18,7 +35,7 @@ for file in "$corpus"/*.properties; do
   agents=$(sed -nE 's/^\s*([^#.[:space:]]+)\.(sources|channels|sinks)\s*=.*/\1/p' "$file" | sort -u)
   for agent in ${agents:-none}; do
     status=0
-    "$spoolway" import "$file" --name "$agent" >"$scratch/agent.toml" 2>"$scratch/said" || status=$?
+    "$spoolway" import "$file" --name "$agent" -C "$class_path" >"$scratch/agent.toml" 2>"$scratch/said" || status=$?
     if ((status == 0)); then
       "$spoolway" check --config "$scratch/agent.toml" >"$scratch/said" 2>&1 ||
         echo "the import of $agent fails check" >>"$scratch/errors"

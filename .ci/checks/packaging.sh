@@ -10,5 +10,6 @@ dpkg-deb --extract "$(packaging/deb.sh "${CARGO_TARGET_DIR:-target}/debug/spoolw
 cd "$unpacked"
 usr/bin/spoolway check --config etc/spoolway/agent.toml
 grep -q 'config /etc/spoolway/%i.toml' lib/systemd/system/spoolway@.service
+grep -qx MemoryDenyWriteExecute=no usr/share/spoolway/java.conf
 zgrep -q watch usr/share/man/man1/spoolway-status.1.gz
 bash -c 'source usr/share/bash-completion/completions/spoolway && complete -p spoolway'

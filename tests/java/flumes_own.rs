@@ -121,7 +121,10 @@ fn jms() {
         "type = jms; initialContextFactory = org.apache.activemq.jndi.ActiveMQInitialContextFactory; \
          providerURL = {url}; destinationName = lines; destinationType = QUEUE"
     );
-    let agent = agent(&site, &properties(&source, TO_FILES), &extras());
+    // Flume 1.11 wants to be told which kinds of `providerURL` are meant.
+    let options = extras() + " -DJndiAllowedProtocols=tcp";
+    let mut agent = agent(&site, &properties(&source, TO_FILES), &options);
+    agent.wait_for_log("is running");
     wait_for("the lines", || site.text() == "one\ntwo\n");
     agent.terminate().exits(0);
 }
