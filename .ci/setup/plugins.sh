@@ -1,4 +1,3 @@
-# Java 8, which most plugins are built for, and the reader of lzop files.
-debian lzop
-export SPOOLWAY_JAVA_8=$TOOLS/java-8
-[ -x "$SPOOLWAY_JAVA_8/bin/java" ] || micromamba create -q -y -p "$SPOOLWAY_JAVA_8" -c conda-forge --no-deps openjdk=8
+# Java 8, which most plugins are built for.
+export SPOOLWAY_JAVA8=$TOOLS/java8/bin/java
+[ -x "$SPOOLWAY_JAVA8" ] || micromamba create -q -y -p "$TOOLS/java8" -c conda-forge openjdk=8

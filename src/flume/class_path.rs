@@ -98,12 +98,14 @@ fn environment(launch: &Launch) -> Result<Environment, String> {
     let inherited = VARIABLES.iter().filter(|name| **name != "JAVA_OPTS");
     let script = launch.conf_dir.as_ref().map(|conf| absolute(conf.join("flume-env.sh")));
     let Some(script) = script.filter(|script| Path::new(script).is_file()) else {
-        let set = inherited.filter_map(|name| Some(((*name).to_owned(), std::env::var(name).ok()?)));
+        let set =
+            inherited.filter_map(|name| Some(((*name).to_owned(), std::env::var(name).ok()?)));
         return Ok(set.collect());
     };
     let values: Vec<_> = VARIABLES.iter().map(|name| format!("\"${name}\"")).collect();
     let line = format!("source \"$0\" >&2; printf '%s\\0' {}", values.join(" "));
-    let printed = printed_by(Command::new("bash").args(["-c", &line, &script]).env_remove("JAVA_OPTS"));
+    let printed =
+        printed_by(Command::new("bash").args(["-c", &line, &script]).env_remove("JAVA_OPTS"));
     let printed = printed.ok_or_else(|| format!("cannot run {script:?} with bash"))?;
     // A script saved with CRLF leaves the CR in each value.
     let values = printed.split('\0').map(|value| value.replace('\r', ""));

@@ -16,10 +16,7 @@ const PROCESSORS: Family<Processor> = Family {
         ("load_balance", "LoadBalancingSinkProcessor", load_balance),
         ("default", "DefaultSinkProcessor", |_, _| balanced()),
     ],
-    others: Others::Refused {
-        lacking: &[],
-        instead: "Use `failover` or `load_balance`",
-    },
+    others: Others::Refused { lacking: &[], instead: "Use `failover` or `load_balance`" },
 };
 
 /// `sinks` has each sink's name and channel.

@@ -25,7 +25,10 @@ pub fn flumes_own<'a, T: Copy>(
 ) -> Option<Traced<'a, String>> {
     let class = family.class_of(&keys.text("type")?.value)?;
     let (key, remedy) = demand(keys, class.rsplit('.').next()?)?;
-    keys.warn(key, format!("for this key, {} runs as Flume's class, in a JVM; {remedy}", keys.subject));
+    keys.warn(
+        key,
+        format!("for this key, {} runs as Flume's class, in a JVM; {remedy}", keys.subject),
+    );
     Some(Traced { value: class, origin: keys.property(key) })
 }
 

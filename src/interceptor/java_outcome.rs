@@ -95,7 +95,10 @@ impl<'a> Outcomes<'a> {
                     (2, Some(index)) => Outcome::Thrown(index, wire::take_text(fields)?),
                     (_, index) => {
                         let body = wire::take_event(fields, &mut headers)?;
-                        Outcome::Kept(index, Event { body, own: headers.view(), ..Event::default() })
+                        Outcome::Kept(
+                            index,
+                            Event { body, own: headers.view(), ..Event::default() },
+                        )
                     }
                 })?;
             }

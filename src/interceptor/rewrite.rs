@@ -94,7 +94,13 @@ pub fn rewrite_all<'a>(
 
 /// Notes how far the event has got, and its line, which a later filter would hide.
 #[cold]
-pub fn reject(event: Event<'_>, why: &Rejection, index: usize, events: u32, out: &mut BatchBuilder) {
+pub fn reject(
+    event: Event<'_>,
+    why: &Rejection,
+    index: usize,
+    events: u32,
+    out: &mut BatchBuilder,
+) {
     let steps = event.fact(Fact::Steps).unwrap_or_default();
     let mut facts =
         vec![(Fact::Detail, &*why.detail), (Fact::Stage, "interceptor"), (Fact::Steps, steps)];

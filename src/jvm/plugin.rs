@@ -55,7 +55,8 @@ impl PluginOptions {
         let plugin = Plugin { class, contract, properties, setup };
         plugin.look_for_class().map_err(|cause| {
             let class = &plugin.class;
-            section.problem("class", format!("`{class}` is a Java class that cannot run: {cause:#}"))
+            section
+                .problem("class", format!("`{class}` is a Java class that cannot run: {cause:#}"))
         })?;
         Ok(plugin)
     }
@@ -104,7 +105,8 @@ fn flatten(key: String, value: Value, out: &mut BTreeMap<String, String>) -> Res
     let text = match value {
         Value::Object(table) => {
             let mut entries = table.into_iter();
-            return entries.try_for_each(|(end, value)| flatten(format!("{key}.{end}"), value, out));
+            return entries
+                .try_for_each(|(end, value)| flatten(format!("{key}.{end}"), value, out));
         }
         Value::Array(_) => return Err(format!("the property `{key}` is a list; write it as text")),
         Value::String(text) => text,

@@ -9,9 +9,7 @@ use std::process::Command;
 use std::sync::OnceLock;
 
 use crate::interceptors::flume;
-use crate::setup::{
-    FROM_SPOOL, TO_FILES, agent, compile, in_flumes_place, jars, properties, site,
-};
+use crate::setup::{FROM_SPOOL, TO_FILES, agent, compile, in_flumes_place, jars, properties, site};
 use crate::support::{Running, audit, free_port, java, records, wait_for, write_site_xml};
 
 fn servers() -> &'static Path {
@@ -62,7 +60,9 @@ fn avro_with_a_key_store_and_an_address_filter() {
     let tls = |kind: &str| format!("ssl = true; {kind} = {store}; {kind}-password = secret");
     let filter = "ipFilter = true; ipFilterRules = allow:ip:127.*,deny:ip:*";
     relay_through_flume(
-        |port| format!("type = avro; bind = 127.0.0.1; port = {port}; {filter}; {}", tls("keystore")),
+        |port| {
+            format!("type = avro; bind = 127.0.0.1; port = {port}; {filter}; {}", tls("keystore"))
+        },
         |port| format!("type = avro; hostname = 127.0.0.1; port = {port}; {}", tls("truststore")),
     );
 }
@@ -160,7 +160,8 @@ fn hbase_with_the_class_path_that_it_reports() {
     );
     let run = |arguments: &[&str]| {
         let mut command = java("flume-hbase", &conf.join(format!(".:{}", servers().display())));
-        let packages = "java.nio sun.nio.ch java.lang java.lang.reflect java.util jdk.internal.misc";
+        let packages =
+            "java.nio sun.nio.ch java.lang java.lang.reflect java.util jdk.internal.misc";
         let opens = packages.split(' ').map(|it| format!("--add-opens=java.base/{it}=ALL-UNNAMED"));
         Running::spawn(command.current_dir(&conf).args(opens).args(arguments))
     };
@@ -170,7 +171,8 @@ fn hbase_with_the_class_path_that_it_reports() {
 
     let script = conf.join("bin/hbase");
     let class_path = format!("{}:{}/*", conf.display(), jars("flume-hbase").display());
-    fs::write(&script, format!("#!/bin/sh\n[ \"$1\" = classpath ] && echo '{class_path}'")).unwrap();
+    fs::write(&script, format!("#!/bin/sh\n[ \"$1\" = classpath ] && echo '{class_path}'"))
+        .unwrap();
     fs::set_permissions(script, fs::Permissions::from_mode(0o755)).unwrap();
     let sink = "type = hbase2; table = lines; columnFamily = f; serializer.colNames = line; \
                 serializer = org.apache.flume.sink.hbase2.RegexHBase2EventSerializer";

@@ -3,6 +3,7 @@
 use std::fs;
 use std::io::Write;
 use std::net::TcpStream;
+use std::path::Path;
 
 use serde_json::Value;
 
@@ -67,7 +68,8 @@ fn a_chain_gives_what_flume_gives_on_old_and_new_jars() {
     let expected = placed_lines(&theirs);
     assert_eq!(expected[0], "a.log-valuex/20240305 list:中文 0");
 
-    let java_8 = std::env::var_os("SPOOLWAY_JAVA_8").expect("source .ci/setup/plugins.sh first");
+    let java_8 = std::env::var_os("SPOOLWAY_JAVA8").expect("source .ci/setup/plugins.sh first");
+    let java_8 = Path::new(&java_8).ancestors().nth(2).unwrap();
     for (pom, java_home) in [("flume", None), ("flume-old", Some(java_8))] {
         let ours = site_with(pom);
         let line = "agent -f flume.conf --data-dir data --once";
@@ -155,13 +157,17 @@ fn classes_are_found_as_flume_ng_finds_them_and_the_import_keeps_that() {
         }
         Running::spawn(&mut command).finish().exits(0)
     };
-    let ways =
-        [&format!("-C x:{jar} -Dmark=1"), "--plugins-path extra -Dmark=2 -Xms300m", "-c flume/conf"];
+    let ways = [
+        &format!("-C x:{jar} -Dmark=1"),
+        "--plugins-path extra -Dmark=2 -Xms300m",
+        "-c flume/conf",
+    ];
     for (index, options) in ways.iter().enumerate() {
         site.drop_file(format!("{index}.log"), "line\n");
         run(&format!("agent -f flume.conf --data-dir data --once {options}"));
     }
-    let toml = run("import flume.conf --data-dir data -c flume/conf -Dmark=4").says("\"java\"").stdout;
+    let toml =
+        run("import flume.conf --data-dir data -c flume/conf -Dmark=4").says("\"java\"").stdout;
     fs::write(&site.config, toml).unwrap();
     site.drop_file("3.log", "line\n");
     run("run --config agent.toml --once");

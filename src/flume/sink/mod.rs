@@ -33,7 +33,8 @@ const SINKS: Family<Translate> = Family {
 };
 
 pub fn translate<'a>(keys: &Keys<'a>) -> Table<'a> {
-    let demand = |keys: &Keys<'_>, class: &str| (class == "AvroSink").then(|| net::java_tls(keys))?;
+    let demand =
+        |keys: &Keys<'_>, class: &str| (class == "AvroSink").then(|| net::java_tls(keys))?;
     let class = plugin::class(keys, &SINKS).or_else(|| plugin::flumes_own(keys, &SINKS, demand));
     let mut table = match class {
         Some(class) => plugin::table(keys, class, true),

@@ -29,14 +29,12 @@ const SOURCES: Family<Translate> = Family {
         ("avro", "AvroSource", network::avro),
         ("kafka", "kafka.KafkaSource", kafka::source),
     ],
-    others: Others::InJava(&[
-        ("thrift", "ThriftSource"),
-        ("jms", "jms.JMSSource"),
-    ]),
+    others: Others::InJava(&[("thrift", "ThriftSource"), ("jms", "jms.JMSSource")]),
 };
 
 /// Flume's sources that give their interceptors one event at a time.
-const ONE_BY_ONE: &[&str] = &["NetcatSource", "NetcatUdpSource", "SyslogTcpSource", "SyslogUDPSource"];
+const ONE_BY_ONE: &[&str] =
+    &["NetcatSource", "NetcatUdpSource", "SyslogTcpSource", "SyslogUDPSource"];
 
 /// `is_in_memory` says that Flume syncs none of the source's channels.
 pub fn translate<'a>(
@@ -44,7 +42,8 @@ pub fn translate<'a>(
     channels: Option<Traced<'a, Vec<String>>>,
     is_in_memory: bool,
 ) -> Table<'a> {
-    let class = plugin::class(keys, &SOURCES).or_else(|| plugin::flumes_own(keys, &SOURCES, demand));
+    let class =
+        plugin::class(keys, &SOURCES).or_else(|| plugin::flumes_own(keys, &SOURCES, demand));
     let mut table = match class {
         Some(class) => {
             let mut table = plugin::table(keys, class, true);
