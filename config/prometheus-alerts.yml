@@ -69,6 +69,21 @@ groups:
         annotations:
           summary: "Source {{ $labels.source }} saw lines that it can no longer read"
 
+      - alert: SpoolwaySenderSilent
+        expr: spoolway_source_senders_silent > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "Source {{ $labels.source }} has not heard from {{ $value }} of its senders; markers wait"
+
+      - alert: SpoolwayPossibleRepeats
+        expr: >
+          increase(spoolway_sink_possible_repeats_total[1h]) > 0
+          or (spoolway_sink_possible_repeats_total > 0 unless spoolway_sink_possible_repeats_total offset 1h)
+        labels: { severity: warning }
+        annotations:
+          summary: "Sink {{ $labels.sink }} gave up on events in doubt, which may arrive twice"
+
       # Damage is mostly found at the start, before the first scrape. So this fires until a restart.
       - alert: SpoolwayDamageFound
         expr: spoolway_channel_damage_total > 0

@@ -1,6 +1,6 @@
-//! The socket in `data_dir` behind `spoolway status`, `reload`, `tap` and `replay`.
+//! The socket in `data_dir` behind `spoolway status`, `reload`, `tap`, `replay` and `forget`.
 //!
-//! A client sends a line with one word, and for a tap or a replay its request in JSON, and
+//! A client sends a line with one word, and for the last three its request in JSON, and
 //! gets JSON back. Only the agent's user and root may.
 
 use std::fs::{File, Permissions};
@@ -25,6 +25,7 @@ use crate::base::disk::absent_is_none;
 use crate::replay::{Report, Request};
 
 const NAME: &str = "control.sock";
+const FORGET: &str = "forget ";
 const REQUEST_BYTES_MAX: u64 = 1024;
 
 /// Why a reload was refused.
@@ -96,6 +97,11 @@ async fn answer(
             reloads.send(request).await?;
             serde_json::to_vec(&outcome.await?)?
         }
+        other if other.starts_with(FORGET) => {
+            let name: String = serde_json::from_str(&other[FORGET.len()..])?;
+            let fleets = overview.parts().into_iter().filter_map(|part| part.fleet());
+            serde_json::to_vec(&fleets.map(|fleet| fleet.forget(&name)).sum::<usize>())?
+        }
         other => {
             let Some(request) = other.strip_prefix("replay ") else { return Ok(()) };
             let (reply, outcome) = oneshot::channel();
@@ -119,6 +125,11 @@ pub fn ask_reload(data_dir: &Path) -> Result<Option<Refusal>> {
 pub fn ask_replay(data_dir: &Path, request: &Request) -> Result<Report> {
     let line = format!("replay {}", serde_json::to_string(request)?);
     ask::<Result<Report, String>>(data_dir, &line, None)?.map_err(anyhow::Error::msg)
+}
+
+/// Gives the number of senders that markers no longer wait for.
+pub fn ask_forget(data_dir: &Path, sender: &str) -> Result<u64> {
+    ask(data_dir, &format!("{FORGET}{}", serde_json::to_string(sender)?), Some(REQUEST_WITHIN))
 }
 
 /// The stream gives a line with a greeting, and then one for each event.

@@ -9,6 +9,7 @@ use super::overview::{Overview, RATE_SAMPLES, Reloads, SampledPart};
 use crate::base::host;
 use crate::telemetry::{
     MemberState, MemberStatus, Metric, PublishedObject, RecentError, RecentRejection, Role,
+    SenderStatus,
 };
 
 #[derive(Serialize, Deserialize)]
@@ -78,6 +79,9 @@ pub struct SourceStatus {
     /// Its channels that are full and not optional.
     #[serde(default)]
     pub waits_for: Vec<String>,
+    /// The agents that send to it, and that markers wait for.
+    #[serde(default)]
+    pub senders: Vec<SenderStatus>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -107,6 +111,10 @@ pub struct SinkStatus {
     pub recent_objects: Vec<PublishedObject>,
     #[serde(default)]
     pub late_events: u64,
+    #[serde(default)]
+    pub in_doubt_events: u64,
+    #[serde(default)]
+    pub possible_repeats: u64,
     /// The group whose buffer it reads.
     #[serde(default)]
     pub group: Option<String>,
@@ -204,6 +212,7 @@ fn source(part: &SampledPart, parts: &[SampledPart]) -> SourceStatus {
         lag_events: part.stats.get(Metric::SourceLagEvents),
         optional_channels: part.optional_channels.clone(),
         waits_for: required.filter(|name| is_full(name)).cloned().collect(),
+        senders: part.stats.fleet().map(|fleet| fleet.senders()).unwrap_or_default(),
     }
 }
 
@@ -240,6 +249,8 @@ fn sink(part: &SampledPart, parts: &[SampledPart]) -> SinkStatus {
         objects: part.stats.get(Metric::SinkObjects),
         recent_objects: part.stats.recent().objects.into(),
         late_events: part.stats.get(Metric::SinkLateEvents),
+        in_doubt_events: part.stats.get(Metric::SinkInDoubtEvents),
+        possible_repeats: part.stats.get(Metric::SinkPossibleRepeats),
         group: part.group.clone(),
         members: members(part, parts),
     }

@@ -4,7 +4,7 @@
 
 use std::sync::{Arc, Weak};
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 use tokio_util::sync::CancellationToken;
 
 use super::data_dir::DataDir;
@@ -107,12 +107,17 @@ impl Assembly {
     }
 
     fn open_sink(&self, sink: &SinkConfig, opened: &mut Opened) -> Result<(Part, Runner)> {
-        let inlet = Inlet {
+        let mut inlet = Inlet {
             channel: opened.channels[&sink.channel].clone(),
             ledger: opened.ledgers.remove(&sink.id.name).context("a sink has no ledger")?,
             scratch_folder: self.data.root.clone(),
         };
         let stats = Stats::new(Role::Sink, &sink.id.name);
+        ensure!(
+            sink.options.as_stream().is_some() || inlet.ledger.take_back_grants()?,
+            "{stats} has events in doubt from its time as a group; run it as that until they are \
+             delivered"
+        );
         let part = Part::new(stats.clone(), Handle::Sink(inlet.ledger.while_open()));
         let runner = stats.span().in_scope(|| sink.options.open(self.context(&part), inlet));
         Ok((part, runner.context(stats)?))

@@ -18,7 +18,8 @@ impl<'c> Orphans<'c> {
 
     /// Notes each source that has cursors in `channel` and no longer writes it.
     pub fn check_cursors(&mut self, channel: &str, mut cursors: Cursors) {
-        // A replay's cursors belong to no source.
+        // The cursors of a replay or a group belong to no source.
+        cursors.remove(crate::sink::group::CURSOR_OWNER);
         cursors.remove(crate::replay::CURSOR_OWNER);
         rename_sources(self.config, channel, &mut cursors);
         for (source, inputs) in &cursors {

@@ -21,6 +21,13 @@ pub fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> io::Result<T> {
     rmp_serde::from_slice(bytes).map_err(io::Error::other)
 }
 
+/// For what a peer has sent, whose nesting must not use up the stack.
+pub fn decode_foreign<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> io::Result<T> {
+    let mut input = rmp_serde::Deserializer::from_read_ref(bytes);
+    input.set_max_depth(16);
+    T::deserialize(&mut input).map_err(io::Error::other)
+}
+
 /// Decodes one value from the start of `input`, and moves past it.
 pub fn take<T: serde::de::DeserializeOwned>(input: &mut &[u8]) -> io::Result<T> {
     rmp_serde::from_read(input).map_err(io::Error::other)

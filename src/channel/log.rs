@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
+use std::path::Path;
 use std::sync::{Arc, Weak};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use tokio::sync::watch;
@@ -177,6 +178,15 @@ impl Channel {
 
     pub fn watermarks(&self) -> WatermarkReader {
         WatermarkReader::new(self.inputs.clone())
+    }
+
+    /// How long its sinks' markers wait for a silent sender.
+    pub fn patience(&self) -> Duration {
+        self.inputs.patience()
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.setup.folder
     }
 
     /// Cursors as written, which may be ahead of what is synced.

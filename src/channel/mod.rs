@@ -35,4 +35,4 @@ pub use setup::Setup;
 pub use survey::Survey;
 pub use tallies::{Tallies, Tally};
 pub use version::Version;
-pub use watermark::{Input, Watermark, WatermarkReader};
+pub use watermark::{Input, PATIENCE, Watermark, WatermarkReader};

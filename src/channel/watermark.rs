@@ -6,10 +6,14 @@
 //! stored: after a start there is none until every input has caught up again.
 
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
 use crate::telemetry::Stats;
+
+/// How long markers wait for a silent sender, unless a sink says otherwise.
+pub const PATIENCE: Duration = Duration::from_secs(24 * 3600);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Watermark {
@@ -37,7 +41,11 @@ pub struct Input(Arc<Mutex<Placed>>);
 
 /// A channel's inputs.
 #[derive(Default)]
-pub struct Inputs(Mutex<Vec<Member>>);
+pub struct Inputs {
+    members: Mutex<Vec<Member>>,
+    /// Of each reader that has said.
+    patience: Mutex<Vec<Weak<Duration>>>,
+}
 
 struct Member {
     part: Weak<Stats>,
@@ -50,6 +58,7 @@ pub struct WatermarkReader {
     reached: Watermark,
     /// It is kept until it is reached, or a sink that always lags would never reach any.
     ahead: Option<Placed>,
+    patience: Option<Arc<Duration>>,
 }
 
 impl Input {
@@ -68,14 +77,19 @@ impl Member {
 impl Inputs {
     /// Call before the channel's sinks run, since they wait only for the inputs that they know.
     pub fn join(&self, part: &Arc<Stats>) -> Input {
-        let (mut members, input) = (self.0.lock(), Input(Arc::default()));
+        let (mut members, input) = (self.members.lock(), Input(Arc::default()));
         members.push(Member { part: Arc::downgrade(part), placed: input.0.clone() });
         forget_former(&mut members);
         input
     }
 
+    pub fn patience(&self) -> Duration {
+        let all = self.patience.lock();
+        all.iter().filter_map(|it| Some(*it.upgrade()?)).max().unwrap_or(PATIENCE)
+    }
+
     fn least(&self) -> Placed {
-        let mut members = self.0.lock();
+        let mut members = self.members.lock();
         forget_former(&mut members);
         let all: Vec<_> = (members.iter())
             .filter_map(|member| Some((member.part.upgrade()?, member.placed.lock().clone())))
@@ -109,7 +123,16 @@ fn forget_former(members: &mut Vec<Member>) {
 
 impl WatermarkReader {
     pub(super) fn new(inputs: Arc<Inputs>) -> Self {
-        Self { inputs, reached: Watermark::default(), ahead: None }
+        Self { inputs, reached: Watermark::default(), ahead: None, patience: None }
+    }
+
+    /// How long the channel's sources should wait for a silent sender. The longest wish counts.
+    pub fn set_patience(&mut self, patience: Duration) {
+        if self.patience.as_deref() != Some(&patience) {
+            let mut all = self.inputs.patience.lock();
+            all.push(Arc::downgrade(self.patience.insert(Arc::new(patience))));
+            all.retain(|it| it.strong_count() > 0);
+        }
     }
 
     /// The watermark for a sink that has dealt with everything before `offset`.

@@ -4,6 +4,7 @@ mod agent;
 mod channel;
 mod check;
 mod common;
+mod forget;
 mod import;
 mod java_args;
 mod log_format;
@@ -58,6 +59,8 @@ enum Command {
     Reload(status::WhichAgent),
     /// Send a sink's rejected events in again, once, after the config is mended
     Replay(replay::ReplayCommand),
+    /// Have a running collector's markers stop waiting for a sender that is gone
+    Forget(forget::ForgetCommand),
     /// Inspect or repair a channel on disk
     Channel(channel::ChannelCommand),
     /// Print the config's JSON Schema, for editors
@@ -109,6 +112,7 @@ fn execute(command: Command) -> Result<ExitCode> {
         Command::Tap(command) => command.execute(),
         Command::Reload(agent) => agent.reload(),
         Command::Replay(command) => command.execute(),
+        Command::Forget(command) => command.execute(),
         Command::Channel(command) => command.execute(),
         Command::Schema => manual::schema(),
         Command::Completions { shell } => manual::completions(Cli::command(), shell),

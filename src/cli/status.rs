@@ -13,9 +13,10 @@ use super::summary::count;
 use crate::admin::control;
 use crate::admin::status::{ChannelStatus, Flow, PartStatus, SinkStatus, SourceStatus, Status};
 use crate::config::{Config, describe_error};
-use crate::telemetry::{MemberState, logs, one_line};
+use crate::telemetry::{MemberState, SenderStatus, logs, one_line};
 
 const WATCH_EVERY: Duration = Duration::from_secs(1);
+const SENDERS_SHOWN: usize = 20;
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
 #[derive(clap::Args)]
@@ -123,6 +124,7 @@ impl StatusTable {
         let state = if source.waits_for.is_empty() { "ok" } else { "waits" };
         let label =
             self.part("source", &source.part, Some(&source.flow), state, waiting.join(", "));
+        self.senders(&label, &source.senders);
         for channel in &source.waits_for {
             self.note(&label, "waits", &format!("channel {channel} is full"));
         }
@@ -134,6 +136,25 @@ impl StatusTable {
         let failed = source.files_set_aside.max(source.files_failed);
         if let unlisted @ 1.. = failed.saturating_sub(source.failed_files.len() as u64) {
             self.note(&label, "failed files", &format!("{unlisted} more"));
+        }
+    }
+
+    /// Those that are not connected come first, and then those that lag most.
+    fn senders(&mut self, label: &str, senders: &[SenderStatus]) {
+        let mut senders = Vec::from_iter(senders);
+        senders.sort_by_key(|it| (it.connected, std::cmp::Reverse(it.lag_events)));
+        for sender in senders.iter().take(SENDERS_SHOWN) {
+            let state = match sender.connected {
+                true => format!("{:.1} events/s", sender.events_per_second),
+                false => "NOT CONNECTED".to_owned(),
+            };
+            let (lag, contact) =
+                (count(sender.lag_events, "event"), self.ago(sender.last_contact_ms));
+            let what = format!("sender {} at {}", one_line(&sender.name), sender.address);
+            self.note(label, &what, &format!("{state}, {lag} waiting, heard {contact}"));
+        }
+        if let unlisted @ 1.. = senders.len().saturating_sub(SENDERS_SHOWN) {
+            self.note(label, "senders", &format!("{unlisted} more; --json lists them all"));
         }
     }
 
@@ -165,6 +186,10 @@ impl StatusTable {
         if sink.late_events > 0 {
             let late = count(sink.late_events, "event");
             self.note(&label, "late", &format!("{late} for a bucket that had its marker"));
+        }
+        if sink.possible_repeats > 0 {
+            let events = count(sink.possible_repeats, "event");
+            self.note(&label, "possible repeats", &format!("{events} in doubt went another way"));
         }
         for member in &sink.members {
             let state = match member.state {

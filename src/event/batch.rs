@@ -1,5 +1,6 @@
 //! A batch, and the events in it.
 
+use std::cmp::Ordering;
 use std::ops::Range;
 
 use bytes::Bytes;
@@ -61,6 +62,34 @@ impl Batch {
             Layout::Records => batch.iter().count() as u32,
         };
         batch
+    }
+
+    /// `None` unless `data` is whole events.
+    pub fn checked(layout: Layout, data: Bytes, common: HeaderBuf) -> Option<Self> {
+        let events = match layout {
+            Layout::Lines => {
+                data.last().is_none_or(|last| *last == b'\n').then(|| count_lines(&data))
+            }
+            Layout::Records => {
+                let mut rest = Events { layout, rest: &data, common: Headers::default() };
+                let next = || (rest.bytes_left() > 0).then(|| rest.next().map(|_| 1));
+                std::iter::from_fn(next).sum()
+            }
+        }?;
+        Some(Self { layout, data, events, common })
+    }
+
+    /// Takes off the first `len` bytes, unless they are not whole events.
+    pub fn split_to(&mut self, len: usize) -> Option<Self> {
+        let front = match len.cmp(&self.data.len()) {
+            Ordering::Less => {
+                Self::checked(self.layout, self.data.slice(..len), self.common.clone())?
+            }
+            Ordering::Equal => self.clone(),
+            Ordering::Greater => return None,
+        };
+        self.drop_front(Run { events: front.events, len, body_bytes: 0 });
+        Some(front)
     }
 
     pub fn iter(&self) -> Events<'_> {
@@ -139,7 +168,7 @@ impl<'a> Event<'a> {
         LineNumbers::parse(self.fact(Fact::Lines).unwrap_or_default())
     }
 
-    /// When it first arrived, if it has been replayed.
+    /// When it first arrived, if it has been replayed or has come from another agent.
     pub fn first_arrival_ms(&self) -> Option<i64> {
         self.common.first_arrival_ms()
     }

@@ -19,7 +19,7 @@ pub enum Fact {
     Steps,
     /// A line for each common header that an interceptor has set: its place from 1, and the name.
     Stamps,
-    /// For replayed events, when they first arrived, in epoch milliseconds.
+    /// For replayed events and those from another agent, when they first arrived, in epoch milliseconds.
     FirstArrival,
     /// For replayed events, the writer ids of the channel's sinks that must pass them over.
     NotFor,
@@ -41,6 +41,10 @@ pub enum Fact {
     Input,
     /// Present if a Java source has put the event alone, which its interceptors can tell.
     PutAlone,
+    /// The host of the first agent, for events that have come from another.
+    Host,
+    /// Present if an earlier agent rejected it.
+    Upstream,
 }
 
 impl Fact {
@@ -63,6 +67,8 @@ impl Fact {
             Self::Channels => "channels",
             Self::Input => "input",
             Self::PutAlone => "put_alone",
+            Self::Host => "host",
+            Self::Upstream => "upstream",
         }
     }
 
@@ -77,7 +83,7 @@ impl<'a> Headers<'a> {
         fact.text_in(self.facts())
     }
 
-    /// When the batch's events first arrived, if they have been replayed.
+    /// When the batch's events first arrived, if that was not into this frame.
     pub fn first_arrival_ms(self) -> Option<i64> {
         self.fact(Fact::FirstArrival)?.parse().ok()
     }
@@ -110,6 +116,12 @@ impl HeaderBuf {
         let step = self.view().fact(Fact::Steps).unwrap_or_default().split(' ').count();
         let earlier = self.view().fact(Fact::Stamps).unwrap_or_default();
         self.set_fact(Fact::Stamps, &format!("{earlier}{step} {name}\n"));
+    }
+
+    pub fn remove_fact(&mut self, fact: Fact) {
+        let mut facts = HeaderBuf::from(self.view().facts());
+        facts.remove(fact.name());
+        self.set_raw(FACTS_HEADER, facts.view().encoded());
     }
 
     /// Call on a batch's common headers.

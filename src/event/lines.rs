@@ -31,7 +31,7 @@ impl LineNumbers {
         let is_full = self.runs.len() >= LINE_RUNS_MAX;
         match self.runs.last_mut() {
             // A run that takes in a gap has more lines than events, which shows that it is inexact.
-            Some((_, last)) if is_full || (*last + 1 == line) => *last = line,
+            Some((_, last)) if is_full || (last.checked_add(1) == Some(line)) => *last = line,
             _ => self.runs.push((line, line)),
         }
     }
@@ -67,7 +67,8 @@ impl LineNumbers {
     }
 
     fn is_exact(&self, events: u32) -> bool {
-        self.runs.iter().map(|(first, last)| last - first + 1).sum::<u64>() == u64::from(events)
+        let lines = self.runs.iter().map(|(first, last)| u128::from(last - first) + 1);
+        lines.sum::<u128>() == u128::from(events)
     }
 }
 

@@ -1,5 +1,6 @@
 //! What the sources and the sinks of one protocol share.
 
 pub mod avro;
+pub mod hop;
 pub mod kafka;
 pub mod net;

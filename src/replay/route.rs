@@ -89,6 +89,11 @@ impl Route {
 
     /// An error is an interceptor's that cannot work now.
     pub fn follow(&mut self, record: &Record) -> Result<Result<Shares, Stays>> {
+        if record.replay.upstream {
+            let why =
+                "another agent rejected them; mend its config, and send them again from there";
+            return Ok(Err(Stays::Impossible(why.to_owned())));
+        }
         let name = record.origin.source.as_deref().unwrap_or_default();
         let Some(index) = self.sources.iter().position(|source| is_named(&source.id, name)) else {
             return Ok(match record.stage {
@@ -218,6 +223,7 @@ fn batch_of(record: &Record, body: &[u8]) -> Batch {
             common.set(name, value.bytes());
         }
     }
+    common.set_fact(Fact::Host, &record.origin.host);
     common.set_fact(Fact::FirstArrival, &record.arrival_ms.to_string());
     for (fact, value) in [(Fact::Source, &record.origin.source), (Fact::File, &record.origin.file)]
     {

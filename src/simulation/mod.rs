@@ -6,6 +6,7 @@ mod audit;
 mod client;
 mod cloud;
 mod disk;
+mod fleet;
 mod line;
 mod machine;
 mod marker_audit;

@@ -241,7 +241,7 @@ impl Plan {
     }
 }
 
-fn parse<T: Options>(keys: &str) -> T::Resolved {
+pub fn parse<T: Options>(keys: &str) -> T::Resolved {
     let (table, warnings) =
         (toml::de::DeTable::parse(keys).unwrap().into_inner(), RefCell::default());
     Section::root(table, Path::new("/"), &warnings).parse::<T>().unwrap()

@@ -211,7 +211,7 @@ impl Sink {
     }
 }
 
-fn stores(
+pub fn stores(
     site: &Site,
     writer_id: u64,
 ) -> impl Fn(&Destination) -> anyhow::Result<Arc<dyn Store>> + use<> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::ledger::Ledger;
 use super::rejected::Shelf;
-use super::transport::StreamOptions;
+use super::route::Routed;
 use crate::channel::Channel;
 use crate::event::Event;
 use crate::format::Written;
@@ -65,7 +65,7 @@ pub trait SinkOptions: Send + Sync {
     ) -> anyhow::Result<Box<dyn Shelf>>;
 
     /// For a group, which can hand batches straight to a streaming sink.
-    fn as_stream(&self) -> Option<&dyn StreamOptions> {
+    fn as_stream(&self) -> Option<&dyn Routed> {
         None
     }
 }

@@ -11,8 +11,9 @@ mod logger;
 mod null;
 pub mod object;
 pub mod rejected;
-mod stream;
-mod transport;
+pub mod route;
+pub mod stream;
+pub mod transport;
 
 use crate::options::{Kind, kind};
 pub use interface::{Inlet, Preview, SinkOptions};

@@ -1,16 +1,20 @@
-//! What a streaming sink implements, so that the driver in `stream` or a group can run it.
+//! What a streaming sink implements, so that the driver in `stream` can run it.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use tokio::sync::Notify;
 
-use super::rejected::RejectedFormat;
 use crate::channel::{Channel, Watermark};
 use crate::event::Event;
 use crate::options::Interval;
 use crate::part::Context;
+use crate::protocol::hop::{Reply, Request};
 
+/// The reason and the detail for an event that no request to its peer can hold.
+pub const TOO_LARGE: (&str, &str) =
+    ("too_large", "it is too large for one request, or has too many headers");
 const AFTER_HALT: Duration = Duration::from_secs(5);
 
 pub trait StreamOptions: Send + Sync {
@@ -20,8 +24,9 @@ pub trait StreamOptions: Send + Sync {
     /// Needs no peer: one that is down must not stop the start.
     fn transport(&self, context: &Context) -> Result<Box<dyn Transport>>;
 
-    fn rejected_format(&self) -> RejectedFormat {
-        RejectedFormat::default()
+    /// For a peer that may turn out to speak the hop. Opens no socket.
+    fn link(&self, _context: &Context) -> Result<Option<Box<dyn Link>>> {
+        Ok(None)
     }
 }
 
@@ -33,18 +38,68 @@ pub trait Transport: Send {
     /// Settles as many events from the start as it likes. The rest are offered again at once, and
     /// after an error all of them are, with backoff. `events` is never empty.
     fn deliver(&mut self, events: &[Event<'_>]) -> Result<Settled>;
+}
 
-    /// Everything that `watermark` speaks of is settled. For a transport that can pass it on.
-    fn pass_on(&mut self, _watermark: &Watermark) {}
+/// A transport's error for a peer that should be reached by its link.
+#[derive(Debug)]
+pub struct SpeaksHop;
 
-    /// Whether it has a place of its own for events that are marked rejected.
-    fn takes_rejected(&self) -> bool {
-        false
+/// Carries the messages of a hop, in order. No call waits for the peer.
+pub trait Link: Send {
+    fn terms(&self) -> &Terms;
+
+    /// Begins to connect. `wake_up` is notified whenever there may be news or room.
+    fn open(&mut self, wake_up: &Arc<Notify>);
+
+    /// Drops whatever is on its way, in both directions.
+    fn close(&mut self);
+
+    /// Whether it should be given more now. `send` takes any request.
+    fn has_room(&self) -> bool;
+
+    fn send(&mut self, request: Request);
+
+    fn poll(&mut self) -> Option<Heard>;
+
+    /// The channel in this agent that it leads to, where events still wait to be published.
+    fn buffer(&self) -> Option<&Arc<Channel>> {
+        None
     }
 
-    /// The channels in which delivered events still wait to be published.
-    fn buffers(&self) -> Vec<Arc<Channel>> {
-        Vec::new()
+    /// Everything that `watermark` speaks of is settled. Other agents get it in a report.
+    fn pass_on(&mut self, _watermark: &Watermark) {}
+}
+
+/// A zero duration is no limit.
+pub struct Terms {
+    pub peer: String,
+    pub timeout: Duration,
+    pub reconnect_interval: Duration,
+    /// The most events in one request.
+    pub batch_size: usize,
+}
+
+pub enum Heard {
+    /// Connected to a peer that speaks the hop, and takes requests of this size.
+    Hop {
+        bytes_max: usize,
+    },
+    /// The peer does not speak it.
+    Plain,
+    Reply(Reply),
+    Lost(String),
+}
+
+impl Default for Terms {
+    fn default() -> Self {
+        let (peer, timeout, reconnect_interval) = Default::default();
+        Self { peer, timeout, reconnect_interval, batch_size: usize::MAX }
+    }
+}
+
+impl std::fmt::Display for SpeaksHop {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("the peer speaks the hop")
     }
 }
 

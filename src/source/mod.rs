@@ -1,6 +1,6 @@
 //! Sources take events in and hand them to their channels through an [`Outlet`].
 
-mod avro;
+pub mod avro;
 mod exec;
 mod http;
 mod java;

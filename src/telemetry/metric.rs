@@ -37,6 +37,8 @@ metrics! {
     SourceFilesFollowed: Source "spoolway_source_files_followed" "Files that a taildir source follows.",
     SourceUnreadBytes: Source "spoolway_source_unread_bytes" "Bytes of followed files that were seen and are not yet read.",
     SourceLostBytes: Source "spoolway_source_lost_bytes_total" "Bytes of followed files that were seen and can no longer be read.",
+    SourceSenders: Source "spoolway_source_senders" "Agents that send to an avro source, and that markers wait for.",
+    SourceSendersSilent: Source "spoolway_source_senders_silent" "Those of them that have not been heard for a minute.",
     ChannelBytes: Channel "spoolway_channel_bytes" "Bytes that some sink still needs.",
     ChannelCapacity: Channel "spoolway_channel_capacity_bytes" "The configured capacity.",
     ChannelSyncs: Channel "spoolway_channel_syncs_total" "Syncs of the log.",
@@ -50,6 +52,8 @@ metrics! {
     SinkValuesUnreadable: Sink "spoolway_sink_values_unreadable_total" "Parquet values that on_error made null.",
     SinkErrors: Sink "spoolway_sink_errors_total" "Failed attempts to publish.",
     SinkLateEvents: Sink "spoolway_sink_late_events_total" "Events for a bucket that already had its marker.",
+    SinkInDoubtEvents: Sink "spoolway_sink_in_doubt_events" "Events that may have reached an agent which has not answered since.",
+    SinkPossibleRepeats: Sink "spoolway_sink_possible_repeats_total" "Events in doubt that were sent another way, and so may arrive twice.",
     SinkLagEvents: Sink "spoolway_sink_lag_events" "Events in the channel that are not yet published.",
     SinkLagSeconds: Sink "spoolway_sink_lag_seconds" "How long the oldest of them has waited.",
 }

@@ -1,6 +1,7 @@
 //! What the agent says about itself: each part's figures and troubles, and the log.
 
 mod busy;
+mod fleet;
 pub mod logs;
 mod member;
 mod metric;
@@ -13,6 +14,7 @@ mod text;
 mod timing;
 
 pub use busy::BusyPeriods;
+pub use fleet::{Fleet, SenderStatus};
 pub use member::{MemberState, MemberStatus};
 pub use metric::Metric;
 pub use recent::{PublishedObject, RECENT_MAX, RecentError, RecentRejection};

@@ -5,13 +5,14 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use tracing::Span;
 
 use super::busy::{BusyPeriod, BusyPeriods};
+use super::fleet::Fleet;
 use super::member::MemberStatus;
 use super::metric::Metric;
 use super::recent::Recent;
@@ -36,6 +37,7 @@ pub struct Stats {
     notices: Mutex<BTreeMap<&'static str, String>>,
     recent: Mutex<Recent>,
     members: Mutex<Vec<MemberStatus>>,
+    fleet: OnceLock<Weak<dyn Fleet>>,
     is_full: OnceLock<Box<dyn Fn() -> bool + Send + Sync>>,
     busy_periods: BusyPeriods,
 }
@@ -54,6 +56,7 @@ impl Stats {
             notices: Mutex::default(),
             recent: Mutex::default(),
             members: Mutex::default(),
+            fleet: OnceLock::new(),
             is_full: OnceLock::new(),
             busy_periods: BusyPeriods::default(),
         })
@@ -129,6 +132,15 @@ impl Stats {
     /// Those of a sink group, in the order of the config.
     pub fn members(&self) -> Vec<MemberStatus> {
         self.members.lock().clone()
+    }
+
+    pub fn set_fleet(&self, fleet: Weak<dyn Fleet>) {
+        self.fleet.get_or_init(|| fleet);
+    }
+
+    /// The agents that send to this source, if it takes any.
+    pub fn fleet(&self) -> Option<Arc<dyn Fleet>> {
+        self.fleet.get()?.upgrade()
     }
 
     /// A channel gives a way to ask it, so that no copy of its state can fall behind.

@@ -125,6 +125,32 @@ tests:
           - exp_labels: { severity: critical, source: app }
             exp_annotations: { summary: Source app saw lines that it can no longer read }
 
+  - name: a silent sender, but not one that restarts
+    interval: 1m
+    input_series:
+      - { series: 'spoolway_source_senders_silent{source="edges"}', values: 0x2 2x10 }
+      - { series: 'spoolway_source_senders_silent{source="brief"}', values: 0x2 1x2 0x8 }
+    alert_rule_test:
+      - { alertname: SpoolwaySenderSilent, eval_time: 5m, exp_alerts: [] }
+      - alertname: SpoolwaySenderSilent
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: { severity: warning, source: edges }
+            exp_annotations: { summary: Source edges has not heard from 2 of its senders; markers wait }
+
+  - name: possible repeats
+    interval: 1m
+    input_series:
+      - { series: 'spoolway_sink_possible_repeats_total{sink="pair"}', values: 0x4 70x8 }
+      - { series: 'spoolway_sink_possible_repeats_total{sink="exact"}', values: 0x13 }
+    alert_rule_test:
+      - { alertname: SpoolwayPossibleRepeats, eval_time: 3m, exp_alerts: [] }
+      - alertname: SpoolwayPossibleRepeats
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: { severity: warning, sink: pair }
+            exp_annotations: { summary: "Sink pair gave up on events in doubt, which may arrive twice" }
+
   - name: damage that was found before the first scrape
     interval: 1m
     input_series:

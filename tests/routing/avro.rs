@@ -7,10 +7,11 @@ use std::time::Duration;
 use rustix::process::Signal;
 
 use crate::groups::grouped;
+use crate::hop::status;
+use crate::older_peer::Relay;
 use crate::support::{
     PACED_KILLS, PACED_REPEATS_MAX, PACED_REQUEST_LINES, PACED_REQUEST_TIME, Site,
-    assert_one_copy_per_run, audit_at_least_once, free_port, http_get, kill_at_random,
-    kill_paced_sink, metric, records, relay, wait_for,
+    audit_at_least_once, free_port, http_get, kill_paced_sink, metric, records, relay, wait_for,
 };
 use crate::{sorted_lines, spool_to, text_under};
 
@@ -74,24 +75,27 @@ fn a_sink_outlasts_its_peer_and_reports_the_wait() {
 }
 
 #[test]
-fn kills_at_both_ends_lose_nothing() {
-    let port = free_port();
-    let (mut near, far) = (forwarder(port, ""), collector(port, ""));
-    let mut receiver = Some(far.daemon());
-    let sent = kill_at_random(&mut near, |rng| {
-        if rng.bool() {
-            receiver.take().unwrap().kill();
-            receiver = Some(far.daemon());
-        }
-    });
-    receiver.unwrap().terminate().exits(0);
-    assert_one_copy_per_run(&sent, &far.text());
+fn a_sink_follows_its_peer_from_plain_avro_to_the_hop_and_back() {
+    let (port, next) = (free_port(), free_port());
+    let (near, far, relay) = (forwarder(port, ""), collector(next, ""), Relay::start(port, next));
+    let (_agents, mut sent) = ([far.daemon(), near.daemon()], Vec::new());
+    for (round, hides_hop) in [(0, true), (1, false), (2, true)] {
+        relay.restart(hides_hop);
+        sent.extend(
+            near.drop_file(format!("{round}.log"), records(round * 100..round * 100 + 100)),
+        );
+        wait_for("delivery", || status(&near)["sinks"][0]["events"] == round * 100 + 100);
+        let over_the_hop = status(&far)["sources"][0]["senders"][0]["events"].as_u64();
+        assert_eq!(over_the_hop, (round > 0).then_some(100));
+    }
+    wait_for("the objects", || far.published().concat() == sent);
 }
 
 #[test]
-fn kills_at_both_ends_repeat_only_what_was_not_saved_or_answered() {
-    let port = free_port();
-    let (slow_port, _) = relay(port, PACED_REQUEST_TIME);
+fn over_plain_avro_kills_repeat_only_what_was_not_saved_or_answered() {
+    let (port, plain_port) = (free_port(), free_port());
+    Relay::start(plain_port, port).restart(true);
+    let (slow_port, _) = relay(plain_port, PACED_REQUEST_TIME);
     let mut near = forwarder(slow_port, &format!("batch_size = {PACED_REQUEST_LINES}"));
     let far = collector(port, "");
     let mut receiver = Some(far.daemon());

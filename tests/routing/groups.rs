@@ -4,8 +4,8 @@ use std::fs;
 
 use crate::http::PacedServer;
 use crate::support::{
-    PACED_REPEATS_MAX, Site, assert_one_copy_per_run, audit_at_least_once, kill_at_random,
-    kill_paced_sink, records, wait_for,
+    PACED_REPEATS_MAX, Site, audit, audit_at_least_once, kill_at_random, kill_paced_sink, records,
+    wait_for,
 };
 use crate::{SPOOL, lake, sorted_lines, text_under};
 
@@ -60,10 +60,10 @@ fn a_failing_lake_is_passed_over_and_catches_up_later() {
 }
 
 #[test]
-fn kills_lose_nothing() {
+fn kills_lose_and_repeat_nothing_in_lakes() {
     let mut site = two_lakes("policy = 'round_robin'\nbuffer = '512KiB'");
     let sent = kill_at_random(&mut site, |_| {});
-    assert_one_copy_per_run(&sent, &shares(&site).concat());
+    audit(&sent, &site.published());
 }
 
 /// The group has one position and one request under way, so its bound is that of a single sink.

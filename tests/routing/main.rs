@@ -5,10 +5,13 @@ mod support;
 
 mod avro;
 mod channels;
+mod fleet;
 mod flume;
 mod groups;
+mod hop;
 mod http;
 mod local_sinks;
+mod older_peer;
 mod selectors;
 mod tls;
 

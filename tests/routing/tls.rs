@@ -4,8 +4,9 @@ use std::path::Path;
 use std::process::Command;
 
 use crate::avro::{collector, forwarder};
+use crate::hop::{copy_data, status};
 use crate::spool_to;
-use crate::support::{Running, Site, free_port, records};
+use crate::support::{Running, Site, audit, free_port, records};
 
 /// Makes a self-signed certificate for 127.0.0.1, and gives the keys that name it and its key.
 fn identity(folder: &Path, name: &str) -> (String, String) {
@@ -63,4 +64,31 @@ fn http_flows_only_to_a_server_that_it_trusts() {
     poster(&server).once();
     agent.terminate().exits(0);
     assert!(far.published().concat() == records(0..3000));
+}
+
+#[test]
+#[ignore = "needs openssl"]
+fn a_cursor_belongs_to_the_names_in_a_client_certificate() {
+    let ([folder, later], port) = ([(); 2].map(|()| tempfile::tempdir().unwrap()), free_port());
+    let (server, as_server) = identity(folder.path(), "server");
+    let clients = [(&folder, "web-1"), (&folder, "web-2"), (&later, "web-1")];
+    let clients = clients.map(|(folder, name)| identity(folder.path(), name));
+    let pems = clients.each_ref().map(|(cert, _)| std::fs::read(cert.trim_matches('"')).unwrap());
+    let trusted = folder.path().join("clients.pem");
+    std::fs::write(&trusted, pems.concat()).unwrap();
+    let far = collector(port, &format!("tls = {{ {as_server}, client_ca = {trusted:?} }}"));
+    let [first, impostor, renewed] =
+        clients.map(|(_, keys)| forwarder(port, &format!("tls = {{ ca = {server}, {keys} }}")));
+    let (agent, mut sent) = (far.daemon(), first.drop_file("a.log", records(0..10)));
+    first.once();
+    copy_data(&first, &impostor);
+    sent.extend(impostor.drop_file("b.log", records(10..5000)));
+    impostor.once();
+    // Had that moved the first one's cursor, it would now be refused, or its lines passed over.
+    copy_data(&first, &renewed);
+    sent.extend(renewed.drop_file("c.log", records(5000..5010)));
+    renewed.once();
+    assert_eq!(status(&far)["sources"][0]["senders"].as_array().unwrap().len(), 2);
+    agent.terminate().exits(0);
+    audit(&sent, &far.published());
 }

@@ -6,6 +6,7 @@ const ANSWER_WITHIN_MS = 4000;
 const PLOT_SECONDS = 300;
 const OBJECTS_SHOWN = 6;
 const ERRORS_SHOWN = 20;
+const SENDERS_SHOWN = 500;
 const NEARLY_FULL = 0.8;
 
 /** @typedef {Node | string | false} Child What is false is left out. */
@@ -119,6 +120,7 @@ function sourceCard(source) {
     source.files_waiting > 0 && `${count(source.files_waiting, "file")} waiting`,
     source.files_followed > 0 && `follows ${count(source.files_followed, "file")}`,
     source.unread_bytes > 0 && `${size(source.unread_bytes)} unread`,
+    source.senders.length > 0 && count(source.senders.length, "sender"),
     source.lag_events > 0 && `lag ${whole(source.lag_events)}`,
     source.waits_for.length > 0 && html("span", "warn", `waits for room in ${source.waits_for.join(", ")}`),
     source.lost_bytes > 0 && html("span", "bad", `${size(source.lost_bytes)} lost`),
@@ -137,6 +139,7 @@ function sinkCard(sink) {
     sink.objects > 0 && count(sink.objects, "object"),
     sink.lag_events > 0 ? `lag ${whole(sink.lag_events)} (${span(sink.lag_seconds)})` : "no lag",
     sink.late_events > 0 && html("span", "warn", `${whole(sink.late_events)} late`),
+    sink.possible_repeats > 0 && html("span", "warn", count(sink.possible_repeats, "possible repeat")),
   ]);
   for (const { name, state } of sink.members) {
     const [tone, words] = MEMBER_STATES[state];
@@ -303,6 +306,25 @@ function drawLists(status, parts) {
   drawList("errors", [...files, ...problems], "None.");
 }
 
+/**
+ * Those that are not connected come first, and then those that lag most.
+ * @param {Status} status
+ */
+function drawSenders({ sources, now_ms }) {
+  const senders = sources.flatMap((source) => source.senders.map((sender) => ({ ...sender, source: source.name })));
+  senders.sort((a, b) => Number(a.connected) - Number(b.connected) || b.lag_events - a.lag_events);
+  byId("fleet").hidden = senders.length === 0;
+  const entries = senders.slice(0, SENDERS_SHOWN).map((sender) => [
+    `${sender.address} · to ${sender.source} · heard ${span((now_ms - sender.last_contact_ms) / 1000)} ago`,
+    html("b", "", sender.name),
+    " ",
+    sender.connected ? `${compact(sender.events_per_second)} events/s` : html("span", "bad", "not connected"),
+    sender.lag_events > 0 ? `, lag ${whole(sender.lag_events)} (${span(sender.lag_seconds)})` : ", no lag",
+  ]);
+  const unlisted = senders.length - entries.length;
+  drawList("senders", unlisted > 0 ? [...entries, ["/status lists them all", `${whole(unlisted)} more`]] : entries, "");
+}
+
 // The whole
 
 /**
@@ -383,6 +405,7 @@ function draw() {
     drawHealth(word, tone, alarmsOf(status, parts));
   }
   drawLists(status, parts);
+  drawSenders(status);
   if (!isPaused("flow")) drawFlow(status);
   const series = withColours(history);
   drawPlot("rate", series, 1);

@@ -41,6 +41,17 @@ interface Source extends Flow {
   files_followed: number;
   unread_bytes: number;
   lost_bytes: number;
+  senders: Sender[];
+}
+
+interface Sender {
+  name: string;
+  address: string;
+  connected: boolean;
+  last_contact_ms: number;
+  events_per_second: number;
+  lag_events: number;
+  lag_seconds: number;
 }
 
 interface Channel extends Part {
@@ -56,6 +67,7 @@ interface Sink extends Flow {
   group: string | null;
   members: Member[];
   late_events: number;
+  possible_repeats: number;
   lag_events: number;
   lag_seconds: number;
   objects: number;

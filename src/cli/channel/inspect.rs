@@ -53,6 +53,14 @@ pub fn list(data: &DataDir, channels: &[String]) -> Result<ExitCode> {
                 state.undelivered(end),
                 state.intents.len()
             )?;
+            let mut unanswered = BTreeMap::<_, u64>::new();
+            for range in &state.grants.ranges {
+                *unanswered.entry(range.member.as_deref().unwrap_or("")).or_default() +=
+                    range.events;
+            }
+            for (member, events) in unanswered.iter().filter(|(member, _)| !member.is_empty()) {
+                writeln!(out, "    may have reached member {member}: {events} events")?;
+            }
             for (number, intent) in
                 state.intents.iter().filter(|(_, intent)| !intent.attempts.is_empty())
             {

@@ -35,7 +35,7 @@ enum Action {
     Verify { channel: Option<String> },
     /// Drop a channel, or one source's or sink's state in it. The agent must be stopped
     Discard(repair::Discard),
-    /// Decide about objects that may have reached a destination which is gone
+    /// Decide about objects or events that may have reached a destination which is gone
     Settle(repair::Settle),
 }
 

@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use super::choice::{chosen, one_of};
 use crate::agent::{DataDir, Inventory};
 use crate::channel::Channel;
-use crate::sink::ledger::{Entry, Ledger};
+use crate::sink::ledger::{Entry, Grants, Ledger, Range};
 
 /// Nothing but cursors is appended, so the capacity only sizes the spare segment.
 const NOMINAL_CAPACITY: u64 = 1 << 20;
@@ -31,12 +31,15 @@ pub struct Settle {
     channel: String,
     #[arg(long)]
     sink: String,
-    /// Send them to the configured destination; any that did land is then in both
+    /// Send them to the configured destination, or to any member; any that did land is then in both
     #[arg(long, group = "decision")]
     resend: bool,
     /// Count them as published; any that did not land is lost
     #[arg(long, group = "decision")]
     published: bool,
+    /// For a copied or restored data folder: have other agents take this sink for a new one
+    #[arg(long, group = "decision")]
+    new_id: bool,
 }
 
 impl Discard {
@@ -59,6 +62,9 @@ impl Discard {
                 for number in ledger.state().intents.keys().copied().collect::<Vec<_>>() {
                     ledger.record(Entry::Done { number })?;
                 }
+                let grants =
+                    Grants { open: None, ranges: Vec::new(), ..ledger.state().grants.clone() };
+                ledger.record(Entry::Grants(grants))?;
                 ledger.advance(end.into(), end)?;
                 Ok(format!("dropped up to {events} events for sink {sink}"))
             })?;
@@ -77,6 +83,9 @@ impl Settle {
         let found = data.inventory(&self.channel)?;
         one_of("sink", &self.sink, found.ledgers.keys())?;
         edit_ledger(data, &self.channel, &found, &self.sink, |ledger| {
+            if self.new_id || ledger.state().grants.ranges.iter().any(|it| it.member.is_some()) {
+                return self.settle_grants(ledger);
+            }
             let state = ledger.state();
             // Objects bound for the configured destination settle themselves.
             let current = |index: usize| {
@@ -105,6 +114,24 @@ impl Settle {
             ))
         })?;
         Ok(ExitCode::SUCCESS)
+    }
+
+    fn settle_grants(&self, ledger: &mut Ledger) -> Result<String> {
+        let (mut grants, sink) = (ledger.state().grants.clone(), &self.sink);
+        let in_doubt = grants.ranges.iter().filter(|range| range.member.is_some());
+        let events: u64 = in_doubt.map(|range| range.events).sum();
+        let done = if self.new_id {
+            grants.renew_id();
+            format!("sink {sink} has a new id; what it has not delivered may arrive twice")
+        } else if self.resend {
+            grants.ranges.iter_mut().for_each(Range::free);
+            format!("{events} events in doubt will be sent again, and may arrive twice")
+        } else {
+            grants.ranges.retain(|range| range.member.is_none());
+            format!("{events} events in doubt count as delivered")
+        };
+        ledger.record(Entry::Grants(grants))?;
+        Ok(done)
     }
 }
 

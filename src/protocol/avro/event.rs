@@ -14,6 +14,12 @@ pub struct RawEvent<'a> {
     pub body: &'a [u8],
 }
 
+pub fn has_too_many_headers(event: &Event<'_>) -> bool {
+    // A header takes two bytes or more, so most events need no counting.
+    event.own.encoded().len() + event.common.encoded().len() > 2 * HEADERS_MAX
+        && event.headers().nth(HEADERS_MAX).is_some()
+}
+
 #[inline]
 pub fn put_event(out: &mut Vec<u8>, event: &Event<'_>) {
     if let count @ 1.. = event.headers().count() {

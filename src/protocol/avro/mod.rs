@@ -9,5 +9,5 @@ mod wire;
 
 #[cfg(any(test, feature = "kafka"))]
 pub use event::RawEvent;
-pub use event::{HEADERS_MAX, put_event};
+pub use event::{HEADERS_MAX, has_too_many_headers, put_event};
 pub use wire::{Compression, FrameHead, Wire};

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail};
 use super::datum::{put_bytes, put_long, take_bytes, take_items, take_long, take_map};
 use super::event::{RawEvent, put_event};
 use crate::event::{Batch, BatchBuilder, Event, HeaderBuf};
+use crate::protocol::hop;
 
 /// What Flume calls its protocol. Peers use it as a cache key, and never check it against the text.
 const HASH: [u8; 16] = 0x86aa_dae2_c454_74c0_fe93_ffd0_f235_0a65_u128.to_be_bytes();
@@ -23,6 +24,8 @@ const PROTOCOL: &str = concat!(
 );
 /// In the metadata of our handshake, which Flume ignores: the largest request, in decimal.
 const LIMIT_KEY: &[u8] = b"spoolway.max_request";
+/// Likewise: the latest version of the hop that we speak, in decimal.
+const HOP_KEY: &[u8] = b"spoolway.hop";
 
 const MATCH_BOTH: i64 = 0;
 const MATCH_CLIENT: i64 = 1;
@@ -80,7 +83,9 @@ fn greeting(knows_us: bool, request_bytes_max: usize) -> Vec<u8> {
         out.extend(HASH);
     }
     put_long(&mut out, PRESENT);
-    put_long(&mut out, 1);
+    put_long(&mut out, 2);
+    put_bytes(&mut out, HOP_KEY);
+    put_bytes(&mut out, hop::VERSION.to_string().as_bytes());
     put_bytes(&mut out, LIMIT_KEY);
     put_bytes(&mut out, request_bytes_max.to_string().as_bytes());
     put_long(&mut out, END);
@@ -150,9 +155,17 @@ pub fn put_hello(out: &mut Vec<u8>) {
     put_bytes(out, b"");
 }
 
-/// Reads the reply to a hello. Gives the server's largest request if it says, as only ours does.
-pub fn take_greeting(mut input: &[u8]) -> Result<Option<usize>> {
-    let (input, mut limit) = (&mut input, None);
+/// What only our own servers say of themselves.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Greeting {
+    pub request_bytes_max: Option<usize>,
+    /// Every release that speaks the hop speaks its first version.
+    pub speaks_hop: bool,
+}
+
+/// Reads the reply to a hello.
+pub fn take_greeting(mut input: &[u8]) -> Result<Greeting> {
+    let (input, mut greeting) = (&mut input, Greeting::default());
     let mut take = || {
         take_long(input).filter(|found| [MATCH_BOTH, MATCH_CLIENT].contains(found))?;
         take_optional(input, |input| take_bytes(input).map(drop))?;
@@ -160,14 +173,15 @@ pub fn take_greeting(mut input: &[u8]) -> Result<Option<usize>> {
         take_optional(input, |input| {
             take_map(input, |name, value| {
                 if name == LIMIT_KEY {
-                    limit = Some(str::from_utf8(value).ok()?.parse().ok()?);
+                    greeting.request_bytes_max = Some(str::from_utf8(value).ok()?.parse().ok()?);
                 }
+                greeting.speaks_hop |= name == HOP_KEY;
                 Some(())
             })
         })
     };
     take().context("it does not accept Flume's protocol")?;
-    Ok(limit)
+    Ok(greeting)
 }
 
 /// Writes a call with as many of `events` as keep `out` within `bytes_max`, though at least one,

@@ -206,7 +206,10 @@ fn an_event_has_the_bytes_that_avro_specifies() {
 fn an_error_reply_carries_its_text() {
     let error = rpc::take_status(&rpc::error_reply("too large", false, LIMIT)).unwrap_err();
     assert_eq!(error.to_string(), "it answered \"too large\"");
-    assert_eq!(rpc::take_greeting(&rpc::error_reply("", true, LIMIT)).unwrap(), Some(LIMIT));
+    assert_eq!(
+        rpc::take_greeting(&rpc::error_reply("", true, LIMIT)).unwrap().request_bytes_max,
+        Some(LIMIT)
+    );
 }
 
 #[test]
@@ -237,5 +240,5 @@ fn a_client_with_another_hash_is_told_ours_and_its_call_runs() {
     let text = super::datum::take_bytes(&mut rest).unwrap();
     let protocol: serde_json::Value = serde_json::from_slice(text).unwrap();
     assert_eq!(protocol["messages"]["appendBatch"]["response"], "Status");
-    assert_eq!(rpc::take_greeting(&call.greeting).unwrap(), Some(LIMIT));
+    assert_eq!(rpc::take_greeting(&call.greeting).unwrap().request_bytes_max, Some(LIMIT));
 }

@@ -21,7 +21,7 @@ use super::client_errors::ClientErrors;
 use super::heap::map_large_blocks;
 use super::idle::IdleLimited;
 use super::options::Listen;
-use super::server_tls::ServerTls;
+use super::server_tls::{ServerTls, owner_of};
 use super::stream::Stream;
 use crate::part::Context;
 
@@ -50,6 +50,8 @@ pub struct Connection {
     pub account: Account,
     pub peer: SocketAddr,
     pub local: SocketAddr,
+    /// Stands for the names in the client's certificate. Empty if it showed none.
+    pub owner: Vec<u8>,
 }
 
 impl Listen {
@@ -153,11 +155,14 @@ async fn open(
     SockRef::from(&socket).set_tcp_keepalive(&KEEPALIVE)?;
     let local = socket.local_addr()?;
     let socket = IdleLimited::new(socket, idle_timeout, stop);
-    let stream: Stream = match tls {
-        None => Box::new(socket),
-        Some(tls) => Box::new(timeout(HANDSHAKE_WITHIN, tls.accept(socket)).await??),
+    let (owner, stream): (_, Stream) = match tls {
+        None => (Vec::new(), Box::new(socket)),
+        Some(tls) => {
+            let stream = timeout(HANDSHAKE_WITHIN, tls.accept(socket)).await??;
+            (owner_of(stream.get_ref().1)?, Box::new(stream))
+        }
     };
-    Ok(Connection { stream, account, peer, local })
+    Ok(Connection { stream, account, peer, local, owner })
 }
 
 /// The ordinary ways for a connection to end, a health check's among them.

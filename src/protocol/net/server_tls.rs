@@ -1,16 +1,19 @@
 //! The `tls` table of a listener.
 
+use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use aws_lc_rs::digest::{SHA256, digest};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio_rustls::TlsAcceptor;
-use tokio_rustls::rustls::ServerConfig;
 use tokio_rustls::rustls::server::WebPkiClientVerifier;
+use tokio_rustls::rustls::{ServerConfig, ServerConnection};
 
 use super::pem;
+use crate::base::varint;
 use crate::options::{Options, Problem, Section};
 
 #[derive(Clone, Deserialize, JsonSchema)]
@@ -54,4 +57,16 @@ impl ServerTls {
         config.send_tls13_tickets = 0;
         Ok(Arc::new(config).into())
     }
+}
+
+/// A digest of the names in the client's certificate, which a renewal leaves as it is.
+pub(super) fn owner_of(connection: &ServerConnection) -> io::Result<Vec<u8>> {
+    let Some([certificate, ..]) = connection.peer_certificates() else { return Ok(Vec::new()) };
+    let certificate = webpki::EndEntityCert::try_from(certificate).map_err(io::Error::other)?;
+    let others = certificate.valid_dns_names().chain(certificate.valid_uri_names());
+    let mut names = Vec::new();
+    for name in [certificate.subject()].into_iter().chain(others.map(str::as_bytes)) {
+        varint::put_bytes(&mut names, name);
+    }
+    Ok(digest(&SHA256, &names).as_ref().to_vec())
 }

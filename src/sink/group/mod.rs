@@ -1,10 +1,10 @@
 //! A sink group: one position in a channel, and each event goes to one of several sinks.
 //!
-//! The group is itself a streaming sink, whose transport picks a member for each batch. A member
+//! The group is itself a streaming sink, with a route for each member. A member
 //! that must read a channel of its own, as `object_store` does, is given a [`buffer`].
 
 mod buffer;
-mod dispatcher;
+mod buffer_link;
 
 use anyhow::{Context as _, Result};
 use schemars::JsonSchema;
@@ -12,11 +12,13 @@ use serde::Deserialize;
 
 use super::interface::SinkOptions;
 use super::rejected::RejectedFormat;
-use super::transport::{StreamOptions, Transport};
+use super::route::{GroupRules, Policy, Route, Routed, Routes};
 use crate::options::{Interval, Size, options_as_written};
 use crate::part::Context;
 pub use buffer::buffered;
-use dispatcher::{Dispatcher, Policy};
+#[cfg(test)]
+pub use buffer_link::BufferLink;
+pub use buffer_link::CURSOR_OWNER;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -25,6 +27,9 @@ pub struct GroupOptions {
     policy: Policy,
     /// The longest that a failing member is left alone. Zero tries it for every batch.
     max_backoff: Interval,
+    /// How long events wait for the member that may have them, before another gets them too.
+    /// Zero is for ever.
+    in_doubt_timeout: Interval,
     /// The capacity of the channel in front of each `object_store` member.
     pub buffer: Size,
     /// How the group keeps rejected events. It is "json" too if a streaming member says so.
@@ -42,6 +47,7 @@ impl Default for GroupOptions {
         Self {
             policy: Policy::Failover,
             max_backoff: Interval::seconds(30),
+            in_doubt_timeout: Interval::seconds(3600),
             buffer: Size(512 << 20),
             rejected_format: RejectedFormat::default(),
         }
@@ -50,7 +56,7 @@ impl Default for GroupOptions {
 
 options_as_written!(GroupOptions);
 
-impl StreamOptions for SinkGroup {
+impl Routed for SinkGroup {
     fn describe(&self) -> String {
         let how = match self.options.policy {
             Policy::Failover => "the first that works",
@@ -65,17 +71,18 @@ impl StreamOptions for SinkGroup {
 
     fn rejected_format(&self) -> RejectedFormat {
         let members = self.members.iter().filter_map(|(_, member)| member.as_stream());
-        members.map(StreamOptions::rejected_format).fold(self.options.rejected_format, Ord::max)
+        members.map(Routed::rejected_format).fold(self.options.rejected_format, Ord::max)
     }
 
-    fn transport(&self, context: &Context) -> Result<Box<dyn Transport>> {
-        let mut dispatcher =
-            Dispatcher::new(self.options.policy, self.options.max_backoff.0, context.clone());
+    fn routes(&self, context: &Context) -> Result<Routes> {
+        let mut members = Vec::new();
         for (name, member) in &self.members {
-            let transport =
-                member.as_stream().context("it cannot be in a group")?.transport(context);
-            dispatcher.add(name, transport.with_context(|| format!("member {name}"))?);
+            let routes = member.as_stream().context("it cannot be in a group")?.routes(context);
+            let routes = routes.with_context(|| format!("member {name}"))?.members;
+            members.extend(routes.into_iter().map(|route| Route { name: name.clone(), ..route }));
         }
-        Ok(Box::new(dispatcher))
+        let GroupOptions { policy, max_backoff, in_doubt_timeout, .. } = self.options;
+        let (longest_pause, in_doubt_timeout) = (max_backoff.0, in_doubt_timeout.0);
+        Ok(Routes { members, rules: Some(GroupRules { policy, longest_pause, in_doubt_timeout }) })
     }
 }

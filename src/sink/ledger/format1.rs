@@ -124,8 +124,8 @@ fn position(Position { offset, event }: Position) -> channel::Position {
     channel::Position { offset, event }
 }
 
-fn event_position(EventPosition { frame, at }: EventPosition) -> state::EventPosition {
-    state::EventPosition { frame: position(frame), at }
+fn event_position(EventPosition { frame, at }: EventPosition) -> super::position::EventPosition {
+    super::position::EventPosition { frame: position(frame), at }
 }
 
 fn target(Target { url, endpoint, format }: Target) -> state::Target {

@@ -5,24 +5,28 @@
 
 mod extents;
 mod format1;
+mod grants;
 mod journal;
 mod marked;
+mod position;
 mod state;
 #[cfg(test)]
 mod tests;
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 
 use crate::base::disk::{Disk, had_room};
 use crate::base::tagged;
 use crate::channel::{Account, Channel, Position, Version};
 pub use extents::Merged;
+pub use grants::{Grant, Grants, Range};
 pub use journal::SIZE_STEP;
 use journal::{Contents, Journal};
 pub use marked::Marked;
-pub use state::{Bucket, Entry, EventPosition, Intent, State, Target};
+pub use position::EventPosition;
+pub use state::{Bucket, Entry, Intent, State, Target};
 
 /// A ledger as it was found on disk.
 pub struct Stored {
@@ -116,6 +120,28 @@ impl Ledger {
 
     pub fn state(&self) -> &State {
         &self.state
+    }
+
+    /// Where it lies, and where its sink may keep further files.
+    pub fn folder(&self) -> PathBuf {
+        self.channel.folder().join("sinks").join(&self.sink)
+    }
+
+    /// For a sink that once streamed and no longer does: goes back to the first event that was not
+    /// acknowledged. False if the channel no longer has that.
+    pub fn take_back_grants(&mut self) -> io::Result<bool> {
+        let State { grants, resume, seen, .. } = &self.state;
+        if grants.ranges.iter().any(|range| range.file.is_some()) {
+            return Ok(false);
+        }
+        if grants.open.is_some() || !grants.ranges.is_empty() {
+            let (resume, seen, mut cleared) =
+                (grants.needed().unwrap_or(*resume), *seen, Grants::default());
+            cleared.renew_id();
+            self.record(Entry::Grants(cleared))?;
+            self.advance(resume, seen)?;
+        }
+        Ok(true)
     }
 
     /// Every sink says once where it puts events on their way, as a group does. Until then no

@@ -9,7 +9,9 @@ use std::io;
 use serde::{Deserialize, Serialize};
 
 use super::extents::Extents;
+use super::grants::Grants;
 use super::marked::Marked;
+use super::position::EventPosition;
 use crate::channel::{Position, Tallies};
 use crate::event::InputId;
 use crate::store::{Destination, Fingerprint};
@@ -19,13 +21,6 @@ use crate::store::{Destination, Fingerprint};
 const INTENT_BYTES: usize = 208;
 /// The most that is stored with a folder's name, for a marker that is due or written.
 const FOLDER_BYTES: usize = 24;
-
-/// A place between two events: the start of a frame, and how far into its data.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct EventPosition {
-    pub frame: Position,
-    pub at: u32,
-}
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Target {
@@ -97,6 +92,8 @@ pub enum Entry {
         events: u64,
         is_rejected: bool,
     },
+    /// Replaces them all.
+    Grants(Grants),
     /// A folder awaits its marker, or has got it.
     Unmarked {
         folder: String,
@@ -107,7 +104,7 @@ pub enum Entry {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct State {
     pub writer_id: u64,
-    /// Every event before it is published or in an intent.
+    /// Every event before it is published, in an intent, or in a range of `grants`.
     pub resume: EventPosition,
     /// The end of the last frame read.
     pub seen: Position,
@@ -129,18 +126,14 @@ pub struct State {
     pub holders: BTreeMap<String, Vec<usize>>,
     #[serde(default)]
     pub marked: Marked,
+    #[serde(default, skip_serializing_if = "Grants::is_unused")]
+    pub grants: Grants,
     /// Roughly the bytes that `unmarked`, `holders` and `marked` take.
     #[serde(skip)]
     pub marker_bytes: usize,
     /// Roughly the bytes that `intents` and `done` take.
     #[serde(skip)]
     pub size_bytes: usize,
-}
-
-impl From<Position> for EventPosition {
-    fn from(frame: Position) -> Self {
-        Self { frame, at: 0 }
-    }
 }
 
 impl Bucket {
@@ -178,12 +171,14 @@ impl State {
     /// The oldest offset that the sink may still read.
     pub fn needed_offset(&self) -> u64 {
         let firsts = self.intents.values().filter_map(|intent| intent.extents.iter().next());
-        firsts.map(|extent| extent.frame).fold(self.resume.frame.offset, u64::min)
+        let granted = self.grants.needed().map(|start| start.frame.offset);
+        firsts.map(|extent| extent.frame).chain(granted).fold(self.resume.frame.offset, u64::min)
     }
 
     /// At most how many events are undelivered, if the log ends at `end`.
     pub fn undelivered(&self, end: Position) -> u64 {
         let sealed: u64 = self.intents.values().map(|intent| intent.events).sum();
+        let sealed = sealed + self.grants.events();
         (sealed + end.event.saturating_sub(self.resume.frame.event)).min(end.event.max(sealed))
     }
 
@@ -215,6 +210,7 @@ impl State {
                 }
             }
             Entry::Unmarked { folder, ends_ms: None } => self.note_marked(folder),
+            Entry::Grants(grants) => self.grants = grants,
             Entry::Current { targets } => self.current = targets,
             Entry::Tally { input, events, is_rejected } => {
                 self.tallies.add(input, events, is_rejected);

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::channel::Watermark;
+use crate::channel::{PATIENCE, Watermark};
 use crate::options::Interval;
 use crate::sink::ledger::{Bucket, Entry, Intent, Ledger, Marked};
 use crate::telemetry::{Metric, Stats};
@@ -27,11 +27,17 @@ pub struct MarkerOptions {
     pub name: String,
     /// How long after a bucket's end, and after its last event, to wait for more.
     pub grace: Interval,
+    /// How long to wait for an agent that used to send here, and has fallen silent.
+    pub forget_sender_after: Interval,
 }
 
 impl Default for MarkerOptions {
     fn default() -> Self {
-        Self { name: "_SUCCESS".to_owned(), grace: Interval::seconds(300) }
+        Self {
+            name: "_SUCCESS".to_owned(),
+            grace: Interval::seconds(300),
+            forget_sender_after: Interval(PATIENCE),
+        }
     }
 }
 

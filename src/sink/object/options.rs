@@ -178,7 +178,11 @@ impl ObjectSinkOptions {
                 format!("Hive's partition repair can miss `{key}=`; write `{lower}=`"),
             );
         }
-        if let Some(MarkerOptions { name, .. }) = &self.success {
+        if let Some(MarkerOptions { name, forget_sender_after, .. }) = &self.success {
+            if forget_sender_after.0.is_zero() {
+                let message = "`forget_sender_after` needs a length, such as \"24h\"";
+                return Err(section.problem("success.forget_sender_after", message));
+            }
             if self.path.unit().is_none() {
                 return Err(section
                     .problem("success", "markers need a time in `path`, or no bucket ever ends"));

@@ -66,8 +66,12 @@ impl Planner {
         };
         let step_bytes = 2 * publisher.ledger.lock().size_step() as usize;
         let reader = Reader::new(channel.clone());
+        let mut watermarks = channel.watermarks();
+        if let Some(success) = &options.success {
+            watermarks.set_patience(success.forget_sender_after.0);
+        }
         Self {
-            watermarks: channel.watermarks(),
+            watermarks,
             channel,
             clock,
             publisher,

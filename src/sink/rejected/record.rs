@@ -71,6 +71,9 @@ pub struct Trail {
     pub anchored: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub lossy: bool,
+    /// An earlier agent rejected it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub upstream: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub channels: Vec<String>,
     #[serde(skip_serializing_if = "String::is_empty")]
@@ -131,6 +134,7 @@ impl Keeper {
         };
         let mut passed = list(Fact::Steps);
         match stage {
+            _ if event.fact(Fact::Upstream).is_some() => passed.clear(),
             Stage::Source => passed.clear(),
             // It had entered the last one, and not come out.
             Stage::Interceptor => drop(passed.pop()),
@@ -153,7 +157,7 @@ impl Keeper {
             sink: self.stats.name.clone(),
             arrival_ms: event.first_arrival_ms().unwrap_or(refused.arrival_ms),
             origin: Origin {
-                host: self.host.clone(),
+                host: text(Fact::Host).unwrap_or_else(|| self.host.clone()),
                 source: text(Fact::Source),
                 file: text(Fact::File),
                 line,
@@ -170,6 +174,7 @@ impl Keeper {
                 passed,
                 masks: list(Fact::Masks),
                 anchored: event.fact(Fact::Anchored).is_some(),
+                upstream: event.fact(Fact::Upstream).is_some(),
                 lossy: event.fact(Fact::Lossy).is_some(),
                 channels: channels.map(str::to_owned).collect(),
                 encoding: text(Fact::Encoding).unwrap_or_default(),

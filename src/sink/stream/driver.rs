@@ -1,244 +1,262 @@
-//! Reads, delivers, and only then moves on.
+//! Reads, gives events to a member, and moves on when they are acknowledged.
+//!
+//! [`Driver::step`] waits only inside a transport. With links alone it never does, so the simulation
+//! drives the same code.
 
 use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::read_ahead::{EVENTS_WANTED, ReadAhead};
+use tokio::sync::Notify;
+
+use super::backlog::Backlog;
+use super::connection::{Connection, News, Stage};
+use super::fault::{Fault, KEEPING, READING};
+use super::oversight::oversee;
+use super::plain::Delivery;
 use super::rejects::Rejects;
-use super::tally::Tally;
-use crate::base::backoff::Backoff;
-use crate::channel::{Channel, Header, WatermarkReader};
-use crate::event::{Batch, Event};
+use super::rota::{Member, Rota};
+use crate::base::host;
+use crate::channel::WatermarkReader;
 use crate::part::Context;
+use crate::protocol::hop::{Hello, Report};
 use crate::sink::interface::Inlet;
-use crate::sink::ledger::Ledger;
-use crate::sink::rejected::{Refused, RejectedFormat};
-use crate::sink::transport::Transport;
+use crate::sink::rejected::RejectedFormat;
+use crate::sink::route::{Policy, Route, Routes};
+use crate::sink::transport::{Settled, SpeaksHop};
 use crate::telemetry::{Metric, Timing};
 
-/// How often the position is saved, and so about how much a crash repeats.
+/// How often the position is saved, and so about how much a crash repeats to a plain peer.
 const UPKEEP_EVERY: Duration = Duration::from_millis(250);
+/// For answers that are on their way when the sink ends.
+const LEAVE_WITHIN: Duration = Duration::from_secs(2);
+/// How many of the channel's batches a grant reaches ahead: for one member, and for one turn.
+const GRANT_BATCHES: u64 = 32;
+const TURN_BATCHES: u64 = 8;
 
 pub struct Driver {
     context: Context,
-    channel: Arc<Channel>,
-    ledger: Ledger,
-    read_ahead: ReadAhead,
-    watermarks: WatermarkReader,
-    transport: Box<dyn Transport>,
+    pub backlog: Backlog,
+    rota: Rota,
     rejects: Rejects,
+    watermarks: WatermarkReader,
+    wake_up: Arc<Notify>,
     upkeep_at: Duration,
-}
-
-/// Why delivery ends early.
-enum Exit {
-    Halted,
-    Failed(io::Error),
-}
-
-impl From<io::Error> for Exit {
-    fn from(error: io::Error) -> Self {
-        Self::Failed(error)
-    }
-}
-
-/// Frames with their events that are not yet passed.
-struct InHand<'a> {
-    frames: &'a [(Header, Batch)],
-    /// For each frame, how many events are in hand up to its end.
-    ends: Vec<usize>,
-}
-
-impl<'a> InHand<'a> {
-    fn new(frames: &'a [(Header, Batch)]) -> Self {
-        let ends = frames.iter().scan(0, |end, (_, batch)| {
-            *end += batch.events as usize;
-            Some(*end)
-        });
-        Self { frames, ends: ends.collect() }
-    }
-
-    fn events(&self) -> usize {
-        self.ends.last().copied().unwrap_or(0)
-    }
-
-    /// `index` is the event's among all that are in hand.
-    fn refused<'e>(
-        &self,
-        index: usize,
-        event: Event<'e>,
-        reason: &'e str,
-        detail: &'e str,
-    ) -> Refused<'e> {
-        let frame = self.ends.partition_point(|end| *end <= index);
-        let Header { events: frame_events, arrival_ms, .. } = self.frames[frame].0;
-        let index = frame_events as usize - (self.ends[frame] - index);
-        Refused { event, reason, detail, index, frame_events, arrival_ms }
-    }
+    /// It begins nothing new.
+    is_leaving: bool,
 }
 
 impl Driver {
-    pub fn new(
-        transport: Box<dyn Transport>,
-        rejected_format: RejectedFormat,
-        context: Context,
-        inlet: Inlet,
-    ) -> Self {
-        let writer_id = inlet.ledger.state().writer_id;
-        inlet.ledger.declare_buffers(&transport.buffers());
+    pub fn new(routes: Routes, format: RejectedFormat, context: Context, inlet: Inlet) -> Self {
+        let state = inlet.ledger.state();
+        let hello = Hello {
+            channel_id: inlet.channel.id(),
+            sender_id: state.grants.sender_id.unwrap_or(state.writer_id),
+            member: String::new(),
+            run: fastrand::u64(..),
+            host: host::name(),
+            sink: context.stats.name.clone(),
+        };
+        let links = routes.members.iter().filter_map(|route| route.link.as_ref());
+        let buffers: Vec<_> = links.filter_map(|link| link.buffer().cloned()).collect();
+        inlet.ledger.declare_buffers(&buffers);
+        let members = routes.members.into_iter().map(|Route { name, transport, link }| {
+            let hello = Hello { member: name.clone(), ..hello.clone() };
+            let connection = link.map(|link| Connection::new(link, hello, context.clone()));
+            Member::new(name, transport, connection)
+        });
         Self {
-            read_ahead: ReadAhead::new(
-                inlet.channel.clone(),
-                inlet.ledger.state().resume,
-                writer_id,
-            ),
-            rejects: Rejects::new(
-                context.clone(),
-                &inlet.scratch_folder,
-                rejected_format,
-                writer_id,
-            ),
-            context,
+            rota: Rota::new(members.collect(), routes.rules, context.clone()),
+            rejects: Rejects::new(context.clone(), &inlet.scratch_folder, format, state.writer_id),
             watermarks: inlet.channel.watermarks(),
-            channel: inlet.channel,
-            ledger: inlet.ledger,
-            transport,
+            backlog: Backlog::new(inlet.channel, inlet.ledger, &context),
+            context,
+            wake_up: Arc::default(),
             upkeep_at: Duration::ZERO,
+            is_leaving: false,
         }
     }
 
-    /// An error is the ledger's, and final.
+    /// Goes on until it has been told to stop and has delivered everything, or is halted. An error
+    /// is the ledger's, and final.
     pub fn run(mut self) -> io::Result<()> {
-        match self.deliver_all() {
-            Ok(()) | Err(Exit::Halted) => self.save(),
-            Err(Exit::Failed(error)) => Err(error),
-        }
-    }
-
-    fn deliver_all(&mut self) -> Result<(), Exit> {
-        let mut progress = self.channel.watch();
+        let buffers = self.rota.connections().filter_map(|it| it.link.buffer().cloned());
+        let channels = buffers.chain([self.backlog.channel.clone()]);
+        let mut watches: Vec<_> = channels.map(|channel| channel.watch()).collect();
+        let (mut leave_by, wake_up) = (None, self.wake_up.clone());
         loop {
-            progress.mark_unchanged();
+            watches.iter_mut().for_each(|watch| watch.mark_unchanged());
             let is_draining = self.context.stop.is_cancelled();
-            let frames = self.retry("reading its channel", |driver| {
-                let channel = driver.channel.stats();
-                driver
-                    .read_ahead
-                    .fill()
-                    .map_err(|error| anyhow::anyhow!("cannot read {channel}: {error}"))
-            })?;
+            let has_worked = self.step()?;
+            if self.is_leaving {
+                let leave_by = *leave_by.get_or_insert_with(|| Instant::now() + LEAVE_WITHIN);
+                if self.rota.connections().all(|it| it.is_over()) || Instant::now() >= leave_by {
+                    self.backlog.close_grant();
+                    return self.save();
+                }
+            } else if self.context.halt.is_cancelled() || (is_draining && self.is_drained()) {
+                self.is_leaving = true;
+                continue;
+            }
+            if has_worked || is_draining != self.context.stop.is_cancelled() {
+                continue;
+            }
+            let changes =
+                futures::future::select_all(watches.iter_mut().map(|it| Box::pin(it.changed())));
+            let news = futures::future::select(changes, Box::pin(wake_up.notified()));
+            match self.is_leaving {
+                true => drop(
+                    self.context
+                        .runtime
+                        .block_on(async { tokio::time::timeout(UPKEEP_EVERY, news).await }),
+                ),
+                false => self.context.wait(self.next_due(), news),
+            }
+        }
+    }
+
+    /// Does what can be done now. False if that was nothing. An error is the ledger's, and final.
+    pub fn step(&mut self) -> io::Result<bool> {
+        let has_worked = match self.work() {
+            Ok(has_worked) => {
+                [READING, KEEPING].into_iter().for_each(|task| self.context.stats.recover(task));
+                has_worked
+            }
+            Err(Fault::Passing(task, error)) => {
+                self.context.stats.fail(task, format!("{error:#}; trying again"));
+                // Nobody listens to them meanwhile.
+                self.rota.connections().for_each(Connection::close);
+                false
+            }
+            Err(Fault::Final(error)) => return Err(error),
+        };
+        self.upkeep()?;
+        Ok(has_worked)
+    }
+
+    pub fn is_drained(&self) -> bool {
+        self.backlog.is_empty() && self.rejects.is_saved()
+    }
+
+    fn work(&mut self) -> Result<bool, Fault> {
+        self.rejects.save().map_err(Fault::keeping)?;
+        self.backlog.recover()?;
+        let has_events = self.backlog.fill()?;
+        self.rota.set_needed(has_events || !self.backlog.grants.ranges.is_empty());
+        (0..self.rota.members.len()).try_for_each(|index| self.listen(index))?;
+        oversee(&mut self.backlog, &self.rota, &self.context)?;
+        let is_giving = !self.is_leaving && !self.context.halt.is_cancelled();
+        let mut has_worked = is_giving && self.backlog.fill()? && self.give()?;
+        for connection in self.rota.connections().filter(|_| is_giving) {
+            has_worked |= connection.send(&mut self.backlog, &mut self.rejects)?;
+        }
+        Ok(has_worked)
+    }
+
+    fn listen(&mut self, index: usize) -> Result<(), Fault> {
+        let Member { connection: Some(connection), rests_until, .. } =
+            &mut self.rota.members[index]
+        else {
+            return Ok(());
+        };
+        let may_open = !self.is_leaving && self.context.clock.elapsed() >= *rests_until;
+        if connection.stage == Stage::Closed && may_open {
+            connection.open(&self.wake_up);
+        }
+        match connection.listen(&mut self.backlog)? {
+            Some(News::Works) => self.rota.note_working(index),
+            Some(News::Failed(cause)) => self.rota.note_failure(index, &cause),
+            None => {}
+        }
+        Ok(())
+    }
+
+    /// False if no member can take events now.
+    fn give(&mut self) -> Result<bool, Fault> {
+        let Some(index) = self.rota.choose(&self.backlog) else { return Ok(false) };
+        if self.rota.members[index].stage() == Stage::Plain {
+            return self.deliver(index).map(|()| true);
+        }
+        let is_for_long = self.rota.policy() == Policy::Failover;
+        let batches = if is_for_long { GRANT_BATCHES } else { TURN_BATCHES };
+        let ahead = batches * self.backlog.channel.batch_bytes() as u64;
+        self.backlog.give(&self.rota.members[index].name, ahead);
+        self.rota.note_given(index);
+        Ok(true)
+    }
+
+    /// Delivers the events in hand to plain members, until the others are due for attention.
+    fn deliver(&mut self, mut index: usize) -> Result<(), Fault> {
+        let (slices, stats) = (self.backlog.in_hand(), self.context.stats.clone());
+        let (mut delivery, began) = (Delivery::new(&slices), Instant::now());
+        delivery.settle(&Settled::default(), &mut self.backlog, &mut self.rejects, &stats)?;
+        while !delivery.unsettled().is_empty() {
             self.upkeep()?;
-            self.exit_if_halted()?;
-            if !frames.is_empty() {
-                self.deliver(&frames)?;
-            } else if is_draining {
-                return Ok(());
-            } else if !self.context.stop.is_cancelled() {
-                self.context.wait(UPKEEP_EVERY, progress.changed());
-            }
-        }
-    }
-
-    fn deliver(&mut self, frames: &[(Header, Batch)]) -> Result<(), Exit> {
-        let takes_rejected = self.transport.takes_rejected();
-        let in_hand = InHand::new(frames);
-        let total = EVENTS_WANTED.min(in_hand.events());
-        // The events for the transport, and the index of each among all that were read.
-        let (mut events, mut indexes) = (Vec::with_capacity(total), Vec::with_capacity(total));
-        let mut tally = Tally::new(frames.iter().map(|(_, batch)| batch));
-        for (index, event) in
-            frames.iter().flat_map(|(_, batch)| batch.iter()).take(total).enumerate()
-        {
-            match event.rejected {
-                Some(reason) if !takes_rejected => {
-                    tally.reject(index);
-                    self.rejects.add(&in_hand.refused(index, event, reason, ""))
+            let (member, asked_at) = (&mut self.rota.members[index], Instant::now());
+            let transport = member.transport.as_mut().expect("a plain peer has a transport");
+            match transport.deliver(delivery.unsettled()) {
+                Ok(settled) => {
+                    stats.observe(Timing::Publish, asked_at.elapsed());
+                    self.rota.note_working(index);
+                    self.rota.note_given(index);
+                    delivery.settle(&settled, &mut self.backlog, &mut self.rejects, &stats)?;
                 }
-                _ => {
-                    events.push(event);
-                    indexes.push(index);
+                Err(_) if self.context.halt.is_cancelled() => {}
+                Err(error) if error.is::<SpeaksHop>() => {
+                    member.connection.iter_mut().for_each(Connection::close);
                 }
+                Err(error) => self.rota.note_failure(index, &format!("{error:#}")),
             }
+            // Only between attempts, so that a reload repeats nothing.
+            let may_go_on = !self.context.halt.is_cancelled() && began.elapsed() < UPKEEP_EVERY;
+            let next = self.rota.choose(&self.backlog).filter(|_| may_go_on);
+            let is_plain = |next: &usize| self.rota.members[*next].stage() == Stage::Plain;
+            let Some(next) = next.filter(is_plain) else { break };
+            index = next;
         }
-        let (mut settled_events, mut passed) = (0, 0);
-        loop {
-            self.retry("keeping rejected events", |driver| driver.rejects.save())?;
-            let index = indexes.get(settled_events).copied().unwrap_or(total);
-            let newly = (index - std::mem::replace(&mut passed, index)) as u64;
-            self.read_ahead.pass(newly);
-            tally.pass(index, &mut self.ledger)?;
-            self.context.stats.add(Metric::SinkEvents, newly);
-            self.upkeep()?;
-
-            let Some(unsettled @ [_, ..]) = events.get(settled_events..) else { return Ok(()) };
-            self.exit_if_halted()?;
-            let settled = self.retry("delivering", |driver| {
-                let began = Instant::now();
-                let settled = driver.transport.deliver(unsettled)?;
-                driver.context.stats.observe(Timing::Publish, began.elapsed());
-                Ok(settled)
-            })?;
-            assert!(settled.events <= unsettled.len(), "a transport settles only what it is given");
-            for &(index, reason) in &settled.refused {
-                let (event, index) = (unsettled[index], indexes[settled_events + index]);
-                self.rejects.add(&in_hand.refused(index, event, reason, &settled.detail));
-                tally.reject(index);
-            }
-            self.context.stats.add(Metric::SinkBytes, settled.bytes);
-            settled_events += settled.events;
-        }
+        Ok(())
     }
 
-    /// Tries until it works. A stop does not end that: `shutdown_timeout` does.
-    fn retry<T>(
-        &mut self,
-        task: &'static str,
-        mut attempt: impl FnMut(&mut Self) -> anyhow::Result<T>,
-    ) -> Result<T, Exit> {
-        let mut backoff = Backoff::default();
-        loop {
-            match attempt(self) {
-                Ok(outcome) => {
-                    self.context.stats.recover(task);
-                    return Ok(outcome);
-                }
-                Err(error) => self.context.stats.fail(task, format!("{error:#}; trying again")),
-            }
-            let due = self.context.clock.elapsed() + backoff.next_delay();
-            while let Some(left) = due.checked_sub(self.context.clock.elapsed()) {
-                self.upkeep()?;
-                self.exit_if_halted()?;
-                std::thread::sleep(left.min(UPKEEP_EVERY));
-            }
-        }
-    }
-
-    /// Called only between attempts, so that a reload repeats nothing.
-    fn exit_if_halted(&self) -> Result<(), Exit> {
-        if self.context.halt.is_cancelled() { Err(Exit::Halted) } else { Ok(()) }
-    }
-
-    /// Measures the lag, and saves the position if that is due or would free a waiting source.
+    /// Tells everyone how it stands, and saves that if it is due or would free a waiting source.
     fn upkeep(&mut self) -> io::Result<()> {
         let Context { clock, stats, .. } = &self.context;
-        let oldest_ms = self.read_ahead.oldest_arrival_ms();
-        let waited_ms = oldest_ms.map_or(0, |oldest| (clock.wall_ms() - oldest).max(0));
-        stats.set(Metric::SinkLagEvents, self.read_ahead.lag_events());
-        stats.set(Metric::SinkLagSeconds, waited_ms as u64 / 1000);
-        self.transport.pass_on(&self.watermarks.at(self.read_ahead.position().frame.offset));
-        let frees_room = self.channel.progress().is_full
-            && self.read_ahead.position().frame != self.ledger.state().resume.frame;
-        if frees_room || clock.elapsed() >= self.upkeep_at {
+        let (now_ms, oldest_ms) = (clock.wall_ms(), self.backlog.oldest_arrival_ms());
+        let watermark = self.watermarks.at(self.backlog.settled_offset());
+        let report = Report {
+            watermark_ms: watermark.at_ms.map(|at_ms| at_ms.min(now_ms)),
+            lag_events: self.backlog.lag_events(),
+            lag_seconds: oldest_ms.map_or(0, |oldest| (now_ms - oldest).max(0)) as u64 / 1000,
+        };
+        stats.set(Metric::SinkLagEvents, report.lag_events);
+        stats.set(Metric::SinkLagSeconds, report.lag_seconds);
+        for connection in self.rota.connections() {
+            connection.link.pass_on(&watermark);
+            connection.report(&report, self.is_leaving);
+        }
+        if let Some(patience) = self.rota.connections().filter_map(|it| it.patience).max() {
+            self.watermarks.set_patience(patience);
+        }
+        let is_due = clock.elapsed() >= self.upkeep_at;
+        if is_due && self.rota.policy() != Policy::Failover {
+            self.backlog.close_grant();
+        }
+        if is_due || (self.backlog.channel.progress().is_full && self.backlog.has_moved_on()) {
             self.save()?;
         }
         Ok(())
     }
 
+    /// The position waits for the rejected events that it has passed.
     fn save(&mut self) -> io::Result<()> {
         self.upkeep_at = self.context.clock.elapsed() + UPKEEP_EVERY;
         let _busy = self.context.stats.busy();
-        self.ledger.advance(self.read_ahead.position(), self.read_ahead.seen())?;
-        self.ledger.commit().map(drop)
+        if self.rejects.is_saved() { self.backlog.save() } else { Ok(()) }
+    }
+
+    /// How long it may be left alone.
+    fn next_due(&self) -> Duration {
+        let now = self.context.clock.elapsed();
+        let rests = self.rota.members.iter().filter_map(|it| it.rests_until.checked_sub(now));
+        rests.fold(UPKEEP_EVERY, Ord::min)
     }
 }

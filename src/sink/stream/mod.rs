@@ -1,14 +1,27 @@
-//! The driver of every sink that sends events on as they come. It is at-least-once: the position
-//! is saved after the peer has acknowledged.
+//! The driver of every sink that sends events on as they come, and of every group.
 //!
-//! Such a sink implements [`StreamOptions`] and its transport. Order, retries, lag, rejected events
+//! Such a sink implements `StreamOptions` and its transport. Order, retries, lag, rejected events
 //! and the stop are handled here.
+//!
+//! - A transport is at-least-once: the position is saved after the peer has acknowledged.
+//! - A link is exactly-once: the ledger says whose events are before they go, and the peer keeps
+//!   its place. What a member has not acknowledged waits for that member.
 
+mod backlog;
+mod connection;
+mod doubt;
 mod driver;
+mod fault;
+mod hand;
 mod options;
-mod read_ahead;
+mod oversight;
+mod packing;
+mod parked;
+mod plain;
 mod rejects;
+mod rota;
 mod shelf;
+mod slice;
 mod tally;
 
 use std::path::Path;
@@ -17,16 +30,16 @@ use anyhow::{Context as _, Result, ensure};
 
 use super::interface::{Inlet, SinkOptions};
 use super::rejected::Shelf;
-use super::transport::StreamOptions;
+use super::route::Routed;
 use crate::part::{Context, Runner};
 use crate::store;
-use driver::Driver;
+pub use driver::Driver;
 pub use options::Streaming;
 use shelf::DiskShelf;
 
-impl<T: StreamOptions> SinkOptions for T {
+impl<T: Routed> SinkOptions for T {
     fn describe(&self) -> String {
-        StreamOptions::describe(self)
+        Routed::describe(self)
     }
 
     fn shelf(&self, name: &str, data_dir: &Path, setup: &store::Setup) -> Result<Box<dyn Shelf>> {
@@ -34,7 +47,16 @@ impl<T: StreamOptions> SinkOptions for T {
     }
 
     fn connect(&self, context: &Context) -> Result<()> {
-        self.transport(context)?.probe()
+        let mut causes = Vec::new();
+        for route in self.routes(context)?.members {
+            match route.transport.map_or(Ok(()), |mut transport| transport.probe()) {
+                Ok(()) => {}
+                Err(error) if route.name.is_empty() => return Err(error),
+                Err(error) => causes.push(format!("{}: {error:#}", route.name)),
+            }
+        }
+        ensure!(causes.is_empty(), causes.join("; "));
+        Ok(())
     }
 
     fn open(&self, context: Context, inlet: Inlet) -> Result<Runner> {
@@ -43,11 +65,11 @@ impl<T: StreamOptions> SinkOptions for T {
             "it has unpublished objects from its time as an object_store sink; \
              run it as that until they are published"
         );
-        let driver = Driver::new(self.transport(&context)?, self.rejected_format(), context, inlet);
+        let driver = Driver::new(self.routes(&context)?, self.rejected_format(), context, inlet);
         Ok(Box::new(move || driver.run().context("cannot save its state")))
     }
 
-    fn as_stream(&self) -> Option<&dyn StreamOptions> {
+    fn as_stream(&self) -> Option<&dyn Routed> {
         Some(self)
     }
 }

@@ -7,7 +7,8 @@ use serde::Deserialize;
 use crate::options::{KeySet, Options, Problem, Section};
 use crate::part::Context;
 use crate::sink::rejected::{RejectedFormat, RejectedOptions};
-use crate::sink::transport::{StreamOptions, Transport};
+use crate::sink::route::{Routed, Routes};
+use crate::sink::transport::StreamOptions;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(transparent)]
@@ -30,13 +31,13 @@ impl<T: Options> Options for Streaming<T> {
     }
 }
 
-impl<T: StreamOptions> StreamOptions for StreamingSink<T> {
+impl<T: StreamOptions> Routed for StreamingSink<T> {
     fn describe(&self) -> String {
         self.own.describe()
     }
 
-    fn transport(&self, context: &Context) -> Result<Box<dyn Transport>> {
-        self.own.transport(context)
+    fn routes(&self, context: &Context) -> Result<Routes> {
+        Ok(Routes::alone(Some(self.own.transport(context)?), self.own.link(context)?))
     }
 
     fn rejected_format(&self) -> RejectedFormat {

@@ -52,6 +52,10 @@ impl Rejects {
         self.keeper.write(refused, self.format, lines);
     }
 
+    pub fn is_saved(&self) -> bool {
+        self.unsaved.is_empty()
+    }
+
     /// Makes what was added durable. May be tried again.
     pub fn save(&mut self) -> Result<()> {
         let Context { disk, clock, stats, .. } = &self.context;

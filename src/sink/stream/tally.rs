@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::io;
 
-use crate::event::{Batch, InputId};
+use super::slice::Slice;
+use crate::event::{Batch, Event, InputId, Layout};
 use crate::sink::ledger::{Entry, Ledger};
 
 /// Follows one delivery. Events are known by their index among all that were read for it.
@@ -38,16 +39,55 @@ impl Tally {
         let mut rejected: Vec<_> = self.rejected.extract_if(.., |at| *at < index).collect();
         rejected.sort_unstable();
         let rejected_before = |end: usize| rejected.partition_point(|at| *at < end);
-        let mut counts = BTreeMap::<_, u64>::new();
+        let mut counts = Counts::default();
         for &(input, start, end) in &self.marked {
             let (start, end) = (start.clamp(from, index), end.clamp(from, index));
-            let bad = rejected_before(end) - rejected_before(start);
-            *counts.entry((input, true)).or_default() += bad as u64;
-            *counts.entry((input, false)).or_default() += (end - start - bad) as u64;
+            counts.add(input, end - start, rejected_before(end) - rejected_before(start));
         }
-        counts.retain(|_, events| *events > 0);
-        counts.into_iter().try_for_each(|((input, is_rejected), events)| {
-            ledger.record(Entry::Tally { input, events, is_rejected })
-        })
+        counts.record(ledger)
+    }
+}
+
+/// By input: its events, and those of them that are rejected.
+#[derive(Default)]
+pub struct Counts(BTreeMap<InputId, (u64, u64)>);
+
+impl Counts {
+    /// For events that go over a link. A member in this agent counts its rejected events itself.
+    pub fn of(slices: &[Slice], is_local: bool) -> Self {
+        let mut counts = Self::default();
+        for Slice { batch, .. } in slices {
+            let Some(input) = batch.common.view().input() else { continue };
+            let rejected = match is_local || batch.layout == Layout::Lines {
+                true => 0,
+                false => batch.iter().filter(|event| event.rejected.is_some()).count(),
+            };
+            counts.add(input, batch.events as usize, rejected);
+        }
+        counts
+    }
+
+    /// One of the events has been refused.
+    pub fn reject(&mut self, event: &Event<'_>) {
+        if let (Some(input), None) = (event.common.input(), event.rejected) {
+            self.add(input, 0, 1);
+        }
+    }
+
+    fn add(&mut self, input: InputId, events: usize, rejected: usize) {
+        let counts = self.0.entry(input).or_default();
+        *counts = (counts.0 + events as u64, counts.1 + rejected as u64);
+    }
+
+    /// Call when the events are settled, so that one commit holds both.
+    pub fn record(self, ledger: &mut Ledger) -> io::Result<()> {
+        for (input, (events, rejected)) in self.0 {
+            for (events, is_rejected) in [(events - rejected, false), (rejected, true)] {
+                if events > 0 {
+                    ledger.record(Entry::Tally { input, events, is_rejected })?;
+                }
+            }
+        }
+        Ok(())
     }
 }

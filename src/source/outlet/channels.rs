@@ -83,6 +83,11 @@ impl Outlet {
         })
     }
 
+    /// For everything that has been written so far, by anyone.
+    pub fn receipt_for_all(&self) -> Receipt {
+        Receipt::for_all(&self.channels, self.stats.clone())
+    }
+
     /// Takes the write as far as it can go now. Without a receipt, try again later: a channel is
     /// full, or an interceptor has asked for that. An error is a channel's, and final.
     pub fn try_write(&self, write: &mut PendingWrite) -> io::Result<Option<Receipt>> {

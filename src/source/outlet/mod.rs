@@ -16,11 +16,12 @@ mod sender;
 mod watch;
 mod watermark;
 
-pub use channels::{Outlet, Resume};
+pub use channels::{Outlet, PendingWrite, Resume};
 pub use driver::{Driver, Rereadable, Step};
 pub use pending::Receipt;
 pub use queue::{WriteId, WriteQueue};
 pub use routing::{Routing, RoutingOptions};
 pub use rules::Rules;
-pub use sender::Sender;
-pub use watermark::FOR_EVER_MS;
+pub use sender::{Sender, Unsent};
+pub use watch::ChannelWatch;
+pub use watermark::{FOR_EVER_MS, SourceWatermark};

@@ -111,16 +111,26 @@ fn write_together(writes: &[ChannelWrite]) -> io::Result<Option<Vec<Option<u64>>
 }
 
 impl Receipt {
+    pub(super) fn for_all(channels: &[Arc<Channel>], source: Arc<Stats>) -> Self {
+        let ends = channels.iter().map(|it| (it.clone(), it.written_offset())).collect();
+        Self { ends, source, ready_at: Instant::now() }
+    }
+
     /// Only now may the source acknowledge or retire its input.
     pub fn is_synced(&self) -> bool {
         self.ends.iter().all(|(channel, end)| channel.progress().synced.offset >= *end)
     }
 
     /// A failed sync ends the process, so this has no error to give.
-    pub async fn synced(self) {
+    pub async fn wait(&self) {
         for (channel, end) in &self.ends {
             let _ = channel.watch().wait_for(|progress| progress.synced.offset >= *end).await;
         }
+    }
+
+    /// Waits, and records how long it took.
+    pub async fn synced(self) {
+        self.wait().await;
         self.record_ack_time();
     }
 

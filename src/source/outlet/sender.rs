@@ -101,6 +101,10 @@ impl Sender {
         self.stop.is_cancelled()
     }
 
+    pub async fn stopped(&self) {
+        self.stop.cancelled().await;
+    }
+
     /// Waits for room only, so that the caller can read on while the sync runs. During a stop it
     /// still writes what fits, and reports what does not.
     pub async fn write_unrepeatable(&self, batch: Batch) -> Option<Receipt> {
@@ -122,8 +126,10 @@ impl Sender {
         let _arrival = self.arrivals.begin(self.outlet.clock.wall_ms());
         let mut write = PendingWrite::Taken(batch, Vec::new());
         loop {
+            let outlet = self.outlet.clone();
             let receipt;
-            (write, receipt) = self.write_off_thread(write).await?;
+            let attempt = move || outlet.try_write(&mut write).map(|receipt| (write, receipt));
+            (write, receipt) = self.off_thread(attempt).await?;
             if let Some(receipt) = receipt {
                 return Ok(receipt);
             }
@@ -135,14 +141,12 @@ impl Sender {
         }
     }
 
-    async fn write_off_thread(
+    /// Does work on the channels where it may block. Its error ends the source.
+    pub async fn off_thread<T: Send + 'static>(
         &self,
-        mut write: PendingWrite,
-    ) -> Result<(PendingWrite, Option<Receipt>), Unsent> {
-        let outlet = self.outlet.clone();
-        let task = tokio::task::spawn_blocking(in_current_span(move || {
-            outlet.try_write(&mut write).map(|receipt| (write, receipt))
-        }));
+        work: impl FnOnce() -> io::Result<T> + Send + 'static,
+    ) -> Result<T, Unsent> {
+        let task = tokio::task::spawn_blocking(in_current_span(work));
         task.await.map_err(io::Error::other).flatten().map_err(|error| {
             self.failure.lock().get_or_insert(error);
             self.failed.cancel();

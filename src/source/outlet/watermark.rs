@@ -25,8 +25,13 @@ impl SourceWatermark {
     /// All that the input held at `at_ms` is written. A source that is failing cannot vouch for
     /// that, so its watermark stays where it is.
     pub fn advance(&mut self, at_ms: i64, is_final: bool) {
-        let watermark = Watermark { at_ms: Some(at_ms), is_final, held_by: None };
-        if watermark == self.last || !self.outlet.stats.troubles().is_empty() {
+        if self.outlet.stats.troubles().is_empty() {
+            self.set(Watermark { at_ms: Some(at_ms), is_final, held_by: None });
+        }
+    }
+
+    pub fn set(&mut self, watermark: Watermark) {
+        if watermark == self.last {
             return;
         }
         for (channel, input) in self.outlet.channels.iter().zip(&self.inputs) {

@@ -103,13 +103,14 @@ impl Server<'_> {
             (sockets.into_iter())
                 .map(|socket| receive(socket, reader.clone(), intake.clone(), context.clone())),
         );
-        let connections = listener.serve(move |Connection { stream, account, peer, local }| {
-            let (reader, intake) = (reader.clone(), intake.clone());
-            async move {
-                let client = intake.client(peer, local, &mut Names::new()).await;
-                reader.converse(stream, account, &client).await
-            }
-        });
+        let connections =
+            listener.serve(move |Connection { stream, account, peer, local, .. }| {
+                let (reader, intake) = (reader.clone(), intake.clone());
+                async move {
+                    let client = intake.client(peer, local, &mut Names::new()).await;
+                    reader.converse(stream, account, &client).await
+                }
+            });
         Ok(sender.runner(context, async {
             tokio::try_join!(datagrams, futures::FutureExt::map(connections, Ok))?;
             Ok(())

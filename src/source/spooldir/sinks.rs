@@ -68,7 +68,7 @@ impl Sinks {
             let Tally { published, rejected } = sink.tallies.of(input);
             let members = sink.buffers.iter().flat_map(|(_, members)| members.by_name.values());
             let moved: u64 = members.map(|member| member.tallies.of(input).rejected).sum();
-            // After a crash a group repeats events, and a member may reject one twice.
+            // A member may have rejected an event before its group has counted it.
             let moved = moved.min(published);
             (name.as_str(), Tally { published: published - moved, rejected: rejected + moved })
         })

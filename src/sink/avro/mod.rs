@@ -1,4 +1,7 @@
-//! `avro`: sends to another agent, or to Flume, over Flume's RPC.
+//! `avro`: sends to Flume over its RPC, and to another agent over the
+//! [hop](crate::protocol::hop).
+
+mod link;
 
 use std::num::NonZeroUsize;
 use std::time::Instant;
@@ -7,17 +10,19 @@ use anyhow::{Context as _, Result, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::transport::{Settled, StreamOptions, Transport, within};
+use super::transport::{
+    Link, Settled, SpeaksHop, StreamOptions, TOO_LARGE, Terms, Transport, within,
+};
 use crate::event::Event;
 use crate::options::{Interval, Options, Problem, Section};
 use crate::part::Context;
-use crate::protocol::avro::{Compression, HEADERS_MAX, Wire, rpc};
+use crate::protocol::avro::{Compression, Wire, has_too_many_headers, rpc};
 use crate::protocol::net::{Address, ClientTls, Connector, Stream};
+use link::{NO_HANDSHAKE, REPLY_BYTES_MAX, Socket, SocketLink};
 
 /// The most that Flume's memory channel takes at once unless it is told otherwise.
 const FLUME_BATCH_EVENTS: usize = 100;
 const CALL_BYTES_WANTED: usize = 2 << 20;
-const REPLY_BYTES_MAX: usize = 1 << 20;
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -60,8 +65,7 @@ struct Session {
     wire: Wire<Stream>,
     serial: u32,
     began: Instant,
-    /// Only Spoolway tells its largest request.
-    peer_bytes_max: Option<usize>,
+    greeting: rpc::Greeting,
     call: Vec<u8>,
 }
 
@@ -87,6 +91,24 @@ impl StreamOptions for AvroSink {
         let (options, context) = (self.clone(), context.clone());
         Ok(Box::new(Client { options, context, connector, session: None }))
     }
+
+    fn link(&self, context: &Context) -> Result<Option<Box<dyn Link>>> {
+        let terms = Terms {
+            peer: self.address.to_string(),
+            timeout: self.timeout.0,
+            reconnect_interval: self.reconnect_interval.map(|it| it.0).unwrap_or_default(),
+            batch_size: self.batch_size.map_or(usize::MAX, NonZeroUsize::get),
+        };
+        let connector = Connector::new(self.address.clone(), self.tls.as_ref())?;
+        let socket =
+            Socket { connector, compression: self.compression, level: self.compression_level };
+        Ok(Some(Box::new(SocketLink {
+            terms,
+            socket,
+            runtime: context.runtime.clone(),
+            open: None,
+        })))
+    }
 }
 
 impl Client {
@@ -96,11 +118,10 @@ impl Client {
             let wire = Wire::new(self.connector.connect().await?, *compression, *compression_level);
             let began = Instant::now();
             let mut session =
-                Session { wire, serial: 0, began, peer_bytes_max: None, call: Vec::new() };
+                Session { wire, serial: 0, began, greeting: Default::default(), call: Vec::new() };
             rpc::put_hello(&mut session.call);
-            let greeting = (session.exchange().await)
-                .context("no handshake; do both ends agree on compression and TLS?")?;
-            session.peer_bytes_max = rpc::take_greeting(&greeting)?;
+            let greeting = session.exchange().await.context(NO_HANDSHAKE)?;
+            session.greeting = rpc::take_greeting(&greeting)?;
             Ok(session)
         };
         within(&self.context, *timeout, connect)
@@ -125,6 +146,7 @@ impl Transport for Client {
 
     fn deliver(&mut self, events: &[Event<'_>]) -> Result<Settled> {
         let mut session = self.usable_session().map_or_else(|| self.connect(), Ok)?;
+        ensure!(!session.greeting.speaks_hop, SpeaksHop);
         let AvroSink { address, batch_size, timeout, .. } = &self.options;
         let settled = within(&self.context, *timeout, session.send(events, *batch_size))
             .with_context(|| format!("cannot send to {address}"))?;
@@ -139,18 +161,15 @@ impl Session {
         events: &[Event<'_>],
         batch_size: Option<NonZeroUsize>,
     ) -> Result<Settled> {
-        let is_flume = self.peer_bytes_max.is_none();
+        let is_flume = self.greeting.request_bytes_max.is_none();
         let default_size = if is_flume { FLUME_BATCH_EVENTS } else { usize::MAX };
         let events = events.iter().take(batch_size.map_or(default_size, NonZeroUsize::get));
         let events = events.take_while(|event| is_flume || !has_too_many_headers(event));
-        let bytes_max = self.peer_bytes_max.unwrap_or(usize::MAX);
+        let bytes_max = self.greeting.request_bytes_max.unwrap_or(usize::MAX);
         self.call.clear();
         let count = rpc::put_call(&mut self.call, events, bytes_max.min(CALL_BYTES_WANTED));
         if count == 0 || self.call.len() > bytes_max {
-            return Ok(Settled::first_refused(
-                "too_large",
-                "it is too large for one request, or has too many headers",
-            ));
+            return Ok(Settled::first_refused(TOO_LARGE.0, TOO_LARGE.1));
         }
         let hint = if is_flume { ", or `batch_size` is over its transactionCapacity" } else { "" };
         let is_taken = rpc::take_status(&self.exchange().await?)?;
@@ -166,10 +185,4 @@ impl Session {
         ensure!(reply.serial == self.serial, "it answered another request");
         Ok(reply.payload)
     }
-}
-
-fn has_too_many_headers(event: &Event<'_>) -> bool {
-    // A header takes two bytes or more, so most events need no counting.
-    event.own.encoded().len() + event.common.encoded().len() > 2 * HEADERS_MAX
-        && event.headers().count() > HEADERS_MAX
 }

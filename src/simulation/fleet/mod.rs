@@ -1,0 +1,63 @@
+//! Several machines, each with its own disk, joined by a network that cuts, delays and partitions.
+//! They run the real ends of the hop, groups, buffers and object sinks.
+//!
+//! `SEEDS=17..18 cargo test every_fleet_line` replays one run, and a wider range runs more.
+
+mod agent;
+mod audit;
+mod feed;
+mod lake;
+mod layout;
+mod network;
+mod server;
+mod strangers;
+mod world;
+
+use layout::Sabotage;
+use world::World;
+
+#[test]
+fn every_fleet_line_arrives_once() {
+    let seeds = std::env::var("SEEDS").unwrap_or_else(|_| "0..30".to_owned());
+    let (first, end) = seeds.split_once("..").expect("SEEDS is a range, such as 0..1000");
+    let (mut crashes, mut lines, mut markers, mut parked, mut repeats) = (0, 0, 0, 0, 0);
+    for seed in first.parse().unwrap()..end.parse().unwrap() {
+        let mut world = World::new(seed, Sabotage::Nothing);
+        lines += world.run().unwrap_or_else(|error| panic!("seed {seed}: {error:#}"));
+        crashes += world.crashes;
+        markers += world.markers_amid_faults;
+        parked += u32::from(world.has_parked);
+        repeats += world.audit.possible_repeats();
+    }
+    println!(
+        "seeds {seeds}: {crashes} crashes, {lines} lines audited, {markers} buckets marked amid \
+         faults, {parked} runs with ranges parked, {repeats} possible repeats after a timeout"
+    );
+}
+
+#[test]
+fn a_fleet_seed_replays_exactly() {
+    let outcome = |seed| {
+        let mut world = World::new(seed, Sabotage::Nothing);
+        world.run().unwrap();
+        format!("{:?}", world.cloud.lock().objects)
+    };
+    assert!(outcome(0) == outcome(0) && outcome(0) != outcome(1));
+}
+
+#[test]
+#[ignore = "runs hundreds of seeds"]
+fn the_audit_notices_each_sabotage_of_a_fleet() {
+    for (sabotage, words) in [
+        (Sabotage::NoCursorCheck, "twice"),
+        (Sabotage::NoGrant, "twice"),
+        (Sabotage::SendersForgotten, "after its marker"),
+    ] {
+        let failure = (0..2000).find_map(|seed| {
+            let error = format!("{:#}", World::new(seed, sabotage).run().err()?);
+            World::new(seed, Sabotage::Nothing).run().expect("the seed fails without sabotage too");
+            error.contains(words).then(|| format!("seed {seed}: {error}"))
+        });
+        println!("{sabotage:?}: {}", failure.unwrap_or_else(|| panic!("{sabotage:?} passes")));
+    }
+}

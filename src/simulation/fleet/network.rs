@@ -1,0 +1,134 @@
+//! Connections that carry encoded messages in order, late, or not at all.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use crate::protocol::hop::{Reply, Request};
+use crate::simulation::machine::{Machine, chance, pick};
+use crate::sink::transport::{Heard, Link, Terms};
+
+#[derive(Default)]
+pub struct Network {
+    /// Every connection that either end still holds.
+    pub pipes: Vec<Shared<Pipe>>,
+    /// Pairs of machines between which nothing moves for now.
+    pub partitions: Vec<(usize, usize)>,
+}
+
+pub type Shared<T> = Arc<Mutex<T>>;
+
+#[derive(Default)]
+pub struct Pipe {
+    pub ends: (usize, usize),
+    pub is_accepted: bool,
+    pub requests: VecDeque<Bytes>,
+    pub replies: VecDeque<Vec<u8>>,
+    /// The other end learns of it after what is on its way. That may be much later.
+    pub has_client_closed: bool,
+    pub has_server_closed: bool,
+    /// Nothing more arrives, and neither end is told.
+    pub is_cut: bool,
+}
+
+pub struct SimLink {
+    network: Shared<Network>,
+    machine: Arc<Machine>,
+    ends: (usize, usize),
+    terms: Terms,
+    bytes_max: usize,
+    pipe: Option<Shared<Pipe>>,
+    is_greeted: bool,
+}
+
+impl Network {
+    pub fn carries(&self, pipe: &Pipe) -> bool {
+        !pipe.is_cut && !self.partitions.contains(&pipe.ends)
+    }
+
+    /// A machine that loses power tells nobody.
+    pub fn cut_off(&mut self, machine: usize) {
+        for pipe in &self.pipes {
+            let mut pipe = pipe.lock();
+            pipe.is_cut |= pipe.ends.0 == machine || pipe.ends.1 == machine;
+        }
+    }
+
+    /// The next connection that waits for this machine.
+    pub fn accept(&mut self, machine: usize) -> Option<Shared<Pipe>> {
+        self.pipes.retain(|pipe| Arc::strong_count(pipe) > 1 || chance(0.9));
+        let mut waiting = self.pipes.iter().filter(|pipe| {
+            let pipe = pipe.lock();
+            pipe.ends.1 == machine && !pipe.is_accepted && self.carries(&pipe)
+        });
+        // The latest first, so that an old hello can come after a new one.
+        let pipe = waiting.next_back()?.clone();
+        pipe.lock().is_accepted = true;
+        Some(pipe)
+    }
+}
+
+impl SimLink {
+    pub fn new(network: Shared<Network>, machine: Arc<Machine>, ends: (usize, usize)) -> Self {
+        let terms = Terms {
+            peer: ends.1.to_string(),
+            timeout: Duration::from_secs(pick(&[4, 12])),
+            reconnect_interval: Duration::from_secs(pick(&[0, 0, 0, 3])),
+            batch_size: pick(&[2, 7, usize::MAX]),
+        };
+        let bytes_max = pick(&[600, 1 << 20]);
+        Self { network, machine, ends, terms, bytes_max, pipe: None, is_greeted: false }
+    }
+}
+
+impl Link for SimLink {
+    fn terms(&self) -> &Terms {
+        &self.terms
+    }
+
+    fn open(&mut self, _: &Arc<Notify>) {
+        let pipe = Arc::new(Mutex::new(Pipe { ends: self.ends, ..Pipe::default() }));
+        self.network.lock().pipes.push(pipe.clone());
+        (self.pipe, self.is_greeted) = (Some(pipe), false);
+    }
+
+    fn close(&mut self) {
+        self.pipe.take().iter().for_each(|pipe| pipe.lock().has_client_closed = true);
+    }
+
+    fn has_room(&self) -> bool {
+        self.pipe.as_ref().is_some_and(|pipe| pipe.lock().requests.len() < 6)
+    }
+
+    fn send(&mut self, request: Request) {
+        let payload = request.encode().unwrap();
+        assert!(payload.len() <= self.bytes_max, "a request of {} bytes", payload.len());
+        if let (Some(pipe), Ok(())) = (&self.pipe, self.machine.call()) {
+            pipe.lock().requests.push_back(payload.into());
+        }
+    }
+
+    fn poll(&mut self) -> Option<Heard> {
+        let mut pipe = self.pipe.as_ref()?.lock();
+        if !std::mem::replace(&mut self.is_greeted, true) {
+            return Some(Heard::Hop { bytes_max: self.bytes_max });
+        }
+        if !self.network.lock().carries(&pipe) || chance(0.2) {
+            return None;
+        }
+        match pipe.replies.pop_front() {
+            Some(reply) => Some(Heard::Reply(Reply::decode(&reply).unwrap())),
+            None => pipe.has_server_closed.then(|| Heard::Lost("it closed".to_owned())),
+        }
+    }
+}
+
+impl Drop for SimLink {
+    fn drop(&mut self) {
+        self.close();
+    }
+}

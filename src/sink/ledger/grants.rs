@@ -1,0 +1,78 @@
+//! Which events a streaming sink has given, or may have given, to a receiver that keeps its place.
+//!
+//! A receiver passes over what lies before its cursor, so the places that it is sent must rise. A
+//! place is an event's place in the log plus a *shift*. The shift grows whenever a range is given
+//! out a second time, which puts that range after all that any member has had.
+
+use serde::{Deserialize, Serialize};
+
+use super::position::EventPosition;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Grants {
+    /// What receivers know this sink by, if that is no longer its writer id.
+    pub sender_id: Option<u64>,
+    /// For the events from the ledger's position on.
+    pub shift: u64,
+    /// Who may have had some of those. It is recorded before any is sent.
+    pub open: Option<Grant>,
+    /// What lies before the position and is not acknowledged. Each member's are in rising order.
+    pub ranges: Vec<Range>,
+    pub last_number: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Grant {
+    /// Empty for a sink that is no group.
+    pub member: String,
+    /// It covers the frames that start before this offset.
+    pub end: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Range {
+    pub number: u64,
+    /// `None` if any member may have it.
+    pub member: Option<String>,
+    pub start: EventPosition,
+    /// A place in the log.
+    pub end: u64,
+    pub shift: u64,
+    pub events: u64,
+    pub arrival_ms: i64,
+    /// Since when it has been in doubt.
+    pub doubted_ms: Option<i64>,
+    /// The number of the file that holds its events, once the channel need not.
+    pub file: Option<u64>,
+}
+
+impl Grants {
+    pub fn is_unused(&self) -> bool {
+        *self == Self::default()
+    }
+
+    pub fn events(&self) -> u64 {
+        self.ranges.iter().map(|range| range.events).sum()
+    }
+
+    /// The first event that the channel must still keep for a range.
+    pub fn needed(&self) -> Option<EventPosition> {
+        self.ranges.iter().filter(|range| range.file.is_none()).map(|range| range.start).min()
+    }
+
+    /// Makes receivers take the sink for a new one.
+    pub fn renew_id(&mut self) {
+        self.sender_id = Some(fastrand::u64(..));
+    }
+}
+
+impl Range {
+    pub fn is_of(&self, member: &str) -> bool {
+        self.member.as_deref() == Some(member)
+    }
+
+    pub fn free(&mut self) {
+        (self.member, self.doubted_ms) = (None, None);
+    }
+}

@@ -1,0 +1,261 @@
+//! What a sink has yet to deliver: the log from its position on, and the ranges before that which
+//! no member has acknowledged.
+
+use std::io;
+use std::sync::Arc;
+
+use super::fault::Fault;
+use super::hand::Hand;
+use super::parked::Parked;
+use super::slice::{Found, Slice, SliceReader, count_events, split};
+use crate::channel::Channel;
+use crate::part::Context;
+use crate::sink::ledger::{Entry, EventPosition, Grant, Grants, Ledger, Range};
+
+pub struct Backlog {
+    pub channel: Arc<Channel>,
+    pub ledger: Ledger,
+    /// The ledger gets them at the next save.
+    pub grants: Grants,
+    pub parked: Parked,
+    reader: SliceReader,
+    /// Where reading goes on.
+    next: EventPosition,
+    fresh: Hand,
+    /// What is left of a range that has no member, by its number. It goes before `fresh`.
+    freed: Option<(u64, Hand)>,
+    /// The range that was given out last, which is about to be sent.
+    given: Option<(u64, Vec<Slice>)>,
+    /// An earlier run's open grant may have been used up to this offset.
+    unclear_until: Option<u64>,
+    /// A grant is not yet durable, so nothing may be sent over a link.
+    is_grant_unsaved: bool,
+    may_have_spare_files: bool,
+}
+
+impl Backlog {
+    pub fn new(channel: Arc<Channel>, ledger: Ledger, context: &Context) -> Self {
+        let (state, end) = (ledger.state(), channel.progress().synced.offset);
+        Self {
+            grants: state.grants.clone(),
+            parked: Parked { disk: context.disk.clone(), folder: ledger.folder() },
+            reader: SliceReader::new(channel.clone(), state.writer_id),
+            next: state.resume,
+            fresh: Hand::default(),
+            freed: None,
+            given: None,
+            unclear_until: state.grants.open.as_ref().map(|grant| grant.end.min(end)),
+            is_grant_unsaved: false,
+            may_have_spare_files: true,
+            channel,
+            ledger,
+        }
+    }
+
+    /// Makes ranges of all that an earlier run may have sent under its open grant.
+    pub fn recover(&mut self) -> Result<(), Fault> {
+        while let (Some(end), Some(grant)) = (self.unclear_until, self.grants.open.clone()) {
+            self.fresh.fill(&mut self.reader, &mut self.next).map_err(Fault::reading)?;
+            let granted = self.fresh.0.partition_point(|slice| slice.start.frame.offset < end);
+            let slices: Vec<_> = self.fresh.0.drain(..granted).collect();
+            match self.new_range(&slices, Some(grant.member), self.grants.shift) {
+                Some(range) => self.grants.ranges.push(range),
+                None => (self.unclear_until, self.grants.open) = (None, None),
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads on. False if no event waits for a member.
+    pub fn fill(&mut self) -> Result<bool, Fault> {
+        while self.freed.is_none()
+            && let Some(index) = self.grants.ranges.iter().position(|it| it.member.is_none())
+        {
+            let range = self.grants.ranges[index].clone();
+            self.freed = Some((range.number, Hand(self.read(&range)?.0.into())));
+            self.pass(0);
+        }
+        self.fresh.fill(&mut self.reader, &mut self.next).map_err(Fault::reading)?;
+        Ok(self.freed.is_some() || !self.fresh.0.is_empty())
+    }
+
+    /// The events that go next.
+    pub fn in_hand(&self) -> Vec<Slice> {
+        self.freed.as_ref().map_or(&self.fresh, |(_, hand)| hand).0.iter().cloned().collect()
+    }
+
+    /// So many of the events in hand are delivered, to a peer that keeps no place.
+    pub fn pass(&mut self, events: u64) {
+        let Some((number, hand)) = &mut self.freed else {
+            self.grants.open = None;
+            return self.fresh.pass(events);
+        };
+        hand.pass(events);
+        let (number, start) = (*number, hand.0.front().map(|slice| slice.start));
+        match start {
+            Some(start) => {
+                let range = self.grants.ranges.iter_mut().find(|range| range.number == number);
+                let range = range.expect("a freed range is listed");
+                (range.start, range.events) = (start, range.events.saturating_sub(events));
+            }
+            None => {
+                self.freed = None;
+                self.remove(number);
+            }
+        }
+    }
+
+    /// Makes the events in hand a range of this member. A new grant reaches `ahead` bytes further.
+    pub fn give(&mut self, member: &str, ahead: u64) {
+        let (slices, mut shift) = (self.in_hand(), self.grants.shift);
+        let (Some(first), Some(last)) = (slices.first(), slices.last()) else { return };
+        let mut file = None;
+        if let Some((number, _)) = self.freed.take() {
+            file = self.remove(number).and_then(|range| range.file);
+            shift = self.first_unused_place() - first.start.place();
+            self.grants.shift += last.end() - first.start.place();
+            self.is_grant_unsaved = true;
+        } else {
+            self.fresh.0.clear();
+            let covers = |it: &Grant| it.member == member && last.start.frame.offset < it.end;
+            if !self.grants.open.as_ref().is_some_and(covers) {
+                self.grants.open =
+                    Some(Grant { member: member.to_owned(), end: last.end() + ahead });
+                self.is_grant_unsaved = true;
+            }
+        }
+        let range = self.new_range(&slices, Some(member.to_owned()), shift).expect("it has events");
+        self.given = Some((range.number, slices));
+        self.grants.ranges.push(Range { file, ..range });
+    }
+
+    /// The member whose open grant covers the events that go next.
+    pub fn holder(&self) -> Option<&str> {
+        let last = self.fresh.0.back()?.start.frame.offset;
+        self.grants.open.as_ref().filter(|grant| last < grant.end).map(|grant| &*grant.member)
+    }
+
+    /// No member has been sent this place or a later one.
+    pub fn first_unused_place(&self) -> u64 {
+        self.position().place() + self.grants.shift
+    }
+
+    pub fn ranges_of<'b>(&'b self, member: &'b str) -> impl Iterator<Item = &'b Range> {
+        self.grants.ranges.iter().filter(move |range| range.is_of(member))
+    }
+
+    /// A range's events, and whether damage has taken some.
+    pub fn read(&mut self, range: &Range) -> Result<(Vec<Slice>, bool), Fault> {
+        if let Some((_, slices)) = self.given.take_if(|(number, _)| *number == range.number) {
+            return Ok((slices, false));
+        }
+        let (mut slices, mut is_damaged, mut next) = (Vec::new(), false, range.start);
+        if let Some(file) = range.file {
+            let found = self.parked.read(file, &self.channel).map_err(Fault::reading)?;
+            (is_damaged, slices) = (found.is_none(), found.unwrap_or_default());
+        }
+        while range.file.is_none()
+            && next.place() < range.end
+            && let Some(found) = self.reader.read(&mut next).map_err(Fault::reading)?
+        {
+            match found {
+                Found::Events(slice) => slices.push(slice),
+                Found::Damage => is_damaged = true,
+                Found::Nothing => {}
+            }
+        }
+        let within =
+            split(slices, range.start.place()).and_then(|(_, rest)| split(rest, range.end));
+        Ok((within.expect("a range starts and ends between events").0, is_damaged))
+    }
+
+    /// `None` if there are no slices.
+    pub fn new_range(
+        &mut self,
+        slices: &[Slice],
+        member: Option<String>,
+        shift: u64,
+    ) -> Option<Range> {
+        let (Slice { start, arrival_ms, .. }, end) = (slices.first()?, slices.last()?.end());
+        self.grants.last_number += 1;
+        Some(Range {
+            number: self.grants.last_number,
+            member,
+            start: *start,
+            end,
+            shift,
+            events: count_events(slices),
+            arrival_ms: *arrival_ms,
+            doubted_ms: None,
+            file: None,
+        })
+    }
+
+    pub fn remove(&mut self, number: u64) -> Option<Range> {
+        let index = self.grants.ranges.iter().position(|range| range.number == number)?;
+        let range = self.grants.ranges.remove(index);
+        self.may_have_spare_files |= range.file.is_some();
+        Some(range)
+    }
+
+    /// Says that nothing past the ranges has been sent.
+    pub fn close_grant(&mut self) {
+        self.grants.open.take_if(|_| self.unclear_until.is_none());
+    }
+
+    /// Whether the ranges may be sent. False while the disk has no room to record their grant.
+    pub fn are_grants_saved(&mut self) -> io::Result<bool> {
+        if self.is_grant_unsaved {
+            self.save()?;
+        }
+        Ok(!self.is_grant_unsaved)
+    }
+
+    pub fn save(&mut self) -> io::Result<()> {
+        if self.grants != self.ledger.state().grants {
+            self.ledger.record(Entry::Grants(self.grants.clone()))?;
+        }
+        self.ledger.advance(self.position(), self.next.frame)?;
+        if self.ledger.commit()? {
+            self.is_grant_unsaved = false;
+            let is_needed = |file| self.grants.ranges.iter().any(|it| it.file == Some(file));
+            // What cannot be removed now is tried again at the next save.
+            self.may_have_spare_files =
+                self.may_have_spare_files && self.parked.remove_unless(is_needed).is_err();
+        }
+        Ok(())
+    }
+
+    /// Whether a save would let the channel free something that it now keeps.
+    pub fn has_moved_on(&self) -> bool {
+        let needed = self.grants.needed().unwrap_or(self.position());
+        needed.frame.offset != self.ledger.state().needed_offset()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.position().frame.offset >= self.channel.progress().synced.offset
+            && self.grants.ranges.is_empty()
+    }
+
+    /// Everything before this offset is acknowledged.
+    pub fn settled_offset(&self) -> u64 {
+        let starts = self.grants.ranges.iter().map(|range| range.start);
+        starts.fold(self.position(), Ord::min).frame.offset
+    }
+
+    pub fn lag_events(&self) -> u64 {
+        let first = self.fresh.0.front().map(|it| it.start.frame.event + u64::from(it.index));
+        let end = self.channel.progress().synced.event;
+        end.saturating_sub(first.unwrap_or(self.next.frame.event)) + self.grants.events()
+    }
+
+    pub fn oldest_arrival_ms(&self) -> Option<i64> {
+        let ranges = self.grants.ranges.iter().map(|range| range.arrival_ms);
+        ranges.chain(self.fresh.0.front().map(|slice| slice.arrival_ms)).min()
+    }
+
+    /// The first event that has never been given out.
+    fn position(&self) -> EventPosition {
+        self.fresh.0.front().map_or(self.next, |slice| slice.start)
+    }
+}

@@ -1,0 +1,81 @@
+//! Cuts a range into requests of the hop.
+
+use super::slice::Slice;
+use crate::event::{Event, Fact, Layout, Run};
+use crate::protocol::avro::has_too_many_headers;
+use crate::protocol::hop::{PIECE_HEAD_BYTES, PIECES_MAX, Piece};
+
+/// Two whole frames from a file, so that a receiver holds little for each sender.
+const BYTES_WANTED: usize = (1 << 20) + (64 << 10);
+/// Within what every receiver takes at once.
+const EVENTS_MAX: usize = 500_000;
+
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub bytes_max: usize,
+    pub events_max: usize,
+    /// The receiver is a buffer in this agent, and takes any event with all its facts.
+    pub is_local: bool,
+}
+
+/// Gives the pieces of each request, and slices of one event that no request can hold.
+pub fn pack(slices: Vec<Slice>, shift: u64, limits: Limits) -> (Vec<Vec<Piece>>, Vec<Slice>) {
+    let whole = (limits.bytes_max.min(BYTES_WANTED), limits.events_max.min(EVENTS_MAX));
+    let (mut requests, mut pieces, mut too_large) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut bytes_left, mut events_left) = whole;
+    for mut slice in slices {
+        let mut common = slice.batch.common.clone();
+        if !limits.is_local {
+            [Fact::Input, Fact::NotFor].into_iter().for_each(|fact| common.remove_fact(fact));
+        }
+        let head_bytes = PIECE_HEAD_BYTES + common.view().encoded().len();
+        let is_fit = |event: &Event<'_>| limits.is_local || !has_too_many_headers(event);
+        while let Some(first) = slice.batch.iter().next() {
+            let is_first_fit = is_fit(&first);
+            let is_whole = head_bytes + slice.batch.data.len() <= bytes_left
+                && slice.batch.events as usize <= events_left;
+            if !pieces.is_empty() && (!is_whole || pieces.len() == PIECES_MAX) {
+                requests.push(std::mem::take(&mut pieces));
+                (bytes_left, events_left) = whole;
+                continue;
+            }
+            let len = match is_whole && is_first_fit && slice.batch.layout == Layout::Lines {
+                true => slice.batch.data.len(),
+                false => {
+                    fitting(&slice, bytes_left.saturating_sub(head_bytes), events_left, is_fit)
+                }
+            };
+            let one = || slice.batch.run_until(1, u64::MAX);
+            let len = if len > 0 { len } else { one().len };
+            let mut front = slice.split_to(len).expect("it was measured in whole events");
+            if !is_first_fit || head_bytes + len > limits.bytes_max {
+                too_large.push(front);
+                continue;
+            }
+            bytes_left = bytes_left.saturating_sub(head_bytes + len);
+            events_left -= front.batch.events as usize;
+            front.batch.common = common.clone();
+            pieces.push(front.into_piece(shift));
+        }
+    }
+    requests.extend((!pieces.is_empty()).then_some(pieces));
+    (requests, too_large)
+}
+
+/// The length of as many events from the start as are within the limits.
+fn fitting(
+    slice: &Slice,
+    bytes: usize,
+    events: usize,
+    is_fit: impl Fn(&Event<'_>) -> bool,
+) -> usize {
+    let (mut run, mut rest) = (Run::default(), slice.batch.iter());
+    while (run.events as usize) < events && rest.next().is_some_and(|event| is_fit(&event)) {
+        let len = slice.batch.data.len() - rest.bytes_left();
+        if len > bytes {
+            break;
+        }
+        (run.events, run.len) = (run.events + 1, len);
+    }
+    run.len
+}

@@ -1,0 +1,102 @@
+//! `avro`: takes batches from Flume and its clients over Flume's RPC, and from other agents over
+//! the [hop](crate::protocol::hop).
+
+mod admit;
+mod client;
+mod hop;
+mod roster;
+mod sender;
+mod session;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Outlet, Sender, SourceOptions};
+use crate::options::{KeySet, Options, Problem, Section, Size};
+use crate::part::{Context, Runner};
+use crate::protocol::avro::{Compression, Wire};
+use crate::protocol::net::{self, Address, Connection, Listen, Terms};
+use hop::Client;
+pub use roster::Roster;
+#[cfg(test)]
+pub use roster::{Refusal, SENDERS_MAX};
+#[cfg(test)]
+pub use sender::NOTE;
+#[cfg(test)]
+pub use session::{Progress, Session};
+
+const UPKEEP_EVERY: Duration = Duration::from_millis(500);
+/// Replies are a few bytes.
+const REPLY_LEVEL: u32 = 0;
+
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct AvroSource {
+    #[serde(skip)]
+    listen: Listen,
+    /// Must be the same at both ends.
+    compression: Compression,
+    /// The largest request, once unpacked. A larger one ends its connection.
+    max_request: Size,
+}
+
+impl Default for AvroSource {
+    fn default() -> Self {
+        let (listen, compression) = Default::default();
+        Self { listen, compression, max_request: Size(16 << 20) }
+    }
+}
+
+impl Options for AvroSource {
+    type Resolved = Self;
+
+    const ALSO: &'static [KeySet] = Listen::KEYS;
+
+    fn resolve(self, section: &Section<'_>) -> Result<Self, Problem> {
+        if !(4 << 10..=1 << 30).contains(&self.max_request.0) {
+            return Err(section.problem("max_request", "`max_request` runs from 4KiB to 1GiB"));
+        }
+        let terms = Terms {
+            message_bytes_max: self.max_request.0 as usize,
+            idle_timeout: net::IDLE_TIMEOUT,
+            client_retries: true,
+            // A reply needs the number of a call.
+            busy_answer: b"",
+        };
+        Ok(Self { listen: Listen::parse(section, terms)?, ..self })
+    }
+}
+
+impl SourceOptions for AvroSource {
+    fn describe(&self) -> String {
+        let addresses: Vec<_> = self.listen.addresses.iter().map(Address::to_string).collect();
+        format!("Avro RPC on {}", addresses.join(", "))
+    }
+
+    fn open(&self, context: Context, outlet: Arc<Outlet>) -> anyhow::Result<Runner> {
+        let (compression, bytes_max) = (self.compression, self.max_request.0 as usize);
+        let listener = self.listen.bind(&context)?;
+        let roster = Roster::open(outlet.clone());
+        let sender = Sender::new(outlet, &context);
+        let (shared, shared_roster) = (sender.clone(), roster.clone());
+        let serve = listener.serve(move |Connection { stream, account, peer, owner, .. }| {
+            let wire = Wire::new(stream, compression, REPLY_LEVEL);
+            let (sender, roster) = (shared.clone(), shared_roster.clone());
+            client::serve(Client { wire, account, sender, roster, bytes_max, peer, owner })
+        });
+        let keeper = sender.clone();
+        Ok(sender.runner(&context, async move {
+            let (mut serve, mut is_serving) = (std::pin::pin!(serve), true);
+            while is_serving {
+                is_serving = tokio::time::timeout(UPKEEP_EVERY, &mut serve).await.is_err();
+                let roster = roster.clone();
+                // Its failure ends the runner.
+                let _ = keeper.off_thread(move || roster.upkeep()).await;
+            }
+            Ok(())
+        }))
+    }
+}

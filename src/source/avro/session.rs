@@ -1,0 +1,178 @@
+//! The receiving end of one hop. It never waits and has no socket, so the simulation drives it.
+
+use std::collections::VecDeque;
+use std::io;
+use std::sync::Arc;
+
+use super::admit::admit;
+use super::roster::{Refusal, Roster, SENDERS_MAX, Ticket};
+use crate::protocol::avro::HEADERS_MAX;
+use crate::protocol::hop::{Hello, Piece, Reply, Request, Standing};
+use crate::source::outlet::{PendingWrite, Receipt};
+
+pub struct Session {
+    roster: Arc<Roster>,
+    ticket: Ticket,
+    /// `None` until the welcome. Then the place up to which every channel has all, or soon will.
+    place: Option<u64>,
+    /// The places of the channels that were further at the welcome. A batch must end at each.
+    stops: Vec<u64>,
+    /// Of the request in hand, if there is one.
+    unwritten: Option<VecDeque<PendingWrite>>,
+    /// Each may go once its receipt is synced.
+    replies: VecDeque<(Receipt, Reply)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Progress {
+    /// Ready for the next request.
+    Written,
+    /// Try again when a channel has room.
+    Blocked,
+    /// The sender has connected again.
+    Replaced,
+}
+
+impl Session {
+    /// The hello is then the request in hand.
+    pub fn open(
+        roster: Arc<Roster>,
+        hello: &Hello,
+        owner: &[u8],
+        address: &str,
+    ) -> Result<Self, Refusal> {
+        let ticket = roster.attach(hello, owner, address)?;
+        let (stops, replies) = Default::default();
+        Ok(Self { roster, ticket, place: None, stops, unwritten: Some(VecDeque::new()), replies })
+    }
+
+    /// Call once the request before is written. An error says how the sender broke the protocol.
+    pub fn take(&mut self, request: Request, events_max: usize) -> Result<(), String> {
+        let mut unwritten = VecDeque::new();
+        match request {
+            Request::Hello(_) => return Err("a second hello".to_owned()),
+            Request::Report(report) => self.roster.hear(&self.ticket, 0, Some(report)),
+            Request::Events { pieces } => {
+                let events: u64 = pieces.iter().map(|piece| u64::from(piece.batch.events)).sum();
+                if events > events_max as u64 {
+                    return Err(format!("a request has over {events_max} events"));
+                }
+                pieces.into_iter().try_for_each(|piece| self.cut(piece, &mut unwritten))?;
+                self.roster.hear(&self.ticket, events, None);
+            }
+        }
+        self.unwritten = Some(unwritten);
+        Ok(())
+    }
+
+    /// Makes a write of each part of the piece that some channel lacks.
+    fn cut(&mut self, mut piece: Piece, writes: &mut VecDeque<PendingWrite>) -> Result<(), String> {
+        const MID_EVENT: &str = "a piece does not fit the sender's place";
+        let place = self.place.as_mut().ok_or("events came before the welcome")?;
+        if piece.end() <= *place || piece.batch.events == 0 {
+            return Ok(());
+        }
+        if piece.place < *place {
+            piece.split_to(*place).ok_or(MID_EVENT)?;
+        }
+        let within = piece.place + 1..piece.end();
+        let ends = self.stops.iter().copied().filter(|stop| within.contains(stop));
+        for end in ends.chain([within.end]) {
+            let part = piece.split_to(end).ok_or(MID_EVENT)?;
+            let cursor = part.cursor().map_err(|error| error.to_string())?;
+            let batch = admit(part, &self.ticket.host, &self.roster.reasons)
+                .ok_or_else(|| format!("an event has more headers than {HEADERS_MAX}"))?;
+            let changes = vec![(self.ticket.id.place_key(), Some(cursor))];
+            writes.push_back(PendingWrite::Taken(batch, changes));
+        }
+        *place = within.end;
+        Ok(())
+    }
+
+    /// Takes the request in hand as far as it can go now. An error is a channel's, and final.
+    pub fn write(&mut self) -> io::Result<Progress> {
+        let (roster, ticket) = (&self.roster, &self.ticket);
+        let (outlet, writing) = (&roster.outlet, ticket.writing.clone());
+        let _writing = writing.lock();
+        if !roster.is_current(ticket) {
+            return Ok(Progress::Replaced);
+        }
+        let Some(unwritten) = &mut self.unwritten else { return Ok(Progress::Written) };
+        while let Some(write) = unwritten.front_mut() {
+            if outlet.try_write(write)?.is_none() {
+                return Ok(Progress::Blocked);
+            }
+            unwritten.pop_front();
+        }
+        let reply = match self.place {
+            Some(place) => Reply::Synced { place },
+            None if !roster.enrol(ticket)? => return Ok(Progress::Blocked),
+            None => {
+                let (standing, stops) = self.standing();
+                (self.place, self.stops) = (Some(standing.least), stops);
+                let patience_ms = roster.patience().as_millis().try_into().unwrap_or(u64::MAX);
+                Reply::Welcome { standing, patience_ms }
+            }
+        };
+        // What an earlier connection wrote may not be synced either, so every reply waits for all.
+        self.replies.push_back((outlet.receipt_for_all(), reply));
+        self.unwritten = None;
+        Ok(Progress::Written)
+    }
+
+    /// Gives up what is not written, and queues the last reply.
+    pub fn close(&mut self, cause: String) {
+        let writing = self.ticket.writing.clone();
+        let _writing = writing.lock();
+        let standing = self.roster.is_current(&self.ticket).then(|| self.standing().0);
+        self.roster.detach(&self.ticket);
+        self.unwritten = None;
+        let receipt = self.roster.outlet.receipt_for_all();
+        self.replies.push_back((receipt, Reply::Closing { cause, standing }));
+    }
+
+    /// What the next reply waits for.
+    pub fn awaited(&self) -> Option<&Receipt> {
+        self.replies.front().map(|(receipt, _)| receipt)
+    }
+
+    pub fn unanswered(&self) -> usize {
+        self.replies.len()
+    }
+
+    pub fn next_reply(&mut self) -> Option<Reply> {
+        self.awaited().filter(|receipt| receipt.is_synced())?.record_ack_time();
+        self.replies.pop_front().map(|(_, reply)| reply)
+    }
+
+    fn standing(&self) -> (Standing, Vec<u64>) {
+        let Some(mut resume) = self.roster.outlet.resume(&self.ticket.id.place_key()) else {
+            return Default::default();
+        };
+        resume.stops.dedup();
+        (Standing::of(resume.least.as_ref(), Some(&resume.furthest)), resume.stops)
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.roster.detach(&self.ticket);
+    }
+}
+
+impl std::fmt::Display for Refusal {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Twin(other) => write!(
+                f,
+                "{other} is connected with the same ids, so one data folder is a copy of the \
+                 other; stop the copy and run `spoolway channel settle --new-id` on it"
+            ),
+            Self::Full => write!(
+                f,
+                "this source has had {SENDERS_MAX} senders within a day, and takes no more; \
+                 keep each sender's `data_dir` across its restarts, or add a collector"
+            ),
+        }
+    }
+}

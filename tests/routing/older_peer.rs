@@ -1,0 +1,56 @@
+//! Makes a collector look like a release from before the hop, by editing its handshake.
+
+use std::io::{self, Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::{Arc, Mutex};
+
+const OFFER: &[u8] = b"spoolway.hop";
+
+/// Whether it hides the hop, and the clients that it has.
+#[derive(Clone)]
+pub struct Relay(Arc<Mutex<(bool, Vec<TcpStream>)>>);
+
+impl Relay {
+    pub fn start(port: u16, collector: u16) -> Self {
+        let listener = TcpListener::bind(("127.0.0.1", port)).unwrap();
+        let relay = Self(Arc::new(Mutex::new((true, Vec::new()))));
+        let state = relay.0.clone();
+        std::thread::spawn(move || {
+            for client in listener.incoming().map(Result::unwrap) {
+                let Ok(server) = TcpStream::connect(("127.0.0.1", collector)) else { continue };
+                let copy = |stream: &TcpStream| stream.try_clone().unwrap();
+                let (hides_hop, clients) = &mut *state.lock().unwrap();
+                clients.push(copy(&client));
+                for (from, to, edits) in [(&client, &server, false), (&server, &client, *hides_hop)]
+                {
+                    let (from, to) = (copy(from), copy(to));
+                    std::thread::spawn(move || {
+                        let _ = pass_on(&from, &to, edits);
+                        to.shutdown(Shutdown::Both)
+                    });
+                }
+            }
+        });
+        relay
+    }
+
+    /// Drops every connection, as an upgrade or a downgrade does.
+    pub fn restart(&self, hides_hop: bool) {
+        let mut state = self.0.lock().unwrap();
+        state.1.drain(..).for_each(|client| _ = client.shutdown(Shutdown::Both));
+        state.0 = hides_hop;
+    }
+}
+
+fn pass_on(mut from: &TcpStream, mut to: &TcpStream, hides_hop: bool) -> io::Result<u64> {
+    if hides_hop {
+        let mut head = [0; 12];
+        from.read_exact(&mut head)?;
+        let mut greeting = vec![0; u32::from_be_bytes(head[8..].try_into().unwrap()) as usize];
+        from.read_exact(&mut greeting)?;
+        let at = greeting.windows(OFFER.len()).position(|word| word == OFFER).unwrap();
+        greeting[at] = b'_';
+        to.write_all(&[&head[..], &greeting].concat())?;
+    }
+    io::copy(&mut from, &mut to)
+}
