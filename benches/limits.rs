@@ -21,6 +21,9 @@ fn main() {
     if is_chosen("long line") {
         long_line();
     }
+    if is_chosen("wide table") {
+        [200, 2000].into_iter().for_each(wide_table);
+    }
     if is_chosen("unpacking") {
         unpacking();
     }
@@ -76,6 +79,23 @@ fn long_line() {
     let measured = support::measure_exit(&mut site.command(&["run", "--once"]), 1);
     assert_eq!(site.text(), "before\nafter\n");
     measured.print("A line of 100 MB", 2, "refused");
+}
+
+/// 64 MiB of numbers with three digits, every other column taken as a string.
+fn wide_table(columns: usize) {
+    let mut site = Site::new();
+    let column =
+        |at: usize| format!("{{ name = 'c{at}', type = '{}' }},", ["int64", "string"][at % 2]);
+    let list: String = (0..columns).map(column).collect();
+    site.sink = format!("format = 'parquet'\ncompression = 'zstd'\ncolumns = [{list}]");
+    let (rows, mut random) = ((16 << 20) / columns, fastrand::Rng::with_seed(1));
+    let values = (1..=rows * columns).map(|at| {
+        format!("{}{}", random.u16(100..1000), if at % columns == 0 { '\n' } else { ',' })
+    });
+    site.drop_file("a.csv", values.collect::<String>());
+    let measured = measure(&mut site.command(&["run", "--once"]));
+    assert_eq!((site.objects().len(), site.rejected().len()), (1, 0));
+    measured.print(&format!("Parquet with {columns} columns"), rows as u64, "64 MiB of lines");
 }
 
 fn unpacking() {

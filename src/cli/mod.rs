@@ -4,6 +4,7 @@ mod agent;
 mod channel;
 mod check;
 mod common;
+mod ddl;
 mod forget;
 mod import;
 mod java_args;
@@ -47,6 +48,8 @@ enum Command {
     Check(check::Check),
     /// Show what the config would do with sample lines, writing nothing
     Try(trial::TryCommand),
+    /// Print the SQL that makes a sink's Parquet objects a table
+    Ddl(ddl::DdlCommand),
     /// Run an agent of a Flume properties file, with flume-ng's options
     Agent(agent::AgentCommand),
     /// Print an agent of a Flume properties file as TOML
@@ -106,6 +109,7 @@ fn execute(command: Command) -> Result<ExitCode> {
         Command::Run(command) => command.execute(),
         Command::Check(command) => command.execute(),
         Command::Try(command) => command.execute(),
+        Command::Ddl(command) => command.execute(),
         Command::Agent(command) => command.execute(),
         Command::Import(command) => command.execute(),
         Command::Status(command) => command.execute(),

@@ -5,7 +5,8 @@ use std::borrow::Cow;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::kind::{Kind, Value, parse_decimal_type};
+use super::kind::{Kind, Value};
+use super::{nested, type_name};
 use crate::fields::{
     ColumnKey, Context, DefaultDate, Locale, MISSING_COLUMN, MISSING_FIELD, MISSING_HEADER, Reason,
     Rejection, Separators, TimeFormats, TimeReader, TimeRules,
@@ -17,8 +18,8 @@ use crate::options::Zone;
 pub struct ColumnOptions {
     /// The column's name in the file.
     pub name: String,
-    /// string, binary, boolean, int32, int64, float, double, decimal(P,S), date or timestamp.
-    /// A string unless set.
+    /// string, binary, boolean, int32, int64, float, double, decimal(P,S), date, timestamp,
+    /// list<T>, map<string,T> or struct<NAME:T,…>. A string unless set.
     #[serde(rename = "type")]
     kind: Option<String>,
     /// Its number in a delimited line, or its name in the header row. Unless set, `name` if the
@@ -28,6 +29,12 @@ pub struct ColumnOptions {
     pub field: Option<String>,
     /// Take it from this header instead of the line.
     pub header: Option<String>,
+    /// Take the whole line.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    body: bool,
+    /// Take the fields of a line of JSON that no other column names, as one object.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    rest: bool,
     /// How a date or timestamp is written. Of several formats, the first that fits counts.
     format: Option<TimeFormats>,
     /// The zone of times that show none.
@@ -69,9 +76,11 @@ enum OnError {
 pub struct TypedColumn {
     pub name: String,
     pub key: Option<ColumnKey>,
-    /// In JSON, unless it comes from a header.
+    /// If it is a field of JSON.
     pub field: Option<String>,
     pub header: Option<String>,
+    pub is_body: bool,
+    pub is_rest: bool,
     pub kind: Kind,
     pub required: Option<bool>,
     separators: Option<Separators>,
@@ -85,12 +94,16 @@ impl TypedColumn {
         is_json: bool,
         separators: Option<Separators>,
     ) -> Result<Self, String> {
-        let ColumnOptions { name, column, field, header, required, .. } = options.clone();
+        let ColumnOptions { name, column, field, header, required, body, rest, .. } =
+            options.clone();
         let (decimal, thousands) = (options.decimal_separator, options.thousands_separator);
         let has_separators = decimal.or(thousands).is_some();
         let (kind, is_null_on_error) = (options.kind()?, options.on_error == Some(OnError::Null));
-        if header.is_some() && (column.is_some() || field.is_some()) {
-            return Err("it cannot come from both a header and the line".into());
+        let is_in_line = column.is_some() || field.is_some();
+        if [is_in_line, header.is_some(), body, rest].into_iter().filter(|is| *is).count() > 1 {
+            return Err("give only one of `column`, `field`, `header`, `body` and `rest`".into());
+        } else if rest && !(is_json && matches!(kind, Kind::String | Kind::Map(_))) {
+            return Err("`rest` goes with input = \"json\", and is a string or a map".into());
         } else if (is_json && column.is_some()) || (!is_json && field.is_some()) {
             return Err("`field` goes with input = \"json\", and `column` without".into());
         } else if has_separators && !kind.is_number() {
@@ -102,8 +115,24 @@ impl TypedColumn {
             true => Separators::new(decimal, thousands)?,
             false => separators.filter(|_| kind.is_number()),
         };
-        let field = (is_json && header.is_none()).then(|| field.unwrap_or_else(|| name.clone()));
-        Ok(Self { name, key: column, field, header, kind, required, separators, is_null_on_error })
+        let is_field = is_json && header.is_none() && !body && !rest;
+        Ok(Self {
+            field: is_field.then(|| field.unwrap_or_else(|| name.clone())),
+            name,
+            key: column,
+            header,
+            is_body: body,
+            is_rest: rest,
+            kind,
+            required,
+            separators,
+            is_null_on_error,
+        })
+    }
+
+    /// Whether the line must be taken apart to find it.
+    pub fn is_part_of_line(&self) -> bool {
+        self.header.is_none() && !self.is_body
     }
 
     /// Where its values are looked for, in words.
@@ -124,6 +153,9 @@ impl TypedColumn {
         is_plain: bool,
         context: Context<'_>,
     ) -> Result<Value<'a>, Rejection> {
+        if self.kind.is_nested() {
+            return self.read_nested(text, context);
+        }
         let read = match self.separators {
             Some(separators) if !is_plain => self.read_separated(separators, text),
             _ => self.kind.read(text, context),
@@ -133,6 +165,22 @@ impl TypedColumn {
             Ok(value) => Ok(value),
             Err(_) if self.is_null_on_error => Ok(Value::Unreadable),
             Err(reason) => Err(self.explain(reason, text, context)),
+        }
+    }
+
+    fn read_nested<'a>(
+        &self,
+        text: &Cow<'a, [u8]>,
+        context: Context<'_>,
+    ) -> Result<Value<'a>, Rejection> {
+        let read = match text {
+            Cow::Borrowed(text) => nested::cells(&self.kind, text, context),
+            Cow::Owned(text) => nested::cells(&self.kind, text, context).map(Value::into_owned),
+        };
+        match read {
+            Ok(Value::Null) => self.allow(Value::Null),
+            Err(_) if self.is_null_on_error => Ok(Value::Unreadable),
+            read => read.map_err(|why| why.within(self.place())),
         }
     }
 
@@ -186,23 +234,10 @@ impl ColumnOptions {
                 has_clock: false,
             })
         };
-        let kind = match written.to_lowercase().replace(' ', "").as_str() {
-            "date" => return Ok(Kind::Date(time()?)),
-            "timestamp" => return Ok(Kind::Timestamp(time()?)),
-            "string" | "varchar" | "text" => Kind::String,
-            "binary" => Kind::Binary,
-            "boolean" | "bool" => Kind::Boolean,
-            "int32" | "int" | "integer" => Kind::Int32,
-            "int64" | "bigint" | "long" => Kind::Int64,
-            "float" | "float32" => Kind::Float,
-            "double" | "float64" => Kind::Double,
-            other => parse_decimal_type(other).ok_or_else(|| {
-                format!(
-                    "unknown type {written:?}; choose from: string, binary, boolean, int32, int64, \
-                     float, double, date, timestamp, or decimal(P,S) with S ≤ P ≤ 38"
-                )
-            })?,
-        };
+        let kind = type_name::parse(written, &time)?;
+        if kind.time_reader().is_some() {
+            return Ok(kind);
+        }
         if self.format.is_some()
             || self.time_zone.is_some()
             || self.locale.is_some()

@@ -3,9 +3,6 @@
 use std::borrow::Cow;
 use std::str::FromStr;
 
-use parquet::basic::{LogicalType, Repetition, TimeUnit, Type as Physical};
-use parquet::schema::types::Type;
-
 use crate::fields::{Context, NOT_UTF8, Reason, Rejection, TimeReader, scaled, utf8};
 
 #[derive(Debug)]
@@ -17,9 +14,16 @@ pub enum Kind {
     Int64,
     Float,
     Double,
-    Decimal { precision: u32, scale: u32 },
+    Decimal {
+        precision: u32,
+        scale: u32,
+    },
     Date(TimeReader),
     Timestamp(TimeReader),
+    List(Box<Kind>),
+    /// Its keys are strings.
+    Map(Box<Kind>),
+    Struct(Vec<(String, Kind)>),
 }
 
 /// A value in one of Parquet's physical types.
@@ -32,53 +36,87 @@ pub enum Value<'a> {
     Boolean(bool),
     Int32(i32),
     Int64(i64),
-    Int128(i128),
+    /// Without its point.
+    Decimal(i128),
     Float(f32),
     Double(f64),
     Bytes(Cow<'a, [u8]>),
+    /// A list, a map or a struct, with at least one cell for each leaf.
+    Nested(Vec<Cell<'a>>),
 }
 
-/// The most digits that always fit in 64 bits.
-const INT64_DIGITS: u32 = 18;
+/// A value or a null in one leaf of a nested column.
+pub struct Cell<'a> {
+    /// Counted from the column's first.
+    pub leaf: usize,
+    pub level: Level,
+    pub value: Value<'a>,
+}
 
-pub fn parse_decimal_type(text: &str) -> Option<Kind> {
-    let digits = text.strip_prefix("decimal(")?.strip_suffix(')')?;
-    let (precision, scale) = digits.split_once(',').unwrap_or((digits, "0"));
-    let (precision, scale) = (precision.parse().ok()?, scale.parse().ok()?);
-    ((1..=38).contains(&precision) && scale <= precision)
-        .then_some(Kind::Decimal { precision, scale })
+/// Parquet's definition and repetition levels. A value that is not null adds one to `defined`.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Level {
+    pub defined: i16,
+    pub repeated: i16,
+}
+
+impl Value<'_> {
+    #[inline(always)]
+    pub fn is_null(&self) -> bool {
+        matches!(self, Self::Null | Self::Absent | Self::Unreadable)
+    }
+
+    pub fn into_owned<'any>(self) -> Value<'any> {
+        match self {
+            Self::Null => Value::Null,
+            Self::Absent => Value::Absent,
+            Self::Unreadable => Value::Unreadable,
+            Self::Boolean(value) => Value::Boolean(value),
+            Self::Int32(value) => Value::Int32(value),
+            Self::Int64(value) => Value::Int64(value),
+            Self::Decimal(value) => Value::Decimal(value),
+            Self::Float(value) => Value::Float(value),
+            Self::Double(value) => Value::Double(value),
+            Self::Bytes(bytes) => Value::Bytes(bytes.into_owned().into()),
+            Self::Nested(cells) => {
+                let own = |Cell { leaf, level, value }| Cell {
+                    leaf,
+                    level,
+                    value: Value::into_owned(value),
+                };
+                Value::Nested(cells.into_iter().map(own).collect())
+            }
+        }
+    }
 }
 
 impl Kind {
-    pub fn schema(&self, name: &str) -> parquet::errors::Result<Type> {
-        let of = |physical, logical| {
-            let field = Type::primitive_type_builder(name, physical);
-            field.with_repetition(Repetition::OPTIONAL).with_logical_type(logical)
-        };
-        match *self {
-            Self::String => of(Physical::BYTE_ARRAY, Some(LogicalType::String)),
-            Self::Binary => of(Physical::BYTE_ARRAY, None),
-            Self::Boolean => of(Physical::BOOLEAN, None),
-            Self::Int32 => of(Physical::INT32, None),
-            Self::Int64 => of(Physical::INT64, None),
-            Self::Float => of(Physical::FLOAT, None),
-            Self::Double => of(Physical::DOUBLE, None),
-            Self::Date(_) => of(Physical::INT32, Some(LogicalType::Date)),
-            Self::Timestamp(_) => {
-                of(Physical::INT64, Some(LogicalType::timestamp(true, TimeUnit::MICROS)))
-            }
-            Self::Decimal { precision, scale } => {
-                let logical = Some(LogicalType::decimal(scale as i32, precision as i32));
-                let field = match precision <= INT64_DIGITS {
-                    true => of(Physical::INT64, logical),
-                    false => of(Physical::FIXED_LEN_BYTE_ARRAY, logical).with_length(16),
-                };
-                field.with_precision(precision as i32).with_scale(scale as i32)
-            }
+    /// How many of Parquet's columns it takes.
+    pub fn leaves(&self) -> usize {
+        match self {
+            Self::List(element) => element.leaves(),
+            Self::Map(value) => 1 + value.leaves(),
+            Self::Struct(members) => members.iter().map(|(_, kind)| kind.leaves()).sum(),
+            _ => 1,
         }
-        .build()
     }
 
+    #[inline(always)]
+    pub fn is_nested(&self) -> bool {
+        matches!(self, Self::List(_) | Self::Map(_) | Self::Struct(_))
+    }
+
+    /// The first that fits, of itself and the types within it.
+    pub fn find(&self, fits: fn(&Self) -> bool) -> Option<&Self> {
+        match self {
+            _ if fits(self) => Some(self),
+            Self::List(inner) | Self::Map(inner) => inner.find(fits),
+            Self::Struct(members) => members.iter().find_map(|(_, kind)| kind.find(fits)),
+            _ => None,
+        }
+    }
+
+    /// For a type that is not nested.
     /// Rounds nothing but a float's digits and a time's nanoseconds.
     #[inline(always)]
     pub fn read<'a>(
@@ -100,13 +138,9 @@ impl Kind {
             Self::Double => Value::Double(float(word)?),
             Self::Decimal { precision, scale } => {
                 let fits = |value: &i128| value.unsigned_abs() < 10u128.pow(*precision);
-                let value = decimal(word, *scale).filter(fits).ok_or("bad_decimal")?;
-                if *precision <= INT64_DIGITS {
-                    Value::Int64(value as i64)
-                } else {
-                    Value::Int128(value)
-                }
+                Value::Decimal(decimal(word, *scale).filter(fits).ok_or("bad_decimal")?)
             }
+            Self::List(_) | Self::Map(_) | Self::Struct(_) => unreachable!("it is cut into cells"),
             Self::Date(reader) => Value::Int32(reader.read_days(word, context)?),
             Self::Timestamp(reader) => Value::Int64(reader.read(word, context)?),
         })
@@ -120,7 +154,7 @@ impl Kind {
     }
 
     pub fn time_reader(&self) -> Option<&TimeReader> {
-        match self {
+        match self.find(|kind| matches!(kind, Self::Date(_) | Self::Timestamp(_)))? {
             Self::Date(reader) | Self::Timestamp(reader) => Some(reader),
             _ => None,
         }
@@ -134,6 +168,7 @@ impl Kind {
                 return reader.explain(reason, text, context);
             }
             Self::String | Self::Binary => return utf8(text).err().unwrap_or(reason.into()),
+            Self::List(_) | Self::Map(_) | Self::Struct(_) => return reason.into(),
             Self::Boolean => "true or false".into(),
             Self::Int32 => "a whole number that fits int32".into(),
             Self::Int64 => "a whole number that fits int64".into(),

@@ -11,6 +11,7 @@ mod column;
 mod encoder;
 mod kind;
 mod mistake;
+mod nested;
 mod nulls;
 mod options;
 mod parquet;
@@ -21,6 +22,7 @@ mod sequence;
 #[cfg(test)]
 mod tests;
 mod text;
+mod type_name;
 mod workers;
 
 use std::io;
@@ -34,10 +36,12 @@ use crate::fields::{Rejection, utf8};
 use crate::options::{Options, Problem, Section};
 use codec::{Codec, Compression};
 use encoder::{Encoder, Output};
+use kind::Kind;
 use mistake::Mistake;
-use options::Container;
 pub use options::FormatOptions;
+use options::{Container, Timestamps};
 pub use preview::{Row, Written};
+pub use type_name::Engine;
 
 /// Intents record its options as JSON, so that an object is rebuilt as it was sealed. The default
 /// format is the plain text that rejected events are written in.
@@ -72,6 +76,19 @@ impl Format {
         }
     }
 
+    /// The name and type of each column, if the format has any.
+    pub fn columns(&self, engine: Engine) -> Option<Vec<(&str, String)>> {
+        let columns = self.table.as_ref()?.columns.iter();
+        Some(columns.map(|column| (&*column.name, engine.type_of(&column.kind))).collect())
+    }
+
+    /// Whether it writes timestamps that Hive reads only from release 4 on.
+    pub fn needs_hive_4(&self) -> bool {
+        let mut kinds = self.table.iter().flat_map(|table| &table.columns).map(|it| &it.kind);
+        self.options.timestamps != Some(Timestamps::Int96)
+            && kinds.any(|kind| kind.find(|it| matches!(it, Kind::Timestamp(_))).is_some())
+    }
+
     /// Whether some events cannot be written, so that each must pass `screen` before it is placed.
     pub fn is_selective(&self) -> bool {
         matches!(self.options.format, Container::Json | Container::Avro | Container::Parquet)
@@ -95,6 +112,12 @@ impl Format {
 
     /// Encodes one event, which has passed `screen`, and shows it as a reader would find it.
     pub fn preview(&self, event: &Event<'_>, arrival_ms: i64) -> anyhow::Result<Written> {
+        if self.options.timestamps.is_some() {
+            // The reader used here would cut an INT96 to milliseconds.
+            let options = FormatOptions { timestamps: None, ..FormatOptions::clone(&self.options) };
+            let format = Self::try_from(options).map_err(anyhow::Error::msg)?;
+            return format.preview(event, arrival_ms);
+        }
         let (mut batch, mut bytes) = (BatchBuilder::default(), Vec::new());
         batch.push(*event);
         let mut encoder = Self { codec: Codec::default(), ..self.clone() }.encoder(&mut bytes)?;

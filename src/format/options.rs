@@ -48,6 +48,19 @@ pub struct FormatOptions {
     /// Parquet: the mark that numbers may have between thousands.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub thousands_separator: Option<char>,
+    /// Parquet: how timestamps are stored. Hive 3 and earlier need "int96".
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timestamps: Option<Timestamps>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Timestamps {
+    /// Microseconds since 1970, in UTC.
+    #[default]
+    Micros,
+    /// The older form of Hive and Impala, in UTC.
+    Int96,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -104,6 +117,7 @@ impl FormatOptions {
             ("null_values", self.null_values.is_some(), parquet),
             ("decimal_separator", self.decimal_separator.is_some(), parquet),
             ("thousands_separator", self.thousands_separator.is_some(), parquet),
+            ("timestamps", self.timestamps.is_some(), parquet),
             ("delimiter", self.delimiter.is_some(), delimited),
             ("quoting", self.quoting.is_some(), delimited),
             ("trim", self.trim.is_some(), delimited),

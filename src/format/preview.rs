@@ -21,6 +21,10 @@ pub enum Written {
 pub fn first_row(parquet: Vec<u8>) -> Result<Row> {
     let file = SerializedFileReader::new(Bytes::from(parquet))?;
     let row = file.get_row_iter(None)?.next().context("the file has no row")??;
+    to_row(&row)
+}
+
+fn to_row(row: &parquet::record::Row) -> Result<Row> {
     row.get_column_iter().map(|(name, field)| Ok((name.clone(), to_json(field)?))).collect()
 }
 
@@ -41,6 +45,14 @@ fn to_json(field: &Field) -> Result<Value> {
         Field::Bytes(bytes) => String::from_utf8_lossy(bytes.data()).into(),
         Field::TimestampMicros(time) => Timestamp::from_microsecond(*time)?.to_string().into(),
         Field::Decimal(_) => field.to_string().trim_end_matches('.').into(),
+        Field::ListInternal(list) => list.elements().iter().map(to_json).collect::<Result<_>>()?,
+        Field::MapInternal(map) => {
+            let entries = map.entries().iter().map(|(key, value)| {
+                Ok((to_json(key)?.as_str().unwrap_or_default().to_owned(), to_json(value)?))
+            });
+            entries.collect::<Result<_>>()?
+        }
+        Field::Group(members) => to_row(members)?.into_iter().collect(),
         _ => field.to_string().into(),
     })
 }

@@ -123,6 +123,73 @@ fn a_value_is_read_by_its_keys_or_names_those_that_would_help() {
 }
 
 #[test]
+fn columns_may_all_come_from_headers_and_the_whole_line() {
+    let keys = "columns = [{ name = 'file', header = 'file' }, { name = 'line', body = true }]";
+    for line in ["a,\"b", r"\N", " "] {
+        gives(keys, None, line, &[&serde_json::json!(["app-20240305.log", line]).to_string()]);
+    }
+    gives("columns = [{ name = 'file', header = 'file' }]", None, "a,b", &[r#"["app-"#]);
+    gives("columns = [{ name = 'l', body = true }, { name = 'a' }]", None, "x", &[r#"["x","x"]"#]);
+}
+
+#[test]
+fn a_nested_value_is_kept_whole_or_its_fault_is_named() {
+    let items = "type = 'Array< struct<n: int, at: date> >', format = '%d.%m.%Y'";
+    for (keys, value, expected) in [
+        (
+            items,
+            r#"[{"n":"1","at":"05.03.2024","x":0},null,{}]"#,
+            r#"[[{"at":"2024-03-05","n":1},null,{"at":null,"n":null}]]"#,
+        ),
+        (
+            items,
+            r#"[{}, {"n":1.5}]"#,
+            r#"bad_integer: column "v": item 2: member "n": "1.5" is not"#,
+        ),
+        (items, "{}", "bad_array"),
+        (items, "[[]]", "bad_object"),
+        (items, "[{}", "bad_array"),
+        (items, "NULL", "[null]"),
+        ("type = 'map<string,int>'", r#"{"a":1,"\u0061":2}"#, r#"[{"a":2}]"#),
+        ("type = 'map<string,int>', on_error = 'null'", r#"{"a":1,"b":"x"}"#, "[null]"),
+        ("type = 'list<int>', required = true", "null", "missing_column"),
+    ] {
+        gives(
+            &format!("delimiter = '|'\ncolumns = [{{ name = 'v', {keys} }}]"),
+            None,
+            value,
+            &[expected],
+        );
+    }
+}
+
+#[test]
+fn the_rest_is_what_no_column_names() {
+    let keys = "input = 'json'\ncolumns = [{ name = 'rest', rest = true }, { name = 'id', field = 'a.id' }, \
+                { name = 'u', type = 'struct<n:int>' }]";
+    for (line, rest) in [
+        (
+            r#"{"a":{"id":1,"x":[1, 2]},"u":{"n":1,"m":2},"z":1.10}"#,
+            Some(r#"{"a":{"x":[1, 2]},"u":{"m":2},"z":1.10}"#),
+        ),
+        (r#"{"a":{"id":1},"u":null}"#, None),
+        (r#"{"a.id":1}"#, None),
+        (r#"{"a":5,"\"":null}"#, Some(r#"{"\"":null,"a":5}"#)),
+    ] {
+        gives(keys, None, line, &[&format!("[{},", serde_json::json!(rest))]);
+    }
+    gives(keys, None, "[1]", &["missing_field"]);
+}
+
+#[test]
+fn a_wide_table_has_each_value_in_its_column() {
+    let columns = (0..100).map(|at| format!("{{ name = 'c{at}', type = 'decimal(5,0)' }},"));
+    let values: Vec<_> = (0..100).map(|at| (at * 700 - 32_800).to_string()).collect();
+    let keys = format!("columns = [{}]", columns.collect::<String>());
+    gives(&keys, None, values.join(","), &[&serde_json::json!(values).to_string()]);
+}
+
+#[test]
 fn json_names_the_field_and_the_cause() {
     let keys = "input = 'json'\ndecimal_separator = ','\nthousands_separator = '.'\n\
                 columns = [{ name = 'n', type = 'double' }, { name = 'id', field = 'a.id', required = true }]";

@@ -1,6 +1,7 @@
 //! What the sources and the sinks of one protocol share.
 
 pub mod avro;
+pub mod hive;
 pub mod hop;
 pub mod kafka;
 pub mod net;

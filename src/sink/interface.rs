@@ -8,7 +8,7 @@ use super::rejected::Shelf;
 use super::route::Routed;
 use crate::channel::Channel;
 use crate::event::Event;
-use crate::format::Written;
+use crate::format::{Engine, Written};
 use crate::part::{Context, Runner};
 use crate::store;
 
@@ -47,6 +47,11 @@ pub trait SinkOptions: Send + Sync {
     /// The headers that it puts into names, each with the key that says so.
     fn headers_in_names(&self) -> Vec<(&'static str, String)> {
         Vec::new()
+    }
+
+    /// For `spoolway ddl`: the statement that makes the output of the sink of this name a table.
+    fn ddl(&self, _engine: Engine, _table: Option<&str>, _name: &str) -> anyhow::Result<String> {
+        anyhow::bail!("only the objects of an `object_store` sink need a table made for them")
     }
 
     /// Tries the destination, for `check --connect`.

@@ -1,6 +1,7 @@
 //! Sinks deliver a channel's events. Each has its own [`Ledger`], and so sees every event.
 
 mod avro;
+mod follow;
 pub mod group;
 mod http;
 mod interface;

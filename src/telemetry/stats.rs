@@ -225,10 +225,16 @@ impl Stats {
     }
 
     pub fn troubles(&self) -> Vec<String> {
+        self.troubles_besides(&[])
+    }
+
+    pub fn troubles_besides(&self, tasks: &[&str]) -> Vec<String> {
         let stuck = self.stuck_for();
         let hang = (stuck > HUNG_AFTER)
             .then(|| format!("one step has taken {} s so far; check the disks", stuck.as_secs()));
-        self.troubles.lock().values().cloned().chain(hang).collect()
+        let troubles = self.troubles.lock();
+        let others = troubles.iter().filter(|(task, _)| !tasks.contains(task));
+        others.map(|(_, cause)| cause.clone()).chain(hang).collect()
     }
 }
 

@@ -1,8 +1,11 @@
 //! Parquet. Lines are gathered as they are, and each row group is typed and encoded as one job.
 
 mod placing;
+mod rest;
 mod row_group;
+mod schema;
 mod table;
+mod values;
 
 use std::io;
 use std::sync::Arc;
@@ -33,11 +36,12 @@ impl<'a> File<'a> {
             table.schema.root_schema_ptr(),
             table.properties.clone(),
         )?;
-        let columns = table.columns.iter().map(|column| ColumnNulls {
-            place: (column.required != Some(false)).then(|| column.place()),
-            ..ColumnNulls::default()
-        });
-        let nulls = Nulls { rows: 0, columns: columns.collect() };
+        // A column's nulls are counted in its first leaf.
+        let mut columns = vec![ColumnNulls::default(); table.schema.num_columns()];
+        for (column, leaves) in table.columns.iter().zip(&table.leaves) {
+            columns[leaves.start].place = (column.required != Some(false)).then(|| column.place());
+        }
+        let nulls = Nulls { rows: 0, columns };
         Ok(Self { table, writer, rows: Rows::default(), nulls })
     }
 }

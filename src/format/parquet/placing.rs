@@ -29,7 +29,7 @@ impl Placing {
         heading: &Heading,
     ) -> Result<Self, Rejection> {
         let shape = Shape::new(dialect, heading);
-        let in_line = || columns.iter().enumerate().filter(|(_, column)| column.header.is_none());
+        let in_line = || columns.iter().enumerate().filter(|(_, column)| column.is_part_of_line());
         let has_numbers =
             in_line().any(|(_, column)| matches!(column.key, Some(ColumnKey::Index(_))));
         let goes_by_name = shape.names().is_some() && !has_numbers;

@@ -1,22 +1,28 @@
-//! Turns rows into column chunks, a slice of rows at a time, so that typed values stay in cache.
+//! Turns rows into column chunks.
+//!
+//! A narrow table's values go to their writers a slice of rows at a time, so that they stay in
+//! cache. A writer takes tens of kilobytes, so a wide table's wait for one writer after another.
 
 use std::io;
 
 use bytes::Bytes;
 use parquet::column::writer::{ColumnCloseResult, ColumnWriter, get_column_writer};
-use parquet::data_type::ByteArray;
+use parquet::file::statistics::{Statistics, ValueStatistics};
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
+use parquet::schema::types::ColumnDescPtr;
 
 use super::table::Table;
+use super::values::Values;
 use crate::base::varint;
 use crate::event::Event;
 use crate::fields::{Heading, Rejection};
-use crate::format::kind::Value;
+use crate::format::kind::{Level, Value};
 use crate::format::nulls::ColumnNulls;
 
 const SLICE_BYTES: usize = 64 << 10;
+const NARROW_LEAVES_MAX: usize = 32;
 
-/// One column of a row group, ready to be copied into the file.
+/// One leaf column of a row group, ready to be copied into the file.
 pub type Chunk = (Bytes, ColumnCloseResult, ColumnNulls);
 
 /// Slices of rows. A row is its line, then for each header that the table reads, a count of 0 or
@@ -29,22 +35,6 @@ pub struct Rows {
     count: u64,
     /// Each change of heading, with the number of rows before it.
     headings: Vec<(u64, Heading)>,
-}
-
-/// One column's values in a slice. Only the list for its type is used.
-#[derive(Default)]
-struct Values {
-    /// 0 for a null, else 1.
-    levels: Vec<i16>,
-    booleans: Vec<bool>,
-    int32s: Vec<i32>,
-    int64s: Vec<i64>,
-    floats: Vec<f32>,
-    doubles: Vec<f64>,
-    bytes: Vec<u8>,
-    ends: Vec<usize>,
-    /// Of the whole row group.
-    nulls: ColumnNulls,
 }
 
 impl Rows {
@@ -70,15 +60,41 @@ impl Rows {
     }
 
     pub fn encode(self, table: &Table) -> io::Result<Vec<Chunk>> {
-        let columns = table.schema.columns();
-        let mut outputs: Vec<_> = columns.iter().map(|_| TrackedWrite::new(Vec::new())).collect();
-        let mut writers: Vec<_> = (columns.iter().zip(&mut outputs))
-            .map(|(column, out)| {
-                let pages = Box::new(SerializedPageWriter::new(out));
-                get_column_writer(column.clone(), table.properties.clone(), pages)
-            })
-            .collect();
-        let mut values: Vec<_> = columns.iter().map(|_| Values::default()).collect();
+        let leaves = table.schema.columns();
+        let mut values: Vec<_> = leaves.iter().map(|it| Values::new(it.type_length())).collect();
+        let narrow = if leaves.len() <= NARROW_LEAVES_MAX { leaves } else { &[] };
+        let mut outputs: Vec<_> = narrow.iter().map(|_| TrackedWrite::new(Vec::new())).collect();
+        let mut writers: Vec<_> =
+            narrow.iter().zip(&mut outputs).map(|(leaf, out)| writer(table, leaf, out)).collect();
+        self.read(table, &mut values, |values| {
+            let mut all = values.iter_mut().zip(&mut writers).zip(leaves);
+            all.try_for_each(|((it, writer), leaf)| it.drain_into(writer, leaf.max_rep_level() > 0))
+        })?;
+        let summaries: Vec<_> = writers.into_iter().map(ColumnWriter::close).collect();
+        let mut written = outputs.into_iter().zip(summaries);
+        let chunks = values.into_iter().zip(leaves).map(|(mut values, leaf)| {
+            let (out, summary) = match written.next() {
+                Some(written) => written,
+                None => {
+                    let mut out = TrackedWrite::new(Vec::new());
+                    let mut writer = writer(table, leaf, &mut out);
+                    values.drain_into(&mut writer, leaf.max_rep_level() > 0)?;
+                    let summary = writer.close();
+                    (out, summary)
+                }
+            };
+            Ok((out.into_inner()?.into(), with_own_bounds(summary?)?, values.nulls))
+        });
+        chunks.collect()
+    }
+
+    /// Gives each leaf its cells, and calls `after_slice` now and then and at the end.
+    fn read(
+        self,
+        table: &Table,
+        values: &mut [Values],
+        mut after_slice: impl FnMut(&mut [Values]) -> io::Result<()>,
+    ) -> io::Result<()> {
         let (mut headings, mut row) = (self.headings.iter().peekable(), 0);
         let mut syntax = table.syntax(&Heading::default());
         for slice in self.slices.into_iter().chain([self.open]) {
@@ -93,81 +109,61 @@ impl Rows {
                     varint::take(&mut rest).filter(|count| *count == 1)?;
                     varint::take_bytes(&mut rest)
                 }));
-                let take = |column: usize, value| values[column].push(value);
+                let take =
+                    |column: usize, value| push(&mut values[table.leaves[column].clone()], value);
                 let syntax = syntax.as_ref().map_err(no_longer_fits)?;
                 (table.read(syntax, line, |index| headers[index], take))
                     .map_err(|why| no_longer_fits(&why))?;
             }
-            for (values, writer) in values.iter_mut().zip(&mut writers) {
-                values.drain_into(writer)?;
-            }
+            after_slice(values)?;
         }
-        let summaries: Vec<_> = writers.into_iter().map(ColumnWriter::close).collect();
-        let chunks = outputs.into_iter().zip(summaries).zip(values);
-        chunks
-            .map(|((out, summary), values)| Ok((out.into_inner()?.into(), summary?, values.nulls)))
-            .collect()
+        Ok(())
     }
+}
+
+#[inline(always)]
+fn push(leaves: &mut [Values], value: Value<'_>) {
+    if let Value::Nested(cells) = value {
+        return cells.into_iter().for_each(|cell| leaves[cell.leaf].push(cell.level, cell.value));
+    }
+    leaves[0].push(Level::default(), value);
+    leaves[1..].iter_mut().for_each(|leaf| leaf.push(Level::default(), Value::Null));
+}
+
+fn writer<'a>(
+    table: &Table,
+    leaf: &ColumnDescPtr,
+    out: &'a mut TrackedWrite<Vec<u8>>,
+) -> ColumnWriter<'a> {
+    let pages = Box::new(SerializedPageWriter::new(out));
+    get_column_writer(leaf.clone(), table.properties.clone(), pages)
+}
+
+/// The least and greatest value stay until the file ends, and must not keep all others alive.
+fn with_own_bounds(mut summary: ColumnCloseResult) -> io::Result<ColumnCloseResult> {
+    fn copied<T: AsRef<[u8]> + From<Vec<u8>>>(of: &ValueStatistics<T>) -> ValueStatistics<T> {
+        let copy = |bound: Option<&T>| bound.map(|bound| bound.as_ref().to_vec().into());
+        ValueStatistics::new(
+            copy(of.min_opt()),
+            copy(of.max_opt()),
+            None,
+            of.null_count_opt(),
+            false,
+        )
+        .with_min_is_exact(of.min_is_exact())
+        .with_max_is_exact(of.max_is_exact())
+    }
+    let own = match summary.metadata.statistics() {
+        Some(Statistics::ByteArray(shared)) => Statistics::ByteArray(copied(shared)),
+        Some(Statistics::FixedLenByteArray(shared)) => {
+            Statistics::FixedLenByteArray(copied(shared))
+        }
+        _ => return Ok(summary),
+    };
+    summary.metadata = summary.metadata.into_builder().set_statistics(own).build()?;
+    Ok(summary)
 }
 
 fn no_longer_fits(why: &Rejection) -> io::Error {
     io::Error::other(format!("a line no longer fits the columns ({})", why.reason))
-}
-
-impl Values {
-    #[inline(always)]
-    fn push(&mut self, value: Value<'_>) {
-        self.levels
-            .push((!matches!(value, Value::Null | Value::Absent | Value::Unreadable)).into());
-        match value {
-            Value::Null => {}
-            Value::Absent => self.nulls.absent += 1,
-            Value::Unreadable => self.nulls.unreadable += 1,
-            Value::Boolean(value) => self.booleans.push(value),
-            Value::Int32(value) => self.int32s.push(value),
-            Value::Int64(value) => self.int64s.push(value),
-            Value::Float(value) => self.floats.push(value),
-            Value::Double(value) => self.doubles.push(value),
-            Value::Int128(value) => self.push_bytes(&value.to_be_bytes()),
-            Value::Bytes(value) => self.push_bytes(&value),
-        }
-    }
-
-    fn push_bytes(&mut self, value: &[u8]) {
-        self.bytes.extend_from_slice(value);
-        self.ends.push(self.bytes.len());
-    }
-
-    fn arrays<T: From<ByteArray>>(&self) -> Vec<T> {
-        // Statistics keep two of these until the file ends, so they must not share a large buffer.
-        let (bytes, mut start) = (Bytes::copy_from_slice(&self.bytes), 0);
-        let spans = self.ends.iter().map(|end| std::mem::replace(&mut start, *end)..*end);
-        spans.map(|span| ByteArray::from(bytes.slice(span)).into()).collect()
-    }
-
-    fn drain_into(&mut self, writer: &mut ColumnWriter<'_>) -> io::Result<()> {
-        use ColumnWriter::*;
-        let levels = Some(&self.levels[..]);
-        match writer {
-            BoolColumnWriter(writer) => writer.write_batch(&self.booleans, levels, None),
-            Int32ColumnWriter(writer) => writer.write_batch(&self.int32s, levels, None),
-            Int64ColumnWriter(writer) => writer.write_batch(&self.int64s, levels, None),
-            FloatColumnWriter(writer) => writer.write_batch(&self.floats, levels, None),
-            DoubleColumnWriter(writer) => writer.write_batch(&self.doubles, levels, None),
-            ByteArrayColumnWriter(writer) => writer.write_batch(&self.arrays(), levels, None),
-            FixedLenByteArrayColumnWriter(writer) => {
-                writer.write_batch(&self.arrays(), levels, None)
-            }
-            Int96ColumnWriter(_) => return Err(io::Error::other("no column is an INT96")),
-        }?;
-        self.levels.clear();
-        self.booleans.clear();
-        self.int32s.clear();
-        self.int64s.clear();
-        self.floats.clear();
-        self.doubles.clear();
-        self.bytes.clear();
-        self.ends.clear();
-        Ok(())
-    }
 }

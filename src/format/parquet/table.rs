@@ -2,39 +2,45 @@
 
 use std::borrow::Cow;
 use std::collections::HashSet;
+use std::ops::Range;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use parquet::basic::{self, GzipLevel, ZstdLevel};
-use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesPtr};
+use parquet::file::properties::WriterPropertiesPtr;
 use parquet::schema::types::{SchemaDescriptor, Type};
 
 use super::placing::Placing;
+use super::rest::Rest;
+use super::schema;
 use crate::event::Event;
 use crate::fields::{
     BLANK_LINE, ByHeading, COLUMN_COUNT, CSV_DELIMITER, Context, DialectOptions, Heading,
     JsonFields, Rejection, Separators, json_text, missing_field, refuse_blank,
 };
-use crate::format::codec::{Codec, Compression};
+use crate::format::codec::Codec;
 use crate::format::column::TypedColumn;
 use crate::format::kind::Value;
 use crate::format::mistake::Mistake;
 use crate::format::options::{FormatOptions, Input};
-
-/// A column with more distinct values than fit gains little from a dictionary, and pays in time.
-const DICTIONARY_BYTES: usize = 128 << 10;
 
 #[derive(Debug)]
 pub struct Table {
     pub schema: SchemaDescriptor,
     pub properties: WriterPropertiesPtr,
     pub columns: Vec<TypedColumn>,
+    /// For each column, which of the schema's leaves are its own.
+    pub leaves: Vec<Range<usize>>,
     /// The headers that a row needs: those that are columns, then those that hold a date.
     pub headers: Vec<String>,
     /// The column that each of the first headers is.
     header_columns: Vec<usize>,
     /// For each column, which of the headers has the date that its times lack.
     date_headers: Vec<Option<usize>>,
+    /// The columns that take the whole line.
+    body_columns: Vec<usize>,
+    /// The columns that take the fields which no other names.
+    rest_columns: Vec<usize>,
+    rest: Rest,
     /// `None` for JSON.
     dialect: Option<DialectOptions>,
     /// For lines that no source read as CSV.
@@ -49,6 +55,8 @@ pub enum Syntax {
     Delimited(Box<Placing>),
     /// With the column of each field.
     Json(JsonFields, Vec<usize>),
+    /// No column is a part of the line.
+    Whole,
 }
 
 impl Syntax {
@@ -57,7 +65,9 @@ impl Syntax {
         dialect: Option<&DialectOptions>,
         heading: &Heading,
     ) -> Result<Self, Rejection> {
-        if let Some(dialect) = dialect {
+        if !columns.iter().any(TypedColumn::is_part_of_line) {
+            return Ok(Self::Whole);
+        } else if let Some(dialect) = dialect {
             return Ok(Self::Delimited(Placing::new(columns, dialect, heading)?.into()));
         }
         let fields = columns.iter().enumerate();
@@ -83,14 +93,15 @@ impl Table {
             }
             let typed =
                 TypedColumn::new(column, is_json, separators).map_err(|why| mistake(&why))?;
-            let field = typed.kind.schema(&column.name).map_err(|why| mistake(&why.to_string()))?;
-            fields.push(Arc::new(field));
+            let field =
+                schema::field(&column.name, &typed.kind, options.timestamps.unwrap_or_default());
+            fields.push(field.map_err(|why| mistake(&why.to_string()))?);
             columns.push(typed);
         }
         let in_headers = columns.iter().enumerate();
         let (header_columns, mut headers): (Vec<_>, Vec<_>) =
             in_headers.filter_map(|(index, column)| Some((index, column.header.clone()?))).unzip();
-        if headers.len() == columns.len() {
+        if columns.is_empty() {
             let message = r#"Parquet needs the columns of a line: columns = [{ name = "id", type = "int64" }, …]"#;
             return Err(Mistake("columns", message.into()));
         }
@@ -106,9 +117,21 @@ impl Table {
         });
         let root = Type::group_type_builder("schema").with_fields(fields).build();
         let root = root.map_err(|error| Mistake("columns", error.to_string()))?;
+        let mut next_leaf = 0;
+        let leaves = columns.iter().map(|column| {
+            let end = next_leaf + column.kind.leaves();
+            std::mem::replace(&mut next_leaf, end)..end
+        });
+        let those = |fits: fn(&TypedColumn) -> bool| {
+            (0..columns.len()).filter(|index| fits(&columns[*index])).collect()
+        };
         Ok(Self {
+            leaves: leaves.collect(),
+            body_columns: those(|column| column.is_body),
+            rest_columns: those(|column| column.is_rest),
+            rest: Rest::new(&columns),
             schema: SchemaDescriptor::new(root.into()),
-            properties: properties(codec)?.into(),
+            properties: schema::properties(codec)?.into(),
             plain: Syntax::new(&columns, dialect.as_ref(), &Heading::default()),
             last_screened: Mutex::default(),
             columns,
@@ -126,7 +149,9 @@ impl Table {
 
     pub fn screen(&self, event: &Event<'_>) -> Result<(), Rejection> {
         let line = event.body;
-        refuse_blank(line)?;
+        if !matches!(self.plain, Ok(Syntax::Whole)) {
+            refuse_blank(line)?;
+        }
         let of_csv = event.header(CSV_DELIMITER).map(|_| {
             self.last_screened.lock().get(event, |heading| Arc::new(self.syntax(heading))).clone()
         });
@@ -178,10 +203,20 @@ impl Table {
             Syntax::Json(fields, columns) => {
                 let mut found = vec![None; columns.len()];
                 fields.pick(line, &mut found)?;
+                let rest = self.rest_columns.first().and_then(|_| self.rest.of(line));
                 // A row of nulls would lose the line.
-                if found.iter().all(Option::is_none) {
-                    let first = self.columns[columns[0]].field.as_deref().unwrap_or_default();
-                    return Err(missing_field(first, line).within("no column has a value"));
+                if found.iter().all(Option::is_none)
+                    && rest.is_none()
+                    && self.body_columns.is_empty()
+                {
+                    let first = self.columns.iter().find_map(|column| column.field.as_deref());
+                    let why = missing_field(first.unwrap_or("*"), line);
+                    return Err(why.within("no column has a value"));
+                }
+                for &column in &self.rest_columns {
+                    let text = rest.clone().map(|rest| Cow::Owned(rest.into_bytes()));
+                    let value = text.map(|text| self.value(column, &text, true, &header));
+                    take(column, value.unwrap_or_else(|| self.columns[column].allow(Value::Null))?);
                 }
                 for (&column, json) in columns.iter().zip(found) {
                     let value = match json {
@@ -193,6 +228,13 @@ impl Table {
                     take(column, value?);
                 }
             }
+            Syntax::Whole => {}
+        }
+        for &column in &self.body_columns {
+            take(
+                column,
+                self.columns[column].read(&line.into(), false, self.context(column, &header))?,
+            );
         }
         for (index, &column) in self.header_columns.iter().enumerate() {
             let value = match header(index) {
@@ -215,26 +257,15 @@ impl Table {
         if self.null_values.iter().any(|null| *null.as_bytes() == **text) {
             return self.columns[column].allow(Value::Null);
         }
-        let context =
-            Context { now_ms: None, date_text: self.date_headers[column].and_then(header) };
-        self.columns[column].read(text, is_plain, context)
+        self.columns[column].read(text, is_plain, self.context(column, header))
     }
-}
 
-fn properties(codec: Codec) -> Result<WriterProperties, Mistake> {
-    let compression = match codec.compression {
-        Compression::None => Some(basic::Compression::UNCOMPRESSED),
-        Compression::Snappy => Some(basic::Compression::SNAPPY),
-        Compression::Gzip => GzipLevel::try_new(codec.level).ok().map(basic::Compression::GZIP),
-        Compression::Zstd => {
-            ZstdLevel::try_new(codec.level as i32).ok().map(basic::Compression::ZSTD)
-        }
-        Compression::Bzip2 | Compression::Deflate | Compression::Lz4 => None,
-    };
-    let message = "Parquet's compressions are: none, snappy, gzip, zstd";
-    Ok(WriterProperties::builder()
-        .set_compression(compression.ok_or(Mistake("compression", message.into()))?)
-        .set_dictionary_page_size_limit(DICTIONARY_BYTES)
-        .set_statistics_enabled(EnabledStatistics::Chunk)
-        .build())
+    #[inline(always)]
+    fn context<'a>(
+        &self,
+        column: usize,
+        header: &impl Fn(usize) -> Option<&'a [u8]>,
+    ) -> Context<'a> {
+        Context { now_ms: None, date_text: self.date_headers[column].and_then(header) }
+    }
 }

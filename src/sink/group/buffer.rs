@@ -14,6 +14,7 @@ use tokio_util::sync::DropGuard;
 use super::buffer_link::BufferLink;
 use crate::channel::Channel;
 use crate::event::Event;
+use crate::format::Engine;
 use crate::part::{Context, Runner};
 use crate::sink::interface::{Inlet, Preview, SinkOptions};
 use crate::sink::rejected::Shelf;
@@ -51,6 +52,10 @@ impl SinkOptions for BufferedSink {
 
     fn preview(&self, event: &Event<'_>, now_ms: i64) -> Result<Preview> {
         self.sink.preview(event, now_ms)
+    }
+
+    fn ddl(&self, engine: Engine, table: Option<&str>, name: &str) -> Result<String> {
+        self.sink.ddl(engine, table, name)
     }
 
     fn shelf(&self, name: &str, data_dir: &Path, setup: &store::Setup) -> Result<Box<dyn Shelf>> {

@@ -11,6 +11,7 @@ use tokio::sync::Notify;
 use crate::base::clock::Clock;
 use crate::channel::{Channel, Draft, Input, Key, Update, Watermark};
 use crate::protocol::hop::{Piece, Reply, Request, Standing};
+use crate::sink::follow::BESIDE_DELIVERY;
 use crate::sink::transport::{Heard, Link, Terms};
 use crate::telemetry::Stats;
 
@@ -71,7 +72,7 @@ impl BufferLink {
         if self.key.is_none() {
             return Ok(None);
         }
-        if let Some(trouble) = self.member.troubles().pop() {
+        if let Some(trouble) = self.member.troubles_besides(BESIDE_DELIVERY).pop() {
             return self.closing(trouble);
         }
         let Some(mut request) = self.requests.pop_front() else { return Ok(None) };

@@ -8,6 +8,7 @@ use std::io;
 
 use serde::{Deserialize, Serialize};
 
+use super::announcements::{Announcement, Announcements};
 use super::extents::Extents;
 use super::grants::Grants;
 use super::marked::Marked;
@@ -86,6 +87,15 @@ pub enum Entry {
     Done {
         number: u64,
     },
+    /// The object of this number calls for an announcement.
+    Announce {
+        announcement: Announcement,
+        number: u64,
+    },
+    Announced {
+        announcement: Announcement,
+        number: u64,
+    },
     /// A streaming sink has passed events of an input that gets a receipt.
     Tally {
         input: InputId,
@@ -118,6 +128,8 @@ pub struct State {
     pub done: Vec<Extents>,
     /// Folders that await a marker, and when their bucket ends.
     pub unmarked: BTreeMap<String, i64>,
+    #[serde(default, skip_serializing_if = "Announcements::is_empty")]
+    pub announcements: Announcements,
     /// Events count when they are sealed or passed, which happens once for each.
     #[serde(default, skip_serializing_if = "Tallies::is_empty")]
     pub tallies: Tallies,
@@ -210,6 +222,12 @@ impl State {
                 }
             }
             Entry::Unmarked { folder, ends_ms: None } => self.note_marked(folder),
+            Entry::Announce { announcement, number } => {
+                self.announcements.add(announcement, number)
+            }
+            Entry::Announced { announcement, number } => {
+                self.announcements.remove(&announcement, number)
+            }
             Entry::Grants(grants) => self.grants = grants,
             Entry::Current { targets } => self.current = targets,
             Entry::Tally { input, events, is_rejected } => {

@@ -2,9 +2,13 @@
 //!
 //! One thread places events and seals objects. A few more build and publish them.
 
+mod announce;
 mod calendar;
+mod ddl;
+mod layout;
 mod markers;
 mod options;
+mod partitions;
 mod placer;
 mod planner;
 mod preview;
@@ -26,12 +30,14 @@ use anyhow::Context as _;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+use super::follow::{Follower, Followers};
 use super::interface::{Inlet, Preview, SinkOptions};
 use super::rejected::Shelf;
 use crate::base::clock::Clock;
 use crate::base::host;
 use crate::channel::{Channel, Reader};
 use crate::event::Event;
+use crate::format::Engine;
 use crate::part::{Context, Runner};
 use crate::store;
 use crate::telemetry::{Stats, in_current_span};
@@ -80,7 +86,12 @@ impl ObjectSink {
 impl SinkOptions for ObjectSink {
     fn describe(&self) -> String {
         let name = self.example_name().unwrap_or_default();
-        format!("objects such as {}", self.destination.join(&name))
+        let table = self.hive.as_ref().map(|hive| format!(", in the Hive table {}", hive.table));
+        format!("objects such as {}{}", self.destination.join(&name), table.unwrap_or_default())
+    }
+
+    fn ddl(&self, engine: Engine, table: Option<&str>, name: &str) -> anyhow::Result<String> {
+        self.create_table(engine, table, name)
     }
 
     fn preview(&self, event: &Event<'_>, now_ms: i64) -> anyhow::Result<Preview> {
@@ -99,7 +110,9 @@ impl SinkOptions for ObjectSink {
         let setup = store_setup(context, fastrand::u64(..), std::env::temp_dir());
         let store = self.destination.open(&self.store, &setup)?;
         store.prepare()?;
-        store.stage("probe", 0).map(drop)
+        store.stage("probe", 0)?;
+        self.hive.iter().try_for_each(|hive| hive.probe(&self.format))?;
+        self.webhook.iter().try_for_each(|webhook| webhook.probe(context))
     }
 
     fn open(&self, context: Context, inlet: Inlet) -> anyhow::Result<Runner> {
@@ -110,7 +123,12 @@ impl SinkOptions for ObjectSink {
             Box::new(move |destination: &store::Destination| destination.open(&options, &setup));
         let parts =
             self.assemble(inlet, context.clock.clone(), context.stats.clone(), open_store)?;
-        Ok(Box::new(move || run(parts, &channel, &context).context("cannot save its state")))
+        let mut followers = Vec::new();
+        followers.extend(self.hive.as_ref().map(|hive| hive.follower(context.stats.clone())));
+        followers.extend(self.webhook.as_ref().map(|it| it.follower(&context)).transpose()?);
+        Ok(Box::new(move || {
+            run(parts, followers, &channel, &context).context("cannot save its state")
+        }))
     }
 }
 
@@ -128,8 +146,14 @@ fn store_setup(
     }
 }
 
-fn run(parts: Parts, channel: &Arc<Channel>, context: &Context) -> io::Result<()> {
+fn run(
+    parts: Parts,
+    followers: Vec<Box<dyn Follower>>,
+    channel: &Arc<Channel>,
+    context: &Context,
+) -> io::Result<()> {
     let Parts { mut planner, mut schedule, publisher } = parts;
+    let followers = Followers::start(followers, &publisher.ledger, context)?;
     let (bundles, waiting_bundles) = mpsc::channel::<Vec<u64>>();
     let (reporter, reports) = mpsc::channel::<Report>();
     let (waiting_bundles, reported) =
@@ -154,6 +178,7 @@ fn run(parts: Parts, channel: &Arc<Channel>, context: &Context) -> io::Result<()
         let busy_period = context.stats.busy();
         for report in reports.try_iter() {
             schedule.settle(report?, context.clock.elapsed());
+            followers.note_published();
             busy -= 1;
         }
         schedule.watch_for_hang();
@@ -172,6 +197,9 @@ fn run(parts: Parts, channel: &Arc<Channel>, context: &Context) -> io::Result<()
             busy += 1;
         }
         if is_draining && busy == 0 && planner.is_drained() {
+            planner.upkeep()?;
+            drop(busy_period);
+            followers.finish(context);
             return planner.upkeep();
         }
         let is_idle = !has_read && busy == 0 && planner.is_drained();

@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::announce::{Hive, HiveOptions, Webhook};
 use super::calendar::Rounding;
 use super::markers::MarkerOptions;
 use super::template::Template;
@@ -39,6 +40,10 @@ pub struct ObjectSinkOptions {
     roll: Roll,
     /// Write a marker into each time bucket once it is complete.
     success: Option<MarkerOptions>,
+    /// Register each folder as a partition in a Hive metastore.
+    hive: Option<HiveOptions>,
+    /// POST a note of each bucket that gets its marker.
+    webhook: Option<Webhook>,
     /// How to reach a cloud store.
     store: StoreOptions,
 }
@@ -59,6 +64,8 @@ pub struct ObjectSink {
     pub time: TimeSource,
     pub roll: Roll,
     pub success: Option<MarkerOptions>,
+    pub hive: Option<Hive>,
+    pub webhook: Option<Webhook>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -107,6 +114,8 @@ impl Default for ObjectSinkOptions {
             time: TimeSource::Event,
             roll: Roll::default(),
             success: None,
+            hive: None,
+            webhook: None,
             store: StoreOptions::default(),
         }
     }
@@ -127,13 +136,17 @@ impl Options for ObjectSinkOptions {
             None => destination.join("_rejected"),
         };
         self.check(section)?;
+        let (folders, has_markers) = ((&destination, &self.path), self.success.is_some());
+        let hive = self.hive.map(|hive| hive.resolve(section, folders, has_markers)).transpose()?;
         Ok(ObjectSink {
+            hive,
+            webhook: section.nested(self.webhook)?,
             destination,
             rejected_destination,
             rejected_format: section.parse_some::<RejectedOptions>()?,
             store,
             format,
-            path: self.path,
+            path: self.path.with_partitions(),
             file_prefix: self.file_prefix,
             file_separator: self.file_separator,
             file_suffix: self.file_suffix,
@@ -195,6 +208,9 @@ impl ObjectSinkOptions {
                     "a marker's name is a plain file name that readers skip, such as \"_SUCCESS\"";
                 return Err(section.problem("success.name", message));
             }
+        }
+        if self.webhook.is_some() && self.success.is_none() {
+            return Err(section.problem("webhook", "set `success`, or no bucket is ever complete"));
         }
         if self.roll.size.0 > LARGEST_OBJECT_BYTES {
             section.warn("roll.size", "objects are sealed at 2GiB, whatever `roll.size` says");

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::calendar::{Calendar, Unit};
+use super::layout::NULL_PARTITION;
 use super::markers::Folder;
 use super::options::{ObjectSink, TimeSource};
 use super::template::{HostWord, Template};
@@ -25,6 +26,7 @@ pub struct Placement {
     pub ends_ms: Option<i64>,
     /// Where its marker would go, if the sink writes any.
     pub folder: Option<Folder>,
+    pub has_null_partition: bool,
 }
 
 pub struct Placer {
@@ -236,7 +238,8 @@ impl Placer {
             template.render(&mut path, time, |name| event.header(name));
             Some(Folder { path, ends_ms: calendar.end(ms)? })
         });
-        Ok(Placement { bucket, ends_ms, folder })
+        let has_null_partition = bucket.stem.contains(NULL_PARTITION);
+        Ok(Placement { bucket, ends_ms, folder, has_null_partition })
     }
 
     fn reject(&self, reason: &str, arrival_ms: i64) -> Placement {
@@ -246,6 +249,11 @@ impl Placer {
         let suffix = if is_json { RejectedFormat::JSON_SUFFIX } else { "" }.to_owned();
         let bucket =
             Bucket { stem, suffix, rejected: Some(reason.to_owned()), ..Bucket::default() };
-        Placement { bucket, ends_ms: self.days.end(arrival_ms), folder: None }
+        Placement {
+            bucket,
+            ends_ms: self.days.end(arrival_ms),
+            folder: None,
+            has_null_partition: false,
+        }
     }
 }

@@ -195,6 +195,9 @@ impl Planner {
                 if let (Some(markers), Some(folder)) = (&mut self.markers, &placement.folder) {
                     markers.note_events(folder, run.events, header.arrival_ms);
                 }
+                if placement.has_null_partition {
+                    self.publisher.stats.add(Metric::SinkNullPartitionEvents, run.events.into());
+                }
                 unplaced.drop_front(run);
                 self.next.at += run.len as u32;
             }

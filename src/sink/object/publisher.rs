@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, anyhow};
 use parking_lot::Mutex;
 
+use super::announce::Rules;
 use super::options::ObjectSink;
 use super::rejected::RejectedBuilder;
 use crate::channel::Reader;
@@ -31,10 +32,11 @@ pub enum Outcome {
 }
 
 pub struct Publisher {
-    pub ledger: Mutex<Ledger>,
+    pub ledger: Arc<Mutex<Ledger>>,
     pub stats: Arc<Stats>,
     pub writer_id: u64,
     rejected_builder: RejectedBuilder,
+    announcing: Rules,
     open_store: OpenStore,
     stores: Mutex<BTreeMap<Destination, Arc<Connection>>>,
     /// The current config's targets.
@@ -84,12 +86,16 @@ impl Publisher {
         ledger.record(Entry::Current { targets: vec![accepted, rejected] })?;
         let writer_id = ledger.state().writer_id;
         let rejected_builder = RejectedBuilder::new(options, Keeper::new(stats.clone(), writer_id));
-        let (ledger, stores) = (Mutex::new(ledger), Mutex::default());
+        let marker_name = options.success.as_ref().map(|success| &*success.name);
+        let announcing = Rules::new(options.hive.as_ref(), options.webhook.is_some(), marker_name);
+        announcing.start(&mut ledger, &stats)?;
+        let (ledger, stores) = (Arc::new(Mutex::new(ledger)), Mutex::default());
         Ok(Self {
             ledger,
             stats,
             writer_id,
             rejected_builder,
+            announcing,
             open_store,
             stores,
             accepted,
@@ -187,6 +193,13 @@ impl Publisher {
                     Outcome::Redirected(new_number)
                 }
                 Some(result) => {
+                    let (object, destination) = ((number, &intent.bucket), &target.destination);
+                    self.announcing.note_published(
+                        object,
+                        destination,
+                        &mut ledger,
+                        &self.stats,
+                    )?;
                     ledger.record(Entry::Done { number })?;
                     if let TaskResult::Ours(fingerprint) = result {
                         self.count(&intent, fingerprint, target.destination.join(&name).url);

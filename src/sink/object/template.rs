@@ -6,6 +6,7 @@ use std::str::FromStr;
 use jiff::ZonedDateTime;
 
 use super::calendar::Unit;
+use super::layout::NULL_PARTITION;
 use crate::options::from_string;
 
 /// What a segment that comes out empty is called.
@@ -39,19 +40,23 @@ const TIME_ESCAPES: &[(char, &str, Unit)] = &[
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Template {
-    parts: Vec<Part>,
+    pub(super) parts: Vec<Part>,
     /// Escapes that Flume does not know, and drops.
     pub dropped: Vec<char>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-enum Part {
+pub(super) enum Part {
     Text(String),
     Slash,
     Time(&'static str, Unit),
     /// `%t`, which is never rounded.
     Milliseconds,
     Header(String),
+    /// A header in the value of a `key=value` folder.
+    PartitionHeader(String),
+    /// The end of such a value, which must not be empty.
+    PartitionEnd,
     Host(HostWord),
 }
 
@@ -111,17 +116,6 @@ impl Template {
         })
     }
 
-    pub fn upper_case_partition_key(&self) -> Option<&str> {
-        let mut segments = self.parts.split(|part| *part == Part::Slash);
-        segments.find_map(|segment| match segment.first()? {
-            Part::Text(text) => text
-                .split_once('=')
-                .map(|(key, _)| key)
-                .filter(|key| key.contains(char::is_uppercase)),
-            _ => None,
-        })
-    }
-
     /// The same, as folders: without stray slashes.
     pub fn as_folders(&self) -> Self {
         let mut folders = Self::join(self, &Self::default());
@@ -141,7 +135,7 @@ impl Template {
 
     pub fn headers(&self) -> impl Iterator<Item = &str> {
         self.parts.iter().filter_map(|part| match part {
-            Part::Header(name) => Some(name.as_str()),
+            Part::Header(name) | Part::PartitionHeader(name) => Some(name.as_str()),
             _ => None,
         })
     }
@@ -188,6 +182,13 @@ impl Template {
                     let is_first = is_at_start(out);
                     push_escaped(out, header(name).unwrap_or_default(), is_first);
                 }
+                (Part::PartitionHeader(name), _) => {
+                    push_escaping(out, header(name).unwrap_or_default(), |c, _| {
+                        "\"#%'*/:=?\\{[]^".contains(c)
+                    });
+                }
+                (Part::PartitionEnd, _) if out.ends_with('=') => out.push_str(NULL_PARTITION),
+                (Part::PartitionEnd, _) => {}
                 (Part::Time(pattern, _), Some((rounded, _))) => {
                     let _ = write!(out, "{}", rounded.strftime(pattern));
                 }
@@ -257,14 +258,21 @@ fn end_segment(out: &mut String) {
 }
 
 /// Keeps an event's text inside one segment that readers do not skip.
-fn push_escaped(out: &mut String, value: &[u8], mut is_first: bool) {
+fn push_escaped(out: &mut String, value: &[u8], begins_segment: bool) {
+    push_escaping(out, value, |c, is_first| {
+        matches!(c, '/' | '\\' | '%') || begins_segment && is_first && matches!(c, '.' | '_')
+    });
+}
+
+/// `is_special` is also told whether the character is the first.
+fn push_escaping(out: &mut String, value: &[u8], is_special: impl Fn(char, bool) -> bool) {
+    let mut is_first = true;
     let escape = |out: &mut String, bytes: &[u8]| {
         out.extend(bytes.iter().map(|&byte| percent_encoding::percent_encode_byte(byte)));
     };
     for chunk in value.utf8_chunks() {
         for c in chunk.valid().chars() {
-            if c.is_control() || matches!(c, '/' | '\\' | '%') || is_first && matches!(c, '.' | '_')
-            {
+            if c.is_control() || is_special(c, is_first) {
                 escape(out, c.encode_utf8(&mut [0; 4]).as_bytes());
             } else {
                 out.push(c);

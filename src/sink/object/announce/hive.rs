@@ -1,0 +1,262 @@
+//! `hive`: registers each folder as a partition of a table.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::waiting::{Answer, PAUSE, tell_all};
+use crate::format::{Engine, Format};
+use crate::options::{Interval, OneOrMany, Problem, Section};
+use crate::protocol::hive::{Client, Login, Refusal, Table, TableName};
+use crate::protocol::net::Address;
+use crate::sink::follow::{Follower, LedgerLoan, REGISTERING};
+use crate::sink::ledger::{Announcement, Listener};
+use crate::sink::object::layout::{Layout, Level, hadoop_url, locate};
+use crate::sink::object::template::Template;
+use crate::store::Destination;
+use crate::telemetry::{Metric, Stats};
+
+const ELSEWHERE: &str = "partitions that lie elsewhere";
+
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct HiveOptions {
+    /// "thrift://host:9083". Of several, the first that answers is used.
+    metastore: OneOrMany<String>,
+    /// "database.table".
+    table: TableName,
+    /// What a partition's registration follows.
+    #[serde(default)]
+    after: After,
+    /// The sink's `url` as the metastore and the engines reach it.
+    location: Option<String>,
+    /// How long the metastore may take to answer. 20 s unless set; zero is no limit.
+    timeout: Option<Interval>,
+    /// The metastore's Kerberos principal, such as "hive/_HOST@EXAMPLE.COM". Turns Kerberos on.
+    metastore_principal: Option<String>,
+    /// Whom to log in as, with `kerberos_keytab`. Unless set, the ticket cache counts.
+    kerberos_principal: Option<String>,
+    /// The file with that principal's key.
+    kerberos_keytab: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum After {
+    /// Its first object.
+    #[default]
+    Object,
+    /// Its marker, so that queries see only complete buckets.
+    Marker,
+}
+
+#[derive(Clone)]
+pub struct Hive {
+    pub table: TableName,
+    pub after: After,
+    pub layout: Layout,
+    /// Of `destination`.
+    pub location: String,
+    destination: Destination,
+    metastores: Vec<Address>,
+    login: Option<Login>,
+    timeout: Option<Duration>,
+}
+
+struct Registrar {
+    hive: Hive,
+    stats: Arc<Stats>,
+}
+
+impl HiveOptions {
+    pub fn resolve(
+        self,
+        section: &Section<'_>,
+        (destination, path): (&Destination, &Template),
+        has_markers: bool,
+    ) -> Result<Hive, Problem> {
+        let layout = path.layout().map_err(|error| section.problem("path", error))?;
+        if layout.partitions().next().is_none() {
+            let message = "`hive` needs a `path` with partitions, such as \"day=%Y-%m-%d\"";
+            return Err(section.problem("path", message));
+        } else if self.after == After::Marker && !has_markers {
+            return Err(section.problem("hive.after", "set `success`, or no marker is written"));
+        }
+        let uris = self.metastore.0.iter().flat_map(|uris| uris.split(','));
+        let addresses = uris.map(|uri| {
+            let uri = uri.trim().trim_end_matches('/').to_lowercase();
+            uri.strip_prefix("thrift://").unwrap_or(&uri).parse().ok()
+        });
+        let metastores = addresses.collect::<Option<Vec<_>>>().filter(|all| !all.is_empty());
+        let metastores = metastores
+            .ok_or_else(|| section.problem("hive.metastore", "expected \"thrift://host:9083\""))?;
+        let keytab = self.kerberos_keytab.map(|path| section.absolute_path(&path));
+        let login = match (self.metastore_principal, self.kerberos_principal, keytab) {
+            (None, None, None) => None,
+            (Some(service), None, None) => Some(Login { service, keytab: None }),
+            (Some(service), Some(own), Some(path)) => {
+                Some(Login { service, keytab: Some((own, path)) })
+            }
+            _ => {
+                let message = "Kerberos needs `metastore_principal`, and both or neither of \
+                               `kerberos_principal` and `kerberos_keytab`";
+                return Err(section.problem("hive", message));
+            }
+        };
+        let location = match self.location {
+            Some(url) if url.contains(":/") => url.trim().trim_end_matches('/').to_owned(),
+            Some(_) => {
+                let message = "expected a URL with its scheme, such as \"s3a://bucket/logs\"";
+                return Err(section.problem("hive.location", message));
+            }
+            None => hadoop_url(destination).map_err(|error| section.problem("hive", error))?,
+        };
+        let timeout =
+            Some(self.timeout.unwrap_or(Interval::seconds(20)).0).filter(|it| !it.is_zero());
+        let (table, after, destination) = (self.table, self.after, destination.clone());
+        Ok(Hive { table, after, layout, location, destination, metastores, login, timeout })
+    }
+}
+
+impl Hive {
+    pub fn follower(&self, stats: Arc<Stats>) -> Box<dyn Follower> {
+        Box::new(Registrar { hive: self.clone(), stats })
+    }
+
+    /// For `check --connect`. Fails unless the table can read what the sink writes.
+    pub fn probe(&self, format: &Format) -> Result<()> {
+        let (_, table) = self.open()?;
+        let Some(columns) = format.columns(Engine::Hive) else { return Ok(()) };
+        let (name, input) = (&self.table, &table.input_format);
+        // Spark describes a table that Hive cannot read in parameters of its own.
+        if !input.contains("Parquet") && table.columns.iter().all(|(name, _)| name == "col") {
+            return Ok(());
+        }
+        ensure!(
+            input.contains("Parquet"),
+            "the table {name} is not stored as Parquet, but {input}"
+        );
+        for (column, written) in columns {
+            let declared = table.columns.iter().find(|(it, _)| it.eq_ignore_ascii_case(column));
+            if let Some((_, declared)) = declared.filter(|(_, it)| !can_read(it, &written)) {
+                bail!(
+                    "column {column:?} is {declared} in the table {name}, and {written} in the sink"
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// Connects, and fails unless the table has the partitions of `path`.
+    fn open(&self) -> Result<(Client, Table)> {
+        let (mut failures, name) = (Vec::new(), &self.table);
+        let found = self.metastores.iter().find_map(|address| {
+            let ask = |mut client: Client| client.table(name).map(|table| (client, table));
+            let found = Client::connect(address, self.login.as_ref(), self.timeout).and_then(ask);
+            found.map_err(|error| failures.push(format!("at {address}: {error:#}"))).ok()
+        });
+        let (client, table) = found
+            .with_context(|| format!("cannot ask the metastore {}", failures.join(", or ")))?;
+        let table = table.with_context(|| {
+            format!("the metastore has no table {name}; `spoolway ddl` prints one to create")
+        })?;
+        ensure!(!table.is_transactional, "{name} is transactional; create an external table");
+        let fits = |(level, key): (&Level, &String)| match level {
+            Level::Keyed(own) => own.eq_ignore_ascii_case(key),
+            _ => true,
+        };
+        let own: Vec<_> = self.layout.0.iter().filter_map(Level::key).collect();
+        ensure!(
+            own.len() == table.partition_keys.len()
+                && self.layout.partitions().zip(&table.partition_keys).all(fits),
+            "the table {name} is partitioned by ({}), and `path` by ({})",
+            table.partition_keys.join(", "),
+            own.join(", ")
+        );
+        Ok((client, table))
+    }
+}
+
+fn can_read(declared: &str, written: &str) -> bool {
+    let plain = |kind: &str| kind.to_lowercase().replace(['`', ' '], "");
+    match (&*plain(declared), &*plain(written)) {
+        (text, "string") if text.starts_with("varchar(") || text.starts_with("char(") => true,
+        ("bigint", "int") | ("double", "float") => true,
+        (declared, written) => declared == written,
+    }
+}
+
+impl Registrar {
+    fn register(&self, (client, table): &mut (Client, Table), what: &Announcement) -> Result<()> {
+        let (Self { hive, stats }, folder) = (self, &what.folder);
+        let Some(values) = hive.layout.values(folder) else {
+            stats.add(Metric::SinkAnnouncementsDropped, 1);
+            stats.note_error(format!(
+                "the folder {folder:?} is not registered as a partition, since `path` has changed"
+            ));
+            return Ok(());
+        };
+        let location = match what.destination == hive.destination {
+            true => locate(&hive.location, folder),
+            false => locate(&hadoop_url(&what.destination)?, folder),
+        };
+        match client.partition_location(table, &values)? {
+            None => {
+                client.add_partition(table, &values, &location)?;
+                stats.add(Metric::SinkPartitions, 1);
+                tracing::debug!(location, "{stats}: registered {folder:?} in {}", hive.table);
+            }
+            Some(found) if path_of(&found) == path_of(&location) => {}
+            Some(found) => {
+                let text = format!(
+                    "{} has the partition of {folder:?} at {found:?}, so queries miss the objects \
+                     in {location:?}; move them, or change the partition's location",
+                    hive.table
+                );
+                if stats.set_notice(ELSEWHERE, Some(text.clone())) {
+                    tracing::warn!("{stats}: {text}");
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A metastore rewrites a URL's start, as from `file:///` to `file:/`, or by adding a port.
+fn path_of(url: &str) -> Vec<&str> {
+    let rest = url.split_once(':').map_or(url, |(_, rest)| rest);
+    let mut parts: Vec<_> = rest.split('/').filter(|part| !part.is_empty()).collect();
+    if let (true, Some(host)) = (url.starts_with("hdfs:"), parts.first_mut()) {
+        *host = host.split(':').next().unwrap_or_default();
+    }
+    parts
+}
+
+impl Follower for Registrar {
+    fn task(&self) -> &'static str {
+        REGISTERING
+    }
+
+    fn pause(&self) -> Duration {
+        PAUSE
+    }
+
+    fn step(&mut self, ledger: &LedgerLoan) -> Result<()> {
+        let mut session = None;
+        tell_all(Listener::Hive, ledger, &self.stats, |what| {
+            let session = match &mut session {
+                Some(session) => session,
+                none => none.insert(self.hive.open()?),
+            };
+            let failed = || format!("cannot register {:?} in {}", what.folder, self.hive.table);
+            match self.register(session, what).with_context(failed) {
+                Err(error) if error.is::<Refusal>() => Ok(Answer::Refused(error)),
+                outcome => outcome.map(|()| Answer::Taken),
+            }
+        })
+    }
+}

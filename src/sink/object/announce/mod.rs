@@ -1,0 +1,13 @@
+//! Tells a metastore or a webhook of folders, at least once.
+//!
+//! What is to be told enters the ledger with the object that calls for it, and leaves it once the
+//! listener has taken it.
+
+mod hive;
+mod rules;
+mod waiting;
+mod webhook;
+
+pub use hive::{Hive, HiveOptions};
+pub use rules::Rules;
+pub use webhook::Webhook;

@@ -1,0 +1,85 @@
+//! What a template says about partitions.
+
+use anyhow::{Result, ensure};
+
+use super::calendar::Unit;
+use super::layout::{Layout, Level};
+use super::template::{Part, Template};
+
+/// The key of a `key=value` segment.
+fn key_of(segment: &[Part]) -> Option<&str> {
+    let Part::Text(text) = segment.first()? else { return None };
+    text.split_once('=').map(|(key, _)| key).filter(|key| !key.is_empty())
+}
+
+/// What to call a segment that has no key.
+fn name_for(segment: Template) -> String {
+    let by_time = match segment.unit() {
+        Some(Unit::Year) => "year",
+        Some(Unit::Month) => "month",
+        Some(Unit::Day) => "day",
+        Some(Unit::Hour) => "hour",
+        Some(Unit::Minute) => "minute",
+        Some(Unit::Second | Unit::Millisecond) => "second",
+        None => "host",
+    };
+    segment.headers().next().unwrap_or(by_time).replace(['.', '-'], "_").to_lowercase()
+}
+
+impl Template {
+    fn segments(&self) -> impl Iterator<Item = &[Part]> {
+        self.parts.split(|part| *part == Part::Slash).filter(|segment| !segment.is_empty())
+    }
+
+    pub fn upper_case_partition_key(&self) -> Option<&str> {
+        self.segments().filter_map(key_of).find(|key| key.contains(char::is_uppercase))
+    }
+
+    /// For `path`: headers in a `key=value` folder are written as Hive writes them.
+    pub fn with_partitions(&self) -> Self {
+        let segments = self.parts.split(|part| *part == Part::Slash).map(|segment| {
+            if key_of(segment).is_none() {
+                return segment.to_vec();
+            }
+            let parts = segment.iter().map(|part| match part {
+                Part::Header(name) => Part::PartitionHeader(name.clone()),
+                other => other.clone(),
+            });
+            parts.chain([Part::PartitionEnd]).collect()
+        });
+        let parts = segments.collect::<Vec<_>>().join(&Part::Slash);
+        Self { parts, dropped: self.dropped.clone() }
+    }
+
+    pub fn layout(&self) -> Result<Layout> {
+        let mut levels = Vec::<Level>::new();
+        for parts in self.segments() {
+            let segment = Self { parts: parts.to_vec(), dropped: Vec::new() };
+            ensure!(!segment.has_slash(), "a table's `path` cannot have %D; write %m/%d/%y");
+            levels.push(match (key_of(parts), parts) {
+                (Some(key), _) => Level::Keyed(key.to_owned()),
+                (None, [Part::Text(name)]) => Level::Fixed(name.clone()),
+                (None, _) => {
+                    let name = name_for(segment);
+                    let is_taken = levels.iter().any(|level| level.key() == Some(&name));
+                    Level::Bare(if is_taken {
+                        format!("{name}_{}", levels.len() + 1)
+                    } else {
+                        name
+                    })
+                }
+            });
+        }
+        Ok(Layout(levels))
+    }
+
+    pub fn slashes(&self) -> usize {
+        self.segments().count().saturating_sub(1)
+    }
+
+    /// Matches whatever it gives.
+    pub fn glob(&self) -> String {
+        let parts = self.parts.iter();
+        parts.map(|part| if let Part::Text(text) = part { text.as_str() } else { "*" }).collect()
+    }
+}

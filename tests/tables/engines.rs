@@ -1,0 +1,34 @@
+//! Other people's engines, from `.ci/setup`.
+
+use std::process::Command;
+
+use serde_json::Value;
+
+use crate::support::{Running, Site};
+
+/// The variables that name a Python with today's DuckDB, Polars and pyarrow, one with today's
+/// Spark, and one with all four as they were in 2024.
+pub const NEW: &str = "SPOOLWAY_PYTHON";
+pub const NEW_SPARK: &str = "SPOOLWAY_EXAMPLES_PYTHON";
+pub const OLD: &str = "SPOOLWAY_OLD_PYTHON";
+
+pub fn tool(variable: &str) -> String {
+    std::env::var(variable).unwrap_or_else(|_| panic!("no {variable}: source .ci/setup/*.sh first"))
+}
+
+/// Each reader's name and rows, from `read.py`.
+#[track_caller]
+pub fn read(python: &str, args: &[&str]) -> Vec<(String, Value)> {
+    let mut command = Command::new(tool(python));
+    command.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/tables/read.py")).args(args);
+    let printed = Running::spawn(command.env("TZ", "UTC")).finish().exits(0).stdout;
+    let lines = printed.lines().filter(|line| line.starts_with('['));
+    let found: Vec<_> = lines.map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert!(!found.is_empty(), "{printed}");
+    found
+}
+
+#[track_caller]
+pub fn ddl(site: &Site, engine: &str) -> String {
+    site.run(&["ddl", "--sink", "lake", "--engine", engine]).exits(0).stdout
+}

@@ -1,0 +1,93 @@
+"""Usage: read.py files FOLDER | read.py duckdb|spark STATEMENT...
+
+Prints a line of JSON for each reader: its name, and the rows of the folder or the last query.
+"""
+
+import json
+import os
+import sys
+import tempfile
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+
+def plain(value: Any) -> Any:
+    """The same for every reader."""
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [plain(item) for item in value]
+    if isinstance(value, bytes | bytearray):
+        return value.hex()
+    if isinstance(value, datetime):
+        time = value.astimezone(UTC) if value.tzinfo else value
+        return time.strftime("%Y-%m-%d %H:%M:%S.%f")
+    return value if isinstance(value, str | int | float | None) else str(value)
+
+
+def show(reader: str, rows: list[dict[str, Any]]) -> None:
+    print(json.dumps([reader, plain(sorted(rows, key=lambda row: row["id"]))]))
+
+
+def from_arrow(value: Any) -> Any:
+    import pyarrow
+
+    if not value.is_valid:
+        return None
+    if isinstance(value, pyarrow.MapScalar):
+        return {entry[0].as_py(): from_arrow(entry[1]) for entry in value.values}
+    if isinstance(value, pyarrow.ListScalar | pyarrow.LargeListScalar):
+        return [from_arrow(item) for item in value.values]
+    if isinstance(value, pyarrow.StructScalar):
+        return {key: from_arrow(item) for key, item in value.items()}
+    return value.as_py()
+
+
+def arrow_rows(table: Any) -> list[dict[str, Any]]:
+    table.validate(full=True)
+    return [
+        {name: from_arrow(table[name][row]) for name in table.column_names}
+        for row in range(len(table))
+    ]
+
+
+def with_files(folder: str) -> None:
+    import polars
+    import pyarrow.parquet
+
+    paths = [str(path) for path in Path(folder).glob("[!_]*/**/*.parquet")]
+    show("pyarrow", arrow_rows(pyarrow.parquet.read_table(paths, partitioning=None)))
+    show("polars", arrow_rows(polars.scan_parquet(paths).collect().to_arrow()))
+
+
+def with_duckdb(*statements: str) -> None:
+    import duckdb
+    import pyarrow
+
+    connection = duckdb.connect(config={"autoinstall_known_extensions": False})
+    for statement in statements[:-1]:
+        connection.execute(statement)
+    show("duckdb", arrow_rows(pyarrow.table(connection.sql(statements[-1]))))
+
+
+def with_spark(*statements: str) -> None:
+    from pyspark.sql import SparkSession
+
+    os.environ.update(TZ="UTC", SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable)
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        settings: dict[str, Any] = {
+            "spark.ui.enabled": "false",
+            "spark.driver.host": "127.0.0.1",
+            "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
+            "spark.sql.session.timeZone": "UTC",
+            "spark.sql.shuffle.partitions": "1",
+        }
+        spark = SparkSession.builder.master("local[1]").config(map=settings).getOrCreate()
+        results = [spark.sql(statement).collect() for statement in statements]
+        show("spark", [row.asDict(recursive=True) for row in results[-1]])
+        spark.stop()
+
+
+globals()[f"with_{sys.argv[1]}"](*sys.argv[2:])
