@@ -47,6 +47,7 @@ fn unasked_headers(kind: &str) -> Option<&'static [&'static str]> {
         "spooldir" | "taildir" | "exec" | "netcat" | "seq" => &[],
         "static" | "remove_header" | "regex_filter" | "search_replace" => &[],
         "regex_extractor" | "columns" | "json" => &[],
+        "set" | "rename" | "remove_field" | "drop" | "redact" => &[],
         "timestamp" | "event_time" => &["timestamp"],
         "host" => &["host"],
         "uuid" => &["id"],

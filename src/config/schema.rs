@@ -42,7 +42,7 @@ pub fn schema() -> Schema {
     let interceptors = json!({
         "description": "What is done to each event, in order.",
         "type": "array",
-        "items": one_of(interceptor::KINDS, &table(&[])),
+        "items": one_of(interceptor::KINDS, &table(&[interceptor::ConditionKeys::json_schema])),
     });
     let mut source = table(&[part, RoutingOptions::json_schema]);
     source["properties"]["interceptors"] = interceptors;

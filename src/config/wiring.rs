@@ -62,7 +62,7 @@ pub fn read(
         let (channels, routing) = section.take_some::<source::RoutingOptions>()?;
         channels.iter().try_for_each(|name| check_channel(section, "channels", name))?;
         let interceptors = (section.list("interceptors")?.iter_mut())
-            .map(|section| section.parse_kind(interceptor::KINDS).map(Arc::from))
+            .map(|section| interceptor::parse(section).map(Arc::from))
             .collect::<Result<_, _>>()?;
         let options = section.parse_kind(source::KINDS)?;
         if let Some(input) = options.exclusive_input()

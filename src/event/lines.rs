@@ -48,6 +48,11 @@ impl LineNumbers {
         None
     }
 
+    /// The line of each of the `events`, if they are known.
+    pub fn each(&self, events: u32) -> Option<impl Iterator<Item = u64> + use<'_>> {
+        self.is_exact(events).then(|| self.runs.iter().flat_map(|&(first, last)| first..=last))
+    }
+
     pub fn range(&self) -> Option<(u64, u64)> {
         Some((self.runs.first()?.0, self.runs.last()?.1))
     }

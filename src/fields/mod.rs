@@ -3,6 +3,7 @@
 mod column_key;
 mod delimited;
 mod detail;
+pub mod document;
 mod heading;
 mod json;
 mod number;

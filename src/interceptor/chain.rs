@@ -4,6 +4,10 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use super::editor::Editor;
+use super::pass::{Pass, TryAgain};
+use super::pieces::on_every_core;
+use super::rewrite::{Placed, rewrite};
 use crate::event::{Batch, Fact};
 
 pub trait InterceptorOptions: Send + Sync {
@@ -22,6 +26,44 @@ pub trait Interceptor: Send {
     /// rejected and goes on. The outcome for an event depends on that event alone, so that reading
     /// it again after a crash gives the same.
     fn apply(&mut self, batch: Batch, pass: &mut Pass) -> Result<Batch, TryAgain>;
+
+    /// The editor that it is, if it is one.
+    fn to_editor(&self) -> Option<Box<dyn Editor>> {
+        None
+    }
+
+    fn sharing(&self) -> Sharing {
+        Sharing::Forbidden
+    }
+
+    /// Whether it hides something, and so is given rejected events even under a condition.
+    fn is_mask(&self) -> bool {
+        false
+    }
+}
+
+/// Whether several instances may each take a piece of one batch.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Sharing {
+    Forbidden,
+    /// It does next to nothing for each event.
+    Allowed,
+    Worthwhile,
+}
+
+impl<T: Editor + Clone + 'static> Interceptor for T {
+    fn apply(&mut self, batch: Batch, pass: &mut Pass) -> Result<Batch, TryAgain> {
+        let steps = batch.common.view().fact(Fact::Steps).unwrap_or_default().to_owned();
+        Ok(rewrite(&batch, &[(Box::new(self.clone()), steps)], pass))
+    }
+
+    fn to_editor(&self) -> Option<Box<dyn Editor>> {
+        Some(Box::new(self.clone()))
+    }
+
+    fn sharing(&self) -> Sharing {
+        Sharing::Worthwhile
+    }
 }
 
 /// Options that are all an interceptor needs are that interceptor.
@@ -31,60 +73,76 @@ impl<T: Interceptor + Clone + Sync + 'static> InterceptorOptions for T {
     }
 }
 
-/// One batch's way through the chain.
-#[derive(Default)]
-pub struct Pass {
-    pub now_ms: i64,
-    /// The events that interceptors were told to drop.
-    pub filtered: u32,
-    /// The events in which a `regex_extractor` found no match, and which it let pass.
-    pub unmatched: u32,
+/// One pass over a batch.
+enum Stage {
+    Editors(Vec<Placed>),
+    /// With the ids of the chain up to its own.
+    Other(Box<dyn Interceptor>, String),
 }
 
-/// The fault is not in the events. The source keeps its cursor and offers the same batch again.
-#[derive(Debug)]
-pub struct TryAgain(pub anyhow::Error);
-
-type Instances = Vec<Box<dyn Interceptor>>;
-
-/// Each worker borrows a set of instances, so there are as many sets as workers at once.
+/// Each worker borrows a set of stages, so there are as many sets as workers at once.
 pub struct Chain {
     options: Vec<Arc<dyn InterceptorOptions>>,
-    /// For each interceptor, the ids up to its own.
-    steps: Vec<String>,
-    idle: Mutex<Vec<Instances>>,
+    is_shared: bool,
+    idle: Mutex<Vec<Vec<Stage>>>,
 }
 
 impl Chain {
     /// Builds the first set at once, so that an interceptor that cannot work stops the start.
     pub fn new(options: Vec<Arc<dyn InterceptorOptions>>) -> anyhow::Result<Self> {
-        let ids: Vec<_> = options.iter().map(|options| options.id()).collect();
-        let steps = (1..=ids.len()).map(|count| ids[..count].join(" ")).collect();
-        let chain = Self { options, steps, idle: Mutex::default() };
-        let first = chain.build()?;
-        chain.idle.lock().push(first);
-        Ok(chain)
+        let first = build(&options)?;
+        let has = |sharing| first.iter().any(|stage| stage.sharing() == sharing);
+        let is_shared = has(Sharing::Worthwhile) && !has(Sharing::Forbidden);
+        Ok(Self { options, is_shared, idle: Mutex::new(vec![first]) })
     }
 
     pub fn apply(&self, batch: Batch, pass: &mut Pass) -> Result<Batch, TryAgain> {
         if self.options.is_empty() || batch.events == 0 {
-            return Ok(batch);
+            Ok(batch)
+        } else if self.is_shared {
+            on_every_core(batch, pass, |piece, pass| self.apply_here(piece, pass))
+        } else {
+            self.apply_here(batch, pass)
         }
-        let idle = self.idle.lock().pop();
-        let mut instances = match idle {
-            Some(instances) => instances,
-            None => self.build().map_err(TryAgain)?,
-        };
-        let outcome =
-            instances.iter_mut().zip(&self.steps).try_fold(batch, |mut batch, (next, steps)| {
-                batch.common.set_fact(Fact::Steps, steps);
-                next.apply(batch, pass)
-            });
-        self.idle.lock().push(instances);
-        outcome
     }
 
-    fn build(&self) -> anyhow::Result<Instances> {
-        self.options.iter().map(|options| options.build()).collect()
+    pub(super) fn apply_here(&self, batch: Batch, pass: &mut Pass) -> Result<Batch, TryAgain> {
+        let idle = self.idle.lock().pop();
+        let mut stages = match idle {
+            Some(stages) => stages,
+            None => build(&self.options).map_err(TryAgain)?,
+        };
+        let outcome = stages.iter_mut().try_fold(batch, |mut batch, stage| match stage {
+            Stage::Editors(editors) => Ok(rewrite(&batch, editors, pass)),
+            Stage::Other(interceptor, steps) => {
+                batch.common.set_fact(Fact::Steps, steps);
+                interceptor.apply(batch, pass)
+            }
+        });
+        self.idle.lock().push(stages);
+        outcome
     }
+}
+
+impl Stage {
+    fn sharing(&self) -> Sharing {
+        match self {
+            Self::Editors(_) => Sharing::Worthwhile,
+            Self::Other(interceptor, _) => interceptor.sharing(),
+        }
+    }
+}
+
+fn build(all: &[Arc<dyn InterceptorOptions>]) -> anyhow::Result<Vec<Stage>> {
+    let (mut stages, mut ids) = (Vec::new(), Vec::new());
+    for options in all {
+        ids.push(options.id());
+        let (interceptor, steps) = (options.build()?, ids.join(" "));
+        match (interceptor.to_editor(), stages.last_mut()) {
+            (Some(editor), Some(Stage::Editors(editors))) => editors.push((editor, steps)),
+            (Some(editor), _) => stages.push(Stage::Editors(vec![(editor, steps)])),
+            (None, _) => stages.push(Stage::Other(interceptor, steps)),
+        }
+    }
+    Ok(stages)
 }

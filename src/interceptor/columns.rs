@@ -7,9 +7,8 @@ use std::num::NonZeroU32;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::chain::{Interceptor, Pass, TryAgain};
-use super::rewrite::{Edit, rewrite};
-use crate::event::{Batch, Event};
+use super::editor::{Change, Edit, Editor};
+use crate::event::Event;
 use crate::fields::{
     ByHeading, CSV_COLUMNS, CSV_DELIMITER, ColumnKey, DefaultDate, Delimiter, Dialect,
     DialectOptions, Heading, Locale, Rejection, Separators, Shape, TimeFormat, TimeFormats,
@@ -202,7 +201,6 @@ impl Columns {
         line: &'a [u8],
         fields: &mut Vec<Cow<'a, [u8]>>,
     ) -> Result<(), Rejection> {
-        fields.clear();
         for field in plan.shape.dialect.split(line) {
             fields.push(field?);
         }
@@ -255,11 +253,18 @@ impl Columns {
     }
 }
 
-impl Interceptor for Columns {
-    fn apply(&mut self, batch: Batch, pass: &mut Pass) -> Result<Batch, TryAgain> {
-        let (mut plans, mut fields, mut time_text) = (ByHeading::default(), Vec::new(), Vec::new());
-        Ok(rewrite(&batch, |event, edit| {
-            let line = event.body;
+/// Keeps a list's memory for the values of another line. `collect` works in place.
+fn emptied<'a>(mut fields: Vec<Cow<'_, [u8]>>) -> Vec<Cow<'a, [u8]>> {
+    fields.clear();
+    fields.into_iter().map(|_| Cow::default()).collect()
+}
+
+impl Editor for Columns {
+    fn begin(&self) -> Change<'_> {
+        let (mut plans, mut spare, mut time_text) = (ByHeading::default(), Vec::new(), Vec::new());
+        Box::new(move |view, edit, pass| {
+            let (event, line) = (&view.event, view.event.body);
+            let mut fields = emptied(std::mem::take(&mut spare));
             refuse_blank(line)?;
             let plan = plans.get(event, |heading| self.plan(heading));
             let plan = plan.as_ref().map_err(Rejection::clone)?;
@@ -271,7 +276,9 @@ impl Interceptor for Columns {
                 time.convert(event, text, pass.now_ms, &mut time_text)
                     .map_err(|why| explain(why.within(plan.shape.label(index))))?;
             }
-            self.write(plan, (line, &fields), &time_text, edit).map_err(explain)
-        }))
+            self.write(plan, (line, &fields), &time_text, edit).map_err(explain)?;
+            spare = emptied(fields);
+            Ok(())
+        })
     }
 }

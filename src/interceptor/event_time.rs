@@ -3,10 +3,9 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::editor::{Change, Editor};
 use super::locator::Locator;
-use super::rewrite::rewrite;
-use super::{Interceptor, Pass, TryAgain};
-use crate::event::{Batch, TIMESTAMP};
+use crate::event::TIMESTAMP;
 use crate::fields::pattern::Pattern;
 use crate::fields::{
     ColumnKey, DefaultDate, Delimiter, DialectOptions, Locale, TimeFormats, TimeReader, TimeRules,
@@ -71,13 +70,14 @@ impl Options for EventTimeOptions {
     }
 }
 
-impl Interceptor for EventTime {
-    fn apply(&mut self, batch: Batch, pass: &mut Pass) -> Result<Batch, TryAgain> {
+impl Editor for EventTime {
+    fn begin(&self) -> Change<'_> {
         let mut finder = self.locator.finder();
-        Ok(rewrite(&batch, |event, edit| {
-            let micros = self.reader.read_in(event, &finder.find(event)?, pass.now_ms);
+        Box::new(move |view, edit, pass| {
+            let (text, event) = (finder.find(view)?, &view.event);
+            let micros = self.reader.read_in(event, &text, pass.now_ms);
             edit.set_time(TIMESTAMP, micros.map_err(|why| self.locator.explain(why, event))?);
             Ok(())
-        }))
+        })
     }
 }

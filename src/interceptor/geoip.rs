@@ -9,10 +9,8 @@ use maxminddb::{MaxMindDbError, Reader};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::editor::{Change, Editor};
 use super::locator::Locator;
-use super::rewrite::rewrite;
-use super::{Interceptor, Pass, TryAgain};
-use crate::event::Batch;
 use crate::fields::pattern::Pattern;
 use crate::fields::{
     ByHeading, CSV_COLUMNS, ColumnKey, Delimiter, Dialect, DialectOptions, Heading, Rejection,
@@ -149,11 +147,11 @@ fn append<'a>(
     dialect.join(out, values.into_iter().map(|value| Ok(value.as_bytes())))
 }
 
-impl Interceptor for GeoIp {
-    fn apply(&mut self, batch: Batch, _: &mut Pass) -> Result<Batch, TryAgain> {
+impl Editor for GeoIp {
+    fn begin(&self) -> Change<'_> {
         let (mut finder, mut appending) = (self.locator.finder(), ByHeading::default());
-        Ok(rewrite(&batch, |event, edit| {
-            let names = self.look_up(&finder.find(event)?);
+        Box::new(move |view, edit, _| {
+            let (names, event) = (self.look_up(&finder.find(view)?), &view.event);
             let names = names.map_err(|why| self.locator.explain(why, event))?;
             for (header, name) in self.headers.iter().zip(names) {
                 if let Some(name) = name {
@@ -166,6 +164,6 @@ impl Interceptor for GeoIp {
                 edit.set(CSV_COLUMNS, row);
             }
             append(dialect, event.body, names.map(Option::unwrap_or_default), edit.body())
-        }))
+        })
     }
 }

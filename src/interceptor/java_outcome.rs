@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::rewrite::reject;
+use super::rewrite::{line_of, reject};
 use crate::event::{Batch, BatchBuilder, Event, Fact, HeaderBuf, LINE_RUNS_MAX, LineNumbers};
 use crate::fields::{Reason, Rejection};
 use crate::jvm::wire;
@@ -54,7 +54,9 @@ impl<'a> Outcomes<'a> {
                 (Outcome::Kept(_, event), _) => out.push(beside(event, &common, &mut own)),
                 (Outcome::Thrown(_, detail), Some(&(index, event))) => {
                     let why = Rejection::new(JAVA_EXCEPTION, detail);
-                    reject(beside(event, &common, &mut own), &why, index, batch.events, &mut out);
+                    let steps = event.fact(Fact::Steps).unwrap_or_default();
+                    let event = beside(event, &common, &mut own);
+                    reject(event, &why, steps, line_of(batch, index), &mut out);
                 }
                 (Outcome::Thrown(..), None) => {}
             }

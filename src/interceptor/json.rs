@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::rewrite::rewrite;
-use super::{Interceptor, Pass, TryAgain};
-use crate::event::Batch;
-use crate::fields::{JsonFields, json_text, missing_field, refuse_blank};
-use crate::options::{OneOrMany, Options, Problem, Section};
+use super::editor::{Change, Edit, Editor};
+use super::subject::{Subject, SubjectOptions};
+use crate::fields::document::{Document, Index, value_text};
+use crate::fields::{Rejection, missing_field};
+use crate::options::{KeySet, OneOrMany, Options, Problem, Section};
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -22,41 +22,48 @@ pub struct JsonOptions {
 
 #[derive(Clone)]
 pub struct Json {
-    headers: Vec<String>,
-    /// The field of each header, then the required ones.
-    fields: JsonFields,
+    subject: Subject,
+    headers: BTreeMap<String, String>,
     required: Vec<String>,
 }
 
 impl Options for JsonOptions {
     type Resolved = Json;
 
-    fn resolve(self, _: &Section<'_>) -> Result<Json, Problem> {
-        let paths = self.headers.values().chain(&self.required.0);
-        Ok(Json {
-            fields: JsonFields::new(paths.map(String::as_str)),
-            required: self.required.0,
-            headers: self.headers.into_keys().collect(),
-        })
+    const ALSO: &'static [KeySet] = &[KeySet::of::<SubjectOptions>()];
+
+    fn resolve(self, section: &Section<'_>) -> Result<Json, Problem> {
+        let subject = section.parse_some::<SubjectOptions>()?;
+        Ok(Json { subject, headers: self.headers, required: self.required.0 })
     }
 }
 
-impl Interceptor for Json {
-    fn apply(&mut self, batch: Batch, _: &mut Pass) -> Result<Batch, TryAgain> {
-        let mut found = vec![None; self.headers.len() + self.required.len()];
-        Ok(rewrite(&batch, |event, edit| {
-            refuse_blank(event.body)?;
-            found.fill(None);
-            self.fields.pick(event.body, &mut found)?;
-            if let Some(absent) = found[self.headers.len()..].iter().position(Option::is_none) {
-                return Err(missing_field(&self.required[absent], event.body));
+impl Json {
+    #[inline]
+    fn copy(&self, json: Document<'_, '_>, edit: &mut Edit) -> Result<(), Rejection> {
+        if let Some(absent) = self.required.iter().find(|path| json.get(path).is_none()) {
+            return Err(missing_field(absent, json.json(0)));
+        }
+        for (name, path) in &self.headers {
+            if let Some(value) = json.get(path) {
+                edit.set(name, &value_text(value)?);
             }
-            for (name, value) in self.headers.iter().zip(&found) {
-                if let Some(value) = value {
-                    edit.set(name, &json_text(value)?);
-                }
+        }
+        Ok(())
+    }
+}
+
+impl Editor for Json {
+    fn begin(&self) -> Change<'_> {
+        let mut index = Index::default();
+        Box::new(move |view, edit, _| {
+            if self.subject == Subject::Body {
+                return self.copy(view.json()?, edit);
             }
-            Ok(())
-        }))
+            let text = self.subject.require(view)?;
+            index.forget();
+            (index.read(&text).and_then(|()| self.copy(Document::new(&text, &index), edit)))
+                .map_err(|why| self.subject.explain(why))
+        })
     }
 }

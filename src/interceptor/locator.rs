@@ -2,20 +2,21 @@
 
 use std::borrow::Cow;
 
+use super::editor::View;
+use super::subject::Subject;
 use crate::event::Event;
 use crate::fields::pattern::{Pattern, Searcher};
 use crate::fields::{
-    ByHeading, ColumnKey, DialectOptions, Heading, JsonFields, MISSING_HEADER, Rejection, Shape,
-    json_text, missing_field, refuse_blank,
+    ByHeading, ColumnKey, DialectOptions, Heading, Rejection, Shape, refuse_blank,
 };
 use crate::options::{Problem, Section};
 
 #[derive(Clone)]
 pub enum Locator {
     Column(DialectOptions, ColumnKey),
-    Field(String, JsonFields),
     Regex(Pattern),
-    Header(String),
+    /// A field or a header.
+    Whole(Subject),
 }
 
 /// A locator at work on the events of one batch.
@@ -37,9 +38,9 @@ impl Locator {
     ) -> Result<Self, Problem> {
         let choices = [
             column.map(|column| Self::Column(dialect, column)),
-            field.as_deref().map(|path| Self::Field(path.into(), JsonFields::new([path]))),
+            field.clone().map(|path| Self::Whole(Subject::Field(path))),
             regex.clone().map(Self::Regex),
-            header.clone().map(Self::Header),
+            header.clone().map(|name| Self::Whole(Subject::Header(name))),
         ];
         let mut chosen = choices.into_iter().flatten();
         match (chosen.next(), chosen.next()) {
@@ -59,23 +60,22 @@ impl Locator {
             Self::Column(dialect, key) => {
                 Shape::new(dialect, &Heading::of(event)).explain(why.within(key), event.body)
             }
-            Self::Field(path, _) => why.within(format_args!("field {path:?}")),
             Self::Regex(_) => why.within("the match of `regex`"),
-            Self::Header(name) => why.within(format_args!("header {name:?}")),
+            Self::Whole(subject) => subject.explain(why),
         }
     }
 }
 
 impl Finder<'_> {
     #[inline]
-    pub fn find<'a>(&mut self, event: &Event<'a>) -> Result<Cow<'a, [u8]>, Rejection> {
-        let line = event.body;
-        if !matches!(self.locator, Locator::Header(_)) {
+    pub fn find<'a>(&mut self, view: &mut View<'a>) -> Result<Cow<'a, [u8]>, Rejection> {
+        let line = view.event.body;
+        if !matches!(self.locator, Locator::Whole(_)) {
             refuse_blank(line)?;
         }
         match self.locator {
             Locator::Column(dialect, key) => {
-                let (shape, index) = self.columns.get(event, |heading| {
+                let (shape, index) = self.columns.get(&view.event, |heading| {
                     let shape = Shape::new(dialect, heading);
                     let index = shape.index(key);
                     (shape, index)
@@ -87,20 +87,12 @@ impl Finder<'_> {
                     Err(quote) => Err(shape.explain(quote.into(), line)),
                 }
             }
-            Locator::Field(path, fields) => {
-                let mut found = [None];
-                fields.pick(line, &mut found)?;
-                json_text(found[0].ok_or_else(|| missing_field(path, line))?)
-            }
             Locator::Regex(regex) => {
                 let groups = self.searcher.get_or_insert_with(|| regex.searcher()).first(line)?;
                 let span = groups.and_then(|groups| groups.get(1).or(groups.first())?.clone());
                 Ok(line[span.ok_or_else(|| regex.no_match(line))?].into())
             }
-            Locator::Header(name) => match event.header(name) {
-                Some(value) => Ok(value.into()),
-                None => Err(Rejection::new(MISSING_HEADER, format!("header {name:?} is absent"))),
-            },
+            Locator::Whole(subject) => subject.require(view),
         }
     }
 }

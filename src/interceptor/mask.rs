@@ -1,47 +1,68 @@
-//! Applies a `search_replace` to an event that is already rejected, so that what it hides does not
-//! show among the rejected events.
+//! Applies a `search_replace` or a `redact` to an event that is already rejected, so that what it
+//! hides does not show among the rejected events.
 
 use memchr::memmem;
 
-use crate::event::{BatchBuilder, Event, Fact, HeaderBuf};
+use crate::event::{Batch, BatchBuilder, Event, Fact, HeaderBuf};
 
 /// A shorter word of a detail tells nothing, and may be the number of a column.
 const HIDDEN_WORD_BYTES_MIN: usize = 3;
 
-pub struct Mask<F> {
-    /// Gives the text with every match replaced, or `None` if the search failed.
-    pub replace: F,
-    /// Whether it matches only at the start or the end of a body.
+/// Gives the text with every match replaced, or `None` to leave it.
+type Replace<'a> = &'a dyn Fn(&[u8]) -> Option<Vec<u8>>;
+
+pub struct Mask<'a> {
+    pub body: Option<Replace<'a>>,
+    pub detail: Option<Replace<'a>>,
+    pub headers: (&'a [String], Replace<'a>),
+    /// Whether its matches depend on the body's form, as on where it starts or ends.
     pub is_anchored: bool,
 }
 
-impl<F: Fn(&[u8]) -> Option<Vec<u8>>> Mask<F> {
-    pub fn push_masked(&self, event: Event<'_>, out: &mut BatchBuilder) {
+impl<'a> Mask<'a> {
+    pub fn of_body(replace: Replace<'a>, is_anchored: bool) -> Self {
+        let detail = (!is_anchored).then_some(replace);
+        Self { body: Some(replace), detail, headers: (&[], replace), is_anchored }
+    }
+
+    /// The masked event, alone in a batch. `id` is that of the mask's step.
+    pub fn apply(&self, event: Event<'_>, id: &str) -> Batch {
         let mut notes = HeaderBuf::from(event.notes);
-        let mut body = self.apply(event.body);
+        let mut body = self.mask_body(event.body);
         if let Some(text) = self.masked_once_decoded(&event, &body) {
             body = text;
             notes.remove(Fact::Encoding.name());
             notes.set(Fact::Lossy.name(), b"");
         }
-        if body != event.body {
-            // The last step that the batch has entered is this one.
-            let steps = event.common.fact(Fact::Steps).unwrap_or_default();
-            let id = steps.rsplit(' ').next().unwrap_or_default();
+        let mut detail = without_hidden_words(event.detail(), event.body, &body);
+        let (mut own, mut is_changed) = (HeaderBuf::from(event.own), body != event.body);
+        for name in self.headers.0 {
+            if let Some(old) = event.header(name)
+                && let Some(new) = (self.headers.1)(old).filter(|new| new != old)
+            {
+                detail = without_hidden_words(&detail, old, &new);
+                own.set(name, &new);
+                is_changed = true;
+            }
+        }
+        if is_changed {
             let masks = format!("{} {id}", event.fact(Fact::Masks).unwrap_or_default());
             notes.set(Fact::Masks.name(), masks.trim_start().as_bytes());
             if self.is_anchored {
                 notes.set(Fact::Anchored.name(), b"");
             }
         }
-        let detail = without_hidden_words(event.detail(), event.body, &body);
-        let detail = if self.is_anchored { detail.into() } else { self.apply(detail.as_bytes()) };
-        notes.set(Fact::Detail.name(), String::from_utf8_lossy(&detail).as_bytes());
-        out.push(Event { body: &body, notes: notes.view(), ..event });
+        if let Some(masked) = self.detail.and_then(|replace| replace(detail.as_bytes())) {
+            detail = String::from_utf8_lossy(&masked).into_owned();
+        }
+        notes.set(Fact::Detail.name(), detail.as_bytes());
+        let mut alone = BatchBuilder::default();
+        alone.push(Event { body: &body, own: own.view(), notes: notes.view(), ..event });
+        alone.finish(event.common.into())
     }
 
-    fn apply(&self, text: &[u8]) -> Vec<u8> {
-        (self.replace)(text).unwrap_or_else(|| text.to_vec())
+    fn mask_body(&self, body: &[u8]) -> Vec<u8> {
+        self.body.and_then(|replace| replace(body)).unwrap_or_else(|| body.to_vec())
     }
 
     /// In bytes that are not decoded, such as UTF-16, a pattern misses what a reader can make out.
@@ -51,7 +72,7 @@ impl<F: Fn(&[u8]) -> Option<Vec<u8>>> Mask<F> {
         let decode =
             |bytes: &[u8]| encoding.decode_without_bom_handling(bytes).0.as_bytes().to_vec();
         let text = decode(event.body);
-        let masked_text = self.apply(&text);
+        let masked_text = self.mask_body(&text);
         let is_missed = (masked_text != text) && (masked_text != decode(masked_bytes));
         is_missed.then_some(masked_text)
     }

@@ -2,6 +2,10 @@
 
 mod chain;
 mod columns;
+mod condition;
+mod conditional;
+mod drop;
+mod editor;
 mod event_time;
 mod geoip;
 mod java;
@@ -9,19 +13,28 @@ mod java_outcome;
 mod json;
 mod locator;
 mod mask;
+mod pass;
+mod pieces;
+mod redact;
 mod regex_extractor;
 mod regex_filter;
+mod remove_field;
 mod remove_header;
+mod rename;
 mod rewrite;
 mod search_replace;
+mod set;
 mod stamp;
 mod step;
+mod subject;
 #[cfg(test)]
 mod tests;
 mod uuid;
 
-use crate::options::Kind;
-pub use chain::{Chain, Interceptor, InterceptorOptions, Pass, TryAgain};
+use crate::options::{Kind, Problem, Section};
+pub use chain::{Chain, Interceptor, InterceptorOptions, Sharing};
+pub use conditional::ConditionKeys;
+pub use pass::{Pass, TryAgain};
 pub use step::kind_of;
 use step::step;
 
@@ -31,7 +44,7 @@ pub const KINDS: &[Kind<dyn InterceptorOptions>] = &[
     step!("static", stamp::Static),
     step!("remove_header", remove_header::RemoveHeader),
     step!("uuid", uuid::Uuid),
-    step!("regex_filter", regex_filter::RegexFilter),
+    step!("regex_filter", regex_filter::RegexFilterOptions),
     step!("search_replace", search_replace::SearchReplaceOptions),
     step!("regex_extractor", regex_extractor::RegexExtractorOptions),
     step!("event_time", event_time::EventTimeOptions),
@@ -39,4 +52,14 @@ pub const KINDS: &[Kind<dyn InterceptorOptions>] = &[
     step!("json", json::JsonOptions),
     step!("geoip", geoip::GeoIpOptions),
     step!("java", java::JavaInterceptorOptions),
+    step!("set", set::SetOptions),
+    step!("rename", rename::Rename),
+    step!("remove_field", remove_field::RemoveField),
+    step!("drop", drop::DropEvents),
+    step!("redact", redact::RedactOptions),
 ];
+
+/// Reads one table of a source's `interceptors`.
+pub fn parse(section: &mut Section<'_>) -> Result<Box<dyn InterceptorOptions>, Problem> {
+    conditional::parse(section, KINDS)
+}

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::rewrite::rewrite;
-use super::{Interceptor, Pass, TryAgain};
-use crate::event::{Batch, TIMESTAMP};
+use super::editor::{Change, Editor};
+use super::subject::{Subject, SubjectOptions};
+use crate::event::TIMESTAMP;
 use crate::fields::pattern::Pattern;
 use crate::fields::{DefaultDate, Locale, TimeFormats, TimeReader, TimeRules};
-use crate::options::{OneOrMany, Options, Problem, Section, Zone};
+use crate::options::{KeySet, OneOrMany, Options, Problem, Section, Zone};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -37,6 +37,7 @@ pub struct RegexExtractorOptions {
 
 #[derive(Clone)]
 pub struct RegexExtractor {
+    subject: Subject,
     regex: Pattern,
     captures: Vec<Capture>,
     is_required: bool,
@@ -51,6 +52,8 @@ struct Capture {
 
 impl Options for RegexExtractorOptions {
     type Resolved = RegexExtractor;
+
+    const ALSO: &'static [KeySet] = &[KeySet::of::<SubjectOptions>()];
 
     fn resolve(self, section: &Section<'_>) -> Result<RegexExtractor, Problem> {
         let mut captures = Vec::new();
@@ -86,26 +89,34 @@ impl Options for RegexExtractorOptions {
         }
         match self.time_formats.keys().find(|name| !known.contains(&name.as_str())) {
             Some(name) => Err(section.unknown("time_formats", "header", name, &known)),
-            None => Ok(RegexExtractor { regex: self.regex, captures, is_required: self.required }),
+            None => Ok(RegexExtractor {
+                subject: section.parse_some::<SubjectOptions>()?,
+                regex: self.regex,
+                captures,
+                is_required: self.required,
+            }),
         }
     }
 }
 
-impl Interceptor for RegexExtractor {
-    fn apply(&mut self, batch: Batch, pass: &mut Pass) -> Result<Batch, TryAgain> {
+impl Editor for RegexExtractor {
+    fn begin(&self) -> Change<'_> {
         let mut searcher = self.regex.searcher();
-        Ok(rewrite(&batch, |event, edit| {
-            let Some(groups) = searcher.first(event.body)? else {
+        Box::new(move |view, edit, pass| {
+            let whole = self.subject.read(view)?;
+            let groups = whole.as_ref().map(|whole| searcher.first(whole)).transpose()?.flatten();
+            let Some((whole, groups)) = whole.as_ref().zip(groups) else {
                 if self.is_required {
-                    return Err(self.regex.no_match(event.body));
+                    let why = self.regex.no_match(&self.subject.require(view)?);
+                    return Err(self.subject.explain(why));
                 }
                 pass.unmatched += 1;
                 return Ok(());
             };
             for Capture { group, header, time } in &self.captures {
-                match (groups[*group].clone().map(|span| &event.body[span]), time) {
+                match (groups[*group].clone().map(|span| &whole[span]), time) {
                     (Some(text), Some(time)) => {
-                        let micros = time.read_in(event, text, pass.now_ms);
+                        let micros = time.read_in(&view.event, text, pass.now_ms);
                         edit.set_time(
                             header,
                             micros.map_err(|why| {
@@ -118,6 +129,6 @@ impl Interceptor for RegexExtractor {
                 }
             }
             Ok(())
-        }))
+        })
     }
 }

@@ -3,15 +3,14 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::rewrite::rewrite;
-use super::{Interceptor, Pass, TryAgain};
-use crate::event::Batch;
+use super::editor::{Change, Editor};
+use super::subject::{Subject, SubjectOptions};
 use crate::fields::pattern::Pattern;
-use crate::options::options_as_written;
+use crate::options::{KeySet, Options, Problem, Section};
 
-#[derive(Clone, Deserialize, JsonSchema)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct RegexFilter {
+pub struct RegexFilterOptions {
     /// Looked for anywhere in the body.
     regex: Pattern,
     /// Drop the events that match, instead of keeping only them.
@@ -19,16 +18,31 @@ pub struct RegexFilter {
     exclude: bool,
 }
 
-options_as_written!(RegexFilter);
+#[derive(Clone)]
+pub struct RegexFilter {
+    subject: Subject,
+    regex: Pattern,
+    is_excluding: bool,
+}
 
-impl Interceptor for RegexFilter {
-    fn apply(&mut self, batch: Batch, pass: &mut Pass) -> Result<Batch, TryAgain> {
-        Ok(rewrite(&batch, |event, edit| {
-            if self.regex.is_match(event.body)? == self.exclude {
+impl Options for RegexFilterOptions {
+    type Resolved = RegexFilter;
+
+    const ALSO: &'static [KeySet] = &[KeySet::of::<SubjectOptions>()];
+
+    fn resolve(self, section: &Section<'_>) -> Result<RegexFilter, Problem> {
+        let subject = section.parse_some::<SubjectOptions>()?;
+        Ok(RegexFilter { subject, regex: self.regex, is_excluding: self.exclude })
+    }
+}
+
+impl Editor for RegexFilter {
+    fn begin(&self) -> Change<'_> {
+        Box::new(|view, edit, _| {
+            if self.regex.is_match(&self.subject.require(view)?)? == self.is_excluding {
                 edit.discard();
-                pass.filtered += 1;
             }
             Ok(())
-        }))
+        })
     }
 }

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::rewrite::remove_headers;
-use super::{Interceptor, Pass, TryAgain};
+use super::{Interceptor, Pass, Sharing, TryAgain};
 use crate::event::Batch;
 use crate::fields::pattern::Pattern;
 use crate::options::{OneOrMany, Options, Problem, Section};
@@ -38,5 +38,13 @@ impl Interceptor for RemoveHeader {
             self.names.0.iter().any(|unwanted| unwanted == name)
                 || self.matching.iter().any(|whole| whole.is_match(name.as_bytes()) != Ok(false))
         }))
+    }
+
+    fn sharing(&self) -> Sharing {
+        Sharing::Allowed
+    }
+
+    fn is_mask(&self) -> bool {
+        true
     }
 }

@@ -1,85 +1,54 @@
-//! The one loop by which interceptors change events, allocating nothing for each.
+//! The one loop by which editors change events, allocating nothing for each.
 
+use super::editor::{Draft, Edit, Editor};
+use super::pass::Pass;
 use crate::event::{
     Batch, BatchBuilder, Event, Fact, HeaderBuf, LINE_RUNS_MAX, Layout, LineNumbers,
 };
 use crate::fields::Rejection;
 
-/// What is to change in one event.
-#[derive(Default)]
-pub struct Edit {
-    headers: HeaderBuf,
-    body: Vec<u8>,
-    has_body: bool,
-    is_discarded: bool,
-}
+/// An editor, with the ids of the chain up to its own.
+pub type Placed = (Box<dyn Editor>, String);
 
-impl Edit {
-    /// Replaces the event's header of that name. If called twice for a name, the first counts.
-    #[inline]
-    pub fn set(&mut self, name: &str, value: &[u8]) {
-        self.headers.set_if_absent(name, value);
+/// Takes each event through all the editors.
+pub fn rewrite(batch: &Batch, editors: &[Placed], pass: &mut Pass) -> Batch {
+    let (mut common, mut unshared) = (batch.common.clone(), HeaderBuf::default());
+    for (name, value) in batch.common.view().iter() {
+        if editors.iter().any(|(editor, _)| editor.takes_header(name)) {
+            common.remove(name);
+            unshared.push_new(name, value);
+        }
     }
-
-    /// Sets a header to a time in epoch milliseconds.
-    #[inline]
-    pub fn set_time(&mut self, name: &str, micros: i64) {
-        self.set(name, itoa::Buffer::new().format(micros.div_euclid(1000)).as_bytes());
-    }
-
-    /// The body that replaces the event's. It starts empty.
-    pub fn body(&mut self) -> &mut Vec<u8> {
-        self.has_body = true;
-        &mut self.body
-    }
-
-    pub fn discard(&mut self) {
-        self.is_discarded = true;
-    }
-}
-
-/// Edits each event that is not yet rejected. An error rejects it, as it came.
-#[inline]
-pub fn rewrite<'a>(
-    batch: &'a Batch,
-    change: impl FnMut(&Event<'a>, &mut Edit) -> Result<(), Rejection>,
-) -> Batch {
-    rewrite_all(batch, |event, out| out.push(event), change)
-}
-
-/// As `rewrite`, with `pass_rejected` for each event that an earlier step has rejected.
-#[inline]
-pub fn rewrite_all<'a>(
-    batch: &'a Batch,
-    pass_rejected: impl Fn(Event<'a>, &mut BatchBuilder),
-    mut change: impl FnMut(&Event<'a>, &mut Edit) -> Result<(), Rejection>,
-) -> Batch {
-    let room = batch.data.len() + batch.events as usize * 48;
-    let (mut out, mut edit) = (BatchBuilder::with_capacity(room), Edit::default());
-    let mut dropped = Vec::new();
-    for (index, event) in batch.iter().enumerate() {
-        if event.rejected.is_some() {
-            pass_rejected(event, &mut out);
+    let mut changes: Vec<_> = editors.iter().map(|(editor, _)| editor.begin()).collect();
+    let mut out = BatchBuilder::with_capacity(batch.data.len() + batch.events as usize * 48);
+    let (mut draft, mut edit, mut dropped) = (Draft::default(), Edit::default(), Vec::new());
+    'events: for (index, taken) in batch.iter().enumerate() {
+        let taken = Event { common: common.view(), ..taken };
+        draft.begin(&taken, &unshared);
+        if taken.rejected.is_some() {
+            push_masked(draft.view(taken).event, editors, &mut out);
             continue;
         }
-        edit.headers.clear();
-        edit.body.clear();
-        (edit.has_body, edit.is_discarded) = (false, false);
-        match change(&event, &mut edit) {
-            Err(why) => reject(event, &why, index, batch.events, &mut out),
-            Ok(()) if edit.is_discarded => {
-                if dropped.len() < LINE_RUNS_MAX {
-                    dropped.push(index);
+        for (place, change) in changes.iter_mut().enumerate() {
+            edit.clear();
+            let mut view = draft.view(taken);
+            match change(&mut view, &mut edit, pass) {
+                Ok(()) if edit.is_discarded() => {
+                    pass.filtered += 1;
+                    dropped.extend((dropped.len() < LINE_RUNS_MAX).then_some(index));
+                    continue 'events;
+                }
+                Ok(()) => draft.accept(&taken, &mut edit),
+                Err(why) => {
+                    let (line, mut alone) = (line_of(batch, index), BatchBuilder::default());
+                    reject(view.event, &why, &editors[place].1, line, &mut alone);
+                    push_all_masked(&alone.finish(common.clone()), &editors[place..], &mut out);
+                    continue 'events;
                 }
             }
-            Ok(()) => {
-                event.own.iter().for_each(|(name, value)| edit.set(name, value));
-                let body = if edit.has_body { &edit.body } else { event.body };
-                out.push(Event { body, own: edit.headers.view(), ..event });
-            }
         }
+        out.push(draft.view(taken).event);
     }
-    let mut common = batch.common.clone();
     // If more were dropped than are listed, only the range of their lines stays known.
     if (1..LINE_RUNS_MAX).contains(&dropped.len())
         && let Some(lines) = batch.common.view().fact(Fact::Lines)
@@ -89,22 +58,42 @@ pub fn rewrite_all<'a>(
             &LineNumbers::parse(lines).without(&dropped, batch.events).text(),
         );
     }
+    editors.last().iter().for_each(|(_, steps)| common.set_fact(Fact::Steps, steps));
     out.finish(common)
 }
 
-/// Notes how far the event has got, and its line, which a later filter would hide.
+#[cold]
+fn push_masked(event: Event<'_>, editors: &[Placed], out: &mut BatchBuilder) {
+    for (place, (editor, steps)) in editors.iter().enumerate() {
+        let id = steps.rsplit(' ').next().unwrap_or_default();
+        if let Some(masked) = editor.mask(event, id) {
+            return push_all_masked(&masked, &editors[place + 1..], out);
+        }
+    }
+    out.push(event);
+}
+
+fn push_all_masked(rejected: &Batch, editors: &[Placed], out: &mut BatchBuilder) {
+    rejected.iter().for_each(|event| push_masked(event, editors, out));
+}
+
+/// The line of its file at which the event at `index` starts, if that is known.
+#[cold]
+pub fn line_of(batch: &Batch, index: usize) -> Option<u64> {
+    LineNumbers::parse(batch.common.view().fact(Fact::Lines)?).line_at(index, batch.events)
+}
+
+/// Notes the `steps` that the event has entered, and its line, which a later filter would hide.
 #[cold]
 pub fn reject(
     event: Event<'_>,
     why: &Rejection,
-    index: usize,
-    events: u32,
+    steps: &str,
+    line: Option<u64>,
     out: &mut BatchBuilder,
 ) {
-    let steps = event.fact(Fact::Steps).unwrap_or_default();
     let mut facts =
         vec![(Fact::Detail, &*why.detail), (Fact::Stage, "interceptor"), (Fact::Steps, steps)];
-    let line = event.lines().line_at(index, events);
     let lines = line.map(|line| format!("{line} {line}"));
     facts.extend(lines.as_deref().map(|lines| (Fact::Lines, lines)));
     out.push_with_facts(Event { rejected: Some(why.reason), ..event }, &facts);

@@ -1,15 +1,16 @@
-//! `search_replace`: replaces every match in the body, of rejected events too.
+//! `search_replace`: replaces every match in the body, a header or a field, of rejected events too.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::editor::{Change, Editor};
 use super::mask::{Mask, is_anchored};
-use super::rewrite::rewrite_all;
-use super::{Interceptor, Pass, TryAgain};
-use crate::event::Batch;
-use crate::fields::Rejection;
-use crate::fields::pattern::{Pattern, Searcher};
-use crate::options::{Options, Problem, Section};
+use super::subject::{Subject, SubjectOptions};
+use crate::event::{Batch, Event};
+use crate::fields::document::{Document, DocumentMut, Index, push_quoted, value_text};
+use crate::fields::pattern::{Budget, Pattern, Searcher};
+use crate::fields::{Rejection, utf8};
+use crate::options::{KeySet, Options, Problem, Section};
 
 /// How much longer replacing may make a body.
 const GROWTH_BYTES_MAX: usize = 16 << 20;
@@ -26,6 +27,7 @@ pub struct SearchReplaceOptions {
 
 #[derive(Clone)]
 pub struct SearchReplace {
+    subject: Subject,
     regex: Pattern,
     parts: Vec<ReplacementPart>,
     is_anchored: bool,
@@ -40,10 +42,13 @@ enum ReplacementPart {
 impl Options for SearchReplaceOptions {
     type Resolved = SearchReplace;
 
+    const ALSO: &'static [KeySet] = &[KeySet::of::<SubjectOptions>()];
+
     fn resolve(self, section: &Section<'_>) -> Result<SearchReplace, Problem> {
         let parts = parse(&self.replacement, &self.regex.group_names())
             .map_err(|error| section.problem("replacement", error))?;
         Ok(SearchReplace {
+            subject: section.parse_some::<SubjectOptions>()?,
             is_anchored: is_anchored(self.regex.as_str()),
             regex: self.regex,
             parts,
@@ -94,7 +99,7 @@ impl SearchReplace {
         new: &mut Vec<u8>,
     ) -> Result<(), Rejection> {
         let mut copied = 0;
-        searcher.each(old, |whole, groups| {
+        searcher.each(old, &Budget::for_line(old), |whole, groups| {
             new.extend_from_slice(old.get(copied..whole.start).unwrap_or_default());
             copied = whole.end;
             for part in &self.parts {
@@ -115,18 +120,63 @@ impl SearchReplace {
     }
 }
 
-impl Interceptor for SearchReplace {
-    fn apply(&mut self, batch: Batch, _: &mut Pass) -> Result<Batch, TryAgain> {
+impl Editor for SearchReplace {
+    fn begin(&self) -> Change<'_> {
+        let (mut searcher, mut new, mut json) = (self.regex.searcher(), Vec::new(), Vec::new());
+        Box::new(move |view, edit, _| {
+            let Some(old) = self.subject.read(view)? else { return Ok(()) };
+            new.clear();
+            let out = if self.subject == Subject::Body { edit.body() } else { &mut new };
+            self.replace(&mut searcher, &old, out)?;
+            match &self.subject {
+                Subject::Header(name) => edit.set(name, &new),
+                Subject::Field(path) if *old != *new => {
+                    json.clear();
+                    push_quoted(&mut json, utf8(&new)?.as_bytes());
+                    view.change_json(edit)?.set(path, &json)?;
+                }
+                Subject::Body | Subject::Field(_) => {}
+            }
+            Ok(())
+        })
+    }
+
+    fn mask(&self, event: Event<'_>, id: &str) -> Option<Batch> {
         let replace = |old: &[u8]| {
             let mut new = Vec::new();
             self.replace(&mut self.regex.searcher(), old, &mut new).ok().map(|()| new)
         };
-        let mask = Mask { replace, is_anchored: self.is_anchored };
-        let mut searcher = self.regex.searcher();
-        Ok(rewrite_all(
-            &batch,
-            |event, out| mask.push_masked(event, out),
-            |event, edit| self.replace(&mut searcher, event.body, edit.body()),
-        ))
+        let mask = Mask::of_body(&replace, self.is_anchored);
+        Some(match &self.subject {
+            Subject::Body => mask.apply(event, id),
+            Subject::Header(name) => {
+                Mask { body: None, headers: (std::slice::from_ref(name), &replace), ..mask }
+                    .apply(event, id)
+            }
+            Subject::Field(path) => {
+                let in_body = |body: &[u8]| in_field(body, path, replace);
+                Mask { body: Some(&in_body), is_anchored: true, ..mask }.apply(event, id)
+            }
+        })
     }
+
+    fn takes_header(&self, name: &str) -> bool {
+        matches!(&self.subject, Subject::Header(own) if own == name)
+    }
+}
+
+/// Replaces within the field, or everywhere if the body is not JSON.
+fn in_field(
+    body: &[u8],
+    path: &str,
+    replace: impl Fn(&[u8]) -> Option<Vec<u8>>,
+) -> Option<Vec<u8>> {
+    let (mut index, mut changed, mut json) = (Index::default(), body.to_vec(), Vec::new());
+    if index.read(body).is_err() {
+        return replace(body);
+    }
+    let old = value_text(Document::new(body, &index).get(path)?).ok()?;
+    push_quoted(&mut json, &replace(&old).filter(|new| **new != *old)?);
+    DocumentMut::new(&mut changed, &mut index).set(path, &json).ok()?;
+    Some(changed)
 }

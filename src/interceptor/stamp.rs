@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::rewrite::remove_headers;
-use super::{Interceptor, InterceptorOptions, Pass, TryAgain};
+use super::{Interceptor, InterceptorOptions, Pass, Sharing, TryAgain};
 use crate::base::host;
 use crate::event::{Batch, TIMESTAMP};
 use crate::options::{Options, Problem, Section, options_as_written};
@@ -60,6 +60,10 @@ impl Interceptor for Timestamp {
     fn apply(&mut self, batch: Batch, pass: &mut Pass) -> Result<Batch, TryAgain> {
         Ok(stamp(batch, &self.header, &pass.now_ms.to_string(), self.preserve_existing))
     }
+
+    fn sharing(&self) -> Sharing {
+        Sharing::Allowed
+    }
 }
 
 pub struct Host {
@@ -97,6 +101,10 @@ impl InterceptorOptions for Host {
 impl Interceptor for Static {
     fn apply(&mut self, batch: Batch, _: &mut Pass) -> Result<Batch, TryAgain> {
         Ok(stamp(batch, &self.key, &self.value, self.preserve_existing.unwrap_or(true)))
+    }
+
+    fn sharing(&self) -> Sharing {
+        Sharing::Allowed
     }
 }
 

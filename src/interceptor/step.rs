@@ -26,11 +26,14 @@ impl Step {
         section: &Section<'_>,
         options: Box<dyn InterceptorOptions>,
     ) -> Result<Self, Problem> {
-        let AnyKeys(mut keys) = section.parse::<AnyKeys>()?;
-        keys.sort_all_objects();
-        let id = format!("{kind}:{:08x}", checksum::of(keys.to_string().as_bytes()));
-        Ok(Self { id, options })
+        let AnyKeys(keys) = section.parse::<AnyKeys>()?;
+        Ok(Self { id: format!("{kind}:{}", checksum_of(keys)), options })
     }
+}
+
+pub fn checksum_of(mut keys: serde_json::Value) -> String {
+    keys.sort_all_objects();
+    format!("{:08x}", checksum::of(keys.to_string().as_bytes()))
 }
 
 impl InterceptorOptions for Step {

@@ -3,9 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::rewrite::rewrite;
-use super::{Interceptor, Pass, TryAgain};
-use crate::event::Batch;
+use super::editor::{Change, Editor};
 use crate::options::options_as_written;
 
 #[derive(Clone, Deserialize, JsonSchema)]
@@ -27,11 +25,11 @@ impl Default for Uuid {
 
 options_as_written!(Uuid);
 
-impl Interceptor for Uuid {
-    fn apply(&mut self, batch: Batch, _: &mut Pass) -> Result<Batch, TryAgain> {
+impl Editor for Uuid {
+    fn begin(&self) -> Change<'_> {
         let mut value = self.prefix.clone().into_bytes();
-        Ok(rewrite(&batch, |event, edit| {
-            if !(self.preserve_existing && event.header(&self.header).is_some()) {
+        Box::new(move |view, edit, _| {
+            if !(self.preserve_existing && view.event.header(&self.header).is_some()) {
                 let mut text = uuid::Uuid::encode_buffer();
                 let text = uuid::Uuid::new_v4().hyphenated().encode_lower(&mut text);
                 value.truncate(self.prefix.len());
@@ -39,6 +37,6 @@ impl Interceptor for Uuid {
                 edit.set(&self.header, &value);
             }
             Ok(())
-        }))
+        })
     }
 }

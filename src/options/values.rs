@@ -50,7 +50,7 @@ pub struct Zone(pub TimeZone);
 #[derive(Clone, PartialEq, Eq)]
 pub struct Secret(String);
 
-/// A list, where one string stands for a list of one.
+/// A list, where one item stands for a list of one.
 #[derive(Clone, Debug)]
 pub struct OneOrMany<T>(pub Vec<T>);
 
@@ -220,6 +220,10 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for OneOrMany<T> {
 
             fn visit_i64<E: de::Error>(self, number: i64) -> Result<Vec<T>, E> {
                 T::deserialize(number.into_deserializer()).map(|one| vec![one])
+            }
+
+            fn visit_map<A: de::MapAccess<'de>>(self, table: A) -> Result<Vec<T>, A::Error> {
+                T::deserialize(de::value::MapAccessDeserializer::new(table)).map(|one| vec![one])
             }
 
             fn visit_seq<A: de::SeqAccess<'de>>(self, items: A) -> Result<Vec<T>, A::Error> {

@@ -8,7 +8,7 @@ use crate::sink::rejected::Trail;
 
 /// These leave the body alone, and what they set follows from it. A mended one can run in the place
 /// of the old.
-const READERS: &[&str] = &["regex_filter", "regex_extractor", "event_time", "json"];
+const READERS: &[&str] = &["regex_filter", "regex_extractor", "event_time", "json", "drop"];
 /// These leave the body alone, and running one again unchanged does no harm.
 const STAMPS: &[&str] = &["timestamp", "host", "static", "uuid", "remove_header"];
 
@@ -29,7 +29,7 @@ pub fn steps_to_run(trail: &Trail, chain: &[&str]) -> Result<Vec<usize>, String>
     let mut steps: Vec<_> = (shared..chain.len()).collect();
     for mask in &trail.masks {
         let place = steps.iter().position(|&step| chain[step] == mask).ok_or(
-            "a `search_replace` has already changed them, and is different now; \
+            "a `search_replace` or a `redact` has already changed them, and is different now; \
              put it back as it was",
         )?;
         let is_rewriting = |&step: &usize| {
@@ -37,7 +37,7 @@ pub fn steps_to_run(trail: &Trail, chain: &[&str]) -> Result<Vec<usize>, String>
             !READERS.contains(&kind) && !STAMPS.contains(&kind)
         };
         if trail.anchored && steps[..place].iter().any(is_rewriting) {
-            return Err("a `search_replace` with `^` or `$` changed them before a step that \
+            return Err("a mask with `^`, `$`, `field` or `keys` changed them before a step that \
                         rewrites the body had its turn; send their lines again from their origin"
                 .to_owned());
         }

@@ -3,6 +3,7 @@
 //! Matching takes linear time, unless the pattern needs lookaround or a backreference. A byte that
 //! is not UTF-8 counts as one unknown character, so that `.*` does not stop at it.
 
+mod budget;
 #[cfg(test)]
 mod tests;
 
@@ -13,6 +14,8 @@ use std::str::FromStr;
 use super::detail::encoding_hint;
 use super::reason::Rejection;
 use crate::options::from_string;
+pub use budget::{Budget, GaveUp};
+use budget::{Metered, until_spent};
 
 #[derive(Clone, Debug)]
 pub struct Pattern(Engine);
@@ -22,10 +25,6 @@ enum Engine {
     Linear(regex::bytes::Regex),
     Backtracking(Box<fancy_regex::Regex>),
 }
-
-/// The search was given up, so whether the text matches is unknown.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct GaveUp;
 
 /// Finds groups, reusing its memory from one text to the next.
 pub struct Searcher<'p> {
@@ -74,10 +73,12 @@ impl Pattern {
 
     /// Whether it matches anywhere in `text`.
     pub fn is_match(&self, text: &[u8]) -> Result<bool, GaveUp> {
-        let text = mask(text);
+        let (budget, text) = (&Budget::for_line(text), &*mask(text));
         match &self.0 {
             Engine::Linear(regex) => Ok(regex.is_match(text.as_bytes())),
-            Engine::Backtracking(regex) => regex.is_match(&*text).map_err(|_| GaveUp),
+            Engine::Backtracking(regex) => {
+                until_spent(|| regex.is_match(&Metered { text, budget }))
+            }
         }
     }
 
@@ -95,18 +96,19 @@ impl Pattern {
 
 impl Searcher<'_> {
     pub fn first(&mut self, text: &[u8]) -> Result<Option<&Groups>, GaveUp> {
-        Ok(self.find_at(&mask(text), 0)?.map(|_| &self.groups[..]))
+        Ok(self.find_at(&mask(text), 0, &Budget::for_line(text))?.map(|_| &self.groups[..]))
     }
 
     /// Visits every match. As in Java, an empty one may directly follow another.
     pub fn each<E: From<GaveUp>>(
         &mut self,
         text: &[u8],
+        budget: &Budget,
         mut visit: impl FnMut(Range<usize>, &Groups) -> Result<(), E>,
     ) -> Result<(), E> {
         let (text, mut start) = (mask(text), 0);
         while start <= text.len()
-            && let Some(whole) = self.find_at(&text, start)?
+            && let Some(whole) = self.find_at(&text, start, budget)?
         {
             start = whole.end;
             if whole.is_empty() {
@@ -118,7 +120,13 @@ impl Searcher<'_> {
         Ok(())
     }
 
-    fn find_at(&mut self, text: &str, start: usize) -> Result<Option<Range<usize>>, GaveUp> {
+    fn find_at(
+        &mut self,
+        text: &str,
+        start: usize,
+        budget: &Budget,
+    ) -> Result<Option<Range<usize>>, GaveUp> {
+        budget.spend(text.len() - start)?;
         self.groups.clear();
         match self.engine {
             Engine::Linear(regex) => {
@@ -129,8 +137,9 @@ impl Searcher<'_> {
                 }
             }
             Engine::Backtracking(regex) => {
-                if let Some(found) = regex.captures_from_pos(text, start).map_err(|_| GaveUp)? {
-                    self.groups.extend(found.iter().map(|group| group.map(|group| group.range())));
+                let text = Metered { text, budget };
+                if let Some(found) = until_spent(|| regex.captures_from_pos(&text, start))? {
+                    self.groups.extend((0..found.len()).map(|group| found.get(group)));
                 }
             }
         }
@@ -141,8 +150,8 @@ impl Searcher<'_> {
 /// A search that was given up is a reason to reject the event.
 impl From<GaveUp> for Rejection {
     fn from(_: GaveUp) -> Self {
-        let detail = "`regex` backtracks too much on this line; \
-                      without lookaround and backreferences it has no such limit";
+        let detail = "the pattern takes too long on this line; \
+                      write it without lookaround and backreferences, or bound its repeats";
         Self::new("regex_gave_up", detail)
     }
 }

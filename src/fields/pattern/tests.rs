@@ -1,4 +1,4 @@
-use super::{GaveUp, Pattern};
+use super::{Budget, GaveUp, Pattern};
 
 fn pattern(text: &str) -> Pattern {
     text.parse().unwrap()
@@ -26,6 +26,16 @@ fn a_whole_match_tries_every_alternative() {
 fn giving_up_is_not_a_miss() {
     let costly = pattern(r"^(a|aa|(?=a)a)*\1[^ab]");
     assert_eq!(costly.is_match(format!("{}bc", "a".repeat(60)).as_bytes()), Err(GaveUp));
+}
+
+#[test]
+fn one_budget_covers_every_start_and_every_match_of_a_line() {
+    let (email, long) = (pattern(r"(?<!\\)[A-Za-z0-9._%+-]+@\w+"), "a".repeat(512 << 10));
+    assert_eq!(email.is_match(long.as_bytes()), Err(GaveUp));
+    assert_eq!(email.is_match(b"to bob@example"), Ok(true));
+    // Each search runs to the line's end before it settles for one letter.
+    let (rescanning, budget) = (pattern(".*[^a]|a"), Budget::for_line(long.as_bytes()));
+    assert_eq!(rescanning.searcher().each(long.as_bytes(), &budget, |_, _| Ok(())), Err(GaveUp));
 }
 
 #[test]

@@ -1,8 +1,12 @@
+mod fields;
+mod pieces;
+mod redact;
+
 use std::cell::RefCell;
 use std::path::Path;
 
 use super::*;
-use crate::event::{Batch, HeaderBuf, Layout};
+use crate::event::{Batch, BatchBuilder, Event, HeaderBuf};
 use crate::options::{Problem, Section};
 
 const NOW_MS: i64 = 1_700_000_000_000;
@@ -11,7 +15,15 @@ fn parse(list: &str) -> Result<Vec<Box<dyn InterceptorOptions>>, Problem> {
     let (text, warnings) = (format!("list = [{list}]"), RefCell::default());
     let table = toml::de::DeTable::parse(&text)?.into_inner();
     let mut root = Section::root(table, Path::new(env!("CARGO_MANIFEST_DIR")), &warnings);
-    root.list("list")?.iter_mut().map(|section| section.parse_kind(KINDS)).collect()
+    root.list("list")?.iter_mut().map(super::parse).collect()
+}
+
+fn chain(list: &str) -> Chain {
+    Chain::new(parse(list).unwrap().into_iter().map(Into::into).collect()).unwrap()
+}
+
+fn mistake(keys: &str) -> String {
+    parse(&format!("{{ type = {keys} }}")).err().unwrap().message
 }
 
 /// Each event as `body name=value…`, or `body !reason`.
@@ -20,17 +32,16 @@ fn run(list: &str, lines: &[&str]) -> Vec<String> {
 }
 
 fn apply(list: &str, lines: &[&str], common: HeaderBuf, pass: &mut Pass) -> Batch {
-    let mut batch = Batch::new(Layout::Lines, (lines.join("\n") + "\n").into(), common);
-    for options in parse(list).unwrap() {
-        batch = options.build().unwrap().apply(batch, pass).unwrap();
-    }
+    let mut batch = BatchBuilder::default();
+    lines.iter().for_each(|line| batch.push(Event { body: line.as_bytes(), ..Event::default() }));
+    let batch = chain(list).apply(batch.finish(common), pass).unwrap();
     assert_eq!(batch.events as usize, batch.iter().count());
     assert!(batch.iter().all(|event| event.rejected.is_none() || !event.detail().is_empty()));
     batch
 }
 
 fn show(batch: &Batch) -> Vec<String> {
-    let show = |event: crate::event::Event<'_>| {
+    let show = |event: Event<'_>| {
         let pairs = event
             .headers()
             .map(|(name, value)| format!(" {name}={}", String::from_utf8_lossy(value)));
@@ -297,7 +308,7 @@ fn mistakes_in_the_config_are_explained() {
         ("'regex_extractor', regex = '(?<time>a)', time_formats = { tim = '%F' }", "did you mean"),
         ("'geoip', database = 'Cargo.toml', column = 1", "as an MMDB file"),
     ] {
-        let message = parse(&format!("{{ type = {keys} }}")).err().unwrap().message;
+        let message = mistake(keys);
         assert!(message.contains(expected), "{message}");
     }
 }

@@ -1,0 +1,136 @@
+//! Sets and removes values, and keeps the index true.
+
+use std::ops::Range;
+
+use super::index::{Index, NodeId};
+use super::read::Document;
+use super::text::push_quoted;
+use crate::fields::reason::Rejection;
+
+const BAD_FIELD: &str = "bad_field";
+
+/// The values that it is given must be JSON. A change renumbers the nodes after it.
+pub struct DocumentMut<'a> {
+    text: &'a mut Vec<u8>,
+    index: &'a mut Index,
+}
+
+impl<'a> DocumentMut<'a> {
+    /// `index` must have read `text`.
+    pub fn new(text: &'a mut Vec<u8>, index: &'a mut Index) -> Self {
+        Self { text, index }
+    }
+
+    pub fn read(&self) -> Document<'_, '_> {
+        Document::new(self.text, self.index)
+    }
+
+    /// Makes the objects on the way that are absent or null.
+    pub fn set(&mut self, path: &str, json: &[u8]) -> Result<NodeId, Rejection> {
+        if let Some(node) = self.read().find(path) {
+            return self.replace(node, json);
+        }
+        let mut splits = path.rmatch_indices('.').map(|(at, _)| (&path[..at], &path[at + 1..]));
+        let known = splits.find_map(|(start, rest)| Some((self.read().find(start)?, rest)));
+        let (mut node, rest) = known.unwrap_or((0, path));
+        let cannot = |why: Rejection| why.within(format_args!("field {path:?} cannot be set"));
+        if rest.contains('[') {
+            return Err(cannot(Rejection::new(BAD_FIELD, "there is no such item of an array")));
+        }
+        for key in rest.split('.') {
+            node = self.put(node, key.as_bytes(), b"null").map_err(cannot)?;
+        }
+        self.replace(node, json)
+    }
+
+    /// Sets one key, dots and all, of an object. A null becomes one.
+    pub fn put(&mut self, object: NodeId, key: &[u8], json: &[u8]) -> Result<NodeId, Rejection> {
+        match self.read().json(object) {
+            [b'{', ..] => {}
+            b"null" => drop(self.replace(object, b"{}")?),
+            other => return Err(Rejection::of_value(BAD_FIELD, other, "is not an object")),
+        }
+        let read = self.read();
+        if let Some(old) = read.children(object).filter(|child| *read.key(*child) == *key).last() {
+            return self.replace(old, json);
+        }
+        let (brace, node) = (read.span(object).end - 1, read.after(object));
+        let (old_len, has_comma) = (self.text.len(), node > object + 1);
+        self.text.extend(has_comma.then_some(b','));
+        push_quoted(self.text, key);
+        self.text.push(b':');
+        self.text.extend_from_slice(json);
+        let added = self.text.len() - old_len;
+        self.text[brace..].rotate_right(added);
+        self.move_nodes(node..node, brace..brace, added);
+        let depth = self.index.nodes[object].depth + 1;
+        self.index_again(node, brace + usize::from(has_comma), depth, true)
+    }
+
+    pub fn replace(&mut self, node: NodeId, json: &[u8]) -> Result<NodeId, Rejection> {
+        let (old, span) = (self.index.nodes[node], self.read().span(node));
+        self.move_nodes(node..self.read().after(node), span.clone(), json.len());
+        self.text.splice(span, json.iter().copied());
+        self.index_again(node, old.start as usize, old.depth, old.key_len > 0)
+    }
+
+    /// Removes all these values, which may lie within one another.
+    pub fn remove(&mut self, nodes: &mut [NodeId]) {
+        nodes.sort_unstable();
+        let (mut kept, mut copied, mut next) = (0, 0, 0);
+        for &node in nodes.iter() {
+            if node < next {
+                continue;
+            }
+            let (old, all) = (self.index.nodes[node], &self.index.nodes);
+            next = self.read().after(node);
+            self.text.copy_within(copied..old.start as usize, kept);
+            kept += old.start as usize - copied;
+            match all.get(next).filter(|sibling| sibling.depth == old.depth) {
+                Some(sibling) => copied = sibling.start as usize,
+                None => {
+                    let before = self.text[..kept].trim_ascii_end();
+                    kept = before.strip_suffix(b",").unwrap_or(before).len();
+                    copied = old.end as usize;
+                }
+            }
+        }
+        self.text.drain(kept..copied);
+        // One pass, however often a line repeats a key.
+        if !nodes.is_empty() {
+            self.index.forget();
+            self.index.scan(self.text, 0, 0, false);
+        }
+    }
+
+    /// Drops `nodes`, whose `span` gives way to `new_len` bytes.
+    fn move_nodes(&mut self, nodes: Range<NodeId>, span: Range<usize>, new_len: usize) {
+        let shift = (new_len as u32).wrapping_sub(span.len() as u32);
+        self.index.nodes.drain(nodes.clone());
+        let (before, after) = self.index.nodes.split_at_mut(nodes.start);
+        for around in before.iter_mut().filter(|node| node.end as usize > span.start) {
+            around.end = around.end.wrapping_add(shift);
+        }
+        for node in after {
+            for offset in [&mut node.start, &mut node.value_start, &mut node.end] {
+                *offset = offset.wrapping_add(shift);
+            }
+        }
+    }
+
+    /// Indexes the value or member at `start`, as `node`.
+    fn index_again(
+        &mut self,
+        node: NodeId,
+        start: usize,
+        depth: u32,
+        has_key: bool,
+    ) -> Result<NodeId, Rejection> {
+        let old_count = self.index.nodes.len();
+        (self.index.scan(self.text, start, depth, has_key))
+            .ok_or_else(|| Rejection::new("too_long", "the line would have more than 4 GiB"))?;
+        let added = self.index.nodes.len() - old_count;
+        self.index.nodes[node..].rotate_right(added);
+        Ok(node)
+    }
+}

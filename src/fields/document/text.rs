@@ -1,0 +1,38 @@
+//! From JSON's strings to text, and back.
+
+use std::borrow::Cow;
+
+use super::index::plain_len;
+use crate::fields::detail::utf8;
+use crate::fields::json::json_text;
+use crate::fields::reason::Rejection;
+
+/// A string's text, or any other value as it is written.
+#[inline]
+pub fn value_text(json: &[u8]) -> Result<Cow<'_, [u8]>, Rejection> {
+    match json {
+        [b'"', inner @ .., b'"'] if plain_len(inner) == inner.len() => Ok(inner.into()),
+        [b'"', ..] => json_text(utf8(json)?),
+        _ => Ok(json.into()),
+    }
+}
+
+/// Writes text, which must be UTF-8, as a JSON string.
+#[inline]
+pub fn push_quoted(out: &mut Vec<u8>, mut text: &[u8]) {
+    out.push(b'"');
+    loop {
+        let (plain, rest) = text.split_at(plain_len(text));
+        out.extend_from_slice(plain);
+        let Some((&special, rest)) = rest.split_first() else { break };
+        match special {
+            b'"' | b'\\' => out.extend([b'\\', special]),
+            b'\n' => out.extend(br"\n"),
+            b'\r' => out.extend(br"\r"),
+            b'\t' => out.extend(br"\t"),
+            _ => out.extend(format!(r"\u{special:04x}").bytes()),
+        }
+        text = rest;
+    }
+    out.push(b'"');
+}

@@ -1,0 +1,109 @@
+//! A test of one event, as `when` and `unless` write it.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::editor::View;
+use super::subject::{Subject, SubjectOptions};
+use crate::fields::Rejection;
+use crate::fields::document::FieldPath;
+use crate::fields::pattern::Pattern;
+use crate::options::{Problem, Section};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TestOptions {
+    /// The header to test instead of the body.
+    header: Option<String>,
+    /// The JSON field to test instead of the body, such as "a.b[0]".
+    field: Option<FieldPath>,
+    /// Its text is this string, number or boolean, or one of this list.
+    equals: Option<Value>,
+    /// This pattern is found in it.
+    matches: Option<Pattern>,
+    /// It is a number, and not below this.
+    at_least: Option<f64>,
+    /// It is a number, and below this.
+    below: Option<f64>,
+}
+
+/// Holds if its subject is there and passes every check.
+#[derive(Clone)]
+pub struct Test {
+    subject: Subject,
+    equals: Option<Vec<String>>,
+    matches: Option<Pattern>,
+    at_least: Option<f64>,
+    below: Option<f64>,
+}
+
+/// Holds if all of `when` do, and not all of `unless`.
+#[derive(Clone)]
+pub struct Condition {
+    pub when: Vec<Test>,
+    pub unless: Vec<Test>,
+}
+
+impl Test {
+    /// `key` is where it stands in `section`.
+    pub fn new(options: TestOptions, section: &Section<'_>, key: &str) -> Result<Self, Problem> {
+        let TestOptions { header, field, equals, matches, at_least, below } = options;
+        let subject = crate::options::Options::resolve(SubjectOptions { header, field }, section);
+        let subject = subject.map_err(|problem| section.problem(key, problem.message))?;
+        let has_check = equals.is_some() || matches.is_some() || at_least.or(below).is_some();
+        if subject == Subject::Body && !has_check {
+            let message = "a test needs `header`, `field`, or a check such as `matches`";
+            return Err(section.problem(key, message));
+        }
+        let text = |value: Value| match value {
+            Value::String(text) => Ok(text),
+            Value::Number(_) | Value::Bool(_) => Ok(value.to_string()),
+            _ => Err(section.problem(key, "`equals` takes strings, numbers and booleans")),
+        };
+        let equals = equals.map(|equals| match equals {
+            Value::Array(choices) => choices.into_iter().map(text).collect(),
+            one => text(one).map(|text| vec![text]),
+        });
+        Ok(Self { subject, equals: equals.transpose()?, matches, at_least, below })
+    }
+
+    /// `None` if the subject is absent.
+    #[inline]
+    fn judge(&self, view: &mut View<'_>) -> Result<Option<bool>, Rejection> {
+        let Some(text) = self.subject.read(view)? else { return Ok(None) };
+        let number = || str::from_utf8(&text).ok()?.trim().parse::<f64>().ok();
+        let is_among = |all: &Vec<String>| all.iter().any(|one| one.as_bytes() == &*text);
+        let holds = self.equals.as_ref().is_none_or(is_among)
+            && self.at_least.is_none_or(|least| number().is_some_and(|it| it >= least))
+            && self.below.is_none_or(|limit| number().is_some_and(|it| it < limit))
+            && self.matches.as_ref().map_or(Ok(true), |pattern| pattern.is_match(&text))?;
+        Ok(Some(holds))
+    }
+}
+
+impl Condition {
+    /// Tests run in order, and none after one that fails.
+    #[inline]
+    pub fn holds(&self, view: &mut View<'_>) -> Result<bool, Rejection> {
+        let mut all_hold = |tests: &[Test]| {
+            for test in tests {
+                if test.judge(view)? != Some(true) {
+                    return Ok::<_, Rejection>(false);
+                }
+            }
+            Ok(true)
+        };
+        Ok(all_hold(&self.when)? && (self.unless.is_empty() || !all_hold(&self.unless)?))
+    }
+
+    /// For a rejected event, which has missed steps. Only a header that it has can clear it.
+    pub fn may_hold(&self, view: &mut View<'_>) -> bool {
+        let mut verdict = |test: &Test| match test.subject {
+            Subject::Header(_) => test.judge(view).ok().flatten(),
+            Subject::Body | Subject::Field(_) => None,
+        };
+        self.when.iter().all(|test| verdict(test) != Some(false))
+            && (self.unless.is_empty() || self.unless.iter().any(|it| verdict(it) != Some(true)))
+    }
+}

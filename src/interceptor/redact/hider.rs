@@ -1,0 +1,245 @@
+//! Walks a line, and writes it again without what is to be hidden.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use aws_lc_rs::hmac;
+
+use super::detect::Kind;
+use super::escapes::Layers;
+use crate::event::{Batch, Event};
+use crate::fields::document::{Document, FieldPath, Index, NodeId};
+use crate::fields::pattern::{Budget, GaveUp, Groups, Pattern, Searcher};
+use crate::interceptor::editor::{Change, Editor};
+use crate::interceptor::mask::{Mask, is_anchored};
+
+const HASH_BYTES: usize = 16;
+
+#[derive(Clone)]
+pub struct Redact {
+    pub kinds: Vec<Kind>,
+    pub patterns: Vec<Pattern>,
+    pub keys: Vec<String>,
+    /// Finds the values of `keys` in text.
+    pub after_key: Option<Pattern>,
+    pub except: Vec<FieldPath>,
+    pub headers: Vec<String>,
+    pub stand_in: StandIn,
+}
+
+#[derive(Clone)]
+pub enum StandIn {
+    Label,
+    Text(String),
+    Hash(Arc<hmac::Key>),
+}
+
+/// Something to hide, as it is written in the line.
+struct Find {
+    span: Range<usize>,
+    /// `None` for what a pattern or a key has found.
+    kind: Option<Kind>,
+}
+
+/// Keeps its memory from one line to the next.
+struct Hider<'r> {
+    rules: &'r Redact,
+    patterns: Vec<Searcher<'r>>,
+    after_key: Option<Searcher<'r>>,
+    layers: Layers,
+    finds: Vec<Find>,
+    /// The values that are no strings, and become one.
+    to_quote: Vec<Range<usize>>,
+    excepted: Vec<NodeId>,
+    /// A search gave up, so its whole text is among the finds.
+    has_given_up: bool,
+}
+
+impl<'r> Hider<'r> {
+    fn new(rules: &'r Redact) -> Self {
+        Self {
+            rules,
+            patterns: rules.patterns.iter().map(Pattern::searcher).collect(),
+            after_key: rules.after_key.as_ref().map(Pattern::searcher),
+            layers: Layers::default(),
+            finds: Vec::new(),
+            to_quote: Vec::new(),
+            excepted: Vec::new(),
+            has_given_up: false,
+        }
+    }
+
+    /// Whether there is anything to hide. `index` is empty, or has read `line`.
+    fn search(&mut self, line: &[u8], index: &mut Index) -> bool {
+        self.finds.clear();
+        self.to_quote.clear();
+        self.has_given_up = false;
+        let budget = Budget::for_line(line);
+        let may_be_json =
+            matches!(line.trim_ascii(), [b'{', .., b'}'] | [b'[', .., b']'] | [b'"', .., b'"']);
+        match may_be_json && index.read(line).is_ok() {
+            true => self.search_json(line, Document::new(line, index), &budget),
+            false => self.search_text(line, 0..line.len(), Some(&budget)),
+        }
+        !self.finds.is_empty()
+    }
+
+    fn search_json(&mut self, line: &[u8], json: Document<'_, '_>, budget: &Budget) {
+        self.excepted.clear();
+        for path in &self.rules.except {
+            json.find_all(path.as_str(), &mut |node| self.excepted.push(node));
+        }
+        self.excepted.sort_unstable();
+        let mut node = 0;
+        while node < json.node_count() {
+            if self.excepted.binary_search(&node).is_ok() {
+                node = json.after(node);
+                continue;
+            }
+            self.search_text(line, json.key_span(node), None);
+            let (key, span, count) = (json.key(node), json.span(node), self.finds.len());
+            let is_secret =
+                self.rules.keys.iter().any(|it| key.eq_ignore_ascii_case(it.as_bytes()));
+            let first = line[span.start];
+            let text = if first == b'"' { span.start + 1..span.end - 1 } else { span };
+            match first {
+                b'n' => {}
+                _ if is_secret => self.finds.push(Find { span: text.clone(), kind: None }),
+                b'{' | b'[' | b't' | b'f' => {}
+                _ => self.search_text(line, text.clone(), Some(budget)),
+            }
+            if first != b'"' && self.finds.len() > count {
+                self.to_quote.push(text);
+            }
+            node = if is_secret { json.after(node) } else { node + 1 };
+        }
+    }
+
+    /// Without a budget, only the `kinds` are looked for.
+    #[inline]
+    fn search_text(&mut self, line: &[u8], span: Range<usize>, budget: Option<&Budget>) {
+        let (written, layers) = (&line[span.clone()], &mut self.layers);
+        let (deepest, layers, finds) = (layers.decode(written), &*layers, &mut self.finds);
+        let mut note = |depth, found, kind| {
+            let Range { start, end } = layers.written_span(depth, found);
+            finds.extend(
+                (start < end).then(|| Find { span: span.start + start..span.start + end, kind }),
+            );
+        };
+        let text = layers.text(written, deepest);
+        for &kind in &self.rules.kinds {
+            kind.find(text, |found| note(deepest, found, Some(kind)));
+        }
+        let Some(budget) = budget else { return };
+        // What ends a value depends on the layer that its key is written in.
+        let keys = self.after_key.iter_mut().map(|searcher| (searcher, 0));
+        for (searcher, least) in keys.chain(self.patterns.iter_mut().map(|it| (it, deepest))) {
+            for depth in least..=deepest {
+                let visit = |whole, groups: &Groups| {
+                    let first_group = groups[1..].iter().flatten().next();
+                    note(depth, first_group.cloned().unwrap_or(whole), None);
+                    Ok::<_, GaveUp>(())
+                };
+                if searcher.each(layers.text(written, depth), budget, visit).is_err() {
+                    self.has_given_up = true;
+                    note(0, 0..written.len(), None);
+                }
+            }
+        }
+    }
+
+    /// Writes the line that was last searched.
+    fn write(&mut self, line: &[u8], out: &mut Vec<u8>) {
+        let mut finds = std::mem::take(&mut self.finds);
+        finds.sort_by_key(|find| (find.span.start, usize::MAX - find.span.end));
+        finds.dedup_by(|next, kept| {
+            let overlaps = next.span.start < kept.span.end;
+            kept.span.end = if overlaps { kept.span.end.max(next.span.end) } else { kept.span.end };
+            overlaps
+        });
+        let to_quote = std::mem::take(&mut self.to_quote);
+        let mut quotes = to_quote.iter().flat_map(|span| [span.start, span.end]).peekable();
+        let mut copy = |out: &mut Vec<u8>, Range { mut start, end }: Range<usize>| {
+            while let Some(quote) = quotes.next_if(|quote| *quote <= end) {
+                out.extend_from_slice(&line[start..quote]);
+                out.push(b'"');
+                start = quote;
+            }
+            out.extend_from_slice(&line[start..end]);
+        };
+        let mut copied = 0;
+        for Find { span, kind } in &finds {
+            copy(out, copied..span.start);
+            self.write_stand_in(&line[span.clone()], *kind, out);
+            copied = span.end;
+        }
+        copy(out, copied..line.len());
+        drop(quotes);
+        (self.finds, self.to_quote) = (finds, to_quote);
+    }
+
+    fn write_stand_in(&mut self, written: &[u8], kind: Option<Kind>, out: &mut Vec<u8>) {
+        if let StandIn::Text(text) = &self.rules.stand_in {
+            return out.extend_from_slice(text.as_bytes());
+        }
+        out.push(b'[');
+        out.extend_from_slice(kind.map_or("redacted", Kind::label).as_bytes());
+        if let StandIn::Hash(key) = &self.rules.stand_in {
+            let depth = self.layers.decode(written);
+            let mut value = self.layers.text(written, depth).to_vec();
+            kind.iter().for_each(|kind| kind.normalise(&mut value));
+            let hash = hmac::sign(key, &value);
+            let halves = hash.as_ref()[..HASH_BYTES].iter().flat_map(|byte| [byte >> 4, byte & 15]);
+            out.push(b':');
+            out.extend(halves.map(|half| b"0123456789abcdef"[usize::from(half)]));
+        }
+        out.push(b']');
+    }
+}
+
+impl Editor for Redact {
+    fn begin(&self) -> Change<'_> {
+        let (mut hider, mut index, mut hidden) = (Hider::new(self), Index::default(), Vec::new());
+        Box::new(move |view, edit, _| {
+            if hider.search(view.event.body, view.index) {
+                hider.write(view.event.body, edit.body());
+            }
+            let mut has_given_up = hider.has_given_up;
+            for name in &self.headers {
+                index.forget();
+                if let Some(value) = view.event.header(name)
+                    && hider.search(value, &mut index)
+                {
+                    hidden.clear();
+                    hider.write(value, &mut hidden);
+                    edit.set(name, &hidden);
+                    has_given_up |= hider.has_given_up;
+                }
+            }
+            if has_given_up { Err(GaveUp.into()) } else { Ok(()) }
+        })
+    }
+
+    fn mask(&self, event: Event<'_>, id: &str) -> Option<Batch> {
+        let hide = |text: &[u8]| {
+            let (mut hider, mut hidden) = (Hider::new(self), Vec::new());
+            hider.search(text, &mut Index::default()).then(|| {
+                hider.write(text, &mut hidden);
+                hidden
+            })
+        };
+        let is_anchored =
+            !self.keys.is_empty() || self.patterns.iter().any(|it| is_anchored(it.as_str()));
+        let mask = Mask {
+            body: Some(&hide),
+            detail: Some(&hide),
+            headers: (&self.headers, &hide),
+            is_anchored,
+        };
+        Some(mask.apply(event, id))
+    }
+
+    fn takes_header(&self, name: &str) -> bool {
+        self.headers.iter().any(|own| own == name)
+    }
+}

@@ -1,0 +1,64 @@
+//! `rename`: gives fields and headers other names, all at once.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::editor::{Change, Editor};
+use crate::fields::document::FieldPath;
+use crate::options::{Options, Problem, Section};
+
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Rename {
+    /// Each JSON field with its new place: { msg = "message", "a.b" = "c" }.
+    fields: BTreeMap<String, FieldPath>,
+    /// Each header with its new name.
+    headers: BTreeMap<String, String>,
+}
+
+impl Options for Rename {
+    type Resolved = Self;
+
+    fn resolve(self, section: &Section<'_>) -> Result<Self, Problem> {
+        match self.fields.is_empty() && self.headers.is_empty() {
+            true => Err(section.problem("", "set `fields` or `headers`, as { old = \"new\" }")),
+            false => Ok(self),
+        }
+    }
+}
+
+impl Editor for Rename {
+    fn begin(&self) -> Change<'_> {
+        let (mut found, mut moved) = (Vec::new(), Vec::new());
+        Box::new(move |view, edit, _| {
+            for (old, new) in &self.headers {
+                if let Some(value) = view.event.header(old) {
+                    edit.remove(old);
+                    edit.set(new, value);
+                }
+            }
+            found.clear();
+            moved.clear();
+            for (old, new) in &self.fields {
+                let (json, count) = (view.json()?, found.len());
+                json.find_all(old, &mut |node| found.push(node));
+                moved.extend(found[count..].last().map(|node| (new, json.span(*node))));
+            }
+            if !found.is_empty() {
+                let body = view.event.body;
+                let mut json = view.change_json(edit)?;
+                json.remove(&mut found);
+                for (new, span) in moved.drain(..) {
+                    json.set(new.as_str(), &body[span])?;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn takes_header(&self, name: &str) -> bool {
+        self.headers.contains_key(name)
+    }
+}

@@ -1,0 +1,46 @@
+//! A batch that several threads have shared is the batch that one would have made.
+
+use super::*;
+use crate::event::Fact;
+use crate::interceptor::pieces::{in_threads, lines_of};
+
+const LIST: &str = "{ type = 'drop', when = { field = 'n', matches = '70$' } }, \
+    { type = 'static', key = 'late', value = 'yes', when = { field = 'n', at_least = 900 } }, \
+    { type = 'regex_extractor', regex = '(?<five>55)' }, { type = 'timestamp' }, \
+    { type = 'set', fields = { seen = true } }";
+
+#[test]
+fn the_outcome_does_not_depend_on_the_threads() {
+    let line = |n| if n % 97 == 0 { format!("broken {n}\n") } else { format!("{{\"n\":{n}}}\n") };
+    let mut common = HeaderBuf::default();
+    common.set_fact(Fact::Lines, "1 1000");
+    let text: String = (1..=1000).map(line).collect();
+    let (batch, chain) =
+        (Batch::new(crate::event::Layout::Lines, text.into(), common), chain(LIST));
+    let outcome = |threads| {
+        let mut pass = Pass { now_ms: NOW_MS, ..Pass::default() };
+        let work = |piece, pass: &mut Pass| chain.apply_here(piece, pass);
+        let done = in_threads(&batch, threads, &mut pass, work).unwrap();
+        let lines: Vec<_> = lines_of(&done).each(done.events).unwrap().collect();
+        let rejected = done.iter().filter(|event| event.rejected.is_some());
+        let rejected: Vec<_> = rejected.map(|event| event.lines().range().unwrap().0).collect();
+        (show(&done), lines, rejected, pass.filtered, pass.unmatched)
+    };
+    let alone = outcome(1);
+    assert_eq!(alone.0[990], "{\"n\":1000,\"seen\":true} late=yes timestamp=1700000000000");
+    assert_eq!(alone.1, (1..=1000).filter(|n| n % 100 != 70 || *n == 970).collect::<Vec<_>>());
+    assert_eq!((alone.2.clone(), alone.3), ((97..1000).step_by(97).collect(), 9));
+    for threads in [2, 3, 16] {
+        assert_eq!(outcome(threads), alone, "{threads}");
+    }
+}
+
+#[test]
+fn one_piece_that_must_be_tried_again_holds_back_the_batch() {
+    let batch = apply("", &["a", "b", "c"], HeaderBuf::default(), &mut Pass::default());
+    let work = |piece: Batch, _: &mut Pass| match &piece.data[..] {
+        b"b\n" => Err(TryAgain(anyhow::anyhow!("not now"))),
+        _ => Ok(piece),
+    };
+    assert!(in_threads(&batch, 3, &mut Pass::default(), work).is_err());
+}
