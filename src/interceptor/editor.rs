@@ -71,6 +71,15 @@ impl<'a> View<'a> {
         edit.is_indexed = true;
         Ok(DocumentMut::new(&mut edit.body, self.index))
     }
+
+    /// The body that replaces the event's. It starts as an empty object.
+    pub fn new_json<'e>(&'e mut self, edit: &'e mut Edit) -> Result<DocumentMut<'e>, Rejection> {
+        edit.body().extend_from_slice(b"{}");
+        edit.is_indexed = true;
+        self.index.forget();
+        self.index.read(&edit.body)?;
+        Ok(DocumentMut::new(&mut edit.body, self.index))
+    }
 }
 
 impl Edit {

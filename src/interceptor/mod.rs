@@ -12,7 +12,9 @@ mod java;
 mod java_outcome;
 mod json;
 mod locator;
+mod lua;
 mod mask;
+mod parse;
 mod pass;
 mod pieces;
 mod redact;
@@ -21,6 +23,7 @@ mod regex_filter;
 mod remove_field;
 mod remove_header;
 mod rename;
+mod replacement;
 mod rewrite;
 mod search_replace;
 mod set;
@@ -57,6 +60,13 @@ pub const KINDS: &[Kind<dyn InterceptorOptions>] = &[
     step!("remove_field", remove_field::RemoveField),
     step!("drop", drop::DropEvents),
     step!("redact", redact::RedactOptions),
+    step!("grok", parse::GrokOptions),
+    step!("nginx", parse::NginxOptions),
+    step!("apache", parse::ApacheOptions),
+    step!("log4j", parse::JavaLogOptions),
+    step!("logback", parse::JavaLogOptions),
+    step!("logfmt", parse::Logfmt),
+    step!("lua", lua::LuaOptions),
 ];
 
 /// Reads one table of a source's `interceptors`.

@@ -5,15 +5,13 @@ use serde::Deserialize;
 
 use super::editor::{Change, Editor};
 use super::mask::{Mask, is_anchored};
+use super::replacement::Replacement;
 use super::subject::{Subject, SubjectOptions};
 use crate::event::{Batch, Event};
 use crate::fields::document::{Document, DocumentMut, Index, push_quoted, value_text};
-use crate::fields::pattern::{Budget, Pattern, Searcher};
-use crate::fields::{Rejection, utf8};
+use crate::fields::pattern::Pattern;
+use crate::fields::utf8;
 use crate::options::{KeySet, Options, Problem, Section};
-
-/// How much longer replacing may make a body.
-const GROWTH_BYTES_MAX: usize = 16 << 20;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -29,14 +27,8 @@ pub struct SearchReplaceOptions {
 pub struct SearchReplace {
     subject: Subject,
     regex: Pattern,
-    parts: Vec<ReplacementPart>,
+    replacement: Replacement,
     is_anchored: bool,
-}
-
-#[derive(Clone)]
-enum ReplacementPart {
-    Text(String),
-    Group(usize),
 }
 
 impl Options for SearchReplaceOptions {
@@ -45,78 +37,14 @@ impl Options for SearchReplaceOptions {
     const ALSO: &'static [KeySet] = &[KeySet::of::<SubjectOptions>()];
 
     fn resolve(self, section: &Section<'_>) -> Result<SearchReplace, Problem> {
-        let parts = parse(&self.replacement, &self.regex.group_names())
+        let replacement = Replacement::new(&self.replacement, &self.regex)
             .map_err(|error| section.problem("replacement", error))?;
         Ok(SearchReplace {
             subject: section.parse_some::<SubjectOptions>()?,
             is_anchored: is_anchored(self.regex.as_str()),
             regex: self.regex,
-            parts,
+            replacement,
         })
-    }
-}
-
-fn parse(replacement: &str, groups: &[Option<&str>]) -> Result<Vec<ReplacementPart>, &'static str> {
-    const NO_GROUP: &str = r"a `$` here names no group of `regex`; write `\$` for the sign itself";
-    let (mut parts, mut text) = (Vec::new(), String::new());
-    let mut rest = replacement.chars().peekable();
-    while let Some(next) = rest.next() {
-        match next {
-            '\\' => text.push(rest.next().ok_or(r"it ends in `\`; write `\\` for a backslash")?),
-            '$' => {
-                let mut group = None;
-                if rest.next_if_eq(&'{').is_some() {
-                    let name: String = std::iter::from_fn(|| rest.next_if(|c| *c != '}')).collect();
-                    rest.next().ok_or(NO_GROUP)?;
-                    group = groups.iter().position(|found| *found == Some(&name));
-                    group = group.or(name.parse().ok().filter(|number| *number < groups.len()));
-                } else {
-                    // Digits are taken for as long as they name a group.
-                    while let Some(digit) = rest.peek().and_then(|digit| digit.to_digit(10))
-                        && let number = group.unwrap_or(0) * 10 + digit as usize
-                        && number < groups.len()
-                    {
-                        group = Some(number);
-                        rest.next();
-                    }
-                }
-                parts.push(ReplacementPart::Text(std::mem::take(&mut text)));
-                parts.push(ReplacementPart::Group(group.ok_or(NO_GROUP)?));
-            }
-            _ => text.push(next),
-        }
-    }
-    parts.push(ReplacementPart::Text(text));
-    Ok(parts)
-}
-
-impl SearchReplace {
-    #[inline]
-    fn replace(
-        &self,
-        searcher: &mut Searcher<'_>,
-        old: &[u8],
-        new: &mut Vec<u8>,
-    ) -> Result<(), Rejection> {
-        let mut copied = 0;
-        searcher.each(old, &Budget::for_line(old), |whole, groups| {
-            new.extend_from_slice(old.get(copied..whole.start).unwrap_or_default());
-            copied = whole.end;
-            for part in &self.parts {
-                new.extend_from_slice(match part {
-                    ReplacementPart::Text(text) => text.as_bytes(),
-                    ReplacementPart::Group(number) => {
-                        &old[groups[*number].clone().unwrap_or_default()]
-                    }
-                });
-            }
-            if new.len() > copied + GROWTH_BYTES_MAX {
-                return Err(Rejection::new("too_long", "`replacement` would add over 16 MiB"));
-            }
-            Ok(())
-        })?;
-        new.extend_from_slice(&old[copied..]);
-        Ok(())
     }
 }
 
@@ -127,7 +55,7 @@ impl Editor for SearchReplace {
             let Some(old) = self.subject.read(view)? else { return Ok(()) };
             new.clear();
             let out = if self.subject == Subject::Body { edit.body() } else { &mut new };
-            self.replace(&mut searcher, &old, out)?;
+            self.replacement.replace(&mut searcher, &old, out)?;
             match &self.subject {
                 Subject::Header(name) => edit.set(name, &new),
                 Subject::Field(path) if *old != *new => {
@@ -144,7 +72,7 @@ impl Editor for SearchReplace {
     fn mask(&self, event: Event<'_>, id: &str) -> Option<Batch> {
         let replace = |old: &[u8]| {
             let mut new = Vec::new();
-            self.replace(&mut self.regex.searcher(), old, &mut new).ok().map(|()| new)
+            self.replacement.replace(&mut self.regex.searcher(), old, &mut new).ok().map(|()| new)
         };
         let mask = Mask::of_body(&replace, self.is_anchored);
         Some(match &self.subject {

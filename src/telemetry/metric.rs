@@ -26,7 +26,7 @@ metrics! {
     SourceEvents: Source "spoolway_source_events_total" "Events taken in.",
     SourceBytes: Source "spoolway_source_bytes_total" "Bytes of the events taken in.",
     SourceFiltered: Source "spoolway_source_filtered_total" "Events that an interceptor or a selector was told to drop.",
-    SourceUnmatched: Source "spoolway_source_unmatched_total" "Events that went on without the headers of a regex_extractor, which found no match.",
+    SourceUnmatched: Source "spoolway_source_unmatched_total" "Events that went on as they were, since a regex_extractor or a parser found no match.",
     SourceDestroyed: Source "spoolway_source_destroyed_total" "Events that a source refused, and that no sink keeps.",
     SourceErrors: Source "spoolway_source_errors_total" "Failed attempts to read or retire input.",
     SourceLagEvents: Source "spoolway_source_lag_events" "Offsets not yet read in the Kafka partitions that it holds.",

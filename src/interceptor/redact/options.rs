@@ -57,7 +57,9 @@ impl Options for RedactOptions {
                 return Err(section.problem("hash_key", message));
             }
             _ => {
-                return Err(section.problem("hash_key", "set `replacement` or `hash_key`, not both"));
+                return Err(
+                    section.problem("hash_key", "set `replacement` or `hash_key`, not both")
+                );
             }
         };
         let keys: Vec<_> = self.keys.0.iter().map(|key| key.trim().to_owned()).collect();

@@ -1,4 +1,6 @@
 mod fields;
+mod lua;
+mod parsers;
 mod pieces;
 mod redact;
 

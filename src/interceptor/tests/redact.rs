@@ -121,9 +121,9 @@ fn rejected_events_their_details_and_headers_are_masked() {
 
 #[test]
 fn text_that_cannot_be_searched_is_hidden_whole() {
-    let line = format!(r#"{{"a":"{}bc","b":"kept"}}"#, "a".repeat(60));
+    let line = format!(r#"{{"b":"kept","a":"{}bc"}}"#, "a".repeat(60));
     assert_eq!(
         redacted(r"patterns = '^(a|aa|(?=a)a)*\1[^ab]'", &line),
-        r#"{"a":"[redacted]","b":"kept"} !regex_gave_up"#
+        r#"{"b":"kept","a":"[redacted]"} !regex_gave_up"#
     );
 }

@@ -1,0 +1,62 @@
+//! The keys of `lua`.
+
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::sandbox::{Program, Sandbox};
+use crate::options::{Options, Problem, Section, Size};
+
+const MEMORY_BYTES_MIN: u64 = 1 << 20;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct LuaOptions {
+    /// The script, which defines `function process(event)`.
+    script: Option<String>,
+    /// A file that holds the script.
+    file: Option<PathBuf>,
+    /// An event that takes more of Lua's instructions is rejected.
+    max_steps: u64,
+    /// What the script may hold, on each core. An event that needs more is rejected.
+    max_memory: Size,
+}
+
+impl Default for LuaOptions {
+    fn default() -> Self {
+        Self { script: None, file: None, max_steps: 10_000_000, max_memory: Size(64 << 20) }
+    }
+}
+
+impl Options for LuaOptions {
+    type Resolved = Program;
+
+    fn resolve(self, section: &Section<'_>) -> Result<Program, Problem> {
+        let (key, name, text) = match (self.script, self.file) {
+            (Some(script), None) => ("script", "script".to_owned(), script.into_bytes()),
+            (None, Some(file)) => {
+                let path = section.path_to_load(&file);
+                let text = std::fs::read(&path).map_err(|error| {
+                    section.problem("file", format!("cannot read {path:?}: {error}"))
+                })?;
+                ("file", path.file_name().unwrap_or_default().to_string_lossy().into(), text)
+            }
+            _ => return Err(section.problem("", "set one of `script` and `file`")),
+        };
+        if self.max_memory.0 < MEMORY_BYTES_MIN {
+            return Err(section.problem("max_memory", "`max_memory` must be 1MiB or more"));
+        }
+        if self.max_steps == 0 {
+            return Err(section.problem("max_steps", "`max_steps` must be above zero"));
+        }
+        let program = Program {
+            name,
+            text: text.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(&text).into(),
+            steps_max: self.max_steps,
+            memory_bytes_max: self.max_memory.0 as usize,
+        };
+        Sandbox::new(&program).map_err(|why| section.problem(key, why.detail))?;
+        Ok(program)
+    }
+}

@@ -1,0 +1,237 @@
+//! `nginx` and `apache`: each value of an access log runs up to the text that follows it.
+
+use jiff::tz::TimeZone;
+use memchr::memmem::Finder;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::access_format::{self, Part};
+use super::found::{Found, Type, time_reader};
+use super::parser::{Format, NO_MATCH, PARSER_KEYS, Parser, Read};
+use crate::fields::{Rejection, TimeReader};
+use crate::options::{KeySet, Options, Problem, Section};
+
+const HINT: &str = "set `format` to the one in the server's config";
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NginxOptions {
+    /// The text of the server's `log_format`. Unless set, "combined".
+    format: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ApacheOptions {
+    /// The text of the server's `LogFormat`, "common" or "vhost_combined". Unless set, "combined".
+    format: Option<String>,
+}
+
+#[derive(Clone)]
+pub struct AccessLog {
+    start: Vec<u8>,
+    values: Vec<Value>,
+}
+
+#[derive(Clone)]
+struct Value {
+    name: String,
+    kind: Kind,
+    /// Empty only for a value that ends the line.
+    until: Finder<'static>,
+}
+
+#[derive(Clone)]
+enum Kind {
+    Plain(Type),
+    Request,
+    Time(Box<TimeReader>),
+}
+
+impl Options for NginxOptions {
+    type Resolved = Parser<AccessLog>;
+
+    const ALSO: &'static [KeySet] = PARSER_KEYS;
+
+    fn resolve(self, section: &Section<'_>) -> Result<Self::Resolved, Problem> {
+        parser(access_format::nginx(self.format.as_deref().unwrap_or("combined")), section)
+    }
+}
+
+impl Options for ApacheOptions {
+    type Resolved = Parser<AccessLog>;
+
+    const ALSO: &'static [KeySet] = PARSER_KEYS;
+
+    fn resolve(self, section: &Section<'_>) -> Result<Self::Resolved, Problem> {
+        parser(access_format::apache(self.format.as_deref().unwrap_or("combined")), section)
+    }
+}
+
+fn parser(
+    parts: Result<Vec<Part>, String>,
+    section: &Section<'_>,
+) -> Result<Parser<AccessLog>, Problem> {
+    let format = parts.and_then(AccessLog::new).map_err(|why| section.problem("format", why))?;
+    Parser::new(format, section)
+}
+
+impl AccessLog {
+    fn new(parts: Vec<Part>) -> Result<Self, String> {
+        let (mut start, mut values) = (Vec::new(), Vec::<Value>::new());
+        for part in parts {
+            match (part, values.last_mut()) {
+                (Part::Text(text), None) => start.extend(text.bytes()),
+                (Part::Text(text), Some(last)) => {
+                    let until = [last.until.needle(), text.as_bytes()].concat();
+                    last.until = Finder::new(&until).into_owned();
+                }
+                // Nothing shows where one ends, so the two are one text.
+                (Part::Variable(_), Some(last)) if last.until.needle().is_empty() => {
+                    last.kind = Kind::Plain(Type::Text);
+                }
+                (Part::Variable(name), _) => {
+                    let has_time = values.iter().any(|it| matches!(it.kind, Kind::Time(_)));
+                    let kind = Kind::of(&name, has_time)?;
+                    values.push(Value { name, kind, until: Finder::new(b"") });
+                }
+            }
+        }
+        match values.is_empty() {
+            true => {
+                Err("this has no variable; give the format's text, and not its name".to_owned())
+            }
+            false => Ok(Self { start, values }),
+        }
+    }
+
+    #[inline]
+    fn read(&self, line: &[u8], found: &mut Found, buffer: &mut Vec<u8>) -> Result<(), Rejection> {
+        let misfit = |text, complaint: &str| {
+            Rejection::of_value(NO_MATCH, text, complaint).with_hint(Some(HINT))
+        };
+        let mut rest = (line.strip_prefix(&*self.start))
+            .ok_or_else(|| misfit(line, "does not start as the format does"))?;
+        for value @ Value { name, kind, until } in &self.values {
+            let misfit =
+                |text, complaint: &str| misfit(text, complaint).within(format_args!("`{name}`"));
+            let len = value.len_in(rest).ok_or_else(|| {
+                misfit(rest, &format!("has no {:?}", String::from_utf8_lossy(until.needle())))
+            })?;
+            let written = &rest[..len];
+            rest = &rest[len + until.needle().len()..];
+            match kind {
+                _ if written == b"-" => found.json(name.as_bytes(), "null"),
+                Kind::Plain(wanted) => {
+                    (found.typed(name.as_bytes(), unescaped(written, buffer), *wanted))
+                        .ok_or_else(|| misfit(written, "is not a number"))?
+                }
+                Kind::Request => take_request(unescaped(written, buffer), found),
+                Kind::Time(reader) => found.time(reader, written)?,
+            }
+        }
+        if rest.is_empty() { Ok(()) } else { Err(misfit(rest, "follows the last value")) }
+    }
+}
+
+impl Kind {
+    fn of(name: &str, has_time: bool) -> Result<Self, String> {
+        let time = |format| time_reader(&[format], TimeZone::UTC).map(|it| Self::Time(it.into()));
+        Ok(match name {
+            "time_local" if !has_time => time("%d/%b/%Y:%H:%M:%S %z")?,
+            "time_iso8601" if !has_time => time("rfc3339")?,
+            "msec" if !has_time => time("epoch_s")?,
+            "request" => Self::Request,
+            "request_time" | "gzip_ratio" => Self::Plain(Type::Float),
+            "status"
+            | "body_bytes_sent"
+            | "bytes_sent"
+            | "request_length"
+            | "request_time_ms"
+            | "request_time_us"
+            | "server_port"
+            | "remote_port"
+            | "pid"
+            | "connection"
+            | "connection_requests" => Self::Plain(Type::Integer),
+            _ => Self::Plain(Type::Text),
+        })
+    }
+}
+
+impl Value {
+    /// How much of `text` is this value.
+    #[inline]
+    fn len_in(&self, text: &[u8]) -> Option<usize> {
+        if self.until.needle().is_empty() {
+            return Some(text.len());
+        }
+        let mut from = 0;
+        loop {
+            let end = from + self.until.find(&text[from..])?;
+            if !self.goes_on(&text[..end], &text[end..]) {
+                return Some(end);
+            }
+            from = end + 1;
+        }
+    }
+
+    /// Whether what looks like the value's end is a part of it.
+    #[inline]
+    fn goes_on(&self, before: &[u8], after: &[u8]) -> bool {
+        match (after[0], self.name.as_str()) {
+            (b'"', _) => before.iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 1,
+            (b' ', "time_local") => !before.contains(&b' '),
+            // Lists, as in `10.0.0.1, 10.0.0.2 : 10.0.0.3`.
+            (b' ', name) if name.starts_with("upstream_") || name.ends_with("x_forwarded_for") => {
+                before.ends_with(b",") || before.ends_with(b" :") || after.starts_with(b" : ")
+            }
+            _ => false,
+        }
+    }
+}
+
+/// What is no request of HTTP is kept, and has no parts.
+#[inline]
+fn take_request(request: &[u8], found: &mut Found) {
+    found.text(b"request", request);
+    if let Some((first, last)) = memchr::memchr(b' ', request).zip(memchr::memrchr(b' ', request))
+        && first < last
+        && request[last + 1..].starts_with(b"HTTP/")
+    {
+        found.text(b"request_method", &request[..first]);
+        found.text(b"request_uri", &request[first + 1..last]);
+        found.text(b"server_protocol", &request[last + 1..]);
+    }
+}
+
+/// Decodes `\xE4`, `\"` and the like, unless the outcome is not UTF-8.
+#[inline]
+fn unescaped<'a>(written: &'a [u8], buffer: &'a mut Vec<u8>) -> &'a [u8] {
+    if memchr::memchr(b'\\', written).is_none() {
+        return written;
+    }
+    buffer.clear();
+    let mut rest = written;
+    while let [first, ..] = *rest {
+        let hex = || u8::from_str_radix(str::from_utf8(rest.get(2..4)?).ok()?, 16).ok();
+        let (byte, len) = match *rest {
+            [b'\\', b'x', ..] => hex().map_or((first, 1), |byte| (byte, 4)),
+            [b'\\', same @ (b'"' | b'\\'), ..] => (same, 2),
+            [b'\\', b'n', ..] => (b'\n', 2),
+            [b'\\', b'r', ..] => (b'\r', 2),
+            [b'\\', b't', ..] => (b'\t', 2),
+            _ => (first, 1),
+        };
+        buffer.push(byte);
+        rest = &rest[len..];
+    }
+    if str::from_utf8(buffer).is_ok() { buffer } else { written }
+}
+
+impl Format for AccessLog {
+    fn reader(&self) -> Read<'_> {
+        let mut buffer = Vec::new();
+        Box::new(move |line, found| self.read(line, found, &mut buffer))
+    }
+}

@@ -1,0 +1,124 @@
+//! The values that a parser has found in one line.
+
+use std::io::Write;
+use std::ops::Range;
+
+use jiff::tz::TimeZone;
+
+use crate::event::Event;
+use crate::fields::{Rejection, TimeFormat, TimeFormats, TimeReader, TimeRules};
+use crate::options::OneOrMany;
+
+/// The field that holds a line's own time.
+const TIME: &[u8] = b"time";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Type {
+    Text,
+    Integer,
+    Float,
+}
+
+/// Keeps its memory from one line to the next.
+#[derive(Default)]
+pub struct Found {
+    bytes: Vec<u8>,
+    /// Each name, the end of the value that follows it, and whether that is text and not JSON.
+    entries: Vec<(Range<usize>, usize, bool)>,
+    pub micros: Option<i64>,
+    /// Lines that follow one another often have the same time.
+    last_time: LastTime,
+}
+
+#[derive(Default)]
+struct LastTime {
+    written: Vec<u8>,
+    micros: Option<i64>,
+    rfc3339: Vec<u8>,
+}
+
+impl Found {
+    pub fn clear(&mut self) {
+        self.bytes.clear();
+        self.entries.clear();
+        self.micros = None;
+    }
+
+    pub fn count(&self) -> usize {
+        self.entries.len()
+    }
+
+    /// Each name and value, and whether that is text and not JSON.
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = (&[u8], &[u8], bool)> {
+        (self.entries.iter()).map(|(name, end, is_text)| {
+            (&self.bytes[name.clone()], &self.bytes[name.end..*end], *is_text)
+        })
+    }
+
+    #[inline]
+    pub fn text(&mut self, name: &[u8], value: &[u8]) {
+        self.push(name, true, |out| out.extend_from_slice(value));
+    }
+
+    #[inline]
+    pub fn json(&mut self, name: &[u8], value: &str) {
+        self.push(name, false, |out| out.extend_from_slice(value.as_bytes()));
+    }
+
+    /// `None` if the value is not of that type.
+    #[inline]
+    pub fn typed(&mut self, name: &[u8], value: &[u8], wanted: Type) -> Option<()> {
+        match wanted {
+            Type::Text => self.text(name, value),
+            Type::Integer => {
+                let number: i128 = str::from_utf8(value).ok()?.parse().ok()?;
+                self.json(name, itoa::Buffer::new().format(number));
+            }
+            Type::Float => {
+                let number: f64 = str::from_utf8(value).ok()?.parse().ok()?;
+                let number = number.is_finite().then_some(number)?;
+                self.push(name, false, |out| drop(write!(out, "{number:?}")));
+            }
+        }
+        Some(())
+    }
+
+    /// Takes the line's own time. A parser has only one `reader`.
+    #[inline]
+    pub fn time(&mut self, reader: &TimeReader, written: &[u8]) -> Result<(), Rejection> {
+        let mut last = std::mem::take(&mut self.last_time);
+        if last.micros.is_none() || last.written != written {
+            let micros = reader.read_in(&Event::default(), written, 0)?;
+            written.clone_into(&mut last.written);
+            last.rfc3339.clear();
+            TimeFormat::Rfc3339.write(&mut last.rfc3339, micros, &TimeZone::UTC)?;
+            last.micros = Some(micros);
+        }
+        self.text(TIME, &last.rfc3339);
+        (self.micros, self.last_time) = (last.micros, last);
+        Ok(())
+    }
+
+    #[inline]
+    fn push(&mut self, name: &[u8], is_text: bool, write: impl FnOnce(&mut Vec<u8>)) {
+        let span = self.bytes.len()..self.bytes.len() + name.len();
+        self.bytes.extend_from_slice(name);
+        write(&mut self.bytes);
+        self.entries.push((span, self.bytes.len(), is_text));
+    }
+}
+
+/// For times with a whole date, in one of these formats.
+pub fn time_reader(formats: &[&str], zone: TimeZone) -> Result<TimeReader, String> {
+    let formats = formats.iter().map(|format| TimeFormat::try_from(format.to_string()));
+    TimeReader::new(TimeRules {
+        formats: TimeFormats::try_from(OneOrMany(formats.collect::<Result<_, _>>()?))?,
+        zone,
+        locale: None,
+        default_date: None,
+        min_year: None,
+        max_year: None,
+        is_data: false,
+        has_clock: false,
+    })
+}

@@ -1,0 +1,145 @@
+//! `grok`: regular expressions that are put together from named ones.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::found::Type;
+use super::grok_library::LIBRARY;
+use super::parser::{Format, NO_MATCH, PARSER_KEYS, Parser, Read};
+use crate::fields::Rejection;
+use crate::fields::pattern::Pattern;
+use crate::options::{KeySet, OneOrMany, Options, Problem, Section, nearest};
+
+/// Starts the name of the group that stands for a `%{…:field}`.
+const GROUP_PREFIX: &str = "_grok";
+const REGEX_BYTES_MAX: usize = 1 << 20;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct GrokOptions {
+    /// Such as "%{IP:client} %{NUMBER:bytes:int}". Of several, the first that matches counts.
+    patterns: OneOrMany<String>,
+    /// Further patterns, by the names that %{…} may use.
+    #[serde(default)]
+    definitions: BTreeMap<String, String>,
+}
+
+#[derive(Clone)]
+pub struct Grok {
+    /// Each with the group, name and type of its fields.
+    patterns: Vec<(Pattern, Vec<(usize, String, Type)>)>,
+}
+
+/// A pattern on its way to a regular expression.
+struct Expansion<'a> {
+    definitions: &'a BTreeMap<String, String>,
+    regex: String,
+    fields: Vec<(String, Type)>,
+    /// The names that are being expanded.
+    within: Vec<&'a str>,
+}
+
+impl<'a> Expansion<'a> {
+    fn add(&mut self, mut rest: &'a str) -> Result<(), String> {
+        while let Some((before, after)) = rest.split_once("%{") {
+            let reference;
+            (reference, rest) = after.split_once('}').ok_or("a `%{` has no `}`")?;
+            self.regex += before;
+            self.add_reference(reference)?;
+        }
+        self.regex += rest;
+        match self.regex.len() > REGEX_BYTES_MAX {
+            true => Err("it expands to more than 1 MiB".to_owned()),
+            false => Ok(()),
+        }
+    }
+
+    fn add_reference(&mut self, reference: &'a str) -> Result<(), String> {
+        let mut parts = reference.splitn(3, ':').map(str::trim);
+        let (name, field, wanted) = (parts.next().unwrap_or_default(), parts.next(), parts.next());
+        let own = self.definitions.iter().map(|(name, text)| (name.as_str(), text.as_str()));
+        let mut all = own.chain(LIBRARY.iter().copied());
+        let likely = nearest(name, all.clone().map(|(known, _)| known));
+        let (_, definition) =
+            all.find(|(known, _)| *known == name).ok_or_else(|| match likely {
+                Some(likely) => format!("no pattern is named `{name}`; did you mean `{likely}`?"),
+                None => format!("no pattern is named `{name}`; add it to `definitions`"),
+            })?;
+        if self.within.contains(&name) {
+            return Err(format!("the definition of `{name}` leads back to itself"));
+        }
+        let wanted = match wanted {
+            None | Some("string") => Type::Text,
+            Some("int" | "long") => Type::Integer,
+            Some("float" | "double") => Type::Float,
+            Some(other) => return Err(format!("`{other}` is no type; use `int` or `float`")),
+        };
+        match field {
+            None => self.regex += "(?:",
+            Some(field) => {
+                self.regex += &format!("(?<{GROUP_PREFIX}{}>", self.fields.len());
+                // Logstash writes `a.b` as `[a][b]`.
+                self.fields.push((field.trim_matches(['[', ']']).replace("][", "."), wanted));
+            }
+        }
+        self.within.push(name);
+        self.add(definition)?;
+        self.within.pop();
+        self.regex.push(')');
+        Ok(())
+    }
+}
+
+impl Options for GrokOptions {
+    type Resolved = Parser<Grok>;
+
+    const ALSO: &'static [KeySet] = PARSER_KEYS;
+
+    fn resolve(self, section: &Section<'_>) -> Result<Parser<Grok>, Problem> {
+        let compile = |text: &String| {
+            let (regex, fields, within) = Default::default();
+            let mut whole = Expansion { definitions: &self.definitions, regex, fields, within };
+            whole.add(text)?;
+            let pattern: Pattern = whole.regex.parse()?;
+            let field = |(group, name): (usize, Option<&str>)| {
+                let number = name?.strip_prefix(GROUP_PREFIX).and_then(|it| it.parse().ok());
+                let named = number.and_then(|number: usize| whole.fields.get(number).cloned());
+                let (name, wanted) = named.unwrap_or((name?.to_owned(), Type::Text));
+                Some((group, name, wanted))
+            };
+            let fields: Vec<_> =
+                pattern.group_names().into_iter().enumerate().filter_map(field).collect();
+            match fields.is_empty() {
+                true => Err("this sets no field; name one, as in %{WORD:name}".to_owned()),
+                false => Ok((pattern, fields)),
+            }
+        };
+        let patterns = self.patterns.0.iter().map(compile).collect::<Result<Vec<_>, String>>();
+        match patterns.map_err(|why| section.problem("patterns", why))? {
+            patterns if patterns.is_empty() => Err(section.problem("patterns", "list a pattern")),
+            patterns => Parser::new(Grok { patterns }, section),
+        }
+    }
+}
+
+impl Format for Grok {
+    fn reader(&self) -> Read<'_> {
+        let mut searchers: Vec<_> = self.patterns.iter().map(|(it, _)| it.searcher()).collect();
+        Box::new(move |line, found| {
+            for (searcher, (_, fields)) in searchers.iter_mut().zip(&self.patterns) {
+                let Some(groups) = searcher.first(line)? else { continue };
+                for (group, name, wanted) in fields {
+                    let Some(value) = groups[*group].clone().map(|it| &line[it]) else { continue };
+                    found.typed(name.as_bytes(), value, *wanted).ok_or_else(|| {
+                        Rejection::of_value("bad_number", value, "is not a number of that type")
+                            .within(format_args!("field {name:?}"))
+                    })?;
+                }
+                return Ok(());
+            }
+            Err(Rejection::of_value(NO_MATCH, line, "matches none of the `patterns`"))
+        })
+    }
+}

@@ -1,0 +1,136 @@
+//! What all parsers share: where the text comes from, and where the values go.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::found::Found;
+use crate::event::TIMESTAMP;
+use crate::fields::document::{FieldPath, push_quoted};
+use crate::fields::{Rejection, refuse_blank, utf8};
+use crate::interceptor::editor::{Change, Edit, Editor, View};
+use crate::interceptor::subject::{Subject, SubjectOptions};
+use crate::options::{KeySet, Options, Problem, Section};
+
+/// The reason for a line that is in another format.
+pub const NO_MATCH: &str = "no_match";
+
+/// The keys that every parser has.
+pub const PARSER_KEYS: &[KeySet] = &[KeySet::of::<SubjectOptions>(), KeySet::of::<OutputOptions>()];
+
+pub type Read<'s> = Box<dyn FnMut(&[u8], &mut Found) -> Result<(), Rejection> + 's>;
+
+pub trait Format: Clone + Send + Sync {
+    /// Called once for each batch.
+    fn reader(&self) -> Read<'_>;
+}
+
+#[derive(Clone, Deserialize, JsonSchema)]
+pub struct OutputOptions {
+    /// Whether the values become JSON "fields" of the body, or "headers".
+    #[serde(default)]
+    output: Output,
+    /// The object to put the fields in. Unless set, the line's own.
+    target: Option<FieldPath>,
+    /// Reject a line in another format. If false, it goes on as it is, and is counted.
+    required: Option<bool>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Output {
+    #[default]
+    Fields,
+    Headers,
+}
+
+impl Options for OutputOptions {
+    type Resolved = Self;
+
+    fn resolve(self, section: &Section<'_>) -> Result<Self, Problem> {
+        match self.output == Output::Headers && self.target.is_some() {
+            true => Err(section.problem("target", "`target` is for fields, not for headers")),
+            false => Ok(self),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Parser<F> {
+    format: F,
+    subject: Subject,
+    keys: OutputOptions,
+}
+
+impl<F> Parser<F> {
+    pub fn new(format: F, section: &Section<'_>) -> Result<Self, Problem> {
+        let subject = section.parse_some::<SubjectOptions>()?;
+        Ok(Self { format, subject, keys: section.parse_some::<OutputOptions>()? })
+    }
+
+    #[inline]
+    fn write_fields(
+        &self,
+        found: &Found,
+        (view, edit): (&mut View<'_>, &mut Edit),
+        quoted: &mut Vec<u8>,
+    ) -> Result<(), Rejection> {
+        let mut json = match self.subject {
+            Subject::Body => view.new_json(edit)?,
+            _ => view.change_json(edit)?,
+        };
+        let mut object = 0;
+        if let Some(path) = self.keys.target.as_ref().map(FieldPath::as_str) {
+            let known = json.read().find(path).filter(|node| json.read().is_object(*node));
+            object = known.map_or_else(|| json.set(path, b"{}"), Ok)?;
+        }
+        for (name, mut value, is_text) in found.iter() {
+            if is_text {
+                quoted.clear();
+                push_quoted(quoted, value);
+                value = quoted;
+            }
+            json.put(object, name, value)?;
+        }
+        Ok(())
+    }
+}
+
+impl<F: Format> Editor for Parser<F> {
+    fn begin(&self) -> Change<'_> {
+        let (mut read, mut found, mut quoted) =
+            (self.format.reader(), Found::default(), Vec::new());
+        let is_required = self.keys.required != Some(false);
+        Box::new(move |view, edit, pass| {
+            found.clear();
+            if !is_required && self.subject.read(view)?.is_none() {
+                pass.unmatched += 1;
+                return Ok(());
+            }
+            let text = self.subject.require(view)?;
+            match read(&text, &mut found) {
+                Err(why) if why.reason == NO_MATCH && !is_required => {
+                    pass.unmatched += 1;
+                    return Ok(());
+                }
+                Err(why) => {
+                    return Err(self.subject.explain(refuse_blank(&text).err().unwrap_or(why)));
+                }
+                Ok(()) => {}
+            }
+            if let Some(micros) = found.micros {
+                edit.set_time(TIMESTAMP, micros);
+            }
+            if self.keys.output == Output::Fields {
+                utf8(&text).map_err(|why| self.subject.explain(why))?;
+                return self.write_fields(&found, (view, edit), &mut quoted);
+            }
+            // The first that is set counts, and as with fields it should be the last.
+            for (name, value, is_text) in found.iter().rev() {
+                if is_text || value != b"null" {
+                    edit.set(utf8(name)?, value);
+                }
+            }
+            Ok(())
+        })
+    }
+}

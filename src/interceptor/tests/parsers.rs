@@ -1,0 +1,131 @@
+use super::*;
+
+/// The body alone, or with its reason.
+fn parsed(keys: &str, line: &str) -> String {
+    let list = format!("{{ type = {keys} }}, {{ type = 'remove_header', names = 'timestamp' }}");
+    run(&list, &[line]).concat()
+}
+
+#[test]
+fn grok_takes_the_first_pattern_that_matches() {
+    let keys = r"'grok', definitions = { ID = 'r-%{INT}' }, patterns = [
+        '^%{IP:[from][ip]} %{ID:id}(?: %{NUMBER:took:float})? (?<rest>.*)', '%{NOTSPACE:n:int}!']";
+    assert_eq!(
+        parsed(keys, r#"::1 r-7 .50 "a""#),
+        r#"{"from.ip":"::1","id":"r-7","took":0.5,"rest":"\"a\""}"#
+    );
+    assert_eq!(parsed(keys, "10.0.0.1 r-7 x"), r#"{"from.ip":"10.0.0.1","id":"r-7","rest":"x"}"#);
+    assert_eq!(parsed(keys, "so +007!"), r#"{"n":7}"#);
+    assert_eq!([parsed(keys, "x!"), parsed(keys, "x")], ["x! !bad_number", "x !no_match"]);
+}
+
+#[test]
+fn each_named_pattern_takes_the_whole_of_its_sample() {
+    let samples = r#"DATA|GREEDYDATA=a b;WORD=a_1;NOTSPACE=é/1;SPACE= ;QUOTEDSTRING|QS="a\"b";INT=-12;
+        POSINT=10;NONNEGINT=0;NUMBER|BASE10NUM=-1.25;BASE16NUM=0xfF;USERNAME|USER=a.b-c;
+        UUID=123e4567-e89b-12d3-a456-426614174000;EMAILADDRESS=a+b@example.com;MAC=00:1a:2B:3c:4d:5e;
+        IPV4|IP|IPORHOST=192.0.2.255;IPV6|IP=2001:db8::8:1;IPV6=1:2:3:4:5:6:7:8;IPV6=::ffff:192.0.2.7;
+        IPV6=fe80::%eth0;HOSTNAME|IPORHOST|SYSLOGHOST=web-1.example.com;HOSTPORT=web:80;
+        UNIXPATH|PATH|URIPATH=/a/b.c;PATH=C:\a\b;URIPROTO=git+ssh;URIHOST=[::1]:80;URIPARAM=?a&b;
+        URIPATHPARAM=/a?b;URI=https://me@example.com:8443/a?b;YEAR=2024;MONTHNUM=12;MONTHDAY=31;
+        MONTH=September;DAY=Tue;HOUR=23;MINUTE=59;SECOND=59,123;TIME=23:59:60.5;DATE_US|DATE=12/31/2024;
+        DATE_EU|DATE=31.12.2024;DATESTAMP=31.12.2024 10:00:00;ISO8601_TIMEZONE=+05:30;
+        TIMESTAMP_ISO8601=2024-03-05T10:00:00.123Z;HTTPDATE=05/Mar/2024:10:00:00 +0100;
+        SYSLOGTIMESTAMP=Mar  5 10:00:00;PROG=postfix/smtpd;LOGLEVEL=WARNING;JAVACLASS=a.b.C$D"#;
+    let mut untried: Vec<_> =
+        crate::interceptor::parse::grok_library::LIBRARY.iter().map(|(name, _)| *name).collect();
+    for (names, sample) in samples.split(';').map(|it| it.trim_start().split_once('=').unwrap()) {
+        for name in names.split('|') {
+            let end = if name == "DATA" { "$" } else { "" };
+            let keys = format!("'grok', patterns = '%{{{name}:v}}{end}', output = 'headers'");
+            assert_eq!(parsed(&keys, sample), format!("{sample} v={sample}"), "{name}");
+            untried.retain(|known| *known != name);
+        }
+    }
+    assert_eq!(untried, [""; 0]);
+}
+
+#[test]
+fn a_parser_reads_a_field_or_a_header_and_may_let_a_miss_pass() {
+    let keys = "'logfmt', field = 'm', target = 'kv', required = false";
+    assert_eq!(parsed(keys, r#"{"m":"a=1","kv":{"b":2}}"#), r#"{"m":"a=1","kv":{"b":2,"a":"1"}}"#);
+    let mut pass = Pass::default();
+    let lines = [r#"{"m":"plain"}"#, "{}"];
+    let batch = apply(&format!("{{ type = {keys} }}"), &lines, HeaderBuf::default(), &mut pass);
+    assert_eq!((show(&batch), pass.unmatched), (lines.map(String::from).to_vec(), 2));
+    let list = "{ type = 'static', key = 'f', value = '/log/shop/a' }, \
+                { type = 'grok', header = 'f', patterns = '/log/%{WORD:app}', output = 'headers' }";
+    assert_eq!(run(list, &["x"]), ["x app=shop f=/log/shop/a"]);
+}
+
+#[test]
+fn logfmt_has_bare_and_quoted_values_and_flags() {
+    assert_eq!(
+        parsed("'logfmt'", r#" a=1 msg="x \"y\"\n" url=/?q=1 empty= flag  a=2 go="\x00""#),
+        r#"{"a":"2","msg":"x \"y\"\n","url":"/?q=1","empty":"","flag":true,"go":"\\x00"}"#
+    );
+    for line in ["no pairs", r#"a="open"#, r#"a="open\"#, "=1"] {
+        assert_eq!(parsed("'logfmt'", line), format!("{line} !no_match"));
+    }
+    assert!(parsed("'logfmt'", &"a=1 ".repeat(1001)).ends_with("!too_long"));
+    assert_eq!(parsed("'logfmt'", " "), "  !blank_line");
+}
+
+#[test]
+fn access_logs_keep_lists_together_and_name_a_misfit() {
+    let keys = "'nginx', format = '$time_local $upstream_addr $status $uri$is_args$args'";
+    assert_eq!(
+        parsed(keys, "05/Mar/2024:10:00:00 +0100 a:80, b:80 : c:80 200 /a?b"),
+        r#"{"time":"2024-03-05T09:00:00Z","upstream_addr":"a:80, b:80 : c:80","status":200,"uri":"/a?b"}"#
+    );
+    let common = r#"::1 - a b [05/Mar/2024:10:00:00 +0000] "\x16\xff" 400 -"#;
+    assert_eq!(
+        parsed("'apache', format = 'common'", common),
+        r#"{"remote_addr":"::1","remote_ident":null,"remote_user":"a b","time":"2024-03-05T10:00:00Z","request":"\\x16\\xff","status":400,"body_bytes_sent":null}"#
+    );
+    let vhost = format!(r#"shop:443 {common} "-" "curl""#);
+    assert!(parsed("'apache', format = 'vhost_combined'", &vhost).contains(r#""server_port":443"#));
+    let batch = apply("{ type = 'nginx' }", &[common], HeaderBuf::default(), &mut Pass::default());
+    let detail = batch.iter().next().unwrap().detail();
+    assert!(
+        detail.starts_with("`body_bytes_sent`: ") && detail.contains("set `format`"),
+        "{detail}"
+    );
+}
+
+#[test]
+fn a_java_line_is_read_by_its_pattern() {
+    let keys = "'log4j', pattern = '%d{HH:mm:ss} %5p %m (%F:%L)%n'";
+    assert_eq!(
+        parsed(keys, "10:00:00  WARN two\nlines (A.java:?)\na.B: c\nd\n\tat e"),
+        r#"{"time_text":"10:00:00","level":"WARN","message":"two\nlines","file":"A.java","line":null,"exception":"a.B: c\nd\n\tat e"}"#
+    );
+    for (pattern, line) in [
+        ("%d", "2024-03-05 18:00:00,500"),
+        ("%d{ISO8601}{UTC}", "2024-03-05T10:00:00,500"),
+        ("%d{yyyy/MM/dd HH:mm:ss.SSS, Europe/Paris}", "2024/03/05 11:00:00.500"),
+        ("%d{yyyy-MM-dd'T'HH:mm:ss.SSSXXX}", "2024-03-05T15:30:00.500+05:30"),
+        ("%d{DATE}", "05 Mar 2024 18:00:00,500"),
+    ] {
+        let list =
+            format!(r#"{{ type = 'logback', pattern = "{pattern}", time_zone = '+08:00' }}"#);
+        let expected = r#"{"time":"2024-03-05T10:00:00.5Z"} timestamp=1709632800500"#;
+        assert_eq!(run(&list, &[line]), [expected], "{pattern}");
+    }
+}
+
+#[test]
+fn mistakes_are_explained() {
+    for (keys, expected) in [
+        ("'grok', patterns = '%{NUMBR:a}'", "did you mean `NUMBER`"),
+        ("'grok', patterns = '%{A:a}', definitions = { A = '%{B}', B = '%{A}' }", "back to itself"),
+        ("'grok', patterns = '%{WORD}'", "sets no field"),
+        ("'grok', patterns = '%{WORD:a:date}'", "no type"),
+        ("'nginx', format = 'main'", "not its name"),
+        ("'apache', format = '%{%Y}t'", "`%{%Y}t` is not known"),
+        ("'logback', pattern = '%highlight(%p)'", "`%highlight` is not known"),
+        ("'logfmt', output = 'headers', target = 'a'", "is for fields"),
+    ] {
+        assert!(mistake(keys).contains(expected), "{}", mistake(keys));
+    }
+}
