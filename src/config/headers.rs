@@ -38,7 +38,9 @@ fn may_set(source: &SourceConfig, table: &Section<'_>, header: &str) -> bool {
         // A prefix may stand before the name.
         unasked_headers(kind).is_none_or(|names| names.iter().any(|name| header.ends_with(name)))
     });
-    sets_unasked || table.mentions(header, &["type", "channels", "dir", "paths", "selector"])
+    sets_unasked
+        || table.has("container_logs")
+        || table.mentions(header, &["type", "channels", "dir", "paths", "selector"])
 }
 
 /// The headers that a type of part sets without the config naming them. `None` if it may set any.
@@ -50,6 +52,7 @@ fn unasked_headers(kind: &str) -> Option<&'static [&'static str]> {
         "set" | "rename" | "remove_field" | "drop" | "redact" => &[],
         "timestamp" | "event_time" => &["timestamp"],
         "host" => &["host"],
+        "journald" => &["timestamp", "host", "unit", "priority"],
         "uuid" => &["id"],
         "geoip" => &["country", "province", "city"],
         _ => return None,

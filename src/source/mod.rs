@@ -4,6 +4,7 @@ pub mod avro;
 mod exec;
 mod http;
 mod java;
+mod journald;
 mod kafka;
 mod netcat;
 mod options;
@@ -28,6 +29,7 @@ pub const KINDS: &[Kind<dyn SourceOptions>] = &[
     kind!("avro", avro::AvroSource),
     kind!("kafka", kafka::KafkaSource),
     kind!("taildir", taildir::TaildirOptions),
+    kind!("journald", journald::Journald),
     kind!("exec", exec::Exec),
     kind!("netcat", netcat::Netcat),
     kind!("syslog", syslog::Syslog),

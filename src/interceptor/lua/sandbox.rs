@@ -98,7 +98,8 @@ fn load(program: &Program, steps: &Arc<AtomicU64>) -> mlua::Result<(Lua, Option<
         if counted.fetch_add(STEPS_PER_HOOK.into(), Relaxed) <= steps_max {
             return Ok(VmState::Continue);
         }
-        let line = at.current_line().filter(|_| at.source().source.as_deref() != Some(PRELUDE_NAME));
+        let line =
+            at.current_line().filter(|_| at.source().source.as_deref() != Some(PRELUDE_NAME));
         let place = line.map(|line| format!("{name}:{line}: ")).unwrap_or_default();
         Err(Error::runtime(place + "it takes more than `max_steps`"))
     })?;

@@ -28,9 +28,11 @@ pub struct GrokOptions {
 
 #[derive(Clone)]
 pub struct Grok {
-    /// Each with the group, name and type of its fields.
-    patterns: Vec<(Pattern, Vec<(usize, String, Type)>)>,
+    patterns: Vec<(Pattern, Vec<Field>)>,
 }
+
+/// Its group, name and type.
+type Field = (usize, String, Type);
 
 /// A pattern on its way to a regular expression.
 struct Expansion<'a> {

@@ -11,7 +11,7 @@ use crate::event::HeaderBuf;
 use crate::fields::pattern::Pattern;
 use crate::options::{Interval, KeySet, OneOrMany, Options, Problem, Section};
 use crate::source::sample::add_file_headers;
-use crate::source::text::{Glob, LineRules, TextOptions};
+use crate::source::text::{Glob, LineRules, TextOptions, add_container_headers};
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -40,6 +40,8 @@ pub struct TaildirOptions {
     pub basename_header: Option<String>,
     /// The name of a header to hold the byte offset at which the event starts.
     pub offset_header: Option<String>,
+    /// The files are a container runtime's, in CRI's format or Docker's.
+    pub container_logs: bool,
 }
 
 #[derive(Clone)]
@@ -93,6 +95,7 @@ impl Default for TaildirOptions {
             file_header: None,
             basename_header: None,
             offset_header: None,
+            container_logs: false,
         }
     }
 }
@@ -125,6 +128,7 @@ impl Options for TaildirOptions {
             return Err(section.problem("poll_interval", "`poll_interval` must be above zero"));
         }
         let lines = section.parse_some::<TextOptions>()?;
+        let lines = if self.container_logs { lines.for_container_logs(section)? } else { lines };
         Ok(Taildir {
             patterns: all,
             exclude: self.exclude.0,
@@ -160,6 +164,9 @@ impl Taildir {
         let mut headers = pattern.map(|number| self.patterns[number].1.clone()).unwrap_or_default();
         let (file, basename) = (self.file_header.as_deref(), self.basename_header.as_deref());
         add_file_headers(&mut headers, origin, file, basename);
+        if self.lines.is_container_log {
+            add_container_headers(&mut headers, origin);
+        }
         headers
     }
 

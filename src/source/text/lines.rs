@@ -12,6 +12,7 @@ use memchr::{memchr, memrchr};
 use tokio::io::AsyncRead;
 
 use super::compression::ByteStream;
+use super::container;
 use super::csv::Chunk;
 use super::encoding::Encoding;
 use super::line_by_line::LineByLine;
@@ -284,8 +285,11 @@ impl LineSplitter {
             line_bytes_max: self.line_bytes_max(),
         };
         let LinePosition { offset, lines, .. } = self.position;
-        let (batch, left) =
-            LineByLine::new(&self.rules, chunk, offset, &mut self.state, refused).split(lines, cut);
+        let (batch, left) = match self.rules.is_container_log {
+            true => container::split(&self.rules, chunk, (offset, lines), cut, refused),
+            false => LineByLine::new(&self.rules, chunk, offset, &mut self.state, refused)
+                .split(lines, cut),
+        };
         let is_in_quotes = self.rules.csv.is_some() && left.offset < whole;
         self.open_quote_line = is_in_quotes.then_some(left.lines_before + 1);
         self.position = self.position.after(&self.buffer[..left.offset], left.lines_before - lines);
@@ -306,6 +310,7 @@ impl LineSplitter {
         let rules = &self.rules;
         let looks_at_each_line = rules.multiline.is_some()
             || rules.csv.is_some()
+            || rules.is_container_log
             || rules.offset_header.is_some()
             || rules.line_header.is_some()
             || rules.skip_blank_lines

@@ -4,6 +4,7 @@
 //! that cannot be decoded spoils no other.
 
 mod compression;
+mod container;
 mod csv;
 mod decoding;
 mod encoding;
@@ -17,6 +18,7 @@ mod rules;
 mod state;
 
 pub use compression::{ByteStream, Compression, decompress, is_bad_content};
+pub use container::add_container_headers;
 pub use decoding::Decoding;
 pub use encoding::{BOM_BYTES_MAX, Encoding, OnUndecodable, UNDECODABLE};
 pub use glob::Glob;

@@ -50,6 +50,8 @@ pub struct LineRules {
     pub max_line: usize,
     pub multiline: Option<Multiline>,
     pub csv: Option<Csv>,
+    /// Each line is a container runtime's record of what a program wrote.
+    pub is_container_log: bool,
     pub keep_cr: bool,
     /// A stream whose first lines end in CR alone is cut there.
     pub may_end_in_cr: bool,
@@ -100,6 +102,7 @@ impl Options for TextOptions {
             max_line: self.max_line.0 as usize,
             multiline: self.multiline,
             csv: self.csv.map(Csv::from),
+            is_container_log: false,
             keep_cr: self.keep_cr,
             may_end_in_cr: !self.keep_cr && self.encoding != Encoding::Binary,
             skip_blank_lines: self.skip_blank_lines,
@@ -111,6 +114,21 @@ impl Options for TextOptions {
 }
 
 impl LineRules {
+    pub fn for_container_logs(self, section: &Section<'_>) -> Result<Self, Problem> {
+        match ["csv", "encoding", "on_undecodable", "skip_lines"]
+            .into_iter()
+            .find(|key| section.has(key))
+        {
+            Some(key) => Err(section.problem(key, format!("`container_logs` takes no `{key}`"))),
+            None => Ok(Self {
+                is_container_log: true,
+                may_end_in_cr: false,
+                encoding: Encoding::Binary,
+                ..self
+            }),
+        }
+    }
+
     /// A search that gives up leaves the line on its own.
     pub(super) fn starts_event(&self, line: &[u8]) -> bool {
         self.multiline.as_ref().is_none_or(|rule| rule.start.is_match(line).unwrap_or(true))

@@ -1,0 +1,197 @@
+//! Reads a journal file, as <https://systemd.io/JOURNAL_FILE_FORMAT> lays it out.
+//!
+//! The header leads to a chain of arrays, these list the entries, and an entry lists its fields.
+//! journald counts an entry in the header only after it has written it.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, ErrorKind, Read};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use super::entry::Entry;
+use crate::fields::Rejection;
+
+pub const DAMAGED: &str = "bad_journal_entry";
+
+const SIGNATURE: &[u8] = b"LPKSHHRH";
+/// Three codecs, keyed hashes, and offsets of 32 bits.
+const KNOWN_FEATURES: u64 = 0b11111;
+const COMPACT: u64 = 0b10000;
+const ARCHIVED: u8 = 2;
+const DATA: u8 = 1;
+const ENTRY: u8 = 3;
+const ENTRY_ARRAY: u8 = 6;
+/// Where an entry's or an array's items start.
+const ENTRY_ITEMS: usize = 64;
+const ARRAY_ITEMS: u64 = 24;
+/// journald takes 1024 fields from a client, and adds a few.
+const ENTRY_BYTES_MAX: u64 = 1 << 20;
+
+pub type FileId = [u8; 16];
+
+#[derive(Clone, Copy)]
+pub struct Header {
+    pub id: FileId,
+    pub entries: u64,
+    pub first_micros: u64,
+    /// It will not change again.
+    pub is_archived: bool,
+    is_compact: bool,
+    first_array: u64,
+}
+
+pub struct JournalFile {
+    file: File,
+    pub header: Header,
+    /// The array that was last used, and the number of its first entry.
+    array: (u64, u64),
+    /// By offset. Entries share most of their fields.
+    fields: HashMap<u64, Vec<u8>>,
+}
+
+/// The little-endian number in up to eight bytes.
+fn number(bytes: &[u8]) -> u64 {
+    bytes.iter().rev().fold(0, |sum, byte| sum << 8 | u64::from(*byte))
+}
+
+fn damage(what: &str) -> io::Error {
+    io::Error::new(ErrorKind::InvalidData, what)
+}
+
+/// Whether the fault is in the file's bytes, so that trying again is of no use.
+pub fn is_damage(error: &io::Error) -> bool {
+    matches!(
+        error.kind(),
+        ErrorKind::InvalidData | ErrorKind::UnexpectedEof | ErrorKind::InvalidInput
+    )
+}
+
+impl JournalFile {
+    /// `None` if it has no header yet.
+    pub fn open(path: &Path) -> io::Result<Option<Self>> {
+        let (file, mut bytes) = (File::open(path)?, [0; 192]);
+        if file.read_at(&mut bytes, 0)? < bytes.len() || bytes[..8] == [0; 8] {
+            return Ok(None);
+        }
+        let features = number(&bytes[12..16]);
+        if !bytes.starts_with(SIGNATURE) {
+            return Err(damage("it is no journal file; move it out of the folder"));
+        } else if features & !KNOWN_FEATURES != 0 {
+            return Err(damage("its format is newer than this release of Spoolway"));
+        }
+        let header = Header {
+            id: std::array::from_fn(|place| bytes[24 + place]),
+            entries: number(&bytes[152..160]),
+            first_micros: number(&bytes[184..192]),
+            is_archived: bytes[16] == ARCHIVED
+                || path.as_os_str().as_encoded_bytes().ends_with(b"~"),
+            is_compact: features & COMPACT != 0,
+            first_array: number(&bytes[176..184]),
+        };
+        Ok(Some(Self { file, header, array: (header.first_array, 0), fields: HashMap::new() }))
+    }
+
+    fn bytes(&self, offset: u64, len: usize) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; len];
+        self.file.read_exact_at(&mut bytes, offset).map(|()| bytes)
+    }
+
+    /// The flags and the size of the object at `offset`, and the number that it starts with.
+    fn object(&self, offset: u64, kind: u8, size_min: u64) -> io::Result<(u8, u64, u64)> {
+        let mut start = [0; 24];
+        self.file.read_exact_at(&mut start, offset)?;
+        let size = number(&start[8..16]);
+        match start[0] == kind && (size_min..1 << 48).contains(&size) {
+            true => Ok((start[1], size, number(&start[16..]))),
+            false => Err(damage("an offset leads to no object of its kind")),
+        }
+    }
+
+    /// Where the entry with this number is. The numbers must rise. Zero if its place is empty.
+    pub fn locate(&mut self, entry: u64) -> io::Result<u64> {
+        let width = if self.header.is_compact { 4 } else { 8 };
+        loop {
+            let (offset, first) = self.array;
+            let (_, size, next) = self.object(offset, ENTRY_ARRAY, ARRAY_ITEMS + width)?;
+            let (place, count) = (entry - first, (size - ARRAY_ITEMS) / width);
+            if place < count {
+                return Ok(number(
+                    &self.bytes(offset + ARRAY_ITEMS + place * width, width as usize)?,
+                ));
+            } else if next <= offset {
+                return Err(damage("its list of entries ends early"));
+            }
+            self.array = (next, first + count);
+        }
+    }
+
+    /// Damage, and fields past `bytes_max`, become the entry's flaw.
+    pub fn read(&mut self, offset: u64, bytes_max: usize, entry: &mut Entry) -> io::Result<()> {
+        entry.clear();
+        let flaw = |error: io::Error| match is_damage(&error) {
+            true => Ok(Rejection::new(DAMAGED, format!("the entry at byte {offset}: {error}"))),
+            false => Err(error),
+        };
+        let object = self.object(offset, ENTRY, ENTRY_ITEMS as u64);
+        let bytes = object.and_then(|(_, size, _)| match size <= ENTRY_BYTES_MAX {
+            true => self.bytes(offset, size as usize),
+            false => Err(damage("it has too many fields")),
+        });
+        let bytes = match bytes {
+            Ok(bytes) => bytes,
+            Err(error) => return flaw(error).map(|why| entry.flaw = Some(why)),
+        };
+        entry.micros = number(&bytes[24..32]);
+        let (stride, width) = if self.header.is_compact { (4, 4) } else { (16, 8) };
+        for item in bytes[ENTRY_ITEMS..].chunks_exact(stride) {
+            match self.field(number(&item[..width]), bytes_max - entry.bytes_held()) {
+                Ok(Some(field)) => entry.add(field),
+                Ok(None) => {
+                    let detail =
+                        "its fields take more than `max_line`; these are the ones that fit";
+                    entry.flaw = Some(Rejection::new("line_too_long", detail));
+                }
+                Err(error) => entry.flaw = Some(flaw(error)?),
+            }
+        }
+        Ok(())
+    }
+
+    /// `NAME=value`, unless that is longer than `room`.
+    fn field(&mut self, offset: u64, room: usize) -> io::Result<Option<&[u8]>> {
+        if !self.fields.contains_key(&offset) {
+            let start = if self.header.is_compact { 72 } else { 64 };
+            let (codec, size, _) = self.object(offset, DATA, start)?;
+            if size - start > room as u64 {
+                return Ok(None);
+            }
+            let stored = self.bytes(offset + start, (size - start) as usize)?;
+            let Some(field) = unpack(codec, stored, room)? else { return Ok(None) };
+            self.fields.insert(offset, field);
+        }
+        Ok(self.fields.get(&offset).map(Vec::as_slice).filter(|field| field.len() <= room))
+    }
+
+    pub fn forget_fields(&mut self) {
+        self.fields.clear();
+    }
+}
+
+fn unpack(codec: u8, stored: Vec<u8>, room: usize) -> io::Result<Option<Vec<u8>>> {
+    const BROKEN: &str = "a field cannot be unpacked";
+    let field = match (codec, stored.split_at_checked(8)) {
+        (0, _) => stored,
+        (2, Some((len, _))) if number(len) > room as u64 => return Ok(None),
+        (2, Some((len, block))) => {
+            lz4_flex::block::decompress(block, number(len) as usize).map_err(|_| damage(BROKEN))?
+        }
+        (4, _) => {
+            let (mut field, text) = (Vec::new(), zstd::Decoder::with_buffer(&stored[..])?);
+            text.take(room as u64 + 1).read_to_end(&mut field).map_err(|_| damage(BROKEN))?;
+            field
+        }
+        _ => return Err(damage("a field is packed with XZ; set `Compress=no` in journald.conf")),
+    };
+    Ok((field.len() <= room).then_some(field))
+}

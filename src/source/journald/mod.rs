@@ -1,0 +1,51 @@
+//! `journald`: the entries of systemd's journal files, each exactly once.
+//!
+//! A file's entries are only ever appended, and it keeps its id when it is rotated. So a cursor is
+//! that id and a count, which no change of the clock can upset.
+
+mod entry;
+mod file;
+mod follower;
+mod listing;
+mod options;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::SourceOptions;
+use super::outlet::{Driver, Outlet};
+use super::sample::{self, Sample, SampleLine};
+use crate::event::{BatchBuilder, HeaderBuf};
+use crate::part::{Context, Runner};
+use entry::Entry;
+use follower::Follower;
+pub use options::Journald;
+
+impl SourceOptions for Journald {
+    fn describe(&self) -> String {
+        format!("the journal in {}", self.places())
+    }
+
+    fn open(&self, context: Context, outlet: Arc<Outlet>) -> anyhow::Result<Runner> {
+        let follower = Follower::new(self.clone(), outlet.clone(), context.once);
+        Ok(Driver::new(follower, outlet).into_runner(context))
+    }
+
+    /// Takes what `journalctl --output=json` prints.
+    fn read_sample(&self, text: &[u8], _: &Path) -> anyhow::Result<Sample> {
+        let mut sample = sample::bodies(text);
+        for (number, line) in &mut sample {
+            let SampleLine::Event(batch) = line else { continue };
+            let mut entry =
+                batch.iter().find_map(|it| Entry::from_json(it.body)).ok_or_else(|| {
+                    anyhow::anyhow!(
+                        "line {number} is no entry; use `journalctl --all --output=json`"
+                    )
+                })?;
+            let mut alone = BatchBuilder::default();
+            entry.push_to(&mut alone);
+            *batch = alone.finish(HeaderBuf::default());
+        }
+        Ok(sample)
+    }
+}

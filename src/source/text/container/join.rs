@@ -1,0 +1,210 @@
+//! Joins pieces into lines, and lines into events, for each stream apart.
+//!
+//! The streams' pieces lie between one another. A batch ends only where no event has pieces on both
+//! sides, so the cursor is all that a source must keep.
+
+use std::borrow::Cow;
+
+use super::piece::{Piece, STREAMS};
+use crate::event::{Batch, BatchBuilder, Event, Fact, HeaderBuf, LineNumbers, TIMESTAMP};
+use crate::source::text::csv::Chunk;
+use crate::source::text::line_by_line::Start;
+use crate::source::text::line_ends::Cut;
+use crate::source::text::rules::{LineRules, Refusal};
+
+/// By the log's own times. It keeps a quiet stream from holding back a busy one.
+const SEQUEL_WITHIN_MS: i64 = 2000;
+/// How many times `max_line` may wait. Docker's escapes can make a line six times as long.
+const HELD_LINES_MAX: usize = 8;
+const NOT_A_PIECE: &str = "the line is neither CRI's nor Docker's; \
+                           read other logs with a source that has no `container_logs`";
+
+/// An event, or as much of it as has come.
+struct Joined<'a> {
+    start: Start,
+    /// The offset after its last piece.
+    end: usize,
+    text: Cow<'a, [u8]>,
+    /// Of its first piece.
+    time_ms: i64,
+    /// Of its last piece.
+    origin: Origin,
+}
+
+#[derive(Clone, Copy)]
+enum Origin {
+    Stream { stream: usize, last_ms: i64, ends_line: bool },
+    Foreign,
+    TooLong,
+}
+
+struct Joiner<'a> {
+    rules: &'a LineRules,
+    /// For each stream, the line that lacks its end.
+    lines: [Option<Joined<'a>>; 2],
+    /// For each stream, the event to which `multiline` may add lines.
+    events: [Option<Joined<'a>>; 2],
+    done: Vec<Joined<'a>>,
+}
+
+/// Gives the events, and the start of what is left because later pieces may belong to it.
+/// The chunk starts at `offset` in its file.
+pub fn split(
+    rules: &LineRules,
+    chunk: Chunk<'_>,
+    (offset, lines_before): (u64, u64),
+    cut: Cut,
+    refused: &mut Vec<(u64, Refusal)>,
+) -> (Batch, Start) {
+    let (lines, events, done) = Default::default();
+    let mut joiner = Joiner { rules, lines, events, done };
+    let mut start = Start { offset: 0, lines_before };
+    while start.offset < chunk.bytes.len() {
+        let span = chunk.ends.line_at(chunk.bytes, start.offset);
+        joiner.take(start, span.next, &chunk.bytes[span.start..span.end]);
+        start = Start { offset: span.next, lines_before: start.lines_before + 1 };
+    }
+    if cut != Cut::Flowing {
+        (0..2).for_each(|stream| joiner.close_event(stream));
+    }
+    let mut left = joiner.first_unfinished(start);
+    if cut == Cut::End || start.offset - left.offset > HELD_LINES_MAX * rules.max_line {
+        for stream in 0..2 {
+            joiner.close_line(stream);
+            joiner.close_event(stream);
+        }
+        left = start;
+    }
+    joiner.done.retain(|event| event.start.offset < left.offset);
+    joiner.done.sort_by_key(|event| event.start.offset);
+    (joiner.into_batch(offset, refused), left)
+}
+
+impl Joined<'_> {
+    fn append(&mut self, between: &[u8], next: &Joined<'_>) {
+        self.text.to_mut().extend_from_slice(between);
+        self.text.to_mut().extend_from_slice(&next.text);
+        (self.end, self.origin) = (next.end, next.origin);
+    }
+
+    fn is_stale_at(&self, now_ms: i64) -> bool {
+        matches!(self.origin, Origin::Stream { last_ms, .. } if now_ms - last_ms > SEQUEL_WITHIN_MS)
+    }
+}
+
+impl<'a> Joiner<'a> {
+    fn take(&mut self, start: Start, end: usize, raw: &'a [u8]) {
+        let max_line = self.rules.max_line;
+        let Some(piece) = Some(raw).filter(|raw| raw.len() <= max_line).and_then(Piece::parse)
+        else {
+            let origin = if raw.len() > max_line { Origin::TooLong } else { Origin::Foreign };
+            let is_blank = raw.trim_ascii().is_empty();
+            return self.done.extend((!is_blank).then(|| Joined {
+                start,
+                end,
+                text: raw.into(),
+                time_ms: 0,
+                origin,
+            }));
+        };
+        let Piece { time_ms, stream, text, ends_line } = piece;
+        let other = 1 - stream;
+        let last_of_other = self.lines[other].as_ref().or(self.events[other].as_ref());
+        if last_of_other.is_some_and(|it| it.is_stale_at(time_ms)) {
+            self.close_line(other);
+            self.close_event(other);
+        }
+        if self.lines[stream].as_ref().is_some_and(|line| line.text.len() + text.len() > max_line) {
+            self.close_line(stream);
+            self.close_event(stream);
+        }
+        let origin = Origin::Stream { stream, last_ms: time_ms, ends_line };
+        let piece = Joined { start, end, text, time_ms, origin };
+        match &mut self.lines[stream] {
+            Some(line) => line.append(b"", &piece),
+            none => *none = Some(piece),
+        }
+        if ends_line {
+            self.close_line(stream);
+        }
+    }
+
+    fn close_line(&mut self, stream: usize) {
+        let (Some(mut line), rules) = (self.lines[stream].take(), self.rules) else { return };
+        let is_whole = matches!(line.origin, Origin::Stream { ends_line: true, .. });
+        if is_whole && !rules.keep_cr && line.text.ends_with(b"\r") {
+            line.text.to_mut().pop();
+        }
+        match &mut self.events[stream] {
+            _ if rules.skip_blank_lines && line.text.trim_ascii().is_empty() => {}
+            Some(event)
+                if event.text.len() + line.text.len() < rules.max_line
+                    && !rules.starts_event(&line.text) =>
+            {
+                event.append(b"\n", &line);
+            }
+            _ if rules.multiline.is_none() => self.done.push(line),
+            open => self.done.extend(open.replace(line)),
+        }
+    }
+
+    fn close_event(&mut self, stream: usize) {
+        self.done.extend(self.events[stream].take());
+    }
+
+    /// The last point up to `end` that is before all that is open, and within no event.
+    fn first_unfinished(&mut self, end: Start) -> Start {
+        let open = self.lines.iter().chain(&self.events).flatten().map(|it| it.start);
+        let first = open.min_by_key(|start| start.offset).unwrap_or(end);
+        self.done.sort_by_key(|event| event.start.offset);
+        self.done.iter().rev().fold(first, |point, event| {
+            if (event.start.offset..event.end).contains(&point.offset) {
+                event.start
+            } else {
+                point
+            }
+        })
+    }
+
+    fn into_batch(self, offset: u64, refused: &mut Vec<(u64, Refusal)>) -> Batch {
+        let (mut out, mut own, mut lines) =
+            (BatchBuilder::default(), HeaderBuf::default(), LineNumbers::default());
+        let mut number = itoa::Buffer::new();
+        for Joined { start, text, time_ms, origin, .. } in &self.done {
+            let line = start.lines_before + 1;
+            own.clear();
+            match *origin {
+                Origin::Stream { stream, ends_line, .. } => {
+                    own.push_new(TIMESTAMP, number.format(*time_ms).as_bytes());
+                    own.push_new("stream", STREAMS[stream].as_bytes());
+                    if !ends_line {
+                        own.push_new("partial", b"true");
+                    }
+                }
+                Origin::Foreign => {}
+                Origin::TooLong => {
+                    refused.push((line, Refusal::TooLong));
+                    continue;
+                }
+            }
+            let places = [
+                (&self.rules.offset_header, offset + start.offset as u64),
+                (&self.rules.line_header, line),
+            ];
+            for (name, place) in places {
+                name.iter().for_each(|name| own.set(name, number.format(place).as_bytes()));
+            }
+            lines.push(line);
+            let event = Event { body: text, own: own.view(), ..Event::default() };
+            match origin {
+                Origin::Foreign => out.push_rejected(event, "not_container_log", NOT_A_PIECE),
+                _ => out.push(event),
+            }
+        }
+        let mut common = HeaderBuf::default();
+        if lines.range().is_some() {
+            common.set_fact(Fact::Lines, &lines.text());
+        }
+        out.finish(common)
+    }
+}
