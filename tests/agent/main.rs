@@ -8,6 +8,7 @@ mod content;
 mod crashes;
 mod daemon;
 mod damage;
+mod fields;
 mod files;
 mod fixtures;
 mod markers;

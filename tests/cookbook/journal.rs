@@ -16,7 +16,7 @@ use crate::{change, log_path, objects_of, recipe, unpacked};
 fn entry(number: u64, fields: &[(&str, &[u8])]) -> Vec<u8> {
     let micros = 1_709_632_800_000_000 + number - 60_000_000 * (number / 100 % 2);
     let mut text = format!(
-        "__REALTIME_TIMESTAMP={micros}\n__MONOTONIC_TIMESTAMP={}\n_BOOT_ID={}\n_HOSTNAME=web-1\nN={number}\n",
+        "__REALTIME_TIMESTAMP={micros}\n__MONOTONIC_TIMESTAMP={}\n_BOOT_ID={}\n_HOSTNAME=web-1\nN={number}\nEMPTY=\n",
         number + 1,
         "ab".repeat(16)
     )
@@ -78,7 +78,7 @@ fn entries_are_what_journalctl_shows() {
                     ("_SYSTEMD_UNIT", b"a.service"),
                 ],
             ),
-            entry(1, &[("MESSAGE", b"\xff\x00"), ("TAG", b"a"), ("TAG", b"b=c"), ("EMPTY", b"")]),
+            entry(1, &[("MESSAGE", b"\xff\x00"), ("TAG", b"a"), ("TAG", b"b=c")]),
             entry(2, &[("PRIORITY", b"6"), ("MESSAGE", b"dropped")]),
         ];
         append(&file, is_compact, &entries.concat());

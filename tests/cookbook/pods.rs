@@ -32,7 +32,8 @@ fn kubernetes_pods() {
     conmon.args(["--sync", "--api-version=1", "--cid=app", "--cuuid=app", "--name=app"]);
     conmon.arg("--runtime").arg(runtime).arg("--container-pidfile").arg(site.root().join("pid"));
     conmon.arg("--bundle").arg(site.root()).arg("--socket-dir-path").arg(site.root());
-    Running::spawn(conmon.arg("--log-path").arg(&log)).finish().exits(0);
+    // It misses the exit status of a program that ends before the runtime does.
+    Running::spawn(conmon.arg("--log-path").arg(&log)).finish();
     assert!(fs::read_to_string(&log).unwrap().contains(" stdout P "));
 
     assert!(!site.once().stderr.contains("warning"));

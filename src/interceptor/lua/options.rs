@@ -36,7 +36,7 @@ impl Options for LuaOptions {
         let (key, name, text) = match (self.script, self.file) {
             (Some(script), None) => ("script", "script".to_owned(), script.into_bytes()),
             (None, Some(file)) => {
-                let path = section.path_to_load(&file);
+                let path = section.absolute_path(&file);
                 let text = std::fs::read(&path).map_err(|error| {
                     section.problem("file", format!("cannot read {path:?}: {error}"))
                 })?;

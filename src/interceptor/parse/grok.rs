@@ -62,13 +62,13 @@ impl<'a> Expansion<'a> {
         let mut parts = reference.splitn(3, ':').map(str::trim);
         let (name, field, wanted) = (parts.next().unwrap_or_default(), parts.next(), parts.next());
         let own = self.definitions.iter().map(|(name, text)| (name.as_str(), text.as_str()));
-        let mut all = own.chain(LIBRARY.iter().copied());
-        let likely = nearest(name, all.clone().map(|(known, _)| known));
-        let (_, definition) =
-            all.find(|(known, _)| *known == name).ok_or_else(|| match likely {
+        let all = own.chain(LIBRARY.iter().copied());
+        let Some((_, definition)) = all.clone().find(|(known, _)| *known == name) else {
+            return Err(match nearest(name, all.map(|(known, _)| known)) {
                 Some(likely) => format!("no pattern is named `{name}`; did you mean `{likely}`?"),
                 None => format!("no pattern is named `{name}`; add it to `definitions`"),
-            })?;
+            });
+        };
         if self.within.contains(&name) {
             return Err(format!("the definition of `{name}` leads back to itself"));
         }

@@ -195,3 +195,18 @@ fn unpack(codec: u8, stored: Vec<u8>, room: usize) -> io::Result<Option<Vec<u8>>
     };
     Ok((field.len() <= room).then_some(field))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::unpack;
+
+    #[test]
+    fn lz4_is_read_and_xz_is_named() {
+        // From systemd 252's `compress_blob_lz4`. Its writers choose zstd.
+        let stored = b"`\x02\0\0\0\0\0\0\xafMESSAGE=ab\x02\0\xff\xff@Pbabab".to_vec();
+        let field = format!("MESSAGE={}", "ab".repeat(300)).into_bytes();
+        assert_eq!(unpack(2, stored.clone(), 608).unwrap(), Some(field));
+        assert_eq!(unpack(2, stored.clone(), 607).unwrap(), None);
+        assert!(unpack(1, stored, 608).unwrap_err().to_string().contains("XZ"));
+    }
+}
