@@ -37,6 +37,7 @@ pub fn bodies(text: &[u8]) -> Sample {
 /// Cuts the text as the source does. Every event gets `headers`.
 pub fn lines(mut rules: LineRules, text: &[u8], headers: &HeaderBuf) -> Sample {
     let place_header = rules.line_header.get_or_insert(PLACE_HEADER.to_owned()).clone();
+    let has_pieces = rules.is_container_log;
     let mut splitter = LineSplitter::holding(rules, text);
     let (split, line_count) = (splitter.take(true), splitter.position().lines);
     let mut common = split.batch.common.clone();
@@ -54,6 +55,8 @@ pub fn lines(mut rules: LineRules, text: &[u8], headers: &HeaderBuf) -> Sample {
         own.remove(PLACE_HEADER);
         sample.insert(first, SampleLine::event(Event { own: own.view(), ..event }, &common));
     }
+    // A line's later pieces are in its event, and were not skipped.
+    sample.retain(|_, line| !(has_pieces && matches!(line, SampleLine::Skipped)));
     sample.extend(split.refused.iter().map(|(line, why)| (*line, SampleLine::Refused(*why))));
     sample
 }

@@ -81,3 +81,27 @@ fn lines_that_a_kill_finds_in_pieces_arrive_whole_and_once() {
     site.once();
     assert_eq!(site.text(), expected);
 }
+
+#[test]
+fn a_trial_shows_joined_lines_through_parsers_and_a_script() {
+    let mut site = recipe("Kubernetes pods");
+    let chain = r#"interceptors = [
+        { type = "grok", patterns = '^%{LOGLEVEL:level} %{GREEDYDATA:rest}' },
+        { type = "logfmt", field = "rest", output = "headers" },
+        { type = "redact", kinds = "ip" },
+        { type = "lua", script = 'function process(e) assert(e.headers.to, "no to") return { e, e } end' },
+    ]
+    multiline ="#;
+    change(&mut site, "multiline =", chain);
+    let (sample, time) = (log_path(&site, POD_LOG), "2024-03-05T10:00:00Z stdout");
+    fs::write(&sample, format!("{time} P INFO to=10.0\n{time} F .0.1\n{time} F WARN a=1\n"))
+        .unwrap();
+    let tried = Running::spawn(site.command(&["try", "--json"]).arg(sample)).finish().exits(0);
+    let reports = objects_of(&tried.stdout);
+    let summary = reports
+        .iter()
+        .map(|it| json!([it["line"], it["headers"]["pod"], it["body"], it["rejected"]["detail"]]));
+    let masked = json!([1, "web-1", r#"{"level":"INFO","rest":"to=[ip]"}"#, null]);
+    let failed = json!([3, "web-1", r#"{"level":"WARN","rest":"a=1"}"#, "script:1: no to"]);
+    assert_eq!(summary.collect::<Vec<_>>(), [masked.clone(), masked, failed]);
+}
