@@ -16,7 +16,8 @@ stand_in() {
     >"$scratch/sources/$class/${class##*.}.java"
 }
 for pair in 'sources\.[^.]+\.type Source' 'sinks\.[^.]+\.type Sink' \
-  'interceptors\.[^.]+\.type interceptor.Interceptor.Builder'; do
+  'interceptors\.[^.]+\.type interceptor.Interceptor.Builder' \
+  'serializer serialization.EventSerializer.Builder' 'selector\.type ChannelSelector'; do
   while read -r class; do
     stand_in "$class" "${pair#* }"
   done < <(LC_ALL=C sed -nE "s/^[^#]*\.${pair% *}\s*=\s*((\w+\.)+[A-Za-z0-9_\$]+)\s*$/\1/p" "$corpus"/*.properties)

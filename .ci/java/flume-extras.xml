@@ -10,5 +10,7 @@
       <exclusions><exclusion><groupId>*</groupId><artifactId>*</artifactId></exclusion></exclusions></dependency>
     <dependency><groupId>org.apache.activemq</groupId><artifactId>activemq-broker</artifactId><version>5.16.7</version></dependency>
     <dependency><groupId>org.kitesdk</groupId><artifactId>kite-morphlines-core</artifactId><version>1.1.0</version></dependency>
+    <!-- Reads LZO for Hadoop. -->
+    <dependency><groupId>io.airlift</groupId><artifactId>aircompressor</artifactId><version>2.0.2</version></dependency>
   </dependencies>
 </project>

@@ -61,9 +61,10 @@ pub fn read(
     for (id, (_, section)) in identities(&mut sources)?.into_iter().zip(&mut sources) {
         let (channels, routing) = section.take_some::<source::RoutingOptions>()?;
         channels.iter().try_for_each(|name| check_channel(section, "channels", name))?;
-        let interceptors = (section.list("interceptors")?.iter_mut())
+        let mut interceptors: Vec<_> = (section.list("interceptors")?.iter_mut())
             .map(|section| interceptor::parse(section).map(Arc::from))
             .collect::<Result<_, _>>()?;
+        interceptors.extend(routing.last_step.clone());
         let options = section.parse_kind(source::KINDS)?;
         if let Some(input) = options.exclusive_input()
             && let Some(other) = parts

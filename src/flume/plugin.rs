@@ -34,15 +34,24 @@ pub fn flumes_own<'a, T: Copy>(
 
 /// `is_wired` is for a source or a sink.
 pub fn table<'a>(keys: &Keys<'a>, class: Traced<'a, String>, is_wired: bool) -> Table<'a> {
-    keys.reader.uses_java.set(true);
     let is_ours = |name: &str| {
         let first = name.split('.').next().unwrap_or(name);
         let is_nested = matches!(first, "interceptors" | "selector");
         name == "type" || is_wired && (is_nested || WIRING.contains(&name))
     };
+    options(keys, Table::of_type("java"), class, is_ours)
+}
+
+/// Adds `class` and `properties`.
+pub fn options<'a>(
+    keys: &Keys<'a>,
+    mut table: Table<'a>,
+    class: Traced<'a, String>,
+    is_ours: impl Fn(&str) -> bool,
+) -> Table<'a> {
+    keys.reader.uses_java.set(true);
     let names = keys.names().filter(|name| !is_ours(name));
     let properties = names.filter_map(|name| Some((name.to_owned(), keys.text(name)?)));
-    let mut table = Table::of_type("java");
     table.carry("class", Some(class));
     table.nest("properties", Table::from_pairs(properties));
     table

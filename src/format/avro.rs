@@ -26,7 +26,7 @@ pub fn codec_name(compression: Compression) -> Option<&'static str> {
         Compression::Snappy => Some("snappy"),
         Compression::Bzip2 => Some("bzip2"),
         Compression::Zstd => Some("zstandard"),
-        Compression::Gzip | Compression::Lz4 => None,
+        Compression::Gzip | Compression::Lz4 | Compression::Lzo | Compression::Lzop => None,
     }
 }
 

@@ -1,14 +1,16 @@
 //! Compressed streams, made of pieces that are compressed apart.
 //!
 //! gzip and deflate come out as one stream, as pigz makes them. zstd and bzip2 are a frame for each
-//! piece. snappy and lz4 are in Hadoop's block framing.
+//! piece. snappy, lz4 and lzo are in Hadoop's block framing, and lzop in its own.
 
 use std::io::{self, Write};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::adler::Adler;
 use super::encoder::Output;
+use super::lzo;
 use super::mistake::Mistake;
 use super::workers::InOrder;
 
@@ -26,6 +28,8 @@ pub enum Compression {
     Deflate,
     Snappy,
     Lz4,
+    Lzo,
+    Lzop,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -47,8 +51,8 @@ pub struct Stream<'a> {
 enum Envelope {
     None,
     Gzip(flate2::Crc),
-    /// The two sums of Adler-32.
-    Zlib(u64, u64),
+    Zlib(Adler),
+    Lzop,
 }
 
 impl Codec {
@@ -57,7 +61,7 @@ impl Codec {
             Compression::Gzip | Compression::Deflate => (6, 9),
             Compression::Bzip2 => (9, 9),
             Compression::Zstd => (3, 19),
-            Compression::None | Compression::Snappy | Compression::Lz4 => (0, 0),
+            _ => (0, 0),
         };
         let message = match level {
             Some(_) if highest == 0 => "only gzip, deflate, bzip2 and zstd have levels".into(),
@@ -79,6 +83,8 @@ impl Codec {
             Compression::Deflate => ".deflate",
             Compression::Snappy => ".snappy",
             Compression::Lz4 => ".lz4",
+            Compression::Lzo => ".lzo_deflate",
+            Compression::Lzop => ".lzo",
         }
     }
 
@@ -86,7 +92,7 @@ impl Codec {
     pub fn compress(self, data: Vec<u8>) -> io::Result<Vec<u8>> {
         let (mut envelope, head) = Envelope::open(self.compression);
         envelope.cover(&data);
-        Ok([head, &self.piece(data, true)?, &envelope.tail()].concat())
+        Ok([head, self.piece(data, true)?, envelope.tail()].concat())
     }
 
     /// One piece, without the envelope.
@@ -113,6 +119,12 @@ impl Codec {
             }
             Compression::Snappy => hadoop_blocks(&data, snappy),
             Compression::Lz4 => hadoop_blocks(&data, |block| Ok(lz4_flex::block::compress(block))),
+            Compression::Lzo => hadoop_blocks(&data, |block| Ok(lzo::compress(block))),
+            Compression::Lzop => Ok(data
+                .chunks(HADOOP_BLOCK_BYTES)
+                .map(lzo::lzop_block)
+                .collect::<Vec<_>>()
+                .concat()),
         }
     }
 
@@ -142,26 +154,22 @@ fn hadoop_blocks(data: &[u8], compress: fn(&[u8]) -> io::Result<Vec<u8>>) -> io:
 
 impl Envelope {
     /// Also gives the bytes that come first.
-    fn open(compression: Compression) -> (Self, &'static [u8]) {
+    fn open(compression: Compression) -> (Self, Vec<u8>) {
         match compression {
-            Compression::Gzip => (Self::Gzip(flate2::Crc::new()), b"\x1f\x8b\x08\0\0\0\0\0\0\x03"),
-            Compression::Deflate => (Self::Zlib(1, 0), b"\x78\x9c"),
-            _ => (Self::None, b""),
+            Compression::Gzip => {
+                (Self::Gzip(flate2::Crc::new()), b"\x1f\x8b\x08\0\0\0\0\0\0\x03".into())
+            }
+            Compression::Deflate => (Self::Zlib(Adler::default()), b"\x78\x9c".into()),
+            Compression::Lzop => (Self::Lzop, lzo::lzop_head()),
+            _ => (Self::None, Vec::new()),
         }
     }
 
     fn cover(&mut self, data: &[u8]) {
         match self {
-            Self::None => {}
+            Self::None | Self::Lzop => {}
             Self::Gzip(crc) => crc.update(data),
-            Self::Zlib(low, high) => {
-                for block in data.chunks(1 << 20) {
-                    let sums = block.iter().fold((*low, *high), |(low, high), byte| {
-                        (low + u64::from(*byte), high + low + u64::from(*byte))
-                    });
-                    (*low, *high) = (sums.0 % 65_521, sums.1 % 65_521);
-                }
-            }
+            Self::Zlib(adler) => adler.update(data),
         }
     }
 
@@ -169,7 +177,8 @@ impl Envelope {
         match self {
             Self::None => Vec::new(),
             Self::Gzip(crc) => [crc.sum(), crc.amount()].map(u32::to_le_bytes).concat(),
-            Self::Zlib(low, high) => ((high << 16 | low) as u32).to_be_bytes().into(),
+            Self::Zlib(adler) => adler.sum().to_be_bytes().into(),
+            Self::Lzop => lzo::LZOP_TAIL.into(),
         }
     }
 }
@@ -177,7 +186,7 @@ impl Envelope {
 impl<'a> Stream<'a> {
     pub fn new(codec: Codec, out: Output<'a>) -> io::Result<Self> {
         let (envelope, head) = Envelope::open(codec.compression);
-        out.write_all(head)?;
+        out.write_all(&head)?;
         Ok(Self { codec, out, piece: Vec::new(), envelope, jobs: InOrder::new() })
     }
 

@@ -2,14 +2,17 @@
 //!
 //! Whatever a format cannot hold is turned away by `screen`, so an encoder never fails on content.
 //! Encoders stream, in blocks that are encoded on every core. The bytes depend on the events alone,
-//! not on how they were cut into batches or on the number of cores.
+//! not on how they were cut into batches or on the number of cores. Only a Java serializer's may vary.
 
+mod adler;
 mod avro;
 mod blocks;
 mod codec;
 mod column;
 mod encoder;
+mod java;
 mod kind;
+mod lzo;
 mod mistake;
 mod nested;
 mod nulls;
@@ -28,14 +31,17 @@ mod workers;
 use std::io;
 use std::sync::Arc;
 
+use anyhow::Context as _;
 use serde::{Deserialize, Serialize};
 
 use self::parquet::Table;
 use crate::event::{BatchBuilder, Event};
 use crate::fields::{Rejection, utf8};
+use crate::jvm::{Contract, JavaOptions, Setup};
 use crate::options::{Options, Problem, Section};
 use codec::{Codec, Compression};
 use encoder::{Encoder, Output};
+use java::Serializer;
 use kind::Kind;
 use mistake::Mistake;
 pub use options::FormatOptions;
@@ -52,6 +58,9 @@ pub struct Format {
     codec: Codec,
     /// Only Parquet has one.
     table: Option<Arc<Table>>,
+    /// These two are not stored, so that a change to `[java]` also reaches sealed objects.
+    serializer: Option<Arc<Serializer>>,
+    java: Arc<Setup>,
 }
 
 impl Options for FormatOptions {
@@ -61,14 +70,42 @@ impl Options for FormatOptions {
         if self.format == Container::Parquet && !section.has("compression") {
             self.compression = Compression::Snappy;
         }
-        self.try_into().map_err(|Mistake(key, message)| section.problem(key, message))
+        let mut format = Format::try_from(self)
+            .map_err(|Mistake(key, message)| section.problem(key, message))?;
+        format.java = section.shared::<JavaOptions>()?.into();
+        if let Some(written) = format.options.serializer.clone() {
+            format.serializer = Some(Serializer::new(written.find(Contract::Serializer, section)?));
+        }
+        Ok(format)
     }
 }
 
 impl Format {
+    /// Reads a stored format. If it has a serializer, that runs as this format's would.
+    pub fn revive(&self, stored: &str) -> anyhow::Result<Self> {
+        let mut format: Self =
+            serde_json::from_str(stored).context("its format is from a later release")?;
+        format.serializer = match format.options.serializer.clone() {
+            same if same == self.options.serializer => self.serializer.clone(),
+            None => None,
+            Some(other) => {
+                let plugin = other.with(Contract::Serializer, (*self.java).clone());
+                Some(Serializer::new(plugin.map_err(anyhow::Error::msg)?))
+            }
+        };
+        Ok(format)
+    }
+
+    /// It screens many events at once, and can fail at that.
+    pub fn serializer(&self) -> Option<&Serializer> {
+        self.serializer.as_deref()
+    }
+
     pub fn suffix(&self) -> String {
         match self.options.format {
-            Container::Text | Container::HeaderAndText => self.codec.suffix().into(),
+            Container::Text | Container::HeaderAndText | Container::Java => {
+                self.codec.suffix().into()
+            }
             Container::Json => format!(".jsonl{}", self.codec.suffix()),
             Container::Avro => ".avro".into(),
             Container::SequenceFile => ".seq".into(),
@@ -91,7 +128,10 @@ impl Format {
 
     /// Whether some events cannot be written, so that each must pass `screen` before it is placed.
     pub fn is_selective(&self) -> bool {
-        matches!(self.options.format, Container::Json | Container::Avro | Container::Parquet)
+        matches!(
+            self.options.format,
+            Container::Json | Container::Avro | Container::Parquet | Container::Java
+        )
     }
 
     /// Gives the reason to reject an event.
@@ -106,6 +146,11 @@ impl Format {
             (_, Some(table)) => table.screen(event),
             (Container::Json, _) => utf8(event.body).and_then(|_| headers()),
             (Container::Avro, _) => headers(),
+            // If the JVM fails, so does the encoder.
+            (Container::Java, _) => {
+                let verdicts = self.serializer().and_then(|it| it.screen([*event]).ok());
+                verdicts.into_iter().flatten().flatten().next().map_or(Ok(()), Err)
+            }
             _ => Ok(()),
         }
     }
@@ -126,7 +171,7 @@ impl Format {
         Ok(match self.options.format {
             Container::Parquet => Written::Row(preview::first_row(bytes)?),
             Container::Avro | Container::SequenceFile => Written::Whole,
-            Container::Text | Container::HeaderAndText | Container::Json => {
+            Container::Text | Container::HeaderAndText | Container::Json | Container::Java => {
                 let line = bytes.strip_suffix(b"\n").unwrap_or(&bytes);
                 Written::Line(String::from_utf8_lossy(line).into_owned())
             }
@@ -142,6 +187,10 @@ impl Format {
                 let value = options.sequence_value.unwrap_or_default();
                 blocks::encoder(sequence::File::new(codec, value, out))
             }
+            (Container::Java, _) => {
+                let serializer = self.serializer.clone().ok_or(io::ErrorKind::Unsupported)?;
+                Box::new(java::Object::new(serializer, codec, out)?)
+            }
             _ => Box::new(text::Text::new(options, codec, out)?),
         })
     }
@@ -153,7 +202,8 @@ impl TryFrom<FormatOptions> for Format {
     fn try_from(options: FormatOptions) -> Result<Self, Mistake> {
         let codec = options.check()?;
         let table = (options.format == Container::Parquet).then(|| Table::new(&options, codec));
-        Ok(Self { table: table.transpose()?.map(Arc::new), options: options.into(), codec })
+        let table = table.transpose()?.map(Arc::new);
+        Ok(Self { table, options: options.into(), codec, ..Self::default() })
     }
 }
 

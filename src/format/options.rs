@@ -7,6 +7,7 @@ use super::codec::{Codec, Compression};
 use super::column::ColumnOptions;
 use super::mistake::Mistake;
 use crate::fields::Delimiter;
+use crate::jvm::PluginOptions;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -21,6 +22,9 @@ pub struct FormatOptions {
     /// Text: end each event with a newline. True unless set.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub append_newline: Option<bool>,
+    /// Java: the serializer's `class` and `properties`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub serializer: Option<PluginOptions>,
     /// SequenceFile: the class of the values.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sequence_value: Option<SequenceValue>,
@@ -82,6 +86,8 @@ pub enum Container {
     SequenceFile,
     /// Typed columns, from delimited lines or JSON.
     Parquet,
+    /// Whatever one of Flume's serializers writes.
+    Java,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -104,6 +110,10 @@ impl FormatOptions {
     /// Refuses a key that would do nothing.
     pub(super) fn check(&self) -> Result<Codec, Mistake> {
         let is_text = matches!(self.format, Container::Text | Container::HeaderAndText);
+        let is_java = self.format == Container::Java;
+        if is_java && self.serializer.is_none() {
+            return Err(Mistake("format", r#"add serializer = { class = "…" }"#.into()));
+        }
         let text = (is_text, r#"format = "text" or "header_and_text""#);
         let sequence = (self.format == Container::SequenceFile, r#"format = "sequence_file""#);
         let parquet = (self.format == Container::Parquet, r#"format = "parquet""#);
@@ -111,6 +121,7 @@ impl FormatOptions {
             (parquet.0 && self.input != Some(Input::Json), "Parquet from delimited lines");
         for (key, is_set, (applies, owner)) in [
             ("append_newline", self.append_newline.is_some(), text),
+            ("serializer", self.serializer.is_some(), (is_java, r#"format = "java""#)),
             ("sequence_value", self.sequence_value.is_some(), sequence),
             ("columns", self.columns.is_some(), parquet),
             ("input", self.input.is_some(), parquet),
@@ -128,6 +139,10 @@ impl FormatOptions {
         }
         if self.format == Container::Avro && super::avro::codec_name(self.compression).is_none() {
             let message = "Avro's compressions are: none, deflate, snappy, bzip2, zstd";
+            return Err(Mistake("compression", message.into()));
+        }
+        if self.format == Container::SequenceFile && self.compression == Compression::Lzop {
+            let message = "lzop is a file format of its own; in a SequenceFile, use lzo";
             return Err(Mistake("compression", message.into()));
         }
         Codec::new(self.compression, self.compression_level)

@@ -35,12 +35,14 @@ impl<'a> File<'a> {
         };
         let codec = match self.codec.compression {
             Compression::None => None,
-            Compression::Gzip => Some("compress.GzipCodec"),
-            Compression::Zstd => Some("compress.ZStandardCodec"),
-            Compression::Bzip2 => Some("compress.BZip2Codec"),
-            Compression::Deflate => Some("compress.DefaultCodec"),
-            Compression::Snappy => Some("compress.SnappyCodec"),
-            Compression::Lz4 => Some("compress.Lz4Codec"),
+            Compression::Gzip => Some("org.apache.hadoop.io.compress.GzipCodec"),
+            Compression::Zstd => Some("org.apache.hadoop.io.compress.ZStandardCodec"),
+            Compression::Bzip2 => Some("org.apache.hadoop.io.compress.BZip2Codec"),
+            Compression::Deflate => Some("org.apache.hadoop.io.compress.DefaultCodec"),
+            Compression::Snappy => Some("org.apache.hadoop.io.compress.SnappyCodec"),
+            Compression::Lz4 => Some("org.apache.hadoop.io.compress.Lz4Codec"),
+            Compression::Lzo => Some("com.hadoop.compression.lzo.LzoCodec"),
+            Compression::Lzop => Some("com.hadoop.compression.lzo.LzopCodec"),
         };
         let mut out = b"SEQ\x06".to_vec();
         put_class(&mut out, "LongWritable");
@@ -50,7 +52,7 @@ impl<'a> File<'a> {
         );
         // Whether it is compressed, and whether by block.
         out.extend([u8::from(codec.is_some()); 2]);
-        codec.inspect(|name| put_class(&mut out, name));
+        codec.inspect(|name| put_sized(&mut out, name.as_bytes()));
         // No metadata.
         out.extend(0u32.to_be_bytes());
         out.extend(marker);

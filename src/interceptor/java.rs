@@ -26,6 +26,8 @@ pub struct JavaInterceptorOptions {
 
 pub struct JavaPlugin {
     plugin: Plugin,
+    /// For a selector, the source's channels, joined with `/`.
+    channels: String,
     one_by_one: bool,
     running: Mutex<Weak<Mutex<Keeper>>>,
 }
@@ -42,7 +44,18 @@ impl Options for JavaInterceptorOptions {
 
     fn resolve(self, section: &Section<'_>) -> Result<JavaPlugin, Problem> {
         let plugin = section.parse_some::<PluginOptions>()?.find(Contract::Interceptor, section)?;
-        Ok(JavaPlugin { plugin, one_by_one: self.one_by_one, running: Mutex::default() })
+        let (channels, running) = Default::default();
+        Ok(JavaPlugin { plugin, channels, one_by_one: self.one_by_one, running })
+    }
+}
+
+impl JavaPlugin {
+    /// The header in which a selector lists the channels that it has chosen, joined with `/`.
+    pub const CHOSEN_HEADER: &str = "spoolway.channels";
+
+    /// A Java selector runs as its source's last interceptor, since that step can be tried again.
+    pub fn selector(plugin: Plugin, channels: &[String]) -> Self {
+        Self { plugin, channels: channels.join("/"), one_by_one: true, running: Mutex::default() }
     }
 }
 
@@ -51,10 +64,18 @@ impl InterceptorOptions for JavaPlugin {
         let mut running = self.running.lock();
         let keeper = match running.upgrade() {
             Some(keeper) => keeper,
-            None => Arc::new(Keeper::open(&self.plugin, "", self.plugin.class.clone())?.into()),
+            None => {
+                let label = self.plugin.class.clone();
+                Arc::new(Keeper::open(&self.plugin, &self.channels, label)?.into())
+            }
         };
         *running = Arc::downgrade(&keeper);
         Ok(Box::new(JavaInterceptor { keeper, one_by_one: self.one_by_one }))
+    }
+
+    /// An interceptor's is that of its step.
+    fn id(&self) -> &str {
+        "selector"
     }
 }
 

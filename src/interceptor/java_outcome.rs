@@ -4,10 +4,8 @@ use anyhow::Result;
 
 use super::rewrite::{line_of, reject};
 use crate::event::{Batch, BatchBuilder, Event, Fact, HeaderBuf, LINE_RUNS_MAX, LineNumbers};
-use crate::fields::{Reason, Rejection};
-use crate::jvm::wire;
-
-const JAVA_EXCEPTION: Reason = "java_exception";
+use crate::fields::Rejection;
+use crate::jvm::{JAVA_EXCEPTION, wire};
 
 /// The answers for the events of one batch that were not yet rejected.
 pub struct Outcomes<'a> {

@@ -37,6 +37,7 @@ mod uuid;
 use crate::options::{Kind, Problem, Section};
 pub use chain::{Chain, Interceptor, InterceptorOptions, Sharing};
 pub use conditional::ConditionKeys;
+pub use java::JavaPlugin;
 pub use pass::{Pass, TryAgain};
 pub use step::kind_of;
 use step::step;

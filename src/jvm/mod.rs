@@ -12,7 +12,10 @@ mod unfit;
 pub mod wire;
 
 pub use keeper::Keeper;
-pub use options::{JavaOptions, find_flume};
+pub use options::{JavaOptions, Setup, find_flume};
 pub use plugin::{Contract, Plugin, PluginOptions};
 pub use process::Jvm;
 pub use unfit::Unfit;
+
+/// Why an event is rejected if a plugin throws on it.
+pub const JAVA_EXCEPTION: &str = "java_exception";

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use crate::options::{Interval, OneOrMany, Options, Problem, Section};
 
@@ -32,8 +32,7 @@ pub struct JavaOptions {
 }
 
 /// How a JVM is started. Paths are absolute, but for a `program` that is on the PATH.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default)]
 pub struct Setup {
     pub program: PathBuf,
     pub class_path: Vec<String>,

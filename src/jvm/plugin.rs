@@ -13,10 +13,10 @@ use crate::base::varint;
 use crate::options::{Problem, Section, options_as_written};
 
 /// The keys that every Java part has.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PluginOptions {
-    /// The class, as Flume's `type` names it. An interceptor's is its builder.
+    /// The class, as Flume's `type` names it. That of an interceptor or a serializer is its builder.
     class: String,
     /// What the class is configured with.
     #[serde(default)]
@@ -26,16 +26,17 @@ pub struct PluginOptions {
 options_as_written!(PluginOptions);
 
 /// The interface of Flume that a class implements.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy)]
 pub enum Contract {
     Interceptor,
     Source,
     Sink,
+    Serializer,
+    Selector,
 }
 
-/// A class that has been found.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// A class, with all that it takes to run it.
+#[derive(Clone)]
 pub struct Plugin {
     pub class: String,
     contract: Contract,
@@ -46,19 +47,27 @@ pub struct Plugin {
 impl PluginOptions {
     /// Has a JVM look for the class. None of the class's code runs.
     pub fn find(self, contract: Contract, section: &Section<'_>) -> Result<Plugin, Problem> {
-        let mut properties = BTreeMap::new();
-        for (key, value) in self.properties {
-            flatten(key, value, &mut properties)
-                .map_err(|message| section.problem("properties", message))?;
-        }
-        let (class, setup) = (self.class.trim().to_owned(), section.shared::<JavaOptions>()?);
-        let plugin = Plugin { class, contract, properties, setup };
+        let within = match contract {
+            Contract::Serializer => "serializer.",
+            Contract::Selector => "selector.java.",
+            _ => "",
+        };
+        let plugin = (self.with(contract, section.shared::<JavaOptions>()?))
+            .map_err(|message| section.problem(&format!("{within}properties"), message))?;
         plugin.look_for_class().map_err(|cause| {
-            let class = &plugin.class;
-            section
-                .problem("class", format!("`{class}` is a Java class that cannot run: {cause:#}"))
+            let message = format!("`{}` is a Java class that cannot run: {cause:#}", plugin.class);
+            section.problem(&format!("{within}class"), message)
         })?;
         Ok(plugin)
+    }
+
+    /// Does not look for the class.
+    pub fn with(self, contract: Contract, setup: Setup) -> Result<Plugin, String> {
+        let mut properties = BTreeMap::new();
+        for (key, value) in self.properties {
+            flatten(key, value, &mut properties)?;
+        }
+        Ok(Plugin { class: self.class.trim().to_owned(), contract, properties, setup })
     }
 }
 
@@ -92,6 +101,8 @@ impl Plugin {
             Contract::Interceptor => "interceptor",
             Contract::Source => "source",
             Contract::Sink => "sink",
+            Contract::Serializer => "serializer",
+            Contract::Selector => "selector",
         };
         let mut fields = Vec::new();
         varint::put_bytes(&mut fields, contract.as_bytes());

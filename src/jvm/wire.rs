@@ -11,6 +11,7 @@
 //! | `START`, a sink | | `DONE` |
 //! | `EVENTS`, an interceptor | 1 for one by one; events | `DONE`, with an outcome for each |
 //! | `EVENTS`, a sink | Events | `DONE`: how many are committed, and any trouble |
+//! | `EVENTS`, a serializer | The step, the object's number; events | `DONE`: the exceptions, or the next bytes |
 //! | `STOP` | | The JVM ends |
 //!
 //! A source's `EVENTS` are like an interceptor's, and get `DONE` or `FAILED`. Its `STATUS` has its

@@ -12,7 +12,7 @@ use crate::interceptors::flume;
 use crate::setup::{FROM_SPOOL, TO_FILES, agent, compile, in_flumes_place, jars, properties, site};
 use crate::support::{Running, audit, free_port, java, records, wait_for, write_site_xml};
 
-fn servers() -> &'static Path {
+pub fn servers() -> &'static Path {
     static CLASSES: OnceLock<PathBuf> = OnceLock::new();
     CLASSES.get_or_init(|| compile("servers", &["flume-extras", "flume-hbase"]))
 }
@@ -21,7 +21,7 @@ fn extras() -> String {
     format!("-C {}/*", jars("flume-extras").display())
 }
 
-fn wait_for_port(port: u16) {
+pub fn wait_for_port(port: u16) {
     wait_for("the port", || TcpStream::connect(("127.0.0.1", port)).is_ok());
 }
 

@@ -3,8 +3,12 @@
 mod faults;
 mod flumes_own;
 mod interceptors;
+mod like_flume;
+mod lzo;
 mod mistakes;
 mod parts;
+mod selectors;
+mod serializers;
 mod setup;
 #[path = "../support/mod.rs"]
 mod support;

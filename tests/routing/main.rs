@@ -4,6 +4,7 @@
 mod support;
 
 mod avro;
+mod balance;
 mod channels;
 mod fleet;
 mod flume;

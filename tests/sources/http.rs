@@ -80,6 +80,22 @@ fn a_body_is_read_as_its_head_says_or_refused() {
 }
 
 #[test]
+fn further_members_are_left_out_aloud_and_broken_json_is_refused() {
+    let site = site_with(HTTP);
+    let mut agent = site.daemon();
+    let port = ports(&agent)[0];
+    assert_eq!(post(port, "", b"[{body: 'a\tb \\ud83d', more: [1, {x: ']'}]}]"), 200);
+    agent.wait_for_log("members other than `headers` and `body` are left out");
+    let deep = format!("[{{body: {}", "[".repeat(1_000_000));
+    for bad in ["", "[{body: 'a}]", "[{body: 'a'},]", "[{}] x", "[{}] /*", "[{body: '\\é'}]", &deep]
+    {
+        assert_eq!(post(port, "", bad.as_bytes()), 400);
+    }
+    agent.terminate().exits(0);
+    assert_eq!(site.text(), "a\tb ?\n");
+}
+
+#[test]
 fn each_plain_record_is_one_line() {
     let site = site_with(&format!("{HTTP}format = 'json_records'"));
     let agent = site.daemon();

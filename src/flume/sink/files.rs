@@ -5,6 +5,7 @@ use crate::flume::document::{Table, bytes, seconds};
 use crate::flume::keys::Keys;
 use crate::flume::kinds::{Family, Others};
 use crate::flume::paths::absolute;
+use crate::flume::plugin;
 use crate::options::Zone;
 
 /// Our name for it, and its extension.
@@ -18,10 +19,12 @@ const CODECS: Family<(&str, &str)> = Family {
         ("default", "DefaultCodec", ("deflate", ".deflate")),
         ("snappy", "SnappyCodec", ("snappy", ".snappy")),
         ("lz4", "Lz4Codec", ("lz4", ".lz4")),
+        ("lzo", "LzoCodec", ("lzo", ".lzo_deflate")),
+        ("lzop", "LzopCodec", ("lzop", ".lzo")),
     ],
     others: Others::Refused {
-        lacking: &["lzo", "lzop"],
-        instead: "Use bzip2, which Hadoop can also split, or gzip, snappy, lz4 or zstandard",
+        lacking: &[],
+        instead: "Use bzip2, which Hadoop can also split, or gzip, snappy, lz4, lzop or zstandard",
     },
 };
 
@@ -32,11 +35,7 @@ const SERIALIZERS: Family<&str> = Family {
         ("header_and_text", "HeaderAndBodyTextEventSerializer", "header_and_text"),
         ("avro_event", "FlumeEventAvroEventSerializer", "avro"),
     ],
-    others: Others::Refused {
-        lacking: &[],
-        instead: "`import` this file without it, then set `format` to \"parquet\" or \"json\", \
-                  or reshape lines with the `columns` interceptor",
-    },
+    others: Others::InJava(&[]),
 };
 
 const PATH_MANAGERS: Family<bool> = Family {
@@ -132,6 +131,7 @@ fn format<'a>(keys: &Keys<'a>, table: &mut Table<'a>) -> &'static str {
         }
         (_, Some(codec)) => {
             let lookup = |name: &str| {
+                let name = name.strip_prefix("com.hadoop.compression.lzo.").unwrap_or(name);
                 let lower = name.to_lowercase();
                 CODECS.lookup(lower.strip_suffix("codec").unwrap_or(name)).or(CODECS.lookup(name))
             };
@@ -144,6 +144,15 @@ fn format<'a>(keys: &Keys<'a>, table: &mut Table<'a>) -> &'static str {
 }
 
 fn serializer<'a>(keys: &Keys<'a>, key: &str, table: &mut Table<'a>) -> Option<&'static str> {
+    let written = keys.text(key);
+    if let Some(class) = written.and_then(|it| Some(it.with(SERIALIZERS.java_class(&it.value)?))) {
+        table.set("format", "java");
+        table.set(
+            "serializer",
+            plugin::options(&keys.under(key), Table::default(), class, |_| false),
+        );
+        return Some("java");
+    }
     let format = SERIALIZERS.find(keys, key, Some("text"))?;
     table.set_if(format != "text", "format", format);
     let keys = keys.under(key);

@@ -1,15 +1,19 @@
 //! The sources that listen.
 
 use super::lines::{charset, raise_max_line};
-use crate::flume::document::Table;
+use crate::flume::document::{Table, bytes};
 use crate::flume::keys::{Keys, Traced};
 use crate::flume::kinds::{Family, Others};
 use crate::flume::net::{self, EVERY_INTERFACE};
 use crate::flume::plugin::Demand;
 
-const HANDLERS: Family<()> = Family {
-    package: "org.apache.flume.source.http.",
-    kinds: &[("JSONHandler", "JSONHandler", ())],
+/// Whether the whole body is one event.
+const HANDLERS: Family<bool> = Family {
+    package: "org.apache.flume.",
+    kinds: &[
+        ("JSONHandler", "source.http.JSONHandler", false),
+        ("BlobHandler", "sink.solr.morphline.BlobHandler", true),
+    ],
     others: Others::InJava(&[]),
 };
 
@@ -64,9 +68,14 @@ pub fn syslog_multiport<'a>(keys: &Keys<'a>) -> Table<'a> {
 }
 
 pub fn http<'a>(keys: &Keys<'a>) -> Table<'a> {
-    HANDLERS.find(keys, "handler", Some("JSONHandler"));
     keys.tuning(&["QueuedThreadPool.", "HttpConfiguration.", "ServerConnector."]);
-    listener(keys, "http", Some(keys.text_or("bind", EVERY_INTERFACE)))
+    let mut table = listener(keys, "http", Some(keys.text_or("bind", EVERY_INTERFACE)));
+    if HANDLERS.find(keys, "handler", Some("JSONHandler")) == Some(true) {
+        table.set("format", "blob");
+        let longest = keys.number_or("handler.maxBlobLength", 100_000_000);
+        table.carry("max_request", Some(longest.map(|size| bytes(size.min(256 << 20)))));
+    }
+    table
 }
 
 pub fn avro<'a>(keys: &Keys<'a>) -> Table<'a> {

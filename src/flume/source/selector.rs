@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use crate::flume::document::Table;
 use crate::flume::keys::Keys;
 use crate::flume::kinds::{Family, Others};
+use crate::flume::plugin;
 
 /// Gives the optional channels.
 type Select = for<'a> fn(&Keys<'a>, &mut Table<'a>) -> Vec<String>;
@@ -14,15 +15,17 @@ const SELECTORS: Family<Select> = Family {
     kinds: &[
         ("replicating", "ReplicatingChannelSelector", replicating),
         ("multiplexing", "MultiplexingChannelSelector", multiplexing),
+        ("load_balancing", "LoadBalancingChannelSelector", load_balancing),
     ],
-    others: Others::Refused {
-        lacking: &["load_balancing"],
-        instead: "`multiplexing` routes by a header, and sinks that share one channel share its load",
-    },
+    others: Others::InJava(&[]),
 };
 
 pub fn select<'a>(source: &Keys<'a>, channels: &[String], table: &mut Table<'a>) {
     let keys = source.under("selector");
+    if let Some(class) = plugin::class(&keys, &SELECTORS) {
+        let java = plugin::options(&keys, Table::default(), class, |name| name == "type");
+        return table.set("selector", Table::default().with("java", java));
+    }
     let Some(select) = SELECTORS.find(&keys, "type", Some("replicating")) else { return };
     let mut optional = select(&keys, table);
     optional.retain(|name| channels.contains(name));
@@ -31,6 +34,12 @@ pub fn select<'a>(source: &Keys<'a>, channels: &[String], table: &mut Table<'a>)
 
 fn replicating<'a>(keys: &Keys<'a>, _: &mut Table<'a>) -> Vec<String> {
     keys.words("optional").map(|names| names.value).unwrap_or_default()
+}
+
+fn load_balancing<'a>(keys: &Keys<'a>, table: &mut Table<'a>) -> Vec<String> {
+    keys.tuning(&["policy"]);
+    table.set("selector", Table::default().with("balance", true));
+    Vec::new()
 }
 
 fn multiplexing<'a>(keys: &Keys<'a>, table: &mut Table<'a>) -> Vec<String> {

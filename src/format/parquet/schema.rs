@@ -26,6 +26,7 @@ pub fn properties(codec: Codec) -> Result<WriterProperties, Mistake> {
             ZstdLevel::try_new(codec.level as i32).ok().map(basic::Compression::ZSTD)
         }
         Compression::Bzip2 | Compression::Deflate | Compression::Lz4 => None,
+        Compression::Lzo | Compression::Lzop => None,
     };
     let message = "Parquet's compressions are: none, snappy, gzip, zstd";
     Ok(WriterProperties::builder()

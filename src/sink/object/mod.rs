@@ -116,6 +116,8 @@ impl SinkOptions for ObjectSink {
     }
 
     fn open(&self, context: Context, inlet: Inlet) -> anyhow::Result<Runner> {
+        // One that refuses its properties must stop the start.
+        self.format.serializer().map(|serializer| serializer.screen([])).transpose()?;
         let setup =
             store_setup(&context, inlet.ledger.state().writer_id, inlet.scratch_folder.clone());
         let (options, channel) = (self.store.clone(), inlet.channel.clone());

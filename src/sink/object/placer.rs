@@ -93,21 +93,35 @@ impl Placer {
     }
 
     /// Cuts the start of the batch, or all of it, into runs that each have one bucket.
-    pub fn split(&mut self, batch: &Batch, arrival_ms: i64) -> Vec<(Arc<Placement>, Run)> {
+    /// An error is a serializer's, and may pass.
+    pub fn split(
+        &mut self,
+        batch: &Batch,
+        arrival_ms: i64,
+    ) -> anyhow::Result<Vec<(Arc<Placement>, Run)>> {
         self.first_arrival_ms = batch.common.view().first_arrival_ms();
         if batch.layout == Layout::Lines && !self.format.is_selective() {
             let any = Event { common: batch.common.view(), ..Event::default() };
-            return vec![(
+            return Ok(vec![(
                 self.place(&any, arrival_ms).clone(),
                 batch.run_until(u64::MAX, u64::MAX),
-            )];
+            )]);
         }
+        let unrejected = || batch.iter().filter(|event| event.rejected.is_none());
+        let verdicts = self.format.serializer().map(|serializer| serializer.screen(unrejected()));
+        let mut verdicts = verdicts.transpose()?.map(Vec::into_iter);
         let mut runs: Vec<(Arc<Placement>, Run)> = Vec::new();
         let (mut events, mut left) = (batch.iter(), batch.data.len());
         while runs.len() < RUNS_AT_ONCE
             && let Some(event) = events.next()
         {
-            let placement = self.place(&event, arrival_ms);
+            let placement = match verdicts.as_mut().filter(|_| event.rejected.is_none()) {
+                None => self.place(&event, arrival_ms),
+                Some(verdicts) => {
+                    let Some(verdict) = verdicts.next() else { break };
+                    self.place_screened(&event, verdict.map(|why| why.reason), arrival_ms)
+                }
+            };
             let len = left - events.bytes_left();
             left -= len;
             match runs.last_mut() {
@@ -122,15 +136,26 @@ impl Placer {
                 }
             }
         }
-        runs
+        Ok(runs)
     }
 
     pub fn place(&mut self, event: &Event<'_>, arrival_ms: i64) -> &Arc<Placement> {
+        let rejected = event.rejected.or_else(|| Some(self.format.screen(event).err()?.reason));
+        self.place_screened(event, rejected, arrival_ms)
+    }
+
+    #[inline]
+    fn place_screened(
+        &mut self,
+        event: &Event<'_>,
+        rejected: Option<&str>,
+        arrival_ms: i64,
+    ) -> &Arc<Placement> {
         if arrival_ms != self.arrival.0 {
             self.note_arrival(arrival_ms);
         }
         self.key.clear();
-        let time = self.admit(event, arrival_ms);
+        let time = rejected.map_or_else(|| self.admit(event, arrival_ms), Err);
         if let Err(reason) = time {
             self.key.clear();
             self.key.push(b'!');
@@ -163,7 +188,6 @@ impl Placer {
     /// Makes the event's key. Gives its own time, if that places it, or the reason to reject it.
     fn admit<'e>(&mut self, event: &Event<'e>, arrival_ms: i64) -> Result<Option<i64>, &'e str> {
         const BAD_TIMESTAMP: &str = "bad_timestamp";
-        event.rejected.map_or_else(|| self.format.screen(event).map_err(|why| why.reason), Err)?;
         let mut own_ms = self.first_arrival_ms;
         if self.calendar.is_some()
             && self.time == TimeSource::Event

@@ -21,6 +21,7 @@ const SEALED_AT_ONCE: usize = 512;
 /// Past this much memory in ranges of the log, the oldest objects are sealed early.
 const STATE_BYTES_MAX: usize = 16 << 20;
 const UPKEEP_EVERY: Duration = Duration::from_millis(250);
+const SCREENING: &str = "its serializer";
 const READING: &str = "reading its channel";
 const CROWDED: &str = "too many buckets";
 /// How long the status keeps saying that objects are sealed for want of room.
@@ -190,7 +191,16 @@ impl Planner {
             let mut batch = unplaced
                 .slice(0..skip.map_or(unplaced.data.len(), |skip| (skip.start - at) as usize));
             batch = batch.slice(0..self.roller.enough_for(SEALED_AT_ONCE as u64, &batch).len);
-            for (placement, run) in self.placer.split(&batch, header.arrival_ms) {
+            let runs = match self.placer.split(&batch, header.arrival_ms) {
+                Ok(runs) => runs,
+                Err(error) => {
+                    self.publisher.stats.fail(SCREENING, format!("{error:#}; trying again"));
+                    self.frame = Some((header, unplaced));
+                    return false;
+                }
+            };
+            self.publisher.stats.recover(SCREENING);
+            for (placement, run) in runs {
                 self.roller.add(&placement, &header, self.next.at, &unplaced, run, now);
                 if let (Some(markers), Some(folder)) = (&mut self.markers, &placement.folder) {
                     markers.note_events(folder, run.events, header.arrival_ms);

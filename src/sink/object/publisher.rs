@@ -35,6 +35,8 @@ pub struct Publisher {
     pub ledger: Arc<Mutex<Ledger>>,
     pub stats: Arc<Stats>,
     pub writer_id: u64,
+    /// The current config's.
+    format: Format,
     rejected_builder: RejectedBuilder,
     announcing: Rules,
     open_store: OpenStore,
@@ -94,6 +96,7 @@ impl Publisher {
             ledger,
             stats,
             writer_id,
+            format: options.format.clone(),
             rejected_builder,
             announcing,
             open_store,
@@ -249,9 +252,7 @@ impl Publisher {
             connection.is_prepared.store(true, Relaxed);
         }
         drop(preparing);
-        let format =
-            serde_json::from_str(&target.format).context("its format is from a later release")?;
-        Ok(Some((connection, format)))
+        Ok(Some((connection, self.format.revive(&target.format)?)))
     }
 
     fn create(

@@ -1,8 +1,11 @@
 //! `http`: a request is one batch, and gets 200 once all of it is durable.
 
+mod blob;
 mod body;
 mod charset;
+mod flume_json;
 mod json;
+mod lenient;
 mod options;
 mod receive;
 mod refused;

@@ -15,7 +15,7 @@ const LARGEST_MAX_REQUEST: u64 = 256 << 20;
 pub struct Http {
     #[serde(skip)]
     pub listen: Listen,
-    /// What a body holds: "json", Flume's array of events; "json_records"; or "lines".
+    /// What a body holds: "json", Flume's array of events; "json_records"; "lines"; or "blob".
     pub format: Format,
     /// With it, a request needs `Authorization: Bearer` and this token.
     pub token: Option<Secret>,
@@ -29,6 +29,7 @@ pub enum Format {
     Json,
     JsonRecords,
     Lines,
+    Blob,
 }
 
 impl Default for Http {

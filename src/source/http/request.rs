@@ -10,7 +10,7 @@ use hyper::body::Incoming;
 use subtle::ConstantTimeEq;
 
 use super::body;
-use super::options::Http;
+use super::options::{Format, Http};
 use super::receive::receive;
 use super::refused::{Refused, bad_request, unavailable, unsupported};
 use crate::protocol::net::{self, Account, ClientErrors};
@@ -40,7 +40,7 @@ impl Endpoint {
         };
         let is_body_unread = received.is_err();
         let outcome = match received {
-            Ok(raw) => self.deliver(raw, &head.headers, account).await,
+            Ok(raw) => self.deliver(raw, &head, peer, account).await,
             Err(refused) => Err(refused),
         };
         account.keep(0);
@@ -72,7 +72,8 @@ impl Endpoint {
             return Err(bad_request("send a whole body, without `Content-Range`"));
         }
         // Its boundaries and the heads of its parts would become events.
-        if text(&head.headers, header::CONTENT_TYPE).to_lowercase().starts_with("multipart/") {
+        let content_type = text(&head.headers, header::CONTENT_TYPE).to_lowercase();
+        if content_type.starts_with("multipart/") && self.options.format != Format::Blob {
             return Err(unsupported("send the events as the body itself, not in a form"));
         }
         Ok(())
@@ -89,16 +90,21 @@ impl Endpoint {
     async fn deliver(
         &self,
         raw: Vec<u8>,
-        headers: &HeaderMap,
+        head: &Parts,
+        peer: SocketAddr,
         account: &Account,
     ) -> Result<(), Refused> {
         let try_again = |cause: &dyn std::fmt::Display| unavailable(format!("{cause}; try again"));
         let (format, events_max) = (self.options.format, net::events_max(self.bytes_max()));
         let turn = account.turn(body::events_at_most(&raw, format)).await;
-        let content_type = text(headers, header::CONTENT_TYPE).to_owned();
-        let parse = move || body::events(raw, &content_type, format, events_max);
-        let batch =
+        let content_type = text(&head.headers, header::CONTENT_TYPE).to_owned();
+        let query = head.uri.query().unwrap_or_default().to_owned();
+        let parse = move || body::events(raw, &content_type, &query, format, events_max);
+        let (batch, has_left_out) =
             tokio::task::spawn_blocking(parse).await.map_err(|error| try_again(&error))??;
+        if has_left_out {
+            self.client_errors.note(peer, "members other than `headers` and `body` are left out");
+        }
         let written = self.sender.write_within(Duration::ZERO, batch).await;
         drop(turn);
         account.keep(0);

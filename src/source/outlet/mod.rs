@@ -12,6 +12,7 @@ mod pending;
 mod queue;
 mod routing;
 mod rules;
+mod selector;
 mod sender;
 mod watch;
 mod watermark;

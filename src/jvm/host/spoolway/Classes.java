@@ -45,6 +45,10 @@ final class Classes {
     switch (role) {
       case "interceptor":
         return "interceptor.Interceptor$Builder";
+      case "serializer":
+        return "serialization.EventSerializer$Builder";
+      case "selector":
+        return "ChannelSelector";
       case "source":
         return "Source";
       default:

@@ -35,6 +35,12 @@ public final class Host {
         case "interceptor":
           new InterceptorHost(link, instance, properties).run();
           break;
+        case "serializer":
+          new SerializerHost(link, instance, properties).run();
+          break;
+        case "selector":
+          new InterceptorHost(link, new Selecting(link, instance, name), properties).run();
+          break;
         case "source":
           new SourceHost(link, instance, name, properties).run();
           break;

@@ -9,6 +9,12 @@ import java.util.concurrent.locks.LockSupport;
 final class Faults {
   private Faults() {}
 
+  static void strikeAt(String step) {
+    if (new File(step).delete()) {
+      System.exit(8);
+    }
+  }
+
   static void strike() {
     if (new File("exit").delete()) {
       System.exit(7);

@@ -1,0 +1,59 @@
+//! Flume's array of events. Each goes into the batch as it is read, so tiny ones take little room.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use super::lenient::Reader;
+use super::refused::{Refused, bad_request};
+use crate::event::{Batch, BatchBuilder, Event, HeaderBuf};
+use crate::protocol::avro::HEADERS_MAX;
+
+/// Also says whether some event had further members, which are left out.
+pub fn events(json: &[u8]) -> Result<(Batch, bool), Refused> {
+    let text = str::from_utf8(json)
+        .map_err(|_| bad_request("the body is not UTF-8; name its charset in `Content-Type`"))?;
+    let (mut reader, mut batch) = (Reader::new(text), BatchBuilder::default());
+    let (mut own, mut has_left_out) = (HeaderBuf::default(), false);
+    let read = reader.array(|reader| {
+        let (mut headers, mut body) = (BTreeMap::new(), None);
+        let (mut has_known, mut has_other) = (false, false);
+        (reader.peek()? == b'{').then_some(())?;
+        reader.object(|reader, name| {
+            has_known |= name == "headers" || name == "body";
+            match &*name {
+                "headers" => headers = read_headers(reader)?,
+                "body" => body = reader.value()?,
+                _ => has_other = reader.value().map(|_| true)?,
+            }
+            Some(())
+        })?;
+        own.clear();
+        headers.iter().for_each(|(name, value)| own.push_new(name, value.as_bytes()));
+        let body = body.unwrap_or_default();
+        batch.push(Event { body: body.as_bytes(), own: own.view(), ..Event::default() });
+        has_left_out |= has_other;
+        // Flume would make an empty event of a plain record, and lose all of it.
+        (has_known || !has_other).then_some(())
+    });
+    if read.and_then(|()| reader.end()).is_some() {
+        return Ok((batch.finish(HeaderBuf::default()), has_left_out));
+    }
+    let (line, column) = reader.place();
+    Err(bad_request(format!(
+        "at line {line}, column {column}: expected [{{\"headers\": {{…}}, \"body\": \"…\"}}], with at \
+         most {HEADERS_MAX} headers each; for other bodies, give the source \
+         format = \"json_records\" or \"lines\""
+    )))
+}
+
+fn read_headers<'a>(reader: &mut Reader<'a>) -> Option<BTreeMap<Cow<'a, str>, Cow<'a, str>>> {
+    let mut headers = BTreeMap::new();
+    reader.object(|reader, name| {
+        match reader.value()? {
+            Some(value) => headers.insert(name, value),
+            None => headers.remove(&name),
+        };
+        (headers.len() <= HEADERS_MAX).then_some(())
+    })?;
+    Some(headers)
+}

@@ -1,0 +1,180 @@
+//! JSON as Flume's parser takes it: with single quotes or none, comments, and `=` or `;` as marks.
+
+use std::borrow::Cow;
+
+/// Each method gives `None` at a mistake, and `place` then says where that is.
+pub struct Reader<'a> {
+    whole: &'a str,
+    rest: &'a str,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(text: &'a str) -> Self {
+        // Some servers put this first, so that no browser runs the rest.
+        Self { whole: text, rest: text.trim_ascii_start().strip_prefix(")]}'\n").unwrap_or(text) }
+    }
+
+    /// The line and the column, from 1.
+    pub fn place(&self) -> (usize, usize) {
+        let read = &self.whole[..self.whole.len() - self.rest.len()];
+        let line_start = read.rfind('\n').map_or(0, |end| end + 1);
+        (1 + read.matches('\n').count(), 1 + read.len() - line_start)
+    }
+
+    pub fn end(&mut self) -> Option<()> {
+        (self.peek().is_none() && self.rest.is_empty()).then_some(())
+    }
+
+    pub fn array(&mut self, item: impl FnMut(&mut Self) -> Option<()>) -> Option<()> {
+        self.list(b'[', b']', item)
+    }
+
+    /// `member` is given each name, and must read its value. A null has no members.
+    pub fn object(
+        &mut self,
+        mut member: impl FnMut(&mut Self, Cow<'a, str>) -> Option<()>,
+    ) -> Option<()> {
+        if self.peek()? != b'{' {
+            return self.bare()?.eq_ignore_ascii_case("null").then_some(());
+        }
+        self.list(b'{', b'}', |reader| {
+            let name = reader.word()?;
+            if !reader.eat(b':') {
+                reader.eat(b'=').then_some(())?;
+                reader.rest = reader.rest.strip_prefix('>').unwrap_or(reader.rest);
+            }
+            member(reader, name)
+        })
+    }
+
+    /// A string's content, nothing for a null, or any other value as it is written.
+    pub fn value(&mut self) -> Option<Option<Cow<'a, str>>> {
+        Some(match self.peek()? {
+            b'"' | b'\'' => Some(self.quoted()?),
+            b'{' | b'[' => Some(self.nested()?.into()),
+            _ => {
+                let word = self.bare()?;
+                let keyword =
+                    ["true", "false", "null"].into_iter().find(|it| it.eq_ignore_ascii_case(word));
+                (keyword != Some("null")).then_some(keyword.unwrap_or(word).into())
+            }
+        })
+    }
+
+    /// Passes over white space and comments.
+    pub fn peek(&mut self) -> Option<u8> {
+        loop {
+            self.rest = self.rest.trim_ascii_start();
+            self.rest = match self.rest.as_bytes() {
+                [b'/', b'*', ..] => self.rest[2..].split_once("*/").map(|(_, rest)| rest)?,
+                [b'/', b'/', ..] | [b'#', ..] => {
+                    self.rest.trim_start_matches(|c| c != '\n' && c != '\r')
+                }
+                bytes => return bytes.first().copied(),
+            };
+        }
+    }
+
+    fn eat(&mut self, mark: u8) -> bool {
+        let is_there = self.peek() == Some(mark);
+        self.rest = &self.rest[usize::from(is_there)..];
+        is_there
+    }
+
+    fn list(
+        &mut self,
+        open: u8,
+        close: u8,
+        mut item: impl FnMut(&mut Self) -> Option<()>,
+    ) -> Option<()> {
+        self.eat(open).then_some(())?;
+        if self.eat(close) {
+            return Some(());
+        }
+        loop {
+            item(self)?;
+            if !self.eat(b',') && !self.eat(b';') {
+                return self.eat(close).then_some(());
+            }
+        }
+    }
+
+    /// Only counts brackets, so no depth can exhaust the stack.
+    fn nested(&mut self) -> Option<&'a str> {
+        let (start, mut depth) = (self.rest, 0_usize);
+        loop {
+            match self.peek()? {
+                mark @ (b'{' | b'[' | b'}' | b']' | b',' | b';' | b':' | b'=') => {
+                    self.eat(mark);
+                    depth = depth + usize::from(b"{[".contains(&mark))
+                        - usize::from(b"}]".contains(&mark));
+                }
+                _ => drop(self.word()?),
+            }
+            if depth == 0 {
+                return Some(&start[..start.len() - self.rest.len()]);
+            }
+        }
+    }
+
+    fn word(&mut self) -> Option<Cow<'a, str>> {
+        match self.peek()? {
+            b'"' | b'\'' => self.quoted(),
+            _ => self.bare().map(Into::into),
+        }
+    }
+
+    fn bare(&mut self) -> Option<&'a str> {
+        let is_end = |c: char| c.is_ascii_whitespace() || "/\\;#={}[]:,".contains(c);
+        let word;
+        (word, self.rest) = self.rest.split_at(self.rest.find(is_end).unwrap_or(self.rest.len()));
+        (!word.is_empty()).then_some(word)
+    }
+
+    fn quoted(&mut self) -> Option<Cow<'a, str>> {
+        let (quote, mut text) = (self.rest.as_bytes()[0], String::new());
+        self.rest = &self.rest[1..];
+        loop {
+            let at = memchr::memchr2(quote, b'\\', self.rest.as_bytes())?;
+            let (plain, is_end) = (&self.rest[..at], self.rest.as_bytes()[at] == quote);
+            self.rest = &self.rest[at + 1..];
+            match is_end {
+                true if text.is_empty() => return Some(plain.into()),
+                true => return Some((text + plain).into()),
+                false => {
+                    text += plain;
+                    text.push(self.escaped()?);
+                }
+            }
+        }
+    }
+
+    /// What follows a backslash.
+    fn escaped(&mut self) -> Option<char> {
+        let letter = self.rest.chars().next().filter(char::is_ascii)?;
+        self.rest = &self.rest[1..];
+        Some(match letter {
+            'u' => {
+                let first = code_unit(self.rest)?;
+                self.rest = &self.rest[4..];
+                let second = self.rest.strip_prefix("\\u").and_then(code_unit);
+                // Java writes half a surrogate pair as a question mark.
+                let read =
+                    char::decode_utf16([first].into_iter().chain(second)).next()?.unwrap_or('?');
+                self.rest = &self.rest[6 * (read.len_utf16() - 1)..];
+                read
+            }
+            't' => '\t',
+            'b' => '\x08',
+            'n' => '\n',
+            'r' => '\r',
+            'f' => '\x0c',
+            '\n' | '\'' | '"' | '\\' | '/' => letter,
+            _ => return None,
+        })
+    }
+}
+
+fn code_unit(text: &str) -> Option<u16> {
+    u16::from_str_radix(text.get(..4).filter(|digits| !digits.starts_with('+'))?, 16).ok()
+}
