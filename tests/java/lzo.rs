@@ -18,6 +18,7 @@ fn lines() -> Vec<u8> {
         let fresh = if round == 3000 { 300_000 } else { rng.usize(..=len) };
         text.extend((0..fresh).map(|_| rng.alphanumeric() as u8));
         (0..len).for_each(|_| text.push(text[text.len() - distance]));
+        text.extend((round % 100 == 0).then_some(b'\n'));
     }
     [&text[..], b"end\n"].concat()
 }

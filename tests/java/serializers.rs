@@ -29,37 +29,31 @@ fn rows(site: &Site) -> Vec<Vec<u8>> {
 #[test]
 #[ignore = "needs Java and Flume"]
 fn the_files_are_those_that_flume_writes() {
-    let config = |site: &Site| {
+    let config = |site: &Site, kind: &str| {
         site.drop_file("a.log", records(0..2500));
         let sink = format!(
-            "type = hdfs; hdfs.path = file://{}; hdfs.fileType = CompressedStream; \
-             hdfs.codeC = gzip; hdfs.rollCount = 1200; hdfs.rollSize = 0; \
-             serializer = com.example.Csv$Builder; serializer.separator = ｜",
+            "type = hdfs; hdfs.path = file://{}; hdfs.fileType = {kind}; hdfs.rollCount = 1200; \
+             hdfs.rollSize = 0; serializer = com.example.Csv$Builder; serializer.separator = \\uff5c",
             site.out.display()
         );
-        properties(FROM_SPOOL, &sink.replace('｜', "\\uff5c"))
-    };
-    let unpacked = |site: &Site| -> Vec<String> {
-        let mut paths = site.objects();
-        paths.retain(|path| path.extension().unwrap() == "gz");
-        let read = |path| {
-            let mut text = String::new();
-            let packed = fs::File::open(path).unwrap();
-            flate2::read::MultiGzDecoder::new(packed).read_to_string(&mut text).unwrap();
-            text
-        };
-        paths.iter().map(read).collect()
+        properties(FROM_SPOOL, &sink)
     };
     let theirs = site();
-    let real = flume(&theirs, &config(&theirs));
-    wait_for("Flume's files", || unpacked(&theirs).len() == 2);
+    let real = flume(&theirs, &config(&theirs, "DataStream"));
+    let closed = || theirs.object_names().iter().filter(|name| !name.ends_with(".tmp")).count();
+    wait_for("Flume's files", || closed() >= 2);
     real.kill();
-    for pom in ["flume", "flume-old"] {
-        let ours = site_with(pom);
-        agent(&ours, &config(&ours), "--once").finish().exits(0);
-        let files = unpacked(&ours);
-        assert!(files[..2] == unpacked(&theirs) && files[2].ends_with("# 100 rows\n"));
-    }
+
+    let ours = site();
+    agent(&ours, &config(&ours, "DataStream"), "--once").finish().exits(0);
+    let files = ours.published();
+    assert!(files[..2] == theirs.published()[..2] && files[2].ends_with(b"# 100 rows\n"));
+
+    let (old, mut unpacked) = (site_with("flume-old"), Vec::new());
+    agent(&old, &config(&old, "CompressedStream; hdfs.codeC = gzip"), "--once").finish().exits(0);
+    let packed = old.published().concat();
+    flate2::read::MultiGzDecoder::new(&packed[..]).read_to_end(&mut unpacked).unwrap();
+    assert!(unpacked == files.concat());
 }
 
 #[test]

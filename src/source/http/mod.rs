@@ -37,7 +37,7 @@ impl SourceOptions for Http {
 
     fn read_sample(&self, text: &[u8], _: &Path) -> anyhow::Result<Sample> {
         let events_max = net::events_max(self.max_request.0 as usize);
-        let batch = body::events(text.to_vec(), "", self.format, events_max)
+        let (batch, _) = body::events(text.to_vec(), "", "", self.format, events_max)
             .map_err(|(status, cause)| anyhow::anyhow!("the source answers {status}: {cause}"))?;
         Ok((1..).zip(batch.iter().map(|event| SampleLine::event(event, &batch.common))).collect())
     }
