@@ -27,4 +27,6 @@ pub use reason::{
 };
 pub use separators::Separators;
 pub use shape::{DialectOptions, Shape};
-pub use time::{Context, DefaultDate, Locale, TimeFormat, TimeFormats, TimeReader, TimeRules};
+pub use time::{
+    Context, DefaultDate, JodaPattern, Locale, TimeFormat, TimeFormats, TimeReader, TimeRules,
+};

@@ -22,6 +22,15 @@ fn expand(lines: &str) -> String {
     lines.replace("K.", "a.sinks.k.").replace("R.", "a.sources.r.").replace(';', "\n")
 }
 
+fn with_joda(pattern: &str) -> String {
+    let class = "org.apache.flume.interceptor.RegexExtractorInterceptorMillisSerializer";
+    format!(
+        "R.interceptors = i;I.type = regex_extractor;I.regex = (.*);I.serializers = s;\
+         I.serializers.s.name = t;I.serializers.s.type = {class};I.serializers.s.pattern = {pattern}"
+    )
+    .replace("I.", "R.interceptors.i.")
+}
+
 #[test]
 fn absent_keys_get_flumes_defaults() {
     assert_eq!(
@@ -74,6 +83,7 @@ fn keys_are_translated_or_warned_of() {
         ("K.hdfs.codeC = com.hadoop.compression.lzo.LzoCodec", r#"compression = "lzo""#),
         ("K.hdfs.fileType = CompressedStream;K.hdfs.codeC = lzop", r#"file_suffix = ".lzo""#),
         ("R.selector.type = load_balancing;R.selector.policy = random", "{ balance = true }"),
+        (&with_joda("MMM dd HH:mm"), "f:17: this has no year"),
         ("K.hdfs.rollCount =", "count = 10"),
         ("K.hdfs.timeZone = UTC+8", "f:11: Java does not know this zone"),
         ("K.hdfs.timeZone = CTT", "Asia/Shanghai"),
@@ -117,6 +127,7 @@ fn faults_are_refused_at_their_line() {
         ("K.channel = d", "f:11: `d` is not listed in `a.channels`"),
         ("R.spoolDir =", "f:11: source `r` needs the key `a.sources.r.spoolDir`"),
         ("R.interceptors = i;R.interceptors.i.type = x.Y$Builder", "f:12: `x.Y$Builder` is a Java"),
+        (&*with_joda("xxxx-ww"), "f:17: `t`: the time pattern's `x` is not supported"),
         ("R.ignorePattern = (", "f:11: not a regular expression"),
         ("R.type = avro;R.bind = h;R.port = 1;R.ssl = true", "export the keys as PEM files"),
         ("K.hdfs.filePrefix = ${x};x = ${x}", "f:11: its `${…}` references never end"),

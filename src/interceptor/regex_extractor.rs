@@ -7,9 +7,9 @@ use serde::Deserialize;
 
 use super::editor::{Change, Editor};
 use super::subject::{Subject, SubjectOptions};
-use crate::event::TIMESTAMP;
+use crate::event::{Event, TIMESTAMP};
 use crate::fields::pattern::Pattern;
-use crate::fields::{DefaultDate, Locale, TimeFormats, TimeReader, TimeRules};
+use crate::fields::{DefaultDate, JodaPattern, Locale, Rejection, TimeFormats, TimeReader, TimeRules};
 use crate::options::{KeySet, OneOrMany, Options, Problem, Section, Zone};
 
 #[derive(Deserialize, JsonSchema)]
@@ -23,6 +23,9 @@ pub struct RegexExtractorOptions {
     /// Headers whose text is a time, each with its format. They get epoch milliseconds.
     #[serde(default)]
     time_formats: BTreeMap<String, TimeFormats>,
+    /// The same, each with a Joda pattern as Flume takes it. Only `time_zone` applies to these.
+    #[serde(default)]
+    joda_patterns: BTreeMap<String, JodaPattern>,
     /// The zone of times that show none.
     #[serde(default)]
     time_zone: Zone,
@@ -47,7 +50,23 @@ pub struct RegexExtractor {
 struct Capture {
     group: usize,
     header: String,
-    time: Option<TimeReader>,
+    time: Option<Time>,
+}
+
+#[derive(Clone)]
+enum Time {
+    Formats(TimeReader),
+    Joda(JodaPattern, Zone),
+}
+
+impl Time {
+    #[inline]
+    fn read_in(&self, event: &Event<'_>, text: &[u8], now_ms: i64) -> Result<i64, Rejection> {
+        match self {
+            Self::Formats(reader) => reader.read_in(event, text, now_ms),
+            Self::Joda(pattern, zone) => pattern.read(text, &zone.0),
+        }
+    }
 }
 
 impl Options for RegexExtractorOptions {
@@ -80,9 +99,20 @@ impl Options for RegexExtractorOptions {
                 })
             });
             let time = time.transpose().map_err(|error| section.problem("time_formats", error))?;
+            let time = match (time, self.joda_patterns.get(header)) {
+                (time, None) => time.map(Time::Formats),
+                (None, Some(joda)) => Some(Time::Joda(joda.clone(), self.time_zone.clone())),
+                _ => {
+                    let message = format!("`{header}` is in `time_formats` too; keep one");
+                    return Err(section.problem("joda_patterns", message));
+                }
+            };
             captures.push(Capture { group, header: header.into(), time });
         }
         let known: Vec<_> = captures.iter().map(|capture| capture.header.as_str()).collect();
+        if let Some(name) = self.joda_patterns.keys().find(|it| !known.contains(&it.as_str())) {
+            return Err(section.unknown("joda_patterns", "header", name, &known));
+        }
         if known.is_empty() {
             let message = "this sets no header; name a group, as in (?<key>…), or list `headers`";
             return Err(section.problem("regex", message));

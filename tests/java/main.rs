@@ -3,6 +3,7 @@
 mod faults;
 mod flumes_own;
 mod interceptors;
+mod joda_patterns;
 mod like_flume;
 mod lzo;
 mod mistakes;

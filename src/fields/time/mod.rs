@@ -2,6 +2,7 @@
 
 mod default_date;
 mod format;
+mod joda;
 mod locale;
 mod pattern;
 mod reader;
@@ -11,5 +12,6 @@ mod zone_name;
 
 pub use default_date::DefaultDate;
 pub use format::{TimeFormat, TimeFormats};
+pub use joda::JodaPattern;
 pub use locale::Locale;
 pub use reader::{Context, TimeReader, TimeRules};

@@ -1,11 +1,9 @@
 //! Java's small languages, in ours.
 
-mod joda;
 mod regex;
 #[cfg(test)]
 mod tests;
 
-pub use joda::strptime;
 pub use regex::{Usage, regex};
 
 /// Java's own three-letter zones, which the system's database lacks.

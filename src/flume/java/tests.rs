@@ -1,4 +1,4 @@
-use super::{Usage, regex, strptime};
+use super::{Usage, regex};
 use crate::fields::pattern::Pattern;
 
 #[test]
@@ -32,11 +32,4 @@ fn patterns_match_what_java_matches() {
         assert_eq!(found.map(|range| &text[range]), expected, "{java}");
     }
     assert!(regex("(a", Usage::Find).is_err());
-}
-
-#[test]
-fn joda_patterns_become_strptime() {
-    assert_eq!(strptime("yyyy-MM-dd'T'HH:mm:ss.SSSZZ").unwrap(), "%Y-%m-%dT%H:%M:%S.%f%:z");
-    assert_eq!(strptime("d/MMM/yy h 'o''clock' a %").unwrap(), "%d/%b/%y %I o'clock %p %%");
-    assert!(strptime("xxxx-ww").unwrap_err().contains("`x`"));
 }

@@ -1,6 +1,7 @@
 //! Interceptors. Ours have Flume's defaults.
 
 use super::lines::charset;
+use crate::fields::JodaPattern;
 use crate::flume::document::Table;
 use crate::flume::java::{self, Usage};
 use crate::flume::keys::{Keys, Traced};
@@ -31,6 +32,9 @@ const SERIALIZERS: Family<bool> = Family {
         instead: "The `event_time` interceptor of our own config reads most forms of time",
     },
 };
+
+const YEAR_2000: &str = "this has no year, so, as in Flume, each time is in 2000; for the present \
+                         year, `import` this file and use `time_formats`";
 
 /// `one_by_one` says how Flume's source calls them.
 pub fn translate<'a>(source: &Keys<'a>, one_by_one: bool) -> Vec<Table<'a>> {
@@ -120,13 +124,16 @@ fn regex_extractor<'a>(keys: &Keys<'a>) -> Table<'a> {
         let reads_time = SERIALIZERS.find(&serializer, "type", Some("default")) == Some(true);
         let Some(name) = serializer.require("name") else { continue };
         if reads_time && let Some(joda) = serializer.require("pattern") {
-            formats.carry(&name.value, serializer.convert(joda, java::strptime));
+            if joda.value.parse::<JodaPattern>().is_ok_and(|pattern| pattern.lacks_only_year()) {
+                serializer.warn("pattern", YEAR_2000);
+            }
+            formats.carry(&name.value, Some(joda));
             table.set("time_zone", keys.reader.launch.local_zone());
         }
         headers.push(name.value);
     }
     table.set("headers", headers);
-    table.nest("time_formats", formats);
+    table.nest("joda_patterns", formats);
     table
 }
 
