@@ -117,14 +117,16 @@ impl Codec {
                 encoder.write_all(&data)?;
                 encoder.finish()
             }
-            Compression::Snappy => hadoop_blocks(&data, snappy),
-            Compression::Lz4 => hadoop_blocks(&data, |block| Ok(lz4_flex::block::compress(block))),
-            Compression::Lzo => hadoop_blocks(&data, |block| Ok(lzo::compress(block))),
-            Compression::Lzop => Ok(data
-                .chunks(HADOOP_BLOCK_BYTES)
-                .map(lzo::lzop_block)
-                .collect::<Vec<_>>()
-                .concat()),
+            Compression::Snappy => hadoop_blocks(data.chunks(HADOOP_BLOCK_BYTES), snappy),
+            Compression::Lz4 => hadoop_blocks(data.chunks(HADOOP_BLOCK_BYTES), |block| {
+                Ok(lz4_flex::block::compress(block))
+            }),
+            Compression::Lzo => {
+                hadoop_blocks(data.chunks(lzo::BLOCK_BYTES), |block| Ok(lzo::compress(block)))
+            }
+            Compression::Lzop => {
+                Ok(data.chunks(lzo::BLOCK_BYTES).map(lzo::lzop_block).collect::<Vec<_>>().concat())
+            }
         }
     }
 
@@ -141,9 +143,12 @@ pub fn snappy(block: &[u8]) -> io::Result<Vec<u8>> {
     Ok(snap::raw::Encoder::new().compress_vec(block)?)
 }
 
-fn hadoop_blocks(data: &[u8], compress: fn(&[u8]) -> io::Result<Vec<u8>>) -> io::Result<Vec<u8>> {
+fn hadoop_blocks(
+    blocks: std::slice::Chunks<'_, u8>,
+    compress: fn(&[u8]) -> io::Result<Vec<u8>>,
+) -> io::Result<Vec<u8>> {
     let mut out = Vec::new();
-    for block in data.chunks(HADOOP_BLOCK_BYTES) {
+    for block in blocks {
         let compressed = compress(block)?;
         out.extend((block.len() as u32).to_be_bytes());
         out.extend((compressed.len() as u32).to_be_bytes());

@@ -2,6 +2,8 @@
 
 use super::adler::Adler;
 
+/// Some of Hadoop's readers have a buffer of 64 KiB for a block, compressed or not.
+pub const BLOCK_BYTES: usize = 60_000;
 const DISTANCE_MAX: usize = 0xbfff;
 const MATCH_MIN: usize = 4;
 const HASH_BITS: u32 = 14;

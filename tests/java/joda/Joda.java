@@ -74,7 +74,7 @@ public final class Joda {
   private static String read(DateTimeFormatter format, String text) {
     try {
       return Long.toString(format.parseMillis(text));
-    } catch (IllegalArgumentException | ArithmeticException refused) {
+    } catch (RuntimeException refused) {
       return "bad";
     }
   }
