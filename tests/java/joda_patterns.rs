@@ -18,6 +18,8 @@ fn generated_patterns_read_what_joda_reads() {
     let cases = cases.exits(0).stdout;
     let cases: Vec<Vec<_>> = cases.lines().map(|line| line.split('\t').collect()).collect();
     let (site, mut differences, mut read) = (Site::new(), Vec::new(), 0);
+    let [two_years, five_digits] =
+        ["y[^y]+[yY]|Y[^Y]+[yY]|yY|Yy", r"\d{5}"].map(|text| regex::Regex::new(text).unwrap());
     for cases in cases.chunk_by(|one, next| one[0] == next[0]) {
         let source = format!(
             "{FROM_SPOOL}; interceptors = i; interceptors.i.type = regex_extractor; \
@@ -35,9 +37,11 @@ fn generated_patterns_read_what_joda_reads() {
         assert_eq!(reports.lines().count(), cases.len());
         for (case, report) in cases.iter().zip(reports.lines()) {
             let report: Value = report.parse().unwrap();
-            let ours = report["event"]["headers"]["t"].as_str().unwrap_or("bad");
+            let ours = report["headers"]["t"].as_str().unwrap_or("bad");
             read += usize::from(ours != "bad");
-            let is_far = case[2].parse().is_ok_and(|ms| !MS_WITHIN.contains(&ms));
+            // Of two years the later counts, so Joda's result does not show that the first is far.
+            let is_far = case[2].parse().is_ok_and(|ms| !MS_WITHIN.contains(&ms))
+                || two_years.is_match(case[0]) && five_digits.is_match(case[1]);
             if ours != case[2] && !(is_far && ours == "bad") {
                 differences.push(format!("{case:?}: {ours}"));
             }

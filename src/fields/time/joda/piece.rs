@@ -94,10 +94,7 @@ impl Piece {
                 (field, first + index as i32)
             }
             Self::Offset => return take_offset(text).map(|ms| found.offset_ms = Some(ms)),
-            Self::Zone => {
-                (found.zone, found.offset_ms) = (Some(take_zone(text)?), None);
-                return Some(());
-            }
+            Self::Zone => return take_zone(text).map(|zone| found.zone = Some(zone)),
         };
         found.fields.push(field);
         Some(())
@@ -175,7 +172,9 @@ fn take_offset(text: &mut &str) -> Option<i32> {
 fn take_zone(text: &mut &str) -> Option<TimeZone> {
     let is_in_name = |byte: &u8| byte.is_ascii_alphanumeric() || b"/_+-".contains(byte);
     let longest = text.bytes().take(ZONE_BYTES_MAX).take_while(is_in_name).count();
-    (1..=longest).rev().find_map(|len| {
+    // Joda takes a slash near the start for a part of the name, even after `UTC`.
+    let shortest = 1 + text.chars().take(12).position(|c| c == '/').unwrap_or(0);
+    (shortest..=longest).rev().find_map(|len| {
         let (name, rest) = text.split_at(len);
         let zone = TimeZone::get(name).ok().filter(|zone| zone.iana_name() == Some(name))?;
         *text = rest;

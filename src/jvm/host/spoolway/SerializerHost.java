@@ -20,9 +20,22 @@ final class SerializerHost {
   private final class Open {
     final ByteArrayOutputStream out = new ByteArrayOutputStream();
     final EventSerializer serializer = builder.build(new Context(properties), out);
+    private boolean hasEvents;
 
     Open() throws IOException {
       serializer.afterCreate();
+    }
+
+    void write(Event event) throws IOException {
+      serializer.write(event);
+      hasEvents = true;
+    }
+
+    /** Some set themselves up at their first event, and cannot flush before it. */
+    void flush() throws IOException {
+      if (hasEvents) {
+        serializer.flush();
+      }
     }
   }
 
@@ -30,14 +43,13 @@ final class SerializerHost {
   private final EventSerializer.Builder builder;
   private final Map<String, String> properties;
   private final Map<Integer, Open> objects = new HashMap<>();
-  /** What it writes is thrown away. */
-  private Open trial;
 
   SerializerHost(Link link, Object plugin, Map<String, String> properties) throws IOException {
     this.link = link;
     this.properties = properties;
     builder = (EventSerializer.Builder) plugin;
-    trial = new Open();
+    // It may refuse its properties.
+    new Open();
   }
 
   void run() throws IOException {
@@ -53,16 +65,16 @@ final class SerializerHost {
   /** Answers with the index and the exception of each event on which the serializer throws. */
   private Message screen(List<Event> events) throws IOException {
     Message answer = new Message(Message.DONE);
+    Open trial = new Open();
     for (int index = 0; index < events.size(); index++) {
       try {
-        trial.serializer.write(events.get(index));
+        trial.write(events.get(index));
       } catch (Exception | StackOverflowError | AssertionError thrown) {
         answer.put(index).put(Failure.describe(thrown));
         trial = new Open();
       }
     }
-    trial.serializer.flush();
-    trial.out.reset();
+    trial.flush();
     return answer;
   }
 
@@ -77,9 +89,9 @@ final class SerializerHost {
       return answer;
     }
     for (Event event : events) {
-      open.serializer.write(event);
+      open.write(event);
     }
-    open.serializer.flush();
+    open.flush();
     if (step == FINISH) {
       open.serializer.beforeClose();
     }

@@ -33,7 +33,9 @@ public class Csv implements EventSerializer {
 
   @Override
   public void flush() throws IOException {
-    if (rows > 0 && context.getBoolean("fragile", false)) {
+    if (rows == 0) {
+      throw new IllegalStateException("nothing has been written");
+    } else if (context.getBoolean("fragile", false)) {
       Faults.strike();
     }
     out.write(unflushed.toString().getBytes());
