@@ -8,6 +8,7 @@ use super::options::ObjectSink;
 use crate::channel::{Extent, FrameOrGap, Reader};
 use crate::event::{Event, TIMESTAMP};
 use crate::format::Format;
+use crate::jvm::JAVA_EXCEPTION;
 use crate::sink::ledger::Intent;
 use crate::sink::rejected::{Keeper, Refused, RejectedFormat};
 
@@ -55,7 +56,7 @@ impl RejectedBuilder {
                     let is_first = written == 0;
                     let needs_detail = is_first || (format == RejectedFormat::Json);
                     let detail = &if needs_detail {
-                        explain(&self.format, &event, reason)
+                        self.detail(&event, reason)?
                     } else {
                         String::new()
                     };
@@ -76,6 +77,17 @@ impl RejectedBuilder {
         }
         out.write_all(&lines)?;
         Ok(written)
+    }
+
+    /// If a serializer's JVM fails, the object is built again, and does not go without its detail.
+    fn detail(&self, event: &Event<'_>, reason: &str) -> Result<String> {
+        match self.format.serializer() {
+            Some(serializer) if reason == JAVA_EXCEPTION && event.rejected.is_none() => {
+                let why = serializer.screen([*event])?.pop().flatten();
+                Ok(why.map(|why| why.detail).unwrap_or_default())
+            }
+            _ => Ok(explain(&self.format, event, reason)),
+        }
     }
 }
 

@@ -173,7 +173,7 @@ fn take_zone(text: &mut &str) -> Option<TimeZone> {
     let is_in_name = |byte: &u8| byte.is_ascii_alphanumeric() || b"/_+-".contains(byte);
     let longest = text.bytes().take(ZONE_BYTES_MAX).take_while(is_in_name).count();
     // Joda takes a slash near the start for a part of the name, even after `UTC`.
-    let shortest = 1 + text.chars().take(12).position(|c| c == '/').unwrap_or(0);
+    let shortest = 1 + text.chars().take(11).position(|c| c == '/').unwrap_or(0);
     (shortest..=longest).rev().find_map(|len| {
         let (name, rest) = text.split_at(len);
         let zone = TimeZone::get(name).ok().filter(|zone| zone.iana_name() == Some(name))?;
