@@ -9,7 +9,9 @@ use super::editor::{Change, Editor};
 use super::subject::{Subject, SubjectOptions};
 use crate::event::{Event, TIMESTAMP};
 use crate::fields::pattern::Pattern;
-use crate::fields::{DefaultDate, JodaPattern, Locale, Rejection, TimeFormats, TimeReader, TimeRules};
+use crate::fields::{
+    DefaultDate, JodaPattern, Locale, Rejection, TimeFormats, TimeReader, TimeRules,
+};
 use crate::options::{KeySet, OneOrMany, Options, Problem, Section, Zone};
 
 #[derive(Deserialize, JsonSchema)]

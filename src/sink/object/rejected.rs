@@ -55,11 +55,8 @@ impl RejectedBuilder {
                 if at >= extent.start {
                     let is_first = written == 0;
                     let needs_detail = is_first || (format == RejectedFormat::Json);
-                    let detail = &if needs_detail {
-                        self.detail(&event, reason)?
-                    } else {
-                        String::new()
-                    };
+                    let detail =
+                        &if needs_detail { self.detail(&event, reason)? } else { String::new() };
                     let frame_events = batch.events;
                     let refused =
                         Refused { event, reason, detail, index, frame_events, arrival_ms };
