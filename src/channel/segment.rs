@@ -15,6 +15,7 @@ use super::version::Version;
 use crate::base::disk::{Access, Disk, File};
 
 const SEARCH_BLOCK_BYTES: usize = 64 << 10;
+const REUSED_BYTES_MAX: usize = 4 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Name {
@@ -86,6 +87,8 @@ impl Segment {
 
     /// Short if the file ends first. `buffer` is reused once its earlier results are dropped.
     pub fn read(&self, offset: u64, len: usize, buffer: &mut BytesMut) -> io::Result<Bytes> {
+        // A reader's buffer would hold on to the room of a rare large frame.
+        let buffer = if len > REUSED_BYTES_MAX { &mut BytesMut::new() } else { buffer };
         buffer.clear();
         self.file.read_onto(buffer, len, offset - self.name.base)?;
         Ok(buffer.split().freeze())

@@ -12,7 +12,7 @@ use crate::options::{Interval, KeySet, OneOrMany, Options, Problem, Section, Siz
 
 pub const IDLE_TIMEOUT: Duration = Duration::from_secs(3600);
 const MAX_CONNECTIONS: NonZeroUsize = NonZeroUsize::new(1024).unwrap();
-const MAX_MEMORY: u64 = 48 << 20;
+const MAX_MEMORY: u64 = 32 << 20;
 /// More than fit into the 2 MiB that an `avro` sink sends at once.
 const EVENTS_MAX: usize = 750_000;
 /// A larger `max_request` allows one event for so many of its bytes.
@@ -84,7 +84,7 @@ impl Listen {
     pub fn parse(section: &Section<'_>, mut terms: Terms) -> Result<Self, Problem> {
         let keys = section.parse_some::<ListenKeys>()?;
         let largest = terms.message_bytes_max as u64;
-        let max_memory = keys.max_memory.map_or(MAX_MEMORY.max(3 * largest), |size| size.0);
+        let max_memory = keys.max_memory.map_or(MAX_MEMORY.max(2 * largest), |size| size.0);
         if max_memory < 2 * largest {
             let least = bytesize::ByteSize(2 * largest);
             let message = format!(
