@@ -33,11 +33,14 @@ pub fn audit(
     let mut copies = HashMap::<&str, usize>::new();
     delivered.iter().for_each(|line| *copies.entry(line).or_default() += 1);
     let (mut lines, mut seen_and_lost) = (0, 0);
-    for generation in generations {
+    for (number, generation) in generations.iter().enumerate() {
         for (line, end) in &generation.lines {
             let copies = copies.remove(line.as_str()).unwrap_or(0);
             let may_be_lost = generation.survives_to.is_some_and(|survives_to| *end > survives_to);
-            ensure!(copies == 1 || (copies == 0 && may_be_lost), "{copies} of {line:?}");
+            ensure!(
+                copies == 1 || (copies == 0 && may_be_lost),
+                "{copies} of the line that ends at {end} in generation {number}"
+            );
             if copies == 0 && *end <= generation.seen_to {
                 seen_and_lost += line.len() as u64;
             }

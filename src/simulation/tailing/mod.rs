@@ -14,15 +14,20 @@ use world::World;
 
 fn run(seeds: Range<u64>) {
     let (mut crashes, mut rotations, mut lines) = (0, 0, 0);
+    let mut failures = Vec::new();
     for seed in seeds.clone() {
         let mut world = World::new(seed, None);
-        let outcome = world.run();
-        if outcome.is_err() || seeds.end - seeds.start == 1 {
+        let narration = (seeds.end - seeds.start == 1).then(|| world.narrate());
+        match world.run() {
+            Ok(audited) => lines += audited,
+            Err(error) => failures.push(format!("seed {seed}: {error:#}")),
+        }
+        if narration.is_some() {
             println!("{}", world.story());
         }
-        lines += outcome.unwrap_or_else(|error| panic!("seed {seed}: {error:#}"));
         (crashes, rotations) = (crashes + world.crashes, rotations + world.generations());
     }
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
     println!("seeds {seeds:?}: {crashes} crashes, {rotations} generations, {lines} lines audited");
 }
 
@@ -50,5 +55,6 @@ fn the_audit_notices_logs_that_are_read_before_they_are_synced() {
     }
     let first = sites.into_iter().find(|(file, _)| file.ends_with("taildir/tail.rs"));
     let site = first.expect("a look at a file syncs it");
-    assert!((0..500).any(|seed| World::new(seed, Some(site)).run().is_err()));
+    let seed = (0..500).find(|seed| World::new(*seed, Some(site)).run().is_err());
+    World::new(seed.expect("no seed failed"), None).run().expect("it fails with the sync too");
 }

@@ -391,6 +391,7 @@ impl Rotator {
             paths.iter().for_each(|path| files.medium.unlink(path).unwrap());
             let name = self.new_name(&self.logs[log].live.clone(), false);
             files.medium.link(id, &name).unwrap();
+            self.story.push(format!("{paths:?} is now {name:?}"));
         }
         for number in 0..self.logs.len() {
             self.logs[number].scheme.clear();

@@ -1,12 +1,15 @@
 //! One run: many lives of the agent while the logs rotate, then a calm one, then the audit.
 
 use std::cell::RefCell;
+use std::io;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use parking_lot::Mutex;
+use tracing::Level;
+use tracing::subscriber::DefaultGuard;
 
 use super::audit::audit;
 use super::files::Files;
@@ -49,6 +52,19 @@ struct Process {
     source: Driver<Tailer>,
     stats: Arc<Stats>,
     channels: Vec<Arc<Channel>>,
+}
+
+struct StoryWriter(Arc<Mutex<Outside>>);
+
+impl io::Write for StoryWriter {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        self.0.lock().rotator.story.push(String::from_utf8_lossy(line).trim_end().to_owned());
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 impl Outside {
@@ -117,6 +133,14 @@ impl World {
         self.outside.lock().rotator.generations.len()
     }
 
+    /// Until it is dropped, the agent's log is part of the story.
+    pub fn narrate(&self) -> DefaultGuard {
+        let outside = self.outside.clone();
+        let log = tracing_subscriber::fmt().with_writer(move || StoryWriter(outside.clone()));
+        let log = log.with_max_level(Level::DEBUG).without_time().with_ansi(false);
+        tracing::subscriber::set_default(log.with_target(false).finish())
+    }
+
     pub fn story(&self) -> String {
         let outside = self.outside.lock();
         let (banner, has_births) =
@@ -179,9 +203,6 @@ impl World {
 
     fn end(&mut self, process: Process) {
         self.reported_bytes += process.stats.get(Metric::SourceLostBytes);
-        for error in process.stats.recent().errors {
-            self.tell(format!("it said: {}", error.message));
-        }
         for channel in &process.channels {
             let positions = channel.with_cursors(|all| {
                 all.values().flatten().map(|(_, cursor)| cursor.position).collect::<Vec<_>>()

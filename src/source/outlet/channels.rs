@@ -101,10 +101,15 @@ impl Outlet {
                     return writes.try_write(&self.stats, self.cursors());
                 }
                 PendingWrite::Taken(batch, changes) => {
-                    match self.prepare(&rules, batch, changes)? {
-                        Some(writes) => *write = PendingWrite::Prepared(writes),
-                        None => return Ok(None),
+                    let Some(mut writes) = self.prepare(&rules, batch, changes)? else {
+                        return Ok(None);
+                    };
+                    // Cursors alone are prepared anew at each try. A batch may pass them while
+                    // they wait, and they must not take its cursor back.
+                    if batch.events == 0 {
+                        return writes.try_write(&self.stats, self.cursors());
                     }
+                    *write = PendingWrite::Prepared(writes);
                 }
             }
         }

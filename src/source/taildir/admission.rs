@@ -130,6 +130,8 @@ impl Admission<'_> {
             file.finding = Finding::None;
             return Ok(Arrival::Unsure);
         }
+        let (stats, len) = (&setup.outlet.stats, tail.record.seen.len);
+        tracing::debug!("{stats}: following {:?}, which has {len} bytes", file.path());
         self.tails.insert(key, tail);
         Ok(Arrival::Admitted)
     }

@@ -280,7 +280,8 @@ fn move_tail(
             tail.record.seen = read.ok_or(io::ErrorKind::UnexpectedEof)?;
         }
     }
-    tracing::debug!("{}: {:?} goes on in {:?}", setup.outlet.stats, tail.record.path, file.path());
+    let (stats, read, seen) = (&setup.outlet.stats, tail.position, tail.record.seen.len);
+    tracing::debug!(read, seen, "{stats}: {:?} goes on in {:?}", tail.record.path, file.path());
     (tail.record.file, tail.record.path) = (id, file.path().to_owned());
     tail.record.archive_size = content.is_compressed().then_some(file.listed.stat.size);
     (tail.handle, tail.passed, tail.is_unsaved) = (None, None, true);

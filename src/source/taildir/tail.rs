@@ -206,6 +206,9 @@ impl Tail {
     }
 
     pub fn lose(&mut self, is_truncated: bool, setup: &Setup) {
+        let (stats, Record { path, seen, .. }) = (&setup.outlet.stats, &self.record);
+        let (read, seen) = (self.position, seen.len);
+        tracing::debug!(read, seen, is_truncated, "{stats}: {path:?} has lost its content");
         self.record.loss = Some(Loss { at_ms: setup.wall_ms(), is_truncated, reported_from: None });
         self.state = State::Lost { since: setup.now() };
         (self.handle, self.looked, self.padded, self.is_unsaved) = (None, None, None, true);
