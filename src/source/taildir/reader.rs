@@ -193,7 +193,11 @@ fn cut_at_end(tail: &Tail, content: &Content, setup: &Setup) -> (Cut, bool) {
     let is_idle = quiet >= options.idle_timeout.0;
     let has_writer = tail.is_rotated().then(|| content.file.has_writer());
     // Asked after the writer, so that a last write and a close cannot fall between the two.
-    let is_as_looked = || content.file.stat().ok() == tail.looked.map(|(stat, _)| stat);
+    // A write through a mapping changes neither size nor time.
+    let is_as_looked = || {
+        content.file.stat().ok() == tail.looked.map(|(stat, _)| stat)
+            && matches!(content.reader().bytes(tail.record.seen.len, 1), Ok([] | [0]))
+    };
     let is_final = match has_writer {
         _ if content.is_compressed() => true,
         None => false,

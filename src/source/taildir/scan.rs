@@ -20,6 +20,8 @@ use crate::base::disk;
 
 /// How long a successor may take to turn up before a loss is reported.
 const SUCCESSOR_WITHIN: Duration = Duration::from_secs(1);
+/// The same while some file or folder cannot be read, since it may be or hold the successor.
+const SUCCESSOR_AMID_ERRORS_WITHIN: Duration = Duration::from_secs(10);
 /// Past this many lost tails, the oldest are forgotten early.
 const LOST_TAILS_MAX: usize = 50_000;
 
@@ -70,16 +72,13 @@ impl Followed {
         missed.for_each(|tail| unsure.insert(&tail.record.seen));
         let mut comparison = Comparison::new(&self.untracked);
         comparison.with_tails(&mut self.tails, &mut self.untracked, &mut unsure, setup);
-        let undecided = find_successors(&mut self.tails, &mut self.untracked, &unsure, setup);
-        // The tails that have just moved are now originals too.
-        for (key, tail) in self.tails.iter_mut().filter(|(_, tail)| !tail.is_lost()) {
-            let has_moved = tail.state == State::Listed && !tracked.contains(&tail.record.file);
-            let is_compared = !has_moved
-                || comparison.with_tail(*key, tail, &mut self.untracked, setup).unwrap_or(false);
-            if !is_compared {
-                unsure.insert(&tail.record.seen);
-            }
-        }
+        let undecided = find_successors(
+            &mut self.tails,
+            &mut self.untracked,
+            &mut comparison,
+            &mut unsure,
+            setup,
+        );
         let must_wait = |id: FileId, signature: &Signature| {
             !is_complete || undecided.contains(&id) || unsure.may_overlap(signature)
         };
@@ -205,9 +204,10 @@ impl Followed {
 
     /// A listing that began after the loss has shown no successor.
     fn report_losses(&mut self, listed_at: Duration, setup: &Setup) {
+        let patience =
+            if setup.has_failed.get() { SUCCESSOR_AMID_ERRORS_WITHIN } else { SUCCESSOR_WITHIN };
         for tail in self.tails.values_mut().filter(|tail| tail.is_loss_unreported()) {
-            if !matches!(tail.state, State::Lost { since } if since + SUCCESSOR_WITHIN <= listed_at)
-            {
+            if !matches!(tail.state, State::Lost { since } if since + patience <= listed_at) {
                 setup.is_settling.set(true);
                 continue;
             }

@@ -8,6 +8,7 @@ use super::content::Content;
 use super::index::{SignatureFilter, SignatureIndex};
 use super::listing::FileId;
 use super::names::{extends_name_of, folder_of, has_stem_of};
+use super::repeats::Comparison;
 use super::setup::Setup;
 use super::signature::{CONCLUSIVE_BYTES, Signature, WINDOW_BYTES};
 use super::tail::{State, Tail, Tails};
@@ -25,6 +26,14 @@ struct Seekers {
     by_start: HashMap<u64, BTreeSet<(i64, u64)>>,
     by_origin: HashMap<PathBuf, u64>,
     keys: BTreeSet<u64>,
+}
+
+/// What came of offering a file to the seekers.
+enum Offer {
+    /// By the tail with this key.
+    Taken(u64),
+    Declined,
+    TooEarly,
 }
 
 enum Fit {
@@ -48,7 +57,8 @@ pub fn seeks_successor(tail: &Tail) -> bool {
 pub fn find_successors(
     tails: &mut Tails,
     files: &mut UntrackedFiles,
-    unsure: &SignatureFilter,
+    comparison: &mut Comparison,
+    unsure: &mut SignatureFilter,
     setup: &Setup,
 ) -> BTreeSet<FileId> {
     let (mut order, mut undecided) = (longest_first(files), BTreeSet::new());
@@ -69,9 +79,17 @@ pub fn find_successors(
             continue;
         }
         match seekers.take_over(id, &files[&id], tails, setup) {
-            Ok(Some(true)) => drop(files.remove(&id)),
-            Ok(Some(false)) => {}
-            Ok(None) => drop(undecided.insert(id)),
+            Ok(Offer::Taken(key)) => {
+                files.remove(&id);
+                // The file is now an original too, and its copies are no other tail's successors.
+                let tail = tails.get_mut(&key).expect("a seeker is a tail");
+                if tail.is_lost() || !comparison.with_tail(key, tail, files, setup).unwrap_or(false)
+                {
+                    unsure.insert(&tail.record.seen);
+                }
+            }
+            Ok(Offer::Declined) => {}
+            Ok(Offer::TooEarly) => drop(undecided.insert(id)),
             Err(error) => {
                 setup.fail_on(files[&id].path(), &error);
                 undecided.insert(id);
@@ -98,17 +116,16 @@ impl Seekers {
         seekers
     }
 
-    /// Whether some tail has moved to the file. `None` if it is too early to tell.
     fn take_over(
         &mut self,
         id: FileId,
         file: &Untracked,
         tails: &mut Tails,
         setup: &Setup,
-    ) -> io::Result<Option<bool>> {
+    ) -> io::Result<Offer> {
         let _busy = setup.outlet.stats.busy();
         let signature = file.signature().expect("only signed files are offered");
-        let Some(content) = id.open(&*setup.disk, file.path())? else { return Ok(None) };
+        let Some(content) = id.open(&*setup.disk, file.path())? else { return Ok(Offer::TooEarly) };
         let short = self.short_fit(file, signature, &content, tails)?;
         // A tail of which only a banner was seen fits many files. The longer match counts.
         let len_to_beat = short.map_or(0, |_| signature.checked_len());
@@ -118,18 +135,18 @@ impl Seekers {
         } else if let Some(key) = short {
             let has_grown = content.file.stat()? != file.listed.stat;
             if has_grown || file.is_being_written(&content, setup) {
-                return Ok(None);
+                return Ok(Offer::TooEarly);
             }
             (key, Fit::Short)
         } else if let Some(key) = self.rewritten_fit(file, &content, tails)? {
             (key, Fit::Rewritten)
         } else {
-            return Ok(Some(false));
+            return Ok(Offer::Declined);
         };
         self.keys.remove(&key);
         let tail = tails.get_mut(&key).expect("a seeker is a tail");
         move_tail(tail, id, file, content, fit, setup)?;
-        Ok(Some(true))
+        Ok(Offer::Taken(key))
     }
 
     fn whole_fit(
@@ -148,9 +165,14 @@ impl Seekers {
             let before = equals.range(..&own).rev().take(TIES_CONSIDERED);
             let mut nearest = before.chain(equals.range(&own..).take(TIES_CONSIDERED));
             let chosen = nearest.find(|(_, key)| {
+                let tail = &tails[key];
+                // One generation can be the start of another, as in a log of heartbeats.
+                let is_exact_archive = file.is_compressed()
+                    && signature.len == tail.record.seen.len
+                    && is_named_after(file, tail);
                 self.keys.contains(key)
-                    && may_hold_all_of(file, signature, &tails[key])
-                    && !belongs_to_another(file, &tails[key], tails)
+                    && may_hold_all_of(file, signature, tail)
+                    && (is_exact_archive || !belongs_to_another(file, tail, tails))
             });
             if let Some(chosen) = chosen.cloned() {
                 equals.remove(&chosen);

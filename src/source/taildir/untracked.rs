@@ -99,10 +99,13 @@ impl Untracked {
         matches!(self.finding, Finding::Signed { is_compressed: true, .. })
     }
 
-    /// Compression can keep the original's time, so the birth counts too.
+    /// A copy can be given its original's time, so that counts only if it is after the birth.
     pub fn quiet_for(&self, setup: &Setup) -> Duration {
         let stat = &self.listed.stat;
-        setup.quiet_for(stat.modified_ns.max(stat.born_ns.unwrap_or(0)), self.unchanged_since)
+        match stat.born_ns.is_some_and(|born_ns| born_ns <= stat.modified_ns) {
+            true => setup.quiet_for(stat.modified_ns, self.unchanged_since),
+            false => setup.now().saturating_sub(self.unchanged_since),
+        }
     }
 
     /// When its content was put in it. A plain file may have held other content since its birth.
