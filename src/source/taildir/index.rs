@@ -49,8 +49,15 @@ impl<T: Ord> SignatureIndex<T> {
         Ok(found)
     }
 
-    pub fn items_mut(&mut self, slot: Slot) -> &mut BTreeSet<T> {
-        self.items.entry(slot).or_default()
+    /// Of a slot that `starts_of` gave.
+    pub fn items(&self, slot: Slot) -> &BTreeSet<T> {
+        &self.items[&slot]
+    }
+
+    pub fn remove(&mut self, signature: &Signature, item: &T) {
+        if let Some(items) = self.items.get_mut(&(signature.last_key(), signature.last)) {
+            items.remove(item);
+        }
     }
 
     /// Takes out the items of every signature that `content` starts with.

@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::content::{Content, ContentReader, ZERO_RUN, find_zeros};
 use super::setup::Setup;
 use super::signature::Window;
-use super::tail::{State, Tail, report_loss};
+use super::tail::{Tail, report_loss};
 use crate::event::Batch;
 use crate::source::text::{BOM_BYTES_MAX, Cut, LinePosition, LineSplitter, Lines};
 use crate::telemetry::Metric;
@@ -200,9 +200,8 @@ fn cut_at_end(tail: &Tail, content: &Content, setup: &Setup) -> (Cut, bool) {
     };
     let is_final = match has_writer {
         _ if content.is_compressed() => true,
-        None => false,
+        None | Some(Some(true)) => false,
         Some(Some(false)) => quiet >= ROTATED_SETTLES_IN && is_as_looked(),
-        Some(Some(true)) => is_idle && tail.state == State::Unlisted && is_as_looked(),
         Some(None) => is_idle && is_as_looked(),
     };
     let is_joining = options.lines.multiline.is_some() && quiet < options.multiline_timeout.0;

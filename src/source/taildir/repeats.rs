@@ -102,6 +102,7 @@ impl Comparison {
                 file.original_len.get_or_insert(present.len);
             }
         }
+        tail.compared_in = setup.scan.get();
         Ok(true)
     }
 }

@@ -70,6 +70,11 @@ impl Followed {
         let mut unsure = SignatureFilter::default();
         let missed = self.tails.values().filter(|tail| tail.state == State::Missed);
         missed.for_each(|tail| unsure.insert(&tail.record.seen));
+        // Files that start alike get their cursors together, or a crash could leave the shorter
+        // to be taken for a copy of the longer.
+        let mut waiting = SignatureFilter::default();
+        let signatures = self.untracked.values().filter_map(Untracked::signature);
+        signatures.filter(|it| unsure.may_overlap(it)).for_each(|it| waiting.insert(it));
         let mut comparison = Comparison::new(&self.untracked);
         comparison.with_tails(&mut self.tails, &mut self.untracked, &mut unsure, setup);
         let undecided = find_successors(
@@ -80,7 +85,10 @@ impl Followed {
             setup,
         );
         let must_wait = |id: FileId, signature: &Signature| {
-            !is_complete || undecided.contains(&id) || unsure.may_overlap(signature)
+            !is_complete
+                || undecided.contains(&id)
+                || unsure.may_overlap(signature)
+                || waiting.may_overlap(signature)
         };
         self.held_bytes = self.admission().admit_arrivals(&mut comparison, must_wait, setup);
 

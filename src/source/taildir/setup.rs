@@ -17,6 +17,8 @@ pub struct Setup {
     pub options: Taildir,
     pub disk: Arc<dyn Disk>,
     pub outlet: Arc<Outlet>,
+    /// The number of the last scan, from 1.
+    pub scan: Cell<u64>,
     /// Since the last scan began.
     pub has_failed: Cell<bool>,
     /// Since the last scan began, something has been put off that a little time will decide.

@@ -25,6 +25,8 @@ struct Seekers {
     /// Under each key of its signature, with the time at which it last grew.
     by_start: HashMap<u64, BTreeSet<(i64, u64)>>,
     by_origin: HashMap<PathBuf, u64>,
+    /// The untracked file that each origin now leads to, with its own path.
+    newcomers: HashMap<PathBuf, (FileId, PathBuf)>,
     keys: BTreeSet<u64>,
 }
 
@@ -65,7 +67,7 @@ pub fn find_successors(
     if order.is_empty() {
         return undecided;
     }
-    let mut seekers = Seekers::new(tails);
+    let mut seekers = Seekers::new(tails, files);
     // A new generation that starts like the old one must not take the place of its copy.
     order.sort_by_key(|id| {
         files[id].selected_path().is_some_and(|path| seekers.by_origin.contains_key(path))
@@ -100,9 +102,10 @@ pub fn find_successors(
 }
 
 impl Seekers {
-    fn new(tails: &Tails) -> Self {
-        let (by_start, by_origin, keys) = Default::default();
-        let mut seekers = Self { by_content: SignatureIndex::new(), by_start, by_origin, keys };
+    fn new(tails: &Tails, files: &UntrackedFiles) -> Self {
+        let (by_start, by_origin, newcomers, keys) = Default::default();
+        let by_content = SignatureIndex::new();
+        let mut seekers = Self { by_content, by_start, by_origin, newcomers, keys };
         for (&key, tail) in tails.iter().filter(|(_, tail)| seeks_successor(tail)) {
             let record = &tail.record;
             seekers.keys.insert(key);
@@ -111,6 +114,13 @@ impl Seekers {
             // An unlisted tail is first read to its end through its handle.
             for start in record.seen.keys().filter(|_| tail.is_lost()) {
                 seekers.by_start.entry(start).or_default().insert((record.modified_ns, key));
+            }
+        }
+        for (id, file) in files {
+            if let Some(origin) =
+                file.selected_path().filter(|it| seekers.by_origin.contains_key(*it))
+            {
+                seekers.newcomers.insert(origin.to_owned(), (*id, file.path().to_owned()));
             }
         }
         seekers
@@ -130,11 +140,20 @@ impl Seekers {
         // A tail of which only a banner was seen fits many files. The longer match counts.
         let len_to_beat = short.map_or(0, |_| signature.checked_len());
         let whole = self.whole_fit(file, signature, &content, len_to_beat, tails)?;
+        if let Some(tail) = whole.map(|key| &tails[&key])
+            && (signature.len > tail.record.seen.len || file.is_being_written(&content, setup))
+            && self.repeats_newcomer(id, signature, tail, setup)?
+        {
+            return Ok(Offer::Declined);
+        }
+        let starts_like_a_lost_tail = self.by_start.contains_key(&signature.last_key());
         let (key, fit) = if let Some(key) = whole {
             (key, Fit::Whole)
+        } else if starts_like_a_lost_tail && content.file.stat()? != file.listed.stat {
+            // It may be a copy that was finished after the listing.
+            return Ok(Offer::TooEarly);
         } else if let Some(key) = short {
-            let has_grown = content.file.stat()? != file.listed.stat;
-            if has_grown || file.is_being_written(&content, setup) {
+            if file.is_being_written(&content, setup) {
                 return Ok(Offer::TooEarly);
             }
             (key, Fit::Short)
@@ -145,12 +164,27 @@ impl Seekers {
         };
         self.keys.remove(&key);
         let tail = tails.get_mut(&key).expect("a seeker is a tail");
+        self.by_content.remove(&tail.record.seen, &(tail.record.path.clone(), key));
         move_tail(tail, id, file, content, fit, setup)?;
         Ok(Offer::Taken(key))
     }
 
+    /// The file is a copy of the generation after this tail's, which starts like it.
+    fn repeats_newcomer(
+        &self,
+        id: FileId,
+        signature: &Signature,
+        tail: &Tail,
+        setup: &Setup,
+    ) -> io::Result<bool> {
+        let newcomer = self.newcomers.get(&tail.record.origin).filter(|(other, _)| *other != id);
+        let Some((newcomer, path)) = newcomer else { return Ok(false) };
+        let Some(content) = newcomer.open(&*setup.disk, path)? else { return Ok(false) };
+        signature.is_start_of(&mut content.reader())
+    }
+
     fn whole_fit(
-        &mut self,
+        &self,
         file: &Untracked,
         signature: &Signature,
         content: &Content,
@@ -159,7 +193,7 @@ impl Seekers {
     ) -> io::Result<Option<u64>> {
         let slots = self.by_content.starts_of(signature, content)?;
         for slot in slots.into_iter().filter(|(_, last)| last.end >= len_to_beat) {
-            let equals = self.by_content.items_mut(slot);
+            let equals = self.by_content.items(slot);
             // Rotation lengthens a name, so the original's sorts just before its copy's.
             let own = (file.path().to_owned(), u64::MAX);
             let before = equals.range(..&own).rev().take(TIES_CONSIDERED);
@@ -170,13 +204,11 @@ impl Seekers {
                 let is_exact_archive = file.is_compressed()
                     && signature.len == tail.record.seen.len
                     && is_named_after(file, tail);
-                self.keys.contains(key)
-                    && may_hold_all_of(file, signature, tail)
+                may_hold_all_of(file, signature, tail)
                     && (is_exact_archive || !belongs_to_another(file, tail, tails))
             });
-            if let Some(chosen) = chosen.cloned() {
-                equals.remove(&chosen);
-                return Ok(Some(chosen.1));
+            if let Some((_, key)) = chosen {
+                return Ok(Some(*key));
             }
         }
         Ok(None)
@@ -200,7 +232,10 @@ impl Seekers {
             let is_copied = tail.is_truncated()
                 || file.is_compressed()
                 || extends_name_of(file.path(), &tail.record.path);
-            (is_conclusive || (is_copied && is_named_after(file, tail)))
+            let is_known_to_differ = file.repeats.is_none() && file.signed_in <= tail.compared_in;
+            let is_older = file.listed.stat.born_ns.is_some_and(|ns| ns < tail.record.began_ns);
+            (is_conclusive || (is_copied && !is_older && is_named_after(file, tail)))
+                && !is_known_to_differ
                 && !belongs_to_another(file, tail, tails)
         });
         // One that was compared with the log itself needs no other evidence.

@@ -57,6 +57,8 @@ pub struct Tail {
     pub is_drained: bool,
     /// Reading stands before zeros at this offset, since this time.
     pub waits_at_zeros: Option<(u64, Duration)>,
+    /// The last scan that compared the untracked files with its content.
+    pub compared_in: u64,
     /// How far to read it before a younger file of its family.
     pub must_reach: u64,
     /// Its file is no longer selected by the name that it was first.
@@ -83,6 +85,7 @@ impl Tail {
             padded: None,
             is_drained: false,
             waits_at_zeros: None,
+            compared_in: 0,
             must_reach: 0,
             has_other_name: false,
             is_dormant: false,

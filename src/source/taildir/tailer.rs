@@ -103,8 +103,8 @@ impl Tailer {
         disk: Arc<dyn Disk>,
         outlet: Arc<Outlet>,
     ) -> anyhow::Result<Self> {
-        let (has_failed, is_settling) = Default::default();
-        let setup = Setup { options, disk, outlet: outlet.clone(), has_failed, is_settling };
+        let (scan, has_failed, is_settling) = Default::default();
+        let setup = Setup { options, disk, outlet: outlet.clone(), scan, has_failed, is_settling };
         let (mut keys, mut tails) = (outlet.keys(&[]), Tails::new());
         let has_started = keys.remove(STARTED);
         for key in keys {
@@ -166,6 +166,7 @@ impl Tailer {
             stats.recover(READING);
         }
         setup.is_settling.set(false);
+        setup.scan.update(|number| number + 1);
         self.events.iter().for_each(|events| drop(events.take_news()));
         for tail in self.followed.tails.values_mut() {
             if let Some((_, position)) =

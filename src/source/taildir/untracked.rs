@@ -25,6 +25,8 @@ pub struct Untracked {
     pub is_generation_of_link: bool,
     unchanged_since: Duration,
     pub finding: Finding,
+    /// The scan that made the finding.
+    pub signed_in: u64,
     /// The tail whose content it is the start of, as it is now.
     pub repeats: Option<u64>,
     /// That tail's length when it first did so. A copy catches up with that and stops.
@@ -57,6 +59,7 @@ impl Untracked {
             is_generation_of_link: false,
             unchanged_since: now,
             finding: Finding::None,
+            signed_in: 0,
             repeats: None,
             original_len: None,
             outgrown_since: None,
@@ -139,6 +142,7 @@ impl Untracked {
             (self.unchanged_since, self.repeats) = (setup.now(), None);
         }
         let earlier = std::mem::replace(&mut self.finding, Finding::None);
+        self.signed_in = setup.scan.get();
         self.finding = match content.kind {
             Kind::Unsupported(format) => {
                 self.report(setup, &format!("is compressed with {format}, which it cannot unpack"));
