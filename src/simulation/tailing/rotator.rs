@@ -389,7 +389,9 @@ impl Rotator {
         for (log, id, paths) in kept {
             files.close(id);
             paths.iter().for_each(|path| files.medium.unlink(path).unwrap());
-            let name = self.new_name(&self.logs[log].live.clone(), false);
+            // Its name must not make a short plain file look like another log.
+            self.serial += 1;
+            let name = self.logs[log].live.with_added_extension(self.serial.to_string());
             files.medium.link(id, &name).unwrap();
             self.story.push(format!("{paths:?} is now {name:?}"));
         }

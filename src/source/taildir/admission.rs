@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::content::Content;
 use super::index::SignatureFilter;
 use super::listing::{FileId, Listed};
-use super::names::{family, shorter_names};
+use super::names::{extends_name_of, family, shorter_names};
 use super::record::Record;
 use super::repeats::{Comparison, Verdict, judge};
 use super::setup::Setup;
@@ -126,7 +126,11 @@ impl Admission<'_> {
         tail.look(setup)?;
         let is_as_signed = tail.looked.is_some()
             && (content.is_compressed() || signature.is_start_of(&mut content.reader())?);
-        if !is_as_signed || !comparison.with_tail(key, &mut tail, self.untracked, setup)? {
+        let repeating = match is_as_signed {
+            true => comparison.with_tail(key, &mut tail, self.untracked, setup)?,
+            false => None,
+        };
+        if repeating.map_or(Ok(true), |others| self.is_outgrown(file, &content, &others, setup))? {
             file.finding = Finding::None;
             return Ok(Arrival::Unsure);
         }
@@ -134,6 +138,31 @@ impl Admission<'_> {
         tracing::debug!("{stats}: following {:?}, which has {len} bytes", file.path());
         self.tails.insert(key, tail);
         Ok(Arrival::Admitted)
+    }
+
+    /// Whether one of the `others`, which were listed as its start, now has all of the file.
+    /// The file was then listed late, and may be that one's copy.
+    fn is_outgrown(
+        &self,
+        file: &Untracked,
+        content: &Content,
+        others: &[FileId],
+        setup: &Setup,
+    ) -> io::Result<bool> {
+        let signature = file.signature().expect("only signed files are ranked");
+        let shorter = others.iter().filter_map(|id| Some((id, self.untracked.get(id)?)));
+        for (id, other) in shorter.filter(|(_, other)| other.signature() != Some(signature)) {
+            // Two busy logs with the same lines outgrow each other at every scan.
+            let may_be_copy = extends_name_of(file.path(), other.path())
+                || content.file.stat()? == file.listed.stat;
+            if may_be_copy
+                && let Some(original) = id.open(&*setup.disk, other.path())?
+                && signature.is_start_of(&mut original.reader())?
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// Gives a tail to each file that the very first start does not read from its beginning.

@@ -64,62 +64,61 @@ impl Comparison {
         }
         for (key, tail) in tails.iter_mut().filter(|(_, tail)| !tail.is_lost()) {
             let outcome = self.with_tail(*key, tail, files, setup);
-            if !outcome
-                .inspect_err(|error| setup.fail_on(&tail.record.path, error))
-                .unwrap_or(false)
-            {
+            let outcome = outcome.inspect_err(|error| setup.fail_on(&tail.record.path, error));
+            if !matches!(outcome, Ok(Some(_))) {
                 unsure.insert(&tail.record.seen);
             }
         }
     }
 
-    /// Marks the files that repeat this tail. False if its file has moved.
+    /// Marks and gives the files that repeat this tail. `None` if its file has moved.
     pub fn with_tail(
         &mut self,
         key: u64,
         tail: &mut Tail,
         files: &mut UntrackedFiles,
         setup: &Setup,
-    ) -> io::Result<bool> {
+    ) -> io::Result<Option<Vec<FileId>>> {
         if !self.filter.may_overlap(&tail.record.seen) {
-            return Ok(true);
+            return Ok(Some(Vec::new()));
         }
         let _busy = setup.outlet.stats.busy();
-        let Some(content) = tail.open(setup)? else { return Ok(false) };
+        let Some(content) = tail.open(setup)? else { return Ok(None) };
         let present = match content.is_compressed() {
             true => Some(tail.record.seen.clone()),
             false => Signature::take(&mut content.reader(), content.file.stat()?.size)?,
         };
-        let Some(present) = present else { return tail.verify(&content, setup).map(|_| false) };
+        let Some(present) = present else { return tail.verify(&content, setup).map(|_| None) };
         let repeating = self.index.take_starts_of(&present, &content)?;
         if !tail.verify(&content, setup)? {
             // What was compared may be the next generation. The next scan starts afresh.
-            return Ok(false);
+            return Ok(None);
         }
-        for id in repeating {
-            if let Some(file) = files.get_mut(&id) {
+        for id in &repeating {
+            if let Some(file) = files.get_mut(id) {
                 file.repeats = Some(key);
                 file.original_len.get_or_insert(present.len);
             }
         }
         tail.compared_in = setup.scan.get();
-        Ok(true)
+        Ok(Some(repeating))
     }
 }
 
 /// What to make of a file that repeats `original`.
 pub fn judge(file: &mut Untracked, content: &Content, original: &Tail, setup: &Setup) -> Verdict {
     let (record, len) = (&original.record, file.signature().map_or(0, |signature| signature.len));
-    // It keeps up with the log, as no copy does.
+    let is_named_as_copy =
+        extends_name_of(file.path(), &record.origin) || extends_name_of(file.path(), &record.path);
+    // It keeps up with the log, as a copy does only until it reaches the end.
     if file.original_len.is_some_and(|original_len| len > original_len) {
         let since = *file.outgrown_since.get_or_insert(setup.now());
-        if setup.now() >= since + SETTLES_IN && file.quiet_for(setup) + since < setup.now() {
+        let patience = if is_named_as_copy { OPEN_COPY_WAITS } else { SETTLES_IN };
+        if setup.now() >= since + patience && file.quiet_for(setup) + since < setup.now() {
             return Verdict::OwnLog;
         }
     }
     let is_older = file.listed.stat.modified_ns < record.began_ns.saturating_sub(TIME_ROUNDING_NS);
-    let is_named_as_copy =
-        extends_name_of(file.path(), &record.origin) || extends_name_of(file.path(), &record.path);
     let is_other_form = file.is_compressed() != record.archive_size.is_some();
     let looks_rotated = (is_named_as_copy || is_other_form) && !is_older;
     let may_be_unfinished =

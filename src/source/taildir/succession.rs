@@ -85,7 +85,8 @@ pub fn find_successors(
                 files.remove(&id);
                 // The file is now an original too, and its copies are no other tail's successors.
                 let tail = tails.get_mut(&key).expect("a seeker is a tail");
-                if tail.is_lost() || !comparison.with_tail(key, tail, files, setup).unwrap_or(false)
+                if tail.is_lost()
+                    || !matches!(comparison.with_tail(key, tail, files, setup), Ok(Some(_)))
                 {
                     unsure.insert(&tail.record.seen);
                 }

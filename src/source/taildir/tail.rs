@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::content::Content;
 use super::record::{Loss, Record};
 use super::setup::Setup;
-use super::signature::Signature;
+use super::signature::{CONCLUSIVE_BYTES, Signature};
 use crate::base::disk::Stat;
 use crate::source::outlet::{Resume, WriteId};
 use crate::source::text::LinePosition;
@@ -187,6 +187,10 @@ impl Tail {
             setup.sync(&content.file)?;
             self.record.archive_size = content.is_compressed().then_some(stat.size);
             (self.record.seen, self.record.modified_ns) = (longer, stat.modified_ns);
+        } else if has_changed && self.record.seen.len < CONCLUSIVE_BYTES {
+            // It may be the next generation, with the same banner. A power cut must not bring
+            // back the last one, whose copy is then read as a log of its own.
+            setup.sync(&content.file)?;
         }
         if has_changed {
             (self.looked, self.is_drained) = (Some((stat, setup.now())), false);
