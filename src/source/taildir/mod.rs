@@ -32,6 +32,7 @@ mod repeats;
 mod rounds;
 mod saver;
 mod scan;
+mod seekers;
 mod setup;
 mod signature;
 mod start;

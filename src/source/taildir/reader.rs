@@ -76,7 +76,7 @@ impl Reader {
         let (cut_at_end, is_settling) = cut_at_end(tail, content, setup);
         let (mut lines, reached) = self.next_lines(tail, &mut reader, width, cut_at_end, setup)?;
         let mut position = self.splitter.position();
-        let mut has_more = reached == Reached::More;
+        let (mut has_more, mut seen_past_hole) = (reached == Reached::More, None);
         if let Reached::Zeros(offset) = reached
             && position == from
             && is_hole(tail, offset, content, setup)
@@ -90,12 +90,20 @@ impl Reader {
                 "{stats}: passing over the zeros at bytes {offset} to {data} of {path:?}"
             );
             has_more = true;
+            // The checkpoints have stopped at the zeros.
+            if !content.is_compressed() {
+                let seen = &tail.record.seen;
+                seen_past_hole = seen.extended(&mut content.reader(), seen.len, position.offset)?;
+            }
         }
         let before_cursor = Window::before(&mut reader, position.offset)?;
         if !tail.verify(content, setup)? {
             return Ok(Taken::default());
         }
 
+        if let Some(seen) = seen_past_hole {
+            tail.record.seen.checkpoints = seen.checkpoints;
+        }
         report_refused(tail, &lines, position, setup);
         if !has_more {
             self.report_open_quote(key, tail, setup);

@@ -10,10 +10,11 @@ use super::index::SignatureFilter;
 use super::listing::{FileId, Listed, Listing};
 use super::names::{folder_of, shorter_names};
 use super::repeats::Comparison;
+use super::seekers::seeks_successor;
 use super::setup::Setup;
 use super::signature::Signature;
 use super::start::Skip;
-use super::succession::{find_successors, seeks_successor};
+use super::succession::find_successors;
 use super::tail::{State, Tail, Tails};
 use super::untracked::{Finding, Untracked, UntrackedFiles};
 use crate::base::disk;
@@ -82,6 +83,7 @@ impl Followed {
             &mut self.untracked,
             &mut comparison,
             &mut unsure,
+            is_complete,
             setup,
         );
         let must_wait = |id: FileId, signature: &Signature| {

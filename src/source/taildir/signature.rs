@@ -128,7 +128,8 @@ impl Signature {
             let (start, ahead) = (end.saturating_sub(WINDOW_BYTES), ZERO_RUN.len() as u64);
             let bytes = reader.bytes(start, end - start + ahead)?;
             let Some(window) = bytes.get(..(end - start) as usize) else { break };
-            let may_change = end > cursor && find_zeros(bytes).is_some();
+            let unread = bytes.get(cursor.saturating_sub(start) as usize..).unwrap_or_default();
+            let may_change = end > cursor && find_zeros(unread).is_some();
             if may_change {
                 break;
             }
