@@ -176,6 +176,7 @@ impl Rotator {
     }
 
     fn open_new_file(&mut self, number: usize, files: &mut Files<'_>) {
+        files.now_ns += 1;
         self.logs[number].file = files.create(&self.logs[number].live);
         self.begin_generation(number, 0, files);
     }
@@ -315,6 +316,7 @@ impl Rotator {
                 if len < written {
                     self.generations[rotated].survives_to = Some(len);
                 }
+                files.now_ns += 1;
                 files.resize(file, 0);
                 self.begin_generation(number, if keeps_offset { written } else { 0 }, files);
             }

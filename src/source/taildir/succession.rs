@@ -41,8 +41,8 @@ pub fn find_successors(
             undecided.insert(id);
             continue;
         }
-        let may_be_rewritten = is_complete && undecided.is_empty();
-        match offer(id, file, &mut seekers, tails, may_be_rewritten, setup) {
+        let is_last_resort = is_complete && undecided.is_empty();
+        match offer(id, file, &mut seekers, tails, is_last_resort, setup) {
             Ok(Match::Fits(key, _)) => {
                 files.remove(&id);
                 // The file is now an original too, and its copies are no other tail's successors.
@@ -64,21 +64,21 @@ pub fn find_successors(
     undecided
 }
 
-/// Moves the tail that fits to the file. A rewritten file is the last resort, since it gives up
-/// what was unread.
+/// Moves the tail that fits to the file. A fit that gives up unread bytes counts only once no
+/// better file can be waiting.
 fn offer(
     id: FileId,
     file: &Untracked,
     seekers: &mut Seekers,
     tails: &mut Tails,
-    may_be_rewritten: bool,
+    is_last_resort: bool,
     setup: &Setup,
 ) -> io::Result<Match> {
     let _busy = setup.outlet.stats.busy();
     let Some(content) = id.open(&*setup.disk, file.path())? else { return Ok(Match::TooEarly) };
     let found = seekers.find(id, file, &content, tails, setup)?;
     if let Match::Fits(key, fit) = found {
-        if fit == Fit::Rewritten && !may_be_rewritten {
+        if fit != Fit::Whole && !is_last_resort {
             return Ok(Match::TooEarly);
         }
         let tail = tails.get_mut(&key).expect("a seeker is a tail");
