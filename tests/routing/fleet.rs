@@ -91,3 +91,27 @@ fn a_silent_sender_is_forgotten_in_time_by_every_tier() {
     wait_for("the marker", || markers(&far) == 1);
     assert_eq!(status(&between)["sources"][0]["senders"], serde_json::json!([]));
 }
+
+#[test]
+fn a_marker_waits_for_every_listed_writer_even_one_without_events() {
+    let (mut busy, mut quiet) = (Site::new(), Site::new());
+    let (out, keys) = (
+        busy.out.to_str().unwrap().to_owned(),
+        "path = '%s'\nround = '2s'\nsuccess = { grace = 0, writers = ['busy', 'quiet']",
+    );
+    quiet.sink = format!("{keys} }}");
+    quiet.run(&["check"]).exits(2).says("which is not in `writers`");
+    (busy.sink, quiet.sink) =
+        (format!("{keys}, writer = 'busy' }}"), format!("{keys}, writer = 'quiet' }}"));
+    quiet.url = out;
+    quiet.once();
+    let _agent = busy.daemon();
+    busy.drop_file("a.log", "line\n");
+    wait_for("the notice", || {
+        status(&busy)["sinks"][0]["notices"].to_string().contains("writer quiet")
+    });
+    assert_eq!(markers(&busy), 0);
+    quiet.once();
+    wait_for("the marker", || markers(&busy) == 1);
+    assert_eq!(busy.text(), "line\n");
+}

@@ -59,8 +59,19 @@ pub fn outlet(
 
 impl Host {
     /// Lane 0 has each line once over all machines. Lane 1 is a copy of a machine's lane 0.
-    pub fn url(&self, lane: usize) -> String {
-        format!("s3://cloud/{lane}/{}", self.index)
+    fn lake_keys(&self, lane: usize, sabotage: Sabotage) -> String {
+        let (index, layout::Role { grace_ms, writers, .. }) = (self.index, &self.role);
+        let is_shared = lane == 0 && !writers.is_empty();
+        let folder = if is_shared { "all".to_owned() } else { index.to_string() };
+        let mut keys = format!(
+            "url = 's3://cloud/{lane}/{folder}'\nfile_prefix = 'part-{index}'\n\
+             success.grace = '{grace_ms}ms'"
+        );
+        if is_shared && sabotage != Sabotage::WritersUnlisted {
+            let writers = Vec::from_iter(writers.iter().map(usize::to_string));
+            keys += &format!("\nsuccess.writer = '{index}'\nsuccess.writers = {writers:?}");
+        }
+        keys
     }
 
     fn open(&self, name: &str) -> io::Result<(Arc<Channel>, Ledger)> {
@@ -69,10 +80,9 @@ impl Host {
         Ok((channel, ledgers.remove(0)))
     }
 
-    fn open_lake(&self, name: &str, lane: usize) -> anyhow::Result<(Arc<Channel>, Lake)> {
+    fn open_lake(&self, name: &str, keys: &str) -> anyhow::Result<(Arc<Channel>, Lake)> {
         let (channel, ledger) = self.open(name)?;
-        let lake =
-            Lake::open(&self.site, channel.clone(), ledger, &self.url(lane), self.role.grace_ms)?;
+        let lake = Lake::open(&self.site, channel.clone(), ledger, keys)?;
         Ok((channel, lake))
     }
 
@@ -83,7 +93,7 @@ impl Host {
             for (lane, name) in
                 ["a", "b"].iter().enumerate().take(1 + usize::from(self.role.has_twin_channel))
             {
-                let (channel, lake) = self.open_lake(name, lane)?;
+                let (channel, lake) = self.open_lake(name, &self.lake_keys(lane, sabotage))?;
                 agent.channels.push(channel);
                 agent.lakes.push(lake);
             }
@@ -136,7 +146,7 @@ impl Host {
             links.push(Box::new(SimLink::new(network.clone(), machine, (self.index, target))));
         }
         if self.role.has_buffer {
-            let (buffer, lake) = self.open_lake("buffer", 0)?;
+            let (buffer, lake) = self.open_lake("buffer", &self.lake_keys(0, sabotage))?;
             let (member, clock) = (lake.parts.publisher.stats.clone(), data.clock.clone());
             links.push(Box::new(BufferLink::new(
                 buffer.clone(),

@@ -23,12 +23,12 @@ fn objects_in(cloud: &Cloud, folder: &str) -> usize {
     cloud.objects.range(prefix.clone()..).take_while(|(url, _)| url.starts_with(&prefix)).count()
 }
 
-fn lines_below<'c>(cloud: &'c Cloud, folder: &str) -> BTreeMap<&'c str, u64> {
-    let mut copies = BTreeMap::new();
-    for (_, (_, bytes)) in
-        cloud.objects.iter().filter(|(url, _)| url.starts_with(&format!("{folder}/")))
-    {
-        for line in str::from_utf8(bytes).unwrap().lines() {
+/// In the objects whose names have `part`.
+fn lines_of<'c>(cloud: &'c Cloud, lane: usize, part: &str) -> BTreeMap<&'c str, u64> {
+    let (mut copies, lane) = (BTreeMap::new(), format!("s3://cloud/{lane}/"));
+    for (url, (_, bytes)) in &cloud.objects {
+        let is_chosen = url.starts_with(&lane) && url.contains(part);
+        for line in str::from_utf8(bytes).unwrap().lines().filter(|_| is_chosen) {
             *copies.entry(line).or_default() += 1;
         }
     }
@@ -51,7 +51,7 @@ impl Audit {
 
     /// Call once everything is delivered.
     pub fn check(&self, cloud: &Cloud, hosts: &[Host], lines: &Lines) -> Result<()> {
-        let (mut copies, mut repeats) = (lines_below(cloud, "s3://cloud/0"), 0);
+        let (mut copies, mut repeats) = (lines_of(cloud, 0, "/part"), 0);
         for line in lines.0.keys() {
             let Some(copies) = copies.remove(&**line) else { bail!("{line:?} is lost") };
             repeats += copies - 1;
@@ -61,7 +61,8 @@ impl Audit {
         ensure!(repeats <= counted, "{repeats} lines came twice, and {counted} are counted");
         // A range that is given up on may stay in one channel of a crashed collector.
         for host in hosts.iter().filter(|host| host.role.has_twin_channel && counted == 0) {
-            let [a, b] = [0, 1].map(|lane| lines_below(cloud, &host.url(lane)));
+            let [a, b] =
+                [0, 1].map(|lane| lines_of(cloud, lane, &format!("/part-{}.", host.index)));
             ensure!(a == b, "the channels of machine {} differ", host.index);
         }
         // What is given up on may still be written by its first member, at any time.

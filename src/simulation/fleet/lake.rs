@@ -24,12 +24,11 @@ impl Lake {
         site: &Site,
         channel: Arc<Channel>,
         ledger: Ledger,
-        url: &str,
-        grace_ms: i64,
+        keys: &str,
     ) -> anyhow::Result<Self> {
         let options = parse::<ObjectSinkOptions>(&format!(
-            "url = '{url}'\npath = '%s'\nround = '{BUCKET_MS}ms'\nfile_prefix = 'part'\n\
-             roll = {{ count = 20, interval = '3s' }}\nsuccess.grace = '{grace_ms}ms'"
+            "{keys}\npath = '%s'\nround = '{BUCKET_MS}ms'\n\
+             roll = {{ count = 20, interval = '3s' }}"
         ));
         let (data, open_store) =
             (site.data_dir(), Box::new(stores(site, ledger.state().writer_id)));
@@ -40,9 +39,10 @@ impl Lake {
     }
 
     pub fn step(&mut self) -> io::Result<()> {
-        let (Parts { planner, schedule, publisher, .. }, now) =
+        let (Parts { planner, schedule, publisher, writers }, now) =
             (&mut self.parts, self.clock.elapsed());
         while planner.step(false, &mut schedule.ready)? && chance(0.8) {}
+        writers.iter().filter(|_| chance(0.2)).for_each(|writers| _ = writers.exchange());
         if let Some(bundle) = schedule.next_bundle(now) {
             schedule
                 .settle(publisher.publish(&bundle, &mut Reader::new(self.channel.clone()))?, now);

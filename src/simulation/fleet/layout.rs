@@ -15,6 +15,8 @@ pub enum Sabotage {
     NoGrant,
     /// A receiver does not know whom its markers must wait for.
     SendersForgotten,
+    /// Lakes that share their buckets do not list each other.
+    WritersUnlisted,
 }
 
 /// One machine. An edge has lines of its own, and a collector sends to nobody.
@@ -29,6 +31,8 @@ pub struct Role {
     /// A collector's second channel gets the same events, for a sink of its own.
     pub has_twin_channel: bool,
     pub grace_ms: i64,
+    /// The machines whose lakes share their buckets. Empty if each has its own.
+    pub writers: Vec<usize>,
 }
 
 /// Edges, then perhaps a middle tier, then collectors.
@@ -58,8 +62,14 @@ pub fn random() -> Vec<Role> {
                 targets,
                 has_buffer,
                 grace_ms,
+                writers: Vec::new(),
             });
         }
+    }
+    if chance(0.4) {
+        let has_lake = |index: &usize| roles[*index].has_buffer || roles[*index].targets.is_empty();
+        let writers = Vec::from_iter((0..roles.len()).filter(has_lake));
+        roles.iter_mut().for_each(|role| role.writers = writers.clone());
     }
     roles
 }

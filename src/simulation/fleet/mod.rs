@@ -52,6 +52,7 @@ fn the_audit_notices_each_sabotage_of_a_fleet() {
         (Sabotage::NoCursorCheck, "twice"),
         (Sabotage::NoGrant, "twice"),
         (Sabotage::SendersForgotten, "after its marker"),
+        (Sabotage::WritersUnlisted, "after its marker"),
     ] {
         let failure = (0..2000).find_map(|seed| {
             let error = format!("{:#}", World::new(seed, sabotage).run().err()?);

@@ -8,38 +8,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::sync::Arc;
 
-use schemars::JsonSchema;
-use serde::Deserialize;
-
-use crate::channel::{PATIENCE, Watermark};
-use crate::options::Interval;
+use super::marker_options::MarkerOptions;
+use super::writers::Writers;
+use crate::channel::Watermark;
 use crate::sink::ledger::{Bucket, Entry, Intent, Ledger, Marked};
 use crate::telemetry::{Metric, Stats};
 
 /// Further buckets get no marker.
 const UNMARKED_MAX: usize = 50_000;
 const WAITING: &str = "markers";
-
-#[derive(Clone, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct MarkerOptions {
-    /// The marker's file name.
-    pub name: String,
-    /// How long after a bucket's end, and after its last event, to wait for more.
-    pub grace: Interval,
-    /// How long to wait for an agent that used to send here, and has fallen silent.
-    pub forget_sender_after: Interval,
-}
-
-impl Default for MarkerOptions {
-    fn default() -> Self {
-        Self {
-            name: "_SUCCESS".to_owned(),
-            grace: Interval::seconds(300),
-            forget_sender_after: Interval(PATIENCE),
-        }
-    }
-}
 
 /// What `path` gave for an event.
 pub struct Folder {
@@ -63,11 +40,18 @@ pub struct Markers {
     marked: Marked,
     unrecorded: Vec<Entry>,
     has_overflowed: bool,
+    writers: Option<Arc<Writers>>,
 }
 
 impl Markers {
     /// Senders may have been cut off by the restart, so every bucket's grace starts again.
-    pub fn new(options: &MarkerOptions, ledger: &Ledger, stats: Arc<Stats>, now_ms: i64) -> Self {
+    pub fn new(
+        options: &MarkerOptions,
+        writers: Option<Arc<Writers>>,
+        ledger: &Ledger,
+        stats: Arc<Stats>,
+        now_ms: i64,
+    ) -> Self {
         let state = ledger.state();
         let waiting = state.unmarked.iter().map(|(path, &ends_ms)| {
             let is_marked = state.marked.contains(ends_ms, path);
@@ -81,6 +65,7 @@ impl Markers {
             marked: state.marked.clone(),
             unrecorded: Vec::new(),
             has_overflowed: false,
+            writers,
         }
     }
 
@@ -101,7 +86,8 @@ impl Markers {
     /// True if the bucket has its marker already.
     fn begin_waiting(&mut self, Folder { path, ends_ms }: &Folder, arrival_ms: i64) -> bool {
         let (stats, ends_ms) = (&self.stats, *ends_ms);
-        let is_marked = self.marked.contains(ends_ms, path);
+        let is_marked = self.marked.contains(ends_ms, path)
+            || self.writers.as_ref().is_some_and(|writers| writers.has_vouched_for(ends_ms));
         if self.waiting.len() >= UNMARKED_MAX && !self.waiting.contains_key(path) {
             if !std::mem::replace(&mut self.has_overflowed, true) {
                 tracing::warn!(
@@ -134,6 +120,26 @@ impl Markers {
         let due =
             self.waiting.iter().filter(|(_, waiting)| self.is_due(waiting, watermark, now_ms));
         due.map(|(path, _)| path.clone()).collect()
+    }
+
+    /// Of the folders that are `complete` here, keeps those that are so at every other writer.
+    pub fn await_writers(
+        &self,
+        complete: &mut BTreeSet<String>,
+        watermark: &Watermark,
+        now_ms: i64,
+    ) {
+        let Some(writers) = &self.writers else { return };
+        let unfinished =
+            self.waiting.iter().filter(|(path, it)| !it.is_marked && !complete.contains(*path));
+        let due_ms = watermark.at_ms.map(|at_ms| at_ms.min(now_ms).saturating_sub(self.grace_ms));
+        let complete_ms = due_ms.map(|due_ms| {
+            unfinished.map(|(_, it)| it.ends_ms).fold(due_ms, i64::min).saturating_sub(1)
+        });
+        let ends = complete.iter().map(|path| self.waiting[path].ends_ms);
+        let wanted_ms = ends.filter(|ends_ms| writers.awaited(*ends_ms).is_some()).min();
+        writers.tell(complete_ms, wanted_ms, now_ms);
+        complete.retain(|path| writers.awaited(self.waiting[path].ends_ms).is_none());
     }
 
     fn is_due(&self, waiting: &Waiting, watermark: &Watermark, now_ms: i64) -> bool {
@@ -171,8 +177,12 @@ impl Markers {
         let overdue = (self.waiting.iter())
             .filter(|(_, waiting)| !waiting.is_marked && self.is_due(waiting, &clock, now_ms));
         let notice = overdue.min_by_key(|(_, waiting)| waiting.ends_ms).map(|(path, waiting)| {
+            let writer = self.writers.as_ref().and_then(|writers| writers.awaited(waiting.ends_ms));
+            let writer = writer.map(|name| format!("writer {name}"));
             let awaited = match &watermark.held_by {
-                _ if self.is_due(waiting, watermark, now_ms) => "its objects to be published",
+                _ if self.is_due(waiting, watermark, now_ms) => {
+                    writer.as_deref().unwrap_or("its objects to be published")
+                }
                 Some(input) => input,
                 None => "this sink to read its backlog",
             };

@@ -6,6 +6,7 @@ mod announce;
 mod calendar;
 mod ddl;
 mod layout;
+mod marker_options;
 mod markers;
 mod options;
 mod partitions;
@@ -20,6 +21,7 @@ mod shelf;
 mod template;
 #[cfg(test)]
 mod tests;
+mod writers;
 
 use std::io;
 use std::path::Path;
@@ -48,6 +50,7 @@ use publisher::{OpenStore, Outcome, Publisher};
 use schedule::Schedule;
 use shelf::StoreShelf;
 use template::HostWord;
+use writers::Writers;
 
 /// Enough to overlap building, syncing and uploading, within the memory budget.
 const WORKERS: usize = 4;
@@ -59,6 +62,7 @@ pub struct Parts {
     pub planner: Planner,
     pub schedule: Schedule,
     pub publisher: Arc<Publisher>,
+    pub writers: Option<Arc<Writers>>,
 }
 
 type Report = io::Result<Vec<(u64, Outcome)>>;
@@ -78,8 +82,10 @@ impl ObjectSink {
         })?;
         inlet.ledger.declare_buffers(&[]);
         let publisher = Arc::new(Publisher::new(self, inlet.ledger, stats, open_store)?);
-        let planner = Planner::new(inlet.channel, clock, publisher.clone(), placer, self);
-        Ok(Parts { planner, schedule: Schedule::new(publisher.clone()), publisher })
+        let writers = Writers::new(self, publisher.clone());
+        let planner =
+            Planner::new(inlet.channel, clock, publisher.clone(), placer, self, writers.clone());
+        Ok(Parts { planner, schedule: Schedule::new(publisher.clone()), publisher, writers })
     }
 }
 
@@ -154,8 +160,10 @@ fn run(
     channel: &Arc<Channel>,
     context: &Context,
 ) -> io::Result<()> {
-    let Parts { mut planner, mut schedule, publisher } = parts;
+    let Parts { mut planner, mut schedule, publisher, writers } = parts;
     let followers = Followers::start(followers, &publisher.ledger, context)?;
+    // Used up by the last exchange of marks.
+    let mut writers = writers.map(exchange_marks).transpose()?;
     let (bundles, waiting_bundles) = mpsc::channel::<Vec<u64>>();
     let (reporter, reports) = mpsc::channel::<Report>();
     let (waiting_bundles, reported) =
@@ -199,6 +207,11 @@ fn run(
             busy += 1;
         }
         if is_draining && busy == 0 && planner.is_drained() {
+            if let Some(writers) = writers.take() {
+                drop(busy_period);
+                writers.exchange();
+                continue;
+            }
             planner.upkeep()?;
             drop(busy_period);
             followers.finish(context);
@@ -217,4 +230,15 @@ fn run(
             });
         }
     }
+}
+
+/// On a thread of its own, which ends with the sink.
+fn exchange_marks(writers: Arc<Writers>) -> io::Result<Arc<Writers>> {
+    let while_running = Arc::downgrade(&writers);
+    std::thread::Builder::new().name("marks".to_owned()).spawn(in_current_span(move || {
+        while let Some(pause) = while_running.upgrade().map(|writers| writers.exchange()) {
+            std::thread::sleep(pause);
+        }
+    }))?;
+    Ok(writers)
 }

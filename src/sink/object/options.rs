@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::announce::{Hive, HiveOptions, Webhook};
 use super::calendar::Rounding;
-use super::markers::MarkerOptions;
+use super::marker_options::MarkerOptions;
 use super::template::Template;
 use crate::format::{Format, FormatOptions};
 use crate::options::{Interval, KeySet, Options, Problem, Section, Size, Zone};
@@ -191,11 +191,8 @@ impl ObjectSinkOptions {
                 format!("Hive's partition repair can miss `{key}=`; write `{lower}=`"),
             );
         }
-        if let Some(MarkerOptions { name, forget_sender_after, .. }) = &self.success {
-            if forget_sender_after.0.is_zero() {
-                let message = "`forget_sender_after` needs a length, such as \"24h\"";
-                return Err(section.problem("success.forget_sender_after", message));
-            }
+        if let Some(success @ MarkerOptions { name, .. }) = &self.success {
+            success.check_fleet(section)?;
             if self.path.unit().is_none() {
                 return Err(section
                     .problem("success", "markers need a time in `path`, or no bucket ever ends"));

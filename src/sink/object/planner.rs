@@ -9,6 +9,7 @@ use super::options::ObjectSink;
 use super::placer::Placer;
 use super::publisher::Publisher;
 use super::roller::{Crowding, Roller};
+use super::writers::Writers;
 use crate::base::clock::Clock;
 use crate::channel::{Channel, FrameOrGap, Header, Position, Reader, WatermarkReader};
 use crate::event::Batch;
@@ -55,13 +56,14 @@ impl Planner {
         publisher: Arc<Publisher>,
         placer: Placer,
         options: &ObjectSink,
+        writers: Option<Arc<Writers>>,
     ) -> Self {
         let (next, skipped, markers) = {
             let ledger = publisher.ledger.lock();
             let state = ledger.state();
             let sealed = state.intents.values().map(|intent| &intent.extents);
             let markers = options.success.as_ref().map(|success| {
-                Markers::new(success, &ledger, publisher.stats.clone(), clock.wall_ms())
+                Markers::new(success, writers, &ledger, publisher.stats.clone(), clock.wall_ms())
             });
             (state.resume, Merged::new(sealed.chain(&state.done).cloned().collect()), markers)
         };
@@ -272,6 +274,7 @@ impl Planner {
             let unpublished = ledger.state().intents.values().flat_map(|it| it.bucket.folders());
             unpublished.for_each(|folder| _ = due.remove(folder));
         }
+        markers.await_writers(&mut due, &watermark, now_ms);
         for folder in due {
             for marker in markers.mark(folder, self.publisher.accepted, now_ms, &mut ledger)? {
                 sealed.extend([seal(marker, now_ms, &mut ledger)?]);

@@ -72,6 +72,18 @@ struct Task {
     result: Option<TaskResult>,
 }
 
+impl Connection {
+    /// Does nothing unless the store is new or has failed.
+    pub fn prepare(&self) -> anyhow::Result<()> {
+        let _preparing = self.preparing.lock();
+        if !self.is_prepared.load(Relaxed) {
+            self.store.prepare()?;
+            self.is_prepared.store(true, Relaxed);
+        }
+        Ok(())
+    }
+}
+
 impl Publisher {
     pub fn new(
         options: &ObjectSink,
@@ -246,12 +258,7 @@ impl Publisher {
             return Ok(None);
         }
         let connection = self.connection(&target.destination)?;
-        let preparing = connection.preparing.lock();
-        if !connection.is_prepared.load(Relaxed) {
-            connection.store.prepare()?;
-            connection.is_prepared.store(true, Relaxed);
-        }
-        drop(preparing);
+        connection.prepare()?;
         Ok(Some((connection, self.format.revive(&target.format)?)))
     }
 
