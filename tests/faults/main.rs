@@ -6,6 +6,7 @@ mod support;
 mod disks;
 mod limits;
 mod mounts;
+mod partitions;
 mod proxy;
 mod s3;
 mod stalls;

@@ -5,7 +5,7 @@ use std::net::TcpListener;
 
 use crate::browser::Browser;
 use crate::status;
-use crate::support::{Site, http_get, records, wait_for};
+use crate::support::{Site, free_port, http_get, records, wait_for};
 
 const FITS_THE_WINDOW: &str = "document.documentElement.scrollWidth <= innerWidth";
 
@@ -147,4 +147,22 @@ fn thirty_parts_with_long_names_stay_readable() {
         let message = page.value("document.querySelector('#errors li p:last-child').clientWidth");
         assert!(message.as_u64() > Some(280), "{message} px of {width}");
     }
+}
+
+#[test]
+#[ignore = "needs chromium"]
+fn it_lists_a_collectors_senders_as_text() {
+    let (mut collector, mut edge, avro) = (Site::new(), Site::new(), free_port());
+    collector.set_source(&format!("type = 'avro'\nlisten = {avro}"));
+    edge.parts = Some(format!(
+        "[sources.s]\ntype = 'spooldir'\ndir = 'spool'\nchannels = 'c'\n[channels.c]\n\
+         [sinks.'<em>']\ntype = 'avro'\nchannel = 'c'\naddress = {avro}"
+    ));
+    let port = collector.with_admin();
+    let (_collector, sender) = (collector.daemon(), edge.daemon());
+    let mut page = Browser::open(port, 390);
+    page.wait_for_text("#senders", "/<em> 0 events/s, no lag");
+    sender.kill();
+    page.wait_for_text("#senders", "not connected");
+    assert_eq!(page.value(FITS_THE_WINDOW), true);
 }

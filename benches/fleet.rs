@@ -1,0 +1,211 @@
+//! Edges to a collector to objects, all synced: one edge, one far away, Flume's hop, and a crowd.
+//!
+//! Flume's case needs `. .ci/tools.sh && . .ci/setup/java.sh`, and is left out without that.
+
+mod support;
+
+use std::fs;
+use std::io::{Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+
+use support::harness::{Flume, Site, audit, files_under, free_port, records, wait_for};
+use support::{Measured, children_cpu_seconds, input, is_chosen, median, reset, setting};
+
+const DELAY: Duration = Duration::from_millis(50);
+const BLOCK_BYTES: usize = 1 << 20;
+
+fn main() {
+    let lines = setting("LINES", 5_000_000);
+    let files = input(lines);
+    Measured::print_heading();
+    let (direct, yardstick) = one_edge(&files, |port| port);
+    let compared = format!("{:.2} x three direct copies; goal 1.5", direct.seconds / yardstick);
+    direct.print("One edge", lines, &compared);
+    if is_chosen("delay") {
+        let (far, _) = one_edge(&files, delayed);
+        let compared =
+            format!("{:.0}% of that rate; goal 80%", 100.0 * direct.seconds / far.seconds);
+        far.print("With 50 ms of delay each way", lines, &compared);
+    }
+    if is_chosen("Flume") && std::env::var_os("SPOOLWAY_JARS").is_some() {
+        let measured = flume(lines / 20);
+        let ratio = 20.0 * measured.seconds / direct.seconds;
+        measured.print("Flume's hop", lines / 20, &format!("Spoolway is {ratio:.0} x; goal 50"));
+    }
+    if is_chosen("edges") {
+        crowd(setting("EDGES", 200), lines);
+    }
+}
+
+fn edge(port: u16) -> Site {
+    let mut site = Site::new();
+    site.parts = Some(format!(
+        "[sources.records]\ntype = 'spooldir'\ndir = 'spool'\nchannels = 'main'\n\
+         [channels.main]\n[sinks.next]\ntype = 'avro'\nchannel = 'main'\naddress = {port}"
+    ));
+    site
+}
+
+fn collector(port: u16) -> Site {
+    let mut site = Site::new();
+    site.sink = String::new();
+    site.set_source(&format!("type = 'avro'\nlisten = {port}"));
+    site
+}
+
+/// Gives the collector's figures, with the CPU time of all, and the yardstick's seconds.
+fn one_edge(files: &[Vec<u8>], way_to: fn(u16) -> u16) -> (Measured, f64) {
+    let port = free_port();
+    let (near, far) = (edge(way_to(port)), collector(port));
+    let (mut rounds, mut yardsticks) = (Vec::new(), Vec::new());
+    for _ in 0..setting("ROUNDS", 3) {
+        reset(&far, &[]);
+        reset(&near, files);
+        yardsticks.push(three_direct_copies(near.root(), files.iter().map(Vec::len).sum()));
+        rounds.push(ship(std::slice::from_ref(&near), &far).0);
+    }
+    audit(&files.concat(), &far.published());
+    (Measured::over(&rounds), median(yardsticks))
+}
+
+/// Until the collector has published everything. Also gives the seconds that each edge took.
+fn ship(edges: &[Site], far: &Site) -> (Measured, Vec<f64>) {
+    let (mut collector, mut measured, mut took) = (far.daemon(), Measured::default(), Vec::new());
+    let (began, cpu_before) = (Instant::now(), children_cpu_seconds());
+    let start = |edge: &Site| (Instant::now(), edge.start(&["run", "--once"]));
+    let mut running: Vec<_> = edges.iter().map(start).collect();
+    while collector.is_running() {
+        measured.sample(&collector);
+        let was_sending = !running.is_empty();
+        for (started, agent) in running.extract_if(.., |(_, agent)| !agent.is_running()) {
+            took.push(started.elapsed().as_secs_f64());
+            agent.finish().exits(0);
+        }
+        if was_sending && running.is_empty() {
+            collector.signal(rustix::process::Signal::TERM);
+        }
+        std::thread::sleep(Duration::from_millis(3));
+    }
+    measured.seconds = began.elapsed().as_secs_f64();
+    measured.cpu_seconds = children_cpu_seconds() - cpu_before;
+    collector.finish().exits(0);
+    (measured, took)
+}
+
+fn crowd(edges: u64, lines: u64) {
+    let (port, each, mut sent) = (free_port(), lines / edges, Vec::new());
+    let sites = Vec::from_iter((0..edges).map(|index| {
+        let mut site = edge(port);
+        // A channel sets two segments aside, and all of these share one disk.
+        site.parts = site
+            .parts
+            .map(|it| it.replace("[channels.main]", "[channels.main]\ncapacity = '16MiB'"));
+        sent.extend(site.drop_file("a.log", records(index * each..(index + 1) * each)));
+        site
+    }));
+    let far = collector(port);
+    let (measured, took) = ship(&sites, &far);
+    audit(&sent, &far.published());
+    let (slowest, usual) = (took.iter().copied().fold(0.0, f64::max), median(took.clone()));
+    let compared = format!(
+        "exact; the slowest edge took {slowest:.1} s, the median {usual:.1} s; goal 128 MiB"
+    );
+    measured.print(&format!("{edges} edges"), each * edges, &compared);
+}
+
+/// The seconds that the disk needs for the edge's log, the collector's and the objects.
+fn three_direct_copies(folder: &Path, bytes: usize) -> f64 {
+    let memory = vec![b'x'; 2 * BLOCK_BYTES];
+    let block = &memory[memory.as_ptr().align_offset(4096)..][..BLOCK_BYTES];
+    let (path, began) = (folder.join("yardstick"), Instant::now());
+    let mut options = fs::File::options();
+    let mut file =
+        options.write(true).create_new(true).custom_flags(libc::O_DIRECT).open(&path).unwrap();
+    (0..(3 * bytes).div_ceil(BLOCK_BYTES)).for_each(|_| file.write_all(block).unwrap());
+    file.sync_data().unwrap();
+    let seconds = began.elapsed().as_secs_f64();
+    fs::remove_file(path).unwrap();
+    rustix::fs::sync();
+    seconds
+}
+
+/// A port that leads to this one, `DELAY` later each way. It limits nothing, as TCP's window would.
+fn delayed(port: u16) -> u16 {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let own_port = listener.local_addr().unwrap().port();
+    std::thread::spawn(move || {
+        for client in listener.incoming().map(Result::unwrap) {
+            let server = TcpStream::connect(("127.0.0.1", port)).unwrap();
+            for (from, to) in [(&client, &server), (&server, &client)] {
+                pass_on_late(from.try_clone().unwrap(), to.try_clone().unwrap());
+            }
+        }
+    });
+    own_port
+}
+
+fn pass_on_late(mut from: TcpStream, mut to: TcpStream) {
+    let (queue, due) = mpsc::channel();
+    to.set_nodelay(true).unwrap();
+    std::thread::spawn(move || {
+        let mut buffer = vec![0; BLOCK_BYTES];
+        while let Ok(len @ 1..) = from.read(&mut buffer)
+            && queue.send((Instant::now() + DELAY, buffer[..len].to_vec())).is_ok()
+        {}
+    });
+    std::thread::spawn(move || {
+        for (at, bytes) in due {
+            std::thread::sleep(at.saturating_duration_since(Instant::now()));
+            if to.write_all(&bytes).is_err() {
+                break;
+            }
+        }
+        to.shutdown(Shutdown::Write)
+    });
+}
+
+/// Two agents with file channels. The time runs from the first file's arrival.
+fn flume(lines: u64) -> Measured {
+    let (site, port, files) = (Site::new(), free_port(), input(lines));
+    let agent = |source: String, sink: String| {
+        let keys = |part: &str, keys: &str| {
+            keys.split("; ").map(|key| format!("a.{part}.{key}\n")).collect::<String>()
+        };
+        let parts = [
+            keys("sources.r", &format!("channels = c; {source}")),
+            keys("channels.c", "type = file"),
+            keys("sinks.k", &format!("channel = c; {sink}")),
+        ];
+        Flume::start(
+            "a",
+            &format!("a.sources = r\na.channels = c\na.sinks = k\n{}", parts.concat()),
+        )
+    };
+    let (spool, out) = (site.spool.display(), site.out.display());
+    let far = agent(
+        format!("type = avro; bind = 127.0.0.1; port = {port}"),
+        format!(
+            "type = file_roll; sink.directory = {out}; sink.rollInterval = 0; sink.batchSize = 5000"
+        ),
+    );
+    wait_for("Flume to listen", || TcpStream::connect(("127.0.0.1", port)).is_ok());
+    let _near = agent(
+        format!("type = spooldir; spoolDir = {spool}; batchSize = 5000"),
+        format!("type = avro; hostname = 127.0.0.1; port = {port}; batch-size = 5000"),
+    );
+    let (began, mut measured) = (Instant::now(), Measured::default());
+    let sent =
+        files.iter().enumerate().map(|(index, body)| site.drop_file(format!("{index}.log"), body));
+    let bytes: u64 = sent.map(|body| body.len() as u64).sum();
+    wait_for("every line", || {
+        measured.sample(&far.process);
+        files_under(&site.out).iter().map(|path| path.metadata().unwrap().len()).sum::<u64>()
+            >= bytes
+    });
+    measured.seconds = began.elapsed().as_secs_f64();
+    measured
+}
