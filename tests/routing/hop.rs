@@ -5,16 +5,11 @@ use std::net::TcpStream;
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use rustix::process::Signal;
 use serde_json::Value;
 
 use crate::avro::{collector, forwarder};
 use crate::groups::grouped;
-use crate::support::{
-    Running, Site, Tally, audit, crash_rounds, files_under, free_port, metric, records, wait_for,
-};
-
-const IN_DOUBT: &str = "spoolway_sink_in_doubt_events";
+use crate::support::{Running, Site, audit, crash_rounds, free_port, records, wait_for};
 
 pub fn status(site: &Site) -> Value {
     serde_json::from_str(&site.run(&["status", "--json"]).stdout).unwrap()
@@ -31,7 +26,7 @@ pub fn middle(port: u16, next: u16, keys: &str) -> Site {
 }
 
 /// An edge whose group has the members `first` and `second`.
-fn edge_of(ports: [u16; 2], first: &str, group: &str) -> Site {
+pub fn edge_of(ports: [u16; 2], first: &str, group: &str) -> Site {
     let [a, b] = [("first", ports[0]), ("second", ports[1])].map(|(name, port)| {
         format!("[sinks.{name}]\ntype = 'avro'\nchannel = 'main'\naddress = {port}\n")
     });
@@ -95,100 +90,6 @@ fn kills_of_a_group_and_its_collectors_lose_and_repeat_nothing() {
     }
 }
 
-/// The first of two collectors hangs while events are on their way to it.
-struct Hung {
-    near: Site,
-    admin: u16,
-    far: [Site; 2],
-    collectors: [Running; 2],
-    sender: Running,
-    sent: Vec<u8>,
-}
-
-impl Hung {
-    fn new(group: &str) -> Self {
-        let ports = [free_port(), free_port()];
-        let far = ports.map(|port| collector(port, ""));
-        let mut near = edge_of(ports, "timeout = '3s'", &format!("max_backoff = '1s'\n{group}"));
-        near.top += "\nshutdown_timeout = '1s'";
-        let (admin, collectors) = (near.with_admin(), far.each_ref().map(Site::daemon));
-        let (sender, mut sent) = (near.daemon(), near.drop_file("1.log", records(0..10)));
-        wait_for("the first member", || !far[0].text().is_empty());
-        collectors[0].signal(Signal::STOP);
-        // Five times the channel's capacity.
-        sent.extend(near.drop_file("2.log", records(10..50_000)));
-        wait_for("the last line", || far[1].text().contains("0000049999,"));
-        Self { near, admin, far, collectors, sender, sent }
-    }
-
-    fn in_doubt(&self) -> u64 {
-        let events = metric(self.admin, IN_DOUBT).unwrap();
-        assert!((1..10_000).contains(&events), "{events} events are in doubt");
-        events
-    }
-}
-
-#[test]
-fn a_hung_collector_delays_only_what_was_on_its_way_there() {
-    let hung = Hung::new("");
-    let words = format!("{} events may have reached member first", hung.in_doubt());
-    let Hung { near, far, collectors, sender, sent, .. } = hung;
-    near.run(&["status"]).exits(0).says(&words);
-    sender.kill();
-    collectors[0].signal(Signal::CONT);
-    near.once();
-    collectors.into_iter().for_each(|agent| _ = agent.terminate().exits(0));
-    audit(&sent, &[far[0].published(), far[1].published()].concat());
-    let files = files_under(&near.data);
-    assert!(!files.iter().any(|path| path.to_string_lossy().contains("doubt-")), "{files:?}");
-}
-
-#[test]
-fn after_the_timeout_events_in_doubt_go_to_another_member_and_are_counted() {
-    let mut hung = Hung::new("in_doubt_timeout = '1s'");
-    hung.sender.wait_for_log("may arrive twice, as member first has not answered");
-    assert!(metric(hung.admin, "spoolway_sink_possible_repeats_total").unwrap() > 0);
-    let published = || [hung.far[0].published(), hung.far[1].published()].concat();
-    wait_for("all lines", || published().concat().len() >= hung.sent.len());
-    audit(&hung.sent, &published());
-}
-
-#[test]
-fn an_operator_settles_events_in_doubt_either_way() {
-    for (decision, words) in
-        [("--resend", "will be sent again"), ("--published", "count as delivered")]
-    {
-        let hung = Hung::new("in_doubt_timeout = 0");
-        let in_doubt = hung.in_doubt();
-        let Hung { near, far, collectors: [first, second], sender, sent, .. } = hung;
-        first.kill();
-        sender.terminate().says(&format!("{in_doubt} events are left"));
-        near.run(&["channel", "list"]).says(&format!("member first: {in_doubt} events"));
-        let settled = near.run(&["channel", "settle", "main", "--sink", "pair", decision]);
-        settled.exits(0).says(&format!("{in_doubt} events in doubt {words}"));
-        near.once();
-        second.terminate().exits(0);
-        let tally = Tally::of(&sent, &[far[0].published(), far[1].published()].concat());
-        let lost = if decision == "--resend" { 0 } else { in_doubt };
-        assert_eq!((tally.lost, tally.repeated, tally.torn), (lost, 0, 0));
-    }
-}
-
-#[test]
-fn a_full_collector_leaves_nothing_in_doubt() {
-    let ports = [free_port(), free_port()];
-    let [mut full, other] = ports.map(|port| collector(port, ""));
-    full.parts = full.parts.map(|parts| parts.replace("%{file}", "day") + "capacity = '256KiB'");
-    std::fs::write(full.out.join("day"), "in the way").unwrap();
-    let (near, agents) =
-        (edge_of(ports, "", "in_doubt_timeout = 0"), [full.daemon(), other.daemon()]);
-    let sent = near.drop_file("a.log", records(0..20_000));
-    near.once().says("passing over member first").says("its channel is full");
-    std::fs::remove_file(full.out.join("day")).unwrap();
-    agents.into_iter().for_each(|agent| _ = agent.terminate().exits(0));
-    audit(&sent, &[full.published(), other.published()].concat());
-}
-
 pub fn copy_data(from: &Site, to: &Site) {
     let mut copy = Command::new("cp");
     assert!(
@@ -227,12 +128,13 @@ fn rejected_events_and_the_first_arrival_time_reach_the_lake() {
     let [first, second] = [free_port(), free_port()];
     let (mut near, between, mut far) =
         (forwarder(first, ""), middle(first, second, ""), collector(second, ""));
-    *near.parts.as_mut().unwrap() += "interceptors = [{ type = 'json' }]\n";
+    *near.parts.as_mut().unwrap() +=
+        "receipts = 'receipts.jsonl'\ninterceptors = [{ type = 'json' }]\n";
     far.parts = far.parts.map(|it| it.replace("'%{file}'", "'%t'\nrejected_format = 'json'"));
     near.drop_file("a.log", "{\"good\": 1}\nbad\n");
     let now_ms = || std::time::UNIX_EPOCH.elapsed().unwrap().as_millis() as u64;
     let (before_ms, mut sender) = (now_ms(), near.daemon());
-    wait_for("the file to be read", || near.spool_names() == ["a.log.COMPLETED"]);
+    wait_for("the file to be read", || status(&near)["sinks"][0]["lag_events"] == 2);
     let (while_at_the_edge, agents) = (before_ms..=now_ms(), [between.daemon(), far.daemon()]);
     wait_for("the rejected event", || {
         sender.is_running() && !far.rejected().is_empty() && !far.text().is_empty()
@@ -246,6 +148,10 @@ fn rejected_events_and_the_first_arrival_time_reach_the_lake() {
     assert_eq!((&origin["source"], &origin["line"]), (&"records".into(), &2.into()), "{record}");
     assert!(!near.data.join("rejected").exists() && !between.data.join("rejected").exists());
     far.run(&["replay", "--sink", "lake"]).says("another agent rejected them");
+    wait_for("the receipt", || near.spool_names() == ["a.log.COMPLETED"]);
+    let receipt = std::fs::read(near.root().join("receipts.jsonl")).unwrap();
+    let counts = &serde_json::from_slice::<Value>(&receipt).unwrap()["sinks"]["next"];
+    assert_eq!((&counts["published"], &counts["rejected"]), (&1.into(), &1.into()));
     drop(agents);
 }
 

@@ -6,6 +6,7 @@ mod support;
 mod avro;
 mod balance;
 mod channels;
+mod doubt;
 mod fleet;
 mod flume;
 mod groups;
