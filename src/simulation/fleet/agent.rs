@@ -22,7 +22,7 @@ use crate::sink::rejected::RejectedFormat;
 use crate::sink::route::{Route, Routes};
 use crate::sink::transport::Link;
 use crate::sink::{Inlet, Ledger, stream};
-use crate::source::avro::{NOTE, Roster};
+use crate::source::avro::{KnownSenders, NOTE};
 use crate::source::outlet::{self, Outlet, Routing, Rules};
 use crate::telemetry::{Role, Stats};
 
@@ -119,9 +119,11 @@ impl Host {
                     .for_each(|own| own.retain(|key, _| key.starts_with(NOTE) == keeps_notes));
             })?;
         }
-        let (roster, machine) =
-            (Roster::open(outlet(&self.site, fed, Vec::new())), self.site.disk.machine.clone());
-        agent.server = Some(Server::new(roster, self.index, machine, network.clone()));
+        let (known_senders, machine) = (
+            KnownSenders::open(outlet(&self.site, fed, Vec::new())),
+            self.site.disk.machine.clone(),
+        );
+        agent.server = Some(Server::new(known_senders, self.index, machine, network.clone()));
         Ok(agent)
     }
 
@@ -184,7 +186,7 @@ impl Agent {
         if let Some(server) = self.server.as_mut().filter(|_| chance(0.8)) {
             server.step(is_calm)?;
             if chance(0.3) {
-                server.roster.upkeep()?;
+                server.known_senders.upkeep()?;
             }
         }
         self.channels.iter().filter(|_| chance(0.5)).try_for_each(|channel| channel.sync())?;

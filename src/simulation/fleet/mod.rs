@@ -5,12 +5,12 @@
 
 mod agent;
 mod audit;
+mod bad_senders;
 mod feed;
 mod lake;
 mod layout;
 mod network;
 mod server;
-mod strangers;
 mod world;
 
 use layout::Sabotage;

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use super::network::{Network, Pipe, Shared};
 use crate::protocol::hop::{Reply, Request};
 use crate::simulation::machine::{Machine, chance};
-use crate::source::avro::{Progress, Roster, Session};
+use crate::source::avro::{KnownSenders, Progress, Session};
 
 pub struct Server {
-    pub roster: Arc<Roster>,
+    pub known_senders: Arc<KnownSenders>,
     index: usize,
     machine: Arc<Machine>,
     network: Shared<Network>,
@@ -25,12 +25,12 @@ struct Connection {
 
 impl Server {
     pub fn new(
-        roster: Arc<Roster>,
+        known_senders: Arc<KnownSenders>,
         index: usize,
         machine: Arc<Machine>,
         network: Shared<Network>,
     ) -> Self {
-        Self { roster, index, machine, network, connections: Vec::new() }
+        Self { known_senders, index, machine, network, connections: Vec::new() }
     }
 
     /// `is_calm` keeps it from ending connections for no reason.
@@ -69,7 +69,7 @@ impl Server {
         };
         let Some(session) = session else {
             let Some(Request::Hello(hello)) = next() else { return Ok(true) };
-            match Session::open(self.roster.clone(), &hello, &[], "") {
+            match Session::open(self.known_senders.clone(), &hello, &[], "") {
                 Ok(opened) => (*session, *is_writing) = (Some(opened), true),
                 Err(refusal) => {
                     let reply = Reply::Closing { cause: refusal.to_string(), standing: None };

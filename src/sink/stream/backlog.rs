@@ -5,8 +5,8 @@ use std::io;
 use std::sync::Arc;
 
 use super::fault::Fault;
-use super::hand::Hand;
 use super::parked::Parked;
+use super::read_ahead::ReadAhead;
 use super::slice::{Found, Slice, SliceReader, count_events, split};
 use crate::channel::Channel;
 use crate::part::Context;
@@ -21,9 +21,9 @@ pub struct Backlog {
     reader: SliceReader,
     /// Where reading goes on.
     next: EventPosition,
-    fresh: Hand,
+    fresh: ReadAhead,
     /// What is left of a range that has no member, by its number. It goes before `fresh`.
-    freed: Option<(u64, Hand)>,
+    freed: Option<(u64, ReadAhead)>,
     /// The range that was given out last, which is about to be sent.
     given: Option<(u64, Vec<Slice>)>,
     /// An earlier run's open grant may have been used up to this offset.
@@ -41,7 +41,7 @@ impl Backlog {
             parked: Parked { disk: context.disk.clone(), folder: ledger.folder() },
             reader: SliceReader::new(channel.clone(), state.writer_id),
             next: state.resume,
-            fresh: Hand::default(),
+            fresh: ReadAhead::default(),
             freed: None,
             given: None,
             unclear_until: state.grants.open.as_ref().map(|grant| grant.end.min(end)),
@@ -72,7 +72,7 @@ impl Backlog {
             && let Some(index) = self.grants.ranges.iter().position(|it| it.member.is_none())
         {
             let range = self.grants.ranges[index].clone();
-            self.freed = Some((range.number, Hand(self.read(&range)?.0.into())));
+            self.freed = Some((range.number, ReadAhead(self.read(&range)?.0.into())));
             self.pass(0);
         }
         self.fresh.fill(&mut self.reader, &mut self.next).map_err(Fault::reading)?;

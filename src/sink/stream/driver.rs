@@ -10,12 +10,12 @@ use std::time::{Duration, Instant};
 use tokio::sync::Notify;
 
 use super::backlog::Backlog;
+use super::balancer::{Balancer, Member};
 use super::connection::{Connection, News, Stage};
+use super::doubt_review::review_doubts;
 use super::fault::{Fault, KEEPING, READING};
-use super::oversight::oversee;
 use super::plain::Delivery;
 use super::rejects::Rejects;
-use super::rota::{Member, Rota};
 use crate::base::host;
 use crate::channel::WatermarkReader;
 use crate::part::Context;
@@ -37,7 +37,7 @@ const TURN_BATCHES: u64 = 8;
 pub struct Driver {
     context: Context,
     pub backlog: Backlog,
-    rota: Rota,
+    balancer: Balancer,
     rejects: Rejects,
     watermarks: WatermarkReader,
     wake_up: Arc<Notify>,
@@ -66,7 +66,7 @@ impl Driver {
             Member::new(name, transport, connection)
         });
         Self {
-            rota: Rota::new(members.collect(), routes.rules, context.clone()),
+            balancer: Balancer::new(members.collect(), routes.rules, context.clone()),
             rejects: Rejects::new(context.clone(), &inlet.scratch_folder, format, state.writer_id),
             watermarks: inlet.channel.watermarks(),
             backlog: Backlog::new(inlet.channel, inlet.ledger, &context),
@@ -80,7 +80,7 @@ impl Driver {
     /// Goes on until it has been told to stop and has delivered everything, or is halted. An error
     /// is the ledger's, and final.
     pub fn run(mut self) -> io::Result<()> {
-        let buffers = self.rota.connections().filter_map(|it| it.link.buffer().cloned());
+        let buffers = self.balancer.connections().filter_map(|it| it.link.buffer().cloned());
         let channels = buffers.chain([self.backlog.channel.clone()]);
         let mut watches: Vec<_> = channels.map(|channel| channel.watch()).collect();
         let (mut leave_by, wake_up) = (None, self.wake_up.clone());
@@ -90,7 +90,8 @@ impl Driver {
             let has_worked = self.step()?;
             if self.is_leaving {
                 let leave_by = *leave_by.get_or_insert_with(|| Instant::now() + LEAVE_WITHIN);
-                if self.rota.connections().all(|it| it.is_over()) || Instant::now() >= leave_by {
+                if self.balancer.connections().all(|it| it.is_over()) || Instant::now() >= leave_by
+                {
                     self.backlog.close_grant();
                     return self.save();
                 }
@@ -125,7 +126,7 @@ impl Driver {
             Err(Fault::Passing(task, error)) => {
                 self.context.stats.fail(task, format!("{error:#}; trying again"));
                 // Nobody listens to them meanwhile.
-                self.rota.connections().for_each(Connection::close);
+                self.balancer.connections().for_each(Connection::close);
                 false
             }
             Err(Fault::Final(error)) => return Err(error),
@@ -142,12 +143,12 @@ impl Driver {
         self.rejects.save().map_err(Fault::keeping)?;
         self.backlog.recover()?;
         let has_events = self.backlog.fill()?;
-        self.rota.set_needed(has_events || !self.backlog.grants.ranges.is_empty());
-        (0..self.rota.members.len()).try_for_each(|index| self.listen(index))?;
-        oversee(&mut self.backlog, &self.rota, &self.context)?;
+        self.balancer.set_needed(has_events || !self.backlog.grants.ranges.is_empty());
+        (0..self.balancer.members.len()).try_for_each(|index| self.listen(index))?;
+        review_doubts(&mut self.backlog, &self.balancer, &self.context)?;
         let is_giving = !self.is_leaving && !self.context.halt.is_cancelled();
         let mut has_worked = is_giving && self.backlog.fill()? && self.give()?;
-        for connection in self.rota.connections().filter(|_| is_giving) {
+        for connection in self.balancer.connections().filter(|_| is_giving) {
             has_worked |= connection.send(&mut self.backlog, &mut self.rejects)?;
         }
         Ok(has_worked)
@@ -155,7 +156,7 @@ impl Driver {
 
     fn listen(&mut self, index: usize) -> Result<(), Fault> {
         let Member { connection: Some(connection), rests_until, .. } =
-            &mut self.rota.members[index]
+            &mut self.balancer.members[index]
         else {
             return Ok(());
         };
@@ -164,8 +165,8 @@ impl Driver {
             connection.open(&self.wake_up);
         }
         match connection.listen(&mut self.backlog)? {
-            Some(News::Works) => self.rota.note_working(index),
-            Some(News::Failed(cause)) => self.rota.note_failure(index, &cause),
+            Some(News::Works) => self.balancer.note_working(index),
+            Some(News::Failed(cause)) => self.balancer.note_failure(index, &cause),
             None => {}
         }
         Ok(())
@@ -173,15 +174,15 @@ impl Driver {
 
     /// False if no member can take events now.
     fn give(&mut self) -> Result<bool, Fault> {
-        let Some(index) = self.rota.choose(&self.backlog) else { return Ok(false) };
-        if self.rota.members[index].stage() == Stage::Plain {
+        let Some(index) = self.balancer.choose(&self.backlog) else { return Ok(false) };
+        if self.balancer.members[index].stage() == Stage::Plain {
             return self.deliver(index).map(|()| true);
         }
-        let is_for_long = self.rota.policy() == Policy::Failover;
+        let is_for_long = self.balancer.policy() == Policy::Failover;
         let batches = if is_for_long { GRANT_BATCHES } else { TURN_BATCHES };
         let ahead = batches * self.backlog.channel.batch_bytes() as u64;
-        self.backlog.give(&self.rota.members[index].name, ahead);
-        self.rota.note_given(index);
+        self.backlog.give(&self.balancer.members[index].name, ahead);
+        self.balancer.note_given(index);
         Ok(true)
     }
 
@@ -192,25 +193,25 @@ impl Driver {
         delivery.settle(&Settled::default(), &mut self.backlog, &mut self.rejects, &stats)?;
         while !delivery.unsettled().is_empty() {
             self.upkeep()?;
-            let (member, asked_at) = (&mut self.rota.members[index], Instant::now());
+            let (member, asked_at) = (&mut self.balancer.members[index], Instant::now());
             let transport = member.transport.as_mut().expect("a plain peer has a transport");
             match transport.deliver(delivery.unsettled()) {
                 Ok(settled) => {
                     stats.observe(Timing::Publish, asked_at.elapsed());
-                    self.rota.note_working(index);
-                    self.rota.note_given(index);
+                    self.balancer.note_working(index);
+                    self.balancer.note_given(index);
                     delivery.settle(&settled, &mut self.backlog, &mut self.rejects, &stats)?;
                 }
                 Err(_) if self.context.halt.is_cancelled() => {}
                 Err(error) if error.is::<SpeaksHop>() => {
                     member.connection.iter_mut().for_each(Connection::close);
                 }
-                Err(error) => self.rota.note_failure(index, &format!("{error:#}")),
+                Err(error) => self.balancer.note_failure(index, &format!("{error:#}")),
             }
             // Only between attempts, so that a reload repeats nothing.
             let may_go_on = !self.context.halt.is_cancelled() && began.elapsed() < UPKEEP_EVERY;
-            let next = self.rota.choose(&self.backlog).filter(|_| may_go_on);
-            let is_plain = |next: &usize| self.rota.members[*next].stage() == Stage::Plain;
+            let next = self.balancer.choose(&self.backlog).filter(|_| may_go_on);
+            let is_plain = |next: &usize| self.balancer.members[*next].stage() == Stage::Plain;
             let Some(next) = next.filter(is_plain) else { break };
             index = next;
         }
@@ -229,15 +230,15 @@ impl Driver {
         };
         stats.set(Metric::SinkLagEvents, report.lag_events);
         stats.set(Metric::SinkLagSeconds, report.lag_seconds);
-        for connection in self.rota.connections() {
+        for connection in self.balancer.connections() {
             connection.link.pass_on(&watermark);
             connection.report(&report, self.is_leaving);
         }
-        if let Some(patience) = self.rota.connections().filter_map(|it| it.patience).max() {
+        if let Some(patience) = self.balancer.connections().filter_map(|it| it.patience).max() {
             self.watermarks.set_patience(patience);
         }
         let is_due = clock.elapsed() >= self.upkeep_at;
-        if is_due && self.rota.policy() != Policy::Failover {
+        if is_due && self.balancer.policy() != Policy::Failover {
             self.backlog.close_grant();
         }
         if is_due || (self.backlog.channel.progress().is_full && self.backlog.has_moved_on()) {
@@ -256,7 +257,7 @@ impl Driver {
     /// How long it may be left alone.
     fn next_due(&self) -> Duration {
         let now = self.context.clock.elapsed();
-        let rests = self.rota.members.iter().filter_map(|it| it.rests_until.checked_sub(now));
+        let rests = self.balancer.members.iter().filter_map(|it| it.rests_until.checked_sub(now));
         rests.fold(UPKEEP_EVERY, Ord::min)
     }
 }

@@ -8,18 +8,18 @@
 //!   its place. What a member has not acknowledged waits for that member.
 
 mod backlog;
+mod balancer;
 mod connection;
 mod doubt;
+mod doubt_review;
 mod driver;
 mod fault;
-mod hand;
 mod options;
-mod oversight;
 mod packing;
 mod parked;
 mod plain;
+mod read_ahead;
 mod rejects;
-mod rota;
 mod shelf;
 mod slice;
 mod tally;

@@ -2,7 +2,7 @@
 
 use super::backlog::Backlog;
 use super::fault::Fault;
-use super::hand::EVENTS_WANTED;
+use super::read_ahead::EVENTS_WANTED;
 use super::rejects::Rejects;
 use super::slice::{Slice, count_events};
 use super::tally::Tally;

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
-use super::roster::{Refusal, Roster};
+use super::known_senders::{KnownSenders, Refusal};
 use super::session::{Progress, Session};
 use crate::protocol::avro::{FrameHead, Wire};
 use crate::protocol::hop::{Reply, Request};
@@ -27,7 +27,7 @@ pub struct Client {
     pub wire: Wire<Stream>,
     pub account: Account,
     pub sender: Sender,
-    pub roster: Arc<Roster>,
+    pub known_senders: Arc<KnownSenders>,
     pub bytes_max: usize,
     pub peer: SocketAddr,
     pub owner: Vec<u8>,
@@ -121,7 +121,7 @@ impl Client {
         self.account.keep(0);
         let (began, address) = (Instant::now(), self.peer.ip().to_string());
         loop {
-            match Session::open(self.roster.clone(), &hello, &self.owner, &address) {
+            match Session::open(self.known_senders.clone(), &hello, &self.owner, &address) {
                 Err(Refusal::Twin(_)) if began.elapsed() < WAIT_FOR_TWIN => {
                     tokio::time::sleep(LOOK_EVERY).await;
                 }

@@ -4,7 +4,7 @@
 mod admit;
 mod client;
 mod hop;
-mod roster;
+mod known_senders;
 mod sender;
 mod session;
 
@@ -20,9 +20,9 @@ use crate::part::{Context, Runner};
 use crate::protocol::avro::{Compression, Wire};
 use crate::protocol::net::{self, Address, Connection, Listen, Terms};
 use hop::Client;
-pub use roster::Roster;
+pub use known_senders::KnownSenders;
 #[cfg(test)]
-pub use roster::{Refusal, SENDERS_MAX};
+pub use known_senders::{Refusal, SENDERS_MAX};
 #[cfg(test)]
 pub use sender::NOTE;
 #[cfg(test)]
@@ -79,22 +79,22 @@ impl SourceOptions for AvroSource {
     fn open(&self, context: Context, outlet: Arc<Outlet>) -> anyhow::Result<Runner> {
         let (compression, bytes_max) = (self.compression, self.max_request.0 as usize);
         let listener = self.listen.bind(&context)?;
-        let roster = Roster::open(outlet.clone());
+        let known_senders = KnownSenders::open(outlet.clone());
         let sender = Sender::new(outlet, &context);
-        let (shared, shared_roster) = (sender.clone(), roster.clone());
+        let (shared, shared_senders) = (sender.clone(), known_senders.clone());
         let serve = listener.serve(move |Connection { stream, account, peer, owner, .. }| {
             let wire = Wire::new(stream, compression, REPLY_LEVEL);
-            let (sender, roster) = (shared.clone(), shared_roster.clone());
-            client::serve(Client { wire, account, sender, roster, bytes_max, peer, owner })
+            let (sender, known_senders) = (shared.clone(), shared_senders.clone());
+            client::serve(Client { wire, account, sender, known_senders, bytes_max, peer, owner })
         });
         let keeper = sender.clone();
         Ok(sender.runner(&context, async move {
             let (mut serve, mut is_serving) = (std::pin::pin!(serve), true);
             while is_serving {
                 is_serving = tokio::time::timeout(UPKEEP_EVERY, &mut serve).await.is_err();
-                let roster = roster.clone();
+                let known_senders = known_senders.clone();
                 // Its failure ends the runner.
-                let _ = keeper.off_thread(move || roster.upkeep()).await;
+                let _ = keeper.off_thread(move || known_senders.upkeep()).await;
             }
             Ok(())
         }))

@@ -5,13 +5,13 @@ use std::io;
 use std::sync::Arc;
 
 use super::admit::admit;
-use super::roster::{Refusal, Roster, SENDERS_MAX, Ticket};
+use super::known_senders::{KnownSenders, Refusal, SENDERS_MAX, Ticket};
 use crate::protocol::avro::HEADERS_MAX;
 use crate::protocol::hop::{Hello, Piece, Reply, Request, Standing};
 use crate::source::outlet::{PendingWrite, Receipt};
 
 pub struct Session {
-    roster: Arc<Roster>,
+    known_senders: Arc<KnownSenders>,
     ticket: Ticket,
     /// `None` until the welcome. Then the place up to which every channel has all, or soon will.
     place: Option<u64>,
@@ -36,14 +36,21 @@ pub enum Progress {
 impl Session {
     /// The hello is then the request in hand.
     pub fn open(
-        roster: Arc<Roster>,
+        known_senders: Arc<KnownSenders>,
         hello: &Hello,
         owner: &[u8],
         address: &str,
     ) -> Result<Self, Refusal> {
-        let ticket = roster.attach(hello, owner, address)?;
+        let ticket = known_senders.attach(hello, owner, address)?;
         let (stops, replies) = Default::default();
-        Ok(Self { roster, ticket, place: None, stops, unwritten: Some(VecDeque::new()), replies })
+        Ok(Self {
+            known_senders,
+            ticket,
+            place: None,
+            stops,
+            unwritten: Some(VecDeque::new()),
+            replies,
+        })
     }
 
     /// Call once the request before is written. An error says how the sender broke the protocol.
@@ -51,14 +58,14 @@ impl Session {
         let mut unwritten = VecDeque::new();
         match request {
             Request::Hello(_) => return Err("a second hello".to_owned()),
-            Request::Report(report) => self.roster.hear(&self.ticket, 0, Some(report)),
+            Request::Report(report) => self.known_senders.hear(&self.ticket, 0, Some(report)),
             Request::Events { pieces } => {
                 let events: u64 = pieces.iter().map(|piece| u64::from(piece.batch.events)).sum();
                 if events > events_max as u64 {
                     return Err(format!("a request has over {events_max} events"));
                 }
                 pieces.into_iter().try_for_each(|piece| self.cut(piece, &mut unwritten))?;
-                self.roster.hear(&self.ticket, events, None);
+                self.known_senders.hear(&self.ticket, events, None);
             }
         }
         self.unwritten = Some(unwritten);
@@ -80,7 +87,7 @@ impl Session {
         for end in ends.chain([within.end]) {
             let part = piece.split_to(end).ok_or(MID_EVENT)?;
             let cursor = part.cursor().map_err(|error| error.to_string())?;
-            let batch = admit(part, &self.ticket.host, &self.roster.reasons)
+            let batch = admit(part, &self.ticket.host, &self.known_senders.reasons)
                 .ok_or_else(|| format!("an event has more headers than {HEADERS_MAX}"))?;
             let changes = vec![(self.ticket.id.place_key(), Some(cursor))];
             writes.push_back(PendingWrite::Taken(batch, changes));
@@ -91,10 +98,10 @@ impl Session {
 
     /// Takes the request in hand as far as it can go now. An error is a channel's, and final.
     pub fn write(&mut self) -> io::Result<Progress> {
-        let (roster, ticket) = (&self.roster, &self.ticket);
-        let (outlet, writing) = (&roster.outlet, ticket.writing.clone());
+        let (known_senders, ticket) = (&self.known_senders, &self.ticket);
+        let (outlet, writing) = (&known_senders.outlet, ticket.writing.clone());
         let _writing = writing.lock();
-        if !roster.is_current(ticket) {
+        if !known_senders.is_current(ticket) {
             return Ok(Progress::Replaced);
         }
         let Some(unwritten) = &mut self.unwritten else { return Ok(Progress::Written) };
@@ -106,11 +113,12 @@ impl Session {
         }
         let reply = match self.place {
             Some(place) => Reply::Synced { place },
-            None if !roster.enrol(ticket)? => return Ok(Progress::Blocked),
+            None if !known_senders.enrol(ticket)? => return Ok(Progress::Blocked),
             None => {
                 let (standing, stops) = self.standing();
                 (self.place, self.stops) = (Some(standing.least), stops);
-                let patience_ms = roster.patience().as_millis().try_into().unwrap_or(u64::MAX);
+                let patience_ms =
+                    known_senders.patience().as_millis().try_into().unwrap_or(u64::MAX);
                 Reply::Welcome { standing, patience_ms }
             }
         };
@@ -124,10 +132,10 @@ impl Session {
     pub fn close(&mut self, cause: String) {
         let writing = self.ticket.writing.clone();
         let _writing = writing.lock();
-        let standing = self.roster.is_current(&self.ticket).then(|| self.standing().0);
-        self.roster.detach(&self.ticket);
+        let standing = self.known_senders.is_current(&self.ticket).then(|| self.standing().0);
+        self.known_senders.detach(&self.ticket);
         self.unwritten = None;
-        let receipt = self.roster.outlet.receipt_for_all();
+        let receipt = self.known_senders.outlet.receipt_for_all();
         self.replies.push_back((receipt, Reply::Closing { cause, standing }));
     }
 
@@ -146,7 +154,7 @@ impl Session {
     }
 
     fn standing(&self) -> (Standing, Vec<u64>) {
-        let Some(mut resume) = self.roster.outlet.resume(&self.ticket.id.place_key()) else {
+        let Some(mut resume) = self.known_senders.outlet.resume(&self.ticket.id.place_key()) else {
             return Default::default();
         };
         resume.stops.dedup();
@@ -156,7 +164,7 @@ impl Session {
 
 impl Drop for Session {
     fn drop(&mut self) {
-        self.roster.detach(&self.ticket);
+        self.known_senders.detach(&self.ticket);
     }
 }
 

@@ -1,10 +1,10 @@
 //! The logs that container runtimes write: CRI's, and those of Docker's `json-file` driver.
 
+mod headers;
 mod join;
 mod piece;
-mod place;
 #[cfg(test)]
 mod tests;
 
+pub use headers::add_container_headers;
 pub(super) use join::split;
-pub use place::add_container_headers;

@@ -14,9 +14,9 @@ const SLICE_BYTES: usize = 256;
 
 /// None of its slices is empty.
 #[derive(Default)]
-pub struct Hand(pub VecDeque<Slice>);
+pub struct ReadAhead(pub VecDeque<Slice>);
 
-impl Hand {
+impl ReadAhead {
     /// Reads on from `next`. It stays empty only at the end of the synced log.
     pub fn fill(&mut self, reader: &mut SliceReader, next: &mut EventPosition) -> io::Result<()> {
         let size = |slice: &Slice| slice.batch.data.len() + SLICE_BYTES;

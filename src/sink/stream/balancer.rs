@@ -16,7 +16,7 @@ const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
 
 /// A sink that is no group has one member.
-pub struct Rota {
+pub struct Balancer {
     pub members: Vec<Member>,
     pub rules: Option<GroupRules>,
     context: Context,
@@ -67,11 +67,11 @@ impl Member {
     }
 }
 
-impl Rota {
+impl Balancer {
     pub fn new(members: Vec<Member>, rules: Option<GroupRules>, context: Context) -> Self {
-        let rota = Self { members, rules, context, turn: 0, is_needed: false };
-        rota.show();
-        rota
+        let balancer = Self { members, rules, context, turn: 0, is_needed: false };
+        balancer.show();
+        balancer
     }
 
     pub fn policy(&self) -> Policy {

@@ -26,7 +26,7 @@ const AFTER_START: Duration = Duration::from_secs(300);
 /// A sender that the markers wait for counts as silent after this long.
 const SILENT_AFTER_MS: i64 = 60_000;
 
-pub struct Roster {
+pub struct KnownSenders {
     pub outlet: Arc<Outlet>,
     pub reasons: Reasons,
     began: Duration,
@@ -60,7 +60,7 @@ pub enum Refusal {
     Full,
 }
 
-impl Roster {
+impl KnownSenders {
     /// From now on the channels' markers wait for the senders that they remember.
     pub fn open(outlet: Arc<Outlet>) -> Arc<Self> {
         let mut state = State::default();
@@ -68,7 +68,7 @@ impl Roster {
             let note = outlet.resume(&key).and_then(|resume| resume.furthest.state::<Note>());
             state.senders.insert(Id::of_note(&key), Sender::remembered(note.unwrap_or_default()));
         }
-        let roster = Arc::new(Self {
+        let known_senders = Arc::new(Self {
             reasons: Reasons::default(),
             began: outlet.clock.elapsed(),
             saving: Mutex::default(),
@@ -76,9 +76,9 @@ impl Roster {
             state: Mutex::new(state),
             outlet,
         });
-        roster.outlet.stats.set_fleet(Arc::<Self>::downgrade(&roster));
-        roster.set_watermark();
-        roster
+        known_senders.outlet.stats.set_fleet(Arc::<Self>::downgrade(&known_senders));
+        known_senders.set_watermark();
+        known_senders
     }
 
     /// Makes this connection the sender's only one. `owner` stands for its certificate.
@@ -214,7 +214,7 @@ impl Roster {
     }
 }
 
-impl Fleet for Roster {
+impl Fleet for KnownSenders {
     fn senders(&self) -> Vec<SenderStatus> {
         let (is_awaited, state) = (self.is_awaited(), self.state.lock());
         let awaited = state.senders.values().filter(|sender| is_awaited(sender));

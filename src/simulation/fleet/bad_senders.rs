@@ -8,11 +8,11 @@ use crate::channel::{Channel, FrameOrGap, Reader};
 use crate::event::{Batch, BatchBuilder, Event, Fact, HeaderBuf};
 use crate::protocol::hop::{Hello, Piece, Reply, Request};
 use crate::simulation::site::Site;
-use crate::source::avro::{Progress, Refusal, Roster, SENDERS_MAX, Session};
+use crate::source::avro::{KnownSenders, Progress, Refusal, SENDERS_MAX, Session};
 
-fn collector(site: &Site) -> (Arc<Channel>, Arc<Roster>) {
+fn collector(site: &Site) -> (Arc<Channel>, Arc<KnownSenders>) {
     let (channel, _) = site.data_dir().open("main", 64 << 20, &["out"]).unwrap();
-    (channel.clone(), Roster::open(outlet(site, vec![channel], Vec::new())))
+    (channel.clone(), KnownSenders::open(outlet(site, vec![channel], Vec::new())))
 }
 
 fn hello(sender_id: u64) -> Hello {
@@ -20,10 +20,10 @@ fn hello(sender_id: u64) -> Hello {
 }
 
 /// Gives the session, and the place that it was welcomed with.
-fn welcomed(roster: &Arc<Roster>, hello: &Hello, owner: &[u8]) -> (Session, u64) {
-    let mut session = Session::open(roster.clone(), hello, owner, "").unwrap();
+fn welcomed(known_senders: &Arc<KnownSenders>, hello: &Hello, owner: &[u8]) -> (Session, u64) {
+    let mut session = Session::open(known_senders.clone(), hello, owner, "").unwrap();
     assert_eq!(session.write().unwrap(), Progress::Written);
-    roster.outlet.channels[0].sync().unwrap();
+    known_senders.outlet.channels[0].sync().unwrap();
     let Some(Reply::Welcome { standing, .. }) = session.next_reply() else { panic!("no welcome") };
     (session, standing.least)
 }
@@ -57,11 +57,11 @@ fn batches(channel: &Arc<Channel>) -> Vec<Batch> {
 
 #[test]
 fn an_old_connection_writes_nothing_and_another_owner_moves_no_cursor() {
-    let (channel, roster) = collector(&Site::new(None));
-    let (mut old, _) = welcomed(&roster, &hello(1), b"web-1");
+    let (channel, known_senders) = collector(&Site::new(None));
+    let (mut old, _) = welcomed(&known_senders, &hello(1), b"web-1");
     send(&mut old, line(100, "one"));
-    send(&mut welcomed(&roster, &hello(1), b"web-2").0, line(9000, "other"));
-    let (mut new, place) = welcomed(&roster, &hello(1), b"web-1");
+    send(&mut welcomed(&known_senders, &hello(1), b"web-2").0, line(9000, "other"));
+    let (mut new, place) = welcomed(&known_senders, &hello(1), b"web-1");
     assert_eq!(place, 104);
     assert_eq!(send(&mut old, line(200, "two")), Progress::Replaced);
     [line(100, "one"), line(200, "two")].into_iter().for_each(|it| _ = send(&mut new, it));
@@ -72,7 +72,7 @@ fn an_old_connection_writes_nothing_and_another_owner_moves_no_cursor() {
 
 #[test]
 fn reasons_and_facts_from_a_sender_are_not_trusted() {
-    let (channel, roster) = collector(&Site::new(None));
+    let (channel, known_senders) = collector(&Site::new(None));
     let mut reasons = vec!["../../etc".to_owned(), String::new()];
     reasons.extend((0..1000).map(|number| format!("r{number}")));
     let rejected: Vec<_> =
@@ -80,7 +80,7 @@ fn reasons_and_facts_from_a_sender_are_not_trusted() {
     let mut common = HeaderBuf::default();
     common.set_fact(Fact::NotFor, "7");
     common.mark_input(7);
-    send(&mut welcomed(&roster, &hello(1), b"").0, events(0, &rejected, common));
+    send(&mut welcomed(&known_senders, &hello(1), b"").0, events(0, &rejected, common));
     let [batch] = &batches(&channel)[..] else { panic!("not one batch") };
     let kept: Vec<_> = batch.iter().map(|event| event.rejected.unwrap()).collect();
     assert_eq!(kept[..3], ["other", "other", "r0"]);
@@ -95,31 +95,31 @@ fn reasons_and_facts_from_a_sender_are_not_trusted() {
 #[test]
 fn past_the_limit_a_new_sender_waits_for_a_days_silence_of_another() {
     let site = Site::new(None);
-    let (channel, roster) = collector(&site);
+    let (channel, known_senders) = collector(&site);
     for id in 0..SENDERS_MAX as u64 {
-        Session::open(roster.clone(), &hello(id), b"", "").unwrap();
+        Session::open(known_senders.clone(), &hello(id), b"", "").unwrap();
     }
-    roster.upkeep().unwrap();
+    known_senders.upkeep().unwrap();
     channel.close().unwrap();
-    let (channel, roster) = collector(&site);
+    let (channel, known_senders) = collector(&site);
     let newcomer = hello(u64::MAX);
-    assert!(matches!(Session::open(roster.clone(), &newcomer, b"", ""), Err(Refusal::Full)));
-    welcomed(&roster, &hello(3), b"");
+    assert!(matches!(Session::open(known_senders.clone(), &newcomer, b"", ""), Err(Refusal::Full)));
+    welcomed(&known_senders, &hello(3), b"");
     site.disk.machine.pass(Duration::from_secs(24 * 3600));
-    welcomed(&roster, &newcomer, b"");
+    welcomed(&known_senders, &newcomer, b"");
     assert_eq!(channel.with_cursors(|cursors| cursors["in"].len()), SENDERS_MAX);
 }
 
 #[test]
 fn after_a_long_outage_of_the_collector_its_senders_get_time_to_return() {
     let site = Site::new(None);
-    let (channel, roster) = collector(&site);
-    welcomed(&roster, &hello(1), b"");
+    let (channel, known_senders) = collector(&site);
+    welcomed(&known_senders, &hello(1), b"");
     channel.close().unwrap();
     site.disk.machine.pass(Duration::from_secs(48 * 3600));
-    let (channel, roster) = collector(&site);
+    let (channel, known_senders) = collector(&site);
     assert_eq!(channel.watermarks().at(u64::MAX).at_ms, None);
     site.disk.machine.pass(Duration::from_secs(300));
-    roster.upkeep().unwrap();
+    known_senders.upkeep().unwrap();
     assert!(channel.watermarks().at(u64::MAX).at_ms.is_some());
 }

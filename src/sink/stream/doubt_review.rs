@@ -1,19 +1,24 @@
 //! Decides what happens to ranges in doubt, and shows them in the status.
 
 use super::backlog::Backlog;
+use super::balancer::{Balancer, Member};
 use super::connection::Stage;
 use super::doubt::{end_parking, give_up_on, park};
 use super::fault::Fault;
-use super::rota::{Member, Rota};
 use crate::part::Context;
 use crate::telemetry::Metric;
 
 const IN_DOUBT: &str = "in doubt";
 
-pub fn oversee(backlog: &mut Backlog, rota: &Rota, context: &Context) -> Result<(), Fault> {
+pub fn review_doubts(
+    backlog: &mut Backlog,
+    balancer: &Balancer,
+    context: &Context,
+) -> Result<(), Fault> {
     let (stats, now_ms) = (&context.stats, context.clock.wall_ms());
-    let is_unknown =
-        |name: &String| !rota.members.iter().any(|it| it.name == *name && it.connection.is_some());
+    let is_unknown = |name: &String| {
+        !balancer.members.iter().any(|it| it.name == *name && it.connection.is_some())
+    };
     while let Some(name) =
         backlog.grants.ranges.iter().filter_map(|range| range.member.clone()).find(is_unknown)
     {
@@ -26,7 +31,7 @@ pub fn oversee(backlog: &mut Backlog, rota: &Rota, context: &Context) -> Result<
     }
     let (mut total, mut notices, mut is_parking) = (0, Vec::new(), false);
     let failing = |member: &&Member| member.error.is_some() && member.stage() != Stage::Ready;
-    for member in rota.members.iter().filter(failing) {
+    for member in balancer.members.iter().filter(failing) {
         let name = &member.name;
         if backlog.grants.open.as_ref().is_some_and(|grant| grant.member == *name) {
             backlog.close_grant();
@@ -34,7 +39,7 @@ pub fn oversee(backlog: &mut Backlog, rota: &Rota, context: &Context) -> Result<
         let ranges = backlog.grants.ranges.iter_mut().filter(|range| range.is_of(name));
         let since_ms = ranges.map(|range| *range.doubted_ms.get_or_insert(now_ms)).min();
         let Some(since_ms) = since_ms else { continue };
-        if let Some(rules) = rota.rules.filter(|_| !rota.is_all_failing()) {
+        if let Some(rules) = balancer.rules.filter(|_| !balancer.is_all_failing()) {
             let timeout_ms = rules.in_doubt_timeout.as_millis();
             if timeout_ms > 0 && (now_ms - since_ms).max(0) as u128 >= timeout_ms {
                 let why = format!("member {name} has not answered within `in_doubt_timeout`");
@@ -52,8 +57,8 @@ pub fn oversee(backlog: &mut Backlog, rota: &Rota, context: &Context) -> Result<
         end_parking(stats);
     }
     stats.set(Metric::SinkInDoubtEvents, total);
-    let notice =
-        (total > 0 && rota.rules.is_some()).then(|| format!("in doubt: {}", notices.join("; ")));
+    let notice = (total > 0 && balancer.rules.is_some())
+        .then(|| format!("in doubt: {}", notices.join("; ")));
     stats.set_notice(IN_DOUBT, notice);
     Ok(())
 }
