@@ -2,6 +2,9 @@
 //!
 //! `docs/architecture.md` has the map of these modules. Imports run down it only.
 
+// The formats and the ledger keep their part of Iceberg, so that every build reads every state.
+#![cfg_attr(not(feature = "iceberg"), allow(dead_code, unused_imports))]
+
 mod admin;
 mod agent;
 mod base;

@@ -1,5 +1,6 @@
-# The tests compile their Java with every lint on.
+# The tests compile the Java that drives Hive with every lint on.
 set -euo pipefail
+javac -Xlint:all,-classfile,-path -Werror -proc:none -cp "$SPOOLWAY_JARS/iceberg/*" -d target/catalog tests/tables/Catalog.java
 python=$SPOOLWAY_EXAMPLES_PYTHON
 "$python" -m ruff check --no-cache --config examples/ruff.toml tests/tables
 "$python" -m ruff format --no-cache --config examples/ruff.toml --check tests/tables

@@ -1,12 +1,15 @@
-# Engines of two years ago, and the Java that Hive 3 needs. java.sh brings Hive itself, and
-# formats.sh and examples.sh today's engines.
+# Engines of two years ago, Iceberg's readers, and the Java that Hive 3 needs.
+# java.sh brings Hive and the catalog, and formats.sh and examples.sh today's engines.
 debian iproute2
 export SPOOLWAY_JAVA8=$TOOLS/java8/bin/java
 [ -x "$SPOOLWAY_JAVA8" ] || micromamba create -q -y -p "$TOOLS/java8" -c conda-forge openjdk=8
-old_readers=$TOOLS/old-readers
-if ! cmp -s tests/tables/old-requirements.txt "$old_readers/requirements.txt"; then
-  python3 -m venv --clear "$old_readers"
-  "$old_readers/bin/pip" -q install --no-compile -r tests/tables/old-requirements.txt
-  cp tests/tables/old-requirements.txt "$old_readers/requirements.txt"
-fi
-export SPOOLWAY_OLD_PYTHON=$old_readers/bin/python
+for kind in old iceberg; do
+  readers=$TOOLS/$kind-readers
+  if ! cmp -s "tests/tables/$kind-requirements.txt" "$readers/requirements.txt"; then
+    python3 -m venv --clear "$readers"
+    "$readers/bin/pip" -q install --no-compile -r "tests/tables/$kind-requirements.txt"
+    cp "tests/tables/$kind-requirements.txt" "$readers/requirements.txt"
+  fi
+done
+export SPOOLWAY_OLD_PYTHON=$TOOLS/old-readers/bin/python
+export SPOOLWAY_ICEBERG_PYTHON=$TOOLS/iceberg-readers/bin/python

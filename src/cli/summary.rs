@@ -82,6 +82,9 @@ pub fn describe(parts: &[Arc<Stats>], took: Duration) -> (String, bool) {
                 count(failed, "file")
             ));
         }
+        if let abandoned @ 1.. = get(Metric::SinkAbandonedRows) {
+            faults.push(format!("{part}: {} reached no table", count(abandoned, "row")));
+        }
         if let damaged @ 1.. = get(Metric::ChannelDamage) {
             faults.push(format!("{part}: found damage in {}", count(damaged, "place")));
         }

@@ -2,8 +2,7 @@
 
 use std::io;
 
-use super::encoder::Encoder;
-use super::nulls::Nulls;
+use super::encoder::{Encoder, Finished};
 use super::workers::InOrder;
 use crate::base::checksum;
 use crate::event::{Batch, Event};
@@ -19,8 +18,8 @@ pub trait BlockFile {
     fn seal(&mut self, events: u64) -> Job<Self::Encoded>;
     fn append(&mut self, block: Self::Encoded) -> io::Result<()>;
 
-    fn close(&mut self) -> io::Result<Nulls> {
-        Ok(Nulls::default())
+    fn close(&mut self) -> io::Result<Finished> {
+        Ok(Finished::default())
     }
 }
 
@@ -61,7 +60,7 @@ impl<F: BlockFile> Encoder for Blocks<F> {
         Ok(())
     }
 
-    fn finish(mut self: Box<Self>) -> io::Result<Nulls> {
+    fn finish(mut self: Box<Self>) -> io::Result<Finished> {
         self.send(true)?;
         self.file.close()
     }

@@ -5,7 +5,8 @@ use std::borrow::Cow;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::kind::{Kind, Value};
+use super::iceberg::FieldRules;
+use super::kind::{Cell, Kind, Value};
 use super::{nested, type_name};
 use crate::fields::{
     ColumnKey, Context, DefaultDate, Locale, MISSING_COLUMN, MISSING_FIELD, MISSING_HEADER, Reason,
@@ -13,7 +14,7 @@ use crate::fields::{
 };
 use crate::options::Zone;
 
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ColumnOptions {
     /// The column's name in the file.
@@ -85,6 +86,8 @@ pub struct TypedColumn {
     pub required: Option<bool>,
     separators: Option<Separators>,
     is_null_on_error: bool,
+    /// See [`nested::forbidden_nulls`].
+    forbidden_nulls: Vec<u64>,
 }
 
 impl TypedColumn {
@@ -127,7 +130,12 @@ impl TypedColumn {
             required,
             separators,
             is_null_on_error,
+            forbidden_nulls: Vec::new(),
         })
+    }
+
+    pub fn follow(&mut self, rules: &FieldRules) {
+        self.forbidden_nulls = nested::forbidden_nulls(&self.kind, rules, 0, 0);
     }
 
     /// Whether the line must be taken apart to find it.
@@ -177,6 +185,16 @@ impl TypedColumn {
             Cow::Borrowed(text) => nested::cells(&self.kind, text, context),
             Cow::Owned(text) => nested::cells(&self.kind, text, context).map(Value::into_owned),
         };
+        let is_forbidden = |Cell { leaf, level, value }: &Cell<'_>| {
+            let bits = self.forbidden_nulls.get(*leaf).unwrap_or(&0);
+            value.is_null() && bits >> level.defined & 1 == 1
+        };
+        let read = read.and_then(|value| match &value {
+            Value::Nested(cells) if cells.iter().any(is_forbidden) => {
+                Err(Rejection::new(MISSING_FIELD, "it lacks a value that the table requires"))
+            }
+            _ => Ok(value),
+        });
         match read {
             Ok(Value::Null) => self.allow(Value::Null),
             Err(_) if self.is_null_on_error => Ok(Value::Unreadable),
@@ -220,6 +238,26 @@ impl TypedColumn {
 }
 
 impl ColumnOptions {
+    pub fn named(name: &str) -> Self {
+        Self { name: name.to_owned(), ..Self::default() }
+    }
+
+    pub fn may_be_absent(self) -> Self {
+        Self { required: Some(false), ..self }
+    }
+
+    pub fn has_type(&self) -> bool {
+        self.kind.is_some()
+    }
+
+    /// As a table's schema has it.
+    pub fn of_table(mut self, kind: &str, is_required: bool) -> Self {
+        if is_required {
+            (self.required, self.on_error) = (Some(true), None);
+        }
+        Self { kind: Some(kind.to_owned()), ..self }
+    }
+
     fn kind(&self) -> Result<Kind, String> {
         let written = self.kind.as_deref().unwrap_or("string");
         let time = || {

@@ -11,8 +11,7 @@ use anyhow::{Context as _, Result};
 use parking_lot::Mutex;
 
 use super::codec::{Codec, Stream};
-use super::encoder::{Encoder, Output};
-use super::nulls::Nulls;
+use super::encoder::{Encoder, Finished, Output};
 use crate::base::varint;
 use crate::event::{Batch, Event};
 use crate::fields::Rejection;
@@ -113,10 +112,10 @@ impl Encoder for Object<'_> {
         Ok(())
     }
 
-    fn finish(mut self: Box<Self>) -> io::Result<Nulls> {
+    fn finish(mut self: Box<Self>) -> io::Result<Finished> {
         self.open.is_finished = true;
         self.send(Step::Finish, &[])?;
-        self.stream.finish().map(|()| Nulls::default())
+        self.stream.finish().map(|()| Finished::default())
     }
 }
 

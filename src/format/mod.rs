@@ -10,6 +10,7 @@ mod blocks;
 mod codec;
 mod column;
 mod encoder;
+mod iceberg;
 mod java;
 mod kind;
 mod lzo;
@@ -21,10 +22,13 @@ mod parquet;
 mod preview;
 #[cfg(test)]
 mod row_tests;
+mod rows;
 mod sequence;
+mod signed;
 #[cfg(test)]
 mod tests;
 mod text;
+mod transform;
 mod type_name;
 mod workers;
 
@@ -35,24 +39,30 @@ use anyhow::Context as _;
 use serde::{Deserialize, Serialize};
 
 use self::parquet::Table;
+pub use self::parquet::decimal_bytes;
 use crate::event::{BatchBuilder, Event};
 use crate::fields::{Rejection, utf8};
 use crate::jvm::{Contract, JavaOptions, Setup};
 use crate::options::{Options, Problem, Section};
 use codec::{Codec, Compression};
 use encoder::{Encoder, Output};
+use iceberg::TableRules;
+pub use iceberg::{ColumnSummary, FieldRules, FileSummary, PartitionField, TableId};
 use java::Serializer;
-use kind::Kind;
+pub use kind::Kind;
 use mistake::Mistake;
 pub use options::FormatOptions;
 use options::{Container, Timestamps};
 pub use preview::{Row, Written};
+pub use rows::{RowOptions, TableColumn};
+pub use signed::{decimal_to_bytes, signed_from_bytes};
+pub use transform::Transform;
 pub use type_name::Engine;
 
 /// Intents record its options as JSON, so that an object is rebuilt as it was sealed. The default
 /// format is the plain text that rejected events are written in.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(try_from = "FormatOptions", into = "FormatOptions")]
+#[serde(try_from = "Stored", into = "Stored")]
 pub struct Format {
     options: Arc<FormatOptions>,
     codec: Codec,
@@ -63,6 +73,13 @@ pub struct Format {
     java: Arc<Setup>,
 }
 
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum Stored {
+    ForTable { options: FormatOptions, iceberg: TableRules },
+    Plain(FormatOptions),
+}
+
 impl Options for FormatOptions {
     type Resolved = Format;
 
@@ -70,7 +87,7 @@ impl Options for FormatOptions {
         if self.format == Container::Parquet && !section.has("compression") {
             self.compression = Compression::Snappy;
         }
-        let mut format = Format::try_from(self)
+        let mut format = Format::new(self, None)
             .map_err(|Mistake(key, message)| section.problem(key, message))?;
         format.java = section.shared::<JavaOptions>()?.into();
         if let Some(written) = format.options.serializer.clone() {
@@ -81,6 +98,49 @@ impl Options for FormatOptions {
 }
 
 impl Format {
+    fn new(options: FormatOptions, rules: Option<TableRules>) -> Result<Self, Mistake> {
+        let codec = options.check()?;
+        let is_parquet = options.format == Container::Parquet;
+        let table = is_parquet.then(|| Table::new(&options, codec, rules));
+        Ok(Self {
+            table: table.transpose()?.map(Arc::new),
+            options: options.into(),
+            codec,
+            ..Self::default()
+        })
+    }
+
+    /// By `columns` alone, if there are any.
+    pub fn of_rows(rows: &RowOptions) -> Option<Self> {
+        Self::new(rows.0.clone(), None).ok()
+    }
+
+    /// For an Iceberg table with these columns, and its partition spec's id and fields.
+    pub fn for_table(
+        rows: &RowOptions,
+        columns: &[TableColumn],
+        (table, spec_id, partitions): (TableId, i32, Vec<PartitionField>),
+    ) -> Result<Self, String> {
+        let (options, fields) = rows.fit(columns)?;
+        Self::new(options, Some(TableRules { table, spec_id, fields, partitions }))
+            .map_err(|Mistake(_, why)| why)
+    }
+
+    pub fn is_for_table(&self) -> bool {
+        self.table.as_ref().is_some_and(|table| table.rules.is_some())
+    }
+
+    pub fn kinds(&self) -> impl Iterator<Item = (&str, &Kind)> {
+        self.table.iter().flat_map(|table| &table.columns).map(|it| (&*it.name, &it.kind))
+    }
+
+    /// Appends `name=value/` for each of a table's partitions. The event has passed `screen`.
+    pub fn put_partition_folders(&self, event: &Event<'_>, out: &mut String) {
+        if let Some(table) = &self.table {
+            table.partitioner.put_folders(&table.columns, &table.partition_key(event), out);
+        }
+    }
+
     /// Reads a stored format. If it has a serializer, that runs as this format's would.
     pub fn revive(&self, stored: &str) -> anyhow::Result<Self> {
         let mut format: Self =
@@ -121,9 +181,10 @@ impl Format {
 
     /// Whether it writes timestamps that Hive reads only from release 4 on.
     pub fn needs_hive_4(&self) -> bool {
-        let mut kinds = self.table.iter().flat_map(|table| &table.columns).map(|it| &it.kind);
         self.options.timestamps != Some(Timestamps::Int96)
-            && kinds.any(|kind| kind.find(|it| matches!(it, Kind::Timestamp(_))).is_some())
+            && self
+                .kinds()
+                .any(|(_, kind)| kind.find(|it| matches!(it, Kind::Timestamp(_))).is_some())
     }
 
     /// Whether some events cannot be written, so that each must pass `screen` before it is placed.
@@ -137,13 +198,19 @@ impl Format {
     /// Gives the reason to reject an event.
     #[inline]
     pub fn screen(&self, event: &Event<'_>) -> Result<(), Rejection> {
+        self.screen_into(event, &mut Vec::new())
+    }
+
+    /// Also appends bytes that tell the partitions of a table apart.
+    #[inline]
+    pub fn screen_into(&self, event: &Event<'_>, key: &mut Vec<u8>) -> Result<(), Rejection> {
         let headers = || {
             event.headers().try_for_each(|(name, value)| {
                 utf8(value).map(drop).map_err(|why| why.within(format_args!("header {name:?}")))
             })
         };
         match (self.options.format, &self.table) {
-            (_, Some(table)) => table.screen(event),
+            (_, Some(table)) => table.screen(event, key),
             (Container::Json, _) => utf8(event.body).and_then(|_| headers()),
             (Container::Avro, _) => headers(),
             // If the JVM fails, so does the encoder.
@@ -160,7 +227,7 @@ impl Format {
         if self.options.timestamps.is_some() {
             // The reader used here would cut an INT96 to milliseconds.
             let options = FormatOptions { timestamps: None, ..FormatOptions::clone(&self.options) };
-            let format = Self::try_from(options).map_err(anyhow::Error::msg)?;
+            let format = Self::new(options, None).map_err(anyhow::Error::msg)?;
             return format.preview(event, arrival_ms);
         }
         let (mut batch, mut bytes) = (BatchBuilder::default(), Vec::new());
@@ -196,19 +263,23 @@ impl Format {
     }
 }
 
-impl TryFrom<FormatOptions> for Format {
+impl TryFrom<Stored> for Format {
     type Error = Mistake;
 
-    fn try_from(options: FormatOptions) -> Result<Self, Mistake> {
-        let codec = options.check()?;
-        let table = (options.format == Container::Parquet).then(|| Table::new(&options, codec));
-        let table = table.transpose()?.map(Arc::new);
-        Ok(Self { table, options: options.into(), codec, ..Self::default() })
+    fn try_from(stored: Stored) -> Result<Self, Mistake> {
+        match stored {
+            Stored::ForTable { options, iceberg } => Self::new(options, Some(iceberg)),
+            Stored::Plain(options) => Self::new(options, None),
+        }
     }
 }
 
-impl From<Format> for FormatOptions {
+impl From<Format> for Stored {
     fn from(format: Format) -> Self {
-        Arc::unwrap_or_clone(format.options)
+        let options = Arc::unwrap_or_clone(format.options);
+        match format.table.and_then(|table| table.rules.clone()) {
+            Some(iceberg) => Self::ForTable { options, iceberg },
+            None => Self::Plain(options),
+        }
     }
 }

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 
 use serde_json::value::RawValue;
 
+use super::iceberg::FieldRules;
 use super::kind::{Cell, Kind, Level, Value};
 use crate::fields::{Context, Rejection, json_text, utf8};
 
@@ -40,6 +41,21 @@ pub fn cells<'a>(
     let mut cutter = Cutter { cells: Vec::new(), context };
     cutter.cut(kind, json, Spot::default())?;
     Ok(Value::Nested(cutter.cells))
+}
+
+/// For each leaf, a bit for each level at which a null would stand for a value that is required.
+pub fn forbidden_nulls(kind: &Kind, rules: &FieldRules, level: u32, above: u64) -> Vec<u64> {
+    let own = above | u64::from(rules.is_required) << level;
+    match (kind, &rules.within[..]) {
+        (Kind::List(element), [rules]) => forbidden_nulls(element, rules, level + 2, own),
+        (Kind::Map(value), [_, rules]) => {
+            [vec![own], forbidden_nulls(value, rules, level + 2, own)].concat()
+        }
+        (Kind::Struct(members), all) => (members.iter().zip(all))
+            .flat_map(|((_, kind), rules)| forbidden_nulls(kind, rules, level + 1, own))
+            .collect(),
+        _ => vec![own],
+    }
 }
 
 pub fn object(json: &str) -> Result<Object<'_>, Rejection> {

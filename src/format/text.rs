@@ -3,8 +3,7 @@
 use std::io;
 
 use super::codec::{Codec, Stream};
-use super::encoder::{Encoder, Output};
-use super::nulls::Nulls;
+use super::encoder::{Encoder, Finished, Output};
 use super::options::{Container, FormatOptions};
 use crate::event::{Batch, Event, Layout};
 
@@ -53,9 +52,9 @@ impl Encoder for Text<'_> {
         Ok(())
     }
 
-    fn finish(mut self: Box<Self>) -> io::Result<Nulls> {
+    fn finish(mut self: Box<Self>) -> io::Result<Finished> {
         self.pass_on()?;
-        self.stream.finish().map(|()| Nulls::default())
+        self.stream.finish().map(|()| Finished::default())
     }
 }
 

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::machine::{Machine, chance};
 use crate::base::checksum;
-use crate::store::{BundleLimit, Created, Fingerprint, Found, Staged, Store};
+use crate::store::{Browse, BundleLimit, Created, Fingerprint, Found, Staged, Store};
 
 /// What another writer puts under a name that we were about to use.
 pub const FOREIGN: &[u8] = b"foreign\n";
@@ -20,6 +20,7 @@ pub struct Cloud {
     pub in_flight: Vec<(String, (u64, Vec<u8>))>,
 }
 
+#[derive(Clone)]
 pub struct SimStore {
     pub machine: Arc<Machine>,
     pub cloud: Arc<Mutex<Cloud>>,
@@ -66,9 +67,29 @@ impl SimStore {
     }
 }
 
+impl Browse for SimStore {
+    fn list(&self) -> Result<Vec<String>> {
+        self.request()?;
+        let (cloud, root) = (self.cloud.lock(), format!("{}/", self.url));
+        Ok(cloud.objects.keys().filter_map(|url| Some(url.strip_prefix(&root)?.into())).collect())
+    }
+
+    fn read(&self, name: &str, out: &mut dyn std::io::Write) -> Result<()> {
+        self.request()?;
+        match self.cloud.lock().objects.get(&format!("{}/{name}", self.url)) {
+            Some((_, bytes)) => Ok(out.write_all(bytes)?),
+            None => bail!("not found"),
+        }
+    }
+}
+
 impl Store for SimStore {
     fn prepare(&self) -> Result<()> {
         self.request()
+    }
+
+    fn browse(&self) -> Result<Box<dyn Browse>> {
+        Ok(Box::new(self.clone()))
     }
 
     fn bundle_limit(&self) -> BundleLimit {

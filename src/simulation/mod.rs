@@ -5,6 +5,8 @@
 mod audit;
 mod client;
 mod cloud;
+#[cfg(feature = "iceberg")]
+mod commits;
 mod disk;
 mod fleet;
 mod line;

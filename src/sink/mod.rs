@@ -1,9 +1,11 @@
 //! Sinks deliver a channel's events. Each has its own [`Ledger`], and so sees every event.
 
 mod avro;
-mod follow;
+pub mod follow;
 pub mod group;
 mod http;
+#[cfg(feature = "iceberg")]
+pub mod iceberg;
 mod interface;
 mod java;
 mod kafka;
@@ -23,6 +25,8 @@ use stream::Streaming;
 
 pub const KINDS: &[Kind<dyn SinkOptions>] = &[
     kind!("object_store", object::ObjectSinkOptions),
+    #[cfg(feature = "iceberg")]
+    kind!("iceberg", iceberg::IcebergOptions),
     kind!("kafka", Streaming<kafka::KafkaSink>),
     kind!("avro", Streaming<avro::AvroSink>),
     kind!("http", Streaming<http::HttpSink>),

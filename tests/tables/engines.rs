@@ -19,9 +19,22 @@ pub fn tool(variable: &str) -> String {
 /// Each reader's name and rows, from `read.py`.
 #[track_caller]
 pub fn read(python: &str, args: &[&str]) -> Vec<(String, Value)> {
+    rows_of(start(python, args, &[]))
+}
+
+pub fn start(python: &str, args: &[&str], env: &[(&str, String)]) -> Running {
     let mut command = Command::new(tool(python));
     command.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/tables/read.py")).args(args);
-    let printed = Running::spawn(command.env("TZ", "UTC")).finish().exits(0).stdout;
+    Running::spawn(
+        command
+            .envs([("TZ", "UTC"), ("AWS_EC2_METADATA_DISABLED", "true")])
+            .envs(env.iter().cloned()),
+    )
+}
+
+#[track_caller]
+pub fn rows_of(reader: Running) -> Vec<(String, Value)> {
+    let printed = reader.finish().exits(0).stdout;
     let lines = printed.lines().filter(|line| line.starts_with('['));
     let found: Vec<_> = lines.map(|line| serde_json::from_str(line).unwrap()).collect();
     assert!(!found.is_empty(), "{printed}");

@@ -1,4 +1,4 @@
-"""Usage: read.py files FOLDER | read.py duckdb|spark STATEMENT...
+"""Usage: read.py files FOLDER | duckdb|spark STATEMENT... | iceberg URL CODE
 
 Prints a line of JSON for each reader: its name, and the rows of the folder or the last query.
 """
@@ -6,6 +6,7 @@ Prints a line of JSON for each reader: its name, and the rows of the folder or t
 import json
 import os
 import sys
+import sysconfig
 import tempfile
 from datetime import UTC, datetime
 from pathlib import Path
@@ -84,10 +85,46 @@ def with_spark(*statements: str) -> None:
             "spark.sql.session.timeZone": "UTC",
             "spark.sql.shuffle.partitions": "1",
         }
+        if url := os.environ.get("ICEBERG_URL"):
+            jars = os.environ["SPOOLWAY_JARS"]
+            settings |= {
+                "spark.driver.extraClassPath": f"{jars}/spark-iceberg/*",
+                "spark.sql.extensions": (
+                    "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions"
+                ),
+                "spark.sql.catalog.r": "org.apache.iceberg.spark.SparkCatalog",
+                "spark.sql.catalog.r.type": "rest",
+                "spark.sql.catalog.r.uri": url,
+                "spark.sql.catalog.r.cache-enabled": "false",
+            }
         spark = SparkSession.builder.master("local[1]").config(map=settings).getOrCreate()
         results = [spark.sql(statement).collect() for statement in statements]
         show("spark", [row.asDict(recursive=True) for row in results[-1]])
         spark.stop()
+
+
+def with_iceberg(url: str, code: str) -> None:
+    """Runs code that has pyiceberg's `catalog`, and can `scan` or `query` the table shop.t."""
+    from pyiceberg.catalog import load_catalog
+
+    store = json.loads(os.environ.get("ICEBERG_STORE", "{}"))
+    catalog = load_catalog("r", type="rest", uri=url, **store)
+
+    def scan(*row_filter: Any) -> None:
+        show("pyiceberg", arrow_rows(catalog.load_table("shop.t").scan(*row_filter).to_arrow()))
+
+    def query(sql: str) -> None:
+        packages = Path(sysconfig.get_path("purelib"))
+        with tempfile.TemporaryDirectory() as folder:
+            setup = [f"SET extension_directory = '{folder}'"]
+            for name in ["avro", "httpfs", "iceberg"]:
+                path = next(packages.glob(f"duckdb_extension_{name}/**/*.duckdb_extension"))
+                setup.append(f"INSTALL '{path}'; LOAD {name}")
+            attach = f"ATTACH '' AS r (TYPE iceberg, ENDPOINT '{url}', AUTHORIZATION_TYPE 'none')"
+            with_duckdb(*setup, attach, sql)
+
+    names = {"catalog": catalog, "scan": scan, "query": query, "show": show}
+    exec(code, names)  # noqa: S102 - it is the test's own
 
 
 globals()[f"with_{sys.argv[1]}"](*sys.argv[2:])

@@ -12,7 +12,8 @@ const CODECS: [&str; 4] = ["none", "snappy", "gzip", "zstd"];
 /// Each character that Hive escapes, and some that it does not.
 const SERVICE: &str = "a/b:c=d#e%f'g\"h*i?j\\k{l[m]n^o p+é";
 
-const KEYS: &str = "format = 'parquet'\ninput = 'json'\npath = 'lake/service=%{service}'\ncolumns = [
+const KEYS: &str = "format = 'parquet'\npath = 'lake/service=%{service}'";
+pub const COLUMNS: &str = "input = 'json'\ncolumns = [
     { name = 'id', type = 'int64' }, { name = 's' }, { name = 'raw', type = 'binary' },
     { name = 'b', type = 'boolean' }, { name = 'i', type = 'int' }, { name = 'f', type = 'float' },
     { name = 'd', type = 'double' }, { name = 'price', type = 'decimal(9,2)' },
@@ -25,7 +26,7 @@ const KEYS: &str = "format = 'parquet'\ninput = 'json'\npath = 'lake/service=%{s
 ]";
 
 /// Lines, and the rows that they should become. The second has no service.
-fn cases(first_id: usize) -> [(Value, Value); 3] {
+pub fn cases(first_id: usize) -> [(Value, Value); 3] {
     let full = json!({
         "id": first_id, "s": "中 \"q\"", "b": true, "i": -7, "f": 1.5, "d": 0.001,
         "price": "-9999999.99", "long": "999999999999999999",
@@ -58,7 +59,7 @@ fn write_all(site: &mut Site, codecs: &[&str], more_keys: &str) -> Vec<Value> {
     site.source = "interceptors = [{ type = 'json', headers = { service = 'service' } }]".into();
     let mut rows = Vec::new();
     for codec in codecs {
-        site.sink = format!("compression = '{codec}'\n{KEYS}\n{more_keys}");
+        site.sink = format!("compression = '{codec}'\n{KEYS}\n{COLUMNS}\n{more_keys}");
         let cases = cases(rows.len());
         site.drop_file(
             codec,
@@ -130,7 +131,7 @@ fn hive_3_reads_every_type_without_a_repair() {
     metastore.start();
     let keys =
         format!("timestamps = 'int96'\nhive = {{ metastore = '127.0.0.1:{PORT}', table = 't' }}");
-    site.sink = format!("{KEYS}\n{keys}");
+    site.sink = format!("{KEYS}\n{COLUMNS}\n{keys}");
     metastore.sql(&[&ddl(&site, "hive")]);
     site.run(&["check", "--connect"]).exits(0);
     // For zstd it needs Hadoop's native library.

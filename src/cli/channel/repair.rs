@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use super::choice::{chosen, one_of};
 use crate::agent::{DataDir, Inventory};
 use crate::channel::Channel;
-use crate::sink::ledger::{Entry, Grants, Ledger, Range};
+use crate::sink::ledger::{Append, Entry, Grants, Ledger, Range};
 
 /// Nothing but cursors is appended, so the capacity only sizes the spare segment.
 const NOMINAL_CAPACITY: u64 = 1 << 20;
@@ -62,6 +62,7 @@ impl Discard {
                 for number in ledger.state().intents.keys().copied().collect::<Vec<_>>() {
                     ledger.record(Entry::Done { number })?;
                 }
+                ledger.record(Entry::Append(Append::Discarded))?;
                 let grants =
                     Grants { open: None, ranges: Vec::new(), ..ledger.state().grants.clone() };
                 ledger.record(Entry::Grants(grants))?;

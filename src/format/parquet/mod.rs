@@ -1,9 +1,11 @@
 //! Parquet. Lines are gathered as they are, and each row group is typed and encoded as one job.
 
+mod partitioner;
 mod placing;
 mod rest;
 mod row_group;
 mod schema;
+mod summary;
 mod table;
 mod values;
 
@@ -13,10 +15,12 @@ use std::sync::Arc;
 use parquet::file::writer::SerializedFileWriter;
 
 use super::blocks::{BlockFile, Job};
-use super::encoder::Output;
+use super::encoder::{Finished, Output};
+use super::iceberg::FileSummary;
 use super::nulls::{ColumnNulls, Nulls};
 use crate::event::Event;
 use row_group::{Chunk, Rows};
+pub use schema::decimal_bytes;
 pub use table::Table;
 
 /// The bytes of lines in a row group. Each object that is being built holds this much, and so does each core.
@@ -27,6 +31,8 @@ pub struct File<'a> {
     writer: SerializedFileWriter<Output<'a>>,
     rows: Rows,
     nulls: Nulls,
+    /// That of the first row, and so of all.
+    partition_key: Option<Vec<u8>>,
 }
 
 impl<'a> File<'a> {
@@ -42,7 +48,7 @@ impl<'a> File<'a> {
             columns[leaves.start].place = (column.required != Some(false)).then(|| column.place());
         }
         let nulls = Nulls { rows: 0, columns };
-        Ok(Self { table, writer, rows: Rows::default(), nulls })
+        Ok(Self { table, writer, rows: Rows::default(), nulls, partition_key: None })
     }
 }
 
@@ -50,6 +56,7 @@ impl BlockFile for File<'_> {
     type Encoded = Vec<Chunk>;
 
     fn push(&mut self, event: &Event<'_>, _arrival_ms: i64) -> bool {
+        self.partition_key.get_or_insert_with(|| self.table.partition_key(event));
         self.rows.push(&self.table, event) >= ROW_GROUP_BYTES
     }
 
@@ -70,8 +77,18 @@ impl BlockFile for File<'_> {
         Ok(())
     }
 
-    fn close(&mut self) -> io::Result<Nulls> {
-        self.writer.finish()?;
-        Ok(std::mem::take(&mut self.nulls))
+    fn close(&mut self) -> io::Result<Finished> {
+        let (footer, nulls) = (self.writer.finish()?, std::mem::take(&mut self.nulls));
+        let summary = self.table.rules.as_ref().map(|rules| FileSummary {
+            table: rules.table.clone(),
+            spec_id: rules.spec_id,
+            partition: self
+                .table
+                .partitioner
+                .values(self.partition_key.as_deref().unwrap_or_default()),
+            rows: nulls.rows,
+            columns: summary::of_columns(footer.row_groups()),
+        });
+        Ok(Finished { nulls, summary })
     }
 }

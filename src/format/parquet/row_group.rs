@@ -61,7 +61,7 @@ impl Rows {
 
     pub fn encode(self, table: &Table) -> io::Result<Vec<Chunk>> {
         let leaves = table.schema.columns();
-        let mut values: Vec<_> = leaves.iter().map(|it| Values::new(it.type_length())).collect();
+        let mut values: Vec<_> = leaves.iter().map(|it| Values::new(it)).collect();
         let narrow = if leaves.len() <= NARROW_LEAVES_MAX { leaves } else { &[] };
         let mut outputs: Vec<_> = narrow.iter().map(|_| TrackedWrite::new(Vec::new())).collect();
         let mut writers: Vec<_> =

@@ -10,6 +10,7 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::schema::types::{Type, TypePtr};
 
 use crate::format::codec::{Codec, Compression};
+use crate::format::iceberg::FieldRules;
 use crate::format::kind::Kind;
 use crate::format::mistake::Mistake;
 use crate::format::options::Timestamps;
@@ -36,10 +37,22 @@ pub fn properties(codec: Codec) -> Result<WriterProperties, Mistake> {
         .build())
 }
 
-pub fn field(name: &str, kind: &Kind, timestamps: Timestamps) -> Result<TypePtr> {
+/// `rules` are those of an Iceberg table.
+pub fn field(
+    name: &str,
+    kind: &Kind,
+    timestamps: Timestamps,
+    rules: Option<&FieldRules>,
+) -> Result<TypePtr> {
+    let id = rules.map(|rules| rules.id);
+    let within = |index: usize| rules.and_then(|rules| rules.within.get(index));
     let of = |physical, logical| {
-        let field = Type::primitive_type_builder(name, physical);
+        let field = Type::primitive_type_builder(name, physical).with_id(id);
         field.with_repetition(Repetition::OPTIONAL).with_logical_type(logical)
+    };
+    let group = |logical, fields| {
+        let group = Type::group_type_builder(name).with_repetition(Repetition::OPTIONAL);
+        group.with_id(id).with_logical_type(logical).with_fields(fields).build().map(Arc::new)
     };
     let primitive = match kind {
         Kind::String => of(Physical::BYTE_ARRAY, Some(LogicalType::String)),
@@ -52,46 +65,47 @@ pub fn field(name: &str, kind: &Kind, timestamps: Timestamps) -> Result<TypePtr>
         Kind::Date(_) => of(Physical::INT32, Some(LogicalType::Date)),
         Kind::Timestamp(_) if timestamps == Timestamps::Int96 => of(Physical::INT96, None),
         Kind::Timestamp(_) => {
-            let micros =
-                LogicalType::Timestamp { is_adjusted_to_u_t_c: true, unit: TimeUnit::MICROS };
+            let is_adjusted_to_u_t_c = !rules.is_some_and(|rules| rules.is_local);
+            let micros = LogicalType::Timestamp { is_adjusted_to_u_t_c, unit: TimeUnit::MICROS };
             of(Physical::INT64, Some(micros))
         }
-        // Hive 3 reads no decimal that is stored as an integer.
         &Kind::Decimal { precision, scale } => {
             let length = decimal_bytes(precision) as i32;
             let (precision, scale) = (precision as i32, scale as i32);
-            of(Physical::FIXED_LEN_BYTE_ARRAY, Some(LogicalType::Decimal { scale, precision }))
-                .with_length(length)
-                .with_precision(precision)
-                .with_scale(scale)
+            let logical = Some(LogicalType::Decimal { scale, precision });
+            // Iceberg prescribes integers where they will do, and Hive 3 reads none.
+            let field = match (rules, precision) {
+                (Some(_), ..=9) => of(Physical::INT32, logical),
+                (Some(_), ..=18) => of(Physical::INT64, logical),
+                _ => of(Physical::FIXED_LEN_BYTE_ARRAY, logical).with_length(length),
+            };
+            field.with_precision(precision).with_scale(scale)
         }
         Kind::List(element) => {
-            let entries = entries("list", vec![field("element", element, timestamps)?])?;
-            return group(name, Some(LogicalType::List), vec![entries]);
+            let element = field("element", element, timestamps, within(0))?;
+            return group(Some(LogicalType::List), vec![entries("list", vec![element])?]);
         }
         Kind::Map(value) => {
             let key = Type::primitive_type_builder("key", Physical::BYTE_ARRAY)
+                .with_id(within(0).map(|key| key.id))
                 .with_repetition(Repetition::REQUIRED)
                 .with_logical_type(Some(LogicalType::String));
-            let pair = vec![Arc::new(key.build()?), field("value", value, timestamps)?];
-            return group(name, Some(LogicalType::Map), vec![entries("key_value", pair)?]);
+            let pair = vec![Arc::new(key.build()?), field("value", value, timestamps, within(1))?];
+            return group(Some(LogicalType::Map), vec![entries("key_value", pair)?]);
         }
         Kind::Struct(members) => {
-            let members = members.iter().map(|(name, kind)| field(name, kind, timestamps));
-            return group(name, None, members.collect::<Result<_>>()?);
+            let members = members.iter().enumerate();
+            let members =
+                members.map(|(at, (name, kind))| field(name, kind, timestamps, within(at)));
+            return group(None, members.collect::<Result<_>>()?);
         }
     };
     primitive.build().map(Arc::new)
 }
 
 /// The fewest that hold so many digits and a sign.
-fn decimal_bytes(precision: u32) -> u32 {
+pub fn decimal_bytes(precision: u32) -> u32 {
     (10u128.pow(precision).ilog2() + 2).div_ceil(8)
-}
-
-fn group(name: &str, logical: Option<LogicalType>, fields: Vec<TypePtr>) -> Result<TypePtr> {
-    let group = Type::group_type_builder(name).with_repetition(Repetition::OPTIONAL);
-    group.with_logical_type(logical).with_fields(fields).build().map(Arc::new)
 }
 
 fn entries(name: &str, fields: Vec<TypePtr>) -> Result<TypePtr> {

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use parquet::file::properties::WriterPropertiesPtr;
 use parquet::schema::types::{SchemaDescriptor, Type};
 
+use super::partitioner::Partitioner;
 use super::placing::Placing;
 use super::rest::Rest;
 use super::schema;
@@ -19,6 +20,7 @@ use crate::fields::{
 };
 use crate::format::codec::Codec;
 use crate::format::column::TypedColumn;
+use crate::format::iceberg::TableRules;
 use crate::format::kind::Value;
 use crate::format::mistake::Mistake;
 use crate::format::options::{FormatOptions, Input};
@@ -28,6 +30,8 @@ pub struct Table {
     pub schema: SchemaDescriptor,
     pub properties: WriterPropertiesPtr,
     pub columns: Vec<TypedColumn>,
+    pub rules: Option<TableRules>,
+    pub partitioner: Partitioner,
     /// For each column, which of the schema's leaves are its own.
     pub leaves: Vec<Range<usize>>,
     /// The headers that a row needs: those that are columns, then those that hold a date.
@@ -78,7 +82,11 @@ impl Syntax {
 }
 
 impl Table {
-    pub fn new(options: &FormatOptions, codec: Codec) -> Result<Self, Mistake> {
+    pub fn new(
+        options: &FormatOptions,
+        codec: Codec,
+        rules: Option<TableRules>,
+    ) -> Result<Self, Mistake> {
         let is_json = options.input == Some(Input::Json);
         let separators = Separators::new(options.decimal_separator, options.thousands_separator)
             .map_err(|error| Mistake("thousands_separator", error.into()))?;
@@ -91,10 +99,16 @@ impl Table {
                     "each column needs a name of its own, whatever the letter case",
                 ));
             }
-            let typed =
+            let own = rules.as_ref().and_then(|rules| rules.fields.get(columns.len()));
+            let mut typed =
                 TypedColumn::new(column, is_json, separators).map_err(|why| mistake(&why))?;
-            let field =
-                schema::field(&column.name, &typed.kind, options.timestamps.unwrap_or_default());
+            own.inspect(|rules| typed.follow(rules));
+            let field = schema::field(
+                &column.name,
+                &typed.kind,
+                options.timestamps.unwrap_or_default(),
+                own,
+            );
             fields.push(field.map_err(|why| mistake(&why.to_string()))?);
             columns.push(typed);
         }
@@ -125,7 +139,10 @@ impl Table {
         let those = |fits: fn(&TypedColumn) -> bool| {
             (0..columns.len()).filter(|index| fits(&columns[*index])).collect()
         };
+        let partitioner = rules.as_ref().map(|rules| Partitioner::new(rules, &columns)).transpose();
         Ok(Self {
+            partitioner: partitioner.map_err(|why| Mistake("columns", why))?.unwrap_or_default(),
+            rules,
             leaves: leaves.collect(),
             body_columns: those(|column| column.is_body),
             rest_columns: those(|column| column.is_rest),
@@ -147,7 +164,17 @@ impl Table {
         Syntax::new(&self.columns, self.dialect.as_ref(), heading)
     }
 
-    pub fn screen(&self, event: &Event<'_>) -> Result<(), Rejection> {
+    /// Of an event that has passed `screen`.
+    pub fn partition_key(&self, event: &Event<'_>) -> Vec<u8> {
+        let mut key = Vec::new();
+        let _ = self.rules.as_ref().map(|_| self.screen(event, &mut key));
+        key
+    }
+
+    /// Appends the key of its partition, if the table has any.
+    pub fn screen(&self, event: &Event<'_>, key: &mut Vec<u8>) -> Result<(), Rejection> {
+        let take =
+            |column, value: Value<'_>| self.partitioner.note(&self.columns, column, &value, key);
         let line = event.body;
         if !matches!(self.plain, Ok(Syntax::Whole)) {
             refuse_blank(line)?;
@@ -158,14 +185,14 @@ impl Table {
         let syntax = of_csv.as_deref().unwrap_or(&self.plain).as_ref().map_err(Rejection::clone)?;
         let header = |index: usize| event.header(&self.headers[index]);
         let Syntax::Delimited(placing) = syntax else {
-            return self.read(syntax, line, header, |_, _| {});
+            return self.read(syntax, line, header, take);
         };
         placing.refuse_header_row(&self.columns, line)?;
         if placing.shape.dialect.is_empty_row(line) {
             let detail = "every column is empty; `csv` on the source passes over such rows";
             return Err(Rejection::new(BLANK_LINE, detail));
         }
-        self.read(syntax, line, header, |_, _| {}).map_err(|why| {
+        self.read(syntax, line, header, take).map_err(|why| {
             // A wrong delimiter first shows as a bad value, which would hide the cause.
             placing.shape.explain(placing.wrong_width(line).unwrap_or(why), line)
         })

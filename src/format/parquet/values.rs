@@ -4,14 +4,25 @@ use std::io;
 use std::iter::repeat_n;
 
 use bytes::Bytes;
+use parquet::basic::Type as Physical;
 use parquet::column::writer::ColumnWriter;
 use parquet::data_type::{ByteArray, Int96};
+use parquet::schema::types::ColumnDescriptor;
 
 use crate::format::kind::{Level, Value};
 use crate::format::nulls::ColumnNulls;
 
 const DAY_MICROS: i64 = 86_400_000_000;
 const JULIAN_DAY_OF_1970: i64 = 2_440_588;
+
+/// How the column stores them.
+#[derive(Clone, Copy, Default)]
+enum Decimals {
+    #[default]
+    Int32,
+    Int64,
+    Bytes(usize),
+}
 
 /// Only the list for its type is used.
 #[derive(Default)]
@@ -25,16 +36,19 @@ pub struct Values {
     doubles: Vec<f64>,
     bytes: Vec<u8>,
     lengths: Vec<u32>,
-    /// Of a decimal.
-    width: usize,
+    decimals: Decimals,
     /// Of the whole row group.
     pub nulls: ColumnNulls,
 }
 
 impl Values {
-    /// `width` is the length of each value, if the column has a fixed one.
-    pub fn new(width: i32) -> Self {
-        Self { width: width.max(0) as usize, ..Self::default() }
+    pub fn new(leaf: &ColumnDescriptor) -> Self {
+        let decimals = match leaf.physical_type() {
+            Physical::FIXED_LEN_BYTE_ARRAY => Decimals::Bytes(leaf.type_length() as usize),
+            Physical::INT64 => Decimals::Int64,
+            _ => Decimals::Int32,
+        };
+        Self { decimals, ..Self::default() }
     }
 
     #[inline(always)]
@@ -53,7 +67,11 @@ impl Values {
             Value::Int64(value) => self.int64s.push(value),
             Value::Float(value) => self.floats.push(value),
             Value::Double(value) => self.doubles.push(value),
-            Value::Decimal(value) => self.push_bytes(&value.to_be_bytes()[16 - self.width..]),
+            Value::Decimal(value) => match self.decimals {
+                Decimals::Int32 => self.int32s.push(value as i32),
+                Decimals::Int64 => self.int64s.push(value as i64),
+                Decimals::Bytes(len) => self.push_bytes(&value.to_be_bytes()[16 - len..]),
+            },
             Value::Bytes(value) => self.push_bytes(&value),
         }
     }

@@ -4,6 +4,7 @@
 //! only what a commit has passed.
 
 mod announcements;
+mod appends;
 mod extents;
 mod format1;
 mod grants;
@@ -22,6 +23,7 @@ use crate::base::disk::{Disk, had_room};
 use crate::base::tagged;
 use crate::channel::{Account, Channel, Position, Version};
 pub use announcements::{Announcement, Listener};
+pub use appends::{Append, DataFile, FileBatch};
 pub use extents::Merged;
 pub use grants::{Grant, Grants, Range};
 pub use journal::SIZE_STEP;
@@ -184,7 +186,7 @@ impl Ledger {
     /// Sets space aside for the state to grow by `bytes`. False if the disk is full.
     pub fn reserve(&mut self, bytes: usize) -> io::Result<bool> {
         let journal = self.journal.as_mut().ok_or_else(failed_before)?;
-        let bytes = bytes + self.state.announcements.size_bytes();
+        let bytes = bytes + self.state.announcements.size_bytes() + self.state.appends.size_bytes;
         let State { size_bytes, marker_bytes, tallies, .. } = &self.state;
         had_room(journal.reserve((size_bytes + marker_bytes + tallies.size_bytes() + bytes) as u64))
     }

@@ -9,6 +9,7 @@ use std::io;
 use serde::{Deserialize, Serialize};
 
 use super::announcements::{Announcement, Announcements};
+use super::appends::{Append, Appends};
 use super::extents::Extents;
 use super::grants::Grants;
 use super::marked::Marked;
@@ -96,6 +97,7 @@ pub enum Entry {
         announcement: Announcement,
         number: u64,
     },
+    Append(Append),
     /// A streaming sink has passed events of an input that gets a receipt.
     Tally {
         input: InputId,
@@ -130,6 +132,8 @@ pub struct State {
     pub unmarked: BTreeMap<String, i64>,
     #[serde(default, skip_serializing_if = "Announcements::is_empty")]
     pub announcements: Announcements,
+    #[serde(default, skip_serializing_if = "Appends::is_empty")]
+    pub appends: Appends,
     /// Events count when they are sealed or passed, which happens once for each.
     #[serde(default, skip_serializing_if = "Tallies::is_empty")]
     pub tallies: Tallies,
@@ -190,7 +194,7 @@ impl State {
     /// At most how many events are undelivered, if the log ends at `end`.
     pub fn undelivered(&self, end: Position) -> u64 {
         let sealed: u64 = self.intents.values().map(|intent| intent.events).sum();
-        let sealed = sealed + self.grants.events();
+        let sealed = sealed + self.grants.events() + self.appends.waiting_rows();
         (sealed + end.event.saturating_sub(self.resume.frame.event)).min(end.event.max(sealed))
     }
 
@@ -229,6 +233,7 @@ impl State {
                 self.announcements.remove(&announcement, number)
             }
             Entry::Grants(grants) => self.grants = grants,
+            Entry::Append(change) => self.appends.apply(change),
             Entry::Current { targets } => self.current = targets,
             Entry::Tally { input, events, is_rejected } => {
                 self.tallies.add(input, events, is_rejected);
@@ -294,6 +299,7 @@ impl State {
     fn remove(&mut self, number: u64) -> io::Result<Intent> {
         let intent = self.intents.remove(&number).ok_or_else(|| not_sealed(number))?;
         self.size_bytes -= intent.size_bytes();
+        self.appends.forget_attempts(number);
         Ok(intent)
     }
 }

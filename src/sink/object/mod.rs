@@ -3,6 +3,7 @@
 //! One thread places events and seals objects. A few more build and publish them.
 
 mod announce;
+mod build;
 mod calendar;
 mod ddl;
 mod layout;
@@ -34,19 +35,22 @@ use tokio::sync::Notify;
 
 use super::follow::{Follower, Followers};
 use super::interface::{Inlet, Preview, SinkOptions};
+use super::ledger::State;
 use super::rejected::Shelf;
 use crate::base::clock::Clock;
 use crate::base::host;
 use crate::channel::{Channel, Reader};
 use crate::event::Event;
-use crate::format::Engine;
+use crate::format::{Engine, Format};
 use crate::part::{Context, Runner};
 use crate::store;
 use crate::telemetry::{Stats, in_current_span};
-pub use options::{ObjectSink, ObjectSinkOptions};
+pub use layout::hadoop_url;
+pub use options::{ObjectSink, ObjectSinkOptions, Roll};
 use placer::Placer;
 use planner::Planner;
-use publisher::{OpenStore, Outcome, Publisher};
+pub use publisher::OpenStore;
+use publisher::{Outcome, Publisher};
 use schedule::Schedule;
 use shelf::StoreShelf;
 use template::HostWord;
@@ -68,6 +72,13 @@ pub struct Parts {
 type Report = io::Result<Vec<(u64, Outcome)>>;
 
 impl ObjectSink {
+    pub fn store_opener(&self, context: &Context, inlet: &Inlet) -> OpenStore {
+        let setup =
+            store_setup(context, inlet.ledger.state().writer_id, inlet.scratch_folder.clone());
+        let options = self.store.clone();
+        Box::new(move |destination| destination.open(&options, &setup))
+    }
+
     pub fn assemble(
         &self,
         inlet: Inlet,
@@ -124,11 +135,8 @@ impl SinkOptions for ObjectSink {
     fn open(&self, context: Context, inlet: Inlet) -> anyhow::Result<Runner> {
         // One that refuses its properties must stop the start.
         self.format.serializer().map(|serializer| serializer.screen([])).transpose()?;
-        let setup =
-            store_setup(&context, inlet.ledger.state().writer_id, inlet.scratch_folder.clone());
-        let (options, channel) = (self.store.clone(), inlet.channel.clone());
-        let open_store =
-            Box::new(move |destination: &store::Destination| destination.open(&options, &setup));
+        refuse_work_of_other_type(inlet.ledger.state(), false)?;
+        let (open_store, channel) = (self.store_opener(&context, &inlet), inlet.channel.clone());
         let parts =
             self.assemble(inlet, context.clock.clone(), context.stats.clone(), open_store)?;
         let mut followers = Vec::new();
@@ -138,6 +146,22 @@ impl SinkOptions for ObjectSink {
             run(parts, followers, &channel, &context).context("cannot save its state")
         }))
     }
+}
+
+/// A table's files are of no use without their commit, and a table takes no other objects.
+pub fn refuse_work_of_other_type(state: &State, is_for_table: bool) -> anyhow::Result<()> {
+    let accepted = state.intents.values().filter(|intent| intent.bucket.rejected.is_none());
+    let targets: std::collections::BTreeSet<_> = accepted.map(|intent| intent.target).collect();
+    let has_others = targets.into_iter().any(|target| {
+        let format = serde_json::from_str::<Format>(&state.targets[target].format);
+        format.is_ok_and(|format| format.is_for_table() != is_for_table)
+    });
+    anyhow::ensure!(
+        !has_others && (is_for_table || state.appends.is_empty()),
+        "it has unfinished objects from its time as an {} sink; run it as that until they are done",
+        if is_for_table { "object_store" } else { "iceberg" }
+    );
+    Ok(())
 }
 
 fn store_setup(
@@ -154,7 +178,7 @@ fn store_setup(
     }
 }
 
-fn run(
+pub fn run(
     parts: Parts,
     followers: Vec<Box<dyn Follower>>,
     channel: &Arc<Channel>,

@@ -89,6 +89,30 @@ pub struct Roll {
     pub idle: Interval,
 }
 
+impl ObjectSink {
+    /// One that makes no folders of its own.
+    pub fn flat(to: Destination, rejected: Destination, format: Format, file_prefix: &str) -> Self {
+        Self {
+            destination: to,
+            rejected_destination: rejected,
+            rejected_format: RejectedFormat::default(),
+            store: StoreOptions::default(),
+            format,
+            path: Template::default(),
+            file_prefix: Template::literal(file_prefix),
+            file_separator: ".".to_owned(),
+            file_suffix: None,
+            round: None,
+            time_zone: Zone::default(),
+            time: TimeSource::Arrival,
+            roll: Roll::default(),
+            success: None,
+            hive: None,
+            webhook: None,
+        }
+    }
+}
+
 impl Default for Roll {
     fn default() -> Self {
         Self {

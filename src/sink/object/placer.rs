@@ -119,6 +119,7 @@ impl Placer {
                 None => self.place(&event, arrival_ms),
                 Some(verdicts) => {
                     let Some(verdict) = verdicts.next() else { break };
+                    self.key.clear();
                     self.place_screened(&event, verdict.map(|why| why.reason), arrival_ms)
                 }
             };
@@ -140,10 +141,13 @@ impl Placer {
     }
 
     pub fn place(&mut self, event: &Event<'_>, arrival_ms: i64) -> &Arc<Placement> {
-        let rejected = event.rejected.or_else(|| Some(self.format.screen(event).err()?.reason));
+        self.key.clear();
+        let screen = || Some(self.format.screen_into(event, &mut self.key).err()?.reason);
+        let rejected = event.rejected.or_else(screen);
         self.place_screened(event, rejected, arrival_ms)
     }
 
+    /// `key` holds what screening has put there.
     #[inline]
     fn place_screened(
         &mut self,
@@ -154,7 +158,6 @@ impl Placer {
         if arrival_ms != self.arrival.0 {
             self.note_arrival(arrival_ms);
         }
-        self.key.clear();
         let time = rejected.map_or_else(|| self.admit(event, arrival_ms), Err);
         if let Err(reason) = time {
             self.key.clear();
@@ -239,6 +242,7 @@ impl Placer {
         let rounded = rounded.transpose()?;
         let time = rounded.as_ref().map(|rounded| (rounded, ms));
         let (mut stem, mut suffix) = (String::new(), "0".to_owned());
+        self.format.put_partition_folders(event, &mut stem);
         self.stem.render(&mut stem, time, |name| event.header(name));
         match &self.separator {
             Some(separator) => stem += separator,

@@ -95,10 +95,11 @@ impl Planner {
     /// nothing to read, or no room to. With `is_draining`, nothing is left open at the log's end.
     pub fn step(&mut self, is_draining: bool, sealed: &mut impl Extend<u64>) -> io::Result<bool> {
         let progress = self.channel.progress();
-        let (ledger_has_room, intents, recorded_bytes) = {
+        let (ledger_has_room, intents, recorded_bytes, awaits_commit) = {
             let mut ledger = self.publisher.ledger.lock();
             let has_room = ledger.reserve(self.roller.size_bytes + self.step_bytes)?;
-            (has_room, ledger.state().intents.len(), ledger.state().size_bytes)
+            let state = ledger.state();
+            (has_room, state.intents.len(), state.size_bytes, state.appends.is_full())
         };
         let is_too_large = |roller: &Roller| recorded_bytes + roller.size_bytes > STATE_BYTES_MAX;
 
@@ -107,7 +108,7 @@ impl Planner {
         let holds_nothing = intents == 0 && self.roller.events == 0;
         let is_within_limits =
             ledger_has_room && intents < INTENTS_MAX && !is_too_large(&self.roller);
-        let may_read = holds_nothing || is_within_limits;
+        let may_read = (holds_nothing || is_within_limits) && !awaits_commit;
         let has_read = may_read && self.read();
 
         let is_at_end = self.next.frame.offset >= progress.synced.offset;

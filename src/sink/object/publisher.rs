@@ -4,22 +4,23 @@
 //! offered to the store. So a later look can tell whether the object under an intent's name is ours.
 
 use std::collections::BTreeMap;
-use std::io::{self, Write};
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, anyhow};
+use anyhow::anyhow;
 use parking_lot::Mutex;
 
 use super::announce::Rules;
+use super::build::build;
 use super::options::ObjectSink;
 use super::rejected::RejectedBuilder;
 use crate::channel::Reader;
 use crate::format::Format;
-use crate::sink::ledger::{Entry, Intent, Ledger, Target};
+use crate::sink::ledger::{Append, DataFile, Entry, Intent, Ledger, Target};
 use crate::sink::rejected::Keeper;
-use crate::store::{Created, Destination, Fingerprint, Found, Staged, Store};
+use crate::store::{Created, Destination, Fingerprint, Found, Store};
 use crate::telemetry::{Metric, Stats, Timing};
 
 pub type OpenStore = Box<dyn Fn(&Destination) -> anyhow::Result<Arc<dyn Store>> + Send + Sync>;
@@ -215,6 +216,15 @@ impl Publisher {
                         &mut ledger,
                         &self.stats,
                     )?;
+                    if let TaskResult::Ours(fingerprint) = result
+                        && !ledger.state().appends.is_empty()
+                    {
+                        ledger.record(Entry::Append(Append::Published { number, fingerprint }))?;
+                        self.stats.set(
+                            Metric::SinkUncommittedRows,
+                            ledger.state().appends.waiting_rows(),
+                        );
+                    }
                     ledger.record(Entry::Done { number })?;
                     if let TaskResult::Ours(fingerprint) = result {
                         self.count(&intent, fingerprint, target.destination.join(&name).url);
@@ -271,19 +281,27 @@ impl Publisher {
     ) -> io::Result<()> {
         let mut built = Vec::new();
         for task in tasks.iter_mut().filter(|task| task.result.is_none()) {
-            match build(store, format, &self.rejected_builder, task, reader, &self.stats) {
+            let object = (&*task.name, &mut task.intent);
+            match build(store, format, &self.rejected_builder, object, reader, &self.stats) {
                 Ok(_) if task.intent.events == 0 && !task.intent.bucket.is_marker => {
                     task.result = Some(TaskResult::Empty)
                 }
-                Ok(staged) => built.push((task, staged)),
+                Ok((staged, summary)) => built.push((task, staged, summary)),
                 Err(error) => task.result = Some(TaskResult::Unknown(error)),
             }
         }
         let mut ledger = self.ledger.lock();
-        for (task, staged) in &built {
+        for (task, staged, summary) in &mut built {
             let fingerprint = staged.fingerprint();
             if !task.intent.attempts.contains(&fingerprint) {
-                ledger.record(Entry::Attempt { number: task.number, fingerprint })?;
+                let (number, name) = (task.number, task.name.clone());
+                if let Some(summary) = summary.take() {
+                    let destination =
+                        ledger.state().targets[task.intent.target].destination.clone();
+                    let file = DataFile { destination, name, number, fingerprint, summary };
+                    ledger.record(Entry::Append(Append::Described(file.into())))?;
+                }
+                ledger.record(Entry::Attempt { number, fingerprint })?;
             }
         }
         if !ledger.commit()? {
@@ -292,7 +310,7 @@ impl Publisher {
         drop(ledger);
 
         let (sent, objects): (Vec<_>, Vec<_>) = (built.into_iter())
-            .map(|(task, staged)| {
+            .map(|(task, staged, _)| {
                 let name = task.name.clone();
                 ((task, staged.fingerprint()), (name, staged))
             })
@@ -362,38 +380,4 @@ impl Task {
             }
         }
     }
-}
-
-/// Leaves out what has been damaged since it was placed, and corrects the task's count.
-fn build(
-    store: &dyn Store,
-    format: &Format,
-    rejected_builder: &RejectedBuilder,
-    task: &mut Task,
-    reader: &mut Reader,
-    stats: &Stats,
-) -> anyhow::Result<Staged> {
-    let intent = &mut task.intent;
-    let mut staged = store.stage(&task.name, intent.body_bytes + intent.events)?;
-    if intent.bucket.is_marker {
-        return Ok(staged);
-    }
-    if let Some(reason) = &intent.bucket.rejected {
-        intent.events = rejected_builder.build(intent, reason, reader, &mut staged)?;
-        staged.flush()?;
-        return Ok(staged);
-    }
-    let mut encoder = format.encoder(&mut staged)?;
-    intent.events = 0;
-    for extent in intent.extents.iter() {
-        if let Some((batch, arrival_ms)) =
-            reader.extent(extent).context("cannot read the channel")?
-        {
-            intent.events += u64::from(batch.events);
-            encoder.write(&batch, batch.common.view().first_arrival_ms().unwrap_or(arrival_ms))?;
-        }
-    }
-    encoder.finish()?.report(stats);
-    staged.flush()?;
-    Ok(staged)
 }

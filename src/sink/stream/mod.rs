@@ -61,8 +61,8 @@ impl<T: Routed> SinkOptions for T {
 
     fn open(&self, context: Context, inlet: Inlet) -> Result<Runner> {
         ensure!(
-            inlet.ledger.state().intents.is_empty(),
-            "it has unpublished objects from its time as an object_store sink; \
+            inlet.ledger.state().intents.is_empty() && inlet.ledger.state().appends.is_empty(),
+            "it has unpublished objects from its time as an object_store or iceberg sink; \
              run it as that until they are published"
         );
         let driver = Driver::new(self.routes(&context)?, self.rejected_format(), context, inlet);

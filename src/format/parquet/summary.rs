@@ -1,0 +1,58 @@
+//! Each column's nulls and bounds, by which an engine passes over a file unread.
+
+use std::cmp::Ordering;
+
+use parquet::basic::ConvertedType;
+use parquet::file::metadata::RowGroupMetaData;
+use parquet::file::statistics::Statistics;
+use serde_bytes::ByteBuf;
+
+use crate::format::iceberg::ColumnSummary;
+use crate::format::signed::{decimal_to_bytes, signed_from_bytes};
+
+/// As many as Iceberg's own writers describe.
+const COLUMNS_MAX: usize = 100;
+/// Parquet cuts texts to this, unless it finds no shorter bound.
+const BOUND_BYTES_MAX: usize = 64;
+
+/// What a bound is compared by, and its bytes, which decide for a text.
+type Bound = (i128, f64, Vec<u8>);
+
+pub fn of_columns(groups: &[RowGroupMetaData]) -> Vec<ColumnSummary> {
+    let leaves = groups.first().map_or(&[][..], |group| group.schema_descr().columns());
+    let unrepeated = leaves.iter().enumerate().filter(|(_, leaf)| leaf.max_rep_level() == 0);
+    let summaries = unrepeated.take(COLUMNS_MAX).filter_map(|(index, leaf)| {
+        let all = groups.iter().map(|group| group.column(index).statistics());
+        let all: Vec<_> = all.collect::<Option<_>>()?;
+        let is_decimal = leaf.converted_type() == ConvertedType::DECIMAL;
+        let bounds = |pick: fn(&Statistics) -> Option<&[u8]>| {
+            all.iter().filter_map(move |it| Some(bound(it, pick(it)?, is_decimal)))
+        };
+        let order = |a: &Bound, b: &Bound| a.partial_cmp(b).unwrap_or(Ordering::Equal);
+        let low = bounds(Statistics::min_bytes_opt).min_by(order);
+        let high = bounds(Statistics::max_bytes_opt).max_by(order);
+        let both = low.zip(high).filter(|(low, high)| {
+            !low.1.is_nan() && !high.1.is_nan() && low.2.len().max(high.2.len()) <= BOUND_BYTES_MAX
+        });
+        Some(ColumnSummary(
+            leaf.self_type().get_basic_info().id(),
+            all.iter().map(|it| it.null_count_opt()).sum::<Option<_>>()?,
+            both.map(|(low, high)| (ByteBuf::from(low.2), ByteBuf::from(high.2))),
+        ))
+    });
+    summaries.collect()
+}
+
+/// Iceberg writes a value as Parquet does, unless it is a decimal.
+fn bound(of: &Statistics, bytes: &[u8], is_decimal: bool) -> Bound {
+    let (number, float) = match of {
+        Statistics::Int32(_) | Statistics::Int64(_) => {
+            (signed_from_bytes(bytes.iter().rev().copied()), 0.0)
+        }
+        Statistics::FixedLenByteArray(_) => (signed_from_bytes(bytes.iter().copied()), 0.0),
+        Statistics::Float(_) => (0, bytes.try_into().map_or(f32::NAN, f32::from_le_bytes).into()),
+        Statistics::Double(_) => (0, bytes.try_into().map_or(f64::NAN, f64::from_le_bytes)),
+        _ => (0, 0.0),
+    };
+    (number, float, if is_decimal { decimal_to_bytes(number) } else { bytes.to_vec() })
+}

@@ -1,0 +1,152 @@
+//! Puts each batch of files into its table, exactly once.
+//!
+//! The batch and its token are durable before any request. Each attempt loads the table once. If
+//! the writer's property there is the token, the batch is done. Otherwise one request adds the
+//! snapshot and sets the property, on condition that `main` is as it was in that same load. So of
+//! all the requests for a batch, however late they come, one at most succeeds. Unlike a snapshot's
+//! summary, a property outlasts compaction and expiry.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+
+use super::catalog::Catalog;
+use super::files::Files;
+use super::metadata::Metadata;
+use super::snapshot::{self, Addition};
+use crate::base::clock::Clock;
+use crate::sink::follow::LedgerLoan;
+use crate::sink::ledger::{Append, DataFile, Entry, FileBatch};
+use crate::sink::object::hadoop_url;
+use crate::store::Found;
+use crate::telemetry::{Metric, Stats};
+
+/// An engine may take a file that has waited long for an orphan, and delete it.
+const LOOK_AGAIN_AFTER_MS: i64 = 3_600_000;
+
+pub struct Committer {
+    pub table: String,
+    pub catalog: Box<dyn Catalog>,
+    pub files: Files,
+    pub clock: Arc<dyn Clock>,
+    pub stats: Arc<Stats>,
+}
+
+#[derive(PartialEq)]
+pub enum Attempt {
+    /// No file is left of those that waited.
+    Finished,
+    /// A batch is settled, and other files are next.
+    Unfinished,
+    /// Another writer came first.
+    Beaten,
+}
+
+struct Work {
+    writer_id: u64,
+    token: u64,
+    files: Vec<DataFile>,
+    is_all: bool,
+}
+
+impl Committer {
+    /// Also gives the configured table, as it was loaded.
+    pub fn attempt(&mut self, ledger: &LedgerLoan) -> Result<(Attempt, Metadata)> {
+        let work = self.next_batch(ledger)?;
+        let loaded = self.catalog.load(&self.table)?.context("the catalog no longer has it")?;
+        let Some(work) = work else { return Ok((Attempt::Finished, loaded)) };
+        // The files belong to the table that they were written for, whatever its name is now.
+        let own = &work.files[0].summary.table;
+        let (name, table) = match own.uuid == loaded.table_uuid {
+            true => (self.table.clone(), Some(loaded.clone())),
+            false => (own.name.clone(), self.catalog.load(&own.name)?),
+        };
+        let is_settled = match table.filter(|table| table.table_uuid == own.uuid) {
+            Some(table) => self.commit(&name, &table, &work)?,
+            None => {
+                work.files.iter().for_each(|file| self.give_up(file, "its table has been dropped"));
+                true
+            }
+        };
+        if !is_settled {
+            return Ok((Attempt::Beaten, loaded));
+        }
+        ledger.with(|ledger| {
+            ledger.record(Entry::Append(Append::Settled { token: work.token }))?;
+            self.stats.set(Metric::SinkUncommittedRows, ledger.state().appends.waiting_rows());
+            Ok(())
+        })?;
+        Ok((if work.is_all { Attempt::Finished } else { Attempt::Unfinished }, loaded))
+    }
+
+    /// The batch that is under way, or else a new one.
+    fn next_batch(&self, ledger: &LedgerLoan) -> Result<Option<Work>> {
+        ledger.with(|ledger| {
+            let appends = &ledger.state().appends;
+            self.stats.set(Metric::SinkUncommittedRows, appends.waiting_rows());
+            let Some(first) = appends.waiting.front().map(|file| &file.summary) else {
+                return Ok(None);
+            };
+            let alike = (appends.waiting.iter().map(|file| &file.summary))
+                .take_while(|it| (&it.table, it.spec_id) == (&first.table, first.spec_id));
+            let new = FileBatch { token: fastrand::u64(..), files: alike.count() };
+            let batch = appends.batch.unwrap_or(new);
+            let work = Work {
+                writer_id: ledger.state().writer_id,
+                token: batch.token,
+                files: appends.waiting.iter().take(batch.files).cloned().collect(),
+                is_all: batch.files == appends.waiting.len(),
+            };
+            if batch == new {
+                ledger.record(Entry::Append(Append::Batched(batch)))?;
+            }
+            match ledger.commit()? {
+                true => Ok(Some(work)),
+                false => Err(std::io::ErrorKind::StorageFull.into()),
+            }
+        })
+    }
+
+    /// False if another writer came first.
+    fn commit(&mut self, name: &str, table: &Metadata, work: &Work) -> Result<bool> {
+        let mark = (format!("spoolway.{:016x}", work.writer_id), format!("{:016x}", work.token));
+        if table.properties.get(&mark.0) == Some(&mark.1) {
+            self.stats.add(Metric::SinkCommits, 1);
+            return Ok(true);
+        }
+        table.check()?;
+        let (now_ms, folder) = (self.clock.wall_ms(), table.folder("data"));
+        let (destination, mut gone) = (self.files.destination(&folder)?, Vec::new());
+        let mut addition = Addition { files: Vec::new(), mark, now_ms };
+        for file in &work.files {
+            if now_ms - file.number as i64 > LOOK_AGAIN_AFTER_MS
+                && self.files.store(&file.destination)?.0.look(&file.name)? == Found::Nothing
+            {
+                gone.push(file);
+                continue;
+            }
+            let is_at_home = file.destination == destination;
+            let folder = if is_at_home { folder.clone() } else { hadoop_url(&file.destination)? };
+            addition.files.push((format!("{folder}/{}", file.name), file));
+        }
+        if !addition.files.is_empty() {
+            let request = snapshot::prepare(table, &addition, &mut self.files)?;
+            if !self.catalog.commit(name, &request)? {
+                self.stats.add(Metric::SinkCommitConflicts, 1);
+                return Ok(false);
+            }
+            self.stats.add(Metric::SinkCommits, 1);
+            tracing::debug!("{}: added {} files to {name}", self.stats, addition.files.len());
+        }
+        gone.iter().for_each(|file| self.give_up(file, "the file has been deleted"));
+        Ok(true)
+    }
+
+    fn give_up(&self, file: &DataFile, cause: &str) {
+        let (url, rows) = (file.destination.join(&file.name).url, file.summary.rows);
+        self.stats.add(Metric::SinkAbandonedRows, rows);
+        let table = &file.summary.table.name;
+        self.stats
+            .note_error(format!("the {rows} rows of {url:?} cannot go into {table}: {cause}"));
+    }
+}

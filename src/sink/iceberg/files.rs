@@ -1,0 +1,103 @@
+//! A table's files, by the URLs that its metadata gives them.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, ensure};
+
+use crate::options::Section;
+use crate::sink::object::OpenStore;
+use crate::store::{Created, Destination, Store, StoreOptions};
+
+pub struct Files {
+    options: StoreOptions,
+    open_store: OpenStore,
+    /// Each with whether it is prepared for writing.
+    stores: BTreeMap<Destination, (Arc<dyn Store>, bool)>,
+}
+
+/// Reads a folder's URL as Hadoop or Iceberg spell it.
+pub fn destination(url: &str, options: &StoreOptions) -> Result<Destination> {
+    let own = match url.split_once(':').filter(|_| !url.starts_with('/')) {
+        Some(("file", path)) => format!("/{}", path.trim_start_matches('/')),
+        Some(("s3a" | "s3n", rest)) => format!("s3:{rest}"),
+        Some(("abfs" | "abfss" | "wasb" | "wasbs", rest)) => {
+            let (container, rest) = rest.split_once('@').unwrap_or((rest, ""));
+            format!("az:{container}{}", &rest[rest.find('/').unwrap_or(rest.len())..])
+        }
+        _ => url.to_owned(),
+    };
+    let warnings = RefCell::default();
+    let section = Section::root(Default::default(), Path::new("/"), &warnings);
+    Destination::parse(&section, "url", &own, options)
+        .map_err(|problem| anyhow!("cannot use {url:?}: {}", problem.message))
+}
+
+impl Files {
+    pub fn new(options: StoreOptions, open_store: OpenStore) -> Self {
+        Self { options, open_store, stores: BTreeMap::new() }
+    }
+
+    pub fn destination(&self, folder: &str) -> Result<Destination> {
+        destination(folder, &self.options)
+    }
+
+    pub fn store(&mut self, of: &Destination) -> Result<&mut (Arc<dyn Store>, bool)> {
+        if !self.stores.contains_key(of) {
+            self.stores.insert(of.clone(), ((self.open_store)(of)?, false));
+        }
+        Ok(self.stores.get_mut(of).expect("it has been opened"))
+    }
+
+    pub fn read(&mut self, url: &str) -> Result<Vec<u8>> {
+        let (folder, name) = url.rsplit_once('/').unwrap_or_default();
+        let (destination, mut bytes) = (self.destination(folder)?, Vec::new());
+        let read = self.store(&destination)?.0.browse()?.read(name, &mut bytes);
+        read.map(|()| bytes).with_context(|| format!("cannot read {url:?}"))
+    }
+
+    /// Each name must be random. After an error, any of them may be there.
+    pub fn create(&mut self, folder: &str, files: Vec<(String, Vec<u8>)>) -> Result<()> {
+        let destination = self.destination(folder)?;
+        let (store, is_prepared) = self.store(&destination)?;
+        let create = || {
+            if !std::mem::take(is_prepared) {
+                store.prepare()?;
+            }
+            let staged = files.into_iter().map(|(name, bytes)| {
+                let mut staged = store.stage(&name, bytes.len() as u64)?;
+                staged.write_all(&bytes).and_then(|()| staged.flush())?;
+                Ok((name, staged))
+            });
+            for created in store.create(staged.collect::<Result<_>>()?) {
+                ensure!(created? == Created::Yes, "a new name is said to be taken");
+            }
+            Ok(())
+        };
+        create().with_context(|| format!("cannot write in {folder:?}"))?;
+        *is_prepared = true;
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::sink::object::hadoop_url;
+
+    #[test]
+    fn a_url_is_read_and_written_as_hadoop_spells_it() {
+        let options = toml::from_str("account = 'acme'").unwrap();
+        for (hadoop, own) in [
+            ("file:///srv/a%20b", "/srv/a%20b"),
+            ("s3a://lake/t", "s3://lake/t"),
+            ("abfss://lake@acme.dfs.core.windows.net/t", "az://lake/t"),
+            ("hdfs://names:8020/t", "hdfs://names:8020/t"),
+        ] {
+            let read = super::destination(hadoop, &options).unwrap();
+            assert_eq!((&*read.url, &*hadoop_url(&read).unwrap()), (own, hadoop));
+        }
+    }
+}

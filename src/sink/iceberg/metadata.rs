@@ -1,0 +1,90 @@
+//! What a catalog says about a table.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+use serde_json::Value as Json;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Metadata {
+    format_version: u32,
+    #[serde(default)]
+    pub table_uuid: String,
+    pub location: String,
+    #[serde(default)]
+    pub last_sequence_number: i64,
+    #[serde(default)]
+    pub last_updated_ms: i64,
+    #[serde(default)]
+    pub current_schema_id: i64,
+    #[serde(default)]
+    pub schemas: Vec<Json>,
+    #[serde(default)]
+    pub default_spec_id: i32,
+    #[serde(default)]
+    partition_specs: Vec<Spec>,
+    #[serde(default)]
+    pub properties: BTreeMap<String, String>,
+    current_snapshot_id: Option<i64>,
+    #[serde(default)]
+    snapshots: Vec<Snapshot>,
+    #[serde(default)]
+    pub refs: BTreeMap<String, Json>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Spec {
+    pub spec_id: i32,
+    pub fields: Vec<Json>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Snapshot {
+    pub snapshot_id: i64,
+    pub manifest_list: Option<String>,
+    #[serde(default)]
+    pub summary: BTreeMap<String, String>,
+}
+
+impl Metadata {
+    pub fn check(&self) -> Result<()> {
+        let version = self.format_version;
+        ensure!(version == 2, "it has `format-version` {version}, and only 2 can be written");
+        ensure!(!self.properties.contains_key("encryption.key-id"), "it is encrypted");
+        Ok(())
+    }
+
+    /// What files are written by. If it changes, they must.
+    pub fn revision(&self) -> (String, i64, i32, String) {
+        (self.table_uuid.clone(), self.current_schema_id, self.default_spec_id, self.folder("data"))
+    }
+
+    /// The URL of the folder for "data" or "metadata".
+    pub fn folder(&self, kind: &str) -> String {
+        match self.properties.get(&format!("write.{kind}.path")) {
+            Some(url) => url.trim_end_matches('/').to_owned(),
+            None => format!("{}/{kind}", self.location.trim_end_matches('/')),
+        }
+    }
+
+    pub fn schema(&self) -> Result<&Json> {
+        let current = self.schemas.iter().find(|it| it["schema-id"] == self.current_schema_id);
+        current.context("its current schema is missing")
+    }
+
+    pub fn spec(&self, id: i32) -> Result<&Spec> {
+        let spec = self.partition_specs.iter().find(|spec| spec.spec_id == id);
+        spec.with_context(|| format!("its partition spec {id} is gone"))
+    }
+
+    /// The head of the branch `main`.
+    pub fn head(&self) -> Result<Option<&Snapshot>> {
+        let Some(id) = self.current_snapshot_id.filter(|id| *id != -1) else { return Ok(None) };
+        let head = self.snapshots.iter().find(|snapshot| snapshot.snapshot_id == id);
+        head.context("its current snapshot is missing").map(Some)
+    }
+}

@@ -1,0 +1,85 @@
+//! The keys of an `iceberg` sink.
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value as Json;
+
+use super::rest_options::CatalogOptions;
+use super::schema::{PartitionBy, new_table};
+use crate::format::{Format, RowOptions};
+use crate::options::{Interval, KeySet, OneOrMany, Options, Problem, Section};
+use crate::sink::object::Roll;
+use crate::sink::rejected::{RejectedFormat, RejectedOptions};
+use crate::store::{Destination, StoreOptions};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct IcebergOptions {
+    /// The REST catalog, and how to log in to it.
+    catalog: CatalogOptions,
+    /// "namespace.table".
+    table: String,
+    /// For a table that is created from `columns`, such as ["day(time)", "bucket(16, id)"].
+    #[serde(default)]
+    partition_by: OneOrMany<PartitionBy>,
+    /// How long a published file may wait, so that others share its snapshot. A minute unless set.
+    commit_interval: Option<Interval>,
+    /// The first rule reached seals a file. Zero turns one off.
+    #[serde(default)]
+    roll: Roll,
+    /// Where rejected events go. Unless set, `_rejected` in the table's folder.
+    rejected_url: Option<String>,
+    /// How to reach the table's store.
+    #[serde(default)]
+    store: StoreOptions,
+}
+
+#[derive(Clone)]
+pub struct IcebergSink {
+    pub catalog: CatalogOptions,
+    pub table: String,
+    pub rows: RowOptions,
+    /// The request that creates the table, if there are `columns`.
+    pub creation: Option<Json>,
+    pub commit_interval: Duration,
+    pub roll: Roll,
+    pub rejected_destination: Option<Destination>,
+    pub rejected_format: RejectedFormat,
+    pub store: StoreOptions,
+}
+
+impl Options for IcebergOptions {
+    type Resolved = IcebergSink;
+
+    const ALSO: &'static [KeySet] = &[KeySet::of::<RowOptions>(), KeySet::of::<RejectedOptions>()];
+
+    fn resolve(self, section: &Section<'_>) -> Result<IcebergSink, Problem> {
+        let table = self.table.trim().to_owned();
+        if !table.contains('.') || table.split('.').any(str::is_empty) {
+            return Err(section.problem("table", "expected a name such as \"shop.purchases\""));
+        }
+        let rows = section.parse_some::<RowOptions>()?;
+        let creation = Format::of_rows(&rows).map(|own| new_table(&own, &self.partition_by.0));
+        let creation = creation.transpose().map_err(|why| section.problem("partition_by", why))?;
+        if creation.is_none() && section.has("partition_by") {
+            let message = "`partition_by` is for a table that is created from `columns`";
+            return Err(section.problem("partition_by", message));
+        }
+        let store = self.store.resolve(section)?;
+        let rejected =
+            self.rejected_url.map(|url| Destination::parse(section, "rejected_url", &url, &store));
+        Ok(IcebergSink {
+            catalog: self.catalog.resolve(section)?,
+            table,
+            rows,
+            creation,
+            commit_interval: self.commit_interval.unwrap_or(Interval::seconds(60)).0,
+            roll: self.roll,
+            rejected_destination: rejected.transpose()?,
+            rejected_format: section.parse_some::<RejectedOptions>()?,
+            store,
+        })
+    }
+}

@@ -1,0 +1,115 @@
+//! A partition's values in a manifest, and their range in a manifest list.
+
+use anyhow::{Context, Result, bail};
+use serde_json::{Value as Json, json};
+
+use super::avro::Datum;
+use super::layout::{listed, optional};
+use super::metadata::Metadata;
+use super::schema::members;
+use crate::format::{decimal_bytes, decimal_to_bytes, signed_from_bytes};
+
+/// One field of a partition spec, with the range of the values noted.
+#[derive(Clone)]
+pub struct Field {
+    pub id: i64,
+    pub schema: Json,
+    form: Form,
+    has_null: bool,
+    /// What the least and the greatest are compared by, and their bytes.
+    range: Option<[(i128, Vec<u8>); 2]>,
+}
+
+#[derive(Clone, Copy)]
+enum Form {
+    /// Of so many bytes.
+    Number(usize),
+    Decimal(usize),
+    Text,
+}
+
+impl Field {
+    pub fn new(field: &Json, table: &Metadata) -> Result<Self> {
+        let id = field["field-id"].as_i64().context("a partition has no id")?;
+        // An earlier spec's column may be in an earlier schema only.
+        let schemas = [table.schema()?].into_iter().chain(table.schemas.iter().rev());
+        let source = schemas.flat_map(members).find(|column| column["id"] == field["source-id"]);
+        let source = source.and_then(|column| column["type"].as_str()).unwrap_or("int");
+        let transform = field["transform"].as_str().unwrap_or_default();
+        let kind = match transform.split('[').next() {
+            Some("day") => "date",
+            Some("year" | "month" | "hour" | "bucket") => "int",
+            _ => source,
+        };
+        let digits =
+            kind.strip_prefix("decimal(").and_then(|it| it.strip_suffix(')')?.split_once(','));
+        let (form, avro) = match (kind, digits) {
+            ("boolean", _) => (Form::Number(1), kind.into()),
+            ("int", _) => (Form::Number(4), kind.into()),
+            ("long", _) => (Form::Number(8), kind.into()),
+            ("string", _) => (Form::Text, kind.into()),
+            ("binary", _) => (Form::Text, "bytes".into()),
+            ("date", _) => (Form::Number(4), json!({ "type": "int", "logicalType": "date" })),
+            ("timestamp" | "timestamptz", _) => {
+                let is_utc = kind == "timestamptz";
+                let avro = json!({ "type": "long", "logicalType": "timestamp-micros", "adjust-to-utc": is_utc });
+                (Form::Number(8), avro)
+            }
+            (_, Some((precision, scale))) => {
+                let (precision, scale): (u32, u32) =
+                    (precision.trim().parse()?, scale.trim().parse()?);
+                let size = decimal_bytes(precision.clamp(1, 38));
+                let avro = json!({
+                    "type": "fixed", "name": format!("decimal_{id}"), "size": size,
+                    "logicalType": "decimal", "precision": precision, "scale": scale,
+                });
+                (Form::Decimal(size as usize), avro)
+            }
+            _ => bail!("a partition of the type {kind} cannot be written"),
+        };
+        let name = field["name"].as_str().unwrap_or_default();
+        let is_avro_name = name.starts_with(|c: char| !c.is_ascii_digit())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        let schema = optional(id, &if is_avro_name { name.into() } else { format!("_{id}") }, avro);
+        Ok(Self { id, schema, form, has_null: false, range: None })
+    }
+
+    /// From the binary form of a single value, which may be of a type that has been widened since.
+    pub fn datum(&self, value: Option<&[u8]>) -> Datum {
+        let Some(bytes) = value else { return Datum::Null };
+        match self.form {
+            Form::Number(_) => Datum::Long(signed_from_bytes(bytes.iter().rev().copied()) as i64),
+            Form::Decimal(size) => {
+                let value = signed_from_bytes(bytes.iter().copied());
+                Datum::Bytes(value.to_be_bytes()[16 - size..].to_vec())
+            }
+            Form::Text => Datum::Bytes(bytes.to_vec()),
+        }
+    }
+
+    pub fn note(&mut self, value: &Datum) {
+        let bound = match (self.form, value) {
+            (Form::Number(size), Datum::Long(value)) => {
+                (i128::from(*value), value.to_le_bytes()[..size].to_vec())
+            }
+            (Form::Decimal(_), Datum::Bytes(bytes)) => {
+                let value = signed_from_bytes(bytes.iter().copied());
+                (value, decimal_to_bytes(value))
+            }
+            (_, Datum::Bytes(bytes)) => (0, bytes.clone()),
+            _ => return self.has_null = true,
+        };
+        self.range = Some(match self.range.take() {
+            Some([low, high]) => [low.min(bound.clone()), high.max(bound)],
+            None => [bound.clone(), bound],
+        });
+    }
+
+    pub fn into_range(self) -> Datum {
+        let bounds = self.range.into_iter().flatten().map(|(_, bytes)| Datum::Bytes(bytes));
+        let bounds = [listed::LOWER_BOUND, listed::UPPER_BOUND].into_iter().zip(bounds);
+        let flags =
+            [(listed::HAS_NULL, i64::from(self.has_null).into()), (listed::HAS_NAN, 0.into())];
+        Datum::record(bounds.chain(flags))
+    }
+}

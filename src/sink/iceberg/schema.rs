@@ -1,0 +1,210 @@
+//! Between a table's schema and the sink's columns.
+
+use std::str::FromStr;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde_json::{Value as Json, json};
+
+use super::metadata::Metadata;
+use crate::format::{
+    FieldRules, Format, Kind, PartitionField, RowOptions, TableColumn, TableId, Transform,
+};
+use crate::options::from_string;
+
+const FIRST_PARTITION_ID: i32 = 1000;
+
+/// `column`, `day(column)` or `bucket(16, column)`.
+#[derive(Clone, Debug)]
+pub struct PartitionBy {
+    column: String,
+    transform: Transform,
+}
+
+pub fn members(of: &Json) -> impl Iterator<Item = &Json> {
+    of["fields"].as_array().into_iter().flatten()
+}
+
+pub fn id_of(id: &Json) -> i32 {
+    id.as_i64().unwrap_or(-1) as i32
+}
+
+/// The type as a config writes it, or else the one within it that cannot be written.
+fn describe(kind: &Json, id: &Json, required: &Json) -> (Result<String, String>, FieldRules) {
+    let mut within = Vec::new();
+    let mut inner = |kind: &Json, id: &Json, required: &Json| {
+        let (name, rules) = describe(kind, id, required);
+        within.push(rules);
+        name
+    };
+    let name = match kind.as_str().or(kind["type"].as_str()).unwrap_or_default() {
+        "list" => inner(&kind["element"], &kind["element-id"], &kind["element-required"])
+            .map(|element| format!("list<{element}>")),
+        "map" if kind["key"] == "string" => inner(&kind["key"], &kind["key-id"], &true.into())
+            .and(inner(&kind["value"], &kind["value-id"], &kind["value-required"]))
+            .map(|value| format!("map<string,{value}>")),
+        "struct" => {
+            let all = members(kind).map(|member| {
+                let name = member["name"].as_str().unwrap_or_default();
+                if name.contains([',', ':', '<', '>', '(', ')']) || name != name.trim() {
+                    return Err(format!("struct with the member {name:?}"));
+                }
+                let kind = inner(&member["type"], &member["id"], &member["required"])?;
+                Ok(format!("{name}:{kind}"))
+            });
+            all.collect::<Result<Vec<_>, _>>().map(|all| format!("struct<{}>", all.join(",")))
+        }
+        "timestamptz" => Ok("timestamp".to_owned()),
+        name @ ("string" | "binary" | "boolean" | "int" | "long" | "float" | "double" | "date"
+        | "timestamp") => Ok(name.to_owned()),
+        name if name.starts_with("decimal") => Ok(name.replace(' ', "")),
+        _ => Err(kind.to_string()),
+    };
+    let (is_required, is_local) = (required == true, kind == "timestamp");
+    (name, FieldRules { id: id_of(id), is_required, is_local, within })
+}
+
+fn columns_of(schema: &Json) -> Vec<TableColumn> {
+    let columns = members(schema).map(|field| {
+        let (kind, rules) = describe(&field["type"], &field["id"], &field["required"]);
+        TableColumn { name: field["name"].as_str().unwrap_or_default().to_owned(), kind, rules }
+    });
+    columns.collect()
+}
+
+/// The format of the files that the table takes now.
+pub fn format_for(rows: &RowOptions, name: &str, table: &Metadata) -> Result<Format> {
+    table.check()?;
+    let (columns, spec) = (columns_of(table.schema()?), table.spec(table.default_spec_id)?);
+    let partitions = spec.fields.iter().map(|field| {
+        let name = field["name"].as_str().unwrap_or_default().to_owned();
+        let transform = field["transform"].as_str().unwrap_or_default().parse();
+        let (transform, source_id) =
+            (transform.map_err(|why| anyhow!("{why}"))?, id_of(&field["source-id"]));
+        ensure!(
+            transform == Transform::Void || columns.iter().any(|it| it.rules.id == source_id),
+            "its partition {name:?} is made from a member of a struct"
+        );
+        Ok(PartitionField { name, source_id, transform })
+    });
+    let id = TableId { name: name.to_owned(), uuid: table.table_uuid.clone() };
+    Format::for_table(rows, &columns, (id, spec.spec_id, partitions.collect::<Result<_>>()?))
+        .map_err(anyhow::Error::msg)
+}
+
+/// Fails if a column's `type` is not the table's, nor one that has been widened to it.
+pub fn compare_types(rows: &RowOptions, table: &Metadata) -> Result<()> {
+    let Some(own) = Format::of_rows(rows) else { return Ok(()) };
+    let (own, found) = (columns_of(&schema_of(&own)), columns_of(table.schema()?));
+    for name in rows.typed_columns() {
+        let kind = |all: &[TableColumn]| {
+            all.iter().find(|it| it.name.eq_ignore_ascii_case(name))?.kind.clone().ok()
+        };
+        let Some((own, found)) = kind(&own).zip(kind(&found)) else { continue };
+        let digits = |kind: &str| {
+            let (precision, scale) = kind.strip_prefix("decimal(")?.split_once(',')?;
+            Some((precision.parse::<u32>().ok()?, scale.to_owned()))
+        };
+        let is_widened = matches!((&*own, &*found), ("int", "long") | ("float", "double"))
+            || digits(&own).zip(digits(&found)).is_some_and(|(a, b)| a.0 <= b.0 && a.1 == b.1);
+        ensure!(
+            own == found || is_widened,
+            "column {name:?} is {found} there, and {own} in `columns`"
+        );
+    }
+    Ok(())
+}
+
+fn type_of(kind: &Kind, last_id: &mut i32) -> Json {
+    let mut next_id = || {
+        *last_id += 1;
+        *last_id
+    };
+    match kind {
+        Kind::String => "string".into(),
+        Kind::Binary => "binary".into(),
+        Kind::Boolean => "boolean".into(),
+        Kind::Int32 => "int".into(),
+        Kind::Int64 => "long".into(),
+        Kind::Float => "float".into(),
+        Kind::Double => "double".into(),
+        Kind::Decimal { precision, scale } => format!("decimal({precision}, {scale})").into(),
+        Kind::Date(_) => "date".into(),
+        Kind::Timestamp(_) => "timestamptz".into(),
+        Kind::List(element) => json!({
+            "type": "list", "element-id": next_id(), "element-required": false,
+            "element": type_of(element, last_id),
+        }),
+        Kind::Map(value) => json!({
+            "type": "map", "key-id": next_id(), "key": "string", "value-id": next_id(),
+            "value-required": false, "value": type_of(value, last_id),
+        }),
+        Kind::Struct(members) => struct_of(members.iter().map(|(name, it)| (&**name, it)), last_id),
+    }
+}
+
+fn struct_of<'a>(members: impl Iterator<Item = (&'a str, &'a Kind)>, last_id: &mut i32) -> Json {
+    let fields = members.map(|(name, kind)| {
+        *last_id += 1;
+        let id = *last_id;
+        json!({ "id": id, "name": name, "required": false, "type": type_of(kind, last_id) })
+    });
+    json!({ "type": "struct", "fields": fields.collect::<Vec<_>>() })
+}
+
+fn schema_of(format: &Format) -> Json {
+    struct_of(format.kinds(), &mut 0)
+}
+
+/// The request that creates a table of the format's columns, short of its name.
+pub fn new_table(format: &Format, partition_by: &[PartitionBy]) -> Result<Json> {
+    let (schema, mut partitions) = (schema_of(format), Vec::new());
+    for (PartitionBy { column, transform }, id) in partition_by.iter().zip(FIRST_PARTITION_ID..) {
+        let mut all = members(&schema).zip(format.kinds());
+        let (field, (column, kind)) = (all
+            .find(|(_, (name, _))| name.eq_ignore_ascii_case(column)))
+        .with_context(|| format!("`columns` has no {column:?}"))?;
+        if !transform.takes(kind) {
+            bail!("column {column:?} is of a type that cannot be partitioned by {transform}");
+        }
+        let name = match transform {
+            Transform::Identity => column.to_owned(),
+            Transform::Bucket(_) => format!("{column}_bucket"),
+            Transform::Truncate(_) => format!("{column}_trunc"),
+            _ => format!("{column}_{transform}"),
+        };
+        let transform = transform.to_string();
+        partitions.push(
+            json!({ "source-id": field["id"], "field-id": id, "name": name, "transform": transform }),
+        );
+    }
+    Ok(json!({
+        "schema": schema,
+        "partition-spec": { "spec-id": 0, "fields": partitions },
+        "properties": {
+            "format-version": "2",
+            // Each commit leaves a copy of the metadata, and no expiry removes those.
+            "write.metadata.delete-after-commit.enabled": "true",
+        },
+    }))
+}
+
+impl FromStr for PartitionBy {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let call = text.trim().strip_suffix(')').and_then(|it| it.split_once('('));
+        let (name, arguments) = call.unwrap_or(("identity", text));
+        let (transform, column) = match arguments.split_once(',') {
+            Some((number, column)) => (format!("{}[{number}]", name.trim()), column),
+            None => (name.trim().to_owned(), arguments),
+        };
+        let transform = transform.parse().map_err(|_| {
+            format!(
+                "{text:?} is not a column, nor year, month, day or hour(COLUMN), \
+                 bucket(N, COLUMN) or truncate(N, COLUMN)"
+            )
+        })?;
+        Ok(Self { column: column.trim().to_owned(), transform })
+    }
+}
+from_string!(PartitionBy);

@@ -1,0 +1,72 @@
+//! The sink's rejected events, for a replay. The catalog is asked once they are wanted.
+
+use std::cell::OnceCell;
+use std::io::Write;
+use std::path::Path;
+
+use anyhow::{Context as _, Result};
+
+use super::catalog::Catalog;
+use super::options::IcebergSink;
+use super::rest::RestCatalog;
+use super::table::NO_TABLE;
+use crate::event::Batch;
+use crate::part::Context;
+use crate::sink::interface::SinkOptions;
+use crate::sink::rejected::Shelf;
+use crate::store::Setup;
+use crate::telemetry::{Role, Stats};
+
+pub struct TableShelf {
+    sink: IcebergSink,
+    name: String,
+    setup: Setup,
+    found: OnceCell<Box<dyn Shelf>>,
+}
+
+impl TableShelf {
+    pub fn new(sink: &IcebergSink, name: &str, setup: &Setup) -> Self {
+        let (sink, name, setup) = (sink.clone(), name.to_owned(), setup.clone());
+        Self { sink, name, setup, found: OnceCell::new() }
+    }
+
+    fn found(&self) -> Result<&dyn Shelf> {
+        if let Some(found) = self.found.get() {
+            return Ok(&**found);
+        }
+        let Self { sink, name, setup, .. } = self;
+        let context = Context {
+            disk: setup.disk.clone(),
+            clock: std::sync::Arc::new(crate::base::clock::SystemClock),
+            stats: Stats::new(Role::Sink, name),
+            runtime: setup.runtime.clone(),
+            ports: Default::default(),
+            stop: Default::default(),
+            halt: setup.halt.clone(),
+            once: true,
+        };
+        let table =
+            RestCatalog::new(&sink.catalog, &context)?.load(&sink.table)?.context(NO_TABLE)?;
+        let shelf = sink.object_sink(&table, 0)?.shelf(name, Path::new(""), setup)?;
+        Ok(&**self.found.get_or_init(|| shelf))
+    }
+}
+
+impl Shelf for TableShelf {
+    fn place(&self) -> String {
+        let unknown = || format!("the folder of {}", self.sink.table);
+        self.found.get().map_or_else(unknown, |found| found.place())
+    }
+
+    fn list(&self) -> Result<Vec<String>> {
+        self.found()?.list()
+    }
+
+    fn read(&self, name: &str, out: &mut dyn Write) -> Result<()> {
+        self.found()?.read(name, out)
+    }
+
+    fn refusal(&mut self, batch: &Batch) -> Option<(String, String)> {
+        self.found.get_mut()?.refusal(batch)
+    }
+}

@@ -1,0 +1,37 @@
+//! From the table to the object sink that writes its files.
+
+use anyhow::{Context as _, Result};
+
+use super::catalog::Catalog;
+use super::files::destination;
+use super::metadata::Metadata;
+use super::options::IcebergSink;
+use super::rest::RestCatalog;
+use super::schema::format_for;
+use crate::sink::object::ObjectSink;
+
+pub const NO_TABLE: &str = "the catalog has no such table; create it, or give `columns`";
+
+impl IcebergSink {
+    pub(super) fn load_or_create(&self, catalog: &mut RestCatalog) -> Result<Metadata> {
+        if let Some(table) = catalog.load(&self.table)? {
+            return Ok(table);
+        }
+        let request = self.creation.clone().context(NO_TABLE)?;
+        catalog.create(&self.table, request).context("cannot create it")?;
+        catalog.load(&self.table)?.context("it has been created, yet is not there")
+    }
+
+    /// Its files are named after the writer.
+    pub(super) fn object_sink(&self, table: &Metadata, writer_id: u64) -> Result<ObjectSink> {
+        let format = format_for(&self.rows, &self.table, table)?;
+        let rejected = match &self.rejected_destination {
+            Some(own) => own.clone(),
+            None => destination(&table.location, &self.store)?.join("_rejected"),
+        };
+        let data = destination(&table.folder("data"), &self.store)?;
+        let plain = ObjectSink::flat(data, rejected, format, &format!("spoolway-{writer_id:016x}"));
+        let (store, roll, rejected_format) = (self.store.clone(), self.roll, self.rejected_format);
+        Ok(ObjectSink { store, roll, rejected_format, ..plain })
+    }
+}

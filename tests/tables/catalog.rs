@@ -1,0 +1,140 @@
+//! A real REST catalog, and a proxy before it that wants a login and mishandles commits.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::{Arc, Mutex};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::engines::{OLD, rows_of, start};
+use crate::support::{Running, free_port, http_get, java, wait_for};
+
+const PYICEBERG: &str = "SPOOLWAY_ICEBERG_PYTHON";
+/// The proxy's tokens expire after so many requests.
+const TOKEN_USES: u32 = 25;
+
+pub struct Catalog {
+    pub url: String,
+    pub folder: TempDir,
+    /// For pyiceberg, as JSON.
+    pub store: String,
+    port: u16,
+    _process: Running,
+}
+
+#[derive(Default)]
+pub struct Mishaps {
+    /// While it is set, no commit reaches the catalog.
+    pub is_refusing: bool,
+    /// While it is set, commits lose their reply or come late, in turn.
+    pub is_faulty: bool,
+    pub lost_replies: u32,
+    pub late_requests: u32,
+    commits: u32,
+    requests: u32,
+    held: Option<Vec<u8>>,
+}
+
+impl Catalog {
+    /// Unless `warehouse` is given, tables lie in `folder`.
+    pub fn start(warehouse: Option<&str>) -> Self {
+        let (folder, port) = (TempDir::new().unwrap(), free_port());
+        let home = folder.path().display();
+        let mut command = java("iceberg", folder.path());
+        command.arg("-Dorg.slf4j.simpleLogger.defaultLogLevel=off");
+        command.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/tables/Catalog.java"));
+        let warehouse = warehouse.map_or(format!("file://{home}/warehouse"), str::to_owned);
+        let mut process =
+            Running::spawn(command.args([port.to_string(), format!("{home}/db"), warehouse]));
+        wait_for("the catalog", || {
+            assert!(process.is_running());
+            http_get(port, "/v1/config").0 == 200
+        });
+        let url = format!("http://127.0.0.1:{port}");
+        Self { url, folder, store: "{}".into(), port, _process: process }
+    }
+
+    /// What the code scans, queries or shows; see `read.py`.
+    #[track_caller]
+    pub fn python(&self, code: &str) -> Vec<Value> {
+        let env = [("ICEBERG_STORE", self.store.clone())];
+        let found = rows_of(start(PYICEBERG, &["iceberg", &self.url, code], &env));
+        found.into_iter().map(|(_, rows)| rows).collect()
+    }
+
+    pub fn spark(&self, statements: &[&str]) -> Running {
+        start(OLD, &[&["spark"], statements].concat(), &[("ICEBERG_URL", self.url.clone())])
+    }
+
+    /// Gives its URL. It grants tokens for the secret "word".
+    pub fn proxy(&self) -> (String, Arc<Mutex<Mishaps>>) {
+        let (listener, port) = (TcpListener::bind("127.0.0.1:0").unwrap(), self.port);
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let mishaps = Arc::<Mutex<Mishaps>>::default();
+        let shared = mishaps.clone();
+        std::thread::spawn(move || {
+            for client in listener.incoming().flatten() {
+                let mishaps = shared.clone();
+                // Its client may be killed at any point.
+                std::thread::spawn(move || serve(client, port, &mishaps).ok());
+            }
+        });
+        (url, mishaps)
+    }
+}
+
+fn serve(client: TcpStream, port: u16, mishaps: &Mutex<Mishaps>) -> io::Result<()> {
+    let (mut reader, mut head) = (BufReader::new(&client), String::new());
+    while reader.read_line(&mut head)? > 2 {}
+    let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+    let mut body = vec![0; length.unwrap_or(0)];
+    reader.read_exact(&mut body)?;
+    let request =
+        [head.replacen("\r\n", "\r\nconnection: close\r\n", 1).as_bytes(), &body].concat();
+    let answer = |status: u16, body: &str| {
+        let len = body.len();
+        write!(
+            &client,
+            "HTTP/1.1 {status} X\r\nconnection: close\r\ncontent-length: {len}\r\n\r\n{body}"
+        )
+    };
+
+    let mut state = mishaps.lock().unwrap();
+    let token = format!("token-{}", state.requests / TOKEN_USES);
+    if head.starts_with("POST /v1/oauth/tokens ") {
+        return match String::from_utf8_lossy(&body).contains("&client_secret=word&") {
+            true => answer(200, &format!(r#"{{"access_token":"{token}"}}"#)),
+            false => answer(401, r#"{"error":"invalid_client"}"#),
+        };
+    } else if !head.contains(&format!("Bearer {token}\r")) {
+        return answer(401, r#"{"error":{"message":"not this token"}}"#);
+    }
+    state.requests += 1;
+    let is_commit = head.starts_with("POST /v1/namespaces/shop/tables/");
+    state.commits += u32::from(is_commit);
+    let turn = if is_commit && state.is_faulty { state.commits % 4 } else { 0 };
+    if is_commit && state.is_refusing {
+        return answer(503, "");
+    } else if turn == 1 {
+        state.held = Some(request);
+        return answer(504, "");
+    }
+    // The worst moment for a late request is between a load and the commit that builds on it.
+    let late = state.held.take_if(|_| is_commit);
+    state.late_requests += u32::from(late.is_some());
+    drop(state);
+    late.map(|request| forward(port, &request)).transpose()?;
+    let reply = forward(port, &request)?;
+    if turn == 3 {
+        mishaps.lock().unwrap().lost_replies += u32::from(reply.starts_with(b"HTTP/1.1 200"));
+        return Ok(());
+    }
+    (&client).write_all(&reply)
+}
+
+fn forward(port: u16, request: &[u8]) -> io::Result<Vec<u8>> {
+    let (mut server, mut reply) = (TcpStream::connect(("127.0.0.1", port))?, Vec::new());
+    server.write_all(request)?;
+    server.read_to_end(&mut reply).map(|_| reply)
+}
