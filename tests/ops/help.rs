@@ -68,7 +68,9 @@ fn complete(excerpt: Table) -> Table {
         config.to_string()
     };
     let mut source = toml! { type = "spooldir" dir = "in" channels = ["added"] };
-    source.extend(["interceptors", "multiline"].iter().filter_map(|key| loose.remove_entry(*key)));
+    source.extend(
+        ["interceptors", "multiline", "selector"].iter().filter_map(|key| loose.remove_entry(*key)),
+    );
     let mut sink = toml! { type = "object_store" channel = "added" url = "out" };
     sink.extend(loose);
     add("sources", "added", source);
@@ -92,8 +94,14 @@ fn every_example_loads() {
     let examples = examples();
     assert!(examples.iter().any(|(path, _)| path.extension().unwrap() == "md"));
     let outcomes = examples.iter().map(|(path, config)| (path, check(config)));
+    // The manual's Java classes are the reader's own. They are looked for once the keys are valid.
+    let lacks_only_a_class = |outcome: &Finished| {
+        let mut errors = outcome.stderr.lines().filter(|line| line.starts_with("error"));
+        outcome.code == Some(2)
+            && errors.all(|line| line.contains("`com.example.") && line.contains("Java class"))
+    };
     let faults: Vec<_> = outcomes
-        .filter(|(_, outcome)| outcome.code != Some(0))
+        .filter(|(_, outcome)| outcome.code != Some(0) && !lacks_only_a_class(outcome))
         .map(|(path, outcome)| format!("{path:?}: {}", outcome.stderr))
         .collect();
     assert!(faults.is_empty(), "{}", faults.join("\n"));
