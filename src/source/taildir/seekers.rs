@@ -158,7 +158,7 @@ impl Seekers {
     }
 
     /// A tail of which only a banner was seen fits many files. So if the file is also a short copy
-    /// of a `rival`, the longer match counts, and a tail that has been given up counts for less.
+    /// of a `rival`, the longer match counts. A tail that has been given up yields to any other.
     fn whole_fit(
         &self,
         file: &Untracked,
@@ -171,8 +171,10 @@ impl Seekers {
             let read = Some(rival.record.before_cursor.end).filter(|end| *end <= signature.len);
             signature.checked_len().max(read.unwrap_or(0))
         });
+        let has_other_owner =
+            rival.is_some_and(Tail::is_loss_unreported) || original_of(file, tails).is_some();
         let is_outranked = |tail: &Tail| {
-            rival.is_some_and(Tail::is_loss_unreported)
+            has_other_owner
                 && (tail.is_lost() && !tail.is_loss_unreported())
                 && tail.record.seen.len < signature.len
         };
@@ -264,10 +266,15 @@ fn is_named_after(file: &Untracked, tail: &Tail) -> bool {
     has_stem_of(file.path(), &tail.record.path) || has_stem_of(file.path(), &tail.record.origin)
 }
 
+/// The tail that the file repeats, if that still has a file of its own.
+fn original_of<'t>(file: &Untracked, tails: &'t Tails) -> Option<&'t Tail> {
+    file.repeats.and_then(|key| tails.get(&key)).filter(|tail| !seeks_successor(tail))
+}
+
 /// The file repeats a log that is still there, so it is that log's copy, unless names say otherwise.
 fn belongs_to_another(file: &Untracked, seeker: &Tail, tails: &Tails) -> bool {
-    let original = file.repeats.and_then(|key| tails.get(&key)).filter(|it| !seeks_successor(it));
-    original.is_some_and(|original| is_named_after(file, original) || !is_named_after(file, seeker))
+    original_of(file, tails)
+        .is_some_and(|original| is_named_after(file, original) || !is_named_after(file, seeker))
 }
 
 /// The file starts with all that was seen of the tail. If that is little, it may be another log
