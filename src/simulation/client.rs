@@ -7,18 +7,17 @@ use std::sync::Arc;
 use super::line::{Fate, Lines};
 use super::sabotage::Sabotage;
 use crate::event::{BatchBuilder, Event, HeaderBuf};
-use crate::source::outlet::{Outlet, WriteId, WriteQueue};
+use crate::source::outlet::{Outlet, PendingWrite, Receipt};
 
 pub struct Client {
     outlet: Arc<Outlet>,
-    queue: WriteQueue,
     /// Requests that are written, and not yet synced.
-    unanswered: VecDeque<(WriteId, Vec<String>)>,
+    unanswered: VecDeque<(Receipt, Vec<String>)>,
 }
 
 impl Client {
     pub fn new(outlet: Arc<Outlet>) -> Self {
-        Self { queue: WriteQueue::new(outlet.clone()), outlet, unanswered: VecDeque::new() }
+        Self { outlet, unanswered: VecDeque::new() }
     }
 
     /// Sends one request, which is refused unless it is written at once, and takes the answers to
@@ -32,17 +31,18 @@ impl Client {
             .iter()
             .for_each(|text| builder.push(Event { body: text.as_bytes(), ..Event::default() }));
         let batch = builder.finish(HeaderBuf::default());
-        let write = self.queue.push(batch.clone(), Vec::new());
-        self.queue.flush()?;
-        if self.queue.is_written() {
-            self.unanswered.push_back((write, texts));
-        } else {
-            self.queue.discard_unwritten();
-            lines.set_fate(&texts, Fate::Never);
-            sabotage.after_refusing(&batch, &self.outlet)?;
+        let mut write = PendingWrite::Taken(batch.clone(), Vec::new());
+        match self.outlet.try_write(&mut write)? {
+            Some(receipt) => self.unanswered.push_back((receipt, texts)),
+            // The disk has filled between two channels. A source then waits, and never refuses.
+            None if write.has_begun() => {}
+            None => {
+                lines.set_fate(&texts, Fate::Never);
+                sabotage.after_refusing(&batch, &self.outlet)?;
+            }
         }
-        while let Some((write, texts)) = self.unanswered.front()
-            && self.queue.has_synced(*write)
+        while let Some((receipt, texts)) = self.unanswered.front()
+            && receipt.is_synced()
         {
             lines.set_fate(texts, Fate::Once);
             self.unanswered.pop_front();
