@@ -1,6 +1,6 @@
 //! LEB128 numbers and length-prefixed byte strings, for the per-event paths.
 
-#[inline]
+#[inline(always)]
 pub fn put(out: &mut Vec<u8>, mut value: u64) {
     while value >= 0x80 {
         out.push(value as u8 | 0x80);
@@ -9,14 +9,18 @@ pub fn put(out: &mut Vec<u8>, mut value: u64) {
     out.push(value as u8);
 }
 
-#[inline]
+#[inline(always)]
 pub fn put_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
     put(out, bytes.len() as u64);
     out.extend_from_slice(bytes);
 }
 
-#[inline]
+#[inline(always)]
 pub fn take(input: &mut &[u8]) -> Option<u64> {
+    if let &[small @ ..0x80, ref rest @ ..] = *input {
+        *input = rest;
+        return Some(small.into());
+    }
     let mut value = 0;
     for shift in (0..64).step_by(7) {
         let byte = *input.split_off_first()?;
@@ -28,7 +32,7 @@ pub fn take(input: &mut &[u8]) -> Option<u64> {
     None
 }
 
-#[inline]
+#[inline(always)]
 pub fn take_bytes<'a>(input: &mut &'a [u8]) -> Option<&'a [u8]> {
     let len = usize::try_from(take(input)?).ok()?;
     input.split_off(..len)

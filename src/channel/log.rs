@@ -1,6 +1,6 @@
 //! The open log: appending, syncing, starting segments and freeing them.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::io;
 use std::path::Path;
 use std::sync::{Arc, Weak};
@@ -14,6 +14,7 @@ use super::damage::DamageLog;
 use super::frame::Draft;
 use super::position::Position;
 use super::recovery::{Recovered, recover};
+use super::retention::Retention;
 use super::segment::{Name, Segment};
 use super::setup::Setup;
 use super::spare;
@@ -27,6 +28,7 @@ use crate::telemetry::{Metric, Stats, Timing};
 
 const APPENDING: &str = "appending";
 const WRITEBACK_BYTES: u64 = 4 << 20;
+static ZEROS: [u8; 256 << 10] = [0; 256 << 10];
 
 /// What sources and sinks wait on. It is also announced again whenever space is freed.
 #[derive(Clone, Copy, Debug, Default)]
@@ -75,13 +77,8 @@ struct Writer {
     snapshot_bytes: u64,
     /// How much of the segment is known to have its space on the disk.
     reserved_bytes: u64,
-}
-
-struct Retention {
-    /// Oldest first.
-    segments: VecDeque<Name>,
-    /// The oldest offset that each sink needs.
-    needed: BTreeMap<String, u64>,
+    /// The offset up to which the segment has been filled with zeros.
+    filled_offset: u64,
 }
 
 impl Channel {
@@ -103,12 +100,10 @@ impl Channel {
                 is_closed: false,
                 snapshot_bytes: 0,
                 reserved_bytes,
+                filled_offset: 0,
             }),
             synced_file: Mutex::new(Some(synced_file)),
-            retention: Mutex::new(Retention {
-                segments: survey.segments.into(),
-                needed: BTreeMap::new(),
-            }),
+            retention: Mutex::new(Retention::new(survey.segments)),
             written: Condvar::new(),
             progress: watch::Sender::new(Progress { synced: survey.end, ..Progress::default() }),
             inputs: Arc::default(),
@@ -272,16 +267,12 @@ impl Channel {
 
     fn measure(&self) {
         let end = self.progress().synced.offset;
-        let needed = self.retention.lock().needed.values().min().copied().unwrap_or(end);
+        let needed = self.retention.lock().least_needed().unwrap_or(end);
         self.stats().set(Metric::ChannelBytes, end.saturating_sub(needed));
     }
 
-    /// The segment that holds `offset`, if there is one, and the offset at which the next starts.
     pub(super) fn locate(&self, offset: u64) -> (Option<Name>, u64) {
-        let segments = &self.retention.lock().segments;
-        let next = segments.partition_point(|name| name.base <= offset);
-        let next_base = segments.get(next).map_or(u64::MAX, |name| name.base);
-        (next.checked_sub(1).map(|index| segments[index]), next_base)
+        self.retention.lock().locate(offset)
     }
 
     /// `None` if its file is gone.
@@ -332,7 +323,8 @@ impl Channel {
     pub fn release(&self, sink: &str, offset: u64) -> io::Result<()> {
         self.register(sink, offset);
         let Setup { disk, folder, .. } = &self.setup;
-        while let Some(name) = self.take_passed_segment() {
+        let take_passed = || self.retention.lock().take_passed();
+        while let Some(name) = take_passed() {
             // If there is no spare, this segment becomes it. Deleting it on a full disk would let
             // another program take the space.
             let writer = self.writer.lock();
@@ -344,14 +336,6 @@ impl Channel {
             self.progress.send_modify(|progress| progress.is_full = false);
         }
         Ok(())
-    }
-
-    fn take_passed_segment(&self) -> Option<Name> {
-        let mut retention = self.retention.lock();
-        if retention.segments.get(1)?.base > *retention.needed.values().min()? {
-            return None;
-        }
-        retention.segments.pop_front()
     }
 
     /// Forgetting cursors always fits. So does any frame while the log has one segment, since
@@ -411,6 +395,10 @@ impl Channel {
         if header.start.offset / WRITEBACK_BYTES != writer.end.offset / WRITEBACK_BYTES {
             writer.segment.file.start_writeback();
         }
+        let step = (self.setup.segment_bytes() / 8).min(ZEROS.len() as u64);
+        if writer.end.offset >= writer.filled_offset && draft.bytes() < step / 16 {
+            writer.fill_ahead(step)?;
+        }
         Ok(())
     }
 
@@ -429,12 +417,23 @@ impl Channel {
         self.retention.lock().segments.push_back(segment.name);
         writer.snapshot_bytes = end.offset - segment.name.base;
         (writer.segment, writer.end, writer.reserved_bytes) = (segment, end, 0);
+        writer.filled_offset = 0;
         self.announce_synced(end);
         *guard = synced_file;
         // A spare made while the disk was full may be short of its space.
         writer.reserved_bytes = reserve_whole(&writer.segment, &self.setup)?;
         spare::reserve(&self.setup);
         Ok(true)
+    }
+}
+
+impl Writer {
+    /// A sync is quicker if the file has not grown, so small frames go where zeros already are.
+    fn fill_ahead(&mut self, bytes: u64) -> io::Result<()> {
+        let room = (self.segment.name.base + self.reserved_bytes).saturating_sub(self.end.offset);
+        let zeros = &ZEROS[..bytes.min(room) as usize];
+        self.filled_offset = self.end.offset + zeros.len() as u64;
+        had_room(self.segment.write(self.end.offset, zeros)).map(drop)
     }
 }
 

@@ -13,6 +13,7 @@ mod log;
 mod position;
 mod reader;
 mod recovery;
+mod retention;
 mod segment;
 mod setup;
 mod spare;
@@ -26,7 +27,7 @@ mod watermark;
 
 pub use cursor::{Change, Cursor, CursorState, Cursors, Key, Update};
 pub use damage::FOLDER as DAMAGE_FOLDER;
-pub use frame::{Draft, Header};
+pub use frame::{Draft, Frame, Header};
 pub use log::{Account, Channel, Claim, Progress};
 pub use position::Position;
 pub use reader::{Extent, Reader};

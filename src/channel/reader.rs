@@ -1,18 +1,14 @@
-//! Reads synced frames, in order or by extent. Damage is reported and passed over.
+//! Reads synced frames, whole or in part. Damage is reported and passed over.
 
-use std::collections::HashMap;
 use std::io;
+use std::ops::Range;
 use std::sync::Arc;
 
-use bytes::BytesMut;
+use bytes::{Bytes, BytesMut};
 
-use super::frame::{Frame, Header};
+use super::frame::Header;
 use super::log::Channel;
 use super::segment::{FrameOrGap, Segment};
-use crate::event::{Batch, HeaderBuf, Layout};
-
-/// Bounds what a reader remembers about frames that it has checked.
-const CHECKED_FRAMES_MAX: usize = 16_384;
 
 /// A run of whole events: a range of the data of the frame at offset `frame`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,29 +18,15 @@ pub struct Extent {
     pub end: u32,
 }
 
-impl Extent {
-    fn assert_within(self, frame: &Header) {
-        assert!(self.end <= frame.data_len, "{self:?} reaches past the end of {frame:?}");
-    }
-}
-
 pub struct Reader {
     channel: Arc<Channel>,
     segment: Option<Segment>,
     buffer: BytesMut,
-    last: Option<Frame>,
-    checked: HashMap<u64, (Header, Layout, HeaderBuf)>,
 }
 
 impl Reader {
     pub fn new(channel: Arc<Channel>) -> Self {
-        Self {
-            channel,
-            segment: None,
-            buffer: BytesMut::new(),
-            last: None,
-            checked: HashMap::new(),
-        }
+        Self { channel, segment: None, buffer: BytesMut::new() }
     }
 
     /// What is at `offset`, or `None` if the synced log ends there.
@@ -70,44 +52,14 @@ impl Reader {
         }))
     }
 
-    /// The events of an extent and their arrival time, or `None` if its frame is damaged.
-    ///
-    /// A frame is read whole and checked the first time. Later extents of it are read alone, so
-    /// events scattered over many objects cost no more than their own size.
-    pub fn extent(&mut self, extent: Extent) -> io::Result<Option<(Batch, i64)>> {
-        let range = extent.start as usize..extent.end as usize;
-        if self.last.as_ref().is_none_or(|last| last.header.start.offset != extent.frame) {
-            self.last = None;
-            if let Some(found) = self.extent_of_checked_frame(extent)? {
-                return Ok(Some(found));
-            }
-            let found = self.frame_or_gap_at(extent.frame)?;
-            let FrameOrGap::Frame(frame) = found.expect("an extent lies in the synced log") else {
-                return Ok(None);
-            };
-            if self.checked.len() >= CHECKED_FRAMES_MAX {
-                self.checked.clear();
-            }
-            let summary = (frame.header, frame.batch.layout, frame.batch.common.clone());
-            self.checked.insert(extent.frame, summary);
-            self.last = Some(frame);
-        }
-        let frame = self.last.as_ref().expect("the extent's frame has been read");
-        extent.assert_within(&frame.header);
-        Ok(Some((frame.batch.slice(range), frame.header.arrival_ms)))
-    }
-
-    fn extent_of_checked_frame(&mut self, extent: Extent) -> io::Result<Option<(Batch, i64)>> {
-        let Some((header, layout, common)) = self.checked.get(&extent.frame).cloned() else {
-            return Ok(None);
-        };
-        extent.assert_within(&header);
-        self.seek(extent.frame)?;
+    /// A range of a frame's data, unchecked. `None` if the file no longer has it all.
+    pub fn part_of(&mut self, frame: &Header, range: Range<u32>) -> io::Result<Option<Bytes>> {
+        assert!(range.end <= frame.data_len, "{range:?} reaches past the end of {frame:?}");
+        let offset = frame.data_offset() + u64::from(range.start);
+        self.seek(offset)?;
         let Some(segment) = &self.segment else { return Ok(None) };
-        let len = (extent.end - extent.start) as usize;
-        let data =
-            segment.read(header.data_offset() + u64::from(extent.start), len, &mut self.buffer)?;
-        Ok((data.len() == len).then(|| (Batch::new(layout, data, common), header.arrival_ms)))
+        let data = segment.read(offset, range.len(), &mut self.buffer)?;
+        Ok((data.len() == range.len()).then_some(data))
     }
 
     /// Opens the segment that holds `offset`, if there is one. Gives where the next one starts.

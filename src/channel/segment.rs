@@ -1,4 +1,4 @@
-//! One file of the log: nothing but frames, the first a snapshot of the cursors.
+//! One file of the log: frames, the first a snapshot of the cursors.
 //!
 //! Its first offset, the channel's id and the format version are in its name, where damage to
 //! its content cannot reach them.

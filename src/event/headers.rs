@@ -75,6 +75,17 @@ impl HeaderBuf {
         }
     }
 
+    /// Adds those of `others` that neither it nor `unwanted` has.
+    #[inline]
+    pub fn add_missing(&mut self, others: Headers<'_>, unwanted: Headers<'_>) {
+        for (name, value) in others.pairs() {
+            if self.view().get_raw(name).is_none() && unwanted.get_raw(name).is_none() {
+                varint::put_bytes(&mut self.0, name);
+                varint::put_bytes(&mut self.0, value);
+            }
+        }
+    }
+
     /// For a name that the caller knows to be absent, which spares the search.
     #[inline]
     pub fn push_new(&mut self, name: &str, value: &[u8]) {

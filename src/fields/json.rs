@@ -1,59 +1,30 @@
-//! Picks fields from a line of JSON in one pass, without building its tree.
+//! What serde reads of JSON: the words for a fault, and the text of a string with escapes.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::fmt;
 
-use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
-use serde::{Deserialize, de};
-use serde_json::value::RawValue;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 
-use super::detail::{encoding_hint, shown, utf8};
+use super::detail::{encoding_hint, shown};
 use super::reason::{MISSING_FIELD, Reason, Rejection};
 
-const NOT_JSON: Reason = "not_json";
-
-/// The wanted fields, as a tree of keys.
-#[derive(Clone, Debug, Default)]
-pub struct JsonFields {
-    /// Which of the paths end here.
-    slots: Vec<usize>,
-    keys: BTreeMap<String, JsonFields>,
-}
+pub const NOT_JSON: Reason = "not_json";
 
 #[derive(Deserialize)]
 struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 
-struct Picker<'p, 'a> {
-    fields: &'p JsonFields,
-    found: &'p mut [Option<&'a str>],
-}
-
-impl JsonFields {
-    /// `a.b` is the field `b` of the object `a`, or a key with a dot in it.
-    pub fn new<'p>(paths: impl IntoIterator<Item = &'p str>) -> Self {
-        let mut root = Self::default();
-        for (slot, mut path) in paths.into_iter().enumerate() {
-            let mut node = &mut root;
-            loop {
-                node.keys.entry(path.into()).or_default().slots.push(slot);
-                let Some((first, rest)) = path.split_once('.') else { break };
-                (node, path) = (node.keys.entry(first.into()).or_default(), rest);
-            }
-        }
-        root
-    }
-
-    /// Checks the whole line, and puts the JSON of each path's value in its slot, unless it is null.
-    pub fn pick<'a>(&self, line: &'a [u8], found: &mut [Option<&'a str>]) -> Result<(), Rejection> {
-        let line = utf8(line)?;
-        let mut parser = serde_json::Deserializer::from_str(line);
-        let parsed = match line.trim_ascii_start().starts_with('{') {
-            true => parser.deserialize_map(Picker { fields: self, found }),
-            false => IgnoredAny::deserialize(&mut parser).map(drop),
-        };
-        parsed.and_then(|()| parser.end()).map_err(|error| not_json(line, &error))
-    }
+/// For a line of UTF-8 that the index has refused.
+#[cold]
+pub fn why_not_json(line: &[u8]) -> Rejection {
+    let line = String::from_utf8_lossy(line);
+    // Read as a map, an object gets the better words for a stray comma.
+    let fault = match line.trim_ascii_start().starts_with('{') {
+        true => serde_json::from_str::<BTreeMap<String, IgnoredAny>>(&line).err(),
+        false => serde_json::from_str::<IgnoredAny>(&line).err(),
+    };
+    let too_long = || Rejection::new("too_long", "the line has more than 4 GiB");
+    fault.map_or_else(too_long, |error| not_json(&line, &error))
 }
 
 #[cold]
@@ -95,29 +66,4 @@ pub fn json_text(json: &str) -> Result<Cow<'_, [u8]>, Rejection> {
         Cow::Borrowed(text) => text.as_bytes().into(),
         Cow::Owned(text) => text.into_bytes().into(),
     })
-}
-
-impl<'a> Visitor<'a> for Picker<'_, 'a> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'a>>(self, mut object: A) -> Result<(), A::Error> {
-        while let Some((Text(key), value)) = object.next_entry::<Text<'a>, &'a RawValue>()? {
-            let (Some(wanted), value) = (self.fields.keys.get(&*key), value.get()) else {
-                continue;
-            };
-            for slot in &wanted.slots {
-                self.found[*slot] = (value != "null").then_some(value);
-            }
-            if !wanted.keys.is_empty() {
-                wanted
-                    .pick(value.as_bytes(), self.found)
-                    .map_err(|why| de::Error::custom(why.detail))?;
-            }
-        }
-        Ok(())
-    }
 }

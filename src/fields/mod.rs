@@ -19,8 +19,8 @@ pub use column_key::ColumnKey;
 pub use delimited::{BAD_QUOTING, BadQuote, Delimiter, Dialect};
 pub use detail::utf8;
 pub use heading::{ByHeading, CSV_COLUMNS, CSV_DELIMITER, Heading};
-pub use json::{JsonFields, json_text, missing_field};
-pub use number::scaled;
+pub use json::{NOT_JSON, json_text, missing_field};
+pub use number::{integer, scaled};
 pub use reason::{
     BLANK_LINE, COLUMN_COUNT, MISSING_COLUMN, MISSING_FIELD, MISSING_HEADER, NOT_UTF8, Reason,
     Rejection, refuse_blank,

@@ -4,17 +4,31 @@
 #[inline(always)]
 pub fn scaled(text: &[u8], scale: u32) -> Option<(i128, bool)> {
     // Most are a few digits and nothing else, where nothing can overflow.
-    if text.is_empty() || text.len() > 19 || scale > 18 {
-        return scaled_in_general(text, scale);
-    }
-    let mut value = 0;
-    for digit in text.iter().map(|byte| byte.wrapping_sub(b'0')) {
-        if digit > 9 {
-            return scaled_in_general(text, scale);
+    match digits(text) {
+        Some(value) if scale <= 18 => {
+            Some((i128::from(value) * i128::from(10u64.pow(scale)), true))
         }
-        value = value * 10 + u64::from(digit);
+        _ => scaled_in_general(text, scale),
     }
-    Some((i128::from(value) * i128::from(10u64.pow(scale)), true))
+}
+
+/// As `str::parse` reads it.
+#[inline]
+pub fn integer(text: &[u8]) -> Option<i64> {
+    match digits(text) {
+        Some(value) => value.try_into().ok(),
+        None => str::from_utf8(text).ok()?.parse().ok(),
+    }
+}
+
+/// `None` unless the text is 1 to 19 digits.
+#[inline(always)]
+pub fn digits(text: &[u8]) -> Option<u64> {
+    let first = (1..=19).contains(&text.len()).then_some(0)?;
+    text.iter().try_fold(first, |value, byte| {
+        let digit = byte.wrapping_sub(b'0');
+        (digit <= 9).then(|| value * 10 + u64::from(digit))
+    })
 }
 
 fn scaled_in_general(text: &[u8], scale: u32) -> Option<(i128, bool)> {

@@ -101,18 +101,3 @@ fn a_long_value_is_shown_cut_between_words() {
     assert_eq!(detail::shown(value.as_bytes()), format!("{:?}… (164 bytes)", "é".repeat(70)));
     assert_eq!(detail::shown(b"a\nb"), r#""a\nb""#);
 }
-
-#[test]
-fn json_fields_are_found_by_path() {
-    let fields = JsonFields::new(["a.b", "log.level", "n", "a", "nil", "é"]);
-    let line = br#" {"a": {"b": "x\ty"}, "log.level": 3, "n": 1.50, "nil": null, "\u00e9": true}"#;
-    let mut found = [None; 6];
-    fields.pick(line, &mut found).unwrap();
-    let texts = found.map(|json| json.map(|json| json_text(json).unwrap().into_owned()));
-    let expected =
-        [Some("x\ty"), Some("3"), Some("1.50"), Some(r#"{"b": "x\ty"}"#), None, Some("true")];
-    assert_eq!(texts, expected.map(|text| text.map(Vec::from)));
-    for line in [r#"{"a": 1} x"#, r#"{"a": "#, "{'a': 1}", &"[".repeat(100_000)] {
-        assert_eq!(fields.pick(line.as_bytes(), &mut [None; 6]).unwrap_err().reason, "not_json");
-    }
-}

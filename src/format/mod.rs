@@ -39,7 +39,7 @@ use anyhow::Context as _;
 use serde::{Deserialize, Serialize};
 
 use self::parquet::Table;
-pub use self::parquet::decimal_bytes;
+pub use self::parquet::{Screening, decimal_bytes};
 use crate::event::{BatchBuilder, Event};
 use crate::fields::{Rejection, utf8};
 use crate::jvm::{Contract, JavaOptions, Setup};
@@ -198,19 +198,24 @@ impl Format {
     /// Gives the reason to reject an event.
     #[inline]
     pub fn screen(&self, event: &Event<'_>) -> Result<(), Rejection> {
-        self.screen_into(event, &mut Vec::new())
+        self.screen_into(event, &mut Vec::new(), &mut Screening::default())
     }
 
     /// Also appends bytes that tell the partitions of a table apart.
     #[inline]
-    pub fn screen_into(&self, event: &Event<'_>, key: &mut Vec<u8>) -> Result<(), Rejection> {
+    pub fn screen_into(
+        &self,
+        event: &Event<'_>,
+        key: &mut Vec<u8>,
+        kept: &mut Screening,
+    ) -> Result<(), Rejection> {
         let headers = || {
             event.headers().try_for_each(|(name, value)| {
                 utf8(value).map(drop).map_err(|why| why.within(format_args!("header {name:?}")))
             })
         };
         match (self.options.format, &self.table) {
-            (_, Some(table)) => table.screen(event, key),
+            (_, Some(table)) => table.screen(event, key, kept),
             (Container::Json, _) => utf8(event.body).and_then(|_| headers()),
             (Container::Avro, _) => headers(),
             // If the JVM fails, so does the encoder.

@@ -157,8 +157,7 @@ impl Draft {
         let removed = edit.removed.view();
         if !(edit.headers.view().encoded().is_empty() && removed.encoded().is_empty()) {
             let own = if self.has_own { self.own.view() } else { taken.own };
-            let kept = own.iter().filter(|(name, _)| removed.get(name).is_none());
-            kept.for_each(|(name, value)| edit.headers.set_if_absent(name, value));
+            edit.headers.add_missing(own, removed);
             std::mem::swap(&mut self.own, &mut edit.headers);
             self.has_own = true;
         }

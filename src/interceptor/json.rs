@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::editor::{Change, Edit, Editor};
 use super::subject::{Subject, SubjectOptions};
-use crate::fields::document::{Document, Index, value_text};
+use crate::fields::document::{Document, Index};
 use crate::fields::{Rejection, missing_field};
 use crate::options::{KeySet, OneOrMany, Options, Problem, Section};
 
@@ -45,8 +45,8 @@ impl Json {
             return Err(missing_field(absent, json.json(0)));
         }
         for (name, path) in &self.headers {
-            if let Some(value) = json.get(path) {
-                edit.set(name, &value_text(value)?);
+            if let Some(value) = json.get_text(path)? {
+                edit.set(name, &value);
             }
         }
         Ok(())

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::editor::View;
-use crate::fields::document::{FieldPath, value_text};
+use crate::fields::document::FieldPath;
 use crate::fields::{MISSING_HEADER, Rejection, missing_field};
 use crate::options::{Options, Problem, Section};
 
@@ -45,7 +45,7 @@ impl Subject {
         match self {
             Self::Body => Ok(Some(view.event.body.into())),
             Self::Header(name) => Ok(view.event.header(name).map(Cow::from)),
-            Self::Field(path) => view.json()?.get(path).map(value_text).transpose(),
+            Self::Field(path) => view.json()?.get_text(path),
         }
     }
 

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use super::index::{Index, NodeId};
+use super::index::Index;
+use super::node::NodeId;
 use super::read::Document;
 use super::text::push_quoted;
 use crate::fields::reason::Rejection;

@@ -5,13 +5,19 @@
 
 mod change;
 mod index;
+mod node;
+mod outline;
+mod pick;
 mod read;
 mod text;
+mod token;
 
 #[cfg(test)]
 mod tests;
 
 pub use change::DocumentMut;
-pub use index::{Index, NodeId};
+pub use index::Index;
+pub use node::NodeId;
+pub use pick::{JsonFields, Picker};
 pub use read::{Document, FieldPath};
 pub use text::{push_quoted, value_text};

@@ -4,8 +4,10 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::str::FromStr;
 
-use super::index::{Index, Node, NodeId};
+use super::index::Index;
+use super::node::{Node, NodeId};
 use super::text::value_text;
+use crate::fields::reason::Rejection;
 use crate::options::from_string;
 
 /// `a.b` is the field `b` of the object `a`, and `a[0]` the first item of the array `a`, or
@@ -49,6 +51,22 @@ impl<'t, 'i> Document<'t, 'i> {
         self.find(path).map(|node| self.json(node)).filter(|json| *json != b"null")
     }
 
+    /// The text of the value at `path`, unless it is null.
+    #[inline]
+    pub fn get_text(self, path: &str) -> Result<Option<Cow<'t, [u8]>>, Rejection> {
+        self.find(path).filter(|node| !self.is_null(*node)).map(|node| self.text(node)).transpose()
+    }
+
+    /// A string's text, or any other value as it is written.
+    #[inline(always)]
+    pub fn text(self, node: NodeId) -> Result<Cow<'t, [u8]>, Rejection> {
+        match self.json(node) {
+            json if self.nodes[node].is_escaped => value_text(json),
+            [b'"', inner @ .., _] => Ok(inner.into()),
+            json => Ok(json.into()),
+        }
+    }
+
     /// Of several values with one path, the last counts.
     #[inline]
     pub fn find(self, path: &str) -> Option<NodeId> {
@@ -69,7 +87,13 @@ impl<'t, 'i> Document<'t, 'i> {
             _ => {}
         };
         if self.is_object(parent) {
-            for child in self.children(parent) {
+            // Only a key that is as long as the path, or as a part of it, is worth comparing.
+            let may_fit = |child: &NodeId| {
+                let Node { key_len, is_key_escaped, .. } = self.nodes[*child];
+                let len = key_len as usize - 2;
+                is_key_escaped || len == path.len() || matches!(path.get(len), Some(b'.' | b'['))
+            };
+            for child in self.children(parent).filter(may_fit) {
                 if let Some(rest) = path.strip_prefix(&*self.key(child)) {
                     go_on(child, rest);
                 }
@@ -107,7 +131,22 @@ impl<'t, 'i> Document<'t, 'i> {
 
     #[inline]
     pub fn is_object(self, node: NodeId) -> bool {
-        self.json(node)[0] == b'{'
+        self.first_byte(node) == b'{'
+    }
+
+    #[inline]
+    pub fn is_string(self, node: NodeId) -> bool {
+        self.first_byte(node) == b'"'
+    }
+
+    #[inline]
+    pub fn is_null(self, node: NodeId) -> bool {
+        self.first_byte(node) == b'n'
+    }
+
+    #[inline]
+    fn first_byte(self, node: NodeId) -> u8 {
+        self.text[self.nodes[node].value_start as usize]
     }
 
     #[inline]

@@ -92,3 +92,64 @@ fn quoted_text_reads_back() {
     assert_eq!(serde_json::from_slice::<String>(&json).unwrap().as_bytes(), text);
     assert_eq!(value_text(&json).unwrap(), text);
 }
+
+#[test]
+fn fields_are_picked_by_path() {
+    let fields = JsonFields::new(["a.b", "log.level", "n", "a", "none", "é"]);
+    let mut picker = Picker::default();
+    let mut pick = |line: &str| {
+        let (json, nodes) = picker.pick(&fields, line.as_bytes()).map_err(|why| why.reason)?;
+        let text = |node| String::from_utf8(json.text(node).unwrap().into_owned()).unwrap();
+        Ok(nodes.iter().map(|node| node.map_or("-".into(), text)).collect::<Vec<_>>().join("|"))
+    };
+    let line = r#" {"a": {"b": "x\ty"}, "log.level": 3, "n": 1.50, "\u00e9": true}"#;
+    assert_eq!(pick(line).unwrap(), "x\ty|3|1.50|{\"b\": \"x\\ty\"}|-|true");
+    assert_eq!(pick(r#"{"n":1,"a":2}"#).unwrap(), "-|-|1|2|-|-");
+    assert_eq!(pick(&line.replace("x\\t", "")).unwrap(), "y|3|1.50|{\"b\": \"y\"}|-|true");
+    for line in [r#"{"a": 1} x"#, r#"{"a": "#, "{'a': 1}", &"[".repeat(100_000)] {
+        assert_eq!(pick(line), Err("not_json"));
+    }
+}
+
+/// The same keys and brackets around other scalars.
+fn with_other_scalars(value: &Value, rng: &mut fastrand::Rng) -> Value {
+    match value {
+        Value::Array(items) => items.iter().map(|it| with_other_scalars(it, rng)).collect(),
+        Value::Object(members) => {
+            members.iter().map(|(key, it)| (key.clone(), with_other_scalars(it, rng))).collect()
+        }
+        _ => std::iter::repeat_with(|| any_value(rng, 0)).find(|it| !it.is_array()).unwrap(),
+    }
+}
+
+#[test]
+fn a_line_is_read_the_same_whatever_came_before_it() {
+    let (mut rng, fields) = (fastrand::Rng::with_seed(3), JsonFields::new(["a", "b.a", "c.c.b"]));
+    let mut followed = 0;
+    for _ in 0..100 {
+        let trees: Vec<_> = (0..rng.usize(1..12)).map(|_| any_value(&mut rng, 3)).collect();
+        let (mut index, mut picker, mut last) = (Index::default(), Picker::default(), None);
+        for _ in 0..200 {
+            let tree = with_other_scalars(&trees[rng.usize(..trees.len())], &mut rng);
+            let mut text =
+                if trees.len() % 2 == 0 { format!("{tree}") } else { format!("{tree:#}") }
+                    .into_bytes();
+            if rng.u8(..5) == 0 {
+                let at = rng.usize(..=text.len());
+                let other = rng.choice(*b"{}[]\",:\\ \x01\xff-.e0a").filter(|_| rng.bool());
+                text.splice(at..text.len().min(at + rng.usize(..2)), other);
+            }
+            let (mut fresh, shown) = (Index::default(), String::from_utf8_lossy(&text));
+            let outline = index.read_anew(&text);
+            assert_eq!(outline.is_ok(), fresh.read(&text).is_ok(), "{shown}");
+            assert_eq!(index.nodes, fresh.nodes, "{shown}");
+            let pick =
+                |picker: &mut Picker| picker.pick(&fields, &text).ok().map(|it| it.1.to_vec());
+            assert_eq!(pick(&mut picker), pick(&mut Picker::default()), "{shown}");
+            let outline = outline.ok().flatten();
+            followed +=
+                u32::from(outline.is_some() && std::mem::replace(&mut last, outline) == outline);
+        }
+    }
+    assert!(followed > 2000, "only {followed} lines followed the outline of the line before");
+}

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::index::plain_len;
+use super::token::plain_len;
 use crate::fields::detail::utf8;
 use crate::fields::json::json_text;
 use crate::fields::reason::Rejection;

@@ -8,6 +8,7 @@ mod pattern;
 mod reader;
 #[cfg(test)]
 mod tests;
+mod usual;
 mod zone_name;
 
 pub use default_date::DefaultDate;

@@ -12,6 +12,7 @@ use super::default_date::{DefaultDate, Known};
 use super::format::{BAD_TIME, IMPLAUSIBLE_YEAR, TimeFormat, TimeFormats};
 use super::locale::Locale;
 use super::pattern::TimePattern;
+use super::usual::read_rfc3339;
 use super::zone_name::{offset_in, offset_named};
 use crate::event::Event;
 use crate::fields::detail::shown;
@@ -161,6 +162,10 @@ impl TimeReader {
             let (count, _) = scaled(text, 3 * unit.saturating_sub(1)).ok_or(BAD_TIME)?;
             let count = i64::try_from(count).map_err(|_| IMPLAUSIBLE_YEAR)?;
             (if unit == 0 { count / 1000 } else { count }, None)
+        } else if choice.pattern.is_none()
+            && let Some((micros, offset)) = read_rfc3339(text)
+        {
+            (micros, Some(offset))
         } else {
             let (wall, offset) = self.read_wall(choice, text, context).ok_or(BAD_TIME)?;
             (wall_micros(wall) - offset_micros(offset), Some(offset))

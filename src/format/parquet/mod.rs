@@ -1,12 +1,20 @@
 //! Parquet. Lines are gathered as they are, and each row group is typed and encoded as one job.
 
+mod bounds;
+mod chunk;
+mod dictionary;
+mod hybrid;
+mod page_codec;
 mod partitioner;
 mod placing;
+mod plain;
 mod rest;
 mod row_group;
 mod schema;
 mod summary;
 mod table;
+#[cfg(test)]
+mod tests;
 mod values;
 
 use std::io;
@@ -19,9 +27,10 @@ use super::encoder::{Finished, Output};
 use super::iceberg::FileSummary;
 use super::nulls::{ColumnNulls, Nulls};
 use crate::event::Event;
-use row_group::{Chunk, Rows};
+use chunk::Chunk;
+use row_group::Rows;
 pub use schema::decimal_bytes;
-pub use table::Table;
+pub use table::{Screening, Table};
 
 /// The bytes of lines in a row group. Each object that is being built holds this much, and so does each core.
 const ROW_GROUP_BYTES: usize = 8 << 20;
@@ -37,11 +46,8 @@ pub struct File<'a> {
 
 impl<'a> File<'a> {
     pub fn new(table: Arc<Table>, out: Output<'a>) -> io::Result<Self> {
-        let writer = SerializedFileWriter::new(
-            out,
-            table.schema.root_schema_ptr(),
-            table.properties.clone(),
-        )?;
+        let writer =
+            SerializedFileWriter::new(out, table.schema.root_schema_ptr(), Arc::default())?;
         // A column's nulls are counted in its first leaf.
         let mut columns = vec![ColumnNulls::default(); table.schema.num_columns()];
         for (column, leaves) in table.columns.iter().zip(&table.leaves) {
@@ -68,7 +74,9 @@ impl BlockFile for File<'_> {
 
     fn append(&mut self, chunks: Vec<Chunk>) -> io::Result<()> {
         let mut group = self.writer.next_row_group()?;
-        for ((bytes, summary, nulls), total) in chunks.into_iter().zip(&mut self.nulls.columns) {
+        for (Chunk { bytes, summary, nulls }, total) in
+            chunks.into_iter().zip(&mut self.nulls.columns)
+        {
             total.absent += nulls.absent;
             total.unreadable += nulls.unreadable;
             group.append_column(&bytes, summary)?;

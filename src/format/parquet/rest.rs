@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use crate::fields::{NOT_JSON, Rejection, utf8};
 use crate::format::column::TypedColumn;
 use crate::format::kind::Kind;
 use crate::format::nested::object;
@@ -32,8 +33,14 @@ impl Rest {
     }
 
     /// An object of what is left, if anything is.
-    pub fn of(&self, line: &[u8]) -> Option<String> {
-        self.within(str::from_utf8(line).ok()?, "").flatten()
+    pub fn of(&self, line: &[u8]) -> Result<Option<String>, Rejection> {
+        let line = utf8(line)?;
+        match self.within(line, "") {
+            None if line.trim_ascii_start().starts_with('{') => {
+                Err(Rejection::new(NOT_JSON, "a key has half of a surrogate pair"))
+            }
+            rest => Ok(rest.flatten()),
+        }
     }
 
     /// `None` if `json` is no object.

@@ -2,40 +2,13 @@
 
 use std::sync::Arc;
 
-use parquet::basic::{
-    self, GzipLevel, LogicalType, Repetition, TimeUnit, Type as Physical, ZstdLevel,
-};
+use parquet::basic::{LogicalType, Repetition, TimeUnit, Type as Physical};
 use parquet::errors::Result;
-use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::schema::types::{Type, TypePtr};
 
-use crate::format::codec::{Codec, Compression};
 use crate::format::iceberg::FieldRules;
 use crate::format::kind::Kind;
-use crate::format::mistake::Mistake;
 use crate::format::options::Timestamps;
-
-/// A column with more distinct values than fit gains little from a dictionary, and pays in time.
-const DICTIONARY_BYTES: usize = 128 << 10;
-
-pub fn properties(codec: Codec) -> Result<WriterProperties, Mistake> {
-    let compression = match codec.compression {
-        Compression::None => Some(basic::Compression::UNCOMPRESSED),
-        Compression::Snappy => Some(basic::Compression::SNAPPY),
-        Compression::Gzip => GzipLevel::try_new(codec.level).ok().map(basic::Compression::GZIP),
-        Compression::Zstd => {
-            ZstdLevel::try_new(codec.level as i32).ok().map(basic::Compression::ZSTD)
-        }
-        Compression::Bzip2 | Compression::Deflate | Compression::Lz4 => None,
-        Compression::Lzo | Compression::Lzop => None,
-    };
-    let message = "Parquet's compressions are: none, snappy, gzip, zstd";
-    Ok(WriterProperties::builder()
-        .set_compression(compression.ok_or(Mistake("compression", message.into()))?)
-        .set_dictionary_page_size_limit(DICTIONARY_BYTES)
-        .set_statistics_enabled(EnabledStatistics::Chunk)
-        .build())
-}
 
 /// `rules` are those of an Iceberg table.
 pub fn field(

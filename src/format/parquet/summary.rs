@@ -7,13 +7,12 @@ use parquet::file::metadata::RowGroupMetaData;
 use parquet::file::statistics::Statistics;
 use serde_bytes::ByteBuf;
 
+use super::bounds::BOUND_BYTES_MAX;
 use crate::format::iceberg::ColumnSummary;
 use crate::format::signed::{decimal_to_bytes, signed_from_bytes};
 
 /// As many as Iceberg's own writers describe.
 const COLUMNS_MAX: usize = 100;
-/// Parquet cuts texts to this, unless it finds no shorter bound.
-const BOUND_BYTES_MAX: usize = 64;
 
 /// What a bound is compared by, and its bytes, which decide for a text.
 type Bound = (i128, f64, Vec<u8>);
@@ -31,9 +30,12 @@ pub fn of_columns(groups: &[RowGroupMetaData]) -> Vec<ColumnSummary> {
         let order = |a: &Bound, b: &Bound| a.partial_cmp(b).unwrap_or(Ordering::Equal);
         let low = bounds(Statistics::min_bytes_opt).min_by(order);
         let high = bounds(Statistics::max_bytes_opt).max_by(order);
-        let both = low.zip(high).filter(|(low, high)| {
-            !low.1.is_nan() && !high.1.is_nan() && low.2.len().max(high.2.len()) <= BOUND_BYTES_MAX
+        // A group with a NaN has values and no bounds.
+        let is_bounded = groups.iter().zip(&all).all(|(group, it)| {
+            it.min_bytes_opt().is_some() || it.null_count_opt() == Some(group.num_rows() as u64)
         });
+        let both = (low.zip(high))
+            .filter(|(low, high)| is_bounded && low.2.len().max(high.2.len()) <= BOUND_BYTES_MAX);
         Some(ColumnSummary(
             leaf.self_type().get_basic_info().id(),
             all.iter().map(|it| it.null_count_opt()).sum::<Option<_>>()?,

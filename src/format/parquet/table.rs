@@ -3,20 +3,19 @@
 use std::borrow::Cow;
 use std::collections::HashSet;
 use std::ops::Range;
-use std::sync::Arc;
 
-use parking_lot::Mutex;
-use parquet::file::properties::WriterPropertiesPtr;
 use parquet::schema::types::{SchemaDescriptor, Type};
 
+use super::page_codec::PageCodec;
 use super::partitioner::Partitioner;
 use super::placing::Placing;
 use super::rest::Rest;
 use super::schema;
 use crate::event::Event;
+use crate::fields::document::{JsonFields, Picker};
 use crate::fields::{
     BLANK_LINE, ByHeading, COLUMN_COUNT, CSV_DELIMITER, Context, DialectOptions, Heading,
-    JsonFields, Rejection, Separators, json_text, missing_field, refuse_blank,
+    Rejection, Separators, missing_field, refuse_blank,
 };
 use crate::format::codec::Codec;
 use crate::format::column::TypedColumn;
@@ -28,7 +27,7 @@ use crate::format::options::{FormatOptions, Input};
 #[derive(Debug)]
 pub struct Table {
     pub schema: SchemaDescriptor,
-    pub properties: WriterPropertiesPtr,
+    pub pages: PageCodec,
     pub columns: Vec<TypedColumn>,
     pub rules: Option<TableRules>,
     pub partitioner: Partitioner,
@@ -49,8 +48,14 @@ pub struct Table {
     dialect: Option<DialectOptions>,
     /// For lines that no source read as CSV.
     plain: Result<Syntax, Rejection>,
-    last_screened: Mutex<ByHeading<Arc<Result<Syntax, Rejection>>>>,
     null_values: Vec<String>,
+}
+
+/// What screening keeps from one line to the next. It serves one table.
+#[derive(Default)]
+pub struct Screening {
+    picker: Picker,
+    of_csv: ByHeading<Result<Syntax, Rejection>>,
 }
 
 /// How to find the columns in a line.
@@ -148,9 +153,8 @@ impl Table {
             rest_columns: those(|column| column.is_rest),
             rest: Rest::new(&columns),
             schema: SchemaDescriptor::new(root.into()),
-            properties: schema::properties(codec)?.into(),
+            pages: PageCodec::new(codec)?,
             plain: Syntax::new(&columns, dialect.as_ref(), &Heading::default()),
-            last_screened: Mutex::default(),
             columns,
             headers,
             header_columns,
@@ -167,32 +171,39 @@ impl Table {
     /// Of an event that has passed `screen`.
     pub fn partition_key(&self, event: &Event<'_>) -> Vec<u8> {
         let mut key = Vec::new();
-        let _ = self.rules.as_ref().map(|_| self.screen(event, &mut key));
+        let _ =
+            self.rules.as_ref().map(|_| self.screen(event, &mut key, &mut Screening::default()));
         key
     }
 
     /// Appends the key of its partition, if the table has any.
-    pub fn screen(&self, event: &Event<'_>, key: &mut Vec<u8>) -> Result<(), Rejection> {
+    pub fn screen(
+        &self,
+        event: &Event<'_>,
+        key: &mut Vec<u8>,
+        kept: &mut Screening,
+    ) -> Result<(), Rejection> {
         let take =
-            |column, value: Value<'_>| self.partitioner.note(&self.columns, column, &value, key);
+            |column, value: &Value<'_>| self.partitioner.note(&self.columns, column, value, key);
         let line = event.body;
         if !matches!(self.plain, Ok(Syntax::Whole)) {
             refuse_blank(line)?;
         }
-        let of_csv = event.header(CSV_DELIMITER).map(|_| {
-            self.last_screened.lock().get(event, |heading| Arc::new(self.syntax(heading))).clone()
-        });
-        let syntax = of_csv.as_deref().unwrap_or(&self.plain).as_ref().map_err(Rejection::clone)?;
+        let syntax = match self.dialect.is_some() && event.header(CSV_DELIMITER).is_some() {
+            true => kept.of_csv.get(event, |heading| self.syntax(heading)),
+            false => &self.plain,
+        };
+        let (syntax, picker) = (syntax.as_ref().map_err(Rejection::clone)?, &mut kept.picker);
         let header = |index: usize| event.header(&self.headers[index]);
         let Syntax::Delimited(placing) = syntax else {
-            return self.read(syntax, line, header, take);
+            return self.read(syntax, picker, line, header, take);
         };
         placing.refuse_header_row(&self.columns, line)?;
         if placing.shape.dialect.is_empty_row(line) {
             let detail = "every column is empty; `csv` on the source passes over such rows";
             return Err(Rejection::new(BLANK_LINE, detail));
         }
-        self.read(syntax, line, header, take).map_err(|why| {
+        self.read(syntax, picker, line, header, take).map_err(|why| {
             // A wrong delimiter first shows as a bad value, which would hide the cause.
             placing.shape.explain(placing.wrong_width(line).unwrap_or(why), line)
         })
@@ -203,9 +214,10 @@ impl Table {
     pub fn read<'a>(
         &self,
         syntax: &Syntax,
+        picker: &mut Picker,
         line: &'a [u8],
         header: impl Fn(usize) -> Option<&'a [u8]>,
-        mut take: impl FnMut(usize, Value<'a>),
+        mut take: impl FnMut(usize, &Value<'a>),
     ) -> Result<(), Rejection> {
         match syntax {
             Syntax::Delimited(placing) => {
@@ -215,12 +227,12 @@ impl Table {
                     while passed <= place {
                         (field, passed) = (fields.next().ok_or(COLUMN_COUNT)??, passed + 1);
                     }
-                    take(column, self.value(column, &field, false, &header)?);
+                    take(column, &self.value(column, &field, false, &header)?);
                 }
                 if placing.shape.names().is_some() {
                     let width = fields.try_fold(passed, |width, field| field.map(|_| width + 1))?;
                     placing.shape.check_width(width)?;
-                    placing.absent.iter().for_each(|column| take(*column, Value::Absent));
+                    placing.absent.iter().for_each(|column| take(*column, &Value::Absent));
                 } else if !placing.may_have_more
                     && !fields.all(|field| field.is_ok_and(|field| field.is_empty()))
                 {
@@ -228,11 +240,11 @@ impl Table {
                 }
             }
             Syntax::Json(fields, columns) => {
-                let mut found = vec![None; columns.len()];
-                fields.pick(line, &mut found)?;
-                let rest = self.rest_columns.first().and_then(|_| self.rest.of(line));
+                let (json, nodes) = picker.pick(fields, line)?;
+                let found = nodes.iter().map(|node| node.filter(|node| !json.is_null(*node)));
+                let rest = if self.rest_columns.is_empty() { None } else { self.rest.of(line)? };
                 // A row of nulls would lose the line.
-                if found.iter().all(Option::is_none)
+                if found.clone().all(|node| node.is_none())
                     && rest.is_none()
                     && self.body_columns.is_empty()
                 {
@@ -243,16 +255,19 @@ impl Table {
                 for &column in &self.rest_columns {
                     let text = rest.clone().map(|rest| Cow::Owned(rest.into_bytes()));
                     let value = text.map(|text| self.value(column, &text, true, &header));
-                    take(column, value.unwrap_or_else(|| self.columns[column].allow(Value::Null))?);
+                    take(
+                        column,
+                        &value.unwrap_or_else(|| self.columns[column].allow(Value::Null))?,
+                    );
                 }
-                for (&column, json) in columns.iter().zip(found) {
-                    let value = match json {
-                        Some(json) => {
-                            self.value(column, &json_text(json)?, !json.starts_with('"'), &header)
+                for (&column, node) in columns.iter().zip(found) {
+                    let value = match node {
+                        Some(node) => {
+                            self.value(column, &json.text(node)?, !json.is_string(node), &header)
                         }
                         None => self.columns[column].allow(Value::Absent),
                     };
-                    take(column, value?);
+                    take(column, &value?);
                 }
             }
             Syntax::Whole => {}
@@ -260,7 +275,7 @@ impl Table {
         for &column in &self.body_columns {
             take(
                 column,
-                self.columns[column].read(&line.into(), false, self.context(column, &header))?,
+                &self.columns[column].read(&line.into(), false, self.context(column, &header))?,
             );
         }
         for (index, &column) in self.header_columns.iter().enumerate() {
@@ -268,7 +283,7 @@ impl Table {
                 Some(text) => self.value(column, &text.into(), false, &header),
                 None => self.columns[column].allow(Value::Absent),
             };
-            take(column, value?);
+            take(column, &value?);
         }
         Ok(())
     }

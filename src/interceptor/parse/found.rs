@@ -6,7 +6,8 @@ use std::ops::Range;
 use jiff::tz::TimeZone;
 
 use crate::event::Event;
-use crate::fields::{Rejection, TimeFormat, TimeFormats, TimeReader, TimeRules};
+use crate::fields::document::push_quoted;
+use crate::fields::{Rejection, TimeFormat, TimeFormats, TimeReader, TimeRules, integer};
 use crate::options::OneOrMany;
 
 /// The field that holds a line's own time.
@@ -55,6 +56,31 @@ impl Found {
         })
     }
 
+    pub fn repeats_a_name(&self) -> bool {
+        // One bit for each kind of name spares most of the comparisons.
+        let mut kinds = 0u128;
+        self.iter().enumerate().any(|(index, (name, ..))| {
+            let kind = 1 << ((name.len() * 5 + usize::from(*name.last().unwrap_or(&0))) % 128);
+            let is_known_kind = kinds & kind != 0;
+            kinds |= kind;
+            is_known_kind && self.iter().take(index).any(|(earlier, ..)| earlier == name)
+        })
+    }
+
+    /// Writes them all as one JSON object.
+    pub fn put_object(&self, out: &mut Vec<u8>) {
+        out.push(b'{');
+        for (index, (name, value, is_text)) in self.iter().enumerate() {
+            if index > 0 {
+                out.push(b',');
+            }
+            push_quoted(out, name);
+            out.push(b':');
+            if is_text { push_quoted(out, value) } else { out.extend_from_slice(value) }
+        }
+        out.push(b'}');
+    }
+
     #[inline]
     pub fn text(&mut self, name: &[u8], value: &[u8]) {
         self.push(name, true, |out| out.extend_from_slice(value));
@@ -70,6 +96,9 @@ impl Found {
     pub fn typed(&mut self, name: &[u8], value: &[u8], wanted: Type) -> Option<()> {
         match wanted {
             Type::Text => self.text(name, value),
+            Type::Integer if value.first() > Some(&b'0') && integer(value).is_some() => {
+                self.push(name, false, |out| out.extend_from_slice(value));
+            }
             Type::Integer => {
                 let number: i128 = str::from_utf8(value).ok()?.parse().ok()?;
                 self.json(name, itoa::Buffer::new().format(number));

@@ -74,6 +74,10 @@ impl<F> Parser<F> {
         (view, edit): (&mut View<'_>, &mut Edit),
         quoted: &mut Vec<u8>,
     ) -> Result<(), Rejection> {
+        if self.subject == Subject::Body && self.keys.target.is_none() && !found.repeats_a_name() {
+            found.put_object(edit.body());
+            return Ok(());
+        }
         let mut json = match self.subject {
             Subject::Body => view.new_json(edit)?,
             _ => view.change_json(edit)?,

@@ -24,7 +24,7 @@ use crate::base::tagged;
 use crate::channel::{Account, Channel, Position, Version};
 pub use announcements::{Announcement, Listener};
 pub use appends::{Append, DataFile, FileBatch};
-pub use extents::Merged;
+pub use extents::{Extents, Merged};
 pub use grants::{Grant, Grants, Range};
 pub use journal::SIZE_STEP;
 use journal::{Contents, Journal};

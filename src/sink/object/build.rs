@@ -4,8 +4,8 @@ use std::io::Write;
 
 use anyhow::Context;
 
+use super::gather::Gatherer;
 use super::rejected::RejectedBuilder;
-use crate::channel::Reader;
 use crate::format::{FileSummary, Format};
 use crate::sink::ledger::Intent;
 use crate::store::{Staged, Store};
@@ -17,7 +17,7 @@ pub fn build(
     format: &Format,
     rejected_builder: &RejectedBuilder,
     (name, intent): (&str, &mut Intent),
-    reader: &mut Reader,
+    gatherer: &mut Gatherer<'_>,
     stats: &Stats,
 ) -> anyhow::Result<(Staged, Option<FileSummary>)> {
     let mut staged = store.stage(name, intent.body_bytes + intent.events)?;
@@ -25,19 +25,16 @@ pub fn build(
         return Ok((staged, None));
     }
     if let Some(reason) = &intent.bucket.rejected {
-        intent.events = rejected_builder.build(intent, reason, reader, &mut staged)?;
+        intent.events = rejected_builder.build(intent, reason, gatherer.reader, &mut staged)?;
         staged.flush()?;
         return Ok((staged, None));
     }
     let mut encoder = format.encoder(&mut staged)?;
     intent.events = 0;
-    for extent in intent.extents.iter() {
-        if let Some((batch, arrival_ms)) =
-            reader.extent(extent).context("cannot read the channel")?
-        {
-            intent.events += u64::from(batch.events);
-            encoder.write(&batch, batch.common.view().first_arrival_ms().unwrap_or(arrival_ms))?;
-        }
+    for found in gatherer.batches(&intent.extents) {
+        let (batch, arrival_ms) = found.context("cannot read the channel")?;
+        intent.events += u64::from(batch.events);
+        encoder.write(&batch, batch.common.view().first_arrival_ms().unwrap_or(arrival_ms))?;
     }
     let encoded = encoder.finish()?;
     encoded.nulls.report(stats);

@@ -6,6 +6,7 @@ mod announce;
 mod build;
 mod calendar;
 mod ddl;
+mod gather;
 mod layout;
 mod marker_options;
 mod markers;

@@ -1,7 +1,8 @@
 //! Decides each event's bucket, from the event and the sink's settings alone.
 
-use std::collections::HashMap;
 use std::sync::Arc;
+
+use foldhash::HashMap;
 
 use super::calendar::{Calendar, Unit};
 use super::layout::NULL_PARTITION;
@@ -10,7 +11,8 @@ use super::options::{ObjectSink, TimeSource};
 use super::template::{HostWord, Template};
 use crate::base::varint;
 use crate::event::{Batch, Event, Layout, Run, TIMESTAMP};
-use crate::format::Format;
+use crate::fields::integer;
+use crate::format::{Format, Screening};
 use crate::sink::ledger::Bucket;
 use crate::sink::rejected::RejectedFormat;
 
@@ -42,6 +44,7 @@ pub struct Placer {
     marked: Option<(Template, Calendar)>,
     time: TimeSource,
     format: Format,
+    screening: Screening,
     rejected_prefix: String,
     rejected_format: RejectedFormat,
     /// Of the batch in hand, if it is replayed. It places them as a time of their own would.
@@ -82,10 +85,11 @@ impl Placer {
                 .map(|unit| (path, Calendar::new(zone.clone(), options.round, unit))),
             time: options.time,
             format: options.format.clone(),
+            screening: Screening::default(),
             rejected_prefix: host(HostWord::Name)?.replace('/', "-"),
             rejected_format: options.rejected_format,
             first_arrival_ms: None,
-            remembered: HashMap::new(),
+            remembered: HashMap::default(),
             arrival: (0, None),
             key: Vec::new(),
             last: None,
@@ -112,10 +116,16 @@ impl Placer {
         let mut verdicts = verdicts.transpose()?.map(Vec::into_iter);
         let mut runs: Vec<(Arc<Placement>, Run)> = Vec::new();
         let (mut events, mut left) = (batch.iter(), batch.data.len());
+        let (is_selective, mut last_headers) = (self.format.is_selective(), None);
         while runs.len() < RUNS_AT_ONCE
             && let Some(event) = events.next()
         {
+            // Unless the format reads the body, the same headers mean the same bucket.
+            let headers = (!is_selective && event.rejected.is_none()).then(|| event.own.encoded());
+            let is_as_last = headers.is_some() && headers == last_headers;
+            last_headers = headers;
             let placement = match verdicts.as_mut().filter(|_| event.rejected.is_none()) {
+                None if is_as_last => &self.last.as_ref().expect("an event has been placed").1,
                 None => self.place(&event, arrival_ms),
                 Some(verdicts) => {
                     let Some(verdict) = verdicts.next() else { break };
@@ -142,7 +152,8 @@ impl Placer {
 
     pub fn place(&mut self, event: &Event<'_>, arrival_ms: i64) -> &Arc<Placement> {
         self.key.clear();
-        let screen = || Some(self.format.screen_into(event, &mut self.key).err()?.reason);
+        let (key, kept) = (&mut self.key, &mut self.screening);
+        let screen = || Some(self.format.screen_into(event, key, kept).err()?.reason);
         let rejected = event.rejected.or_else(screen);
         self.place_screened(event, rejected, arrival_ms)
     }
@@ -196,15 +207,14 @@ impl Placer {
             && self.time == TimeSource::Event
             && let Some(text) = event.header(TIMESTAMP)
         {
-            let parsed = str::from_utf8(text).ok().and_then(|text| text.parse().ok());
-            own_ms = Some(parsed.ok_or(BAD_TIMESTAMP)?);
+            own_ms = Some(integer(text).ok_or(BAD_TIMESTAMP)?);
         }
         self.key.push(own_ms.is_some().into());
         if let Some(calendar) = &self.calendar {
             let (wall, offset) =
                 calendar.cell(own_ms.unwrap_or(arrival_ms)).ok_or(BAD_TIMESTAMP)?;
-            self.key.extend(wall.to_le_bytes());
-            self.key.extend(offset.to_le_bytes());
+            self.key.extend_from_slice(&wall.to_le_bytes());
+            self.key.extend_from_slice(&offset.to_le_bytes());
         }
         for name in &self.headers {
             let value = event.header(name).unwrap_or_default();

@@ -179,7 +179,7 @@ impl Planner {
     /// Places events of the frame in hand, or else of the next. False if there is none.
     fn read(&mut self) -> bool {
         let Some((header, mut unplaced)) = self.frame.take() else { return self.fetch() };
-        let now = self.clock.elapsed();
+        let (now, input) = (self.clock.elapsed(), unplaced.common.view().input());
         let size_limit = self.roller.size_bytes + self.step_bytes / 2;
         while !unplaced.data.is_empty()
             && self.roller.sealed.len() < SEALED_AT_ONCE
@@ -204,7 +204,7 @@ impl Planner {
             };
             self.publisher.stats.recover(SCREENING);
             for (placement, run) in runs {
-                self.roller.add(&placement, &header, self.next.at, &unplaced, run, now);
+                self.roller.add(&placement, (&header, input), self.next.at, &unplaced, run, now);
                 if let (Some(markers), Some(folder)) = (&mut self.markers, &placement.folder) {
                     markers.note_events(folder, run.events, header.arrival_ms);
                 }

@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 
 use super::announce::Rules;
 use super::build::build;
+use super::gather::{CheckedFrames, Gatherer};
 use super::options::ObjectSink;
 use super::rejected::RejectedBuilder;
 use crate::channel::Reader;
@@ -39,6 +40,7 @@ pub struct Publisher {
     /// The current config's.
     format: Format,
     rejected_builder: RejectedBuilder,
+    checked_frames: CheckedFrames,
     announcing: Rules,
     open_store: OpenStore,
     stores: Mutex<BTreeMap<Destination, Arc<Connection>>>,
@@ -111,6 +113,7 @@ impl Publisher {
             writer_id,
             format: options.format.clone(),
             rejected_builder,
+            checked_frames: CheckedFrames::default(),
             announcing,
             open_store,
             stores,
@@ -279,10 +282,10 @@ impl Publisher {
         tasks: &mut [Task],
         reader: &mut Reader,
     ) -> io::Result<()> {
-        let mut built = Vec::new();
+        let (mut built, mut gatherer) = (Vec::new(), Gatherer::new(reader, &self.checked_frames));
         for task in tasks.iter_mut().filter(|task| task.result.is_none()) {
             let object = (&*task.name, &mut task.intent);
-            match build(store, format, &self.rejected_builder, object, reader, &self.stats) {
+            match build(store, format, &self.rejected_builder, object, &mut gatherer, &self.stats) {
                 Ok(_) if task.intent.events == 0 && !task.intent.bucket.is_marker => {
                     task.result = Some(TaskResult::Empty)
                 }

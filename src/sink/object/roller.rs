@@ -3,13 +3,15 @@
 //! An open object holds no event, only ranges of the log. So memory does not depend on
 //! `roll.size`, and a crash has nothing to clean up.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::time::Duration;
+
+use foldhash::HashMap;
 
 use super::options::{LARGEST_OBJECT_BYTES, Roll};
 use super::placer::Placement;
 use crate::channel::{Extent, Header};
-use crate::event::{Batch, Run};
+use crate::event::{Batch, InputId, Run};
 use crate::sink::ledger::{Bucket, EventPosition, Intent};
 
 /// Past this, the oldest is sealed early.
@@ -62,7 +64,7 @@ impl Roller {
             interval: or_forever(roll.interval.0),
             idle: or_forever(roll.idle.0),
             open: BTreeMap::new(),
-            ids: HashMap::new(),
+            ids: HashMap::default(),
             next_id: 0,
             first_end_ms: i64::MAX,
             first_idle_at: Duration::MAX,
@@ -82,7 +84,7 @@ impl Roller {
     pub fn add(
         &mut self,
         placement: &Placement,
-        frame: &Header,
+        (frame, input): (&Header, Option<InputId>),
         mut at: u32,
         unplaced: &Batch,
         mut run: Run,
@@ -112,7 +114,7 @@ impl Roller {
             });
             intent.events += u64::from(taken.events);
             intent.body_bytes += taken.body_bytes;
-            if let Some(input) = unplaced.common.view().input() {
+            if let Some(input) = input {
                 *intent.inputs.entry(input).or_default() += u64::from(taken.events);
             }
             self.size_bytes += intent.size_bytes();

@@ -1,0 +1,108 @@
+//! The least and greatest value of a column in one row group.
+
+use parquet::basic::{ConvertedType, Type as Physical};
+use parquet::data_type::ByteArray;
+use parquet::file::statistics::{Statistics, ValueStatistics};
+use parquet::schema::types::ColumnDescriptor;
+
+use super::plain::{numbers, texts};
+use crate::format::signed::signed_from_bytes;
+
+/// A longer text is cut, unless no shorter one is a bound.
+pub const BOUND_BYTES_MAX: usize = 64;
+
+/// `values` are in the plain encoding, but for booleans, which take a byte each.
+pub fn statistics(leaf: &ColumnDescriptor, values: &[u8], nulls: u64) -> Statistics {
+    // Releases from before 2017 read only the older fields, whose order is that of numbers.
+    fn of_numbers<T>(bounds: Option<(T, T)>, nulls: u64) -> ValueStatistics<T> {
+        of(bounds, nulls).with_backwards_compatible_min_max(true)
+    }
+    let floats = |all: &mut dyn Iterator<Item = f64>| {
+        let mut has_nan = false;
+        let (least, greatest) = bounds(all.inspect(|number| has_nan |= number.is_nan()))?;
+        // Engines take bounds to hold for every row, even to delete a file by, and none holds for
+        // a NaN. A zero of either sign must be within them.
+        (!has_nan).then_some((if least == 0.0 { -0.0 } else { least }, greatest + 0.0))
+    };
+    match leaf.physical_type() {
+        Physical::BOOLEAN => of(bounds(values.iter().map(|byte| *byte == 1)), nulls).into(),
+        Physical::INT32 => {
+            of_numbers(bounds(numbers(values).map(i32::from_le_bytes)), nulls).into()
+        }
+        Physical::INT64 => {
+            of_numbers(bounds(numbers(values).map(i64::from_le_bytes)), nulls).into()
+        }
+        // It has no agreed order.
+        Physical::INT96 => Statistics::Int96(of(None, nulls)),
+        Physical::FLOAT => {
+            let both = floats(&mut numbers(values).map(|it| f32::from_le_bytes(it).into()));
+            of_numbers(both.map(|(least, greatest)| (least as f32, greatest as f32)), nulls).into()
+        }
+        Physical::DOUBLE => {
+            of_numbers(floats(&mut numbers(values).map(f64::from_le_bytes)), nulls).into()
+        }
+        Physical::FIXED_LEN_BYTE_ARRAY => {
+            let decimals = values.chunks(leaf.type_length() as usize);
+            let both = bounds(decimals.map(|it| (signed_from_bytes(it.iter().copied()), it)));
+            let own = |(_, bytes): (i128, &[u8])| bytes.to_vec().into();
+            Statistics::FixedLenByteArray(of(both.map(|(a, b)| (own(a), own(b))), nulls))
+        }
+        Physical::BYTE_ARRAY => {
+            of_texts(values, leaf.converted_type() == ConvertedType::UTF8, nulls).into()
+        }
+    }
+}
+
+fn of<T>(bounds: Option<(T, T)>, nulls: u64) -> ValueStatistics<T> {
+    let (least, greatest) = bounds.unzip();
+    ValueStatistics::new(least, greatest, None, Some(nulls), false)
+}
+
+#[inline]
+fn bounds<T: Copy + PartialOrd>(mut values: impl Iterator<Item = T>) -> Option<(T, T)> {
+    let first = values.next()?;
+    Some(values.fold((first, first), |(least, greatest), value| {
+        (if value < least { value } else { least }, if value > greatest { value } else { greatest })
+    }))
+}
+
+fn of_texts(values: &[u8], is_utf8: bool, nulls: u64) -> ValueStatistics<ByteArray> {
+    // The first eight bytes, as a number, decide most comparisons.
+    let head = |text: &[u8]| match text.first_chunk() {
+        Some(head) => u64::from_be_bytes(*head),
+        None => text.iter().zip((0..8).rev()).map(|(byte, at)| u64::from(*byte) << (8 * at)).sum(),
+    };
+    let Some(((_, least), (_, greatest))) = bounds(texts(values).map(|it| (head(it), it))) else {
+        return of(None, nulls);
+    };
+    let (low, high) = (cut(least, is_utf8), above(greatest, is_utf8));
+    let (is_least, is_greatest) = (low == least, high == greatest);
+    let both = Some((low.to_vec().into(), high.into()));
+    of(both, nulls).with_min_is_exact(is_least).with_max_is_exact(is_greatest)
+}
+
+fn cut(text: &[u8], is_utf8: bool) -> &[u8] {
+    let start = &text[..text.len().min(BOUND_BYTES_MAX)];
+    match str::from_utf8(start) {
+        Err(error) if is_utf8 => &start[..error.valid_up_to()],
+        _ => start,
+    }
+}
+
+/// The text itself, or a shorter one that sorts after it.
+fn above(text: &[u8], is_utf8: bool) -> Vec<u8> {
+    let mut start = cut(text, is_utf8).to_vec();
+    if start.len() == text.len() {
+        return start;
+    }
+    while let Some(last) = start.pop() {
+        if let Some(next) = last.checked_add(1) {
+            start.push(next);
+            if !is_utf8 || str::from_utf8(&start).is_ok() {
+                return start;
+            }
+            start.pop();
+        }
+    }
+    text.to_vec()
+}

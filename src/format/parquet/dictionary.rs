@@ -1,0 +1,65 @@
+//! A column's distinct values, if they are few.
+
+use std::collections::hash_map::Entry;
+use std::hash::Hash;
+
+use foldhash::HashMap;
+use parquet::basic::Type as Physical;
+
+use super::plain;
+
+/// A column with more distinct values than fit gains little from a dictionary, and pays in time.
+const BYTES_MAX: usize = 128 << 10;
+/// If hardly any of this many values repeats, the column is taken for ids or times.
+const SAMPLE: usize = 1024;
+
+#[derive(Default)]
+pub struct Dictionary {
+    /// In the plain encoding.
+    pub values: Vec<u8>,
+    pub len: u32,
+    /// For each value of the column.
+    pub indices: Vec<u32>,
+}
+
+impl Dictionary {
+    pub fn of(values: &[u8], physical: Physical) -> Option<Self> {
+        match physical {
+            Physical::BYTE_ARRAY => Self::gather(plain::texts(values), plain::put_text),
+            Physical::INT32 | Physical::FLOAT => {
+                let numbers = plain::numbers(values).map(u32::from_ne_bytes);
+                Self::gather(numbers, |out, number| out.extend(number.to_ne_bytes()))
+            }
+            Physical::INT64 | Physical::DOUBLE => {
+                let numbers = plain::numbers(values).map(u64::from_ne_bytes);
+                Self::gather(numbers, |out, number| out.extend(number.to_ne_bytes()))
+            }
+            Physical::INT96 => Self::gather(plain::numbers::<12>(values), |out, it| out.extend(it)),
+            // Old readers know no dictionary for these.
+            Physical::BOOLEAN | Physical::FIXED_LEN_BYTE_ARRAY => None,
+        }
+    }
+
+    fn gather<T: Copy + Eq + Hash>(
+        values: impl Iterator<Item = T>,
+        put: impl Fn(&mut Vec<u8>, T),
+    ) -> Option<Self> {
+        let (mut all, mut known) = (Self::default(), HashMap::default());
+        for value in values {
+            let index = match known.entry(value) {
+                Entry::Occupied(entry) => *entry.get(),
+                Entry::Vacant(entry) => {
+                    put(&mut all.values, value);
+                    all.len += 1;
+                    *entry.insert(all.len - 1)
+                }
+            };
+            all.indices.push(index);
+            let is_varied = all.indices.len() == SAMPLE && all.len as usize > SAMPLE * 31 / 32;
+            if is_varied || all.values.len() > BYTES_MAX {
+                return None;
+            }
+        }
+        ((all.len as usize) < all.indices.len()).then_some(all)
+    }
+}
