@@ -217,12 +217,11 @@ fn run(seed: u64, flaw: Flaw) -> Result<usize> {
 
 #[test]
 fn every_file_is_committed_once() {
-    let seeds = std::env::var("SEEDS").unwrap_or_else(|_| "0..40".to_owned());
-    let (first, end) = seeds.split_once("..").expect("SEEDS is a range, such as 0..1000");
-    let audited = (first.parse().unwrap()..end.parse().unwrap()).map(|seed| {
+    let seeds = super::seeds::chosen_or(0..40);
+    let audited = seeds.clone().map(|seed| {
         run(seed, Flaw::Nothing).unwrap_or_else(|error| panic!("seed {seed}: {error:#}"))
     });
-    println!("seeds {seeds}: {} files audited", audited.sum::<usize>());
+    println!("seeds {seeds:?}: {} files audited", audited.sum::<usize>());
 }
 
 #[test]

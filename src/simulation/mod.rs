@@ -18,6 +18,7 @@ mod plan;
 mod process;
 mod producer;
 mod sabotage;
+mod seeds;
 mod site;
 mod tailing;
 mod world;
@@ -42,10 +43,9 @@ fn first_failure(seeds: Range<u64>, sabotage: Sabotage) -> Option<String> {
 
 #[test]
 fn every_line_arrives_once() {
-    let seeds = std::env::var("SEEDS").unwrap_or_else(|_| "0..40".to_owned());
-    let (first, end) = seeds.split_once("..").expect("SEEDS is a range, such as 0..1000");
+    let seeds = seeds::chosen_or(0..40);
     let (mut crashes, mut lines, mut marked, mut late, mut dropped) = (0, 0, 0, 0, 0);
-    for seed in first.parse().unwrap()..end.parse().unwrap() {
+    for seed in seeds.clone() {
         let mut world = World::new(seed, Sabotage::Nothing);
         lines += world.run().unwrap_or_else(|error| panic!("seed {seed}: {error:#}"));
         crashes += world.crashes;
@@ -56,7 +56,7 @@ fn every_line_arrives_once() {
         }
     }
     println!(
-        "seeds {seeds}: {crashes} crashes, {lines} lines audited, {marked} buckets marked amid \
+        "seeds {seeds:?}: {crashes} crashes, {lines} lines audited, {marked} buckets marked amid \
          faults, {late} late events, {dropped} drops from optional channels"
     );
 }

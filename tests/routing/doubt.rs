@@ -103,6 +103,20 @@ fn an_operator_settles_events_in_doubt_either_way() {
 }
 
 #[test]
+fn settling_after_a_kill_says_that_more_may_be_in_doubt() {
+    let port = free_port();
+    let (near, far) = (forwarder(port, ""), collector(port, ""));
+    let (_collector, sender) = (far.daemon(), near.daemon());
+    near.drop_file("1.log", "line\n");
+    wait_for("the line", || !far.text().is_empty());
+    sender.kill();
+    let settle = || near.run(&["channel", "settle", "main", "--sink", "next", "--resend"]).exits(0);
+    settle().says("did not stop cleanly");
+    near.once();
+    assert_eq!(settle().stdout, "sink next has no events on record as in doubt\n");
+}
+
+#[test]
 fn a_full_collector_leaves_nothing_in_doubt() {
     let ports = [free_port(), free_port()];
     let [mut full, other] = ports.map(|port| collector(port, ""));

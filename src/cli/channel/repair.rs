@@ -84,10 +84,10 @@ impl Settle {
         let found = data.inventory(&self.channel)?;
         one_of("sink", &self.sink, found.ledgers.keys())?;
         edit_ledger(data, &self.channel, &found, &self.sink, |ledger| {
-            if self.new_id || ledger.state().grants.ranges.iter().any(|it| it.member.is_some()) {
+            let state = ledger.state();
+            if self.new_id || (state.intents.is_empty() && !state.grants.is_unused()) {
                 return self.settle_grants(ledger);
             }
-            let state = ledger.state();
             // Objects bound for the configured destination settle themselves.
             let current = |index: usize| {
                 state
@@ -121,9 +121,11 @@ impl Settle {
         let (mut grants, sink) = (ledger.state().grants.clone(), &self.sink);
         let in_doubt = grants.ranges.iter().filter(|range| range.member.is_some());
         let events: u64 = in_doubt.map(|range| range.events).sum();
-        let done = if self.new_id {
+        let mut done = if self.new_id {
             grants.renew_id();
             format!("sink {sink} has a new id; what it has not delivered may arrive twice")
+        } else if events == 0 {
+            format!("sink {sink} has no events on record as in doubt")
         } else if self.resend {
             grants.ranges.iter_mut().for_each(Range::free);
             format!("{events} events in doubt will be sent again, and may arrive twice")
@@ -131,6 +133,11 @@ impl Settle {
             grants.ranges.retain(|range| range.member.is_none());
             format!("{events} events in doubt count as delivered")
         };
+        // Only a running sink finds out which events lie under an open grant.
+        if grants.open.is_some() && !self.new_id {
+            done += "; the agent did not stop cleanly, so it may have sent others too: \
+                     start it, stop it, and settle again";
+        }
         ledger.record(Entry::Grants(grants))?;
         Ok(done)
     }

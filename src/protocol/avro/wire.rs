@@ -4,10 +4,11 @@
 //! big-endian and four bytes long. Where one buffer ends means nothing. Deflate is one zlib stream
 //! each way, around all the frames of a connection.
 
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, IoSlice, Write};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
+use bytes::Bytes;
 use flate2::write::ZlibEncoder;
 use flate2::{Decompress, FlushDecompress, Status};
 use schemars::JsonSchema;
@@ -22,8 +23,6 @@ use crate::protocol::net::make_room;
 const READ_BYTES_MIN: usize = 4 << 10;
 /// Of unpacked input. It is for the numbers of a frame, as longer reads go past it.
 const LOOK_AHEAD_BYTES: usize = 512;
-/// What a frame of one buffer has before its payload.
-const HEAD_BYTES: usize = 12;
 /// Deflate with a 32 KiB window, at the fastest level (RFC 1950).
 const ZLIB_HEADER: [u8; 2] = [0x78, 0x01];
 
@@ -120,19 +119,50 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Wire<S> {
         stream.flush().await
     }
 
+    /// The same for a payload in parts, which are not copied unless they must be packed.
+    pub async fn write_parts(&mut self, serial: u32, parts: &[Bytes]) -> io::Result<()> {
+        let head = head(serial, parts.iter().map(Bytes::len).sum())?;
+        let (mut plain, packed) = (vec![head.as_flattened()], &mut Vec::new());
+        plain.extend(parts.iter().map(|part| &part[..]).filter(|part| !part.is_empty()));
+        let mut slices: Vec<_> = match self.packer {
+            Packer::Plain => plain.into_iter().map(IoSlice::new).collect(),
+            _ => {
+                *packed = self.packer.pack(&plain)?;
+                vec![IoSlice::new(packed)]
+            }
+        };
+        let (stream, mut unsent) = (self.input.get_mut().stream.get_mut(), &mut slices[..]);
+        while !unsent.is_empty() {
+            match stream.write_vectored(unsent).await? {
+                0 => return Err(ErrorKind::WriteZero.into()),
+                sent => IoSlice::advance_slices(&mut unsent, sent),
+            }
+        }
+        stream.flush().await
+    }
+
     /// The bytes to send next for this payload.
     pub fn frame(&mut self, serial: u32, payload: &[u8]) -> io::Result<Vec<u8>> {
-        let len = u32::try_from(payload.len()).map_err(io::Error::other)?;
-        let head = [serial, 1, len].map(u32::to_be_bytes);
-        let head = head.as_flattened();
-        match &mut self.packer {
-            Packer::Plain => Ok([head, payload].concat()),
-            Packer::Stored { has_begun } => {
-                let mut frame = Vec::with_capacity(2 * HEAD_BYTES + payload.len());
+        self.packer.pack(&[head(serial, payload.len())?.as_flattened(), payload])
+    }
+}
+
+/// What a frame of one buffer has before its payload.
+fn head(serial: u32, payload_bytes: usize) -> io::Result<[[u8; 4]; 3]> {
+    let len = u32::try_from(payload_bytes).map_err(io::Error::other)?;
+    Ok([serial, 1, len].map(u32::to_be_bytes))
+}
+
+impl Packer {
+    fn pack(&mut self, parts: &[&[u8]]) -> io::Result<Vec<u8>> {
+        match self {
+            Self::Plain => Ok(parts.concat()),
+            Self::Stored { has_begun } => {
+                let mut frame = Vec::new();
                 if !std::mem::replace(has_begun, true) {
                     frame.extend(ZLIB_HEADER);
                 }
-                for block in [head].into_iter().chain(payload.chunks(u16::MAX.into())) {
+                for block in parts.iter().flat_map(|part| part.chunks(u16::MAX.into())) {
                     // A stored block that is not the last (RFC 1951, section 3.2.4).
                     let len = block.len() as u16;
                     frame.push(0);
@@ -141,9 +171,8 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Wire<S> {
                 }
                 Ok(frame)
             }
-            Packer::Deflated(deflater) => {
-                deflater.write_all(head)?;
-                deflater.write_all(payload)?;
+            Self::Deflated(deflater) => {
+                parts.iter().try_for_each(|part| deflater.write_all(part))?;
                 deflater.flush()?;
                 Ok(std::mem::take(deflater.get_mut()))
             }

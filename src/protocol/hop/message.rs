@@ -78,17 +78,25 @@ pub fn is_hello(payload: &[u8]) -> bool {
 }
 
 impl Request {
+    #[cfg(test)]
     pub fn encode(&self) -> io::Result<Vec<u8>> {
+        Ok(self.parts()?.concat())
+    }
+
+    /// The payload, in parts that share the events' memory.
+    pub fn parts(&self) -> io::Result<Vec<Bytes>> {
         let mut out = Vec::new();
         if let Self::Hello(_) = self {
             out.extend(MAGIC.into_iter().chain([VERSION]));
         }
         varint::put_bytes(&mut out, &tagged::encode(self)?);
+        let mut parts = vec![out.into()];
         if let Self::Events { pieces } = self {
-            out.reserve(pieces.iter().map(Piece::bytes_at_most).sum());
-            pieces.iter().try_for_each(|piece| piece.put(&mut out))?;
+            for piece in pieces {
+                parts.extend([piece.head()?.into(), piece.batch.data.clone()]);
+            }
         }
-        Ok(out)
+        Ok(parts)
     }
 
     /// The pieces share the payload's memory, and hold only whole events.

@@ -66,16 +66,17 @@ impl Piece {
         Some(front)
     }
 
-    pub fn bytes_at_most(&self) -> usize {
-        PIECE_HEAD_BYTES + self.batch.common.view().encoded().len() + self.batch.data.len()
-    }
-
-    pub fn put(&self, out: &mut Vec<u8>) -> io::Result<()> {
+    /// What goes before its data.
+    pub fn head(&self) -> io::Result<Vec<u8>> {
         let Self { place, mark, arrival_ms, ref batch } = *self;
         let (layout, common) = (batch.layout, batch.common.view().encoded());
-        varint::put_bytes(out, &tagged::encode(&Head { place, mark, arrival_ms, layout, common })?);
-        varint::put_bytes(out, &batch.data);
-        Ok(())
+        let mut out = Vec::with_capacity(PIECE_HEAD_BYTES + common.len());
+        varint::put_bytes(
+            &mut out,
+            &tagged::encode(&Head { place, mark, arrival_ms, layout, common })?,
+        );
+        varint::put(&mut out, batch.data.len() as u64);
+        Ok(out)
     }
 
     /// `input` lies in `whole`.

@@ -18,10 +18,9 @@ use world::World;
 
 #[test]
 fn every_fleet_line_arrives_once() {
-    let seeds = std::env::var("SEEDS").unwrap_or_else(|_| "0..30".to_owned());
-    let (first, end) = seeds.split_once("..").expect("SEEDS is a range, such as 0..1000");
+    let seeds = super::seeds::chosen_or(0..30);
     let (mut crashes, mut lines, mut markers, mut parked, mut repeats) = (0, 0, 0, 0, 0);
-    for seed in first.parse().unwrap()..end.parse().unwrap() {
+    for seed in seeds.clone() {
         let mut world = World::new(seed, Sabotage::Nothing);
         lines += world.run().unwrap_or_else(|error| panic!("seed {seed}: {error:#}"));
         crashes += world.crashes;
@@ -30,7 +29,7 @@ fn every_fleet_line_arrives_once() {
         repeats += world.audit.possible_repeats();
     }
     println!(
-        "seeds {seeds}: {crashes} crashes, {lines} lines audited, {markers} buckets marked amid \
+        "seeds {seeds:?}: {crashes} crashes, {lines} lines audited, {markers} buckets marked amid \
          faults, {parked} runs with ranges parked, {repeats} possible repeats after a timeout"
     );
 }

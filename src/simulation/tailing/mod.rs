@@ -33,9 +33,7 @@ fn run(seeds: Range<u64>) {
 
 #[test]
 fn every_tailed_line_arrives_once() {
-    let seeds = std::env::var("SEEDS").unwrap_or_else(|_| "0..40".to_owned());
-    let (first, end) = seeds.split_once("..").expect("SEEDS is a range, such as 0..1000");
-    run(first.parse().unwrap()..end.parse().unwrap());
+    run(super::seeds::chosen_or(0..40));
 }
 
 #[test]

@@ -133,8 +133,8 @@ impl Ends {
         mut output: Wire<impl AsyncRead + AsyncWrite + Unpin>,
         mut requests: mpsc::UnboundedReceiver<Request>,
     ) -> Infallible {
-        while let Some(Ok(payload)) = requests.recv().await.map(|request| request.encode())
-            && output.write(0, &payload).await.is_ok()
+        while let Some(Ok(parts)) = requests.recv().await.map(|request| request.parts())
+            && output.write_parts(0, &parts).await.is_ok()
         {
             self.queued.fetch_sub(1, Relaxed);
             self.wake_up.notify_one();

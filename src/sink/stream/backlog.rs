@@ -105,8 +105,9 @@ impl Backlog {
         }
     }
 
-    /// Makes the events in hand a range of this member. A new grant reaches `ahead` bytes further.
-    pub fn give(&mut self, member: &str, ahead: u64) {
+    /// Makes the events in hand a range of this member. If they need a new grant, `ahead` says how
+    /// many bytes it reaches beyond the place where they end.
+    pub fn give(&mut self, member: &str, ahead: impl FnOnce(u64) -> u64) {
         let (slices, mut shift) = (self.in_hand(), self.grants.shift);
         let (Some(first), Some(last)) = (slices.first(), slices.last()) else { return };
         let mut file = None;
@@ -120,7 +121,7 @@ impl Backlog {
             let covers = |it: &Grant| it.member == member && last.start.frame.offset < it.end;
             if !self.grants.open.as_ref().is_some_and(covers) {
                 self.grants.open =
-                    Some(Grant { member: member.to_owned(), end: last.end() + ahead });
+                    Some(Grant { member: member.to_owned(), end: last.end() + ahead(last.end()) });
                 self.is_grant_unsaved = true;
             }
         }

@@ -12,14 +12,12 @@ use super::fault::Fault;
 use super::packing::{Limits, pack};
 use super::rejects::Rejects;
 use super::tally::Counts;
+use super::window::Window;
 use crate::part::Context;
 use crate::protocol::hop::{Hello, Piece, Reply, Report, Request};
 use crate::sink::transport::{Heard, Link, TOO_LARGE};
 use crate::telemetry::{Metric, Timing};
 
-/// The most that is in flight, and so in doubt after a failure.
-const WINDOW_BYTES: u64 = 16 << 20;
-const WINDOW_RANGES: usize = 32;
 const REPORT_EVERY: Duration = Duration::from_secs(1);
 const COPIED: &str = "it has had other events under this sink's ids, so this data folder is a copy \
                       or was restored; stop the agent and run `spoolway channel settle --new-id`";
@@ -51,7 +49,9 @@ pub struct Connection {
     had: u64,
     /// The member's first ranges.
     in_flight: VecDeque<InFlight>,
-    unanswered: usize,
+    window: Window,
+    /// When each request that has no answer yet was made.
+    unanswered: VecDeque<Duration>,
     /// When the peer last answered, or began to owe an answer.
     waiting_since: Duration,
     opened_at: Duration,
@@ -79,7 +79,8 @@ impl Connection {
             bytes_max: 0,
             had: 0,
             in_flight: VecDeque::new(),
-            unanswered: 0,
+            window: Window::default(),
+            unanswered: VecDeque::new(),
             waiting_since: Duration::ZERO,
             opened_at: Duration::ZERO,
             has_delivered: false,
@@ -94,14 +95,16 @@ impl Connection {
     pub fn open(&mut self, wake_up: &Arc<Notify>) {
         let now = self.context.clock.elapsed();
         (self.waiting_since, self.opened_at, self.report_at) = (now, now, now);
-        (self.stage, self.unanswered, self.has_delivered) = (Stage::Opening, 1, false);
+        (self.stage, self.window, self.has_delivered) = (Stage::Opening, Window::default(), false);
+        self.unanswered = [now].into();
         self.link.open(wake_up);
     }
 
     pub fn close(&mut self) {
         self.link.close();
         self.in_flight.clear();
-        (self.stage, self.unanswered) = (Stage::Closed, 0);
+        self.unanswered.clear();
+        self.stage = Stage::Closed;
     }
 
     /// Takes in what the peer has said. Close the connection after a failure or a fault.
@@ -115,7 +118,8 @@ impl Connection {
             }
         }
         let timeout = self.link.terms().timeout;
-        if self.unanswered > 0 && !timeout.is_zero() && now >= self.waiting_since + timeout {
+        if !self.unanswered.is_empty() && !timeout.is_zero() && now >= self.waiting_since + timeout
+        {
             return Ok(self.failure(format!("no answer within `timeout`, {timeout:?}")));
         }
         if self.is_due_for_renewal() && self.in_flight.is_empty() {
@@ -134,18 +138,21 @@ impl Connection {
                 self.stage = Stage::Plain;
             }
             (Stage::Opening, Heard::Hop { bytes_max }) => {
-                self.bytes_max = bytes_max;
+                (self.bytes_max, self.unanswered) = (bytes_max, [self.waiting_since].into());
                 self.link.send(Request::Hello(self.hello.clone()));
             }
             (Stage::Opening, Heard::Reply(Reply::Welcome { standing, patience_ms })) => {
                 if !doubt::fits(backlog, member, standing)? {
                     return Ok(self.failure(COPIED.to_owned()));
                 }
-                (self.stage, self.had, self.unanswered) = (Stage::Ready, standing.least, 0);
+                self.note_answer();
+                (self.stage, self.had) = (Stage::Ready, standing.least);
                 self.patience = Some(Duration::from_millis(patience_ms));
             }
-            (Stage::Ready, Heard::Reply(Reply::Synced { place })) if self.unanswered > 0 => {
-                self.unanswered -= 1;
+            (Stage::Ready, Heard::Reply(Reply::Synced { place }))
+                if !self.unanswered.is_empty() =>
+            {
+                self.note_answer();
                 let has_settled = self.settle(place, backlog)?;
                 return Ok((has_settled || self.in_flight.is_empty()).then_some(News::Works));
             }
@@ -158,6 +165,12 @@ impl Connection {
             _ => return Ok(self.failure("it answered out of turn".to_owned())),
         }
         Ok(None)
+    }
+
+    fn note_answer(&mut self) {
+        if let Some(asked_at) = self.unanswered.pop_front() {
+            self.window.note_answer(self.context.clock.elapsed() - asked_at);
+        }
     }
 
     /// True if that settled a range.
@@ -231,22 +244,24 @@ impl Connection {
 
     /// Whether no more is to come from the peer, after the last report.
     pub fn is_over(&self) -> bool {
-        self.unanswered == 0 && (self.stage != Stage::Ready || self.report_at == Duration::MAX)
+        self.unanswered.is_empty()
+            && (self.stage != Stage::Ready || self.report_at == Duration::MAX)
     }
 
     fn ask(&mut self, request: Request) {
-        if self.unanswered == 0 {
-            self.waiting_since = self.context.clock.elapsed();
+        let now = self.context.clock.elapsed();
+        if self.unanswered.is_empty() {
+            self.waiting_since = now;
         }
-        self.unanswered += 1;
+        self.unanswered.push_back(now);
         self.link.send(request);
     }
 
     fn has_room(&self) -> bool {
+        let bytes = self.in_flight.iter().map(|sent| sent.bytes).sum();
         self.stage == Stage::Ready
             && self.link.has_room()
-            && self.in_flight.len() < WINDOW_RANGES
-            && self.in_flight.iter().map(|sent| sent.bytes).sum::<u64>() < WINDOW_BYTES
+            && self.window.has_room(self.in_flight.len(), bytes)
             && !self.is_due_for_renewal()
     }
 

@@ -16,6 +16,7 @@ use super::doubt_review::review_doubts;
 use super::fault::{Fault, KEEPING, READING};
 use super::plain::Delivery;
 use super::rejects::Rejects;
+use super::window::Pace;
 use crate::base::host;
 use crate::channel::WatermarkReader;
 use crate::part::Context;
@@ -30,14 +31,14 @@ use crate::telemetry::{Metric, Timing};
 const UPKEEP_EVERY: Duration = Duration::from_millis(250);
 /// For answers that are on their way when the sink ends.
 const LEAVE_WITHIN: Duration = Duration::from_secs(2);
-/// How many of the channel's batches a grant reaches ahead: for one member, and for one turn.
-const GRANT_BATCHES: u64 = 32;
+/// How many of the channel's batches a member's turn lasts under load balancing.
 const TURN_BATCHES: u64 = 8;
 
 pub struct Driver {
     context: Context,
     pub backlog: Backlog,
     balancer: Balancer,
+    pace: Pace,
     rejects: Rejects,
     watermarks: WatermarkReader,
     wake_up: Arc<Notify>,
@@ -71,6 +72,7 @@ impl Driver {
             watermarks: inlet.channel.watermarks(),
             backlog: Backlog::new(inlet.channel, inlet.ledger, &context),
             context,
+            pace: Pace::default(),
             wake_up: Arc::default(),
             upkeep_at: Duration::ZERO,
             is_leaving: false,
@@ -178,9 +180,11 @@ impl Driver {
         if self.balancer.members[index].stage() == Stage::Plain {
             return self.deliver(index).map(|()| true);
         }
-        let is_for_long = self.balancer.policy() == Policy::Failover;
-        let batches = if is_for_long { GRANT_BATCHES } else { TURN_BATCHES };
-        let ahead = batches * self.backlog.channel.batch_bytes() as u64;
+        let batch_bytes = self.backlog.channel.batch_bytes() as u64;
+        let ahead = |place| match self.balancer.policy() {
+            Policy::Failover => self.pace.grant(self.context.clock.elapsed(), place, batch_bytes),
+            Policy::RoundRobin | Policy::Random => TURN_BATCHES * batch_bytes,
+        };
         self.backlog.give(&self.balancer.members[index].name, ahead);
         self.balancer.note_given(index);
         Ok(true)

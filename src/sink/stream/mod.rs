@@ -23,6 +23,7 @@ mod rejects;
 mod shelf;
 mod slice;
 mod tally;
+mod window;
 
 use std::path::Path;
 

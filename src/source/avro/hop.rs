@@ -109,7 +109,9 @@ impl Client {
             let mut input = Metered::new(self.wire.input(), self.account.clone());
             let payload = head.read_payload(&mut input, self.bytes_max).await?;
             // Each event has a newline, or a zero for its lack of a reason, or else it is long.
-            let _turn = self.account.turn(memchr::memchr2_iter(0, b'\n', &payload).count()).await;
+            // Only a search for one byte counts with SIMD.
+            let ends = [0, b'\n'].map(|byte| memchr::memchr_iter(byte, &payload).count());
+            let _turn = self.account.turn(ends.iter().sum()).await;
             self.write(slot, Some(payload.into())).await?;
         }
     }
