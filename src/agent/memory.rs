@@ -1,4 +1,4 @@
-//! Gives the heap that a burst has freed back to the host.
+//! Keeps the heap small, and gives what a burst has freed back to the host.
 
 use std::time::Duration;
 
@@ -6,13 +6,18 @@ use crate::admin::Overview;
 
 const QUIET_FOR: Duration = Duration::from_secs(4);
 
-/// Call before any thread starts. glibc cannot shrink the top of a thread's own arena, and would
-/// make one for each thread. Work is done by the batch, so two see little contention.
-pub fn limit_arenas() {
-    // SAFETY: the call takes no pointer.
+/// Call before any thread starts.
+pub fn tune_allocator() {
+    // SAFETY: the calls take no pointer.
     #[cfg(target_env = "gnu")]
     unsafe {
+        // glibc cannot shrink the top of a thread's own arena, and would make one for each thread.
+        // Work is done by the batch, so two see little contention.
         libc::mallopt(libc::M_ARENA_MAX, 2);
+        // Left alone, it keeps blocks of up to 32 MiB in its heap, where growing requests leave as
+        // much again in holes. Ordinary batches are smaller than this, so their memory is reused.
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 4 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 16 << 20);
     }
 }
 

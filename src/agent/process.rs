@@ -11,7 +11,7 @@ use crate::telemetry::logs;
 
 /// Call before any thread starts.
 pub fn set_up_process() {
-    memory::limit_arenas();
+    memory::tune_allocator();
     disk::raise_descriptor_limit();
     let print_panic = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {

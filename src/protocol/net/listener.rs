@@ -18,7 +18,6 @@ use super::address::Address;
 use super::admission::{Rank, leaves_descriptors, turn_away};
 use super::budget::{Account, Budget};
 use super::client_errors::ClientErrors;
-use super::heap::map_large_blocks;
 use super::idle::IdleLimited;
 use super::options::Listen;
 use super::server_tls::{ServerTls, owner_of};
@@ -70,7 +69,6 @@ impl Listen {
         let sockets = self.addresses.iter().filter(|_| !context.once).map(|address| {
             bind(address).with_context(|| format!("cannot listen on {address}; change `listen`"))
         });
-        map_large_blocks();
         let terms = self.terms;
         Ok(Listener {
             sockets: sockets.collect::<Result<_>>()?,
