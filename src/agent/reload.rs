@@ -122,7 +122,7 @@ impl<'c> Reload<'c> {
         orphans: &mut Orphans<'_>,
     ) -> Result<()> {
         for part in parts.filter(|part| part.role == Role::Sink) {
-            let events = part.get(Metric::SinkLagEvents);
+            let events = part.get(Metric::SinkLagEvents) + part.get(Metric::SinkUncommittedRows);
             if (events == 0) || !self.plan.draining_sinks.contains(&part.name) {
                 continue;
             }
@@ -130,8 +130,8 @@ impl<'c> Reload<'c> {
             let sink = sink.expect("a sink that drains is in the old config");
             if next_sink(sink, self.old, self.new).is_some() {
                 bail!(
-                    "{part}: it has {events} events in unpublished objects; \
-                     run it as an object_store sink until they are published"
+                    "{part}: it has {events} events in unfinished objects; \
+                     leave its `type` as it is until they are delivered"
                 );
             }
             orphans.add_sink(&part.name, &self.channel_name(&sink.channel), events);

@@ -3,6 +3,7 @@
 use std::fmt::{self, Write};
 use std::str::FromStr;
 
+use aws_lc_rs::digest::{SHA256, digest};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -11,6 +12,8 @@ use super::signed::{decimal_to_bytes, signed_from_bytes};
 
 const HOUR_MICROS: i64 = 3_600_000_000;
 const DAY_MICROS: i64 = 24 * HOUR_MICROS;
+/// Escaped, a value of so many bytes still leaves room in a folder's name.
+const SHOWN_BYTES_MAX: usize = 40;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Transform {
@@ -112,6 +115,9 @@ impl Transform {
             (Self::Day, _) | (_, Kind::Date(_)) => time(DAY_MICROS, "%F"),
             (_, Kind::Decimal { .. }) => Some(signed_from_bytes(value.iter().copied()).to_string()),
             (_, Kind::String | Kind::Binary) if value == b"null" => Some("%6Eull".to_owned()),
+            (_, Kind::String | Kind::Binary) if value.len() > SHOWN_BYTES_MAX => {
+                return abbreviate(value, out);
+            }
             (_, Kind::String | Kind::Binary) => return escape(value, out),
             _ => None,
         };
@@ -125,6 +131,15 @@ pub fn escape(text: &[u8], out: &mut String) {
             true => out.write_char(byte.into()),
             false => write!(out, "%{byte:02X}"),
         };
+    }
+}
+
+/// Its start and a hash, joined by an escape that `escape` never writes.
+fn abbreviate(text: &[u8], out: &mut String) {
+    escape(&text[..SHOWN_BYTES_MAX / 2], out);
+    out.push_str("%2D");
+    for byte in &digest(&SHA256, text).as_ref()[..16] {
+        let _ = write!(out, "{byte:02x}");
     }
 }
 

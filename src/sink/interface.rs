@@ -69,6 +69,11 @@ pub trait SinkOptions: Send + Sync {
         setup: &store::Setup,
     ) -> anyhow::Result<Box<dyn Shelf>>;
 
+    /// Whether its objects count only once they are committed to a table.
+    fn commits(&self) -> bool {
+        false
+    }
+
     /// For a group, which can hand batches straight to a streaming sink.
     fn as_stream(&self) -> Option<&dyn Routed> {
         None

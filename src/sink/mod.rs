@@ -27,6 +27,17 @@ pub const KINDS: &[Kind<dyn SinkOptions>] = &[
     kind!("object_store", object::ObjectSinkOptions),
     #[cfg(feature = "iceberg")]
     kind!("iceberg", iceberg::IcebergOptions),
+    #[cfg(not(feature = "iceberg"))]
+    Kind {
+        name: "iceberg",
+        parse: |section| {
+            let message = "this build of spoolway has no `iceberg` sink; install one that has, with \
+                           `cargo install --locked --features iceberg --path .` in the source folder";
+            Err(section.problem("type", message))
+        },
+        own_keys: |_| true.into(),
+        further_keys: &[],
+    },
     kind!("kafka", Streaming<kafka::KafkaSink>),
     kind!("avro", Streaming<avro::AvroSink>),
     kind!("http", Streaming<http::HttpSink>),

@@ -94,10 +94,12 @@ fn is_renamed(source: &SourceConfig, new: &Config) -> bool {
     earlier_names.any(|name| *name == source.id.name)
 }
 
-/// A streaming sink cannot publish the objects that an `object_store` sink has sealed.
+/// Only a sink of the same type can finish the objects that one has sealed.
 fn must_drain(sink: &SinkConfig, old: &Config, new: &Config) -> bool {
     let is_stream = |sink: &SinkConfig| sink.options.as_stream().is_some();
-    next_sink(sink, old, new).is_none_or(|next| is_stream(next) && !is_stream(sink))
+    let is_other_type =
+        |next: &SinkConfig| is_stream(next) || next.options.commits() != sink.options.commits();
+    next_sink(sink, old, new).is_none_or(|next| !is_stream(sink) && is_other_type(next))
 }
 
 fn kept_sources(old: &Config, new: &Config, stale: &Names) -> BTreeSet<String> {

@@ -64,7 +64,8 @@ impl Committer {
         let is_settled = match table.filter(|table| table.table_uuid == own.uuid) {
             Some(table) => self.commit(&name, &table, &work)?,
             None => {
-                work.files.iter().for_each(|file| self.give_up(file, "its table has been dropped"));
+                let cause = "its table has been dropped, or is in another catalog";
+                work.files.iter().for_each(|file| self.give_up(file, cause));
                 true
             }
         };

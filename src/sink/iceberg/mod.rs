@@ -73,6 +73,10 @@ impl SinkOptions for IcebergSink {
         Ok(Box::new(shelf::TableShelf::new(self, name, setup)))
     }
 
+    fn commits(&self) -> bool {
+        true
+    }
+
     /// Creates no table.
     fn connect(&self, context: &Context) -> Result<()> {
         let check = || match RestCatalog::new(&self.catalog, context)?.load(&self.table)? {
@@ -145,7 +149,9 @@ impl IcebergSink {
         while !context.halt.is_cancelled() {
             let is_stopping = context.stop.is_cancelled();
             let left = state.undelivered(inlet.channel.progress().synced);
-            stats.set(Metric::SinkLagEvents, left);
+            let uncommitted = state.appends.waiting_rows();
+            stats.set(Metric::SinkLagEvents, left.saturating_sub(uncommitted));
+            stats.set(Metric::SinkUncommittedRows, uncommitted);
             let table = self.load_or_create(catalog);
             match table.and_then(|it| self.object_sink(&it, state.writer_id).map(|sink| (it, sink)))
             {

@@ -172,6 +172,12 @@ pub fn new_table(format: &Format, partition_by: &[PartitionBy]) -> Result<Json> 
             Transform::Truncate(_) => format!("{column}_trunc"),
             _ => format!("{column}_{transform}"),
         };
+        let is_column = *transform != Transform::Identity
+            && members(&schema).any(|field| field["name"] == name);
+        ensure!(
+            !is_column && partitions.iter().all(|it: &Json| it["name"] != name),
+            "a partition would be named {name:?}, as a column or another partition is"
+        );
         let transform = transform.to_string();
         partitions.push(
             json!({ "source-id": field["id"], "field-id": id, "name": name, "transform": transform }),

@@ -1,6 +1,6 @@
 //! The statement that makes a sink's objects a table.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::layout::{Layout, Level, NULL_PARTITION, hadoop_url};
 use super::options::ObjectSink;
@@ -14,7 +14,7 @@ impl ObjectSink {
         table: Option<&str>,
         sink: &str,
     ) -> Result<String> {
-        let layout = self.path.layout()?;
+        let mut layout = self.path.layout()?;
         let mut columns =
             self.format.columns(engine).context("only `format = \"parquet\"` has columns")?;
         let registered = self.hive.as_ref().map(|hive| hive.table.to_string());
@@ -27,9 +27,18 @@ impl ObjectSink {
             return Ok(self.view(&name, &layout));
         }
 
+        // A name that is only made up must not hide a column.
+        for level in &mut layout.0 {
+            while let Level::Bare(key) = level
+                && columns.iter().any(|(name, _)| name.eq_ignore_ascii_case(key))
+            {
+                key.push_str("_folder");
+            }
+        }
         // These engines refuse a column that is a partition too, and find the others by name.
         let keys: Vec<_> = layout.0.iter().filter_map(Level::key).collect();
         columns.retain(|(name, _)| !keys.iter().any(|key| key.eq_ignore_ascii_case(name)));
+        ensure!(!columns.is_empty(), "a table needs a column that is no partition; add one");
         let mut columns: Vec<_> =
             columns.iter().map(|(name, kind)| format!("{} {kind}", engine.name(name))).collect();
         let text = if engine == Engine::Trino { "varchar" } else { "string" };
