@@ -123,6 +123,27 @@ systemctl reload spoolway@web
 eventually holds /data/out 2000
 spoolway status --config /etc/spoolway/web.toml
 
+step "a Java plugin below /home, which needs the drop-in that the error names"
+systemctl stop spoolway@web
+sed -i '/^\[sources.lines]/,$d' /etc/spoolway/web.toml
+cat >>/etc/spoolway/web.toml <<'END'
+[[sources.records.interceptors]]
+type = "java"
+class = "org.apache.flume.interceptor.SearchAndReplaceInterceptor$Builder"
+properties = { searchPattern = "x", replaceString = "0" }
+[java]
+home = "/home/flume/java"
+flume_home = "/home/flume"
+END
+fails systemctl start spoolway@web
+test "$(systemctl show --value -p ExecMainStatus spoolway@web)" = 2
+journalctl -u spoolway@web -o cat | grep /usr/share/spoolway/java.conf
+cp /usr/share/spoolway/java.conf /etc/systemd/system/spoolway@web.service.d/
+systemctl daemon-reload
+systemctl start spoolway@web
+seq 2001 3000 | tr 0 x >/data/in/b.log
+eventually holds /data/out 3000
+
 step "an upgrade keeps the config and the undelivered events"
 chmod -R a-w "$lake"
 drop 1000

@@ -59,4 +59,4 @@ done
 echo "$passed pass; $unsupported need a class or feature that we lack;" \
   "$broken have a fault that Flume drops a component for; $wrong are wrong"
 # A key that we stopped reading would look like a faulty config, so the count must not fall.
-((wrong == 0 && passed >= 111))
+((wrong == 0 && passed >= 112))

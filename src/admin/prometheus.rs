@@ -53,6 +53,13 @@ fn record_part(part: &Stats) {
             record(name, help, vec![own.clone()], part.get(metric));
         }
     }
+    for (component, counter, value) in part.plugin_counters.lock().figures() {
+        let name = "spoolway_plugin_counter";
+        let labels = [("component", component), ("counter", counter)]
+            .map(|(key, value)| Label::new(key, value.to_owned()));
+        describe_gauge!(name, "A Java plugin's own figure, since the start of its JVM.");
+        gauge!(name, [&[own.clone()], &labels[..]].concat()).set(value);
+    }
     let is_failing = !part.troubles().is_empty();
     record(
         "spoolway_failing",

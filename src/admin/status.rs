@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::overview::{Overview, RATE_SAMPLES, Reloads, SampledPart};
 use crate::base::host;
 use crate::telemetry::{
-    MemberState, MemberStatus, Metric, PublishedObject, RecentError, RecentRejection, Role,
-    SenderStatus,
+    MemberState, MemberStatus, Metric, PluginCounters, PublishedObject, RecentError,
+    RecentRejection, Role, SenderStatus,
 };
 
 #[derive(Serialize, Deserialize)]
@@ -48,6 +48,9 @@ pub struct Flow {
     /// The latest example of each reason, newest first.
     #[serde(default)]
     pub recent_rejections: Vec<RecentRejection>,
+    /// Those that a Java plugin keeps itself.
+    #[serde(default)]
+    pub plugin_counters: PluginCounters,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -185,6 +188,7 @@ fn flow(part: &SampledPart, [events, bytes, errors]: [Metric; 3]) -> Flow {
         errors: part.stats.get(errors),
         rejected: part.stats.rejected(),
         recent_rejections: part.stats.recent().rejections.into(),
+        plugin_counters: part.stats.plugin_counters.lock().clone(),
     }
 }
 

@@ -239,6 +239,13 @@ impl StatusTable {
             let what = format!("last {}, {}", example.reason, self.ago(example.at_ms));
             self.note(&label, &what, &example.describe());
         }
+        let figures = flow.iter().flat_map(|flow| flow.plugin_counters.figures());
+        let figures = Vec::from_iter(figures.filter(|(.., value)| *value != 0.0));
+        for own in figures.chunk_by(|a, b| a.0 == b.0) {
+            let pairs =
+                Vec::from_iter(own.iter().map(|(_, name, value)| format!("{name} {value}")));
+            self.note(&label, &format!("counters of {}", own[0].0), &pairs.join(", "));
+        }
         label
     }
 

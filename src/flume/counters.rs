@@ -12,7 +12,7 @@ const SOURCE_ZEROS: &str = "AppendReceivedCount AppendAcceptedCount AppendBatchR
 const SINK_ZEROS: &str = "BatchCompleteCount BatchUnderflowCount BatchEmptyCount ChannelReadFail";
 
 /// By component, then by counter. As in Flume, every value is a string.
-pub type Counters = BTreeMap<String, BTreeMap<&'static str, String>>;
+pub type Counters = BTreeMap<String, BTreeMap<String, String>>;
 
 /// `channel_of` has each sink's channel.
 pub fn read(
@@ -33,17 +33,20 @@ pub fn read(
         };
         let zeros = zeros.split_whitespace().map(|key| (key, 0));
         let all = figures.into_iter().chain(zeros).chain([("StopTime", 0)]);
-        let mut values: BTreeMap<_, _> = all.map(|(key, value)| (key, value.to_string())).collect();
+        let mut values: BTreeMap<_, _> =
+            all.map(|(key, value)| (key.to_owned(), value.to_string())).collect();
         let kind = part.role.word().to_uppercase();
-        values.extend([("Type", kind.clone()), ("StartTime", start_ms.to_string())]);
+        values.extend([("Type".into(), kind.clone()), ("StartTime".into(), start_ms.to_string())]);
         if part.role == Role::Channel {
             let [used, room] = [Metric::ChannelBytes, Metric::ChannelCapacity].map(|m| part.get(m));
             let percent = 100.0 * used as f64 / room.max(1) as f64;
-            values.insert("ChannelFillPercentage", format!("{percent:.4}"));
+            values.insert("ChannelFillPercentage".into(), format!("{percent:.4}"));
         }
         (format!("{kind}.{}", part.name), values)
     };
-    parts.iter().map(component).collect()
+    // A plugin's own counters take the place of ours, as they are what Flume would show.
+    let own = parts.iter().flat_map(|part| part.plugin_counters.lock().0.clone());
+    parts.iter().map(component).chain(own).collect()
 }
 
 fn source(part: &Stats) -> Vec<(&'static str, u64)> {

@@ -5,6 +5,7 @@ use regex::Regex;
 use super::document::Table;
 use super::java::{Usage, regex};
 use super::keys::Keys;
+use super::plugin::Demand;
 
 /// Settings of Kafka's Java client that mean the same to ours, under our client's name.
 const SHARED_SETTINGS: &[(&str, &str)] = &[
@@ -13,6 +14,26 @@ const SHARED_SETTINGS: &[(&str, &str)] = &[
     ("max.request.size", "message.max.bytes"),
     ("max.partition.fetch.bytes", "max.partition.fetch.bytes"),
 ];
+
+const KEY_STORES: [&str; 2] = ["ssl.truststore.location", "ssl.keystore.location"];
+
+/// The key that only Kafka's Java client can follow. `role` is "consumer" or "producer".
+pub fn java_client(keys: &Keys<'_>, role: &str) -> Option<Demand> {
+    let (key, remedy) = beyond_our_client(&keys.under(&format!("kafka.{role}")))?;
+    Some((format!("kafka.{role}.{key}"), remedy))
+}
+
+/// Ours knows no escape in a topic but one whole header.
+pub fn java_topic(keys: &Keys<'_>) -> Option<Demand> {
+    let key = ["kafka.topic", "topic"].into_iter().find(|key| keys.text(key).is_some())?;
+    let topic = keys.text(key)?.value;
+    (topic.contains('%') && whole_header(&topic).is_none())
+        .then(|| (key.into(), "to do without, use a fixed name or one whole `%{header}`"))
+}
+
+fn whole_header(topic: &str) -> Option<&str> {
+    topic.strip_prefix("%{")?.strip_suffix('}').filter(|name| !name.contains('}'))
+}
 
 pub fn source<'a>(keys: &Keys<'a>) -> Table<'a> {
     let mut table = client(keys, "consumer", keys.flag("useFlumeEventFormat", false));
@@ -39,14 +60,10 @@ pub fn sink<'a>(keys: &Keys<'a>) -> Table<'a> {
     let default = || keys.default("default-flume-topic".to_owned());
     let mut topic = keys.either(&["kafka.topic", "topic"]).unwrap_or_else(default);
     let mut header = keys.text_or("topicHeader", "topic");
-    if let Some(name) = topic.value.strip_prefix("%{").and_then(|rest| rest.strip_suffix('}')) {
+    if let Some(name) = whole_header(&topic.value) {
         (header, topic) = (topic.with(name.to_owned()), default());
     }
-    let topic = keys.convert(topic, |name| match name.contains('%') {
-        true => Err("a topic is a fixed name, or one whole `%{header}`".to_owned()),
-        false => Ok(name.to_owned()),
-    });
-    table.carry("topic", topic);
+    table.carry("topic", Some(topic));
     table.carry("topic_header", keys.flag("allowTopicOverride", true).then_some(header));
     partitions(keys, &mut table);
     table.carry("timestamp_header", keys.text("timestampHeader"));
@@ -116,34 +133,51 @@ fn partitions<'a>(keys: &Keys<'a>, table: &mut Table<'a>) {
 }
 
 fn security<'a>(keys: &Keys<'a>, table: &mut Table<'a>) {
-    let protocol = keys.text_or("security.protocol", "PLAINTEXT").value.to_uppercase();
+    // A source or a sink with such a key is Flume's class, so this is a channel.
+    if let Some((key, remedy)) = beyond_our_client(keys) {
+        let message = format!(
+            "this is not supported in a Kafka channel; use a Kafka sink and source, or, {remedy}"
+        );
+        return keys.error(key, message);
+    }
+    let protocol = protocol(keys);
     table.set_if(protocol.ends_with("SSL"), "tls", Table::default());
-    for key in ["ssl.truststore.location", "ssl.keystore.location"] {
-        if keys.text(key).is_some() {
-            let message = "Spoolway's TLS takes PEM files, not Java key stores; export them, \
-                           `import` this file without this line, and fill in the `tls` table";
-            keys.error(key, message);
-        }
+    if let Some((username, password)) = login(keys).filter(|_| protocol.starts_with("SASL")) {
+        let sasl = Table::default().with("mechanism", mechanism(keys)).with("username", username);
+        table.set("sasl", sasl.with("password", password));
     }
-    if !protocol.starts_with("SASL") {
-        return;
+}
+
+/// The setting that our client cannot follow, and how to do without it.
+fn beyond_our_client(keys: &Keys<'_>) -> Option<(&'static str, &'static str)> {
+    if let Some(key) = KEY_STORES.into_iter().find(|key| keys.text(key).is_some()) {
+        let remedy = "to do without, export the keys as PEM files, `import` this file without \
+                      this line, and fill in the `tls` table";
+        return Some((key, remedy));
     }
-    let mechanism = keys.text_or("sasl.mechanism", "GSSAPI").value.to_lowercase();
-    let jaas = keys.text_or("sasl.jaas.config", "").value;
+    let is_ours = || {
+        let mechanisms = ["plain", "scram-sha-256", "scram-sha-512"];
+        mechanisms.contains(&&*mechanism(keys)) && login(keys).is_some()
+    };
+    let remedy = "to do without, use SCRAM or PLAIN, with the password in `sasl.jaas.config`";
+    (protocol(keys).starts_with("SASL") && !is_ours()).then_some(("security.protocol", remedy))
+}
+
+fn protocol(keys: &Keys<'_>) -> String {
+    keys.text_or("security.protocol", "PLAINTEXT").value.to_uppercase()
+}
+
+fn mechanism(keys: &Keys<'_>) -> String {
+    keys.text_or("sasl.mechanism", "GSSAPI").value.to_lowercase()
+}
+
+/// The user and the password.
+fn login(keys: &Keys<'_>) -> Option<(String, String)> {
+    let jaas = keys.text("sasl.jaas.config")?.value;
     let field = |name: &str| {
         let found =
             Regex::new(&format!(r#"{name}\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s;]+))"#)).ok()?;
         Some(found.captures(&jaas)?.extract::<1>().1[0].to_owned())
     };
-    match field("username").zip(field("password")) {
-        _ if mechanism.contains("gssapi") => keys.error(
-            "security.protocol",
-            "Kerberos for Kafka is not supported; use SCRAM or PLAIN, or leave this agent on Flume",
-        ),
-        Some((username, password)) => {
-            let sasl = Table::default().with("mechanism", mechanism).with("username", username);
-            table.set("sasl", sasl.with("password", password));
-        }
-        None => keys.error("sasl.mechanism", "give the user and password in `sasl.jaas.config`"),
-    }
+    field("username").zip(field("password"))
 }

@@ -30,13 +30,13 @@ pub fn java_tls(keys: &Keys<'_>) -> Option<Demand> {
     let key = ["ssl", "enableSSL"].into_iter().find(|key| keys.flag(key, false))?;
     let remedy = "to do without, export the keys as PEM files, `import` this file without this \
                   line, and add a `tls` table to that part";
-    Some((key, remedy))
+    Some((key.into(), remedy))
 }
 
 /// For a part without TLS. One that asks for it must not run unencrypted.
 pub fn refuse_java_tls(keys: &Keys<'_>) {
     if let Some((key, _)) = java_tls(keys) {
-        keys.error(key, "Flume's class for this type has no TLS; remove this line");
+        keys.error(&key, "Flume's class for this type has no TLS; remove this line");
     }
     keys.ignore(&["keystore", "keystore-password", "keystore-type", "keystorePassword"]);
     keys.ignore(&["truststore", "truststore-password", "truststore-type", "trust-all-certs"]);

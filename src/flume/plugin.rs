@@ -14,7 +14,7 @@ pub fn class<'a, T: Copy>(keys: &Keys<'a>, family: &Family<T>) -> Option<Traced<
 }
 
 /// A key that only Flume's own class can follow, and what the user should know of that.
-pub type Demand = (&'static str, &'static str);
+pub type Demand = (String, &'static str);
 
 /// Flume's own class for a type of ours, if `demand` finds a key that needs it. It is given the
 /// last word of the class's name.
@@ -26,10 +26,10 @@ pub fn flumes_own<'a, T: Copy>(
     let class = family.class_of(&keys.text("type")?.value)?;
     let (key, remedy) = demand(keys, class.rsplit('.').next()?)?;
     keys.warn(
-        key,
+        &key,
         format!("for this key, {} runs as Flume's class, in a JVM; {remedy}", keys.subject),
     );
-    Some(Traced { value: class, origin: keys.property(key) })
+    Some(Traced { value: class, origin: keys.property(&key) })
 }
 
 /// `is_wired` is for a source or a sink.

@@ -95,6 +95,12 @@ fn keys_are_translated_or_warned_of() {
         (second, "[sink_groups.c-sinks]\npolicy = \"round_robin\"\nsinks = [\"k\", \"j\"]"),
         (&format!("{second};{failover}"), "policy = \"failover\"\nsinks = [\"j\", \"k\"]"),
         (kafka, "[sinks.c-producer]\ntype = \"kafka\"\nchannel = \"c\"\nbrokers = \"b:9092\""),
+        (
+            "K.type = org.apache.flume.sink.kafka.KafkaSink;K.brokerList = b:1;\
+             K.kafka.producer.security.protocol = SASL_SSL;K.kafka.producer.sasl.mechanism = PLAIN;\
+             K.kafka.producer.sasl.jaas.config = x required username='u' password=\"p\"",
+            r#"mechanism = "plain", username = "u", password = "p""#,
+        ),
         (kafka, "type = \"object_store\"\nchannel = \"c-consumed\""),
         ("R.type = exec;R.command = tail -F x", r#"command = ["tail", "-F", "x"]"#),
         ("R.type = exec;R.command = a | b;R.shell = sh -c", r#"["sh", "-c", "a | b"]"#),
@@ -130,6 +136,20 @@ fn faults_are_refused_at_their_line() {
         (&*with_joda("xxxx-ww"), "f:17: `t`: the time pattern's `x` is not supported"),
         ("R.ignorePattern = (", "f:11: not a regular expression"),
         ("R.type = avro;R.bind = h;R.port = 1;R.ssl = true", "export the keys as PEM files"),
+        (
+            "K.type = org.apache.flume.sink.kafka.KafkaSink;K.kafka.topic = a-%{b}",
+            "f:12: for this key, sink `k` runs as Flume's class",
+        ),
+        (
+            "R.type = org.apache.flume.source.kafka.KafkaSource;\
+             R.kafka.consumer.ssl.truststore.location = t.jks",
+            "f:12: for this key, source `r` runs as Flume's class",
+        ),
+        (
+            "a.channels.c.type = org.apache.flume.channel.kafka.KafkaChannel;\
+             a.channels.c.kafka.producer.security.protocol = SASL_PLAINTEXT",
+            "f:12: this is not supported in a Kafka channel",
+        ),
         ("K.hdfs.filePrefix = ${x};x = ${x}", "f:11: its `${…}` references never end"),
         ("K.hdfs.filePrefix = \\u00", "f:11: `\\u` must begin"),
     ] {

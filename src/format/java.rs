@@ -15,7 +15,7 @@ use super::encoder::{Encoder, Finished, Output};
 use crate::base::varint;
 use crate::event::{Batch, Event};
 use crate::fields::Rejection;
-use crate::jvm::{JAVA_EXCEPTION, Keeper, Plugin, wire};
+use crate::jvm::{JAVA_EXCEPTION, Keeper, Owner, Plugin, wire};
 
 #[derive(Clone, Copy)]
 enum Step {
@@ -79,7 +79,7 @@ impl Serializer {
         let mut keeper = self.keeper.lock();
         let keeper = match &mut *keeper {
             Some(keeper) => keeper,
-            none => none.insert(Keeper::open(&self.plugin, "", self.plugin.class.clone())?),
+            none => none.insert(Keeper::open(&self.plugin, "", Owner::named(&self.plugin.class))?),
         };
         keeper.with(|jvm| jvm.ask(wire::EVENTS, &request))
     }

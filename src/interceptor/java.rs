@@ -13,7 +13,7 @@ use serde::Deserialize;
 use super::java_outcome::Outcomes;
 use super::{Interceptor, InterceptorOptions, Pass, TryAgain};
 use crate::event::{Batch, Fact};
-use crate::jvm::{Contract, Jvm, Keeper, Plugin, PluginOptions, wire};
+use crate::jvm::{Contract, Jvm, Keeper, Owner, Plugin, PluginOptions, wire};
 use crate::options::{KeySet, Options, Problem, Section};
 
 #[derive(Deserialize, JsonSchema)]
@@ -65,8 +65,8 @@ impl InterceptorOptions for JavaPlugin {
         let keeper = match running.upgrade() {
             Some(keeper) => keeper,
             None => {
-                let label = self.plugin.class.clone();
-                Arc::new(Keeper::open(&self.plugin, &self.channels, label)?.into())
+                let owner = Owner::named(&self.plugin.class);
+                Arc::new(Keeper::open(&self.plugin, &self.channels, owner)?.into())
             }
         };
         *running = Arc::downgrade(&keeper);

@@ -4,6 +4,7 @@ use std::time::Instant;
 
 use anyhow::{Result, bail};
 
+use super::output::Owner;
 use super::plugin::Plugin;
 use super::process::Jvm;
 use crate::base::backoff::Backoff;
@@ -11,7 +12,7 @@ use crate::base::backoff::Backoff;
 pub struct Keeper {
     plugin: Plugin,
     name: String,
-    label: String,
+    owner: Owner,
     jvm: Option<Jvm>,
     backoff: Backoff,
     /// The last failure, and until when it is the answer to every call.
@@ -20,10 +21,10 @@ pub struct Keeper {
 
 impl Keeper {
     /// Starts the first JVM at once, so that a plugin that refuses its properties stops the start.
-    pub fn open(plugin: &Plugin, name: &str, label: String) -> Result<Self> {
-        let jvm = Some(plugin.open(name, label.clone())?);
+    pub fn open(plugin: &Plugin, name: &str, owner: Owner) -> Result<Self> {
+        let jvm = Some(plugin.open(name, owner.clone())?);
         let (plugin, name) = (plugin.clone(), name.to_owned());
-        Ok(Self { plugin, name, label, jvm, backoff: Backoff::default(), failure: None })
+        Ok(Self { plugin, name, owner, jvm, backoff: Backoff::default(), failure: None })
     }
 
     /// If `work` fails, the JVM is killed, and a later call gets a new one.
@@ -31,7 +32,7 @@ impl Keeper {
         if let Some((cause, _)) = self.failure.as_ref().filter(|(_, end)| Instant::now() < *end) {
             bail!("{cause}");
         }
-        let open = || self.plugin.open(&self.name, self.label.clone());
+        let open = || self.plugin.open(&self.name, self.owner.clone());
         let outcome = self.jvm.take().map_or_else(open, Ok).and_then(|mut jvm| {
             let done = work(&mut jvm).map_err(|error| error.context(self.plugin.class.clone()))?;
             self.jvm = Some(jvm);
@@ -46,9 +47,11 @@ impl Keeper {
         }
         outcome
     }
+}
 
-    /// Lets the plugin close what it has open.
-    pub fn stop(&mut self) {
+/// Lets the plugin close what it has open.
+impl Drop for Keeper {
+    fn drop(&mut self) {
         if let Some(jvm) = self.jvm.take() {
             jvm.stop();
         }

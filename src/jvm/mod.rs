@@ -13,6 +13,7 @@ pub mod wire;
 
 pub use keeper::Keeper;
 pub use options::{JavaOptions, Setup, find_flume};
+pub use output::Owner;
 pub use plugin::{Contract, Plugin, PluginOptions};
 pub use process::Jvm;
 pub use unfit::Unfit;

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::options::{JavaOptions, Setup};
+use super::output::Owner;
 use super::process::Jvm;
 use crate::base::varint;
 use crate::options::{Problem, Section, options_as_written};
@@ -85,14 +86,14 @@ impl Plugin {
         Jvm::open(&setup, None, &self.naming()).map(drop)
     }
 
-    /// Starts a JVM in which the plugin is configured, under `name`. The log calls it `label`.
-    pub fn open(&self, name: &str, label: String) -> Result<Jvm> {
+    /// Starts a JVM in which the plugin is configured, under `name`.
+    pub fn open(&self, name: &str, owner: Owner) -> Result<Jvm> {
         let mut fields = self.naming();
         let properties = self.properties.iter().flat_map(|(key, value)| [&**key, value]);
         for text in [name].into_iter().chain(properties) {
             varint::put_bytes(&mut fields, text.as_bytes());
         }
-        Jvm::open(&self.setup, Some(label), &fields)
+        Jvm::open(&self.setup, Some(owner), &fields)
             .with_context(|| format!("cannot configure {}", self.class))
     }
 

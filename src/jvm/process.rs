@@ -12,7 +12,7 @@ use anyhow::{Context as _, Result, anyhow, bail};
 use rustix::process::{Pid, Signal, getpid, getppid, kill_process_group};
 
 use super::options::Setup;
-use super::output::{self, LastWords};
+use super::output::{self, LastWords, Owner};
 use super::unfit::Unfit;
 use super::wire;
 use crate::telemetry::in_current_span;
@@ -39,15 +39,15 @@ impl Jvm {
     /// How long a plugin has to stop.
     pub const STOP_WITHIN: Duration = Duration::from_secs(10);
 
-    /// Starts a JVM and has it answer `OPEN`. With a `label`, its output is logged under that.
-    pub(super) fn open(setup: &Setup, label: Option<String>, fields: &[u8]) -> Result<Self> {
+    /// Starts a JVM and has it answer `OPEN`. With an `owner`, its output is logged.
+    pub(super) fn open(setup: &Setup, owner: Option<Owner>, fields: &[u8]) -> Result<Self> {
         refuse_without_executable_memory()?;
         // The JVM keeps it open, so it can go once that has answered.
         let jar = tempfile::NamedTempFile::with_suffix(".jar")
             .and_then(|mut jar| jar.write_all(HOST_JAR).map(|()| jar))
             .context("cannot write a temporary file for the JVM; set TMPDIR")?;
         let command = command(setup, &jar.path().to_string_lossy());
-        let mut jvm = Self::spawn(command, label).map_err(|error| {
+        let mut jvm = Self::spawn(command, owner).map_err(|error| {
             let Setup { program, dir, .. } = setup;
             let place = if program.is_relative() { " from the PATH" } else { "" };
             Unfit(format!(
@@ -65,7 +65,7 @@ impl Jvm {
         Ok(jvm)
     }
 
-    fn spawn(mut command: Command, label: Option<String>) -> io::Result<Self> {
+    fn spawn(mut command: Command, owner: Option<Owner>) -> io::Result<Self> {
         let ((socket, far_end), (printed, printer)) = (UnixStream::pair()?, io::pipe()?);
         command.stdin(OwnedFd::from(far_end)).stdout(printer.try_clone()?).stderr(printer);
         let ((report, output), (_parent, is_dropped)) = (mpsc::channel(), mpsc::channel());
@@ -74,7 +74,7 @@ impl Jvm {
         std::thread::Builder::new().name("jvm".into()).spawn(in_current_span(move || {
             let _ = report.send(command.spawn());
             drop(command);
-            output::relay(printed, label.as_deref(), &words);
+            output::relay(printed, owner.as_ref(), &words);
             drop(report);
             let _ = is_dropped.recv();
         }))?;

@@ -87,6 +87,8 @@ impl<T: ?Sized> Kind<T> {
 }
 
 pub struct Section<'a> {
+    /// The NAME of a table such as `[sinks.NAME]`. Else it is empty.
+    pub name: String,
     table: DeTable<'a>,
     span: Range<usize>,
     /// Keys read one by one, and so kept from `parse`.
@@ -103,6 +105,7 @@ impl<'a> Section<'a> {
     /// Relative paths start at `folder`.
     pub fn root(table: DeTable<'a>, folder: &'a Path, warnings: &'a RefCell<Vec<Problem>>) -> Self {
         Self {
+            name: String::new(),
             table,
             span: 0..0,
             taken: Vec::new(),
@@ -142,7 +145,10 @@ impl<'a> Section<'a> {
         let Some(value) = self.take_value(key) else { return Ok(Vec::new()) };
         let tables = self.child(value, &expected)?.table.into_iter();
         tables
-            .map(|(name, value)| Ok((name.into_inner().into(), self.child(value, &expected)?)))
+            .map(|(name, value)| {
+                let name = String::from(name.into_inner());
+                Ok((name.clone(), Self { name, ..self.child(value, &expected)? }))
+            })
             .collect()
     }
 
@@ -296,6 +302,7 @@ impl<'a> Section<'a> {
         let span = value.span();
         match value.into_inner() {
             DeValue::Table(table) => Ok(Self {
+                name: String::new(),
                 table,
                 span,
                 taken: Vec::new(),

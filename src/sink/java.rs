@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::transport::{Settled, StreamOptions, Transport};
 use crate::event::Event;
-use crate::jvm::{Contract, Jvm, Keeper, Plugin, PluginOptions, wire};
+use crate::jvm::{Contract, Jvm, Keeper, Owner, Plugin, PluginOptions, wire};
 use crate::options::{Options, Problem, Section};
 use crate::part::Context;
 
@@ -14,7 +14,11 @@ use crate::part::Context;
 #[serde(transparent)]
 pub struct JavaSinkOptions(PluginOptions);
 
-pub struct JavaSink(Plugin);
+pub struct JavaSink {
+    plugin: Plugin,
+    /// Its own, also in a group.
+    name: String,
+}
 
 struct Running {
     keeper: Keeper,
@@ -26,17 +30,17 @@ impl Options for JavaSinkOptions {
     type Resolved = JavaSink;
 
     fn resolve(self, section: &Section<'_>) -> Result<JavaSink, Problem> {
-        self.0.find(Contract::Sink, section).map(JavaSink)
+        Ok(JavaSink { plugin: self.0.find(Contract::Sink, section)?, name: section.name.clone() })
     }
 }
 
 impl StreamOptions for JavaSink {
     fn describe(&self) -> String {
-        format!("the Java class {}", self.0.class)
+        format!("the Java class {}", self.plugin.class)
     }
 
     fn transport(&self, Context { stats, .. }: &Context) -> Result<Box<dyn Transport>> {
-        let keeper = Keeper::open(&self.0, &stats.name, stats.to_string())?;
+        let keeper = Keeper::open(&self.plugin, &self.name, Owner::part(stats))?;
         Ok(Box::new(Running { keeper, is_started: false }))
     }
 }
@@ -70,11 +74,5 @@ impl Transport for Running {
         }
         let bytes = events[..committed].iter().map(|event| event.body.len()).sum();
         Ok(Settled::acknowledged(committed, bytes))
-    }
-}
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        self.keeper.stop();
     }
 }

@@ -16,7 +16,7 @@ use super::{Outlet, Receipt, Sender, SourceOptions};
 use crate::base::backoff::Backoff;
 use crate::base::varint;
 use crate::event::{Batch, BatchBuilder, Event, Fact, HeaderBuf};
-use crate::jvm::{Contract, Jvm, Plugin, PluginOptions, wire};
+use crate::jvm::{Contract, Jvm, Owner, Plugin, PluginOptions, wire};
 use crate::options::{KeySet, Options, Problem, Section};
 use crate::part::{Context, Runner};
 use crate::telemetry::in_current_span;
@@ -66,7 +66,7 @@ impl SourceOptions for JavaSource {
     }
 
     fn open(&self, context: Context, outlet: Arc<Outlet>) -> Result<Runner> {
-        let first = self.plugin.open(&context.stats.name, context.stats.to_string())?;
+        let first = self.plugin.open(&context.stats.name, Owner::part(&context.stats))?;
         let sender = Sender::new(outlet, &context);
         let supervisor =
             Supervisor { options: self.clone(), context: context.clone(), sender: sender.clone() };
@@ -101,7 +101,7 @@ impl Supervisor {
 
     async fn reopen(&self, delay: Duration) -> Result<Jvm> {
         let (plugin, stats) = (self.options.plugin.clone(), self.context.stats.clone());
-        let open = in_current_span(move || plugin.open(&stats.name, stats.to_string()));
+        let open = in_current_span(move || plugin.open(&stats.name, Owner::part(&stats)));
         let mut opened = std::pin::pin!(async {
             tokio::time::sleep(delay).await;
             tokio::task::spawn_blocking(open).await?

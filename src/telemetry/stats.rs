@@ -15,6 +15,7 @@ use super::busy::{BusyPeriod, BusyPeriods};
 use super::fleet::Fleet;
 use super::member::MemberStatus;
 use super::metric::Metric;
+use super::plugin_counters::PluginCounters;
 use super::recent::Recent;
 use super::role::Role;
 use super::span::part_span;
@@ -29,6 +30,7 @@ pub struct Stats {
     pub role: Role,
     pub name: String,
     pub tap: Tap,
+    pub plugin_counters: Mutex<PluginCounters>,
     span: Span,
     figures: [AtomicU64; Metric::ALL.len()],
     timings: [Histogram; Timing::ALL.len()],
@@ -48,6 +50,7 @@ impl Stats {
             role,
             name: name.to_owned(),
             tap: Tap::default(),
+            plugin_counters: Mutex::default(),
             span: part_span(role, name),
             figures: std::array::from_fn(|_| AtomicU64::new(0)),
             timings: Default::default(),

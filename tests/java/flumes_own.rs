@@ -10,7 +10,7 @@ use std::sync::OnceLock;
 
 use crate::interceptors::flume;
 use crate::setup::{FROM_SPOOL, TO_FILES, agent, compile, in_flumes_place, jars, properties, site};
-use crate::support::{Running, audit, free_port, java, records, wait_for, write_site_xml};
+use crate::support::{Kdc, Running, audit, free_port, java, records, wait_for, write_site_xml};
 
 pub fn servers() -> &'static Path {
     static CLASSES: OnceLock<PathBuf> = OnceLock::new();
@@ -130,7 +130,62 @@ fn jms() {
 }
 
 #[test]
-#[ignore = "needs Java, Flume and HBase"]
+#[ignore = "needs Java, Flume, Kafka and MIT Kerberos"]
+fn kafka_behind_kerberos() {
+    let (site, [port, controller]) = (site(), [free_port(), free_port()]);
+    let kdc = Kdc::start(site.root(), "kafka");
+    let realm = format!("-Djava.security.krb5.conf={}", kdc.conf);
+    let login = |keytab: &str, name: &str| {
+        format!(
+            "com.sun.security.auth.module.Krb5LoginModule required useKeyTab=true storeKey=true \
+             keyTab=\"{keytab}\" principal=\"{name}\";"
+        )
+    };
+    let settings = format!(
+        "process.roles=broker,controller\nnode.id=1\nlog.dirs=logs\nlog.cleaner.enable=false\n\
+         controller.quorum.voters=1@127.0.0.1:{controller}\ncontroller.listener.names=CONTROLLER\n\
+         listeners=SASL_PLAINTEXT://localhost:{port},CONTROLLER://127.0.0.1:{controller}\n\
+         inter.broker.listener.name=SASL_PLAINTEXT\nsasl.kerberos.service.name=kafka\n\
+         listener.security.protocol.map=SASL_PLAINTEXT:SASL_PLAINTEXT,CONTROLLER:PLAINTEXT\n\
+         listener.name.sasl_plaintext.gssapi.sasl.jaas.config={}\n\
+         offsets.topic.num.partitions=1\noffsets.topic.replication.factor=1\n\
+         group.initial.rebalance.delay.ms=0\n",
+        login(&kdc.keytab, "kafka/localhost")
+    );
+    fs::write(site.root().join("server.properties"), settings).unwrap();
+    let kafka = |line: &str| {
+        let mut command = java("kafka", site.root());
+        Running::spawn(command.current_dir(site.root()).arg(&realm).args(line.split(' ')))
+    };
+    let format = "kafka.tools.StorageTool format -t c3Bvb2x3YXktdGVzdHMtMQ -c server.properties";
+    kafka(format).finish().exits(0);
+    let mut broker = kafka("kafka.Kafka server.properties");
+    broker.wait_for_log("Kafka Server started");
+
+    let client = |class: &str, role: &str| {
+        format!(
+            "type = org.apache.flume.{class}; kafka.bootstrap.servers = localhost:{port}; \
+             kafka.{role}.security.protocol = SASL_PLAINTEXT; \
+             kafka.{role}.sasl.kerberos.service.name = kafka; kafka.{role}.sasl.jaas.config = {}",
+            login("shipper.keytab", "shipper")
+        )
+    };
+    let sent = site.drop_file("a.log", records(0..1000));
+    let sink = format!("kafka.topic = t; {}", client("sink.kafka.KafkaSink", "producer"));
+    agent(&site, &properties(FROM_SPOOL, &sink), &format!("--once {realm}")).finish().exits(0);
+    fs::remove_dir_all(&site.data).unwrap();
+    let source = format!(
+        "kafka.topics = t; kafka.consumer.auto.offset.reset = earliest; {}",
+        client("source.kafka.KafkaSource", "consumer")
+    );
+    let reader = agent(&site, &properties(&source, TO_FILES), &realm);
+    wait_for("the lines", || site.text().len() >= sent.len());
+    reader.terminate().exits(0).says("runs as Flume's class");
+    audit(&sent, &site.published());
+}
+
+#[test]
+#[ignore = "needs Java, Flume, HBase and the examples' Python"]
 fn hbase_with_the_class_path_that_it_reports() {
     let site = site();
     let conf = site.root().join("hbase");
@@ -181,4 +236,11 @@ fn hbase_with_the_class_path_that_it_reports() {
     let mut command = in_flumes_place(&site, &properties(FROM_SPOOL, sink), line);
     Running::spawn(command.env("HBASE_HOME", &conf)).finish().exits(0);
     audit(&sent, &[run(&["Table"]).finish().exits(0).stdout.into()]);
+
+    // The example's test is in Python. It shares this server, which is slow to start.
+    let python = std::env::var_os("SPOOLWAY_EXAMPLES_PYTHON");
+    let mut pytest = Command::new(python.expect("source .ci/setup/examples.sh first"));
+    pytest.args(["-m", "pytest", "-q", "tests/examples/test_hbase.py"]);
+    pytest.env("SPOOLWAY", env!("CARGO_BIN_EXE_spoolway")).env("HBASE_HOME", &conf);
+    assert!(pytest.env("FLUME_HOME", site.root().join("flume")).status().unwrap().success());
 }

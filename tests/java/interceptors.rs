@@ -75,7 +75,8 @@ fn a_chain_gives_what_flume_gives_on_old_and_new_jars() {
         let line = "agent -f flume.conf --data-dir data --once";
         let mut command = in_flumes_place(&ours, &config(&ours), line);
         let done = Running::spawn(command.envs(java_home.map(|home| ("JAVA_HOME", home)))).finish();
-        let done = done.exits(0).says("Builder: printed by the plugin");
+        let done =
+            done.exits(0).says("Builder: printed by the plugin").says("closed by the plugin");
         let logged = done.stderr.lines().find(|line| line.ends_with("reading the field ts"));
         assert!(logged.is_some_and(|line| line.contains("WARN")), "{}", done.stderr);
         assert!(!done.stderr.contains("curious") && !done.stderr.contains("SLF4J"));

@@ -6,7 +6,9 @@ use rustix::process::{Signal, kill_process};
 
 use crate::interceptors::flume;
 use crate::setup::{FROM_SPOOL, TO_FILES, agent, jvms, properties, site, site_with};
-use crate::support::{Site, audit, audit_at_least_once, http_get, metric, records, wait_for};
+use crate::support::{
+    Site, audit, audit_at_least_once, free_port, http_get, metric, records, wait_for,
+};
 
 fn numbers(count: u32, before: &str) -> String {
     (0..count).map(|number| format!("{before}{number}\n")).collect()
@@ -35,6 +37,45 @@ fn a_source_an_interceptor_and_a_sink_give_what_they_give_in_flume() {
             .says("sink k: closed by the plugin");
         assert_eq!(String::from_utf8(appended(&ours, "sent")).unwrap(), expected);
     }
+}
+
+#[test]
+#[ignore = "needs Java and Flume"]
+fn the_counters_of_plugins_show_beside_ours() {
+    let mut site = site_with("flume-old");
+    site.parts = Some(
+        "[sources.r]\ntype = 'java'\nclass = 'com.example.Counting'\nproperties.count = 30\n\
+         channels = 'c'\n[channels.c]\n[sink_groups.all]\nsinks = ['k']\n\
+         [sinks.k]\ntype = 'java'\nchannel = 'c'\nclass = 'com.example.Appending'\n\
+         properties.file = 'sent'"
+            .into(),
+    );
+    let port = site.with_admin();
+    let running = site.daemon();
+    for labels in [
+        r#"source="r",component="SOURCE.r",counter="EventAcceptedCount""#,
+        r#"sink="all",component="SINK.k",counter="BatchCompleteCount""#,
+    ] {
+        let series = format!("spoolway_plugin_counter{{{labels}}}");
+        wait_for(&series, || metric(port, &series) == Some(30));
+    }
+    site.run(&["status"]).exits(0).says("sink all: counters of SINK.k: BatchCompleteCount 30\n");
+    running.terminate().exits(0);
+
+    let (site, port) = (site_with("flume"), free_port());
+    let config = properties(
+        "type = com.example.Counting; count = 20",
+        "type = com.example.Appending; file = sent",
+    );
+    let options = format!(
+        "-Dflume.monitoring.type=http -Dflume.monitoring.port={port} --monitoring-host 127.0.0.1"
+    );
+    let mut running = agent(&site, &config, &options);
+    running.wait_for_log("is running");
+    wait_for("the count in Flume's JSON", || {
+        let counters: serde_json::Value = http_get(port, "/metrics").1.parse().unwrap();
+        counters["SINK.k"]["BatchCompleteCount"] == "20"
+    });
 }
 
 #[test]

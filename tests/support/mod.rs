@@ -24,7 +24,9 @@ pub use kdc::Kdc;
 pub use loop_disk::LoopDisk;
 pub use minio::Minio;
 pub use net::{free_port, http_get, metric, relay};
-pub use process::{Finished, Running, dies_with_this_thread, wait_for, with_descriptors};
+pub use process::{
+    Finished, Running, dies_with_this_thread, status_bytes, wait_for, with_descriptors,
+};
 pub use records::records;
 pub use repeats::{
     PACED_KILLS, PACED_REPEATS_MAX, PACED_REQUEST_LINES, PACED_REQUEST_TIME,

@@ -35,6 +35,13 @@ pub fn dies_with_this_thread(command: &mut Command) -> &mut Command {
     unsafe { command.pre_exec(|| Ok(set_parent_process_death_signal(Some(Signal::KILL))?)) }
 }
 
+/// A size in the process's status, such as `VmHWM:`. Zero if it has ended.
+pub fn status_bytes(pid: u32, field: &str) -> u64 {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
+    let value = status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().next());
+    value.map_or(0, |kib| kib.parse::<u64>().unwrap() << 10)
+}
+
 pub struct Running {
     child: Child,
     stdout: NamedTempFile,
@@ -89,10 +96,7 @@ impl Running {
     }
 
     pub fn status_bytes(&self, field: &str) -> u64 {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap_or_default();
-        let value =
-            status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().next());
-        value.map_or(0, |kib| kib.parse::<u64>().unwrap() << 10)
+        status_bytes(self.pid(), field)
     }
 
     pub fn signal(&self, signal: Signal) {

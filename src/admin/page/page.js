@@ -106,7 +106,9 @@ function flowCard(part, wiring, facts) {
   const where = Object.assign(html("p", "where quiet", part.description), { title: part.description });
   const rejected = Object.entries(part.rejected).map(([reason, events]) =>
     html("span", "warn", `${whole(events)} rejected (${reason})`));
-  return card(part, compact(part.events_per_second), " events/s", [where, html("p", "quiet", wiring)], [...facts, ...rejected]);
+  const counters = Object.values(part.plugin_counters).flatMap((own) => Object.entries(own))
+    .map(([name, value]) => Number(value) > 0 && !/^St(art|op)Time$/.test(name) && `${name} ${whole(Number(value))}`);
+  return card(part, compact(part.events_per_second), " events/s", [where, html("p", "quiet", wiring)], [...facts, ...rejected, ...counters]);
 }
 
 /** @param {Source} source */

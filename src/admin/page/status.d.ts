@@ -25,6 +25,7 @@ interface Flow extends Part {
   events_per_second: number;
   rejected: Record<string, number>;
   recent_rejections: { at_ms: number; reason: string; detail: string; origin: string }[];
+  plugin_counters: Record<string, Record<string, string>>;
 }
 
 interface Source extends Flow {

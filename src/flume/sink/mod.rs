@@ -7,7 +7,8 @@ mod s3a;
 use super::document::{Table, bytes, milliseconds, seconds};
 use super::keys::Keys;
 use super::kinds::{Family, Others, Translate};
-use super::{kafka, net, plugin};
+use super::plugin::{self, Demand};
+use super::{kafka, net};
 
 const SINKS: Family<Translate> = Family {
     package: "org.apache.flume.sink.",
@@ -33,8 +34,6 @@ const SINKS: Family<Translate> = Family {
 };
 
 pub fn translate<'a>(keys: &Keys<'a>) -> Table<'a> {
-    let demand =
-        |keys: &Keys<'_>, class: &str| (class == "AvroSink").then(|| net::java_tls(keys))?;
     let class = plugin::class(keys, &SINKS).or_else(|| plugin::flumes_own(keys, &SINKS, demand));
     let mut table = match class {
         Some(class) => plugin::table(keys, class, true),
@@ -42,6 +41,14 @@ pub fn translate<'a>(keys: &Keys<'a>) -> Table<'a> {
     };
     table.origin = keys.origin;
     table
+}
+
+fn demand(keys: &Keys<'_>, class: &str) -> Option<Demand> {
+    match class {
+        "AvroSink" => net::java_tls(keys),
+        "KafkaSink" => kafka::java_client(keys, "producer").or_else(|| kafka::java_topic(keys)),
+        _ => None,
+    }
 }
 
 fn avro<'a>(keys: &Keys<'a>) -> Table<'a> {

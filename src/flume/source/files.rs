@@ -18,7 +18,7 @@ const DESERIALIZERS: Family<()> = Family {
 
 pub fn java_deserializer(keys: &Keys<'_>) -> Option<Demand> {
     DESERIALIZERS.java_class(&keys.text("deserializer")?.value)?;
-    Some(("deserializer", "so it is at-least-once, as in Flume"))
+    Some(("deserializer".into(), "so it is at-least-once, as in Flume"))
 }
 
 pub fn spooldir<'a>(keys: &Keys<'a>) -> Table<'a> {

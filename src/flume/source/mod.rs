@@ -68,9 +68,10 @@ fn demand(keys: &Keys<'_>, class: &str) -> Option<Demand> {
         "SpoolDirectorySource" => files::java_deserializer(keys),
         "HTTPSource" => network::java_handler(keys).or_else(|| net::java_tls(keys)),
         "AvroSource" if keys.flag("ipFilter", false) => {
-            Some(("ipFilter", "to do without, put these rules in the firewall"))
+            Some(("ipFilter".into(), "to do without, put these rules in the firewall"))
         }
         "AvroSource" | "SyslogTcpSource" | "MultiportSyslogTCPSource" => net::java_tls(keys),
+        "KafkaSource" => kafka::java_client(keys, "consumer"),
         _ => None,
     }
 }

@@ -19,7 +19,7 @@ const HANDLERS: Family<bool> = Family {
 
 pub fn java_handler(keys: &Keys<'_>) -> Option<Demand> {
     HANDLERS.java_class(&keys.text("handler")?.value)?;
-    Some(("handler", "Spoolway's limits on requests do not apply to it"))
+    Some(("handler".into(), "Spoolway's limits on requests do not apply to it"))
 }
 
 pub fn netcat<'a>(keys: &Keys<'a>) -> Table<'a> {

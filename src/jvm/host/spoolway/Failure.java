@@ -7,7 +7,9 @@ import java.util.List;
 
 /** What a plugin has thrown, in one line. */
 final class Failure {
-  private static final int CAUSES_MAX = 4;
+  /** Causes can form a circle. */
+  private static final int CAUSES_MAX = 50;
+  private static final int PARTS_MAX = 4;
   private static final int CHARS_MAX = 400;
 
   /** A mistake that the host has found itself, and put in a user's words. */
@@ -43,6 +45,8 @@ final class Failure {
         parts.add(text);
       }
     }
+    // The first says what has failed, and the last ones why.
+    parts.subList(1, Math.max(1, parts.size() - PARTS_MAX + 1)).clear();
     return String.join("; caused by ", parts) + place(thrown);
   }
 

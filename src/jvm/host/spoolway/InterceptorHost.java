@@ -45,6 +45,7 @@ final class InterceptorHost {
       }
       link.send(answer);
     }
+    interceptor.close();
   }
 
   /** Adds what comes out to the answer, or else gives what the plugin has thrown. */

@@ -34,14 +34,18 @@ public final class Log implements InvocationHandler {
     return (Logger) Proxy.newProxyInstance(Log.class.getClassLoader(), interfaces, new Log(name));
   }
 
+  /** It first ends any line that the plugin has begun to print. */
+  static void write(char kind, String text) {
+    byte[] line = ("\n\1" + kind + text.replace("\n", "\\n") + "\n").getBytes(StandardCharsets.UTF_8);
+    OUT.write(line, 0, line.length);
+  }
+
   @Override
   public Object invoke(Object proxy, Method method, Object[] arguments) throws Exception {
     String called = method.getName();
     int level = LEVELS.indexOf(called);
     if (level >= LOWEST) {
-      byte[] line = ("\1" + called.charAt(0) + name + ": " + format(method, arguments) + "\n")
-          .getBytes(StandardCharsets.UTF_8);
-      OUT.write(line, 0, line.length);
+      write(called.charAt(0), name + ": " + format(method, arguments));
     } else if (QUESTIONS.contains(called)) {
       return QUESTIONS.indexOf(called) >= LOWEST;
     } else if (level < 0) {
@@ -58,7 +62,6 @@ public final class Log implements InvocationHandler {
         : Arrays.copyOfRange(arguments, at + 1, arguments.length);
     FormattingTuple formatted = MessageFormatter.arrayFormat((String) arguments[at], values);
     Throwable thrown = formatted.getThrowable();
-    String text = formatted.getMessage() + (thrown == null ? "" : ": " + Failure.describe(thrown));
-    return text.replace("\n", "\\n");
+    return formatted.getMessage() + (thrown == null ? "" : ": " + Failure.describe(thrown));
   }
 }

@@ -40,6 +40,7 @@ final class SinkHost {
       throw new Failure.Mistake("it cannot start; its log says why");
     }
     link.send(new Message(Message.DONE));
+    Counters.watch();
     Thread worker = link.spawn("sink", this::work);
     for (Message offer; (offer = link.receive()).kind == Message.EVENTS; ) {
       channel.offer(Events.take(offer));

@@ -60,6 +60,7 @@ final class SourceHost {
     if (isOnce && !(source instanceof PollableSource)) {
       end();
     }
+    Counters.watch();
     // Some sources never return from start().
     Thread worker = link.spawn("source", () -> work(isOnce));
     link.spawn("status", this::sendStatus);

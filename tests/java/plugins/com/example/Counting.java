@@ -27,6 +27,12 @@ public class Counting extends AbstractSource implements PollableSource, Configur
   }
 
   @Override
+  public synchronized void start() {
+    counter.start();
+    super.start();
+  }
+
+  @Override
   public Status process() throws EventDeliveryException {
     try {
       int next = Files.exists(place) ? Integer.parseInt(new String(Files.readAllBytes(place))) : 0;

@@ -43,7 +43,9 @@ public class JsonTime implements Interceptor {
   }
 
   @Override
-  public void close() {}
+  public void close() {
+    System.out.println("closed by the plugin");
+  }
 
   public static class Builder implements Interceptor.Builder {
     private String field;
