@@ -6,5 +6,5 @@ python=$SPOOLWAY_EXAMPLES_PYTHON
 for manifest in examples/*/example.toml; do
   "$python" -m mypy --config-file examples/mypy.ini --cache-dir target/mypy examples/run.py "${manifest%/*}"
 done
-# tests/examples/main.rs runs the one that needs HDFS.
-"$python" -m pytest -q tests/examples -k 'not hdfs'
+# Rust tests run those that need a server.
+"$python" -m pytest -q tests/examples -k 'not hdfs and not hbase and not catalog'

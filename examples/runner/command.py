@@ -1,22 +1,26 @@
 """The command line, and the steps in their order."""
 
 import argparse
+import re
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from . import Failure
 from .calendar import add_calendar
+from .catalogs import Iceberg, Metastore, choose_catalog
 from .engines import DuckDB, Engine, Result, Spark
 from .example import NAMES, Example
 from .export import export, parse_url
+from .hbase import SCHEME, HBase
 from .ingest import Places, claim, count_rejected, find_agent, generate, ingest
 from .lists import add_list, read_list, write_csv
 from .report import fetch_echarts, write_report
 
-ENGINES: dict[str, type[DuckDB | Spark]] = {"duckdb": DuckDB, "spark": Spark}
+ENGINES = ["duckdb", "spark"]
 
 
 def parse(arguments: list[str]) -> argparse.Namespace:
@@ -24,7 +28,7 @@ def parse(arguments: list[str]) -> argparse.Namespace:
         return Path(text).resolve()
 
     def lake(text: str) -> str:
-        return text.rstrip("/") if "://" in text else str(path(text))
+        return text.rstrip("/") if "://" in text or text.startswith(SCHEME) else str(path(text))
 
     parser = argparse.ArgumentParser(description="Ingest, query, export and chart one example.")
     add = parser.add_argument
@@ -34,8 +38,10 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     add("--seed", type=int, default=1, help="the same seed gives the same lines (%(default)s)")
     add("--spool", type=path, metavar="DIR", help="read your own files, and leave them unchanged")
     add("--reference", type=path, metavar="DIR", help="with --spool: your lists or GeoIP database")
-    add("--lake", type=lake, metavar="URL", help="a folder or hdfs:// URL for buckets (OUT/lake)")
+    add("--lake", type=lake, metavar="URL", help="a folder, hdfs://… or hbase:TABLE (OUT/lake)")
     add("--engine", choices=ENGINES, type=str.lower, default="duckdb", help="(%(default)s)")
+    add("--catalog", metavar="URL", help="a Hive metastore (shop) or an Iceberg catalog (web-log)")
+    add("--table", metavar="DATABASE.TABLE", help="with --catalog (default.NAME)")
     add("--export", metavar="URL", help="mysql://USER[:PASSWORD]@HOST[:PORT]/DATABASE")
     add("--spoolway", metavar="FILE", help="the binary (on the PATH, else in target/)")
     add("--echarts", type=path, metavar="FILE", help="a copy of echarts.min.js (from npm)")
@@ -44,10 +50,14 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     options.lake = options.lake or str(options.out / "lake")
     if options.lines < 1:
         parser.error("--lines must be 1 or more")
+    if options.table and not (options.catalog and re.fullmatch(r"\w+\.\w+", options.table)):
+        parser.error("--table takes DATABASE.TABLE, and goes with --catalog")
+    if options.catalog and options.catalog.startswith("thrift://") != (options.engine == "spark"):
+        parser.error("--catalog takes thrift://… with --engine spark, and http://… without")
     if options.reference and not options.spool:
         parser.error("--reference goes with --spool")
     if "://" in options.lake and (options.engine, options.lake[:7]) != ("spark", "hdfs://"):
-        parser.error("--lake takes a folder, or with --engine spark an hdfs:// URL")
+        parser.error("--lake takes a folder, hbase:TABLE, or with --engine spark an hdfs:// URL")
     return options
 
 
@@ -72,9 +82,14 @@ def step(name: str) -> Iterator[None]:
     print(f"   {time.monotonic() - began:.1f} s", flush=True)
 
 
-def answer(engine: Engine, example: Example, places: Places) -> dict[str, Result]:
+def answer(
+    engine: Engine, example: Example, places: Places, catalog: Metastore | Iceberg | None
+) -> dict[str, Result]:
     """The results of queries.sql, and the account of the lines."""
-    engine.attach(example.table, places.lake)
+    if catalog:
+        catalog.attach(engine, example, places)
+    else:
+        engine.attach(example.table, places.lake)
     [(accepted,)] = engine.query(f"SELECT count(*) FROM {example.table.name}").rows
     rejected = count_rejected(places)
     if not accepted:
@@ -104,21 +119,37 @@ def run(options: argparse.Namespace) -> None:
     example = Example(options.example)
     places = locate(example, options)
     server = parse_url(options.export) if options.export else None
+    hbase = HBase(example, places.lake) if places.lake.startswith(SCHEME) else None
     agent = options.spoolway or find_agent()
     echarts = (options.echarts or fetch_echarts()).read_text("utf-8")
-    engine = ENGINES[options.engine](places.out / "scratch")
+    catalog = choose_catalog(example, options.catalog) if options.catalog else None
+    in_table = {}
+    if catalog:
+        table = options.table or f"default.{example.table.name}"
+        places = replace(places, catalog=options.catalog, table=table)
+        in_table = {"--catalog": places.catalog, "--table": table}
+    scratch = places.out / "scratch"
+    engine = Spark(scratch, places.catalog) if options.engine == "spark" else DuckDB(scratch)
 
     # Folders inside the output folder move with it.
     spool, lake = (str(at).removeprefix(f"{places.out}/") for at in (places.spool, places.lake))
     made_up = {} if options.spool else {"--lines": options.lines, "--seed": options.seed}
-    claim(places.out, {"example": example.name, "--spool": spool, "--lake": lake} | made_up)
+    settings = {"example": example.name, "--spool": spool, "--lake": lake}
+    claim(places.out, {"--catalog": None} | settings | made_up | in_table)
+    if catalog:
+        catalog.prepare(agent, engine, places)
     if made_up:
         with step("generate"):
             generate(example, places.reference, options.lines, options.seed)
     with step("ingest"):
-        missing = ingest(agent, example, places)
+        if hbase:
+            missing = ingest(agent, hbase.config, places, hbase.prepare())
+            places = hbase.scan(places)
+        else:
+            config = catalog.config if catalog else example.folder / "agent.toml"
+            missing = ingest(agent, config, places, {})
     with step(f"query with {engine.name}"):
-        results = answer(engine, example, places)
+        results = answer(engine, example, places, catalog)
     for name, result in results.items():
         write_csv(places.out / "results" / f"{name}.csv", [list(result.columns), *result.rows])
     origin = f"{example.made_up} Seed {options.seed}." if made_up else f"From {places.spool}."
@@ -140,7 +171,8 @@ def main(arguments: list[str]) -> int:
     try:
         run(parse(arguments))
     except ModuleNotFoundError as error:
-        file = "requirements-spark.txt" if error.name in ("py4j", "pyspark") else "requirements.txt"
+        extras = {"py4j": "-spark", "pyspark": "-spark", "pyiceberg": "-iceberg"}
+        file = f"requirements{extras.get(error.name or '', '')}.txt"
         print(f"error: {error}; run `pip install -r examples/{file}`", file=sys.stderr)
         return 1
     except (Failure, OSError) as error:

@@ -65,7 +65,7 @@ class DuckDB:
 class Spark:
     """A session in this process, on loopback."""
 
-    def __init__(self, scratch: Path) -> None:
+    def __init__(self, scratch: Path, metastore: str) -> None:
         from py4j.protocol import Py4JError
         from pyspark.errors import PySparkException
         from pyspark.sql import SparkSession
@@ -84,6 +84,9 @@ class Spark:
             # Listing more folders than this takes a job with a task for each.
             "spark.sql.sources.parallelPartitionDiscovery.threshold": 10_000,
         }
+        if metastore:
+            settings["spark.sql.catalogImplementation"] = "hive"
+            settings["spark.hadoop.hive.metastore.uris"] = metastore
         self.errors = (PySparkException, Py4JError)
         try:
             self.session = SparkSession.builder.config(map=settings).getOrCreate().newSession()
@@ -98,14 +101,17 @@ class Spark:
         # A bare path would mean the default file system, which may be HDFS.
         url = location if "://" in location else f"file://{location}"
         quoted = url.replace("\\", "\\\\").replace("'", "\\'")
-        partitions = table.partitions and f"PARTITIONED BY ({declare(table.partitions)})"
-        self.query(f"DROP TABLE IF EXISTS {table.name}")
-        self.query(
-            f"CREATE EXTERNAL TABLE {table.name} ({declare(table.columns)}) USING {table.format} "
-            f"OPTIONS (mode 'FAILFAST', escape '\"') {partitions or ''} LOCATION '{quoted}'"
+        files = (
+            f"{table.name} ({declare(table.columns)}) USING {table.format} "
+            f"OPTIONS (mode 'FAILFAST', escape '\"', path '{quoted}')"
         )
-        if partitions:
-            self.query(f"MSCK REPAIR TABLE {table.name}")
+        if not table.partitions:
+            # A list must replace no table of a real metastore.
+            self.query(f"CREATE OR REPLACE TEMPORARY VIEW {files}")
+            return
+        self.query(f"DROP TABLE IF EXISTS {table.name}")
+        self.query(f"CREATE EXTERNAL TABLE {files} PARTITIONED BY ({declare(table.partitions)})")
+        self.query(f"MSCK REPAIR TABLE {table.name}")
 
     def query(self, sql: str) -> Result:
         try:

@@ -25,6 +25,8 @@ class Places:
     spool: Path
     reference: Path
     lake: str
+    catalog: str = ""
+    table: str = ""
 
     def environment(self) -> dict[str, str]:
         """With the variables that each agent.toml reads."""
@@ -64,12 +66,12 @@ def find_agent() -> str:
     raise Failure("cannot find spoolway; run `cargo build --release`, or give --spoolway")
 
 
-def ingest(agent: str, example: Example, places: Places) -> list[str]:
+def ingest(agent: str, config: Path, places: Places, variables: dict[str, str]) -> list[str]:
     """Gives what the buckets lack: the input that this run, or an earlier one, could not read."""
     record = places.out / "incomplete.txt"
     missing = record.read_text("utf-8").splitlines() if record.exists() else []
-    command = [agent, "run", "--once", "--config", str(example.folder / "agent.toml")]
-    log_as_text = places.environment() | {"SPOOLWAY_LOG_FORMAT": "text"}
+    command = [agent, "run", "--once", "--config", str(config)]
+    log_as_text = places.environment() | variables | {"SPOOLWAY_LOG_FORMAT": "text"}
     with subprocess.Popen(
         command, env=log_as_text, stderr=subprocess.PIPE, encoding="utf-8", errors="replace"
     ) as process:

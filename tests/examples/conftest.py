@@ -14,6 +14,7 @@ from pathlib import Path
 import pymysql
 import pytest
 
+from runner.catalogs import choose_catalog
 from runner.command import main
 from runner.example import ROOT
 from runner.ingest import Places, claim
@@ -47,14 +48,17 @@ def running(command, until, **options):
             process.kill()
 
 
-def ingest_with_two_kills(example, source, out, lake=None):
+def ingest_with_two_kills(example, source, out, lake=None, catalog=""):
     """Leaves a part of SOURCE unread, and returns the arguments that finish the job."""
-    places = Places(out, out / "spool", source, lake or str(out / "lake"))
-    claim(out, {"example": example.name, "--spool": "spool", "--lake": lake or "lake"})
+    table = f"default.{example.table.name}"
+    places = Places(out, out / "spool", source, lake or str(out / "lake"), catalog, table)
+    in_table = {"--catalog": catalog, "--table": table} if catalog else {}
+    claim(out, {"example": example.name, "--spool": "spool", "--lake": lake or "lake"} | in_table)
     places.spool.mkdir()
     # Small objects, so that a kill finds some published, some sealed and some open.
     config = out / "hasty.toml"
-    config.write_text((example.folder / "agent.toml").read_text() + "roll = { count = 60 }\n")
+    own = choose_catalog(example, catalog).config if catalog else example.folder / "agent.toml"
+    config.write_text(own.read_text() + "roll = { count = 60 }\n")
     start = {"env": places.environment()}
 
     def has_published_input():
@@ -73,7 +77,7 @@ def ingest_with_two_kills(example, source, out, lake=None):
     for file in files[4:]:
         shutil.copy2(file, places.spool)
     folders = ["--out", out, "--spool", places.spool, "--reference", source]
-    return [example.name, *folders, "--lake", places.lake]
+    return [example.name, *folders, "--lake", places.lake, *["--catalog", catalog] * bool(catalog)]
 
 
 def open_in_chromium(page, profile):

@@ -18,11 +18,11 @@ LINES = 12_000
 
 
 class Pipeline:
-    def __init__(self, name, folder, lake=None):
+    def __init__(self, name, folder, lake=None, catalog=""):
         self.example, self.input, self.out = Example(name), folder / "input", folder / "o'ut put"
         generate(self.example, self.input, LINES, seed=7)
         self.expected = ANSWERS[name](self.input)
-        self.arguments = ingest_with_two_kills(self.example, self.input, self.out, lake)
+        self.arguments = ingest_with_two_kills(self.example, self.input, self.out, lake, catalog)
 
     def check(self, *options):
         for stale in self.out.glob("results/*"):
@@ -120,3 +120,20 @@ def test_the_shop_on_hdfs(tmp_path, mariadb):
         shop.check("--engine", "spark", "--export", mariadb.url)
         shop.check_exported(mariadb)
     assert not (shop.out / "lake").exists()
+
+
+def test_the_shop_in_a_hive_catalog(tmp_path, capsys):
+    url = os.environ["CATALOG_URL"]
+    shop = Pipeline("shop", tmp_path, catalog=url)
+    # The metastore's network has no npm.
+    options = ["--engine", "spark", "--echarts", os.devnull]
+    shop.check(*options)
+    assert run("shop", "--out", tmp_path / "other", "--catalog", url, *options) == 1
+    assert "default.purchases lies at" in capsys.readouterr().err
+
+
+def test_the_web_log_in_an_iceberg_catalog(tmp_path):
+    log = Pipeline("web-log", tmp_path, catalog=os.environ["CATALOG_URL"])
+    for _ in range(2):
+        log.check()
+    assert not (log.out / "lake").exists()

@@ -34,6 +34,15 @@ WITH (
 }
 
 #[test]
+fn a_folder_without_a_key_hides_no_column() {
+    let mut site = Site::new();
+    site.sink = "path = '%Y-%m-%d'\nformat = 'parquet'\ncolumns = [{ name = 'Day' }]".into();
+    assert!(ddl(&site, "hive").contains("`Day` string\n)\nPARTITIONED BY (`day_folder` string)"));
+    site.sink = site.sink.replace("%Y", "day=%Y");
+    site.run(&["ddl", "--sink", "lake"]).exits(2).says("a column that is no partition");
+}
+
+#[test]
 fn mistakes_are_named() {
     let mut site = Site::new();
     site.run(&["ddl", "--sink", "pond"]).exits(2).says("choose from: lake");

@@ -45,3 +45,12 @@ pub fn rows_of(reader: Running) -> Vec<(String, Value)> {
 pub fn ddl(site: &Site, engine: &str) -> String {
     site.run(&["ddl", "--sink", "lake", "--engine", engine]).exits(0).stdout
 }
+
+/// Runs the test of `tests/examples` that has these words in its name.
+#[track_caller]
+pub fn example(words: &str, catalog_url: &str) {
+    let mut pytest = Command::new(tool(NEW_SPARK));
+    pytest.args(["-m", "pytest", "-q", "tests/examples", "-k", words]);
+    pytest.env("SPOOLWAY", env!("CARGO_BIN_EXE_spoolway")).env("CATALOG_URL", catalog_url);
+    assert!(pytest.status().unwrap().success());
+}

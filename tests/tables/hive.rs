@@ -2,6 +2,7 @@
 
 use std::net::TcpListener;
 
+use crate::engines::example;
 use crate::metastore::{Metastore, PORT, isolate_network, jars, jars_of_spark};
 use crate::support::{Kdc, Running, Site, metric, wait_for};
 
@@ -168,4 +169,13 @@ fn a_keytab_or_a_ticket_opens_a_secured_metastore() {
         run(&site, &["run", "--once"], &no_tickets).exits(0);
         assert_eq!(metastore.partitions(), partitions(&site, &[1, 2]));
     }
+}
+
+#[test]
+#[ignore = "needs root, Java 8, Hive's jars and the examples' Python"]
+fn the_shop_example_needs_no_repair() {
+    isolate_network();
+    let mut metastore = Metastore::new(jars("hive3"), &[], &[]);
+    metastore.start();
+    example("hive_catalog", &format!("thrift://127.0.0.1:{PORT}"));
 }

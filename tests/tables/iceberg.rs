@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::catalog::Catalog;
-use crate::engines::rows_of;
+use crate::engines::{example, rows_of};
 use crate::readers::{COLUMNS, cases};
 use crate::support::{Minio, Site, files_under, metric, wait_for};
 
@@ -34,6 +34,7 @@ fn mistakes_are_named_and_events_wait_for_the_catalog() {
         (format!("{id}\npartition_by = 'day(id)'"), "cannot be partitioned by day"),
         (format!("{id}\npartition_by = 'bucket(0, id)'"), "bucket(N, COLUMN)"),
         (format!("{id}\npartition_by = 'di'"), "`columns` has no \"di\""),
+        (format!("{id}\npartition_by = ['id', 'ID']"), "would be named \"id\""),
         ("partition_by = 'id'".into(), "created from `columns`"),
         ("format = 'json'".into(), "the table decides `format`"),
         ("compression = 'lz4'".into(), "none, snappy"),
@@ -65,8 +66,15 @@ fn every_type_and_transform_is_read_back_and_pruned_rightly() {
     site.once();
 
     site.parts = site.parts.take().map(|parts| parts.replace("'shop.t'", "'shop.eu.t'"));
-    site.drop_file("b", "{\"id\": 9}\n");
+    // Two values that are too long for a folder's name, and differ only at their ends.
+    let long = |end: u64| format!("{{\"id\": {end}, \"raw\": \"{}{end}\"}}\n", "A".repeat(399));
+    site.drop_file("b", long(8) + &long(9));
     site.once();
+
+    let mut floats = self::site(&catalog.url, "columns = [{ name = 'id', type = 'double' }]");
+    floats.parts = floats.parts.take().map(|parts| parts.replace("'shop.t'", "'shop.floats'"));
+    floats.drop_file("a", "1.5\nNaN\n");
+    floats.once();
 
     // A filter finds its rows only if the partitions and the bounds are as the reader reckons them.
     let filters = [
@@ -90,14 +98,22 @@ fn every_type_and_transform_is_read_back_and_pruned_rightly() {
          scan('t is null')\n\
          files = catalog.load_table('shop.t').scan('d > 0.002').plan_files()\n\
          show('files', [{{'id': 0}} for _ in files])\n\
-         show('nested', catalog.load_table('shop.eu.t').scan().to_arrow().to_pylist())",
+         t = catalog.load_table('shop.eu.t')\n\
+         assert len({{task.file.partition[11] for task in t.scan().plan_files()}}) == 2\n\
+         show('nested', t.scan().to_arrow().to_pylist())",
         json!(filters)
     ));
     let [by_pyiceberg, by_duckdb, filtered @ .., nulls, unpruned, nested] = &found[..] else {
         panic!()
     };
-    let by_spark = &rows_of(catalog.spark(&["SELECT * FROM r.shop.t"]))[0].1;
-    assert_eq!(ids(nested), [9]);
+    // Spark drops a whole file if its bounds say that every row matches.
+    let by_spark = &rows_of(catalog.spark(&[
+        "DELETE FROM r.shop.floats WHERE id < 5",
+        "SELECT assert_true(count(*) = 1, 'the NaN is lost') FROM r.shop.floats WHERE id > 5",
+        "SELECT * FROM r.shop.t",
+    ]))[0]
+        .1;
+    assert_eq!(ids(nested), [8, 9]);
     assert_eq!([by_duckdb, by_spark], [&json!(rows); 2]);
     // pyiceberg makes an empty list of a null list of structs, whoever wrote it.
     rows.iter_mut().filter(|row| row["items"].is_null()).for_each(|row| row["items"] = json!([]));
@@ -165,8 +181,13 @@ fn the_sink_follows_a_table_that_another_program_keeps() {
     mishaps.lock().unwrap().is_refusing = true;
     site.drop_file("4", "{\"id\": 4}\n");
     agent.wait_for_log("cannot commit to shop.t");
-    agent.kill();
-    let good = site.parts.clone().unwrap();
+    wait_for("the lag to end", || metric(port, "spoolway_sink_lag_events") == Some(0));
+    let (good, before) = (site.parts.clone().unwrap(), agent.log().len());
+    site.parts = Some(good.replace("sinks.lake", "sinks.pond"));
+    site.run(&["reload"]).exits(1).says("sink `lake` has up to 1 undelivered");
+    (site.parts, site.sink) = (None, String::new());
+    site.run(&["reload"]).exits(1).says("leave its `type` as it is");
+    assert!(!agent.kill().stderr[before..].contains("stopping for the reload"));
     site.parts = Some(good.replace("sinks.lake", "sinks.pond"));
     site.run(&["run", "--once"]).exits(2).says("sink `lake` has up to 1 undelivered");
     site.parts = Some(good);
@@ -268,4 +289,10 @@ fn each_row_is_there_once_through_kills_lost_replies_compaction_and_expiry() {
     let (ours, drops) = (files.iter().filter(is_ours).count(), sent as usize / 20);
     assert!(ours < 2 * drops, "Spark has replaced no file");
     println!("{kills} kills, {sent} rows, {ours} of our files left");
+}
+
+#[test]
+#[ignore = "needs Iceberg's jars and the examples' Python"]
+fn the_web_log_example_fills_a_table() {
+    example("iceberg_catalog", &Catalog::start(None).url);
 }
