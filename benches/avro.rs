@@ -1,5 +1,5 @@
 //! From a spool folder over Avro RPC to a second agent, which syncs each batch. Both share one
-//! disk, so the yardstick of writing the bytes twice is the floor.
+//! disk, so the yardstick of two copies is the floor.
 
 mod support;
 
@@ -39,7 +39,7 @@ fn run(case: &str, [both_ends, avro_sink, last_sink]: [&str; 3], lines: u64) {
     for _ in 0..setting("ROUNDS", 5) {
         reset(&far, &[]);
         reset(&near, &files);
-        yardsticks.push(yardstick(near.root(), &files));
+        yardsticks.push(yardstick(near.root(), &files, 2));
         let [sender, receiver] = round(&near, &far, lines);
         senders.push(sender);
         receivers.push(receiver);

@@ -1,22 +1,24 @@
-//! Edges to a collector to objects, all synced: one edge, one far away, Flume's hop, and a crowd.
+//! Edges to a collector to objects, all synced: one edge, one far away, the peers' hops, and a crowd.
 //!
-//! Flume's case needs `. .ci/tools.sh && . .ci/setup/java.sh`, and is left out without that.
+//! Flume's case needs `. .ci/tools.sh && . .ci/setup/java.sh`, and Vector's needs `vector` on
+//! the PATH. Each is left out without that.
 
 mod support;
 
 use std::fs;
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
+use std::process::Command;
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
-use support::harness::{Flume, Site, audit, files_under, free_port, records, wait_for};
-use support::{Measured, children_cpu_seconds, input, is_chosen, median, reset, setting};
+use support::harness::{Flume, Running, Site, audit, files_under, free_port, records, wait_for};
+use support::{
+    Measured, children_cpu_seconds, input, is_chosen, median, reset, setting, yardstick,
+};
 
 const DELAY: Duration = Duration::from_millis(50);
-const BLOCK_BYTES: usize = 1 << 20;
+const PASSED_BYTES_MAX: usize = 256 << 10;
 
 fn main() {
     let lines = setting("LINES", 5_000_000);
@@ -35,6 +37,11 @@ fn main() {
         let measured = flume(lines / 20);
         let ratio = 20.0 * measured.seconds / direct.seconds;
         measured.print("Flume's hop", lines / 20, &format!("Spoolway is {ratio:.0} x; goal 50"));
+    }
+    if is_chosen("Vector") && Command::new("vector").arg("--version").output().is_ok() {
+        let measured = vector(lines / 10);
+        let ratio = 10.0 * measured.seconds / direct.seconds;
+        measured.print("Vector's hop", lines / 10, &format!("Spoolway is {ratio:.0} x"));
     }
     if is_chosen("edges") {
         crowd(setting("EDGES", 200), lines);
@@ -65,7 +72,7 @@ fn one_edge(files: &[Vec<u8>], way_to: fn(u16) -> u16) -> (Measured, f64) {
     for _ in 0..setting("ROUNDS", 3) {
         reset(&far, &[]);
         reset(&near, files);
-        yardsticks.push(three_direct_copies(near.root(), files.iter().map(Vec::len).sum()));
+        yardsticks.push(yardstick(near.root(), files, 3));
         rounds.push(ship(std::slice::from_ref(&near), &far).0);
     }
     audit(&files.concat(), &far.published());
@@ -117,22 +124,6 @@ fn crowd(edges: u64, lines: u64) {
     measured.print(&format!("{edges} edges"), each * edges, &compared);
 }
 
-/// The seconds that the disk needs for the edge's log, the collector's and the objects.
-fn three_direct_copies(folder: &Path, bytes: usize) -> f64 {
-    let memory = vec![b'x'; 2 * BLOCK_BYTES];
-    let block = &memory[memory.as_ptr().align_offset(4096)..][..BLOCK_BYTES];
-    let (path, began) = (folder.join("yardstick"), Instant::now());
-    let mut options = fs::File::options();
-    let mut file =
-        options.write(true).create_new(true).custom_flags(libc::O_DIRECT).open(&path).unwrap();
-    (0..(3 * bytes).div_ceil(BLOCK_BYTES)).for_each(|_| file.write_all(block).unwrap());
-    file.sync_data().unwrap();
-    let seconds = began.elapsed().as_secs_f64();
-    fs::remove_file(path).unwrap();
-    rustix::fs::sync();
-    seconds
-}
-
 /// A port that leads to this one, `DELAY` later each way. It limits nothing, as TCP's window would.
 fn delayed(port: u16) -> u16 {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -148,21 +139,23 @@ fn delayed(port: u16) -> u16 {
     own_port
 }
 
+/// It shares the agents' cores, so it reuses its buffers and makes no copy of its own.
 fn pass_on_late(mut from: TcpStream, mut to: TcpStream) {
-    let (queue, due) = mpsc::channel();
+    let ((queue, due), (give_back, spare)) = (mpsc::channel(), mpsc::channel());
     to.set_nodelay(true).unwrap();
     std::thread::spawn(move || {
-        let mut buffer = vec![0; BLOCK_BYTES];
-        while let Ok(len @ 1..) = from.read(&mut buffer)
-            && queue.send((Instant::now() + DELAY, buffer[..len].to_vec())).is_ok()
+        while let mut buffer = spare.try_recv().unwrap_or_else(|_| vec![0; PASSED_BYTES_MAX])
+            && let Ok(len @ 1..) = from.read(&mut buffer)
+            && queue.send((Instant::now() + DELAY, buffer, len)).is_ok()
         {}
     });
     std::thread::spawn(move || {
-        for (at, bytes) in due {
+        for (at, buffer, len) in due {
             std::thread::sleep(at.saturating_duration_since(Instant::now()));
-            if to.write_all(&bytes).is_err() {
+            if to.write_all(&buffer[..len]).is_err() {
                 break;
             }
+            let _ = give_back.send(buffer);
         }
         to.shutdown(Shutdown::Write)
     });
@@ -170,7 +163,7 @@ fn pass_on_late(mut from: TcpStream, mut to: TcpStream) {
 
 /// Two agents with file channels. The time runs from the first file's arrival.
 fn flume(lines: u64) -> Measured {
-    let (site, port, files) = (Site::new(), free_port(), input(lines));
+    let (site, port) = (Site::new(), free_port());
     let agent = |source: String, sink: String| {
         let keys = |part: &str, keys: &str| {
             keys.split("; ").map(|key| format!("a.{part}.{key}\n")).collect::<String>()
@@ -197,12 +190,44 @@ fn flume(lines: u64) -> Measured {
         format!("type = spooldir; spoolDir = {spool}; batchSize = 5000"),
         format!("type = avro; hostname = 127.0.0.1; port = {port}; batch-size = 5000"),
     );
+    follow(&site, &far.process, lines)
+}
+
+/// Two instances with disk buffers and acknowledgements. The time runs as for Flume.
+fn vector(lines: u64) -> Measured {
+    let (site, port) = (Site::new(), free_port());
+    let start = |name: &str, source: String, sink: String| {
+        let (data, config) = (site.data.join(name), site.root().join(format!("{name}.toml")));
+        fs::create_dir(&data).unwrap();
+        let text = format!(
+            "data_dir = {data:?}\n[sources.in]\n{source}\n[sinks.out]\ninputs = ['in']\n{sink}\n\
+             acknowledgements.enabled = true\nbuffer = {{ type = 'disk', max_size = 10737418240 }}"
+        );
+        fs::write(&config, text).unwrap();
+        let mut vector = Running::spawn(Command::new("vector").arg("--config").arg(config));
+        vector.wait_for_log("Vector has started");
+        vector
+    };
+    let hop = format!("type = 'vector'\naddress = '127.0.0.1:{port}'");
+    let file = format!("type = 'file'\npath = {:?}\nencoding.codec = 'text'", site.out.join("all"));
+    let far = start("far", hop.clone(), file);
+    let spool = format!(
+        "type = 'file'\ninclude = [{:?}]\nmax_read_bytes = 1048576\nglob_minimum_cooldown_ms = 50",
+        site.spool.join("*.log")
+    );
+    let _near = start("near", spool, hop);
+    follow(&site, &far, lines)
+}
+
+/// Fills the spool, and waits until a peer's collector has written as many bytes.
+fn follow(site: &Site, collector: &Running, lines: u64) -> Measured {
+    let files = input(lines);
     let (began, mut measured) = (Instant::now(), Measured::default());
     let sent =
         files.iter().enumerate().map(|(index, body)| site.drop_file(format!("{index}.log"), body));
     let bytes: u64 = sent.map(|body| body.len() as u64).sum();
     wait_for("every line", || {
-        measured.sample(&far.process);
+        measured.sample(collector);
         files_under(&site.out).iter().map(|path| path.metadata().unwrap().len()).sum::<u64>()
             >= bytes
     });

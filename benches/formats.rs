@@ -23,6 +23,7 @@ fn main() {
     let mut rng = fastrand::Rng::with_seed(1);
     by_event_time("event_time, a day in order", lines, |line| line * 86_400 / lines);
     by_event_time("event_time, 5000 buckets shuffled", lines / 5, |_| rng.u64(..5000 * 600));
+    interleaved(lines / 5);
     compressed("gzip", "pigz -6", lines);
     compressed("zstd", "zstd -3 -T2", lines);
     parquet(lines);
@@ -42,10 +43,7 @@ fn race(site: &Site, files: &[Vec<u8>], mut other: impl FnMut() -> Measured) -> 
     (Measured::over(&ours), format!("{ratio:.2} x the {seconds:.2} s ({cpu_seconds:.2} CPU)"))
 }
 
-fn by_event_time(case: &str, lines: u64, mut second_of_line: impl FnMut(u64) -> u64) {
-    if !is_chosen(case) {
-        return;
-    }
+fn with_times(lines: u64, mut second_of_line: impl FnMut(u64) -> u64) -> Vec<Vec<u8>> {
     let mut files = input(lines);
     let each_line =
         files.iter_mut().flat_map(|file| file.split_inclusive_mut(|byte| *byte == b'\n'));
@@ -53,9 +51,40 @@ fn by_event_time(case: &str, lines: u64, mut second_of_line: impl FnMut(u64) -> 
         let mut time = line.split_mut(|byte| *byte == b',').nth(3).unwrap();
         write!(time, "{}", FIRST_SECOND + second_of_line(index as u64)).unwrap();
     }
-    let [mut site, mut plain] = [Site::new(), Site::new()];
+    files
+}
+
+fn site_by_event_time() -> Site {
+    let mut site = Site::new();
     site.source = EVENT_TIME.into();
     site.sink = "path = '%Y-%m-%d/%H%M'\nround = '10m'".into();
+    site
+}
+
+/// Each line is in another bucket than the one before.
+fn interleaved(lines: u64) {
+    let case = "500 interleaved buckets, ten times the input";
+    if !is_chosen(case) {
+        return;
+    }
+    let [small, large] =
+        [lines, 10 * lines].map(|lines| with_times(lines, |line| line % 500 * 600));
+    let [site, tenth] = [site_by_event_time(), site_by_event_time()];
+    let (measured, compared) = race(&site, &large, || {
+        reset(&tenth, &small);
+        measure(&mut tenth.command(&["run", "--once"]))
+    });
+    audit(&large.concat(), &site.published());
+    let objects = site.objects().len();
+    measured.print(case, 10 * lines, &format!("{compared} of a tenth; {objects} objects"));
+}
+
+fn by_event_time(case: &str, lines: u64, second_of_line: impl FnMut(u64) -> u64) {
+    if !is_chosen(case) {
+        return;
+    }
+    let files = with_times(lines, second_of_line);
+    let (site, mut plain) = (site_by_event_time(), Site::new());
     plain.sink = site.sink.clone();
     let (measured, compared) = race(&site, &files, || {
         reset(&plain, &files);

@@ -1,4 +1,4 @@
-//! From a spool folder to a local store, beside the time to write the same bytes twice.
+//! From a spool folder to a local store, beside the time that the disk needs for two copies.
 
 mod support;
 
@@ -60,7 +60,7 @@ fn run(case: &str, sink: &str, files: impl Fn() -> Vec<Vec<u8>>) {
     let (mut rounds, mut yardsticks) = (Vec::new(), Vec::new());
     for _ in 0..setting("ROUNDS", 5) {
         reset(&site, &files);
-        yardsticks.push(yardstick(site.root(), &files));
+        yardsticks.push(yardstick(site.root(), &files, 2));
         rounds.push(measure(&mut site.command(&["run", "--once"])));
     }
     let sent = files.concat();

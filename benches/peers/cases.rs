@@ -51,7 +51,7 @@ pub const LOCAL_BULK: Case = Case {
     ],
 };
 
-pub const LOCAL_BY_COUNT: Case = Case {
+const LOCAL_BY_COUNT: Case = Case {
     name: "local, 1000 lines an object",
     rolls_by_count: true,
     shippers: &[(Spoolway, 3000), (FlumeFile, 250), (FlumeMemory, 400)],

@@ -15,7 +15,7 @@ pub struct Flow {
     timed_lines: f64,
     pub measured: Measured,
     pub tally: Tally,
-    /// Its time over that of writing the same bytes twice, where that is the same work.
+    /// Its time over that of two direct copies, where that is the same work.
     pub yardsticks: Option<f64>,
 }
 
@@ -51,7 +51,7 @@ impl Flow {
         let (mut rounds, mut ratios) = (Vec::new(), Vec::new());
         for _ in 0..setting("ROUNDS", 3) {
             let mut trial = Trial::new(&self.case, hdfs, files);
-            let yardstick = has_yardstick.then(|| yardstick(trial.site.root(), files));
+            let yardstick = has_yardstick.then(|| yardstick(trial.site.root(), files, 2));
             let round = measure(&mut self.shipper.command(&mut trial));
             ratios.extend(yardstick.map(|seconds| round.seconds / seconds));
             rounds.push(round);

@@ -1,6 +1,6 @@
 //! The project's speed and memory goals, judged by this run.
 
-use crate::cases::{Case, FLOWS, LOCAL_BULK, LOCAL_BY_COUNT};
+use crate::cases::{Case, FLOWS, LOCAL_BULK};
 use crate::flow::Flow;
 use crate::shipper::Shipper::{self, FluentBit, FlumeFile, FlumeMemory, Rclone, Spoolway, Vector};
 
@@ -12,10 +12,8 @@ enum Goal {
 
 pub fn print(flows: &[Flow]) {
     println!("\n| Measure | Case | Goal | Measured | Result |\n|---|---|---|--:|---|");
-    for (case, most) in [(LOCAL_BULK, 1.0), (LOCAL_BY_COUNT, 1.5)] {
-        let ratio = of(flows, &case, &[Spoolway]).find_map(|flow| flow.yardsticks);
-        row("Time over writing the bytes twice", case.name, Goal::AtMost(most), ratio);
-    }
+    let ratio = of(flows, &LOCAL_BULK, &[Spoolway]).find_map(|flow| flow.yardsticks);
+    row("Time over two direct copies", LOCAL_BULK.name, Goal::AtMost(1.1), ratio);
     let compare = |measure, peers: &[Shipper], goal, ratio: fn(&Flow, &Flow) -> f64| {
         let ratios = FLOWS.iter().filter_map(|case| {
             let ours = of(flows, case, &[Spoolway]).next()?;

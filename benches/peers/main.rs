@@ -1,5 +1,8 @@
-//! Spoolway beside Flume, Vector, Fluent Bit and rclone. README.md gives the method.
+//! Spoolway beside Flume, Vector, Fluent Bit, rclone and DuckDB. README.md gives the method.
 
+#[allow(dead_code)]
+#[path = "../../tests/formats/readers.rs"]
+mod readers;
 #[path = "../support/mod.rs"]
 mod support;
 
@@ -9,6 +12,8 @@ mod chart;
 mod flow;
 mod goals;
 mod kills;
+mod logs;
+mod parsed;
 mod shipper;
 mod trial;
 
@@ -36,6 +41,7 @@ fn main() -> ExitCode {
         std::fs::write(&chart, chart::svg(&report.flows)).unwrap();
         eprintln!("the chart is in {}", chart.display());
     }
+    parsed::run();
     report.acks();
     report.kills();
     if report.has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS }

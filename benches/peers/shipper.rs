@@ -178,17 +178,14 @@ fn rclone(trial: &Trial) -> Command {
 }
 
 /// With none of the user's credentials, proxies or settings.
-fn bare(program: &str) -> Command {
+pub fn bare(program: &str) -> Command {
     let mut command = Command::new(program);
     command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
     command
 }
 
-/// Joins files from configs/, fills in each `{{name}}`, and gives the result's path.
+/// Gives the path of the config that it has made of these files.
 fn write_config(trial: &Trial, files: &[&str], settings: &[(&str, &str)]) -> String {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("benches/peers/configs");
-    let mut text: String =
-        files.iter().map(|file| fs::read_to_string(folder.join(file)).unwrap()).collect();
     let root = trial.site.root().to_str().unwrap();
     let endpoint = trial.minio().map(|minio| format!("http://127.0.0.1:{}", minio.port));
     let common = [
@@ -199,10 +196,17 @@ fn write_config(trial: &Trial, files: &[&str], settings: &[(&str, &str)]) -> Str
         ("user", Minio::USER),
         ("password", Minio::PASSWORD),
     ];
-    for (name, value) in common.iter().chain(settings) {
-        text = text.replace(&format!("{{{{{name}}}}}"), value);
-    }
     let path = format!("{root}/{}", files[0]);
-    fs::write(&path, text).unwrap();
+    fs::write(&path, fill_in(files, &[&common, settings].concat())).unwrap();
     path
+}
+
+/// Joins files from configs/, and fills in each `{{name}}`.
+pub fn fill_in(files: &[&str], settings: &[(&str, &str)]) -> String {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("benches/peers/configs");
+    let text = files.iter().map(|file| fs::read_to_string(folder.join(file)).unwrap()).collect();
+    let fill = |text: String, (name, value): &(&str, &str)| {
+        text.replace(&format!("{{{{{name}}}}}"), value)
+    };
+    settings.iter().fold(text, fill)
 }

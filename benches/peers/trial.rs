@@ -135,7 +135,7 @@ fn unzip(body: &[u8]) -> Vec<u8> {
 }
 
 /// User and system time of a process that is still running.
-fn cpu_seconds(process: &Running) -> f64 {
+pub fn cpu_seconds(process: &Running) -> f64 {
     const TICKS_A_SECOND: f64 = 100.0;
     let stat = std::fs::read_to_string(format!("/proc/{}/stat", process.pid())).unwrap_or_default();
     let times = stat.rsplit(") ").next().unwrap().split(' ').skip(11).take(2);

@@ -8,6 +8,7 @@ pub mod harness;
 
 use std::fs;
 use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -15,6 +16,7 @@ use std::time::{Duration, Instant};
 use harness::{Running, Site, records};
 
 const LINES_PER_FILE: u64 = 100_000;
+const BLOCK_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Measured {
@@ -53,18 +55,29 @@ pub fn reset(site: &Site, files: &[Vec<u8>]) {
     rustix::fs::sync();
 }
 
-/// The seconds that it takes to write the bytes twice with fdatasync: once for a log, once for a
-/// store.
-pub fn yardstick(folder: &Path, files: &[Vec<u8>]) -> f64 {
-    let copies = ["log", "store"].map(|name| folder.join(name));
-    let began = Instant::now();
-    for path in &copies {
-        let mut copy = fs::File::create(path).unwrap();
-        files.iter().for_each(|body| copy.write_all(body).unwrap());
+/// The seconds that the disk needs for so many copies of the files, all written at once with direct
+/// I/O and then synced. A log and a store are two.
+pub fn yardstick(folder: &Path, files: &[Vec<u8>], copies: usize) -> f64 {
+    let mut memory = vec![0; 2 * BLOCK_BYTES];
+    fastrand::fill(&mut memory);
+    let block = &memory[memory.as_ptr().align_offset(4096)..][..BLOCK_BYTES];
+    let blocks = files.iter().map(Vec::len).sum::<usize>().div_ceil(BLOCK_BYTES);
+    let write = |path: &Path| {
+        let mut options = fs::File::options();
+        let mut copy =
+            options.write(true).create_new(true).custom_flags(libc::O_DIRECT).open(path).unwrap();
+        (0..blocks).for_each(|_| copy.write_all(block).unwrap());
         copy.sync_data().unwrap();
-    }
+    };
+    let paths = Vec::from_iter((0..copies).map(|copy| folder.join(format!("yardstick-{copy}"))));
+    let began = Instant::now();
+    std::thread::scope(|scope| {
+        for path in &paths {
+            scope.spawn(|| write(path));
+        }
+    });
     let seconds = began.elapsed().as_secs_f64();
-    copies.iter().for_each(|path| fs::remove_file(path).unwrap());
+    paths.iter().for_each(|path| fs::remove_file(path).unwrap());
     rustix::fs::sync();
     seconds
 }
