@@ -331,7 +331,7 @@ impl Channel {
             let is_spare = disk.rename(&name.path(folder), &spare::path(&self.setup)).is_ok();
             drop(writer);
             if !is_spare {
-                absent_is_none(disk.remove(&name.path(folder)))?;
+                absent_is_none(disk.remove_large(&name.path(folder)))?;
             }
             self.progress.send_modify(|progress| progress.is_full = false);
         }

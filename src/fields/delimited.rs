@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::reason::{Reason, Rejection};
+use super::scan::find_near;
 
 pub const BAD_QUOTING: Reason = "bad_quoting";
 
@@ -92,7 +93,9 @@ impl Dialect {
     ) -> Result<Option<Cow<'a, [u8]>>, BadQuote> {
         let mut fields = self.split(line);
         for _ in 0..index {
-            if fields.next().transpose()?.is_none() {
+            if fields.pass_plain() {
+                continue;
+            } else if fields.next().transpose()?.is_none() {
                 return Ok(None);
             }
         }
@@ -178,23 +181,17 @@ impl Dialect {
     }
 }
 
-/// Fields are mostly shorter than the distance at which a call to `memchr` pays, so this tests
-/// eight bytes at a time in a register.
-#[inline(always)]
-fn find_near(byte: u8, text: &[u8]) -> Option<usize> {
-    const ONES: u64 = u64::MAX / 255;
-    let (words, tail) = text.as_chunks::<8>();
-    for (index, word) in words.iter().enumerate() {
-        let differences = u64::from_le_bytes(*word) ^ (ONES * u64::from(byte));
-        let zeros = differences.wrapping_sub(ONES) & !differences & (ONES << 7);
-        if zeros != 0 {
-            return Some(index * 8 + zeros.trailing_zeros() as usize / 8);
-        }
-    }
-    tail.iter().position(|found| *found == byte).map(|at| words.len() * 8 + at)
-}
-
 impl<'a> Fields<'_, 'a> {
+    /// Passes over the next field, if that plainly has no quotes and is not the last.
+    #[inline(always)]
+    fn pass_plain(&mut self) -> bool {
+        let (Some(rest @ [b'#'..=u8::MAX, ..]), &[byte]) = (self.rest, self.dialect.delimiter())
+        else {
+            return false;
+        };
+        find_near(byte, rest).inspect(|end| self.rest = Some(&rest[end + 1..])).is_some()
+    }
+
     /// `rest` follows the opening quote.
     fn quoted(&mut self, mut rest: &'a [u8]) -> Result<Cow<'a, [u8]>, BadQuote> {
         let mut value = Cow::Borrowed(&b""[..]);

@@ -9,6 +9,7 @@ mod json;
 mod number;
 pub mod pattern;
 mod reason;
+mod scan;
 mod separators;
 mod shape;
 #[cfg(test)]
@@ -20,11 +21,12 @@ pub use delimited::{BAD_QUOTING, BadQuote, Delimiter, Dialect};
 pub use detail::utf8;
 pub use heading::{ByHeading, CSV_COLUMNS, CSV_DELIMITER, Heading};
 pub use json::{NOT_JSON, json_text, missing_field};
-pub use number::{integer, scaled};
+pub use number::{digits, integer, scaled, short_double};
 pub use reason::{
     BLANK_LINE, COLUMN_COUNT, MISSING_COLUMN, MISSING_FIELD, MISSING_HEADER, NOT_UTF8, Reason,
     Rejection, refuse_blank,
 };
+pub use scan::find_near;
 pub use separators::Separators;
 pub use shape::{DialectOptions, Shape};
 pub use time::{

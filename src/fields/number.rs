@@ -1,5 +1,7 @@
 //! Decimal numbers, read without rounding.
 
+use super::scan::leading_digits;
+
 /// The number times ten to the `scale`, cut to an integer, and whether only zeros were cut.
 #[inline(always)]
 pub fn scaled(text: &[u8], scale: u32) -> Option<(i128, bool)> {
@@ -24,11 +26,44 @@ pub fn integer(text: &[u8]) -> Option<i64> {
 /// `None` unless the text is 1 to 19 digits.
 #[inline(always)]
 pub fn digits(text: &[u8]) -> Option<u64> {
-    let first = (1..=19).contains(&text.len()).then_some(0)?;
-    text.iter().try_fold(first, |value, byte| {
+    let (first, rest) = match text.split_first_chunk() {
+        _ if !(1..=19).contains(&text.len()) => return None,
+        Some((eight, rest)) => (eight_digits(eight)?, rest),
+        None => (0, text),
+    };
+    rest.iter().try_fold(first, |value, byte| {
         let digit = byte.wrapping_sub(b'0');
         (digit <= 9).then(|| value * 10 + u64::from(digit))
     })
+}
+
+/// Joins neighbours in a register: digits to pairs, those to fours, and those to all eight.
+#[inline(always)]
+fn eight_digits(text: &[u8; 8]) -> Option<u64> {
+    let ones = u64::from_le_bytes(*text) & 0x0f0f_0f0f_0f0f_0f0f;
+    let pairs = (ones * 10 + (ones >> 8)) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
+    (leading_digits(text) == 8).then_some((fours & 0xffff) * 10_000 + (fours >> 32))
+}
+
+/// A short number such as `12.5`. Its digits and their power of ten are both exact as doubles, so
+/// one division rounds it rightly.
+#[inline(always)]
+pub fn short_double(text: &[u8]) -> Option<f64> {
+    const POWERS: [f64; 15] =
+        [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14];
+    if text.len() > POWERS.len() || !text.first()?.is_ascii_digit() {
+        return None;
+    }
+    let (mut value, mut places) = (0, None);
+    for (at, byte) in text.iter().enumerate() {
+        match byte {
+            b'0'..=b'9' => value = value * 10 + i64::from(byte - b'0'),
+            b'.' if places.is_none() => places = Some(text.len() - 1 - at),
+            _ => return None,
+        }
+    }
+    Some(value as f64 / POWERS[places.unwrap_or(0)])
 }
 
 fn scaled_in_general(text: &[u8], scale: u32) -> Option<(i128, bool)> {
@@ -51,4 +86,28 @@ fn scaled_in_general(text: &[u8], scale: u32) -> Option<(i128, bool)> {
     }
     let value = value.checked_mul(10u128.checked_pow(scale - places.unwrap_or(0))?)?;
     has_digit.then_some((sign * i128::try_from(value).ok()?, is_exact))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_short_ways_read_what_the_library_reads() {
+        let (mut rng, mut doubles) = (fastrand::Rng::with_seed(1), 0);
+        for _ in 0..50_000 {
+            let mut text: Vec<_> = (0..rng.usize(1..22)).map(|_| rng.u8(b'0'..=b'9')).collect();
+            for _ in 0..rng.u8(..3) {
+                let at = rng.usize(..text.len());
+                text[at] = rng.choice(*b"...-+/: e").unwrap();
+            }
+            let written = str::from_utf8(&text).unwrap();
+            assert_eq!(integer(&text), written.parse().ok(), "{written}");
+            if let Some(double) = short_double(&text) {
+                assert_eq!(Ok(double), written.parse(), "{written}");
+                doubles += 1;
+            }
+        }
+        assert!(doubles > 10_000);
+    }
 }

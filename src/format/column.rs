@@ -1,6 +1,7 @@
 //! One typed column: its keys in the config, and what they make of a value.
 
 use std::borrow::Cow;
+use std::mem::ManuallyDrop;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -10,7 +11,7 @@ use super::kind::{Cell, Kind, Value};
 use super::{nested, type_name};
 use crate::fields::{
     ColumnKey, Context, DefaultDate, Locale, MISSING_COLUMN, MISSING_FIELD, MISSING_HEADER, Reason,
-    Rejection, Separators, TimeFormats, TimeReader, TimeRules,
+    Rejection, Separators, TimeFormats, TimeReader, TimeRules, digits, short_double,
 };
 use crate::options::Zone;
 
@@ -153,8 +154,24 @@ impl TypedColumn {
         }
     }
 
-    /// A number in JSON `is_plain`: its point is a point, whatever the separators are.
+    /// A short way for text that is written as nearly all is. For any other, `read` decides.
     #[inline(always)]
+    pub fn read_usual<'a>(&self, text: &'a [u8], is_utf8: bool) -> Option<ManuallyDrop<Value<'a>>> {
+        // None of these values owns memory, and a call to find that out costs as much as the rest.
+        let is_bare = self.separators.is_none();
+        let value = ManuallyDrop::new(match &self.kind {
+            Kind::String if is_utf8 || text.is_ascii() => Value::Bytes(text.into()),
+            Kind::Int32 if is_bare => Value::Int32(digits(text)?.try_into().ok()?),
+            Kind::Int64 if is_bare => Value::Int64(digits(text)?.try_into().ok()?),
+            Kind::Double if is_bare => Value::Double(short_double(text)?),
+            Kind::Timestamp(reader) => Value::Int64(reader.read_usual(text)?),
+            _ => return None,
+        });
+        Some(value)
+    }
+
+    /// A number in JSON `is_plain`: its point is a point, whatever the separators are.
+    #[inline]
     pub fn read<'a>(
         &self,
         text: &Cow<'a, [u8]>,

@@ -1,6 +1,6 @@
 //! kill -9 in mid-flow.
 
-use crate::support::{Site, audit, crash_rounds, files_under};
+use crate::support::{Site, audit, crash_rounds, files_under, records, wait_for};
 
 #[test]
 fn kills_lose_and_repeat_nothing() {
@@ -11,6 +11,31 @@ fn kills_lose_and_repeat_nothing() {
     assert!(site.published().concat() == sent, "sorting by name does not give arrival order");
     assert_eq!(files_under(&site.out), site.objects(), "the store holds leftovers");
     assert!(site.spool_names().iter().all(|name| name.ends_with(".log.COMPLETED")));
+}
+
+/// With this many, some are retired while others are read.
+#[test]
+fn kills_amid_small_files_and_their_links_lose_and_repeat_nothing() {
+    let (mut site, mut sent) = (Site::new(), Vec::new());
+    site.source = "on_complete = 'delete'".into();
+    for id in 0..3000 {
+        let name = format!("{id:04}.log");
+        sent.push(site.drop_file(&name, records(id..id + 1)));
+        if (1000..1400).contains(&id) {
+            std::fs::hard_link(site.spool.join(&name), site.spool.join(name + "2")).unwrap();
+            sent.push(records(id..id + 1));
+        }
+    }
+    while let left @ 1.. = site.spool_names().len() {
+        let agent = site.start(&["run"]);
+        wait_for("files to go", || site.spool_names().len() <= left.saturating_sub(300));
+        agent.kill();
+    }
+    site.once();
+    let text = site.text();
+    let mut found: Vec<_> = text.split_inclusive('\n').map(str::as_bytes).collect();
+    found.sort();
+    assert!(found == sent, "{} lines of {}", found.len(), sent.len());
 }
 
 #[test]

@@ -7,7 +7,8 @@ use std::io::{self, ErrorKind};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Once};
+use std::sync::mpsc::{SyncSender, sync_channel};
+use std::sync::{Arc, LazyLock, Once};
 use std::time::UNIX_EPOCH;
 
 use bytes::{BufMut, Bytes, BytesMut};
@@ -17,6 +18,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::traits::{Access, Disk, Entry, File, FileKind, Listing, Stat};
 
+const CLOSING_FILES_MAX: usize = 8;
 /// `syncfs` also waits for other programs' writes, so it pays only with this many files.
 const SYNCFS_FROM_FILES: usize = 16;
 /// ext4, XFS and Btrfs. Elsewhere, as on FUSE, `syncfs` may do nothing.
@@ -111,6 +113,22 @@ impl Disk for LinuxDisk {
 
     fn remove(&self, path: &Path) -> io::Result<()> {
         fs::remove_file(path)
+    }
+
+    /// Blocks are freed at a file's last close, which takes 15 ms for a segment on a disk that is
+    /// mounted with `discard`. So another thread closes it.
+    fn remove_large(&self, path: &Path) -> io::Result<()> {
+        static CLOSER: LazyLock<SyncSender<fs::File>> = LazyLock::new(|| {
+            let (sender, files) = sync_channel(CLOSING_FILES_MAX);
+            // Without the thread, sending fails, which closes the file here.
+            let _ = (std::thread::Builder::new().name("close".into()))
+                .spawn(move || files.into_iter().for_each(drop));
+            sender
+        });
+        let file = fs::File::open(path);
+        fs::remove_file(path)?;
+        let _ = file.map(|file| CLOSER.try_send(file));
+        Ok(())
     }
 
     fn remove_tree(&self, folder: &Path) -> io::Result<()> {

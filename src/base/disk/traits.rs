@@ -56,6 +56,10 @@ pub trait Disk: Send + Sync {
     /// Fails with `AlreadyExists` rather than replace `to`.
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
     fn remove(&self, path: &Path) -> io::Result<()>;
+    /// The same, but its space may come free a moment later.
+    fn remove_large(&self, path: &Path) -> io::Result<()> {
+        self.remove(path)
+    }
     fn remove_tree(&self, folder: &Path) -> io::Result<()>;
     #[track_caller]
     fn sync_folder(&self, folder: &Path) -> io::Result<()>;

@@ -57,6 +57,14 @@ impl<'t, 'i> Document<'t, 'i> {
         self.find(path).filter(|node| !self.is_null(*node)).map(|node| self.text(node)).transpose()
     }
 
+    /// As `text`, unless that takes decoding.
+    #[inline(always)]
+    pub fn plain_text(self, node: NodeId) -> Option<&'t [u8]> {
+        let Node { value_start, end, is_escaped, .. } = self.nodes[node];
+        let quote = u32::from(self.is_string(node));
+        (!is_escaped).then(|| &self.text[(value_start + quote) as usize..(end - quote) as usize])
+    }
+
     /// A string's text, or any other value as it is written.
     #[inline(always)]
     pub fn text(self, node: NodeId) -> Result<Cow<'t, [u8]>, Rejection> {

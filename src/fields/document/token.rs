@@ -1,5 +1,7 @@
 //! Steps over the tokens of JSON. Each function gives where its token ends, or `None` for a fault.
 
+use crate::fields::scan::{below, equal, leading_digits, len_before};
+
 /// For any value but an object or an array. Also tells whether it is a string with an escape.
 #[inline(always)]
 pub fn skip_scalar(text: &[u8], at: usize) -> Option<(usize, bool)> {
@@ -77,26 +79,14 @@ fn plain_len_of_block(block: &[u8; 16]) -> usize {
 
 #[inline]
 fn plain_len_by_words(text: &[u8]) -> usize {
-    const ONES: u64 = u64::MAX / 255;
-    // The top bit is set in the first byte that is below `limit`, and in none before it.
-    let below = |word: u64, limit: u64| word.wrapping_sub(ONES * limit) & !word & (ONES << 7);
-    let (words, rest) = text.as_chunks::<8>();
-    for (index, word) in words.iter().enumerate() {
-        let word = u64::from_le_bytes(*word);
-        let equal = |byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
-        let found = below(word, 0x20) | equal(b'"') | equal(b'\\');
-        if found != 0 {
-            return 8 * index + found.trailing_zeros() as usize / 8;
-        }
-    }
-    let plain = rest.iter().take_while(|byte| !matches!(byte, b'"' | b'\\' | ..0x20));
-    8 * words.len() + plain.count()
+    let in_word = |word| below(word, 0x20) | equal(word, b'"') | equal(word, b'\\');
+    len_before(text, in_word, |byte| matches!(byte, b'"' | b'\\' | ..0x20))
 }
 
 #[inline(always)]
 fn skip_number(text: &[u8], mut at: usize) -> Option<usize> {
     let skip_digits = |at: usize| {
-        let digits = text[at..].iter().take_while(|byte| byte.is_ascii_digit()).count();
+        let digits = leading_digits(&text[at..]);
         (digits > 0).then_some(at + digits)
     };
     at += usize::from(text[at] == b'-');

@@ -16,7 +16,7 @@ use super::usual::read_rfc3339;
 use super::zone_name::{offset_in, offset_named};
 use crate::event::Event;
 use crate::fields::detail::shown;
-use crate::fields::number::scaled;
+use crate::fields::number::{digits, scaled};
 use crate::fields::reason::{Reason, Rejection};
 
 const EPOCH: DateTime = jiff::civil::datetime(1970, 1, 1, 0, 0, 0, 0);
@@ -114,9 +114,27 @@ impl TimeReader {
     /// Epoch microseconds, for a time in an event that has just come.
     #[inline]
     pub fn read_in(&self, event: &Event<'_>, text: &[u8], now_ms: i64) -> Result<i64, Rejection> {
+        if let Some(micros) = self.read_usual(text) {
+            return Ok(micros);
+        }
         let date_text = self.date_header().and_then(|name| event.header(name));
         let context = Context { now_ms: Some(now_ms), date_text };
         self.read(text, context).map_err(|reason| self.explain(reason, text, context))
+    }
+
+    /// As `read`, for the commonest spellings in the first format only.
+    #[inline]
+    pub fn read_usual(&self, text: &[u8]) -> Option<i64> {
+        let choice = self.choices.first()?;
+        let micros = match choice.format {
+            TimeFormat::Rfc3339 => read_rfc3339(text)?.0,
+            TimeFormat::Epoch(unit @ 1..=3) => {
+                let factor = [1, 1000, 1_000_000][unit as usize - 1];
+                i64::try_from(digits(text)?).ok()?.checked_mul(factor)?
+            }
+            _ => return None,
+        };
+        choice.micros.contains(&micros).then_some(micros)
     }
 
     /// Epoch microseconds.

@@ -7,7 +7,7 @@ use crate::fields::number::digits;
 
 /// Epoch microseconds and the offset of `2026-04-27T10:00:00.123Z` or `…+02:00`. `None` for any
 /// other text, which may yet be a time.
-#[inline]
+#[inline(always)]
 pub fn read_rfc3339(text: &[u8]) -> Option<(i64, Offset)> {
     let (head, rest) = text.split_first_chunk::<19>()?;
     let [_, _, _, _, b'-', _, _, b'-', _, _, b'T', _, _, b':', _, _, b':', _, _] = head else {
@@ -30,12 +30,21 @@ pub fn read_rfc3339(text: &[u8]) -> Option<(i64, Offset)> {
         _ => return None,
     };
     let [year, month, day] = [digits(&head[..4])?, digits(&head[5..7])?, digits(&head[8..10])?];
-    let date = Date::new(year as i16, month as i8, day as i8).ok()?;
-    let midnight = date.duration_since(Date::constant(1970, 1, 1)).as_secs();
+    let midnight = epoch_day(Date::new(year as i16, month as i8, day as i8).ok()?) * 86_400;
     let second =
         below(24, &head[11..13])? * 3600 + below(60, &head[14..16])? * 60 + below(60, &head[17..])?;
     let seconds = midnight + second as i64 - i64::from(offset.seconds());
     Some((seconds * 1_000_000 + micros as i64, offset))
+}
+
+/// Counts years from March, so that a leap day comes last, and from 400 years before the year 0.
+#[inline(always)]
+fn epoch_day(date: Date) -> i64 {
+    const DAYS_TO_1970: i64 = 865_566;
+    let (month, day) = (date.month() as u32, date.day() as u32);
+    let (year, month) = ((date.year() + 400) as u32 - u32::from(month < 3), (month + 9) % 12);
+    let leap_days = year / 4 - year / 100 + year / 400;
+    i64::from(year * 365 + leap_days + (153 * month + 2) / 5 + day) - DAYS_TO_1970
 }
 
 #[inline(always)]

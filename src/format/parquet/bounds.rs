@@ -10,6 +10,15 @@ use crate::format::signed::signed_from_bytes;
 
 /// A longer text is cut, unless no shorter one is a bound.
 pub const BOUND_BYTES_MAX: usize = 64;
+/// For each length of a text, the bits of a head that are its own.
+const HEAD_MASKS: [u128; 17] = {
+    let (mut masks, mut len) = ([u128::MAX; 17], 0);
+    while len < 16 {
+        masks[len] = !(u128::MAX >> (8 * len));
+        len += 1;
+    }
+    masks
+};
 
 /// `values` are in the plain encoding, but for booleans, which take a byte each.
 pub fn statistics(leaf: &ColumnDescriptor, values: &[u8], nulls: u64) -> Statistics {
@@ -60,19 +69,29 @@ fn of<T>(bounds: Option<(T, T)>, nulls: u64) -> ValueStatistics<T> {
 
 #[inline]
 fn bounds<T: Copy + PartialOrd>(mut values: impl Iterator<Item = T>) -> Option<(T, T)> {
-    let first = values.next()?;
-    Some(values.fold((first, first), |(least, greatest), value| {
-        (if value < least { value } else { least }, if value > greatest { value } else { greatest })
-    }))
+    let (mut least, mut greatest) = values.next().map(|first| (first, first))?;
+    for value in values {
+        if value < least {
+            least = value;
+        } else if value > greatest {
+            greatest = value;
+        }
+    }
+    Some((least, greatest))
 }
 
 fn of_texts(values: &[u8], is_utf8: bool, nulls: u64) -> ValueStatistics<ByteArray> {
-    // The first eight bytes, as a number, decide most comparisons.
-    let head = |text: &[u8]| match text.first_chunk() {
-        Some(head) => u64::from_be_bytes(*head),
-        None => text.iter().zip((0..8).rev()).map(|(byte, at)| u64::from(*byte) << (8 * at)).sum(),
-    };
-    let Some(((_, least), (_, greatest))) = bounds(texts(values).map(|it| (head(it), it))) else {
+    // The first 16 bytes, as a number, decide most comparisons. They are read from the column with
+    // whatever follows, since a copy of the right length would cost a call.
+    let mut start = 0;
+    let with_heads = texts(values).map(|text| {
+        let from_text = &values[start + size_of::<u32>()..];
+        start += size_of::<u32>() + text.len();
+        let padded = || std::array::from_fn(|at| *text.get(at).unwrap_or(&0));
+        let head = u128::from_be_bytes(from_text.first_chunk().copied().unwrap_or_else(padded));
+        (head & HEAD_MASKS[text.len().min(16)], text)
+    });
+    let Some(((_, least), (_, greatest))) = bounds(with_heads) else {
         return of(None, nulls);
     };
     let (low, high) = (cut(least, is_utf8), above(greatest, is_utf8));

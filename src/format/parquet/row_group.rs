@@ -3,7 +3,7 @@
 use std::io;
 
 use super::chunk::Chunk;
-use super::table::Table;
+use super::table::{Row, Table};
 use super::values::Values;
 use crate::base::varint;
 use crate::event::Event;
@@ -57,7 +57,7 @@ impl Rows {
 
     /// Gives each leaf its cells.
     fn read(self, table: &Table, values: &mut [Values]) -> io::Result<()> {
-        let mut picker = Picker::default();
+        let (mut picker, mut leaves) = (Picker::default(), Leaves { table, values });
         let (mut headings, mut row) = (self.headings.iter().peekable(), 0);
         let mut syntax = table.syntax(&Heading::default());
         for slice in self.slices.into_iter().chain([self.open]) {
@@ -72,11 +72,8 @@ impl Rows {
                     varint::take(&mut rest).filter(|count| *count == 1)?;
                     varint::take_bytes(&mut rest)
                 }));
-                let take = |column: usize, value: &Value<'_>| {
-                    push(&mut values[table.leaves[column].clone()], value)
-                };
                 let syntax = syntax.as_ref().map_err(no_longer_fits)?;
-                (table.read(syntax, &mut picker, line, |index| headers[index], take))
+                (table.read(syntax, &mut picker, line, |index| headers[index], &mut leaves))
                     .map_err(|why| no_longer_fits(&why))?;
             }
         }
@@ -84,8 +81,23 @@ impl Rows {
     }
 }
 
-#[inline(always)]
-fn push(leaves: &mut [Values], value: &Value<'_>) {
+struct Leaves<'a> {
+    table: &'a Table,
+    values: &'a mut [Values],
+}
+
+impl Row for Leaves<'_> {
+    #[inline(always)]
+    fn put(&mut self, column: usize, value: &Value<'_>) {
+        match &mut self.values[self.table.leaves[column].clone()] {
+            [only] if !matches!(value, Value::Nested(_)) => only.push(Level::default(), value),
+            leaves => push_nested(leaves, value),
+        }
+    }
+}
+
+/// Any other value than cells is a null for every leaf.
+fn push_nested(leaves: &mut [Values], value: &Value<'_>) {
     if let Value::Nested(cells) = value {
         return cells.iter().for_each(|cell| leaves[cell.leaf].push(cell.level, &cell.value));
     }

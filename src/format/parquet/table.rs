@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::HashSet;
+use std::mem::ManuallyDrop;
 use std::ops::Range;
 
 use parquet::schema::types::{SchemaDescriptor, Type};
@@ -56,6 +57,23 @@ pub struct Table {
 pub struct Screening {
     picker: Picker,
     of_csv: ByHeading<Result<Syntax, Rejection>>,
+}
+
+/// Takes a row's values. A closure would not be inlined for each type of value.
+pub trait Row {
+    fn put(&mut self, column: usize, value: &Value<'_>);
+}
+
+struct PartitionKey<'a> {
+    table: &'a Table,
+    key: &'a mut Vec<u8>,
+}
+
+impl Row for PartitionKey<'_> {
+    #[inline(always)]
+    fn put(&mut self, column: usize, value: &Value<'_>) {
+        self.table.partitioner.note(&self.table.columns, column, value, self.key);
+    }
 }
 
 /// How to find the columns in a line.
@@ -183,8 +201,7 @@ impl Table {
         key: &mut Vec<u8>,
         kept: &mut Screening,
     ) -> Result<(), Rejection> {
-        let take =
-            |column, value: &Value<'_>| self.partitioner.note(&self.columns, column, value, key);
+        let row = &mut PartitionKey { table: self, key };
         let line = event.body;
         if !matches!(self.plain, Ok(Syntax::Whole)) {
             refuse_blank(line)?;
@@ -196,14 +213,14 @@ impl Table {
         let (syntax, picker) = (syntax.as_ref().map_err(Rejection::clone)?, &mut kept.picker);
         let header = |index: usize| event.header(&self.headers[index]);
         let Syntax::Delimited(placing) = syntax else {
-            return self.read(syntax, picker, line, header, take);
+            return self.read(syntax, picker, line, header, row);
         };
         placing.refuse_header_row(&self.columns, line)?;
         if placing.shape.dialect.is_empty_row(line) {
             let detail = "every column is empty; `csv` on the source passes over such rows";
             return Err(Rejection::new(BLANK_LINE, detail));
         }
-        self.read(syntax, picker, line, header, take).map_err(|why| {
+        self.read(syntax, picker, line, header, row).map_err(|why| {
             // A wrong delimiter first shows as a bad value, which would hide the cause.
             placing.shape.explain(placing.wrong_width(line).unwrap_or(why), line)
         })
@@ -217,7 +234,7 @@ impl Table {
         picker: &mut Picker,
         line: &'a [u8],
         header: impl Fn(usize) -> Option<&'a [u8]>,
-        mut take: impl FnMut(usize, &Value<'a>),
+        row: &mut impl Row,
     ) -> Result<(), Rejection> {
         match syntax {
             Syntax::Delimited(placing) => {
@@ -227,12 +244,15 @@ impl Table {
                     while passed <= place {
                         (field, passed) = (fields.next().ok_or(COLUMN_COUNT)??, passed + 1);
                     }
-                    take(column, &self.value(column, &field, false, &header)?);
+                    match self.usual(column, &field, false) {
+                        Some(value) => row.put(column, &value),
+                        None => row.put(column, &self.value(column, &field, false, &header)?),
+                    }
                 }
                 if placing.shape.names().is_some() {
                     let width = fields.try_fold(passed, |width, field| field.map(|_| width + 1))?;
                     placing.shape.check_width(width)?;
-                    placing.absent.iter().for_each(|column| take(*column, &Value::Absent));
+                    placing.absent.iter().for_each(|column| row.put(*column, &Value::Absent));
                 } else if !placing.may_have_more
                     && !fields.all(|field| field.is_ok_and(|field| field.is_empty()))
                 {
@@ -255,25 +275,31 @@ impl Table {
                 for &column in &self.rest_columns {
                     let text = rest.clone().map(|rest| Cow::Owned(rest.into_bytes()));
                     let value = text.map(|text| self.value(column, &text, true, &header));
-                    take(
+                    row.put(
                         column,
                         &value.unwrap_or_else(|| self.columns[column].allow(Value::Null))?,
                     );
                 }
                 for (&column, node) in columns.iter().zip(found) {
+                    if let Some(text) = node.and_then(|node| json.plain_text(node))
+                        && let Some(value) = self.usual(column, text, true)
+                    {
+                        row.put(column, &value);
+                        continue;
+                    }
                     let value = match node {
                         Some(node) => {
                             self.value(column, &json.text(node)?, !json.is_string(node), &header)
                         }
                         None => self.columns[column].allow(Value::Absent),
                     };
-                    take(column, &value?);
+                    row.put(column, &value?);
                 }
             }
             Syntax::Whole => {}
         }
         for &column in &self.body_columns {
-            take(
+            row.put(
                 column,
                 &self.columns[column].read(&line.into(), false, self.context(column, &header))?,
             );
@@ -283,12 +309,29 @@ impl Table {
                 Some(text) => self.value(column, &text.into(), false, &header),
                 None => self.columns[column].allow(Value::Absent),
             };
-            take(column, &value?);
+            row.put(column, &value?);
         }
         Ok(())
     }
 
     #[inline(always)]
+    fn usual<'a>(
+        &self,
+        column: usize,
+        text: &'a [u8],
+        is_utf8: bool,
+    ) -> Option<ManuallyDrop<Value<'a>>> {
+        if self.is_null(text) { None } else { self.columns[column].read_usual(text, is_utf8) }
+    }
+
+    #[inline(always)]
+    fn is_null(&self, text: &[u8]) -> bool {
+        // The first byte spares nearly every call to compare the rest.
+        let is_text = |null: &[u8]| null.first() == text.first() && null == text;
+        self.null_values.iter().any(|null| is_text(null.as_bytes()))
+    }
+
+    #[inline(never)]
     fn value<'a>(
         &self,
         column: usize,
@@ -296,7 +339,7 @@ impl Table {
         is_plain: bool,
         header: &impl Fn(usize) -> Option<&'a [u8]>,
     ) -> Result<Value<'a>, Rejection> {
-        if self.null_values.iter().any(|null| *null.as_bytes() == **text) {
+        if self.is_null(text) {
             return self.columns[column].allow(Value::Null);
         }
         self.columns[column].read(text, is_plain, self.context(column, header))

@@ -1,16 +1,18 @@
 //! `nginx` and `apache`: each value of an access log runs up to the text that follows it.
 
+use std::collections::HashSet;
+
 use jiff::tz::TimeZone;
-use memchr::memmem::Finder;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::access_format::{self, Part};
-use super::found::{Found, Type, time_reader};
+use super::found::{Found, TIME, Type, time_reader};
 use super::parser::{Format, NO_MATCH, PARSER_KEYS, Parser, Read};
-use crate::fields::{Rejection, TimeReader};
+use crate::fields::{Rejection, TimeReader, find_near};
 use crate::options::{KeySet, Options, Problem, Section};
 
+const REQUEST_PARTS: [&str; 3] = ["request_method", "request_uri", "server_protocol"];
 const HINT: &str = "set `format` to the one in the server's config";
 
 #[derive(Deserialize, JsonSchema)]
@@ -31,14 +33,16 @@ pub struct ApacheOptions {
 pub struct AccessLog {
     start: Vec<u8>,
     values: Vec<Value>,
+    may_repeat_names: bool,
 }
 
 #[derive(Clone)]
 struct Value {
     name: String,
     kind: Kind,
+    spaces: Spaces,
     /// Empty only for a value that ends the line.
-    until: Finder<'static>,
+    until: Vec<u8>,
 }
 
 #[derive(Clone)]
@@ -46,6 +50,15 @@ enum Kind {
     Plain(Type),
     Request,
     Time(Box<TimeReader>),
+}
+
+/// Those that a value has even where a space follows it.
+#[derive(Clone, Copy)]
+enum Spaces {
+    None,
+    One,
+    /// As in `10.0.0.1, 10.0.0.2 : 10.0.0.3`.
+    InList,
 }
 
 impl Options for NginxOptions {
@@ -82,26 +95,28 @@ impl AccessLog {
         for part in parts {
             match (part, values.last_mut()) {
                 (Part::Text(text), None) => start.extend(text.bytes()),
-                (Part::Text(text), Some(last)) => {
-                    let until = [last.until.needle(), text.as_bytes()].concat();
-                    last.until = Finder::new(&until).into_owned();
-                }
+                (Part::Text(text), Some(last)) => last.until.extend(text.bytes()),
                 // Nothing shows where one ends, so the two are one text.
-                (Part::Variable(_), Some(last)) if last.until.needle().is_empty() => {
+                (Part::Variable(_), Some(last)) if last.until.is_empty() => {
                     last.kind = Kind::Plain(Type::Text);
                 }
                 (Part::Variable(name), _) => {
                     let has_time = values.iter().any(|it| matches!(it.kind, Kind::Time(_)));
                     let kind = Kind::of(&name, has_time)?;
-                    values.push(Value { name, kind, until: Finder::new(b"") });
+                    values.push(Value { spaces: Spaces::of(&name), name, kind, until: Vec::new() });
                 }
             }
         }
+        let mut names = HashSet::from([TIME]);
+        if values.iter().any(|it| matches!(it.kind, Kind::Request)) {
+            names.extend(REQUEST_PARTS);
+        }
+        let may_repeat_names = !values.iter().all(|it| names.insert(&it.name));
         match values.is_empty() {
             true => {
                 Err("this has no variable; give the format's text, and not its name".to_owned())
             }
-            false => Ok(Self { start, values }),
+            false => Ok(Self { start, values, may_repeat_names }),
         }
     }
 
@@ -112,21 +127,21 @@ impl AccessLog {
         };
         let mut rest = (line.strip_prefix(&*self.start))
             .ok_or_else(|| misfit(line, "does not start as the format does"))?;
-        for value @ Value { name, kind, until } in &self.values {
+        let has_escapes = memchr::memchr(b'\\', line).is_some();
+        for value @ Value { name, kind, until, .. } in &self.values {
             let misfit =
                 |text, complaint: &str| misfit(text, complaint).within(format_args!("`{name}`"));
             let len = value.len_in(rest).ok_or_else(|| {
-                misfit(rest, &format!("has no {:?}", String::from_utf8_lossy(until.needle())))
+                misfit(rest, &format!("has no {:?}", String::from_utf8_lossy(until)))
             })?;
             let written = &rest[..len];
-            rest = &rest[len + until.needle().len()..];
+            rest = &rest[len + until.len()..];
+            let text = if has_escapes { unescaped(written, buffer) } else { written };
             match kind {
                 _ if written == b"-" => found.json(name.as_bytes(), "null"),
-                Kind::Plain(wanted) => {
-                    (found.typed(name.as_bytes(), unescaped(written, buffer), *wanted))
-                        .ok_or_else(|| misfit(written, "is not a number"))?
-                }
-                Kind::Request => take_request(unescaped(written, buffer), found),
+                Kind::Plain(wanted) => (found.typed(name.as_bytes(), text, *wanted))
+                    .ok_or_else(|| misfit(written, "is not a number"))?,
+                Kind::Request => take_request(text, found),
                 Kind::Time(reader) => found.time(reader, written)?,
             }
         }
@@ -159,31 +174,40 @@ impl Kind {
     }
 }
 
+impl Spaces {
+    fn of(name: &str) -> Self {
+        match name {
+            "time_local" => Self::One,
+            _ if name.starts_with("upstream_") || name.ends_with("x_forwarded_for") => Self::InList,
+            _ => Self::None,
+        }
+    }
+}
+
 impl Value {
     /// How much of `text` is this value.
     #[inline]
     fn len_in(&self, text: &[u8]) -> Option<usize> {
-        if self.until.needle().is_empty() {
-            return Some(text.len());
-        }
+        let Some((&first, others)) = self.until.split_first() else { return Some(text.len()) };
         let mut from = 0;
         loop {
-            let end = from + self.until.find(&text[from..])?;
-            if !self.goes_on(&text[..end], &text[end..]) {
+            let end = from + find_near(first, &text[from..])?;
+            from = end + 1;
+            // It is a byte or two, for which a call to compare them does not pay.
+            let is_whole = others.iter().zip(from..).all(|(byte, at)| text.get(at) == Some(byte));
+            if is_whole && !self.goes_on(&text[..end], &text[end..]) {
                 return Some(end);
             }
-            from = end + 1;
         }
     }
 
     /// Whether what looks like the value's end is a part of it.
     #[inline]
     fn goes_on(&self, before: &[u8], after: &[u8]) -> bool {
-        match (after[0], self.name.as_str()) {
+        match (after[0], self.spaces) {
             (b'"', _) => before.iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 1,
-            (b' ', "time_local") => !before.contains(&b' '),
-            // Lists, as in `10.0.0.1, 10.0.0.2 : 10.0.0.3`.
-            (b' ', name) if name.starts_with("upstream_") || name.ends_with("x_forwarded_for") => {
+            (b' ', Spaces::One) => !before.contains(&b' '),
+            (b' ', Spaces::InList) => {
                 before.ends_with(b",") || before.ends_with(b" :") || after.starts_with(b" : ")
             }
             _ => false,
@@ -195,13 +219,15 @@ impl Value {
 #[inline]
 fn take_request(request: &[u8], found: &mut Found) {
     found.text(b"request", request);
-    if let Some((first, last)) = memchr::memchr(b' ', request).zip(memchr::memrchr(b' ', request))
+    if let Some(first) = find_near(b' ', request)
+        && let Some(last) = request.iter().rposition(|byte| *byte == b' ')
         && first < last
         && request[last + 1..].starts_with(b"HTTP/")
     {
-        found.text(b"request_method", &request[..first]);
-        found.text(b"request_uri", &request[first + 1..last]);
-        found.text(b"server_protocol", &request[last + 1..]);
+        let [method, uri, protocol] = REQUEST_PARTS.map(str::as_bytes);
+        found.text(method, &request[..first]);
+        found.text(uri, &request[first + 1..last]);
+        found.text(protocol, &request[last + 1..]);
     }
 }
 
@@ -233,5 +259,9 @@ impl Format for AccessLog {
     fn reader(&self) -> Read<'_> {
         let mut buffer = Vec::new();
         Box::new(move |line, found| self.read(line, found, &mut buffer))
+    }
+
+    fn may_repeat_names(&self) -> bool {
+        self.may_repeat_names
     }
 }

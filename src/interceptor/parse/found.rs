@@ -11,7 +11,7 @@ use crate::fields::{Rejection, TimeFormat, TimeFormats, TimeReader, TimeRules, i
 use crate::options::OneOrMany;
 
 /// The field that holds a line's own time.
-const TIME: &[u8] = b"time";
+pub const TIME: &str = "time";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Type {
@@ -23,9 +23,12 @@ pub enum Type {
 /// Keeps its memory from one line to the next.
 #[derive(Default)]
 pub struct Found {
+    /// Members of a JSON object, each after a comma, but with nothing escaped.
     bytes: Vec<u8>,
-    /// Each name, the end of the value that follows it, and whether that is text and not JSON.
-    entries: Vec<(Range<usize>, usize, bool)>,
+    /// Each name and value, and whether that is text and not JSON.
+    entries: Vec<(Range<usize>, Range<usize>, bool)>,
+    /// Those around the names and the texts.
+    quotes: usize,
     pub micros: Option<i64>,
     /// Lines that follow one another often have the same time.
     last_time: LastTime,
@@ -42,7 +45,7 @@ impl Found {
     pub fn clear(&mut self) {
         self.bytes.clear();
         self.entries.clear();
-        self.micros = None;
+        (self.quotes, self.micros) = (0, None);
     }
 
     pub fn count(&self) -> usize {
@@ -51,8 +54,8 @@ impl Found {
 
     /// Each name and value, and whether that is text and not JSON.
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = (&[u8], &[u8], bool)> {
-        (self.entries.iter()).map(|(name, end, is_text)| {
-            (&self.bytes[name.clone()], &self.bytes[name.end..*end], *is_text)
+        (self.entries.iter()).map(|(name, value, is_text)| {
+            (&self.bytes[name.clone()], &self.bytes[value.clone()], *is_text)
         })
     }
 
@@ -70,6 +73,10 @@ impl Found {
     /// Writes them all as one JSON object.
     pub fn put_object(&self, out: &mut Vec<u8>) {
         out.push(b'{');
+        if count_special(&self.bytes) == self.quotes {
+            out.extend_from_slice(self.bytes.get(1..).unwrap_or_default());
+            return out.push(b'}');
+        }
         for (index, (name, value, is_text)) in self.iter().enumerate() {
             if index > 0 {
                 out.push(b',');
@@ -123,18 +130,32 @@ impl Found {
             TimeFormat::Rfc3339.write(&mut last.rfc3339, micros, &TimeZone::UTC)?;
             last.micros = Some(micros);
         }
-        self.text(TIME, &last.rfc3339);
+        self.text(TIME.as_bytes(), &last.rfc3339);
         (self.micros, self.last_time) = (last.micros, last);
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, name: &[u8], is_text: bool, write: impl FnOnce(&mut Vec<u8>)) {
-        let span = self.bytes.len()..self.bytes.len() + name.len();
-        self.bytes.extend_from_slice(name);
-        write(&mut self.bytes);
-        self.entries.push((span, self.bytes.len(), is_text));
+        let out = &mut self.bytes;
+        out.extend_from_slice(b",\"");
+        let span = out.len()..out.len() + name.len();
+        out.extend_from_slice(name);
+        out.extend_from_slice(if is_text { b"\":\"" } else { b"\":" });
+        let start = out.len();
+        write(out);
+        self.entries.push((span, start..out.len(), is_text));
+        if is_text {
+            out.push(b'"');
+        }
+        self.quotes += if is_text { 4 } else { 2 };
     }
+}
+
+/// The bytes that a JSON string must escape. It counts in single bytes, which compiles to SIMD.
+fn count_special(text: &[u8]) -> usize {
+    let is_special = |byte: &u8| u8::from((*byte < 0x20) | (*byte == b'"') | (*byte == b'\\'));
+    text.chunks(224).map(|part| usize::from(part.iter().map(is_special).sum::<u8>())).sum()
 }
 
 /// For times with a whole date, in one of these formats.

@@ -22,6 +22,11 @@ pub type Read<'s> = Box<dyn FnMut(&[u8], &mut Found) -> Result<(), Rejection> + 
 pub trait Format: Clone + Send + Sync {
     /// Called once for each batch.
     fn reader(&self) -> Read<'_>;
+
+    /// False spares each line the search for a name that it has twice.
+    fn may_repeat_names(&self) -> bool {
+        true
+    }
 }
 
 #[derive(Clone, Deserialize, JsonSchema)]
@@ -61,7 +66,7 @@ pub struct Parser<F> {
     keys: OutputOptions,
 }
 
-impl<F> Parser<F> {
+impl<F: Format> Parser<F> {
     pub fn new(format: F, section: &Section<'_>) -> Result<Self, Problem> {
         let subject = section.parse_some::<SubjectOptions>()?;
         Ok(Self { format, subject, keys: section.parse_some::<OutputOptions>()? })
@@ -74,7 +79,8 @@ impl<F> Parser<F> {
         (view, edit): (&mut View<'_>, &mut Edit),
         quoted: &mut Vec<u8>,
     ) -> Result<(), Rejection> {
-        if self.subject == Subject::Body && self.keys.target.is_none() && !found.repeats_a_name() {
+        let repeats_a_name = || self.format.may_repeat_names() && found.repeats_a_name();
+        if self.subject == Subject::Body && self.keys.target.is_none() && !repeats_a_name() {
             found.put_object(edit.body());
             return Ok(());
         }
@@ -125,7 +131,9 @@ impl<F: Format> Editor for Parser<F> {
                 edit.set_time(TIMESTAMP, micros);
             }
             if self.keys.output == Output::Fields {
-                utf8(&text).map_err(|why| self.subject.explain(why))?;
+                if !text.is_ascii() {
+                    utf8(&text).map_err(|why| self.subject.explain(why))?;
+                }
                 return self.write_fields(&found, (view, edit), &mut quoted);
             }
             // The first that is set counts, and as with fields it should be the last.

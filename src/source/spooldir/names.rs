@@ -53,11 +53,15 @@ pub fn draft(note: &Path) -> PathBuf {
     fitted(note, DRAFT, "", 0)
 }
 
+pub fn retired(path: &Path, suffix: &str) -> PathBuf {
+    fitted(path, "", suffix, NOTE.len())
+}
+
 /// `a.log.COMPLETED`, or else `a.log.1.COMPLETED` and so on. Takes a logarithmic number of looks.
 pub fn free(disk: &(dyn Disk + 'static), path: &Path, suffix: &str) -> io::Result<PathBuf> {
     let numbered = |number: u64| match number {
-        0 => fitted(path, "", suffix, NOTE.len()),
-        _ => fitted(path, "", &format!(".{number}{suffix}"), NOTE.len()),
+        0 => retired(path, suffix),
+        _ => retired(path, &format!(".{number}{suffix}")),
     };
     let (mut taken, mut free) = (0, 0);
     while disk.exists(&numbered(free))? {

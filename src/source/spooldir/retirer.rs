@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::thread::{self, JoinHandle};
 
 use anyhow::Context as _;
 
@@ -21,6 +22,8 @@ use crate::telemetry::Metric;
 /// The task under which trouble with the folder is reported.
 pub const READING: &str = "reading";
 
+type Outcome = io::Result<Option<PathBuf>>;
+
 pub struct Retirer {
     options: SpooldirOptions,
     disk: Arc<dyn Disk>,
@@ -29,6 +32,8 @@ pub struct Retirer {
     pub publishing: Option<Publishing>,
     /// Cursors to forget once these files' folders are synced.
     gone: Vec<(Key, PathBuf)>,
+    /// Files that another thread is putting away, which gives their outcomes.
+    meanwhile: Option<(Arc<[Finished]>, JoinHandle<Vec<Outcome>>)>,
     /// A file was no longer as it had been read.
     pub is_rescan_wanted: bool,
     /// For the caller to take and report.
@@ -39,8 +44,8 @@ impl Retirer {
     pub fn new(options: SpooldirOptions, disk: Arc<dyn Disk>, outlet: Arc<Outlet>) -> Self {
         let publishing = (options.waits_for_sinks())
             .then(|| Publishing::new(disk.clone(), outlet.clone(), options.receipts.as_deref()));
-        let (gone, is_rescan_wanted, failures) = Default::default();
-        Self { options, disk, outlet, publishing, gone, is_rescan_wanted, failures }
+        let (gone, meanwhile, is_rescan_wanted, failures) = Default::default();
+        Self { options, disk, outlet, publishing, gone, meanwhile, is_rescan_wanted, failures }
     }
 
     /// How many wait for their sinks.
@@ -73,11 +78,36 @@ impl Retirer {
 
     /// Takes files whose last frame is synced, and puts away all that need wait no longer.
     pub fn retire(&mut self, synced: Vec<Finished>, queue: &mut WriteQueue) {
-        let Some(publishing) = &mut self.publishing else { return self.put_away(synced) };
+        self.wait();
+        let Some(publishing) = &mut self.publishing else { return self.put_away(&synced) };
         synced.into_iter().for_each(|finished| publishing.add(finished));
         if publishing.is_look_due() {
             self.retire_published(queue);
         }
+    }
+
+    /// Whether synced files are renamed or deleted straight away.
+    pub fn is_prompt(&self) -> bool {
+        self.publishing.is_none() && self.options.on_complete != OnComplete::Keep
+    }
+
+    /// Puts synced files away on another thread. Until `wait`, the caller may read other inodes
+    /// that it has open, and must not look at the folder.
+    pub fn retire_meanwhile(&mut self, synced: Vec<Finished>) {
+        assert!(self.is_prompt() && self.meanwhile.is_none(), "files are retired in their order");
+        let files = Arc::<[_]>::from(synced);
+        let (disk, options, own) = (self.disk.clone(), self.options.clone(), files.clone());
+        let work = move || own.iter().map(|file| retire(&*disk, &options, file)).collect();
+        match thread::Builder::new().name("retire".into()).spawn(work) {
+            Ok(thread) => self.meanwhile = Some((files, thread)),
+            Err(_) => self.put_away(&files),
+        }
+    }
+
+    pub fn wait(&mut self) {
+        let Some((files, thread)) = self.meanwhile.take() else { return };
+        let outcomes = thread.join().expect("a panic ends the process");
+        files.iter().zip(outcomes).for_each(|(file, outcome)| self.note(file, outcome));
     }
 
     /// Under `--once`: retires the files that still wait, when it is run after the sinks.
@@ -116,27 +146,30 @@ impl Retirer {
 
     fn retire_published(&mut self, queue: &mut WriteQueue) {
         let published = self.publishing.as_mut().map(|waiting| waiting.take_published(queue));
-        self.put_away(published.unwrap_or_default());
+        self.put_away(&published.unwrap_or_default());
     }
 
-    fn put_away(&mut self, files: Vec<Finished>) {
+    fn put_away(&mut self, files: &[Finished]) {
         for finished in files {
-            if self.options.on_complete == OnComplete::Keep {
-                self.count(&finished, &self.options.dir.join(&finished.path));
-                continue;
+            match self.options.on_complete {
+                OnComplete::Keep => self.count(finished, &self.options.dir.join(&finished.path)),
+                _ => self.note(finished, retire(&*self.disk, &self.options, finished)),
             }
-            match retire(&*self.disk, &self.options, &finished) {
-                Ok(Some(target)) => {
-                    self.count(&finished, &target);
-                    self.gone.push((finished.key, finished.path));
-                }
-                Ok(None) => self.is_rescan_wanted = true,
-                Err(error) => self.failures.push(format!(
-                    "cannot retire {:?}, whose lines are safe: {error}; make the folder writable, \
-                     or set on_complete = \"keep\"",
-                    self.options.dir.join(&finished.path)
-                )),
+        }
+    }
+
+    fn note(&mut self, finished: &Finished, outcome: Outcome) {
+        match outcome {
+            Ok(Some(target)) => {
+                self.count(finished, &target);
+                self.gone.push((finished.key.clone(), finished.path.clone()));
             }
+            Ok(None) => self.is_rescan_wanted = true,
+            Err(error) => self.failures.push(format!(
+                "cannot retire {:?}, whose lines are safe: {error}; make the folder writable, \
+                 or set on_complete = \"keep\"",
+                self.options.dir.join(&finished.path)
+            )),
         }
     }
 
@@ -184,6 +217,13 @@ impl Retirer {
         let notes = receipt_notes(&self.outlet, &keys);
         let changes = keys.into_iter().chain(notes).map(|key| (key, None)).collect();
         queue.push(Batch::default(), changes);
+    }
+}
+
+/// Whoever reads the folder next must find it at rest.
+impl Drop for Retirer {
+    fn drop(&mut self) {
+        self.wait();
     }
 }
 

@@ -3,7 +3,7 @@
 //! Each step is durable before the next counts: the input, then its lines with its cursor, then
 //! any receipt, then its retirement, and only then is its cursor forgotten.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -30,6 +30,7 @@ use crate::telemetry::Metric;
 /// Finished files wait at most about this long to share a sync of their folder.
 const RETIRE_EVERY: Duration = Duration::from_millis(250);
 const RETIRE_AT_FILES: usize = 2048;
+const OVERLAP_FROM_FILES: usize = 16;
 
 pub struct Spooler {
     options: Spooldir,
@@ -78,6 +79,9 @@ impl Rereadable for Spooler {
             || self.outlet.clock.elapsed() >= self.retired_at + RETIRE_EVERY;
         if is_waiting || is_retiring_due {
             self.retire_synced(queue);
+        } else if self.input.is_none() && self.opened.is_empty() {
+            self.retirer.wait();
+            self.heed_retirer();
         }
         if !queue.is_written() {
             return Ok(Step::Blocked);
@@ -89,6 +93,7 @@ impl Rereadable for Spooler {
             self.begin(opened);
         } else if !self.candidates.is_empty() {
             self.open_some();
+            self.retire_meanwhile(queue);
         } else if !self.finished.is_empty() {
             return Ok(Step::Blocked);
         } else {
@@ -282,10 +287,29 @@ impl Spooler {
 
     fn retire_synced(&mut self, queue: &mut WriteQueue) {
         self.retired_at = self.outlet.clock.elapsed();
-        let synced = self.finished.iter().take_while(|(write, _)| queue.has_synced(*write)).count();
-        let synced: Vec<_> = self.finished.drain(..synced).map(|(_, finished)| finished).collect();
+        let synced = self.take_synced(queue);
         self.retirer.retire(synced, queue);
         self.heed_retirer();
+    }
+
+    /// Putting a small file away takes as long as reading it, so with many the two overlap. Files
+    /// on one inode take turns, since the cursor of one depends on whether the other is still there.
+    fn retire_meanwhile(&mut self, queue: &WriteQueue) {
+        if self.opened.len().min(self.finished.len()) < OVERLAP_FROM_FILES {
+            return;
+        }
+        let inodes: HashSet<_> = self.opened.iter().map(|opened| opened.stat.inode).collect();
+        let shares_inode = self.finished.iter().any(|(_, it)| inodes.contains(&it.inode));
+        if self.retirer.is_prompt() && !shares_inode {
+            self.retired_at = self.outlet.clock.elapsed();
+            let synced = self.take_synced(queue);
+            self.retirer.retire_meanwhile(synced);
+        }
+    }
+
+    fn take_synced(&mut self, queue: &WriteQueue) -> Vec<Finished> {
+        let synced = self.finished.iter().take_while(|(write, _)| queue.has_synced(*write)).count();
+        self.finished.drain(..synced).map(|(_, finished)| finished).collect()
     }
 
     fn forget_gone(&mut self, queue: &mut WriteQueue) {

@@ -1,0 +1,61 @@
+//! Searches in text that is mostly shorter than the distance at which a call to `memchr` pays.
+//! They test eight bytes at a time in a register.
+
+const ONES: u64 = u64::MAX / 255;
+const TOPS: u64 = ONES << 7;
+
+/// The top bit is set in the first byte that is below `limit`, and in none before it.
+#[inline(always)]
+pub fn below(word: u64, limit: u8) -> u64 {
+    word.wrapping_sub(ONES * u64::from(limit)) & !word & TOPS
+}
+
+/// The same for the first byte that is `byte`.
+#[inline(always)]
+pub fn equal(word: u64, byte: u8) -> u64 {
+    below(word ^ (ONES * u64::from(byte)), 1)
+}
+
+/// How many bytes come before the first that is wanted, as both tests must say alike.
+#[inline(always)]
+pub fn len_before(text: &[u8], in_word: impl Fn(u64) -> u64, is: impl Fn(u8) -> bool) -> usize {
+    let (words, rest) = text.as_chunks::<8>();
+    for (index, word) in words.iter().enumerate() {
+        let found = in_word(u64::from_le_bytes(*word));
+        if found != 0 {
+            return 8 * index + found.trailing_zeros() as usize / 8;
+        }
+    }
+    8 * words.len() + rest.iter().take_while(|byte| !is(**byte)).count()
+}
+
+#[inline(always)]
+pub fn find_near(byte: u8, text: &[u8]) -> Option<usize> {
+    let at = len_before(text, |word| equal(word, byte), |found| found == byte);
+    (at < text.len()).then_some(at)
+}
+
+#[inline(always)]
+pub fn leading_digits(text: &[u8]) -> usize {
+    let in_word = |word: u64| {
+        let values = word ^ (ONES * u64::from(b'0'));
+        (values.wrapping_add(ONES * (0x80 - 10)) | values) & TOPS
+    };
+    len_before(text, in_word, |byte| !byte.is_ascii_digit())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_byte_is_told_apart_at_any_place() {
+        for (byte, at) in (0..=255).flat_map(|byte| (0..19).map(move |at| (byte, at))) {
+            let mut text = *b"0123456789012345678";
+            text[at] = byte;
+            assert_eq!(find_near(byte, &text), text.iter().position(|it| *it == byte));
+            let digits = text.iter().take_while(|it| it.is_ascii_digit()).count();
+            assert_eq!(leading_digits(&text), digits);
+        }
+    }
+}
