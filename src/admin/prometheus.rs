@@ -58,7 +58,7 @@ fn record_part(part: &Stats) {
         let labels = [("component", component), ("counter", counter)]
             .map(|(key, value)| Label::new(key, value.to_owned()));
         describe_gauge!(name, "A Java plugin's own figure, since the start of its JVM.");
-        gauge!(name, [&[own.clone()], &labels[..]].concat()).set(value);
+        gauge!(name, Vec::from_iter([own.clone()].into_iter().chain(labels))).set(value);
     }
     let is_failing = !part.troubles().is_empty();
     record(

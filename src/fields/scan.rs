@@ -44,6 +44,15 @@ pub fn leading_digits(text: &[u8]) -> usize {
     len_before(text, in_word, |byte| !byte.is_ascii_digit())
 }
 
+/// The library's test takes the last bytes one by one, which is half of its time on a line.
+#[inline(always)]
+pub fn is_ascii(text: &[u8]) -> bool {
+    let Some(last) = text.last_chunk() else { return text.is_ascii() };
+    let blocks = text.as_chunks().0.iter().map(|block| u128::from_ne_bytes(*block));
+    let all = blocks.fold(u128::from_ne_bytes(*last), |all, block| all | block);
+    (all as u64 | (all >> 64) as u64) & TOPS == 0
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -54,6 +63,7 @@ mod tests {
             let mut text = *b"0123456789012345678";
             text[at] = byte;
             assert_eq!(find_near(byte, &text), text.iter().position(|it| *it == byte));
+            assert_eq!(is_ascii(&text), byte.is_ascii());
             let digits = text.iter().take_while(|it| it.is_ascii_digit()).count();
             assert_eq!(leading_digits(&text), digits);
         }

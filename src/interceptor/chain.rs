@@ -81,10 +81,11 @@ enum Stage {
 }
 
 /// Each worker borrows a set of stages, so there are as many sets as workers at once.
+#[derive(Clone)]
 pub struct Chain {
-    options: Vec<Arc<dyn InterceptorOptions>>,
+    options: Arc<[Arc<dyn InterceptorOptions>]>,
     is_shared: bool,
-    idle: Mutex<Vec<Vec<Stage>>>,
+    idle: Arc<Mutex<Vec<Vec<Stage>>>>,
 }
 
 impl Chain {
@@ -93,14 +94,15 @@ impl Chain {
         let first = build(&options)?;
         let has = |sharing| first.iter().any(|stage| stage.sharing() == sharing);
         let is_shared = has(Sharing::Worthwhile) && !has(Sharing::Forbidden);
-        Ok(Self { options, is_shared, idle: Mutex::new(vec![first]) })
+        Ok(Self { options: options.into(), is_shared, idle: Mutex::new(vec![first]).into() })
     }
 
     pub fn apply(&self, batch: Batch, pass: &mut Pass) -> Result<Batch, TryAgain> {
         if self.options.is_empty() || batch.events == 0 {
             Ok(batch)
         } else if self.is_shared {
-            on_every_core(batch, pass, |piece, pass| self.apply_here(piece, pass))
+            let chain = self.clone();
+            on_every_core(batch, pass, move |piece, pass| chain.apply_here(piece, pass))
         } else {
             self.apply_here(batch, pass)
         }

@@ -1,8 +1,10 @@
 //! Cuts a batch into pieces that are worked on apart, and joins the outcomes in their order.
 
-use std::sync::LazyLock;
-use std::{panic, thread};
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::{Arc, LazyLock, mpsc};
+use std::thread;
 
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use super::pass::{Pass, TryAgain};
@@ -11,55 +13,63 @@ use crate::telemetry::in_current_span;
 
 /// A smaller piece is not worth a thread.
 const PIECE_BYTES_MIN: usize = 32 << 10;
+/// More than one, so that a thread which starts late holds the others up for less.
+const PIECES_A_CORE: usize = 3;
 
 /// All sources together start no more threads than this allows.
 static OTHER_CORES: LazyLock<Semaphore> =
     LazyLock::new(|| Semaphore::new(thread::available_parallelism().map_or(0, |n| n.get() - 1)));
 
-/// Gives a piece to each core that is free. The outcome is as if `work` had taken the whole.
-pub fn on_every_core(
-    batch: Batch,
-    pass: &mut Pass,
-    work: impl Fn(Batch, &mut Pass) -> Result<Batch, TryAgain> + Sync,
-) -> Result<Batch, TryAgain> {
-    let wanted = (batch.data.len() / PIECE_BYTES_MIN).min(batch.events as usize);
-    let cores: Vec<_> = (1..wanted).map_while(|_| OTHER_CORES.try_acquire().ok()).collect();
+pub trait Work: Fn(Batch, &mut Pass) -> Result<Batch, TryAgain> + Send + Sync + 'static {}
+impl<F: Fn(Batch, &mut Pass) -> Result<Batch, TryAgain> + Send + Sync + 'static> Work for F {}
+
+/// Shares the pieces with the cores that are free. The outcome is as if `work` had taken the whole.
+pub fn on_every_core(batch: Batch, pass: &mut Pass, work: impl Work) -> Result<Batch, TryAgain> {
+    let most = (batch.data.len() / PIECE_BYTES_MIN).min(batch.events as usize);
+    let cores: Vec<_> = (1..most).map_while(|_| OTHER_CORES.try_acquire().ok()).collect();
     match cores.len() {
         0 => work(batch, pass),
-        others => in_threads(&batch, others as u32 + 1, pass, work),
+        others => {
+            let pieces = most.min((others + 1) * PIECES_A_CORE);
+            in_threads(&batch, pieces as u32, cores, pass, work)
+        }
     }
 }
 
+/// Starts a thread for each permit, which it holds while it lives. None is waited for unless it has
+/// taken a piece, since on a busy machine it may not even start before all are done.
 pub fn in_threads(
     batch: &Batch,
-    threads: u32,
+    pieces: u32,
+    permits: Vec<impl Send + 'static>,
     pass: &mut Pass,
-    work: impl Fn(Batch, &mut Pass) -> Result<Batch, TryAgain> + Sync,
+    work: impl Work,
 ) -> Result<Batch, TryAgain> {
-    let pieces = cut(batch, (0..threads).map(|_| batch.events.div_ceil(threads)));
-    let now_ms = pass.now_ms;
-    let run = &|piece: &Batch| {
-        let mut pass = Pass { now_ms, ..Pass::default() };
-        work(piece.clone(), &mut pass).map(|done| (done, pass))
-    };
-    let outcomes: Vec<_> = thread::scope(|scope| {
-        let start = |(index, piece)| {
-            let thread = (index > 0).then(|| thread::Builder::new().name("intercept".into()))?;
-            thread.spawn_scoped(scope, in_current_span(move || run(piece))).ok()
-        };
-        let started: Vec<_> = pieces.iter().enumerate().map(start).collect();
-        let finish = |(piece, thread): (_, Option<thread::ScopedJoinHandle<'_, _>>)| match thread {
-            Some(thread) => thread.join().unwrap_or_else(|cause| panic::resume_unwind(cause)),
-            None => run(piece),
-        };
-        pieces.iter().zip(started).map(finish).collect()
+    let pieces = cut(batch, (0..pieces).map(|_| batch.events.div_ceil(pieces)));
+    let (count, now_ms, (report, reports)) = (pieces.len(), pass.now_ms, mpsc::channel());
+    let untaken = Mutex::new(pieces.into_iter().enumerate());
+    let take_pieces = Arc::new(move || {
+        for (index, piece) in std::iter::from_fn(|| untaken.lock().next()) {
+            let mut pass = Pass { now_ms, ..Pass::default() };
+            let outcome = panic::catch_unwind(AssertUnwindSafe(|| work(piece, &mut pass)));
+            let _ = report.send((index, outcome, pass));
+        }
     });
-    let mut done = Vec::with_capacity(outcomes.len());
-    for outcome in outcomes {
-        let (piece, counts) = outcome?;
+    for permit in permits {
+        let take_pieces = take_pieces.clone();
+        let _ = thread::Builder::new().name("intercept".into()).spawn(in_current_span(move || {
+            take_pieces();
+            drop(permit);
+        }));
+    }
+    take_pieces();
+    let mut outcomes: Vec<_> = reports.iter().take(count).collect();
+    outcomes.sort_by_key(|(index, ..)| *index);
+    let mut done = Vec::with_capacity(count);
+    for (_, outcome, counts) in outcomes {
+        done.push(outcome.unwrap_or_else(|cause| panic::resume_unwind(cause))?);
         pass.filtered += counts.filtered;
         pass.unmatched += counts.unmatched;
-        done.push(piece);
     }
     Ok(join(batch, done))
 }

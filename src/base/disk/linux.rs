@@ -150,6 +150,10 @@ impl Disk for LinuxDisk {
             if files.len() < SYNCFS_FROM_FILES
                 || !SYNCFS_TRUSTED_ON.contains(&(rustix::fs::fstatfs(files[0])?.f_type as u32))
             {
+                // The disk works on the later ones while we wait for the first.
+                for file in &files[1..] {
+                    let _ = sync_range(file, libc::SYNC_FILE_RANGE_WRITE);
+                }
                 files.iter().try_for_each(|file| sync_if_possible(file))?;
                 continue;
             }

@@ -5,6 +5,7 @@ use super::node::Node;
 use super::token::skip_scalar;
 
 pub const OUTLINES_MAX: usize = 8;
+const HEAD_BYTES: usize = 32;
 const LINE_BYTES_MAX: usize = 64 << 10;
 /// A miss costs more than a hit saves. Where misses outweigh hits by this much, lines are only
 /// scanned for a while.
@@ -43,9 +44,9 @@ struct Outline {
 struct Gap {
     start: usize,
     len: usize,
-    /// Its first 16 bytes, and a mask for as many as it has.
-    head: u128,
-    mask: u128,
+    /// Its first bytes, and a mask for as many as it has.
+    head: [u8; HEAD_BYTES],
+    mask: [u8; HEAD_BYTES],
 }
 
 #[derive(Clone, Copy, Default)]
@@ -147,18 +148,21 @@ impl Outline {
 
 impl Gap {
     fn new(line: &[u8], start: usize, end: usize) -> Self {
-        let (mut head, mut mask, head_len) = ([0; 16], [0; 16], (end - start).min(16));
+        let (mut head, mut mask, head_len) = ([0; _], [0; _], (end - start).min(HEAD_BYTES));
         head[..head_len].copy_from_slice(&line[start..start + head_len]);
         mask[..head_len].fill(0xff);
-        let [head, mask] = [head, mask].map(u128::from_ne_bytes);
         Self { start, len: end - start, head, mask }
     }
 
     /// Whether `text` starts with it. `own_line` is the one that it was cut from.
     #[inline(always)]
     fn starts(&self, text: &[u8], own_line: &[u8]) -> bool {
-        match text.first_chunk() {
-            Some(head) if self.len <= 16 => u128::from_ne_bytes(*head) & self.mask == self.head,
+        match text.first_chunk::<HEAD_BYTES>() {
+            Some(head) if self.len <= HEAD_BYTES => {
+                std::array::from_fn(|at| head[at] & self.mask[at]) == self.head
+            }
+            // Most lines end so, and need no call to compare that.
+            _ if self.len == 1 => text.first() == Some(&self.head[0]),
             _ => text.starts_with(&own_line[self.start..][..self.len]),
         }
     }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::token::plain_len;
+use super::token::skip_plain;
 use crate::fields::detail::utf8;
 use crate::fields::json::json_text;
 use crate::fields::reason::Rejection;
@@ -11,7 +11,7 @@ use crate::fields::reason::Rejection;
 #[inline]
 pub fn value_text(json: &[u8]) -> Result<Cow<'_, [u8]>, Rejection> {
     match json {
-        [b'"', inner @ .., b'"'] if plain_len(inner) == inner.len() => Ok(inner.into()),
+        [b'"', inner @ .., b'"'] if skip_plain(inner, 0) == inner.len() => Ok(inner.into()),
         [b'"', ..] => json_text(utf8(json)?),
         _ => Ok(json.into()),
     }
@@ -22,7 +22,7 @@ pub fn value_text(json: &[u8]) -> Result<Cow<'_, [u8]>, Rejection> {
 pub fn push_quoted(out: &mut Vec<u8>, mut text: &[u8]) {
     out.push(b'"');
     loop {
-        let (plain, rest) = text.split_at(plain_len(text));
+        let (plain, rest) = text.split_at(skip_plain(text, 0));
         out.extend_from_slice(plain);
         let Some((&special, rest)) = rest.split_first() else { break };
         match special {

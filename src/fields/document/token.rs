@@ -33,7 +33,7 @@ pub fn skip_word(text: &[u8], at: usize, word: &[u8]) -> Option<usize> {
 pub fn skip_string(text: &[u8], at: usize) -> Option<(usize, bool)> {
     let (mut at, mut is_escaped) = (skip_word(text, at, b"\"")?, false);
     loop {
-        at += plain_len(&text[at..]);
+        at = skip_plain(text, at);
         at += match text[at..] {
             [b'"', ..] => return Some((at + 1, is_escaped)),
             [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => 2,
@@ -44,43 +44,36 @@ pub fn skip_string(text: &[u8], at: usize) -> Option<(usize, bool)> {
     }
 }
 
-/// How many bytes come before the first quote, backslash or control character.
+/// Up to the first quote, backslash or control character, or to the end.
 #[inline(always)]
-pub fn plain_len(text: &[u8]) -> usize {
-    let (blocks, rest) = text.as_chunks::<16>();
-    for (index, block) in blocks.iter().enumerate() {
-        let len = plain_len_of_block(block);
-        if len < 16 {
-            return 16 * index + len;
+pub fn skip_plain(text: &[u8], mut at: usize) -> usize {
+    #[cfg(target_arch = "x86_64")]
+    while let Some(last_start) = text.len().checked_sub(32) {
+        // The last block reaches back, so that no loop has to take the last bytes one by one.
+        let start = at.min(last_start);
+        let block = text[start..].first_chunk().expect("it starts 32 bytes before the end");
+        at += ((special_bits(block) | 1 << 32) >> (at - start)).trailing_zeros() as usize;
+        if at < start + 32 || at == text.len() {
+            return at;
         }
     }
-    16 * blocks.len() + plain_len_by_words(rest)
+    let in_word = |word| below(word, 0x20) | equal(word, b'"') | equal(word, b'\\');
+    at += len_before(&text[at..], in_word, |byte| matches!(byte, b'"' | b'\\' | ..0x20));
+    at
 }
 
 #[cfg(target_arch = "x86_64")]
 #[inline(always)]
-fn plain_len_of_block(block: &[u8; 16]) -> usize {
+fn special_bits(block: &[u8; 32]) -> u64 {
     use std::arch::x86_64::*;
-    // SAFETY: every x86-64 has SSE2, and the load reads the block's 16 bytes.
-    let found = unsafe {
-        let bytes = _mm_loadu_si128(block.as_ptr().cast());
+    // SAFETY: every x86-64 has SSE2, and each load reads one half of the block.
+    let of_half = |half: &[u8]| unsafe {
+        let bytes = _mm_loadu_si128(half.as_ptr().cast());
         let equal = |byte: u8| _mm_cmpeq_epi8(bytes, _mm_set1_epi8(byte as i8));
         let control = _mm_cmpeq_epi8(_mm_min_epu8(bytes, _mm_set1_epi8(0x1f)), bytes);
-        _mm_movemask_epi8(_mm_or_si128(control, _mm_or_si128(equal(b'"'), equal(b'\\'))))
+        _mm_movemask_epi8(_mm_or_si128(control, _mm_or_si128(equal(b'"'), equal(b'\\')))) as u64
     };
-    (found | 1 << 16).trailing_zeros() as usize
-}
-
-#[cfg(not(target_arch = "x86_64"))]
-#[inline(always)]
-fn plain_len_of_block(block: &[u8; 16]) -> usize {
-    plain_len_by_words(block)
-}
-
-#[inline]
-fn plain_len_by_words(text: &[u8]) -> usize {
-    let in_word = |word| below(word, 0x20) | equal(word, b'"') | equal(word, b'\\');
-    len_before(text, in_word, |byte| matches!(byte, b'"' | b'\\' | ..0x20))
+    of_half(&block[..16]) | of_half(&block[16..]) << 16
 }
 
 #[inline(always)]

@@ -17,10 +17,12 @@ fn the_outcome_does_not_depend_on_the_threads() {
     let text: String = (1..=1000).map(line).collect();
     let (batch, chain) =
         (Batch::new(crate::event::Layout::Lines, text.into(), common), chain(LIST));
-    let outcome = |threads| {
+    let outcome = |pieces| {
         let mut pass = Pass { now_ms: NOW_MS, ..Pass::default() };
-        let work = |piece, pass: &mut Pass| chain.apply_here(piece, pass);
-        let done = in_threads(&batch, threads, &mut pass, work).unwrap();
+        let chain = chain.clone();
+        let work = move |piece, pass: &mut Pass| chain.apply_here(piece, pass);
+        let done =
+            in_threads(&batch, pieces, vec![(); pieces as usize / 2], &mut pass, work).unwrap();
         let lines: Vec<_> = lines_of(&done).each(done.events).unwrap().collect();
         let rejected = done.iter().filter(|event| event.rejected.is_some());
         let rejected: Vec<_> = rejected.map(|event| event.lines().range().unwrap().0).collect();
@@ -30,8 +32,8 @@ fn the_outcome_does_not_depend_on_the_threads() {
     assert_eq!(alone.0[990], "{\"n\":1000,\"seen\":true} late=yes timestamp=1700000000000");
     assert_eq!(alone.1, (1..=1000).filter(|n| n % 100 != 70 || *n == 970).collect::<Vec<_>>());
     assert_eq!((alone.2.clone(), alone.3), ((97..1000).step_by(97).collect(), 9));
-    for threads in [2, 3, 16] {
-        assert_eq!(outcome(threads), alone, "{threads}");
+    for pieces in [2, 3, 16] {
+        assert_eq!(outcome(pieces), alone, "{pieces}");
     }
 }
 
@@ -42,5 +44,5 @@ fn one_piece_that_must_be_tried_again_holds_back_the_batch() {
         b"b\n" => Err(TryAgain(anyhow::anyhow!("not now"))),
         _ => Ok(piece),
     };
-    assert!(in_threads(&batch, 3, &mut Pass::default(), work).is_err());
+    assert!(in_threads(&batch, 3, vec![(); 2], &mut Pass::default(), work).is_err());
 }

@@ -193,7 +193,7 @@ impl Planner {
             }
             let mut batch = unplaced
                 .slice(0..skip.map_or(unplaced.data.len(), |skip| (skip.start - at) as usize));
-            batch = batch.slice(0..self.roller.enough_for(SEALED_AT_ONCE as u64, &batch).len);
+            batch = batch.slice(0..self.roller.enough_for(SEALED_AT_ONCE as u64, &batch));
             let runs = match self.placer.split(&batch, header.arrival_ms) {
                 Ok(runs) => runs,
                 Err(error) => {

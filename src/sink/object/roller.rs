@@ -75,9 +75,11 @@ impl Roller {
         }
     }
 
-    /// The start of `batch` that fills at most this many objects.
-    pub fn enough_for(&self, objects: u64, batch: &Batch) -> Run {
-        batch.run_until(self.count.saturating_mul(objects), self.size * objects)
+    /// How much of `batch`'s data fills at most this many objects.
+    pub fn enough_for(&self, objects: u64, batch: &Batch) -> usize {
+        let (events, bytes) = (self.count.saturating_mul(objects), self.size * objects);
+        let fits = u64::from(batch.events) <= events && batch.data.len() as u64 <= bytes;
+        if fits { batch.data.len() } else { batch.run_until(events, bytes).len }
     }
 
     /// Adds `run`, which is the start of `unplaced` and lies `at` bytes into the frame's data.

@@ -24,6 +24,9 @@ pub const READING: &str = "reading";
 
 type Outcome = io::Result<Option<PathBuf>>;
 
+/// Files that another thread is putting away, which gives their outcomes.
+type Underway = (Arc<[Finished]>, JoinHandle<Vec<Outcome>>);
+
 pub struct Retirer {
     options: SpooldirOptions,
     disk: Arc<dyn Disk>,
@@ -32,8 +35,7 @@ pub struct Retirer {
     pub publishing: Option<Publishing>,
     /// Cursors to forget once these files' folders are synced.
     gone: Vec<(Key, PathBuf)>,
-    /// Files that another thread is putting away, which gives their outcomes.
-    meanwhile: Option<(Arc<[Finished]>, JoinHandle<Vec<Outcome>>)>,
+    meanwhile: Option<Underway>,
     /// A file was no longer as it had been read.
     pub is_rescan_wanted: bool,
     /// For the caller to take and report.
@@ -91,8 +93,8 @@ impl Retirer {
         self.publishing.is_none() && self.options.on_complete != OnComplete::Keep
     }
 
-    /// Puts synced files away on another thread. Until `wait`, the caller may read other inodes
-    /// that it has open, and must not look at the folder.
+    /// Puts synced files away on another thread. Until `wait`, the caller must not scan the folder,
+    /// open a claimed name, or begin a file on one of their inodes.
     pub fn retire_meanwhile(&mut self, synced: Vec<Finished>) {
         assert!(self.is_prompt() && self.meanwhile.is_none(), "files are retired in their order");
         let files = Arc::<[_]>::from(synced);

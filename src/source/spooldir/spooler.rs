@@ -13,6 +13,7 @@ use tokio::sync::Notify;
 
 use super::caught_up::CaughtUp;
 use super::input::{Input, Opened};
+use super::names;
 use super::options::Spooldir;
 use super::publishing::LOOK_EVERY;
 use super::record::{Record, is_receipt_key};
@@ -79,9 +80,6 @@ impl Rereadable for Spooler {
             || self.outlet.clock.elapsed() >= self.retired_at + RETIRE_EVERY;
         if is_waiting || is_retiring_due {
             self.retire_synced(queue);
-        } else if self.input.is_none() && self.opened.is_empty() {
-            self.retirer.wait();
-            self.heed_retirer();
         }
         if !queue.is_written() {
             return Ok(Step::Blocked);
@@ -211,6 +209,10 @@ impl Spooler {
         while self.opened.len() < self.files_at_once && bytes < 8 * self.outlet.batch_bytes() as u64
         {
             let Some(Candidate { path, .. }) = self.candidates.pop_front() else { break };
+            if names::unclaimed(&path) != path {
+                // Another file may have this name for a moment, on its way out.
+                self.retirer.wait();
+            }
             match absent_is_none(self.open_if_settled(&path)) {
                 // It may be there under another name.
                 Ok(None) => self.caught_up.spoil_round(),
@@ -294,7 +296,12 @@ impl Spooler {
 
     /// Putting a small file away takes as long as reading it, so with many the two overlap. Files
     /// on one inode take turns, since the cursor of one depends on whether the other is still there.
-    fn retire_meanwhile(&mut self, queue: &WriteQueue) {
+    fn retire_meanwhile(&mut self, queue: &mut WriteQueue) {
+        self.retirer.wait();
+        if self.retirer.has_gone() {
+            self.forget_gone(queue);
+        }
+        self.heed_retirer();
         if self.opened.len().min(self.finished.len()) < OVERLAP_FROM_FILES {
             return;
         }
