@@ -160,10 +160,12 @@ def active_users(folder):
         grouped = groups(events, lambda event: tuple(event[name] for name in names))
         return [(*key, len({event["user"] for event in some})) for key, some in grouped]
 
+    users = {(day, hour): count for day, hour, count in by("day", "hour")}
+    hours = [(day, f"{hour:02}:00") for day, _ in by("day") for hour in range(24)]
     return account(events, rejected) | {
         "totals": [(len(by("user")), len(by("day")))],
         "by_day": by("day"),
-        "by_hour": by("day", "hour"),
+        "by_hour": [(*hour, users.get(hour, 0)) for hour in hours],
         "by_platform": ranked(by("platform")),
         "by_browser": ranked(by("browser")),
         "by_version": ranked(by("browser", "version")),
