@@ -109,7 +109,7 @@ fn every_type_and_transform_is_read_back_and_pruned_rightly() {
     // Spark drops a whole file if its bounds say that every row matches.
     let by_spark = &rows_of(catalog.spark(&[
         "DELETE FROM r.shop.floats WHERE id < 5",
-        "SELECT assert_true(count(*) = 1, 'the NaN is lost') FROM r.shop.floats WHERE id > 5",
+        "SELECT assert_true(count(*) = 1, 'the NaN is lost') FROM r.shop.floats WHERE isnan(id)",
         "SELECT * FROM r.shop.t",
     ]))[0]
         .1;
@@ -184,7 +184,7 @@ fn the_sink_follows_a_table_that_another_program_keeps() {
     wait_for("the lag to end", || metric(port, "spoolway_sink_lag_events") == Some(0));
     let (good, before) = (site.parts.clone().unwrap(), agent.log().len());
     site.parts = Some(good.replace("sinks.lake", "sinks.pond"));
-    site.run(&["reload"]).exits(1).says("sink `lake` has up to 1 undelivered");
+    site.run(&["reload"]).exits(2).says("sink `lake` has up to 1 undelivered");
     (site.parts, site.sink) = (None, String::new());
     site.run(&["reload"]).exits(1).says("leave its `type` as it is");
     assert!(!agent.kill().stderr[before..].contains("stopping for the reload"));
