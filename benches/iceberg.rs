@@ -183,10 +183,12 @@ fn commits(catalog: &Catalog, commits: u64) {
     println!("|---|--:|--:|---|");
     for (index, case) in ["With every snapshot", "With older ones expired"].iter().enumerate() {
         if index == 1 {
+            // pyiceberg's own `expire_snapshots` takes minutes for so many.
             catalog.python(&format!(
-                "t = catalog.load_table('shop.old')\n\
+                "from pyiceberg.table.update import RemoveSnapshotsUpdate\n\
+                 t = catalog.load_table('shop.old')\n\
                  ids = [it.snapshot_id for it in sorted(t.snapshots(), key=lambda it: it.sequence_number)]\n\
-                 t.maintenance.expire_snapshots().by_ids(ids[:-{YOUNG_COMMITS}]).commit()\n\
+                 catalog.commit_table(t, (), (RemoveSnapshotsUpdate(snapshot_ids=ids[:-{YOUNG_COMMITS}]),))\n\
                  show('expired', [])"
             ));
         }
