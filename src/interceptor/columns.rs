@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::editor::{Change, Edit, Editor};
+use super::subject::missing_header;
 use crate::event::Event;
 use crate::fields::{
     ByHeading, CSV_COLUMNS, CSV_DELIMITER, ColumnKey, DefaultDate, Delimiter, Dialect,
@@ -19,6 +20,8 @@ use crate::options::{Options, Problem, Section, Zone};
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ColumnsOptions {
+    /// The header to read and rewrite instead of the body.
+    header: Option<String>,
     /// What stands between the columns that come in. Unless set, that of the source's `csv`, or a comma.
     delimiter: Option<Delimiter>,
     /// What to put between the columns that go out. Unless set, the same.
@@ -70,6 +73,7 @@ struct TimeColumnOptions {
 
 #[derive(Clone)]
 pub struct Columns {
+    header: Option<String>,
     input: DialectOptions,
     output: DialectOptions,
     count: Option<usize>,
@@ -115,6 +119,7 @@ impl Options for ColumnsOptions {
         let (quoting, is_trimming) = (self.quoting, self.trim != Some(false));
         let dialect = |delimiter| DialectOptions { delimiter, quoting, is_trimming };
         Ok(Columns {
+            header: self.header,
             input: dialect(self.delimiter.clone()),
             output: dialect(self.output_delimiter.or(self.delimiter)),
             count: self.count.map(|count| count.get() as usize),
@@ -246,10 +251,16 @@ impl Columns {
         for (name, text) in &plan.new_heading {
             edit.set(name, text);
         }
+        let mut joined = Vec::new();
+        let out = if self.header.is_some() { &mut joined } else { edit.body() };
         match &plan.keep {
-            Some(keep) => plan.output.join(edit.body(), keep.iter().copied().map(value)),
-            None => plan.output.join(edit.body(), (0..fields.len()).map(value)),
+            Some(keep) => plan.output.join(out, keep.iter().copied().map(value))?,
+            None => plan.output.join(out, (0..fields.len()).map(value))?,
         }
+        if let Some(name) = &self.header {
+            edit.set(name, &joined);
+        }
+        Ok(())
     }
 }
 
@@ -263,10 +274,17 @@ impl Editor for Columns {
     fn begin(&self) -> Change<'_> {
         let (mut plans, mut spare, mut time_text) = (ByHeading::default(), Vec::new(), Vec::new());
         Box::new(move |view, edit, pass| {
-            let (event, line) = (&view.event, view.event.body);
+            let event = &view.event;
+            // A file's header row and delimiter describe only its bodies.
+            let (line, described) = match &self.header {
+                Some(name) => {
+                    (event.header(name).ok_or_else(|| missing_header(name))?, &Event::default())
+                }
+                None => (event.body, event),
+            };
             let mut fields = emptied(std::mem::take(&mut spare));
             refuse_blank(line)?;
-            let plan = plans.get(event, |heading| self.plan(heading));
+            let plan = plans.get(described, |heading| self.plan(heading));
             let plan = plan.as_ref().map_err(Rejection::clone)?;
             let explain = |why| plan.shape.explain(why, line);
             self.read(plan, line, &mut fields).map_err(explain)?;

@@ -198,7 +198,8 @@ fn refuse_without_executable_memory() -> Result<()> {
     if made.is_err_and(|error| error.kind() == ErrorKind::PermissionDenied) {
         bail!(Unfit(
             "no JVM can start under MemoryDenyWriteExecute; copy /usr/share/spoolway/java.conf \
-             into /etc/systemd/system/spoolway.service.d/, and run `systemctl daemon-reload`"
+             into the unit's drop-ins, such as /etc/systemd/system/spoolway.service.d/, and run \
+             `systemctl daemon-reload`"
                 .to_owned()
         ));
     }

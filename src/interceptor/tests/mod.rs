@@ -191,6 +191,20 @@ fn columns_are_kept_reordered_rewritten_and_joined() {
 }
 
 #[test]
+fn columns_of_a_header_leave_the_body_and_its_header_row_alone() {
+    let list = "{ type = 'columns', header = 'file', delimiter = '/', keep = [3, 4], headers = { service = 3 } }";
+    let mut common = HeaderBuf::default();
+    common.set("file", b"/log/shop/app.log");
+    common.set("csv.delimiter", b";");
+    common.set("csv.columns", b"a;b");
+    assert_eq!(
+        show(&apply(list, &["1;2"], common, &mut Pass::default())),
+        ["1;2 csv.columns=a;b csv.delimiter=; file=shop/app.log service=shop"]
+    );
+    assert_eq!(run(list, &["a/b/c/d"]), ["a/b/c/d !missing_header"]);
+}
+
+#[test]
 fn columns_reject_what_is_no_number() {
     let lines = ["a,12", "a, -0.50", "a,n/a", "a,", "a,1.2.3", "a"];
     assert_eq!(
