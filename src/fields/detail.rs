@@ -3,6 +3,7 @@
 use std::fmt::Display;
 
 use super::reason::{NOT_UTF8, Reason, Rejection};
+use super::scan::is_ascii;
 
 const SHOWN_CHARS_MAX: usize = 80;
 
@@ -33,6 +34,12 @@ pub fn encoding_hint(line: &[u8]) -> Option<&'static str> {
     } else {
         None
     }
+}
+
+/// As `utf8`, and quicker where the text itself is not needed.
+#[inline(always)]
+pub fn check_utf8(bytes: &[u8]) -> Result<(), Rejection> {
+    if is_ascii(bytes) { Ok(()) } else { utf8(bytes).map(drop) }
 }
 
 #[inline]

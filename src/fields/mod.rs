@@ -18,7 +18,7 @@ mod time;
 
 pub use column_key::ColumnKey;
 pub use delimited::{BAD_QUOTING, BadQuote, Delimiter, Dialect};
-pub use detail::utf8;
+pub use detail::{check_utf8, utf8};
 pub use heading::{ByHeading, CSV_COLUMNS, CSV_DELIMITER, Heading};
 pub use json::{NOT_JSON, json_text, missing_field};
 pub use number::{digits, integer, scaled, short_double};
@@ -26,7 +26,7 @@ pub use reason::{
     BLANK_LINE, COLUMN_COUNT, MISSING_COLUMN, MISSING_FIELD, MISSING_HEADER, NOT_UTF8, Reason,
     Rejection, refuse_blank,
 };
-pub use scan::{find_near, is_ascii};
+pub use scan::find_near;
 pub use separators::Separators;
 pub use shape::{DialectOptions, Shape};
 pub use time::{

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::editor::{Change, Edit, Editor};
-use super::subject::missing_header;
+use super::subject::Subject;
 use crate::event::Event;
 use crate::fields::{
     ByHeading, CSV_COLUMNS, CSV_DELIMITER, ColumnKey, DefaultDate, Delimiter, Dialect,
@@ -73,7 +73,7 @@ struct TimeColumnOptions {
 
 #[derive(Clone)]
 pub struct Columns {
-    header: Option<String>,
+    subject: Subject,
     input: DialectOptions,
     output: DialectOptions,
     count: Option<usize>,
@@ -119,7 +119,7 @@ impl Options for ColumnsOptions {
         let (quoting, is_trimming) = (self.quoting, self.trim != Some(false));
         let dialect = |delimiter| DialectOptions { delimiter, quoting, is_trimming };
         Ok(Columns {
-            header: self.header,
+            subject: self.header.map_or(Subject::Body, Subject::Header),
             input: dialect(self.delimiter.clone()),
             output: dialect(self.output_delimiter.or(self.delimiter)),
             count: self.count.map(|count| count.get() as usize),
@@ -252,12 +252,12 @@ impl Columns {
             edit.set(name, text);
         }
         let mut joined = Vec::new();
-        let out = if self.header.is_some() { &mut joined } else { edit.body() };
+        let out = if self.subject == Subject::Body { edit.body() } else { &mut joined };
         match &plan.keep {
             Some(keep) => plan.output.join(out, keep.iter().copied().map(value))?,
             None => plan.output.join(out, (0..fields.len()).map(value))?,
         }
-        if let Some(name) = &self.header {
+        if let Subject::Header(name) = &self.subject {
             edit.set(name, &joined);
         }
         Ok(())
@@ -274,14 +274,9 @@ impl Editor for Columns {
     fn begin(&self) -> Change<'_> {
         let (mut plans, mut spare, mut time_text) = (ByHeading::default(), Vec::new(), Vec::new());
         Box::new(move |view, edit, pass| {
-            let event = &view.event;
+            let (line, event) = (&*self.subject.require(view)?, &view.event);
             // A file's header row and delimiter describe only its bodies.
-            let (line, described) = match &self.header {
-                Some(name) => {
-                    (event.header(name).ok_or_else(|| missing_header(name))?, &Event::default())
-                }
-                None => (event.body, event),
-            };
+            let described = if self.subject == Subject::Body { event } else { &Event::default() };
             let mut fields = emptied(std::mem::take(&mut spare));
             refuse_blank(line)?;
             let plan = plans.get(described, |heading| self.plan(heading));

@@ -3,10 +3,9 @@
 use super::node::{Node, NodeId};
 use super::outline::{OutlineId, Outlines};
 use super::token::{skip_scalar, skip_spaces, skip_string, skip_word};
-use crate::fields::detail::utf8;
+use crate::fields::detail::check_utf8;
 use crate::fields::json::why_not_json;
 use crate::fields::reason::Rejection;
-use crate::fields::scan::is_ascii;
 
 /// Keeps its memory from one line to the next.
 #[derive(Default)]
@@ -34,9 +33,7 @@ impl Index {
     #[inline]
     pub(super) fn read_anew(&mut self, line: &[u8]) -> Result<Option<OutlineId>, Rejection> {
         self.forget();
-        if !is_ascii(line) {
-            utf8(line)?;
-        }
+        check_utf8(line)?;
         if let Some(outline) = self.outlines.follow(line, &mut self.nodes) {
             return Ok(Some(outline));
         }

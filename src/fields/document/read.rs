@@ -68,10 +68,9 @@ impl<'t, 'i> Document<'t, 'i> {
     /// A string's text, or any other value as it is written.
     #[inline(always)]
     pub fn text(self, node: NodeId) -> Result<Cow<'t, [u8]>, Rejection> {
-        match self.json(node) {
-            json if self.nodes[node].is_escaped => value_text(json),
-            [b'"', inner @ .., _] => Ok(inner.into()),
-            json => Ok(json.into()),
+        match self.plain_text(node) {
+            Some(text) => Ok(text.into()),
+            None => value_text(self.json(node)),
         }
     }
 

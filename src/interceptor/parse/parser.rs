@@ -6,7 +6,7 @@ use serde::Deserialize;
 use super::found::Found;
 use crate::event::TIMESTAMP;
 use crate::fields::document::{FieldPath, push_quoted};
-use crate::fields::{Rejection, is_ascii, refuse_blank, utf8};
+use crate::fields::{Rejection, check_utf8, refuse_blank, utf8};
 use crate::interceptor::editor::{Change, Edit, Editor, View};
 use crate::interceptor::subject::{Subject, SubjectOptions};
 use crate::options::{KeySet, Options, Problem, Section};
@@ -131,9 +131,7 @@ impl<F: Format> Editor for Parser<F> {
                 edit.set_time(TIMESTAMP, micros);
             }
             if self.keys.output == Output::Fields {
-                if !is_ascii(&text) {
-                    utf8(&text).map_err(|why| self.subject.explain(why))?;
-                }
+                check_utf8(&text).map_err(|why| self.subject.explain(why))?;
                 return self.write_fields(&found, (view, edit), &mut quoted);
             }
             // The first that is set counts, and as with fields it should be the last.

@@ -73,12 +73,13 @@ pub fn retire(
         return Ok(Some(given));
     }
     let suffix = if has_failed { names::FAILED } else { &options.completed_suffix };
-    // The plain name is nearly always free, and a rename replaces nothing.
-    let plain = names::retired(&given, suffix);
-    match (!has_failed).then(|| disk.rename(&claim, &plain)) {
-        Some(Err(error)) if error.kind() == ErrorKind::AlreadyExists => {}
-        Some(outcome) => return outcome.map(|()| Some(plain)),
-        None => {}
+    if !has_failed {
+        // The plain name is nearly always free, and a rename replaces nothing.
+        let plain = names::retired(&given, suffix);
+        match disk.rename(&claim, &plain) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+            outcome => return outcome.map(|()| Some(plain)),
+        }
     }
     let target = names::free(disk, &given, suffix)?;
     if has_failed {

@@ -17,7 +17,7 @@ use crate::channel::Key;
 use crate::event::Batch;
 use crate::part::Runner;
 use crate::source::outlet::{Outlet, WriteQueue};
-use crate::telemetry::Metric;
+use crate::telemetry::{Metric, in_current_span};
 
 /// The task under which trouble with the folder is reported.
 pub const READING: &str = "reading";
@@ -100,7 +100,7 @@ impl Retirer {
         let files = Arc::<[_]>::from(synced);
         let (disk, options, own) = (self.disk.clone(), self.options.clone(), files.clone());
         let work = move || own.iter().map(|file| retire(&*disk, &options, file)).collect();
-        match thread::Builder::new().name("retire".into()).spawn(work) {
+        match thread::Builder::new().name("retire".into()).spawn(in_current_span(work)) {
             Ok(thread) => self.meanwhile = Some((files, thread)),
             Err(_) => self.put_away(&files),
         }

@@ -288,7 +288,6 @@ impl Spooler {
     }
 
     fn retire_synced(&mut self, queue: &mut WriteQueue) {
-        self.retired_at = self.outlet.clock.elapsed();
         let synced = self.take_synced(queue);
         self.retirer.retire(synced, queue);
         self.heed_retirer();
@@ -302,19 +301,21 @@ impl Spooler {
             self.forget_gone(queue);
         }
         self.heed_retirer();
-        if self.opened.len().min(self.finished.len()) < OVERLAP_FROM_FILES {
+        let has_many = self.opened.len().min(self.finished.len()) >= OVERLAP_FROM_FILES;
+        if !(has_many && self.retirer.is_prompt()) {
             return;
         }
         let inodes: HashSet<_> = self.opened.iter().map(|opened| opened.stat.inode).collect();
         let shares_inode = self.finished.iter().any(|(_, it)| inodes.contains(&it.inode));
-        if self.retirer.is_prompt() && !shares_inode {
-            self.retired_at = self.outlet.clock.elapsed();
+        if !shares_inode {
             let synced = self.take_synced(queue);
             self.retirer.retire_meanwhile(synced);
         }
     }
 
+    /// For the retirer, whose turn this is.
     fn take_synced(&mut self, queue: &WriteQueue) -> Vec<Finished> {
+        self.retired_at = self.outlet.clock.elapsed();
         let synced = self.finished.iter().take_while(|(write, _)| queue.has_synced(*write)).count();
         self.finished.drain(..synced).map(|(_, finished)| finished).collect()
     }
