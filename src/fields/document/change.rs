@@ -19,6 +19,7 @@ pub struct DocumentMut<'a> {
 impl<'a> DocumentMut<'a> {
     /// `index` must have read `text`.
     pub fn new(text: &'a mut Vec<u8>, index: &'a mut Index) -> Self {
+        index.outline = None;
         Self { text, index }
     }
 

@@ -13,7 +13,9 @@ pub struct Index {
     pub(super) nodes: Vec<Node>,
     /// The objects and arrays that the scan is in.
     open: Vec<NodeId>,
-    outlines: Outlines,
+    pub(super) outlines: Outlines,
+    /// Of the line, until it is changed. Lines with one outline have the same keys at the same nodes.
+    pub(super) outline: Option<OutlineId>,
 }
 
 impl Index {
@@ -21,28 +23,30 @@ impl Index {
     #[inline]
     pub fn forget(&mut self) {
         self.nodes.clear();
+        self.outline = None;
     }
 
     /// Does nothing if it already has the line.
     #[inline]
     pub fn read(&mut self, line: &[u8]) -> Result<(), Rejection> {
-        if self.nodes.is_empty() { self.read_anew(line).map(drop) } else { Ok(()) }
+        if self.nodes.is_empty() { self.read_anew(line) } else { Ok(()) }
     }
 
-    /// Lines for which this gives the same outline have the same keys at the same nodes.
     #[inline]
-    pub(super) fn read_anew(&mut self, line: &[u8]) -> Result<Option<OutlineId>, Rejection> {
+    pub(super) fn read_anew(&mut self, line: &[u8]) -> Result<(), Rejection> {
         self.forget();
         check_utf8(line)?;
-        if let Some(outline) = self.outlines.follow(line, &mut self.nodes) {
-            return Ok(Some(outline));
+        self.outline = self.outlines.follow(line, &mut self.nodes);
+        if self.outline.is_some() {
+            return Ok(());
         }
         let end = self.scan(line, 0, 0, false).map(|end| skip_spaces(line, end));
         if end != Some(line.len()) {
             self.forget();
             return Err(why_not_json(line));
         }
-        Ok(self.outlines.learn(line, &self.nodes))
+        self.outline = self.outlines.learn(line, &self.nodes);
+        Ok(())
     }
 
     /// Adds the nodes of the one value or member at `at`, and gives its end.

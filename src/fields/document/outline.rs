@@ -1,10 +1,13 @@
 //! A log's lines mostly differ only in their values. An outline is the rest of a line that was
 //! scanned: its keys, brackets and spaces. A line that repeats all that has only its values checked.
 
-use super::node::Node;
+use std::cell::RefCell;
+
+use super::node::{Node, NodeId};
 use super::token::skip_scalar;
 
 pub const OUTLINES_MAX: usize = 8;
+const PATHS_MAX: usize = 32;
 const HEAD_BYTES: usize = 32;
 const LINE_BYTES_MAX: usize = 64 << 10;
 /// A miss costs more than a hit saves. Where misses outweigh hits by this much, lines are only
@@ -38,6 +41,8 @@ struct Outline {
     gaps: Vec<Gap>,
     /// Each with the gaps in which it starts and ends.
     nodes: Vec<(Node, u32, u32)>,
+    /// Those that were looked for, and where they are.
+    paths: RefCell<Vec<(String, Option<NodeId>)>>,
 }
 
 /// The text between two scalars.
@@ -74,6 +79,25 @@ impl Outlines {
         None
     }
 
+    /// A path leads to the same node in each line of an outline, so only the first needs `search`.
+    #[inline]
+    pub fn find(
+        &self,
+        id: OutlineId,
+        path: &str,
+        search: impl FnOnce() -> Option<NodeId>,
+    ) -> Option<NodeId> {
+        let mut paths = self.known[id.slot].paths.borrow_mut();
+        if let Some((_, node)) = paths.iter().find(|(known, _)| known == path) {
+            return *node;
+        }
+        let node = search();
+        if paths.len() < PATHS_MAX {
+            paths.push((path.to_owned(), node));
+        }
+        node
+    }
+
     /// Takes a line that `follow` did not know, and that has been scanned.
     pub fn learn(&mut self, line: &[u8], nodes: &[Node]) -> Option<OutlineId> {
         if self.paused_lines > 0 || line.len() > LINE_BYTES_MAX {
@@ -98,6 +122,7 @@ impl Outline {
         self.id = id;
         line.clone_into(&mut self.line);
         self.gaps.clear();
+        self.paths.get_mut().clear();
         let is_scalar = |node: &&Node| !matches!(line[node.value_start as usize], b'{' | b'[');
         let mut start = 0;
         for scalar in nodes.iter().filter(is_scalar) {

@@ -71,8 +71,8 @@ impl Picker {
         fields: &JsonFields,
         line: &'t [u8],
     ) -> Result<(Document<'t, '_>, &[Option<NodeId>]), Rejection> {
-        let outline = self.index.read_anew(line)?;
-        let json = Document::new(line, &self.index);
+        self.index.read_anew(line)?;
+        let (json, outline) = (Document::new(line, &self.index), self.index.outline);
         let (known, located) = &mut self.by_outline[outline.map_or(0, |id| id.slot)];
         if outline.is_none() || *known != outline {
             *known = outline;

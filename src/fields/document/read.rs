@@ -36,13 +36,13 @@ impl FieldPath {
 #[derive(Clone, Copy)]
 pub struct Document<'t, 'i> {
     text: &'t [u8],
-    nodes: &'i [Node],
+    index: &'i Index,
 }
 
 impl<'t, 'i> Document<'t, 'i> {
     /// `index` must have read `text`.
     pub fn new(text: &'t [u8], index: &'i Index) -> Self {
-        Self { text, nodes: &index.nodes }
+        Self { text, index }
     }
 
     /// The JSON of the value at `path`, unless it is null.
@@ -60,7 +60,7 @@ impl<'t, 'i> Document<'t, 'i> {
     /// As `text`, unless that takes decoding.
     #[inline(always)]
     pub fn plain_text(self, node: NodeId) -> Option<&'t [u8]> {
-        let Node { value_start, end, is_escaped, .. } = self.nodes[node];
+        let Node { value_start, end, is_escaped, .. } = self.index.nodes[node];
         let quote = u32::from(self.is_string(node));
         (!is_escaped).then(|| &self.text[(value_start + quote) as usize..(end - quote) as usize])
     }
@@ -77,9 +77,12 @@ impl<'t, 'i> Document<'t, 'i> {
     /// Of several values with one path, the last counts.
     #[inline]
     pub fn find(self, path: &str) -> Option<NodeId> {
-        let mut last = None;
-        self.find_all(path, &mut |node| last = Some(node));
-        last
+        let search = || {
+            let mut last = None;
+            self.find_all(path, &mut |node| last = Some(node));
+            last
+        };
+        self.index.outline.map_or_else(search, |id| self.index.outlines.find(id, path, search))
     }
 
     #[inline]
@@ -96,7 +99,7 @@ impl<'t, 'i> Document<'t, 'i> {
         if self.is_object(parent) {
             // Only a key that is as long as the path, or as a part of it, is worth comparing.
             let may_fit = |child: &NodeId| {
-                let Node { key_len, is_key_escaped, .. } = self.nodes[*child];
+                let Node { key_len, is_key_escaped, .. } = self.index.nodes[*child];
                 let len = key_len as usize - 2;
                 is_key_escaped || len == path.len() || matches!(path.get(len), Some(b'.' | b'['))
             };
@@ -120,20 +123,20 @@ impl<'t, 'i> Document<'t, 'i> {
 
     #[inline]
     pub fn children(self, parent: NodeId) -> impl Iterator<Item = NodeId> {
-        let depth = self.nodes[parent].depth + 1;
-        let later = self.nodes.iter().enumerate().skip(parent + 1);
+        let depth = self.index.nodes[parent].depth + 1;
+        let later = self.index.nodes.iter().enumerate().skip(parent + 1);
         let within = later.take_while(move |(_, node)| node.depth >= depth);
         within.filter(move |(_, node)| node.depth == depth).map(|(child, _)| child)
     }
 
     /// The first node that is not within this one.
     pub fn after(self, node: NodeId) -> NodeId {
-        let depth = self.nodes[node].depth;
-        node + 1 + self.nodes[node + 1..].iter().take_while(|it| it.depth > depth).count()
+        let depth = self.index.nodes[node].depth;
+        node + 1 + self.index.nodes[node + 1..].iter().take_while(|it| it.depth > depth).count()
     }
 
     pub fn node_count(self) -> usize {
-        self.nodes.len()
+        self.index.nodes.len()
     }
 
     #[inline]
@@ -153,7 +156,7 @@ impl<'t, 'i> Document<'t, 'i> {
 
     #[inline]
     fn first_byte(self, node: NodeId) -> u8 {
-        self.text[self.nodes[node].value_start as usize]
+        self.text[self.index.nodes[node].value_start as usize]
     }
 
     #[inline]
@@ -163,13 +166,13 @@ impl<'t, 'i> Document<'t, 'i> {
 
     #[inline]
     pub fn span(self, node: NodeId) -> Range<usize> {
-        self.nodes[node].value_start as usize..self.nodes[node].end as usize
+        self.index.nodes[node].value_start as usize..self.index.nodes[node].end as usize
     }
 
     /// Between the key's quotes. Empty if it has no key.
     #[inline]
     pub fn key_span(self, node: NodeId) -> Range<usize> {
-        let Node { start, key_len, .. } = self.nodes[node];
+        let Node { start, key_len, .. } = self.index.nodes[node];
         if key_len == 0 { 0..0 } else { start as usize + 1..(start + key_len) as usize - 1 }
     }
 
@@ -178,7 +181,7 @@ impl<'t, 'i> Document<'t, 'i> {
     pub fn key(self, node: NodeId) -> Cow<'t, [u8]> {
         let span = self.key_span(node);
         let written = Cow::Borrowed(&self.text[span.clone()]);
-        match self.nodes[node].is_key_escaped {
+        match self.index.nodes[node].is_key_escaped {
             true => value_text(&self.text[span.start - 1..=span.end]).unwrap_or(written),
             false => written,
         }

@@ -140,13 +140,17 @@ fn a_line_is_read_the_same_whatever_came_before_it() {
                 text.splice(at..text.len().min(at + rng.usize(..2)), other);
             }
             let (mut fresh, shown) = (Index::default(), String::from_utf8_lossy(&text));
-            let outline = index.read_anew(&text);
-            assert_eq!(outline.is_ok(), fresh.read(&text).is_ok(), "{shown}");
+            let is_json = index.read_anew(&text).is_ok();
+            assert_eq!(is_json, fresh.read(&text).is_ok(), "{shown}");
             assert_eq!(index.nodes, fresh.nodes, "{shown}");
+            for path in ["a", "b.a", "c[-1]", "[0].a"].into_iter().filter(|_| is_json) {
+                let find = |index| Document::new(&text, index).find(path);
+                assert_eq!(find(&index), find(&fresh), "{path} in {shown}");
+            }
             let pick =
                 |picker: &mut Picker| picker.pick(&fields, &text).ok().map(|it| it.1.to_vec());
             assert_eq!(pick(&mut picker), pick(&mut Picker::default()), "{shown}");
-            let outline = outline.ok().flatten();
+            let outline = index.outline;
             followed +=
                 u32::from(outline.is_some() && std::mem::replace(&mut last, outline) == outline);
         }
