@@ -22,7 +22,7 @@ use super::synced_file::SyncedFile;
 use super::tallies::Tallies;
 use super::version::Version;
 use super::watermark::{Input, Inputs, Watermark, WatermarkReader};
-use crate::base::disk::{Access, absent_is_none, had_room, is_full};
+use crate::base::disk::{Access, File, absent_is_none, had_room, is_full};
 use crate::event::Batch;
 use crate::telemetry::{Metric, Stats, Timing};
 
@@ -182,6 +182,18 @@ impl Channel {
 
     pub fn folder(&self) -> &Path {
         &self.setup.folder
+    }
+
+    /// Each sink's share of the capacity that the log leaves for now.
+    pub fn unused_bytes_per_sink(&self) -> u64 {
+        let used = self.progress().synced.offset.saturating_sub(self.oldest_offset());
+        let unused = self.setup.capacity().saturating_sub(used + 2 * self.setup.segment_bytes());
+        unused / self.retention.lock().needed.len().max(1) as u64
+    }
+
+    /// One without a name, on the channel's disk.
+    pub fn scratch_file(&self) -> io::Result<Arc<dyn File>> {
+        self.setup.disk.open(self.folder(), Access::Unnamed)
     }
 
     /// Cursors as written, which may be ahead of what is synced.

@@ -36,16 +36,17 @@ use std::io;
 use std::sync::Arc;
 
 use anyhow::Context as _;
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use self::parquet::Table;
-pub use self::parquet::{Screening, decimal_bytes};
+pub use self::parquet::{Screening, decimal_bytes, take_row};
 use crate::event::{BatchBuilder, Event};
 use crate::fields::{Rejection, utf8};
 use crate::jvm::{Contract, JavaOptions, Setup};
 use crate::options::{Options, Problem, Section};
 use codec::{Codec, Compression};
-use encoder::{Encoder, Output};
+use encoder::{Encoder, Finished, Output};
 use iceberg::TableRules;
 pub use iceberg::{ColumnSummary, FieldRules, FileSummary, PartitionField, TableId};
 use java::Serializer;
@@ -134,11 +135,16 @@ impl Format {
         self.table.iter().flat_map(|table| &table.columns).map(|it| (&*it.name, &it.kind))
     }
 
-    /// Appends `name=value/` for each of a table's partitions. The event has passed `screen`.
-    pub fn put_partition_folders(&self, event: &Event<'_>, out: &mut String) {
+    /// Appends `name=value/` for each of a table's partitions. `key` is from `screen_into`.
+    pub fn put_partition_folders(&self, key: &[u8], out: &mut String) {
         if let Some(table) = &self.table {
-            table.partitioner.put_folders(&table.columns, &table.partition_key(event), out);
+            table.partitioner.put_folders(&table.columns, key, out);
         }
+    }
+
+    /// Whether screening reads each event into a typed row.
+    pub fn has_rows(&self) -> bool {
+        self.table.is_some()
     }
 
     /// Reads a stored format. If it has a serializer, that runs as this format's would.
@@ -187,6 +193,11 @@ impl Format {
                 .any(|(_, kind)| kind.find(|it| matches!(it, Kind::Timestamp(_))).is_some())
     }
 
+    /// Whether an object may be much smaller than its lines.
+    pub fn shrinks(&self) -> bool {
+        self.has_rows() || self.codec.compression != Compression::None
+    }
+
     /// Whether some events cannot be written, so that each must pass `screen` before it is placed.
     pub fn is_selective(&self) -> bool {
         matches!(
@@ -201,7 +212,7 @@ impl Format {
         self.screen_into(event, &mut Vec::new(), &mut Screening::default())
     }
 
-    /// Also appends bytes that tell the partitions of a table apart.
+    /// Also appends bytes that tell the partitions of a table apart, and to `kept` any typed row.
     #[inline]
     pub fn screen_into(
         &self,
@@ -250,10 +261,23 @@ impl Format {
         })
     }
 
+    /// Gives the same bytes as `encoder` does for the events that the rows were read from.
+    pub fn encode_rows(
+        &self,
+        partition_key: &[u8],
+        slices: impl IntoIterator<Item = io::Result<Bytes>>,
+        out: Output<'_>,
+    ) -> io::Result<Finished> {
+        let table = self.table.clone().ok_or(io::ErrorKind::Unsupported)?;
+        let mut file = Box::new(parquet::File::new(table, out)?);
+        slices.into_iter().try_for_each(|rows| file.write_rows(rows?, partition_key))?;
+        file.finish()
+    }
+
     pub fn encoder<'a>(&self, out: Output<'a>) -> io::Result<Box<dyn Encoder + 'a>> {
         let (options, codec) = (&self.options, self.codec);
         Ok(match (options.format, &self.table) {
-            (_, Some(table)) => blocks::encoder(parquet::File::new(table.clone(), out)?),
+            (_, Some(table)) => Box::new(parquet::File::new(table.clone(), out)?),
             (Container::Avro, _) => blocks::encoder(avro::File::new(codec, out)),
             (Container::SequenceFile, _) => {
                 let value = options.sequence_value.unwrap_or_default();

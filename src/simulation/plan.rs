@@ -14,6 +14,7 @@ use crate::source::spooldir::{Spooldir, SpooldirOptions};
 
 /// A marked bucket's length. Its folder is its start, in epoch seconds.
 pub const BUCKET_MS: i64 = 10_000;
+const PARQUET: &str = "format = 'parquet'\ncolumns = [{ name = 'line', body = true }]";
 
 /// What decides where each line belongs.
 pub struct Layout {
@@ -119,10 +120,10 @@ impl Keys {
                 true => (0, 0, "0"),
                 false => (pick(&[0, 3, 10, 40]), pick(&[0, 300, 9000]), pick(&["0", "2s", "1m"])),
             };
+            let format = if chance(0.2) { pick(&["compression = 'gzip'", PARQUET]) } else { "" };
             format!(
-                "url = '{url}'\npath = {path}\nfile_prefix = '{prefix}'\ncompression = '{}'\n\
-                 roll = {{ count = {count}, size = {size}, interval = '{interval}' }}\n",
-                if chance(0.1) { "gzip" } else { "none" }
+                "url = '{url}'\npath = {path}\nfile_prefix = '{prefix}'\n{format}\n\
+                 roll = {{ count = {count}, size = {size}, interval = '{interval}' }}\n"
             )
         };
         let sinks = layout.sinks.iter().enumerate().map(sink_keys).collect();

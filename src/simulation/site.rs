@@ -5,7 +5,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
+use bytes::Bytes;
 use parking_lot::Mutex;
+use parquet::file::reader::{FileReader, SerializedFileReader};
+use parquet::record::RowAccessor;
 
 use super::cloud::{Cloud, FOREIGN};
 use super::disk::SimDisk;
@@ -111,10 +114,16 @@ impl Object {
     /// Its lines, each with its newline.
     pub fn text(&self) -> Result<String> {
         let (mut text, mut bytes) = (String::new(), &self.bytes[..]);
-        match self.url.ends_with(".gz") {
-            true => flate2::read::MultiGzDecoder::new(bytes).read_to_string(&mut text),
-            false => bytes.read_to_string(&mut text),
-        }?;
+        if self.url.ends_with(".parquet") {
+            let file = SerializedFileReader::new(Bytes::copy_from_slice(bytes))?;
+            for row in file.get_row_iter(None)? {
+                text.extend([row?.get_string(0)?, "\n"]);
+            }
+        } else if self.url.ends_with(".gz") {
+            flate2::read::MultiGzDecoder::new(bytes).read_to_string(&mut text)?;
+        } else {
+            bytes.read_to_string(&mut text)?;
+        }
         ensure!(text.ends_with('\n'), "{} is empty or ends in mid-line", self.url);
         Ok(text)
     }

@@ -21,7 +21,6 @@ use crate::telemetry::BusyPeriods;
 
 /// For file systems without unnamed files, such as NFS.
 const STAGING_FOLDER: &str = "_staging";
-const RESERVE_FROM_BYTES: u64 = 1 << 20;
 
 pub struct LocalStore {
     disk: Arc<dyn Disk>,
@@ -163,16 +162,12 @@ impl Store for LocalStore {
         BundleLimit { objects: self.files_at_once, bytes: 32 << 20 }
     }
 
-    fn stage(&self, name: &str, size: u64) -> Result<Staged> {
+    fn stage(&self, name: &str, _size: u64) -> Result<Staged> {
         let _call = self.calls.begin();
         let path = self.root.join(name);
         let folder = path.parent().unwrap_or(&self.root);
         let staged =
             self.stage_in(folder).with_context(|| format!("cannot write in {folder:?}"))?;
-        if let Some(file) = staged.file().filter(|_| size >= RESERVE_FROM_BYTES) {
-            // Only for speed: if space is short, the writes will say so.
-            let _ = file.reserve(size);
-        }
         Ok(staged.timed_in(self.calls.clone()))
     }
 

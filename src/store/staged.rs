@@ -15,6 +15,7 @@ use crate::telemetry::BusyPeriods;
 const DIRECT_WRITE_BYTES: usize = 32 << 10;
 /// A large object is written out as it grows, so that it never fills the page cache.
 const SHED_EVERY_BYTES: u64 = 4 << 20;
+const RESERVE_FROM_BYTES: u64 = 1 << 20;
 
 #[derive(Default)]
 pub struct Staged {
@@ -55,6 +56,15 @@ impl Staged {
     pub fn timed_in(mut self, calls: Arc<BusyPeriods>) -> Self {
         self.calls = Some(calls);
         self
+    }
+
+    /// Only for speed, and only worth it for a size that is nearly right, since the disk also takes
+    /// time to free what is left over. If space is short, the writes will say so.
+    pub fn reserve(&self, size: u64) {
+        if let Some(file) = self.file().filter(|_| !self.is_scratch && size >= RESERVE_FROM_BYTES) {
+            let _call = self.calls.as_deref().map(BusyPeriods::begin);
+            let _ = file.reserve(size);
+        }
     }
 
     pub fn fingerprint(&self) -> Fingerprint {

@@ -9,3 +9,4 @@ mod exports;
 mod parquet;
 mod placing;
 mod readers;
+mod stash;

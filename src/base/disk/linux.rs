@@ -20,7 +20,7 @@ use super::traits::{Access, Disk, Entry, File, FileKind, Listing, Stat};
 
 const CLOSING_FILES_MAX: usize = 8;
 /// `syncfs` also waits for other programs' writes, so it pays only with this many files.
-const SYNCFS_FROM_FILES: usize = 16;
+const SYNCFS_FROM_FILES: usize = 64;
 /// ext4, XFS and Btrfs. Elsewhere, as on FUSE, `syncfs` may do nothing.
 const SYNCFS_TRUSTED_ON: [u32; 3] = [0xEF53, 0x5846_5342, 0x9123_683E];
 
@@ -57,10 +57,14 @@ pub fn raise_descriptor_limit() {
     let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
 }
 
-/// How many files one thread may hold open in order to sync them together.
+/// How many files one thread may hold open.
+pub fn descriptor_share() -> usize {
+    (getrlimit(Resource::Nofile).current.unwrap_or(u32::MAX.into()) / 12) as usize
+}
+
+/// How many files one thread holds open in order to sync them together.
 pub fn files_at_once() -> usize {
-    let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
-    (limit / 12).clamp(4, 256) as usize
+    descriptor_share().clamp(4, 256)
 }
 
 impl Disk for LinuxDisk {

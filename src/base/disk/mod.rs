@@ -8,5 +8,5 @@ mod linux;
 mod traits;
 
 pub use errors::{absent_is_none, had_room, is_full};
-pub use linux::{LinuxDisk, files_at_once, raise_descriptor_limit};
+pub use linux::{LinuxDisk, descriptor_share, files_at_once, raise_descriptor_limit};
 pub use traits::*;

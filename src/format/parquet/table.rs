@@ -1,4 +1,4 @@
-//! Reads an event as a row. Screening and encoding both go through `read`, so they cannot disagree.
+//! Reads an event as a typed row, or says why it is none.
 
 use std::borrow::Cow;
 use std::collections::HashSet;
@@ -11,6 +11,7 @@ use super::page_codec::PageCodec;
 use super::partitioner::Partitioner;
 use super::placing::Placing;
 use super::rest::Rest;
+use super::row::{put_cell, put_row, put_value};
 use super::schema;
 use crate::event::Event;
 use crate::fields::document::{JsonFields, Picker};
@@ -34,12 +35,10 @@ pub struct Table {
     pub partitioner: Partitioner,
     /// For each column, which of the schema's leaves are its own.
     pub leaves: Vec<Range<usize>>,
-    /// The headers that a row needs: those that are columns, then those that hold a date.
-    pub headers: Vec<String>,
-    /// The column that each of the first headers is.
-    header_columns: Vec<usize>,
-    /// For each column, which of the headers has the date that its times lack.
-    date_headers: Vec<Option<usize>>,
+    /// The columns that take a header, each with its name.
+    header_columns: Vec<(usize, String)>,
+    /// For each column, the header with the date that its times lack.
+    date_headers: Vec<Option<String>>,
     /// The columns that take the whole line.
     body_columns: Vec<usize>,
     /// The columns that take the fields which no other names.
@@ -55,30 +54,36 @@ pub struct Table {
 /// What screening keeps from one line to the next. It serves one table.
 #[derive(Default)]
 pub struct Screening {
+    /// Those of the lines that have passed, until the caller takes them.
+    pub rows: Vec<u8>,
     picker: Picker,
     of_csv: ByHeading<Result<Syntax, Rejection>>,
 }
 
-/// Takes a row's values. A closure would not be inlined for each type of value.
-pub trait Row {
-    fn put(&mut self, column: usize, value: &Value<'_>);
-}
-
-struct PartitionKey<'a> {
+/// Takes a row's values.
+struct Row<'a> {
     table: &'a Table,
-    key: &'a mut Vec<u8>,
+    cells: &'a mut Vec<u8>,
+    partition_key: &'a mut Vec<u8>,
 }
 
-impl Row for PartitionKey<'_> {
-    #[inline(always)]
+impl Row<'_> {
     fn put(&mut self, column: usize, value: &Value<'_>) {
-        self.table.partitioner.note(&self.table.columns, column, value, self.key);
+        self.table.partitioner.note(&self.table.columns, column, value, self.partition_key);
+        put_value(self.cells, self.table.leaves[column].clone(), value);
+    }
+
+    /// For what `read_usual` gives, which is one cell.
+    #[inline(always)]
+    fn put_usual(&mut self, column: usize, value: &Value<'_>) {
+        self.table.partitioner.note(&self.table.columns, column, value, self.partition_key);
+        put_cell(self.cells, self.table.leaves[column].start, value);
     }
 }
 
 /// How to find the columns in a line.
 #[derive(Debug)]
-pub enum Syntax {
+enum Syntax {
     Delimited(Box<Placing>),
     /// With the column of each field.
     Json(JsonFields, Vec<usize>),
@@ -136,17 +141,14 @@ impl Table {
             columns.push(typed);
         }
         let in_headers = columns.iter().enumerate();
-        let (header_columns, mut headers): (Vec<_>, Vec<_>) =
-            in_headers.filter_map(|(index, column)| Some((index, column.header.clone()?))).unzip();
+        let header_columns = in_headers
+            .filter_map(|(index, column)| Some((index, column.header.clone()?)))
+            .collect();
         if columns.is_empty() {
             let message = r#"Parquet needs the columns of a line: columns = [{ name = "id", type = "int64" }, …]"#;
             return Err(Mistake("columns", message.into()));
         }
-        let date_headers = columns.iter().map(|column| {
-            headers.push(column.kind.time_reader()?.date_header()?.into());
-            Some(headers.len() - 1)
-        });
-        let date_headers = date_headers.collect();
+        let date_header = |it: &TypedColumn| Some(it.kind.time_reader()?.date_header()?.into());
         let dialect = (!is_json).then(|| DialectOptions {
             delimiter: options.delimiter.clone(),
             quoting: options.quoting,
@@ -169,73 +171,63 @@ impl Table {
             leaves: leaves.collect(),
             body_columns: those(|column| column.is_body),
             rest_columns: those(|column| column.is_rest),
+            date_headers: columns.iter().map(date_header).collect(),
             rest: Rest::new(&columns),
             schema: SchemaDescriptor::new(root.into()),
             pages: PageCodec::new(codec)?,
             plain: Syntax::new(&columns, dialect.as_ref(), &Heading::default()),
             columns,
-            headers,
             header_columns,
-            date_headers,
             dialect,
             null_values: options.null_values.clone().unwrap_or_else(|| vec![r"\N".into()]),
         })
     }
 
-    pub fn syntax(&self, heading: &Heading) -> Result<Syntax, Rejection> {
-        Syntax::new(&self.columns, self.dialect.as_ref(), heading)
-    }
-
-    /// Of an event that has passed `screen`.
-    pub fn partition_key(&self, event: &Event<'_>) -> Vec<u8> {
-        let mut key = Vec::new();
-        let _ =
-            self.rules.as_ref().map(|_| self.screen(event, &mut key, &mut Screening::default()));
-        key
-    }
-
-    /// Appends the key of its partition, if the table has any.
+    /// Appends its row to `kept`, and to `key` that of its partition, if the table has any.
     pub fn screen(
         &self,
         event: &Event<'_>,
         key: &mut Vec<u8>,
         kept: &mut Screening,
     ) -> Result<(), Rejection> {
-        let row = &mut PartitionKey { table: self, key };
         let line = event.body;
         if !matches!(self.plain, Ok(Syntax::Whole)) {
             refuse_blank(line)?;
         }
+        let of_heading = |it: &Heading| Syntax::new(&self.columns, self.dialect.as_ref(), it);
         let syntax = match self.dialect.is_some() && event.header(CSV_DELIMITER).is_some() {
-            true => kept.of_csv.get(event, |heading| self.syntax(heading)),
+            true => kept.of_csv.get(event, of_heading),
             false => &self.plain,
         };
-        let (syntax, picker) = (syntax.as_ref().map_err(Rejection::clone)?, &mut kept.picker);
-        let header = |index: usize| event.header(&self.headers[index]);
-        let Syntax::Delimited(placing) = syntax else {
-            return self.read(syntax, picker, line, header, row);
-        };
-        placing.refuse_header_row(&self.columns, line)?;
-        if placing.shape.dialect.is_empty_row(line) {
-            let detail = "every column is empty; `csv` on the source passes over such rows";
-            return Err(Rejection::new(BLANK_LINE, detail));
+        let syntax = syntax.as_ref().map_err(Rejection::clone)?;
+        if let Syntax::Delimited(placing) = syntax {
+            placing.refuse_header_row(&self.columns, line)?;
+            if placing.shape.dialect.is_empty_row(line) {
+                let detail = "every column is empty; `csv` on the source passes over such rows";
+                return Err(Rejection::new(BLANK_LINE, detail));
+            }
         }
-        self.read(syntax, picker, line, header, row).map_err(|why| {
+        let read = put_row(&mut kept.rows, |cells| {
+            let row = &mut Row { table: self, cells, partition_key: key };
+            self.read(syntax, &mut kept.picker, event, row)
+        });
+        read.map_err(|why| match syntax {
             // A wrong delimiter first shows as a bad value, which would hide the cause.
-            placing.shape.explain(placing.wrong_width(line).unwrap_or(why), line)
+            Syntax::Delimited(it) => it.shape.explain(it.wrong_width(line).unwrap_or(why), line),
+            _ => why,
         })
     }
 
-    /// Gives each column its value, in no set order. `header` gives the value of one of `headers`.
+    /// Gives each column its value, in no set order.
     #[inline(always)]
-    pub fn read<'a>(
+    fn read(
         &self,
         syntax: &Syntax,
         picker: &mut Picker,
-        line: &'a [u8],
-        header: impl Fn(usize) -> Option<&'a [u8]>,
-        row: &mut impl Row,
+        event: &Event<'_>,
+        row: &mut Row<'_>,
     ) -> Result<(), Rejection> {
+        let line = event.body;
         match syntax {
             Syntax::Delimited(placing) => {
                 let (mut fields, mut passed) = (placing.shape.dialect.split(line), 0);
@@ -245,8 +237,8 @@ impl Table {
                         (field, passed) = (fields.next().ok_or(COLUMN_COUNT)??, passed + 1);
                     }
                     match self.usual(column, &field, false) {
-                        Some(value) => row.put(column, &value),
-                        None => row.put(column, &self.value(column, &field, false, &header)?),
+                        Some(value) => row.put_usual(column, &value),
+                        None => row.put(column, &self.value(column, &field, false, event)?),
                     }
                 }
                 if placing.shape.names().is_some() {
@@ -274,7 +266,7 @@ impl Table {
                 }
                 for &column in &self.rest_columns {
                     let text = rest.clone().map(|rest| Cow::Owned(rest.into_bytes()));
-                    let value = text.map(|text| self.value(column, &text, true, &header));
+                    let value = text.map(|text| self.value(column, &text, true, event));
                     row.put(
                         column,
                         &value.unwrap_or_else(|| self.columns[column].allow(Value::Null))?,
@@ -284,12 +276,12 @@ impl Table {
                     if let Some(text) = node.and_then(|node| json.plain_text(node))
                         && let Some(value) = self.usual(column, text, true)
                     {
-                        row.put(column, &value);
+                        row.put_usual(column, &value);
                         continue;
                     }
                     let value = match node {
                         Some(node) => {
-                            self.value(column, &json.text(node)?, !json.is_string(node), &header)
+                            self.value(column, &json.text(node)?, !json.is_string(node), event)
                         }
                         None => self.columns[column].allow(Value::Absent),
                     };
@@ -301,15 +293,15 @@ impl Table {
         for &column in &self.body_columns {
             row.put(
                 column,
-                &self.columns[column].read(&line.into(), false, self.context(column, &header))?,
+                &self.columns[column].read(&line.into(), false, self.context(column, event))?,
             );
         }
-        for (index, &column) in self.header_columns.iter().enumerate() {
-            let value = match header(index) {
-                Some(text) => self.value(column, &text.into(), false, &header),
-                None => self.columns[column].allow(Value::Absent),
+        for (column, name) in &self.header_columns {
+            let value = match event.header(name) {
+                Some(text) => self.value(*column, &text.into(), false, event),
+                None => self.columns[*column].allow(Value::Absent),
             };
-            row.put(column, &value?);
+            row.put(*column, &value?);
         }
         Ok(())
     }
@@ -337,20 +329,17 @@ impl Table {
         column: usize,
         text: &Cow<'a, [u8]>,
         is_plain: bool,
-        header: &impl Fn(usize) -> Option<&'a [u8]>,
+        event: &Event<'_>,
     ) -> Result<Value<'a>, Rejection> {
         if self.is_null(text) {
             return self.columns[column].allow(Value::Null);
         }
-        self.columns[column].read(text, is_plain, self.context(column, header))
+        self.columns[column].read(text, is_plain, self.context(column, event))
     }
 
     #[inline(always)]
-    fn context<'a>(
-        &self,
-        column: usize,
-        header: &impl Fn(usize) -> Option<&'a [u8]>,
-    ) -> Context<'a> {
-        Context { now_ms: None, date_text: self.date_headers[column].and_then(header) }
+    fn context<'a>(&self, column: usize, event: &Event<'a>) -> Context<'a> {
+        let date_header = self.date_headers[column].as_deref();
+        Context { now_ms: None, date_text: date_header.and_then(|name| event.header(name)) }
     }
 }

@@ -16,6 +16,8 @@ pub struct Values {
     /// In the plain encoding, but for booleans, which take a byte each.
     pub plain: Vec<u8>,
     pub nulls: ColumnNulls,
+    /// How many have cells.
+    rows: u32,
     physical: Physical,
     /// Of a decimal that is stored as bytes.
     fixed_len: usize,
@@ -25,16 +27,31 @@ impl Values {
     pub fn new(leaf: &ColumnDescriptor) -> Self {
         let (levels, plain, nulls) = Default::default();
         let fixed_len = leaf.type_length().max(0) as usize;
-        Self { levels, plain, nulls, physical: leaf.physical_type(), fixed_len }
+        Self { levels, plain, nulls, rows: 0, physical: leaf.physical_type(), fixed_len }
+    }
+
+    /// The next cells are of this row. In each earlier one that has had none, it is absent.
+    #[inline(always)]
+    pub fn begin_row(&mut self, row: u32) {
+        if row > self.rows {
+            self.push_levels(Level::default(), row - self.rows);
+            self.nulls.absent += u64::from(row - self.rows);
+        }
+        self.rows = row + 1;
+    }
+
+    #[inline(always)]
+    fn push_levels(&mut self, level: Level, cells: u32) {
+        match self.levels.last_mut() {
+            Some((last, count)) if *last == level => *count += cells,
+            _ => self.levels.push((level, cells)),
+        }
     }
 
     #[inline(always)]
     pub fn push(&mut self, mut level: Level, value: &Value<'_>) {
         level.defined += i16::from(!value.is_null());
-        match self.levels.last_mut() {
-            Some((last, count)) if *last == level => *count += 1,
-            _ => self.levels.push((level, 1)),
-        }
+        self.push_levels(level, 1);
         let plain = &mut self.plain;
         match *value {
             Value::Null | Value::Nested(_) => {}

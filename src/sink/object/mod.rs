@@ -20,6 +20,7 @@ mod rejected;
 mod roller;
 mod schedule;
 mod shelf;
+mod stash;
 mod template;
 #[cfg(test)]
 mod tests;
@@ -54,6 +55,7 @@ pub use publisher::OpenStore;
 use publisher::{Outcome, Publisher};
 use schedule::Schedule;
 use shelf::StoreShelf;
+use stash::Stash;
 use template::HostWord;
 use writers::Writers;
 
@@ -93,7 +95,8 @@ impl ObjectSink {
             HostWord::FullName => host::full_name(),
         })?;
         inlet.ledger.declare_buffers(&[]);
-        let publisher = Arc::new(Publisher::new(self, inlet.ledger, stats, open_store)?);
+        let stash = Stash::new(inlet.channel.clone());
+        let publisher = Arc::new(Publisher::new(self, inlet.ledger, stash, stats, open_store)?);
         let writers = Writers::new(self, publisher.clone());
         let planner =
             Planner::new(inlet.channel, clock, publisher.clone(), placer, self, writers.clone());

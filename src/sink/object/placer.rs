@@ -1,6 +1,7 @@
 //! Decides each event's bucket, from the event and the sink's settings alone.
 
-use std::sync::Arc;
+use std::cell::Cell;
+use std::ops::Range;
 
 use foldhash::HashMap;
 
@@ -17,11 +18,14 @@ use crate::sink::ledger::Bucket;
 use crate::sink::rejected::RejectedFormat;
 
 const RUNS_AT_ONCE: usize = 4096;
+/// Rows can be far larger than their lines.
+const ROW_BYTES_AT_ONCE: usize = 1 << 20;
 const REMEMBERED_MAX: usize = 20_000;
 /// File systems allow 255 bytes in a name, and S3 1024 in a key, its prefix included.
 const SEGMENT_BYTES_MAX: usize = 255;
 const NAME_BYTES_MAX: usize = 800;
 
+#[derive(Default)]
 pub struct Placement {
     pub bucket: Bucket,
     /// When the bucket ends, if the events were placed by their arrival.
@@ -29,6 +33,17 @@ pub struct Placement {
     /// Where its marker would go, if the sink writes any.
     pub folder: Option<Folder>,
     pub has_null_partition: bool,
+    /// What screening gave for its events, if it makes rows of them. Empty but for a table.
+    pub partition_key: Option<Vec<u8>>,
+    /// The roller's id for the object that last took its events, which may be sealed by now.
+    pub last_object: Cell<u64>,
+}
+
+/// Events that follow one another and have one bucket.
+pub struct Placed {
+    placement: usize,
+    pub run: Run,
+    rows: Range<usize>,
 }
 
 pub struct Placer {
@@ -49,12 +64,12 @@ pub struct Placer {
     rejected_format: RejectedFormat,
     /// Of the batch in hand, if it is replayed. It places them as a time of their own would.
     first_arrival_ms: Option<i64>,
-    /// By everything that a name depends on, so that few names are ever rendered.
-    remembered: HashMap<Vec<u8>, Arc<Placement>>,
-    /// The latest arrival, and its day.
-    arrival: (i64, Option<(i64, i32)>),
+    placements: Vec<Placement>,
+    /// Their indexes, by everything that a name depends on, so that few names are ever rendered.
+    remembered: HashMap<Vec<u8>, usize>,
+    /// That of the latest arrival.
+    day: Option<(i64, i32)>,
     key: Vec<u8>,
-    last: Option<(Vec<u8>, Arc<Placement>)>,
 }
 
 impl Placer {
@@ -89,68 +104,92 @@ impl Placer {
             rejected_prefix: host(HostWord::Name)?.replace('/', "-"),
             rejected_format: options.rejected_format,
             first_arrival_ms: None,
+            placements: Vec::new(),
             remembered: HashMap::default(),
-            arrival: (0, None),
+            day: None,
             key: Vec::new(),
-            last: None,
         })
     }
 
     /// Cuts the start of the batch, or all of it, into runs that each have one bucket.
     /// An error is a serializer's, and may pass.
-    pub fn split(
-        &mut self,
-        batch: &Batch,
-        arrival_ms: i64,
-    ) -> anyhow::Result<Vec<(Arc<Placement>, Run)>> {
+    pub fn split(&mut self, batch: &Batch, arrival_ms: i64) -> anyhow::Result<Vec<Placed>> {
         self.first_arrival_ms = batch.common.view().first_arrival_ms();
+        self.begin(arrival_ms);
         if batch.layout == Layout::Lines && !self.format.is_selective() {
             let any = Event { common: batch.common.view(), ..Event::default() };
-            return Ok(vec![(
-                self.place(&any, arrival_ms).clone(),
-                batch.run_until(u64::MAX, u64::MAX),
-            )]);
+            let placement = self.screen_and_place(&any, arrival_ms);
+            let run = batch.run_until(u64::MAX, u64::MAX);
+            return Ok(vec![Placed { placement, run, rows: 0..0 }]);
         }
         let unrejected = || batch.iter().filter(|event| event.rejected.is_none());
         let verdicts = self.format.serializer().map(|serializer| serializer.screen(unrejected()));
         let mut verdicts = verdicts.transpose()?.map(Vec::into_iter);
-        let mut runs: Vec<(Arc<Placement>, Run)> = Vec::new();
+        let mut runs: Vec<Placed> = Vec::new();
         let (mut events, mut left) = (batch.iter(), batch.data.len());
-        let (is_selective, mut last_headers) = (self.format.is_selective(), None);
+        let (is_selective, mut last_headers, mut placement) = (self.format.is_selective(), None, 0);
         while runs.len() < RUNS_AT_ONCE
+            && self.screening.rows.len() < ROW_BYTES_AT_ONCE
             && let Some(event) = events.next()
         {
             // Unless the format reads the body, the same headers mean the same bucket.
             let headers = (!is_selective && event.rejected.is_none()).then(|| event.own.encoded());
             let is_as_last = headers.is_some() && headers == last_headers;
             last_headers = headers;
-            let placement = match verdicts.as_mut().filter(|_| event.rejected.is_none()) {
-                None if is_as_last => &self.last.as_ref().expect("an event has been placed").1,
-                None => self.place(&event, arrival_ms),
+            let rows_start = self.screening.rows.len();
+            placement = match verdicts.as_mut().filter(|_| event.rejected.is_none()) {
+                None if is_as_last => placement,
+                None => self.screen_and_place(&event, arrival_ms),
                 Some(verdicts) => {
                     let Some(verdict) = verdicts.next() else { break };
                     self.key.clear();
                     self.place_screened(&event, verdict.map(|why| why.reason), arrival_ms)
                 }
             };
-            let len = left - events.bytes_left();
+            let (len, rows) = (left - events.bytes_left(), rows_start..self.screening.rows.len());
             left -= len;
             match runs.last_mut() {
-                Some((same, run)) if Arc::ptr_eq(same, placement) => {
-                    run.events += 1;
-                    run.len += len;
-                    run.body_bytes += event.body.len() as u64;
+                Some(last) if last.placement == placement => {
+                    last.run.events += 1;
+                    last.run.len += len;
+                    last.run.body_bytes += event.body.len() as u64;
+                    last.rows.end = rows.end;
                 }
                 _ => {
                     let run = Run { events: 1, len, body_bytes: event.body.len() as u64 };
-                    runs.push((placement.clone(), run));
+                    runs.push(Placed { placement, run, rows });
                 }
             }
         }
         Ok(runs)
     }
 
-    pub fn place(&mut self, event: &Event<'_>, arrival_ms: i64) -> &Arc<Placement> {
+    /// For a run of the last split: where it goes, and its typed rows, if the format has any.
+    #[inline]
+    pub fn outcome(&self, placed: &Placed) -> (&Placement, &[u8]) {
+        (&self.placements[placed.placement], &self.screening.rows[placed.rows.clone()])
+    }
+
+    pub fn place(&mut self, event: &Event<'_>, arrival_ms: i64) -> &Placement {
+        self.begin(arrival_ms);
+        let index = self.screen_and_place(event, arrival_ms);
+        &self.placements[index]
+    }
+
+    /// Lets go of what only the last split needed.
+    fn begin(&mut self, arrival_ms: i64) {
+        self.screening.rows.clear();
+        self.screening.rows.shrink_to(2 * ROW_BYTES_AT_ONCE);
+        // A rejected event goes by the day of its arrival, which is in no key.
+        let day = self.days.cell(arrival_ms);
+        if std::mem::replace(&mut self.day, day) != day || self.placements.len() >= REMEMBERED_MAX {
+            self.placements.clear();
+            self.remembered.clear();
+        }
+    }
+
+    #[inline]
+    fn screen_and_place(&mut self, event: &Event<'_>, arrival_ms: i64) -> usize {
         self.key.clear();
         let (key, kept) = (&mut self.key, &mut self.screening);
         let screen = || Some(self.format.screen_into(event, key, kept).err()?.reason);
@@ -165,38 +204,16 @@ impl Placer {
         event: &Event<'_>,
         rejected: Option<&str>,
         arrival_ms: i64,
-    ) -> &Arc<Placement> {
-        if arrival_ms != self.arrival.0 {
-            self.note_arrival(arrival_ms);
-        }
+    ) -> usize {
+        let screened = self.key.len();
         let time = rejected.map_or_else(|| self.admit(event, arrival_ms), Err);
         if let Err(reason) = time {
             self.key.clear();
             self.key.push(b'!');
             self.key.extend(reason.as_bytes());
         }
-        let last = match self.last.take() {
-            Some(last) if last.0 == self.key => last,
-            other => {
-                let placement = self.remembered.get(&self.key).cloned();
-                let placement = placement.unwrap_or_else(|| self.remember(event, time, arrival_ms));
-                (
-                    std::mem::replace(&mut self.key, other.map(|old| old.0).unwrap_or_default()),
-                    placement,
-                )
-            }
-        };
-        &self.last.insert(last).1
-    }
-
-    /// A rejected event goes by the day of its arrival, which is in no key.
-    fn note_arrival(&mut self, arrival_ms: i64) {
-        let day = self.days.cell(arrival_ms);
-        if day != self.arrival.1 {
-            self.remembered.retain(|_, placement| placement.bucket.rejected.is_none());
-            self.last = None;
-        }
-        self.arrival = (arrival_ms, day);
+        let known = self.remembered.get(&self.key).copied();
+        known.unwrap_or_else(|| self.remember(event, time, screened, arrival_ms))
     }
 
     /// Makes the event's key. Gives its own time, if that places it, or the reason to reject it.
@@ -224,25 +241,26 @@ impl Placer {
         Ok(own_ms)
     }
 
+    /// The first `screened` bytes of `key` are from screening.
+    #[cold]
     fn remember(
         &mut self,
         event: &Event<'_>,
         time: Result<Option<i64>, &str>,
+        screened: usize,
         arrival_ms: i64,
-    ) -> Arc<Placement> {
-        let placement = time.and_then(|own_ms| self.name(event, own_ms, arrival_ms));
-        let placement =
-            Arc::new(placement.unwrap_or_else(|reason| self.reject(reason, arrival_ms)));
-        if self.remembered.len() >= REMEMBERED_MAX {
-            self.remembered.clear();
-        }
-        self.remembered.insert(self.key.clone(), placement.clone());
-        placement
+    ) -> usize {
+        let named =
+            time.and_then(|own_ms| self.name(event, &self.key[..screened], own_ms, arrival_ms));
+        self.placements.push(named.unwrap_or_else(|reason| self.reject(reason, arrival_ms)));
+        self.remembered.insert(self.key.clone(), self.placements.len() - 1);
+        self.placements.len() - 1
     }
 
     fn name(
         &self,
         event: &Event<'_>,
+        partition_key: &[u8],
         own_ms: Option<i64>,
         arrival_ms: i64,
     ) -> Result<Placement, &'static str> {
@@ -252,7 +270,7 @@ impl Placer {
         let rounded = rounded.transpose()?;
         let time = rounded.as_ref().map(|rounded| (rounded, ms));
         let (mut stem, mut suffix) = (String::new(), "0".to_owned());
-        self.format.put_partition_folders(event, &mut stem);
+        self.format.put_partition_folders(partition_key, &mut stem);
         self.stem.render(&mut stem, time, |name| event.header(name));
         match &self.separator {
             Some(separator) => stem += separator,
@@ -277,7 +295,15 @@ impl Placer {
             Some(Folder { path, ends_ms: calendar.end(ms)? })
         });
         let has_null_partition = bucket.stem.contains(NULL_PARTITION);
-        Ok(Placement { bucket, ends_ms, folder, has_null_partition })
+        let partition_key = self.format.has_rows().then(|| partition_key.to_vec());
+        Ok(Placement {
+            bucket,
+            ends_ms,
+            folder,
+            has_null_partition,
+            partition_key,
+            ..Placement::default()
+        })
     }
 
     fn reject(&self, reason: &str, arrival_ms: i64) -> Placement {
@@ -287,11 +313,6 @@ impl Placer {
         let suffix = if is_json { RejectedFormat::JSON_SUFFIX } else { "" }.to_owned();
         let bucket =
             Bucket { stem, suffix, rejected: Some(reason.to_owned()), ..Bucket::default() };
-        Placement {
-            bucket,
-            ends_ms: self.days.end(arrival_ms),
-            folder: None,
-            has_null_partition: false,
-        }
+        Placement { bucket, ends_ms: self.days.end(arrival_ms), ..Placement::default() }
     }
 }

@@ -45,6 +45,8 @@ pub struct Planner {
     skipped: Merged,
     /// The room in the ledger that is kept for what one step can add.
     step_bytes: usize,
+    /// Of the rows that were added since the stash was last tidied.
+    untidied_bytes: usize,
     upkeep_at: Duration,
     crowded_at: Duration,
 }
@@ -86,6 +88,7 @@ impl Planner {
             frame: None,
             skipped,
             step_bytes,
+            untidied_bytes: 0,
             upkeep_at: Duration::ZERO,
             crowded_at: Duration::ZERO,
         }
@@ -106,8 +109,10 @@ impl Planner {
         // A sink that holds nothing always reads, or a full disk could never drain. The room that
         // the ledger reserved earlier is enough for one step.
         let holds_nothing = intents == 0 && self.roller.events == 0;
-        let is_within_limits =
-            ledger_has_room && intents < INTENTS_MAX && !is_too_large(&self.roller);
+        let is_within_limits = ledger_has_room
+            && intents < INTENTS_MAX
+            && !is_too_large(&self.roller)
+            && !self.publisher.stash.is_crowded();
         let may_read = (holds_nothing || is_within_limits) && !awaits_commit;
         let has_read = may_read && self.read();
 
@@ -135,6 +140,10 @@ impl Planner {
         self.record(sealed)?;
 
         let is_upkeep_due = self.clock.elapsed() >= self.upkeep_at;
+        if is_upkeep_due || self.untidied_bytes >= self.publisher.stash.slice_bytes() {
+            self.publisher.stash.tidy(self.roller.rows());
+            self.untidied_bytes = 0;
+        }
         if is_upkeep_due || has_input_stalled {
             self.mark_complete_buckets(sealed)?;
             self.report_crowding();
@@ -184,6 +193,7 @@ impl Planner {
         while !unplaced.data.is_empty()
             && self.roller.sealed.len() < SEALED_AT_ONCE
             && self.roller.size_bytes < size_limit
+            && self.untidied_bytes <= 4 * self.publisher.stash.slice_bytes()
         {
             let (frame, at) = (header.start.offset, self.next.at);
             let skip = self.skipped.first_after(frame, at).filter(|skip| skip.frame == frame);
@@ -203,8 +213,11 @@ impl Planner {
                 }
             };
             self.publisher.stats.recover(SCREENING);
-            for (placement, run) in runs {
-                self.roller.add(&placement, (&header, input), self.next.at, &unplaced, run, now);
+            for placed in runs {
+                let (placement, rows) = self.placer.outcome(&placed);
+                let (at, run) = (self.next.at, placed.run);
+                self.untidied_bytes += rows.len();
+                self.roller.add(placement, (&header, input), at, &unplaced, (run, rows), now);
                 if let (Some(markers), Some(folder)) = (&mut self.markers, &placement.folder) {
                     markers.note_events(folder, run.events, header.arrival_ms);
                 }
@@ -307,9 +320,11 @@ impl Planner {
     fn record(&mut self, sealed: &mut impl Extend<u64>) -> io::Result<()> {
         let mut ledger = self.publisher.ledger.lock();
         self.markers.iter_mut().try_for_each(|markers| markers.record(&mut ledger))?;
-        for mut intent in std::mem::take(&mut self.roller.sealed) {
+        for (mut intent, rows) in std::mem::take(&mut self.roller.sealed) {
             intent.target = self.publisher.target_for(&intent);
-            sealed.extend([seal(intent, self.clock.wall_ms(), &mut ledger)?]);
+            let number = seal(intent, self.clock.wall_ms(), &mut ledger)?;
+            rows.into_iter().for_each(|rows| self.publisher.stash.put(number, rows));
+            sealed.extend([number]);
         }
         let resume = self.roller.oldest().map_or(self.next, |(start, _)| start);
         ledger.advance(

@@ -17,6 +17,7 @@ use super::build::build;
 use super::gather::{CheckedFrames, Gatherer};
 use super::options::ObjectSink;
 use super::rejected::RejectedBuilder;
+use super::stash::Stash;
 use crate::channel::Reader;
 use crate::format::Format;
 use crate::sink::ledger::{Append, DataFile, Entry, Intent, Ledger, Target};
@@ -37,6 +38,7 @@ pub struct Publisher {
     pub ledger: Arc<Mutex<Ledger>>,
     pub stats: Arc<Stats>,
     pub writer_id: u64,
+    pub stash: Stash,
     /// The current config's.
     format: Format,
     rejected_builder: RejectedBuilder,
@@ -91,6 +93,7 @@ impl Publisher {
     pub fn new(
         options: &ObjectSink,
         mut ledger: Ledger,
+        stash: Stash,
         stats: Arc<Stats>,
         open_store: OpenStore,
     ) -> io::Result<Self> {
@@ -111,6 +114,7 @@ impl Publisher {
             ledger,
             stats,
             writer_id,
+            stash,
             format: options.format.clone(),
             rejected_builder,
             checked_frames: CheckedFrames::default(),
@@ -181,6 +185,8 @@ impl Publisher {
             Ok(None) => None,
             Err(error) => Some(error),
         };
+        // Rows serve one try, so that a store that is down holds no more than the log.
+        numbers.iter().for_each(|number| drop(self.stash.take(*number)));
         let explain = |error: Option<&anyhow::Error>| {
             let cause = error.or(store_error.as_ref()).map(|error| format!("{error:#}"));
             let cause = cause.unwrap_or_else(|| "no room on disk to record the attempt".to_owned());
@@ -284,7 +290,7 @@ impl Publisher {
     ) -> io::Result<()> {
         let (mut built, mut gatherer) = (Vec::new(), Gatherer::new(reader, &self.checked_frames));
         for task in tasks.iter_mut().filter(|task| task.result.is_none()) {
-            let object = (&*task.name, &mut task.intent);
+            let object = (&*task.name, &mut task.intent, self.stash.take(task.number));
             match build(store, format, &self.rejected_builder, object, &mut gatherer, &self.stats) {
                 Ok(_) if task.intent.events == 0 && !task.intent.bucket.is_marker => {
                     task.result = Some(TaskResult::Empty)

@@ -1,7 +1,7 @@
 //! Open objects, and the rules that seal them.
 //!
-//! An open object holds no event, only ranges of the log. So memory does not depend on
-//! `roll.size`, and a crash has nothing to clean up.
+//! An open object is ranges of the log, and for Parquet also rows, which the stash keeps within
+//! its limits. So memory does not depend on `roll.size`, and a crash has nothing to clean up.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -10,8 +10,10 @@ use foldhash::HashMap;
 
 use super::options::{LARGEST_OBJECT_BYTES, Roll};
 use super::placer::Placement;
+use super::stash::Rows;
 use crate::channel::{Extent, Header};
 use crate::event::{Batch, InputId, Run};
+use crate::format::take_row;
 use crate::sink::ledger::{Bucket, EventPosition, Intent};
 
 /// Past this, the oldest is sealed early.
@@ -19,6 +21,8 @@ const OPEN_OBJECTS_MAX: usize = 20_000;
 
 struct Open {
     intent: Intent,
+    /// `None` unless it has those of all its events.
+    rows: Option<Rows>,
     start: EventPosition,
     due: Duration,
     idle_at: Duration,
@@ -38,7 +42,7 @@ pub struct Roller {
     size: u64,
     interval: Duration,
     idle: Duration,
-    /// By a rising id, and so in the order of their first events.
+    /// By an id that rises from 1, and so in the order of their first events.
     open: BTreeMap<u64, Open>,
     ids: HashMap<Bucket, u64>,
     next_id: u64,
@@ -49,7 +53,7 @@ pub struct Roller {
     /// Roughly the bytes that the open objects take.
     pub size_bytes: usize,
     pub events: u64,
-    pub sealed: Vec<Intent>,
+    pub sealed: Vec<(Intent, Option<Rows>)>,
     /// The first since this was last taken.
     pub crowding: Option<Crowding>,
 }
@@ -82,32 +86,42 @@ impl Roller {
         if fits { batch.data.len() } else { batch.run_until(events, bytes).len }
     }
 
-    /// Adds `run`, which is the start of `unplaced` and lies `at` bytes into the frame's data.
+    /// Adds `run` with its rows. It is the start of `unplaced`, `at` bytes into the frame's data.
     pub fn add(
         &mut self,
         placement: &Placement,
         (frame, input): (&Header, Option<InputId>),
         mut at: u32,
         unplaced: &Batch,
-        mut run: Run,
+        (mut run, mut rows): (Run, &[u8]),
         now: Duration,
     ) {
         let first_at = at;
         while run.events > 0 {
-            let id = self.id_for(placement, frame, at, now);
-            let open = self.open.get_mut(&id).expect("each bucket's id is that of an open object");
+            // No id is used twice, so one that is still open is still this bucket's.
+            let id = placement.last_object.get();
+            let Some(open) = self.open.get_mut(&id) else {
+                placement.last_object.set(self.id_for(placement, frame, at, now));
+                continue;
+            };
             open.idle_at = now.saturating_add(self.idle);
             self.first_idle_at = self.first_idle_at.min(open.idle_at);
             let intent = &mut open.intent;
             let (events_left, bytes_left) =
                 (self.count - intent.events, self.size - intent.body_bytes);
-            let mut taken = run;
+            let (mut taken, mut later_rows) = (run, &[][..]);
             let is_full = u64::from(run.events) >= events_left || run.body_bytes >= bytes_left;
             if is_full {
                 let data = unplaced.data.slice((at - first_at) as usize..).slice(..run.len);
                 taken = Batch { data, events: run.events, ..unplaced.clone() }
                     .run_until(events_left, bytes_left);
+                later_rows = rows;
+                (0..taken.events).map_while(|_| take_row(&mut later_rows)).for_each(drop);
             }
+            if let Some(own) = &mut open.rows {
+                own.push(&rows[..rows.len() - later_rows.len()]);
+            }
+            rows = later_rows;
             self.size_bytes -= intent.size_bytes();
             intent.extents.push(Extent {
                 frame: frame.start.offset,
@@ -129,6 +143,10 @@ impl Roller {
             run.len -= taken.len;
             run.body_bytes -= taken.body_bytes;
         }
+    }
+
+    pub fn rows(&mut self) -> impl Iterator<Item = &mut Option<Rows>> {
+        self.open.values_mut().map(|open| &mut open.rows)
     }
 
     /// Where the oldest open object starts, and when its first event arrived.
@@ -220,18 +238,20 @@ impl Roller {
         self.ids.insert(bucket, self.next_id);
         let (start, due) =
             (EventPosition { frame: frame.start, at }, now.saturating_add(self.interval));
+        let rows = placement.partition_key.as_deref().map(Rows::new);
         self.open.insert(
             self.next_id,
-            Open { intent, start, due, idle_at: Duration::MAX, ends_ms: placement.ends_ms },
+            Open { intent, rows, start, due, idle_at: Duration::MAX, ends_ms: placement.ends_ms },
         );
         self.next_id
     }
 
     fn seal(&mut self, id: u64) {
-        let Open { intent, .. } = self.open.remove(&id).expect("only an open object is sealed");
+        let Open { intent, rows, .. } =
+            self.open.remove(&id).expect("only an open object is sealed");
         self.ids.remove(&intent.bucket);
         self.size_bytes -= intent.size_bytes();
         self.events -= intent.events;
-        self.sealed.push(intent);
+        self.sealed.push((intent, rows));
     }
 }

@@ -1,0 +1,112 @@
+//! One Parquet object. Each row group is encoded as one job.
+
+use std::io;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parquet::file::writer::SerializedFileWriter;
+
+use super::chunk::Chunk;
+use super::row_group::RowGroup;
+use super::summary;
+use super::table::{Screening, Table};
+use crate::event::Batch;
+use crate::format::encoder::{Encoder, Finished, Output};
+use crate::format::iceberg::FileSummary;
+use crate::format::nulls::{ColumnNulls, Nulls};
+use crate::format::workers::InOrder;
+
+/// Of the rows that it reads from events itself.
+const SLICE_BYTES: usize = 64 << 10;
+
+pub struct File<'a> {
+    table: Arc<Table>,
+    writer: SerializedFileWriter<Output<'a>>,
+    screening: Screening,
+    open: RowGroup,
+    jobs: InOrder<Vec<Chunk>>,
+    nulls: Nulls,
+    /// That of the first row, and so of all.
+    partition_key: Option<Vec<u8>>,
+}
+
+impl<'a> File<'a> {
+    pub fn new(table: Arc<Table>, out: Output<'a>) -> io::Result<Self> {
+        let writer =
+            SerializedFileWriter::new(out, table.schema.root_schema_ptr(), Arc::default())?;
+        // A column's nulls are counted in its first leaf.
+        let mut columns = vec![ColumnNulls::default(); table.schema.num_columns()];
+        for (column, leaves) in table.columns.iter().zip(&table.leaves) {
+            columns[leaves.start].place = (column.required != Some(false)).then(|| column.place());
+        }
+        let (screening, open, partition_key) = Default::default();
+        let (jobs, nulls) = (InOrder::new(), Nulls { rows: 0, columns });
+        Ok(Self { table, writer, screening, open, jobs, nulls, partition_key })
+    }
+
+    /// Takes what screening has made of some events of one partition.
+    pub fn write_rows(&mut self, mut rows: Bytes, partition_key: &[u8]) -> io::Result<()> {
+        self.partition_key.get_or_insert_with(|| partition_key.to_vec());
+        while !rows.is_empty() {
+            // A full group waits for one more row, so that the last is never empty.
+            if self.open.is_full() {
+                self.send(false)?;
+            }
+            self.open.take_from(&mut rows)?;
+        }
+        Ok(())
+    }
+
+    fn write_screened(&mut self, partition_key: &[u8]) -> io::Result<()> {
+        let rows = Bytes::copy_from_slice(&self.screening.rows);
+        self.screening.rows.clear();
+        self.write_rows(rows, partition_key)
+    }
+
+    fn send(&mut self, is_last: bool) -> io::Result<()> {
+        let (table, group) = (self.table.clone(), std::mem::take(&mut self.open));
+        self.nulls.rows += u64::from(group.rows);
+        let append = |chunks: Vec<Chunk>| {
+            let mut group = self.writer.next_row_group()?;
+            for (chunk, total) in chunks.into_iter().zip(&mut self.nulls.columns) {
+                total.absent += chunk.nulls.absent;
+                total.unreadable += chunk.nulls.unreadable;
+                group.append_column(&chunk.bytes, chunk.summary)?;
+            }
+            group.close()?;
+            Ok(())
+        };
+        self.jobs.run(move || group.encode(&table), is_last, append)
+    }
+}
+
+impl Encoder for File<'_> {
+    fn write(&mut self, batch: &Batch, _arrival_ms: i64) -> io::Result<()> {
+        let mut key = Vec::new();
+        for event in batch.iter() {
+            key.clear();
+            self.table.screen(&event, &mut key, &mut self.screening).map_err(|why| {
+                io::Error::other(format!("a line no longer fits the columns ({})", why.reason))
+            })?;
+            if self.partition_key.is_none() || self.screening.rows.len() >= SLICE_BYTES {
+                self.write_screened(&key)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn finish(mut self: Box<Self>) -> io::Result<Finished> {
+        self.write_screened(&[])?;
+        self.send(true)?;
+        let Self { table, writer, nulls, partition_key, .. } = *self;
+        let footer = writer.close()?;
+        let summary = table.rules.as_ref().map(|rules| FileSummary {
+            table: rules.table.clone(),
+            spec_id: rules.spec_id,
+            partition: table.partitioner.values(&partition_key.unwrap_or_default()),
+            rows: nulls.rows,
+            columns: summary::of_columns(footer.row_groups()),
+        });
+        Ok(Finished { nulls, summary })
+    }
+}

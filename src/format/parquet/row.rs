@@ -1,0 +1,140 @@
+//! A row's typed values as bytes, in which they wait between screening and encoding.
+//!
+//! A row is its length in four bytes, then its cells. A cell is a number that holds its leaf and
+//! its tag, then the value. A leaf without a cell is absent. No release reads another's rows.
+
+use std::ops::Range;
+
+use super::values::Values;
+use crate::base::varint;
+use crate::format::kind::{Cell, Level, Value};
+
+const TAG_BITS: u32 = 4;
+const NULL: u64 = 0;
+const ABSENT: u64 = 1;
+const UNREADABLE: u64 = 2;
+const BOOLEAN: u64 = 3;
+const INT32: u64 = 4;
+const INT64: u64 = 5;
+const DECIMAL: u64 = 6;
+const FLOAT: u64 = 7;
+const DOUBLE: u64 = 8;
+const BYTES: u64 = 9;
+/// The level of the next cell, which is otherwise zero.
+const LEVEL: u64 = 10;
+
+/// Appends a row whose cells `put_cells` appends, or nothing if that fails.
+#[inline(always)]
+pub fn put_row<E>(
+    rows: &mut Vec<u8>,
+    put_cells: impl FnOnce(&mut Vec<u8>) -> Result<(), E>,
+) -> Result<(), E> {
+    let start = rows.len();
+    rows.extend_from_slice(&[0; 4]);
+    put_cells(rows).inspect_err(|_| rows.truncate(start))?;
+    let len = (rows.len() - start - 4) as u32;
+    rows[start..start + 4].copy_from_slice(&len.to_le_bytes());
+    Ok(())
+}
+
+/// Gives the next row's cells.
+#[inline(always)]
+pub fn take_row<'a>(rows: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let (len, rest) = rows.split_first_chunk()?;
+    let cells;
+    (cells, *rows) = rest.split_at_checked(u32::from_le_bytes(*len) as usize)?;
+    Some(cells)
+}
+
+/// Any value of a column that has these leaves.
+pub fn put_value(out: &mut Vec<u8>, leaves: Range<usize>, value: &Value<'_>) {
+    match value {
+        // So a wide table that is mostly empty takes no more than its lines do.
+        Value::Absent if leaves.len() == 1 => {}
+        Value::Nested(cells) => {
+            for Cell { leaf, level, value } in cells {
+                put_head(out, leaves.start + leaf, LEVEL);
+                put_integer(out, level.defined.into());
+                put_integer(out, level.repeated.into());
+                put_cell(out, leaves.start + leaf, value);
+            }
+        }
+        _ => {
+            put_cell(out, leaves.start, value);
+            leaves.skip(1).for_each(|leaf| put_cell(out, leaf, &Value::Null));
+        }
+    }
+}
+
+#[inline(always)]
+pub fn put_cell(out: &mut Vec<u8>, leaf: usize, value: &Value<'_>) {
+    match *value {
+        Value::Null | Value::Nested(_) => _ = put_head(out, leaf, NULL),
+        Value::Absent => _ = put_head(out, leaf, ABSENT),
+        Value::Unreadable => _ = put_head(out, leaf, UNREADABLE),
+        Value::Boolean(value) => put_head(out, leaf, BOOLEAN).push(value.into()),
+        Value::Int32(value) => put_integer(put_head(out, leaf, INT32), value.into()),
+        Value::Int64(value) => put_integer(put_head(out, leaf, INT64), value),
+        Value::Decimal(value) => {
+            put_integer(put_head(out, leaf, DECIMAL), value as i64);
+            put_integer(out, (value >> 64) as i64);
+        }
+        Value::Float(value) => put_head(out, leaf, FLOAT).extend_from_slice(&value.to_le_bytes()),
+        Value::Double(value) => put_head(out, leaf, DOUBLE).extend_from_slice(&value.to_le_bytes()),
+        Value::Bytes(ref bytes) => varint::put_bytes(put_head(out, leaf, BYTES), bytes),
+    }
+}
+
+#[inline(always)]
+fn put_head(out: &mut Vec<u8>, leaf: usize, tag: u64) -> &mut Vec<u8> {
+    varint::put(out, (leaf as u64) << TAG_BITS | tag);
+    out
+}
+
+/// The sign goes to the lowest bit, so that any small number is short.
+#[inline(always)]
+fn put_integer(out: &mut Vec<u8>, value: i64) {
+    varint::put(out, (value << 1 ^ value >> 63) as u64);
+}
+
+#[inline(always)]
+fn take_integer(cells: &mut &[u8]) -> Option<i64> {
+    varint::take(cells).map(|folded| (folded >> 1) as i64 ^ -((folded & 1) as i64))
+}
+
+#[inline(always)]
+fn take_array<const N: usize>(cells: &mut &[u8]) -> Option<[u8; N]> {
+    cells.split_off(..N)?.try_into().ok()
+}
+
+/// Gives each leaf its cells of the row with this number. `None` if the bytes are no row's.
+#[inline(always)]
+pub fn hand_out(mut cells: &[u8], row: u32, leaves: &mut [Values]) -> Option<()> {
+    let (cells, mut next_level) = (&mut cells, Level::default());
+    while let Some(head) = varint::take(cells) {
+        let leaf = leaves.get_mut((head >> TAG_BITS) as usize)?;
+        leaf.begin_row(row);
+        let level = std::mem::take(&mut next_level);
+        match head & ((1 << TAG_BITS) - 1) {
+            NULL => leaf.push(level, &Value::Null),
+            ABSENT => leaf.push(level, &Value::Absent),
+            UNREADABLE => leaf.push(level, &Value::Unreadable),
+            BOOLEAN => leaf.push(level, &Value::Boolean(take_array(cells)? == [1])),
+            INT32 => leaf.push(level, &Value::Int32(take_integer(cells)? as i32)),
+            INT64 => leaf.push(level, &Value::Int64(take_integer(cells)?)),
+            DECIMAL => {
+                let (low, high) = (take_integer(cells)? as u64, take_integer(cells)?);
+                leaf.push(level, &Value::Decimal(i128::from(high) << 64 | i128::from(low)));
+            }
+            FLOAT => leaf.push(level, &Value::Float(f32::from_le_bytes(take_array(cells)?))),
+            DOUBLE => leaf.push(level, &Value::Double(f64::from_le_bytes(take_array(cells)?))),
+            BYTES => leaf.push(level, &Value::Bytes(varint::take_bytes(cells)?.into())),
+            LEVEL => {
+                let (defined, repeated) = (take_integer(cells)?, take_integer(cells)?);
+                next_level = Level { defined: defined as i16, repeated: repeated as i16 };
+            }
+            _ => return None,
+        }
+    }
+    Some(())
+}
