@@ -3,6 +3,7 @@
 pub mod backoff;
 pub mod checksum;
 pub mod clock;
+pub mod cores;
 pub mod disk;
 pub mod hadoop;
 pub mod host;

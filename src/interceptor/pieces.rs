@@ -1,13 +1,13 @@
 //! Cuts a batch into pieces that are worked on apart, and joins the outcomes in their order.
 
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::{Arc, LazyLock, mpsc};
+use std::sync::{Arc, mpsc};
 use std::thread;
 
 use parking_lot::Mutex;
-use tokio::sync::Semaphore;
 
 use super::pass::{Pass, TryAgain};
+use crate::base::cores;
 use crate::event::{Batch, BatchBuilder, Event, Fact, HeaderBuf, LineNumbers};
 use crate::telemetry::in_current_span;
 
@@ -16,17 +16,13 @@ const PIECE_BYTES_MIN: usize = 32 << 10;
 /// More than one, so that a thread which starts late holds the others up for less.
 const PIECES_A_CORE: usize = 3;
 
-/// All sources together start no more threads than this allows.
-static OTHER_CORES: LazyLock<Semaphore> =
-    LazyLock::new(|| Semaphore::new(thread::available_parallelism().map_or(0, |n| n.get() - 1)));
-
 pub trait Work: Fn(Batch, &mut Pass) -> Result<Batch, TryAgain> + Send + Sync + 'static {}
 impl<F: Fn(Batch, &mut Pass) -> Result<Batch, TryAgain> + Send + Sync + 'static> Work for F {}
 
 /// Shares the pieces with the cores that are free. The outcome is as if `work` had taken the whole.
 pub fn on_every_core(batch: Batch, pass: &mut Pass, work: impl Work) -> Result<Batch, TryAgain> {
     let most = (batch.data.len() / PIECE_BYTES_MIN).min(batch.events as usize);
-    let cores: Vec<_> = (1..most).map_while(|_| OTHER_CORES.try_acquire().ok()).collect();
+    let cores: Vec<_> = (1..most).map_while(|_| cores::take_free()).collect();
     match cores.len() {
         0 => work(batch, pass),
         others => {

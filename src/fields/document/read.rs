@@ -57,12 +57,15 @@ impl<'t, 'i> Document<'t, 'i> {
         self.find(path).filter(|node| !self.is_null(*node)).map(|node| self.text(node)).transpose()
     }
 
-    /// As `text`, unless that takes decoding.
+    /// As `text`, unless it is null or takes decoding.
     #[inline(always)]
     pub fn plain_text(self, node: NodeId) -> Option<&'t [u8]> {
         let Node { value_start, end, is_escaped, .. } = self.index.nodes[node];
-        let quote = u32::from(self.is_string(node));
-        (!is_escaped).then(|| &self.text[(value_start + quote) as usize..(end - quote) as usize])
+        match &self.text[value_start as usize..end as usize] {
+            [b'"', text @ .., _] => (!is_escaped).then_some(text),
+            [b'n', ..] => None,
+            text => Some(text),
+        }
     }
 
     /// A string's text, or any other value as it is written.

@@ -10,9 +10,9 @@ use crate::fields::number::digits;
 #[inline(always)]
 pub fn read_rfc3339(text: &[u8]) -> Option<(i64, Offset)> {
     let (head, rest) = text.split_first_chunk::<19>()?;
-    let [_, _, _, _, b'-', _, _, b'-', _, _, b'T', _, _, b':', _, _, b':', _, _] = head else {
-        return None;
-    };
+    let [century, _, year, _, _, month, _, _] = digit_pairs(&head[..8], b"0000-00-")?;
+    let [day, _, _, hour, _, _, minute, _] = digit_pairs(&head[8..16], b"00T00:00")?;
+    let [.., second, _] = digit_pairs(&head[11..], b"00:00:00")?;
     let (fraction, offset) = match rest {
         [fraction @ .., b'Z'] => (fraction, Offset::UTC),
         [fraction @ .., sign @ (b'+' | b'-'), h0, h1, b':', m0, m1] => {
@@ -24,17 +24,28 @@ pub fn read_rfc3339(text: &[u8]) -> Option<(i64, Offset)> {
     };
     let micros = match fraction {
         [] => 0,
-        [b'.', places @ ..] if places.len() <= 6 => {
-            digits(places)? * 10u64.pow(6 - places.len() as u32)
+        [b'.', places @ ..] => {
+            [0, 100_000, 10_000, 1000, 100, 10, 1].get(places.len())? * digits(places)?
         }
         _ => return None,
     };
-    let [year, month, day] = [digits(&head[..4])?, digits(&head[5..7])?, digits(&head[8..10])?];
-    let midnight = epoch_day(Date::new(year as i16, month as i8, day as i8).ok()?) * 86_400;
-    let second =
-        below(24, &head[11..13])? * 3600 + below(60, &head[14..16])? * 60 + below(60, &head[17..])?;
-    let seconds = midnight + second as i64 - i64::from(offset.seconds());
-    Some((seconds * 1_000_000 + micros as i64, offset))
+    let date =
+        Date::new(i16::from(century) * 100 + i16::from(year), month as i8, day as i8).ok()?;
+    let [hour, minute, second] = [hour, minute, second].map(i64::from);
+    let wall = epoch_day(date) * 86_400 + hour * 3600 + minute * 60 + second;
+    let micros = (wall - i64::from(offset.seconds())) * 1_000_000 + micros as i64;
+    (hour < 24 && minute < 60 && second < 60).then_some((micros, offset))
+}
+
+/// For each byte, the number that it and the next one spell. `None` unless the text is `shape`
+/// with any digits for its zeros.
+#[inline(always)]
+fn digit_pairs(text: &[u8], shape: &[u8; 8]) -> Option<[u8; 8]> {
+    let values = u64::from_le_bytes(text.try_into().ok()?) ^ u64::from_le_bytes(*shape);
+    // What takes a byte that is too great to its top bit.
+    let margins = u64::from_le_bytes(shape.map(|byte| if byte == b'0' { 0x7f - 9 } else { 0x7f }));
+    let fits = (values.wrapping_add(margins) | values) & u64::from_le_bytes([0x80; 8]) == 0;
+    fits.then(|| (values * 10 + (values >> 8)).to_le_bytes())
 }
 
 /// Counts years from March, so that a leap day comes last, and from 400 years before the year 0.
@@ -68,7 +79,7 @@ mod tests {
             let mut text = rng.choice(usual).unwrap().as_bytes().to_vec();
             for _ in 0..rng.u8(..3) {
                 let at = rng.usize(..text.len());
-                text[at] = rng.choice(*b"0123456789.:-+Z ").unwrap();
+                text[at] = rng.choice(*b"0123456789.:-+Z ,;U").unwrap();
             }
             let Some((micros, _)) = read_rfc3339(&text) else { continue };
             let text = String::from_utf8(text).unwrap();

@@ -253,10 +253,10 @@ impl Table {
             }
             Syntax::Json(fields, columns) => {
                 let (json, nodes) = picker.pick(fields, line)?;
-                let found = nodes.iter().map(|node| node.filter(|node| !json.is_null(*node)));
+                let unless_null = |node: &Option<_>| node.filter(|node| !json.is_null(*node));
                 let rest = if self.rest_columns.is_empty() { None } else { self.rest.of(line)? };
                 // A row of nulls would lose the line.
-                if found.clone().all(|node| node.is_none())
+                if nodes.iter().all(|node| unless_null(node).is_none())
                     && rest.is_none()
                     && self.body_columns.is_empty()
                 {
@@ -272,14 +272,14 @@ impl Table {
                         &value.unwrap_or_else(|| self.columns[column].allow(Value::Null))?,
                     );
                 }
-                for (&column, node) in columns.iter().zip(found) {
+                for (&column, node) in columns.iter().zip(nodes) {
                     if let Some(text) = node.and_then(|node| json.plain_text(node))
                         && let Some(value) = self.usual(column, text, true)
                     {
                         row.put_usual(column, &value);
                         continue;
                     }
-                    let value = match node {
+                    let value = match unless_null(node) {
                         Some(node) => {
                             self.value(column, &json.text(node)?, !json.is_string(node), event)
                         }

@@ -40,6 +40,7 @@ use super::interface::{Inlet, Preview, SinkOptions};
 use super::ledger::State;
 use super::rejected::Shelf;
 use crate::base::clock::Clock;
+use crate::base::cores;
 use crate::base::host;
 use crate::channel::{Channel, Reader};
 use crate::event::Event;
@@ -212,6 +213,7 @@ pub fn run(
     }
 
     let (mut progress, mut busy, mut was_idle) = (channel.watch(), 0, false);
+    let mut core = None;
     loop {
         let busy_period = context.stats.busy();
         for report in reports.try_iter() {
@@ -227,6 +229,8 @@ pub fn run(
             return planner.upkeep();
         }
         let has_read = planner.step(is_draining, &mut schedule.ready)?;
+        // While it has a backlog, a source that took its core would only add to that.
+        core = if has_read { core.or_else(cores::take_free) } else { None };
         // Intents pile up while every worker is busy, so bundles grow with the load.
         while busy < WORKERS
             && let Some(bundle) = schedule.next_bundle(context.clock.elapsed())
