@@ -112,13 +112,10 @@ impl Inputs {
 
 /// Forgets the parts that are gone, and the ended runs of a part that is running again.
 fn forget_former(members: &mut Vec<Member>) {
-    let running = members.iter().filter(|member| member.is_running());
-    let running: Vec<_> = running.map(|member| member.part.clone()).collect();
-    members.retain(|member| {
-        let is_succeeded =
-            !member.is_running() && running.iter().any(|part| part.ptr_eq(&member.part));
-        member.part.strong_count() > 0 && !is_succeeded
-    });
+    // Each is asked once, since one that ends between two looks would pass for its own successor.
+    let (running, mut ended): (Vec<_>, Vec<_>) = members.drain(..).partition(Member::is_running);
+    ended.retain(|member| !running.iter().any(|other| other.part.ptr_eq(&member.part)));
+    members.extend(ended.into_iter().chain(running).filter(|it| it.part.strong_count() > 0));
 }
 
 impl WatermarkReader {
@@ -201,6 +198,20 @@ mod tests {
         input.set(at(30), 300);
         assert_eq!(reader.at(199), at(10));
         assert_eq!(reader.at(200), at(20));
+    }
+
+    #[test]
+    fn a_source_that_stops_while_a_sink_looks_still_counts() {
+        for _ in 0..300 {
+            let (inputs, mut reader, [a, b]) = channel();
+            inputs.join(&a).set(at(50), 0);
+            let input = inputs.join(&b);
+            let stopping = std::thread::spawn(|| drop(input));
+            while !stopping.is_finished() {
+                reader.at(0);
+            }
+            assert_eq!(reader.at(0), held(None, "source b"));
+        }
     }
 
     #[test]
