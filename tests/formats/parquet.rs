@@ -85,7 +85,7 @@ fn columns_are_picked_by_field_or_by_number() {
 #[ignore = "needs DuckDB"]
 fn an_object_of_several_row_groups_holds_every_row() {
     let site = site(COLUMNS);
-    site.drop_file("a.log", records(0..170_000));
+    site.drop_file("a.log", records(0..240_000));
     site.once();
     let object = site.objects()[0].display().to_string();
     let groups =
