@@ -9,6 +9,12 @@ pub fn put(out: &mut Vec<u8>, mut value: u64) {
     out.push(value as u8);
 }
 
+/// The sign goes to the lowest bit, so that any small number is short. Avro's `long` is the same.
+#[inline(always)]
+pub fn put_signed(out: &mut Vec<u8>, value: i64) {
+    put(out, ((value << 1) ^ (value >> 63)) as u64);
+}
+
 #[inline(always)]
 pub fn put_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
     put(out, bytes.len() as u64);
@@ -30,6 +36,11 @@ pub fn take(input: &mut &[u8]) -> Option<u64> {
         }
     }
     None
+}
+
+#[inline(always)]
+pub fn take_signed(input: &mut &[u8]) -> Option<i64> {
+    take(input).map(|zigzag| (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
 }
 
 #[inline(always)]

@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::values::Values;
-use crate::base::varint;
+use crate::base::varint::{self, put_signed, take_signed};
 use crate::format::kind::{Cell, Level, Value};
 
 const TAG_BITS: u32 = 4;
@@ -54,8 +54,8 @@ pub fn put_value(out: &mut Vec<u8>, leaves: Range<usize>, value: &Value<'_>) {
         Value::Nested(cells) => {
             for Cell { leaf, level, value } in cells {
                 put_head(out, leaves.start + leaf, LEVEL);
-                put_integer(out, level.defined.into());
-                put_integer(out, level.repeated.into());
+                put_signed(out, level.defined.into());
+                put_signed(out, level.repeated.into());
                 put_cell(out, leaves.start + leaf, value);
             }
         }
@@ -73,11 +73,11 @@ pub fn put_cell(out: &mut Vec<u8>, leaf: usize, value: &Value<'_>) {
         Value::Absent => _ = put_head(out, leaf, ABSENT),
         Value::Unreadable => _ = put_head(out, leaf, UNREADABLE),
         Value::Boolean(value) => put_head(out, leaf, BOOLEAN).push(value.into()),
-        Value::Int32(value) => put_integer(put_head(out, leaf, INT32), value.into()),
-        Value::Int64(value) => put_integer(put_head(out, leaf, INT64), value),
+        Value::Int32(value) => put_signed(put_head(out, leaf, INT32), value.into()),
+        Value::Int64(value) => put_signed(put_head(out, leaf, INT64), value),
         Value::Decimal(value) => {
-            put_integer(put_head(out, leaf, DECIMAL), value as i64);
-            put_integer(out, (value >> 64) as i64);
+            put_signed(put_head(out, leaf, DECIMAL), value as i64);
+            put_signed(out, (value >> 64) as i64);
         }
         Value::Float(value) => put_head(out, leaf, FLOAT).extend_from_slice(&value.to_le_bytes()),
         Value::Double(value) => put_head(out, leaf, DOUBLE).extend_from_slice(&value.to_le_bytes()),
@@ -89,17 +89,6 @@ pub fn put_cell(out: &mut Vec<u8>, leaf: usize, value: &Value<'_>) {
 fn put_head(out: &mut Vec<u8>, leaf: usize, tag: u64) -> &mut Vec<u8> {
     varint::put(out, (leaf as u64) << TAG_BITS | tag);
     out
-}
-
-/// The sign goes to the lowest bit, so that any small number is short.
-#[inline(always)]
-fn put_integer(out: &mut Vec<u8>, value: i64) {
-    varint::put(out, (value << 1 ^ value >> 63) as u64);
-}
-
-#[inline(always)]
-fn take_integer(cells: &mut &[u8]) -> Option<i64> {
-    varint::take(cells).map(|folded| (folded >> 1) as i64 ^ -((folded & 1) as i64))
 }
 
 #[inline(always)]
@@ -120,17 +109,17 @@ pub fn hand_out(mut cells: &[u8], row: u32, leaves: &mut [Values]) -> Option<()>
             ABSENT => leaf.push(level, &Value::Absent),
             UNREADABLE => leaf.push(level, &Value::Unreadable),
             BOOLEAN => leaf.push(level, &Value::Boolean(take_array(cells)? == [1])),
-            INT32 => leaf.push(level, &Value::Int32(take_integer(cells)? as i32)),
-            INT64 => leaf.push(level, &Value::Int64(take_integer(cells)?)),
+            INT32 => leaf.push(level, &Value::Int32(take_signed(cells)? as i32)),
+            INT64 => leaf.push(level, &Value::Int64(take_signed(cells)?)),
             DECIMAL => {
-                let (low, high) = (take_integer(cells)? as u64, take_integer(cells)?);
+                let (low, high) = (take_signed(cells)? as u64, take_signed(cells)?);
                 leaf.push(level, &Value::Decimal(i128::from(high) << 64 | i128::from(low)));
             }
             FLOAT => leaf.push(level, &Value::Float(f32::from_le_bytes(take_array(cells)?))),
             DOUBLE => leaf.push(level, &Value::Double(f64::from_le_bytes(take_array(cells)?))),
             BYTES => leaf.push(level, &Value::Bytes(varint::take_bytes(cells)?.into())),
             LEVEL => {
-                let (defined, repeated) = (take_integer(cells)?, take_integer(cells)?);
+                let (defined, repeated) = (take_signed(cells)?, take_signed(cells)?);
                 next_level = Level { defined: defined as i16, repeated: repeated as i16 };
             }
             _ => return None,

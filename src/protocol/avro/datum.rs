@@ -1,23 +1,12 @@
 //! Avro's primitives. Each `take` moves `input` past what it reads, and allocates nothing.
 
-use crate::base::varint;
-
-#[inline]
-pub fn put_long(out: &mut Vec<u8>, value: i64) {
-    varint::put(out, ((value << 1) ^ (value >> 63)) as u64);
-}
+pub use crate::base::varint::{put_signed as put_long, take_signed as take_long};
 
 /// A string has the same encoding.
 #[inline]
 pub fn put_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
     put_long(out, bytes.len() as i64);
     out.extend_from_slice(bytes);
-}
-
-#[inline]
-pub fn take_long(input: &mut &[u8]) -> Option<i64> {
-    let zigzag = varint::take(input)?;
-    Some((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
 }
 
 #[inline]

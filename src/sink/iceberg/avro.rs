@@ -8,7 +8,7 @@ use flate2::read::DeflateDecoder;
 use flate2::write::DeflateEncoder;
 use serde_json::Value as Json;
 
-use crate::base::varint;
+use crate::protocol::avro::datum::{self, put_bytes, put_long};
 
 const MAGIC: &[u8] = b"Obj\x01";
 const BLOCK_BYTES: usize = 256 << 10;
@@ -75,18 +75,8 @@ impl From<&str> for Datum {
     }
 }
 
-fn put_long(out: &mut Vec<u8>, value: i64) {
-    varint::put(out, (value << 1 ^ value >> 63) as u64);
-}
-
-fn put_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
-    put_long(out, bytes.len() as i64);
-    out.extend_from_slice(bytes);
-}
-
 fn take_long(input: &mut &[u8]) -> Result<i64> {
-    let zigzag = varint::take(input).context(CUT_SHORT)?;
-    Ok((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
+    datum::take_long(input).context(CUT_SHORT)
 }
 
 fn take<'a>(input: &mut &'a [u8], len: i64) -> Result<&'a [u8]> {
