@@ -37,14 +37,12 @@ impl<'a> File<'a> {
 }
 
 impl BlockFile for File<'_> {
-    type Encoded = Vec<u8>;
-
     fn push(&mut self, event: &Event<'_>, _arrival_ms: i64) -> bool {
         put_event(&mut self.block, event);
         self.block.len() >= BLOCK_BYTES
     }
 
-    fn seal(&mut self, events: u64) -> Job<Vec<u8>> {
+    fn seal(&mut self, events: u64) -> Job {
         let (codec, block, mut out) = (self.codec, std::mem::take(&mut self.block), Vec::new());
         let marker = *self.marker.get_or_insert_with(|| {
             let (marker, name) = (sync_marker(&block), codec_name(codec.compression));

@@ -1,4 +1,4 @@
-//! What the binary formats share: events are gathered into blocks, which are encoded in parallel.
+//! What Avro and SequenceFile share: events are gathered into blocks, which are encoded in parallel.
 
 use std::io;
 
@@ -7,27 +7,21 @@ use super::workers::InOrder;
 use crate::base::checksum;
 use crate::event::{Batch, Event};
 
-pub type Job<T> = Box<dyn FnOnce() -> io::Result<T> + Send>;
+pub type Job = Box<dyn FnOnce() -> io::Result<Vec<u8>> + Send>;
 
 pub trait BlockFile {
-    type Encoded: Send + 'static;
-
     /// Adds to the open block. True if that is now full.
     fn push(&mut self, event: &Event<'_>, arrival_ms: i64) -> bool;
     /// Ends the open block, and gives the job of encoding it.
-    fn seal(&mut self, events: u64) -> Job<Self::Encoded>;
-    fn append(&mut self, block: Self::Encoded) -> io::Result<()>;
-
-    fn close(&mut self) -> io::Result<Finished> {
-        Ok(Finished::default())
-    }
+    fn seal(&mut self, events: u64) -> Job;
+    fn append(&mut self, block: Vec<u8>) -> io::Result<()>;
 }
 
 struct Blocks<F: BlockFile> {
     file: F,
     events: u64,
     is_full: bool,
-    jobs: InOrder<F::Encoded>,
+    jobs: InOrder<Vec<u8>>,
 }
 
 pub fn encoder<'a>(file: impl BlockFile + 'a) -> Box<dyn Encoder + 'a> {
@@ -62,6 +56,6 @@ impl<F: BlockFile> Encoder for Blocks<F> {
 
     fn finish(mut self: Box<Self>) -> io::Result<Finished> {
         self.send(true)?;
-        self.file.close()
+        Ok(Finished::default())
     }
 }

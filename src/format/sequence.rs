@@ -61,8 +61,6 @@ impl<'a> File<'a> {
 }
 
 impl BlockFile for File<'_> {
-    type Encoded = Vec<u8>;
-
     fn push(&mut self, event: &Event<'_>, arrival_ms: i64) -> bool {
         let own_ms =
             event.header(TIMESTAMP).and_then(|text| str::from_utf8(text).ok()?.parse().ok());
@@ -88,7 +86,7 @@ impl BlockFile for File<'_> {
         self.keys.len() + self.values.len() >= BLOCK_BYTES
     }
 
-    fn seal(&mut self, events: u64) -> Job<Vec<u8>> {
+    fn seal(&mut self, events: u64) -> Job {
         let marker = self.marker.unwrap_or_else(|| sync_marker(&self.values));
         let mut out =
             if self.marker.replace(marker).is_none() { self.header(marker) } else { Vec::new() };

@@ -10,10 +10,9 @@ use std::sync::{Arc, LazyLock};
 
 use parking_lot::Mutex;
 
-type Job = Box<dyn FnOnce() + Send>;
+use crate::base::cores::CORES;
 
-static CORES: LazyLock<usize> =
-    LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+type Job = Box<dyn FnOnce() + Send>;
 
 static WORKERS: LazyLock<SyncSender<Job>> = LazyLock::new(|| {
     let (sender, jobs) = sync_channel::<Job>(0);

@@ -8,9 +8,8 @@ const LINES: u64 = 6000;
 /// Every tenth is rejected.
 const ROWS: u64 = LINES / 10 * 9;
 
-fn site(channel: &str, count: u64) -> Site {
+fn site(count: u64) -> Site {
     let mut site = Site::new();
-    site.channel = channel.into();
     site.source = "interceptors = [{ type = 'json', headers = { shop = 'shop' } }]".into();
     site.sink = format!(
         "path = '%{{shop}}'\nroll.count = {count}\nformat = 'parquet'\ninput = 'json'
@@ -47,7 +46,7 @@ fn rows_read_again(site: &mut Site, count: u64) -> u64 {
 fn rows_are_read_once_and_a_restart_gives_the_same_objects() {
     // The first count cuts runs of lines in two. With the second, rows go to a file.
     for count in [36, ROWS / 3] {
-        let (mut kept, mut restarted) = (site("", count), site("", count));
+        let (mut kept, mut restarted) = (site(count), site(count));
         kept.drop_file("a.log", lines());
         assert_eq!(rows_read_again(&mut kept, count), 0);
         restarted.strand("a.log", lines());
