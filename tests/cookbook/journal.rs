@@ -56,7 +56,7 @@ fn site() -> (Site, PathBuf) {
     (site, file)
 }
 
-fn published_numbers(site: &Site) -> Vec<u64> {
+pub fn published_numbers(site: &Site) -> Vec<u64> {
     let number = |entry: &Value| entry["N"].as_str().unwrap().parse().unwrap();
     let mut numbers: Vec<_> = objects_of(&site.text()).iter().map(number).collect();
     numbers.sort_unstable();
@@ -183,6 +183,30 @@ fn a_file_that_is_removed_behind_a_full_channel_is_reported() {
         log.contains(&format!("system.journal\" is gone, with {lost} unread entries")),
         "{log}"
     );
+}
+
+#[test]
+#[ignore = "needs systemd-journal-remote"]
+fn an_unreadable_file_keeps_no_other_from_starting_at_the_end() {
+    let (mut site, file) = site();
+    change(&mut site, "dirs =", "start = 'end'\ndirs =");
+    let other = file.with_file_name("user-1000.journal");
+    append(&file, true, &numbered(0..3));
+    append(&other, true, &numbered(3..5));
+    let sign = |signature: &[u8]| {
+        fs::File::options().write(true).open(&other).unwrap().write_all_at(signature, 0).unwrap()
+    };
+    sign(b"no");
+    site.run(&["run", "--once"]).exits(1).says("user-1000.journal");
+    append(&file, true, &numbered(5..7));
+    site.run(&["run", "--once"]).exits(1);
+    assert_eq!(published_numbers(&site), [5, 6]);
+
+    sign(b"LP");
+    let later = String::from_utf8(numbered(7..8)).unwrap().replace("=1709", "=4709");
+    append(&other, true, later.as_bytes());
+    site.once();
+    assert_eq!(published_numbers(&site), [5, 6, 7]);
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod java;
 mod java_layouts;
 mod journal;
+mod journald;
 mod pods;
 mod secrets;
 mod web;

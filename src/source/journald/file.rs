@@ -8,6 +8,9 @@ use std::fs::File;
 use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
+use std::time::{Duration, UNIX_EPOCH};
+
+use serde::{Deserialize, Serialize};
 
 use super::entry::Entry;
 use crate::fields::Rejection;
@@ -29,13 +32,27 @@ const ARRAY_ITEMS: u64 = 24;
 /// few.
 const ENTRY_BYTES_MAX: u64 = 1 << 20;
 
-pub type FileId = [u8; 16];
+/// One of systemd's ids: of a file, a boot or a sequence.
+pub type Id = [u8; 16];
+
+/// The facts by which an entry is known in any file.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Fingerprint {
+    pub boot: Id,
+    pub monotonic_micros: u64,
+    wall_micros: u64,
+    fields_hash: u64,
+}
 
 #[derive(Clone, Copy)]
 pub struct Header {
-    pub id: FileId,
+    pub id: Id,
     pub entries: u64,
     pub first_micros: u64,
+    pub first: Option<Fingerprint>,
+    pub sequence_id: Id,
+    /// The sequence number of the last entry, in this file or in the file that it follows.
+    pub last_number: u64,
     /// Whether journald has closed the file for good.
     pub is_archived: bool,
     is_compact: bool,
@@ -62,6 +79,22 @@ pub struct JournalFile {
 /// Reads a little-endian number of up to eight bytes.
 fn number(bytes: &[u8]) -> u64 {
     bytes.iter().rev().fold(0, |sum, byte| sum << 8 | u64::from(*byte))
+}
+
+fn id(bytes: &[u8]) -> Id {
+    std::array::from_fn(|index| bytes[index])
+}
+
+impl Fingerprint {
+    /// Takes the fingerprint from the first `ENTRY_ITEMS` bytes of an entry.
+    fn of(entry: &[u8]) -> Self {
+        Self {
+            wall_micros: number(&entry[24..32]),
+            monotonic_micros: number(&entry[32..40]),
+            boot: id(&entry[40..56]),
+            fields_hash: number(&entry[56..64]),
+        }
+    }
 }
 
 fn damage(what: &str) -> io::Error {
@@ -91,7 +124,10 @@ impl JournalFile {
             return Err(damage("its format is newer than this release of Spoolway"));
         }
         let header = Header {
-            id: std::array::from_fn(|index| bytes[24 + index]),
+            id: id(&bytes[24..40]),
+            first: None,
+            sequence_id: id(&bytes[72..88]),
+            last_number: number(&bytes[160..168]),
             entries: number(&bytes[152..160]),
             first_micros: number(&bytes[184..192]),
             is_archived: bytes[16] == ARCHIVED
@@ -99,7 +135,43 @@ impl JournalFile {
             is_compact: features & COMPACT != 0,
             first_array: number(&bytes[176..184]),
         };
-        Ok(Some(Self { file, header, array: (header.first_array, 0), fields: HashMap::new() }))
+        let mut this =
+            Self { file, header, array: (header.first_array, 0), fields: HashMap::new() };
+        if header.entries > 0 {
+            // Damage to the first entry is reported when that entry is read.
+            this.header.first = this.fingerprint(0).ok();
+        }
+        Ok(Some(this))
+    }
+
+    /// Opens a file that has been listed. It is not found if another file has taken its name.
+    pub fn open_with_id(path: &Path, id: Id) -> io::Result<Self> {
+        let file = Self::open(path)?.filter(|file| file.header.id == id);
+        file.ok_or_else(|| ErrorKind::NotFound.into())
+    }
+
+    pub fn fingerprint(&mut self, entry: u64) -> io::Result<Fingerprint> {
+        let offset = self.locate(entry)?;
+        self.object(offset, ENTRY, ENTRY_ITEMS as u64)?;
+        Ok(Fingerprint::of(&self.bytes(offset, ENTRY_ITEMS)?))
+    }
+
+    /// Returns the number of entries that the file had at this wall time.
+    pub fn entries_held_at(&mut self, micros: u64) -> io::Result<u64> {
+        let born = self.file.metadata()?.created().ok();
+        if born.is_some_and(|born| born > UNIX_EPOCH + Duration::from_micros(micros)) {
+            return Ok(0);
+        }
+        let mut candidates = 0..self.header.entries;
+        while !candidates.is_empty() {
+            let middle = candidates.start.midpoint(candidates.end);
+            match self.fingerprint(middle) {
+                Ok(entry) if entry.wall_micros < micros => candidates.start = middle + 1,
+                Err(error) if !is_damage(&error) => return Err(error),
+                _ => candidates.end = middle,
+            }
+        }
+        Ok(candidates.start)
     }
 
     fn bytes(&self, offset: u64, len: usize) -> io::Result<Vec<u8>> {
@@ -119,15 +191,17 @@ impl JournalFile {
         }
     }
 
-    /// Returns the offset of the entry with this number, or zero if its slot is empty. The numbers
-    /// must rise from call to call.
+    /// Returns the offset of the entry with this number, or zero if its slot is empty. This is
+    /// quickest if the numbers rise from call to call.
     pub fn locate(&mut self, entry: u64) -> io::Result<u64> {
         let width = if self.header.is_compact { 4 } else { 8 };
+        if entry < self.array.1 {
+            self.array = (self.header.first_array, 0);
+        }
         loop {
             let (offset, first) = self.array;
             let ObjectHead { size, first_number: next, .. } =
                 self.object(offset, ENTRY_ARRAY, ARRAY_ITEMS + width)?;
-            debug_assert!(entry >= first, "entries are located in rising order");
             let index = entry - first;
             let count = (size - ARRAY_ITEMS) / width;
             if index < count {
@@ -142,7 +216,13 @@ impl JournalFile {
     }
 
     /// Reads the entry at `offset`. Damage, and fields past `bytes_max`, become the entry's flaw.
-    pub fn read(&mut self, offset: u64, bytes_max: usize, entry: &mut Entry) -> io::Result<()> {
+    /// Returns the entry's fingerprint, unless the damage hides it.
+    pub fn read(
+        &mut self,
+        offset: u64,
+        bytes_max: usize,
+        entry: &mut Entry,
+    ) -> io::Result<Option<Fingerprint>> {
         entry.clear();
         let flaw = |error: io::Error| {
             if is_damage(&error) {
@@ -163,7 +243,7 @@ impl JournalFile {
             Ok(bytes) => bytes,
             Err(error) => {
                 entry.flaw = Some(flaw(error)?);
-                return Ok(());
+                return Ok(None);
             }
         };
         entry.micros = number(&bytes[24..32]);
@@ -179,7 +259,7 @@ impl JournalFile {
                 Err(error) => entry.flaw = Some(flaw(error)?),
             }
         }
-        Ok(())
+        Ok(Some(Fingerprint::of(&bytes)))
     }
 
     /// Returns the field as `NAME=value`, or `None` if that is longer than `room`.

@@ -1,26 +1,24 @@
 //! The source's main loop. It lists the files, reads what is new in each, oldest file first, and
 //! lists them again.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeSet, VecDeque};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
-use super::entry::Entry;
-use super::file::{DAMAGED, FileId, JournalFile, is_damage};
+use super::copies::Originals;
+use super::file::{Header, Id, JournalFile};
 use super::listing::Listing;
 use super::options::{Journald, Start};
-use crate::channel::{Change, Cursor, CursorState};
-use crate::event::{Batch, BatchBuilder, HeaderBuf};
+use super::progress::{Files, KEY, Moment, Progress, Record};
+use super::reader::{Reached, Reader};
+use super::removal::{note_vanished, report_gaps, report_loss};
+use crate::channel::Cursor;
+use crate::event::Batch;
 use crate::source::outlet::{Outlet, Rereadable, Step, WriteQueue};
 use crate::source::text::note_origin;
 
-/// The prefix of each file's key, before its id. A cursor under the bare prefix records that the
-/// source has started before.
-const KEY: &[u8] = b"journal";
 const READING: &str = "reading the journal";
 /// How long a file must be missing to count as lost. A file that is being renamed can be missing
 /// from one listing.
@@ -28,119 +26,93 @@ const LOST_AFTER: Duration = Duration::from_secs(2);
 /// How long the cursor of a missing file is kept, in case its disk comes back.
 const FORGOTTEN_AFTER: Duration = Duration::from_secs(86_400);
 
-/// The state in a file's cursor, whose position is the number of entries that have been read.
-#[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
-struct Record {
-    /// The number of entries that `start = "end"` has passed over.
-    skipped: u64,
-    /// The number of entries that the file is known to have had.
-    seen: u64,
-    path: String,
-}
-
-impl CursorState for Record {
-    const KIND: &'static str = "journald";
-
-    fn from_format_1(_: &[u8]) -> Option<Self> {
-        None
-    }
-}
-
-#[derive(Default)]
-struct Progress {
-    next: u64,
-    record: Record,
-    missing_since: Option<Duration>,
-}
-
 pub struct Follower {
     options: Journald,
     outlet: Arc<Outlet>,
     is_once: bool,
-    has_started: bool,
-    files: BTreeMap<FileId, Progress>,
+    /// The position of the cursor under the bare `KEY`, which the very first start writes. If that
+    /// start could not skip every file, the position is its time in microseconds, and else zero.
+    first_start: Option<u64>,
+    files: Files,
     listing: Listing,
     /// The files that had unread entries when they were listed. Only the first is open.
-    unread: VecDeque<(FileId, PathBuf)>,
+    unread: VecDeque<(Id, PathBuf)>,
     open: Option<JournalFile>,
-    /// The time of the listing whose files are being read.
-    listed_at_ms: Option<i64>,
+    round: Option<Round>,
+    has_listed: bool,
+    /// Whether this round has come to an entry that may yet be written.
+    is_waiting_at_gap: bool,
     caught_up_at_ms: Option<i64>,
 }
 
-impl Progress {
-    fn change(&self, id: &FileId) -> io::Result<Change> {
-        Ok(([KEY, id].concat(), Some(Cursor::new(self.next, &self.record)?)))
-    }
+/// The start of the listing whose files are being read.
+#[derive(Clone, Copy)]
+struct Round {
+    wall_ms: i64,
+    elapsed: Duration,
 }
 
 impl Follower {
     pub fn new(options: Journald, outlet: Arc<Outlet>, is_once: bool) -> Self {
         let resume = |key: Vec<u8>| {
-            let id = key[KEY.len()..].try_into().ok()?;
-            let stored = outlet.resume(&key)?;
-            let record: Record = stored.furthest.state().unwrap_or_default();
-            let next = stored.least.map_or(record.skipped, |cursor| cursor.position);
-            Some((id, Progress { next, record, missing_since: None }))
+            Some((key[KEY.len()..].try_into().ok()?, Progress::resume(outlet.resume(&key)?)))
         };
         let files = outlet.keys(KEY).into_iter().filter_map(resume).collect();
-        let has_started = outlet.resume(KEY).is_some();
+        let first_start = outlet.resume(KEY).map(|stored| stored.furthest.position);
         Self {
             options,
             outlet,
             is_once,
-            has_started,
+            first_start,
             files,
             listing: Listing::default(),
             unread: VecDeque::new(),
             open: None,
-            listed_at_ms: None,
+            round: None,
+            has_listed: false,
+            is_waiting_at_gap: false,
             caught_up_at_ms: None,
         }
     }
 
     fn list(&mut self, queue: &mut WriteQueue) -> io::Result<()> {
-        self.listed_at_ms = Some(self.outlet.clock.wall_ms());
+        let clock = &self.outlet.clock;
+        let round = Round { wall_ms: clock.wall_ms(), elapsed: clock.elapsed() };
+        self.round = Some(round);
         self.listing.renew(&self.options.dirs.0);
-        let is_whole = self.listing.trouble.is_none() && !self.listing.has_raced;
-        let is_skipping = !self.has_started && self.options.start == Start::End;
-        if is_skipping && !is_whole {
-            return Ok(());
+        let mut changed = BTreeSet::new();
+        if self.listing.is_whole() && !self.has_listed {
+            report_gaps(&self.files, &self.listing, &self.outlet.stats);
         }
-        let now = self.outlet.clock.elapsed();
-        let mut changes = Vec::new();
-        let mut found: Vec<_> =
-            self.listing.files.iter().map(|(path, (_, header))| (header, path)).collect();
-        found.sort_by_key(|(header, path)| (header.first_micros, *path));
+        self.has_listed = true;
+        if self.listing.trouble.is_none() {
+            changed.extend(note_vanished(&mut self.files, &self.listing));
+        }
         for progress in self.files.values_mut() {
-            progress.missing_since.get_or_insert(now);
+            progress.missing_since.get_or_insert(round.elapsed);
         }
-        for (header, path) in found {
-            let progress = self.files.entry(header.id).or_default();
-            progress.missing_since = None;
-            progress.record.seen = progress.record.seen.max(header.entries);
-            progress.record.path = path.to_string_lossy().into();
-            if is_skipping {
-                progress.next = header.entries;
-                progress.record.skipped = header.entries;
-                changes.push(progress.change(&header.id)?);
-            } else if progress.next < header.entries {
-                self.unread.push_back((header.id, path.clone()));
+        for (path, header) in self.files_in_order() {
+            if let Err(error) = self.prepare(&path, &header, &mut changed) {
+                self.note_failure(&path, &error);
+                continue;
+            }
+            let progress = self.files.get_mut(&header.id).expect("the file has been prepared");
+            let is_unread = progress.next < header.entries;
+            // The first file's record is saved with its batch.
+            if progress.note_listed(&path, &header) && !(is_unread && self.unread.is_empty()) {
+                changed.insert(header.id);
+            }
+            if is_unread {
+                self.unread.push_back((header.id, path));
             }
         }
-        if !self.has_started {
-            self.has_started = true;
-            changes.push((KEY.to_vec(), Some(Cursor::at(0))));
-        }
-        if is_whole {
-            self.settle_missing(now, &mut changes)?;
-        }
-        if self.listing.files.is_empty() {
-            let folder_names = self.options.folder_names();
-            self.listing
-                .trouble
-                .get_or_insert(format!("no journal file is in {folder_names}; set `dirs`"));
+        let mut changes: Vec<_> =
+            changed.iter().map(|id| self.files[id].change(id)).collect::<io::Result<_>>()?;
+        if self.first_start.is_none() {
+            let has_more_to_skip = self.options.start == Start::End && !self.listing.is_whole();
+            let position = if has_more_to_skip { round.wall_ms as u64 * 1000 } else { 0 };
+            self.first_start = Some(position);
+            changes.push((KEY.to_vec(), Some(Cursor::at(position))));
         }
         if !changes.is_empty() {
             queue.push(Batch::default(), changes);
@@ -148,87 +120,159 @@ impl Follower {
         Ok(())
     }
 
-    /// Reports the unread entries of files that are gone, and in the end forgets those files.
-    fn settle_missing(&mut self, now: Duration, changes: &mut Vec<Change>) -> io::Result<()> {
+    /// Returns the listed files, oldest first, except that an original goes before its copy.
+    fn files_in_order(&self) -> Vec<(PathBuf, Header)> {
+        let listed = self.listing.files.iter().map(|(path, (_, header))| (path.clone(), *header));
+        let mut listed: Vec<_> = listed.collect();
+        listed.sort_by_cached_key(|(path, header)| {
+            let known = self.files.get(&header.id);
+            let is_original = known.is_some_and(|progress| progress.record.copied_to.is_some());
+            let is_in_run = path.iter().any(|part| part == "run");
+            (!is_original, header.first_micros, !is_in_run, path.clone())
+        });
+        listed
+    }
+
+    /// Gives a listed file its progress if it has none, past what `start = "end"` skips.
+    fn prepare(
+        &mut self,
+        path: &Path,
+        header: &Header,
+        changed: &mut BTreeSet<Id>,
+    ) -> io::Result<()> {
+        let open = || JournalFile::open_with_id(path, header.id);
+        if !self.files.contains_key(&header.id) {
+            let skipped = match self.first_start {
+                None if self.options.start == Start::End => header.entries,
+                None | Some(0) => 0,
+                Some(micros) => open()?.entries_held_at(micros)?,
+            };
+            let record = Record { skipped, ..Record::default() };
+            self.files.insert(header.id, Progress { next: skipped, record, ..Progress::default() });
+            changed.insert(header.id);
+        }
+        let progress = self.files.get_mut(&header.id).expect("the file is known");
+        // The copies of skipped entries are skipped too, so the last of those entries is noted.
+        if progress.record.last_read.is_none()
+            && progress.next > 0
+            && let Ok(last) = open().and_then(|mut file| file.fingerprint(progress.next - 1))
+        {
+            progress.record.last_read = Some(Moment { ties: u64::MAX, ..Moment::of(&last, None) });
+            changed.insert(header.id);
+        }
+        Ok(())
+    }
+
+    fn note_failure(&mut self, path: &Path, error: &io::Error) {
+        if error.kind() == ErrorKind::NotFound {
+            self.listing.has_raced = true;
+        } else {
+            self.listing.trouble.get_or_insert(format!("cannot read {path:?}: {error}"));
+        }
+    }
+
+    /// Reports the unread entries of files that are gone, and in the end forgets those files. This
+    /// follows the reading, which shows whether journald has only moved the entries.
+    fn settle_missing(&mut self, round: Round, queue: &mut WriteQueue) -> io::Result<()> {
         let is_missing_for = |progress: &Progress, long| {
-            progress.missing_since.is_some_and(|stored| now - stored >= long)
+            progress.missing_since.is_some_and(|since| round.elapsed - since >= long)
         };
         let lost_after = if self.is_once { Duration::ZERO } else { LOST_AFTER };
+        let mut changes = Vec::new();
         for (id, progress) in &mut self.files {
-            if is_missing_for(progress, lost_after) && progress.record.seen > progress.next {
-                let lost = progress.record.seen - progress.next;
-                let path = &progress.record.path;
-                self.outlet.stats.reject("journal_removed", lost);
-                self.outlet
-                    .stats
-                    .note_error(format!("{path:?} is gone, with {lost} unread entries"));
-                progress.record.seen = progress.next;
+            if !is_missing_for(progress, lost_after) {
+                continue;
+            }
+            if report_loss(progress, &self.outlet.stats) {
                 changes.push(progress.change(id)?);
             }
         }
         let forgotten =
             self.files.extract_if(.., |_, progress| is_missing_for(progress, FORGOTTEN_AFTER));
         changes.extend(forgotten.map(|(id, _)| ([KEY, &id].concat(), None)));
+        if !changes.is_empty() {
+            queue.push(Batch::default(), changes);
+        }
         Ok(())
     }
 
-    /// Takes a batch from the file, and returns true if the file has more.
-    fn read(&mut self, id: FileId, path: &Path, queue: &mut WriteQueue) -> io::Result<bool> {
-        if self.open.is_none() {
-            self.open = JournalFile::open(path)?.filter(|file| file.header.id == id);
-        }
-        let (Some(file), Some(progress)) = (&mut self.open, self.files.get_mut(&id)) else {
-            return Err(ErrorKind::NotFound.into());
+    /// Takes a batch from the file, and puts the file back into `unread` if it has more.
+    fn read(&mut self, id: Id, path: &Path, queue: &mut WriteQueue) -> io::Result<()> {
+        let mut file = match self.open.take() {
+            Some(file) => file,
+            None => JournalFile::open_with_id(path, id)?,
         };
-        let end = file.header.entries.min(progress.record.seen);
-        let mut out = BatchBuilder::default();
-        let mut entry = Entry::default();
-        let mut next = progress.next;
-        let mut bytes = 0;
-        let mut has_more = true;
-        file.forget_fields();
-        while next < end && bytes < self.outlet.batch_bytes() {
-            let cause = match file.locate(next) {
-                Ok(0) if !file.header.is_archived => {
-                    has_more = false;
-                    self.listing.has_raced = true;
-                    break;
-                }
-                Ok(0) => "its list of entries has a gap".to_owned(),
-                Err(error) if is_damage(&error) => error.to_string(),
-                offset => {
-                    file.read(offset?, self.options.max_line.0 as usize, &mut entry)?;
-                    bytes += entry.push_to(&mut out);
-                    next += 1;
-                    continue;
-                }
-            };
-            let lost = end - next;
-            next = end;
-            self.outlet.stats.reject(DAMAGED, lost);
-            self.outlet
-                .stats
-                .note_error(format!("{lost} entries of {path:?} cannot be found: {cause}"));
-        }
-        if next > progress.next {
-            let mut batch = out.finish(HeaderBuf::default());
-            note_origin(&mut batch, path, None);
-            let first = std::mem::replace(&mut progress.next, next);
+        let folder = self.files[&id].record.folder().to_owned();
+        let originals = Originals::for_folder(&folder, &self.files);
+        // Of two files with the same first entry, the first to be read is the original.
+        let twin = file.header.first.and_then(|first| originals.starting_with(&first));
+        let is_twin_waiting = twin.is_some_and(|twin| {
+            self.files[&twin].next == 0 && self.unread.iter().any(|(unread, _)| *unread == twin)
+        });
+        let progress = self.files.get_mut(&id).expect("an unread file is known");
+        let first = progress.next;
+        let reader = Reader {
+            file: &mut file,
+            progress,
+            originals: &originals,
+            outlet: &self.outlet,
+            max_line: self.options.max_line.0 as usize,
+            may_start_with_copy: !is_twin_waiting,
+        };
+        let (mut batch, reached) = reader.take()?;
+        if progress.next > first {
             let changes = vec![progress.change(&id)?];
-            queue.push_cuttable(batch, changes, move |entry| entry.saturating_sub(first));
+            if batch.events == 0 {
+                queue.push(batch, changes);
+            } else {
+                note_origin(&mut batch, path, None);
+                queue.push_cuttable(batch, changes, move |entry| entry.saturating_sub(first));
+            }
         }
-        Ok(has_more && next < end)
+        match reached {
+            Reached::End => {}
+            Reached::Gap => self.is_waiting_at_gap = true,
+            Reached::BatchLimit => {
+                self.open = Some(file);
+                self.unread.push_front((id, path.to_owned()));
+            }
+            Reached::CopyOf(original_id) => {
+                let original = self.files.get_mut(&original_id).expect("an original is known");
+                original.record.copied_to = Some(folder);
+                queue.push(Batch::default(), vec![original.change(&original_id)?]);
+                // What the original still has is read there first, and then passed over here.
+                self.unread.push_front((id, path.to_owned()));
+                if let Some(index) = self.unread.iter().position(|(id, _)| *id == original_id) {
+                    self.unread.make_contiguous()[..=index].rotate_right(1);
+                }
+            }
+        }
+        Ok(())
     }
 
-    fn end_round(&mut self, listed_at_ms: i64) -> Step {
+    fn end_round(&mut self, round: Round, queue: &mut WriteQueue) -> io::Result<Step> {
+        if self.listing.is_whole() {
+            self.settle_missing(round, queue)?;
+        }
+        if self.listing.files.is_empty() {
+            let folder_names = self.options.folder_names();
+            self.listing
+                .trouble
+                .get_or_insert(format!("no journal file is in {folder_names}; set `dirs`"));
+        }
         match &self.listing.trouble {
             Some(trouble) => self.outlet.stats.fail(READING, trouble),
             None => self.outlet.stats.recover(READING),
         }
-        if self.listing.trouble.is_none() && !self.listing.has_raced {
-            self.caught_up_at_ms = Some(listed_at_ms);
+        let is_pending = std::mem::take(&mut self.is_waiting_at_gap) || self.listing.has_raced;
+        if self.listing.trouble.is_none() && !is_pending {
+            self.caught_up_at_ms = Some(round.wall_ms);
         }
-        if self.is_once { Step::Finished } else { Step::Idle(self.options.poll_interval.0) }
+        if self.is_once && !is_pending {
+            Ok(Step::Finished)
+        } else {
+            Ok(Step::Idle(self.options.poll_interval.0))
+        }
     }
 }
 
@@ -238,25 +282,20 @@ impl Rereadable for Follower {
             return Ok(Step::Blocked);
         }
         let Some((id, path)) = self.unread.pop_front() else {
-            return match self.listed_at_ms.take() {
-                Some(at_ms) => Ok(self.end_round(at_ms)),
+            return match self.round.take() {
+                Some(round) => self.end_round(round, queue),
                 None => self.list(queue).map(|()| Step::Worked),
             };
         };
         match self.read(id, &path, queue) {
-            Ok(true) => self.unread.push_front((id, path)),
-            Ok(false) => self.open = None,
+            Ok(()) => {}
             // The file has been rotated or removed since it was listed.
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 self.unread.clear();
                 self.listing.files.clear();
-                self.open = None;
-                self.listed_at_ms = None;
+                self.round = None;
             }
-            Err(error) => {
-                self.listing.trouble.get_or_insert(format!("cannot read {path:?}: {error}"));
-                self.open = None;
-            }
+            Err(error) => self.note_failure(&path, &error),
         }
         Ok(Step::Worked)
     }

@@ -29,6 +29,11 @@ impl Listing {
         }
     }
 
+    /// Returns true if no file can have been left out.
+    pub fn is_whole(&self) -> bool {
+        self.trouble.is_none() && !self.has_raced
+    }
+
     fn add_folder(&mut self, dir: &Path, levels_below: u32, old: &Self) {
         let entries = match dir.read_dir().and_then(Iterator::collect::<io::Result<Vec<_>>>) {
             Ok(entries) => entries,

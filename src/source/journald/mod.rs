@@ -4,12 +4,17 @@
 //! cursor is that id and a count of entries, which no change of the clock can upset.
 //!
 //! Read `follower.rs` first, which has the main loop. `file.rs` reads the binary format.
+//! `copies.rs` follows the journal's move from `/run`, and `removal.rs` counts what is lost.
 
+mod copies;
 mod entry;
 mod file;
 mod follower;
 mod listing;
 mod options;
+mod progress;
+mod reader;
+mod removal;
 
 use std::path::Path;
 use std::sync::Arc;
