@@ -1,7 +1,8 @@
 //! What the agent tells systemd, heard on a socket of our own. packaging/boot-test.sh has the real one.
 
 use std::fs;
-use std::os::unix::net::UnixDatagram;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
@@ -50,6 +51,16 @@ fn it_reports_ready_progress_reload_and_stop() {
     assert!(manager.hear("STOPPING=1").contains("EXTEND_TIMEOUT_USEC=45000000"));
     drop(manager);
     agent.finish().exits(0);
+}
+
+#[test]
+fn a_socket_with_an_abstract_name_is_notified() {
+    let site = Site::new();
+    let name = site.root().to_str().unwrap();
+    let socket = UnixDatagram::bind_addr(&SocketAddr::from_abstract_name(name).unwrap()).unwrap();
+    socket.set_read_timeout(Some(Duration::from_millis(100))).unwrap();
+    let _agent = Running::spawn(site.command(&["run"]).env("NOTIFY_SOCKET", format!("@{name}")));
+    Manager(socket).hear("READY=1");
 }
 
 #[test]

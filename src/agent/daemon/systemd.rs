@@ -1,6 +1,9 @@
 //! Tells systemd of the agent's state. Without systemd, these functions do nothing.
 
 use std::convert::Infallible;
+use std::io;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::time::Duration;
 
 use sd_notify::NotifyState;
@@ -69,7 +72,19 @@ fn status_line(overview: &Overview) -> String {
 }
 
 fn notify(states: &[NotifyState<'_>]) {
-    if let Err(error) = sd_notify::notify(states) {
+    if let Err(error) = send(states) {
         tracing::warn!("cannot notify systemd: {error}");
     }
+}
+
+/// Sends the states to the socket that the environment names. A name that starts with `@` is in
+/// Linux's abstract namespace, which `sd_notify` would take for a path.
+fn send(states: &[NotifyState<'_>]) -> io::Result<()> {
+    let Some(socket) = std::env::var_os("NOTIFY_SOCKET") else { return Ok(()) };
+    let address = match socket.as_encoded_bytes().strip_prefix(b"@") {
+        Some(name) => SocketAddr::from_abstract_name(name)?,
+        None => SocketAddr::from_pathname(&socket)?,
+    };
+    let lines: Vec<_> = states.iter().map(|state| format!("{state}\n")).collect();
+    UnixDatagram::unbound()?.send_to_addr(lines.concat().as_bytes(), &address).map(drop)
 }
