@@ -109,6 +109,7 @@ impl Config {
             return Err(root.problem("rejected_key", message));
         }
         let data_dir = root.absolute_path(&top.data_dir);
+        root.refuse_urls_as_paths()?;
         let rejected_keys = Arc::new(RejectedKeys::new(&secrets, &data_dir));
         let wiring::Parts { sources, channels, sinks } =
             wiring::read(&root, tables, &rejected_keys)?;

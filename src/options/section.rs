@@ -99,6 +99,8 @@ pub struct Section<'a> {
     /// The top-level table that parts may read besides their own, which is `[java]`.
     shared: Option<Rc<Spanned<DeValue<'a>>>>,
     has_read_shared: Cell<bool>,
+    /// The scheme of a URL that was given where a local path is meant.
+    scheme_in_path: Cell<Option<String>>,
     folder: &'a Path,
     warnings: &'a RefCell<Vec<Problem>>,
 }
@@ -114,6 +116,7 @@ impl<'a> Section<'a> {
             loaded_files: RefCell::default(),
             shared: None,
             has_read_shared: Cell::default(),
+            scheme_in_path: Cell::default(),
             folder,
             warnings,
         }
@@ -241,7 +244,11 @@ impl<'a> Section<'a> {
     }
 
     /// Makes a path absolute. A relative path starts at the config's folder.
+    /// A URL is a mistake, which is reported once the table's keys are read.
     pub fn absolute_path(&self, path: &Path) -> PathBuf {
+        if let Some(scheme) = path.to_str().and_then(url_scheme) {
+            self.scheme_in_path.set(Some(scheme.to_owned()));
+        }
         let mut resolved = PathBuf::new();
         for part in self.folder.join(path).components() {
             // A `..` after a symbolic link is kept, since it leads to the parent of the link's
@@ -301,7 +308,16 @@ impl<'a> Section<'a> {
         let wanted = self.table.iter().filter(|(key, _)| is_wanted(key.get_ref()));
         let table = wanted.map(|(key, value)| (key.clone(), value.clone())).collect();
         let table = Spanned::new(self.span.clone(), DeValue::Table(table));
-        deserialize::<T>(table, None, other_keys)?.resolve(self)
+        let resolved = deserialize::<T>(table, None, other_keys)?.resolve(self);
+        self.refuse_urls_as_paths()?;
+        resolved
+    }
+
+    /// Fails if `absolute_path` was given a URL, which would otherwise name a folder such as `s3:`.
+    pub fn refuse_urls_as_paths(&self) -> Result<(), Problem> {
+        let Some(scheme) = self.scheme_in_path.take() else { return Ok(()) };
+        let message = "this must be a path on this machine, not a URL".to_owned();
+        Err(Problem { message, span: find_url(&self.table, &scheme) })
     }
 
     fn take_value(&mut self, key: &'static str) -> Option<Spanned<DeValue<'a>>> {
@@ -320,11 +336,33 @@ impl<'a> Section<'a> {
                 loaded_files: RefCell::default(),
                 shared: self.shared.clone(),
                 has_read_shared: Cell::default(),
+                scheme_in_path: Cell::default(),
                 ..*self
             }),
             _ => Err(Problem { message: expected.to_owned(), span: Some(span) }),
         }
     }
+}
+
+fn url_scheme(text: &str) -> Option<&str> {
+    let (scheme, _) = text.trim_start().split_once("://")?;
+    let is_scheme = scheme.starts_with(|first: char| first.is_ascii_alphabetic())
+        && scheme.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+-".contains(&byte));
+    is_scheme.then_some(scheme)
+}
+
+/// Returns where a URL with this scheme stands in the table. A key such as `url` is passed over.
+fn find_url(table: &DeTable<'_>, scheme: &str) -> Option<Range<usize>> {
+    fn find_in(value: &Spanned<DeValue<'_>>, scheme: &str) -> Option<Range<usize>> {
+        match value.get_ref() {
+            DeValue::String(text) if url_scheme(text) == Some(scheme) => Some(value.span()),
+            DeValue::Array(items) => items.iter().find_map(|item| find_in(item, scheme)),
+            DeValue::Table(table) => find_url(table, scheme),
+            _ => None,
+        }
+    }
+    let mut values = table.iter().filter(|(key, _)| !key.get_ref().ends_with("url"));
+    values.find_map(|(_, value)| find_in(value, scheme))
 }
 
 fn mentions(value: &DeValue<'_>, word: &str) -> bool {

@@ -75,6 +75,18 @@ impl Destination {
             _ => None,
         };
         let endpoint = endpoint.map(|endpoint| endpoint.trim().trim_end_matches('/').to_owned());
+        if options.endpoint.is_none()
+            && endpoint.as_ref().is_some_and(|endpoint| endpoint.starts_with("http://"))
+            && !options.allows_http(if scheme == "az" {
+                "AZURE_ALLOW_HTTP"
+            } else {
+                "AWS_ALLOW_HTTP"
+            })
+        {
+            let message = "the environment names an endpoint that is not encrypted; use https, or \
+                           add store = { allow_http = true }";
+            return Err(section.problem(key, message));
+        }
         if scheme == "s3"
             && let Some(endpoint) = &endpoint
         {

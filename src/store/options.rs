@@ -165,6 +165,12 @@ impl StoreOptions {
         Ok(())
     }
 
+    /// Returns whether `allow_http`, or else this variable, accepts an `http://` endpoint.
+    pub(super) fn allows_http(&self, variable: &str) -> bool {
+        let is_set = || std::env::var(variable).is_ok_and(|value| value != "false");
+        self.allow_http.unwrap_or_else(is_set)
+    }
+
     fn check_endpoint(&self, section: &Section<'_>) -> Result<(), Problem> {
         let Some(endpoint) = &self.endpoint else { return Ok(()) };
         let message = match url::Url::parse(endpoint) {
@@ -173,9 +179,7 @@ impl StoreOptions {
             }
             Ok(url) if url.scheme() == "https" => return Ok(()),
             Ok(url) if url.scheme() == "http" => {
-                let allowed =
-                    || std::env::var("AWS_ALLOW_HTTP").is_ok_and(|value| value != "false");
-                if self.allow_http.unwrap_or_else(allowed) {
+                if self.allows_http("AWS_ALLOW_HTTP") {
                     return Ok(());
                 }
                 "this endpoint is not encrypted; use https, or add allow_http = true"

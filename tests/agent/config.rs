@@ -22,6 +22,9 @@ fn a_mistake_exits_2_with_its_line_and_the_remedy() {
         ("dir = 'spool'", "dri = 'spool'", "`dir`"),
         ("dir = 'spool'", "on_complete = 'delet'", "did you mean `delete`"),
         ("dir = 'spool'", "encoding = 'gbq'", "unknown encoding"),
+        ("dir = 'spool'", "dir = 's3://logs/in'", "not a URL"),
+        ("dir = 'spool'", "dir = 'spool'\nreceipts = 'file:///tmp/done'", "on this machine"),
+        ("path = 'lake'", "store = { ca = 'https://127.0.0.1/ca.pem' }", "on this machine"),
         ("[sinks.lake]", "[sink.lake]", "did you mean `sinks`"),
         ("count = 1000", "cont = 1000", "did you mean `count`"),
         ("count = 1000", "count = -1", "`count`"),
@@ -45,6 +48,32 @@ fn a_mistake_exits_2_with_its_line_and_the_remedy() {
     }
     check(&site, "").exits(2).says("no parts");
     check(&site, good + "[channels.unread]").exits(2).says("no sink reads");
+}
+
+#[test]
+fn a_url_is_no_glob_and_no_data_folder() {
+    let site = Site::new();
+    let tailing = site.default_parts().replace("'spooldir'", "'taildir'");
+    check(&site, tailing.replace("dir = 'spool'", "paths = ['a/*.log', 's3://logs/*.log']"))
+        .exits(2)
+        .says("not a URL");
+    check(&site, format!("data_dir = 'hdfs://lake/data'\n{}", site.default_parts()))
+        .exits(2)
+        .says("agent.toml:1:")
+        .says("not a URL");
+}
+
+#[test]
+fn a_plain_endpoint_from_the_environment_needs_allow_http() {
+    let mut site = Site::new();
+    site.url = "s3://logs".into();
+    let check_with = |variable| {
+        let mut command = site.command(&["check"]);
+        command.env_remove("AWS_ENDPOINT").env("AWS_ENDPOINT_URL", "http://127.0.0.1:1");
+        Running::spawn(command.env(variable, "true")).finish()
+    };
+    check_with("OTHER").exits(2).says("allow_http = true");
+    check_with("AWS_ALLOW_HTTP").exits(0);
 }
 
 #[test]
