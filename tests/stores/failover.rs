@@ -126,6 +126,13 @@ fn publishing_outlives_the_active_name_node_and_a_data_node() {
     sent.extend(site.drop_file("3.log", records(50_000..200_000)));
     wait_for_events(200_000);
     assert!(agent.log().contains("went around a DataNode"), "{}", agent.log());
+    // A new agent does not know the link yet, and so syncs in the middle of a small object too.
+    let mut other = Site::new();
+    other.url = "hdfs:///other".into();
+    other.sink = format!("store.conf_dir = {:?}", cluster.folder.path().join("conf"));
+    other.drop_file("1.log", records(0..20_000));
+    let log = other.once().says("went around a DataNode").stderr;
+    assert!(!log.contains("no progress"), "{log}");
     cluster.run(SHELL, &["-get", "/logs/lake", "copy"]);
     let copies = files_under(&cluster.folder.path().join("copy"));
     audit(&sent, &copies.iter().map(|file| fs::read(file).unwrap()).collect::<Vec<_>>());

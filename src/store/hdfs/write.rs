@@ -6,7 +6,7 @@
 //! few tries they ask for only two replicas, since a small cluster may have no more living nodes,
 //! and the NameNode is then told to add the other replicas.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use hdfs_native::file::FileWriter;
@@ -23,6 +23,10 @@ const FEWEST_REPLICAS: u32 = 2;
 /// A block size that is a multiple of this unit suits every usual setting of a cluster.
 const BLOCK_UNIT_BYTES: u64 = 1 << 20;
 const STEP_BYTES: usize = 64 << 10;
+/// The pause before each sync. The client takes no notice when DataNodes refuse a block because one
+/// of them is dead, and finds out only when they close the connection. If it has asked for a sync
+/// by then, that sync never returns. So the closing is given time to come first.
+const REFUSAL_ARRIVES_WITHIN: Duration = Duration::from_millis(250);
 
 pub struct FileUpload<'a> {
     pub client: &'a Client,
@@ -76,6 +80,7 @@ impl FileUpload<'_> {
         let mut began = Instant::now();
         while !rest.is_empty() {
             if queued >= stretch {
+                tokio::time::sleep(REFUSAL_ARRIVES_WITHIN).await;
                 match file.hsync().await {
                     // The client cannot sync an erasure-coded file, and says so with
                     // `OperationFailed`.
