@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 
 use crc_fast::CrcAlgorithm::Crc32Iscsi;
 
-use spoolway::harness::{Finished, Running, Site, audit, files_under};
+use spoolway::harness::{Finished, Running, Site, audit, files_under, free_port};
 
 const HEADER_BYTES: usize = 56;
 
@@ -186,6 +186,34 @@ fn list_dump_and_verify_read_each_format_and_change_nothing() {
         assert!(dumped.as_bytes() == lines(0..464));
         assert!(content() == before);
     }
+}
+
+/// `tests/fixtures/make-edge.sh` killed an edge and its collector. The collector had published the
+/// first 20 lines, and had acknowledged 30 more, which the edge keeps in its state `unpublished`.
+#[test]
+fn a_killed_edge_sends_again_what_its_lost_collector_had_not_published() {
+    let port = free_port();
+    let mut edge = Site::new();
+    let fixture = fixtures().join("killed-v3-edge");
+    for file in files_under(&fixture) {
+        let copy = edge.data.join(file.strip_prefix(&fixture).unwrap());
+        fs::create_dir_all(copy.parent().unwrap()).unwrap();
+        fs::write(copy, fs::read(file).unwrap()).unwrap();
+    }
+    edge.parts = Some(format!(
+        "[sources.spool]\ntype = 'spooldir'\ndir = 'spool'\nchannels = 'records'\n\
+         [channels.records]\n[sinks.next]\ntype = 'avro'\nchannel = 'records'\naddress = {port}"
+    ));
+    let mut collector = Site::new();
+    collector.parts = Some(format!(
+        "[sources.edges]\ntype = 'avro'\nlisten = {port}\nchannels = 'records'\n\
+         [channels.records]\n[sinks.lake]\ntype = 'object_store'\nchannel = 'records'\nurl = 'out'"
+    ));
+    let agent = collector.daemon();
+    edge.drop_file("more.log", lines(50..60));
+    edge.once().says("30 events that it had not reported as published");
+    agent.terminate().exits(0);
+    audit(&lines(20..60), &collector.published());
 }
 
 #[test]
