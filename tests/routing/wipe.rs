@@ -58,7 +58,7 @@ fn a_restored_collector_gets_only_what_its_copy_lacks() {
 
     let agent = restored.daemon();
     near.once().says("was restored from a copy; 200 events");
-    agent.terminate().exits(0);
+    agent.terminate().exits(0).says("up to 100 events that waited in it may be published twice");
     audit(&sent, &restored.published());
 }
 
@@ -156,4 +156,24 @@ fn a_small_channel_never_waits_for_publishing_and_counts_what_it_could_not_keep(
     let tally = Tally::of(&sent, &far.published());
     assert!((1..20_000).contains(&counted), "{counted} are counted");
     assert_eq!((tally.lost, tally.repeated, tally.torn), (counted, 0, 0));
+}
+
+#[test]
+fn once_fails_and_sums_up_what_a_collector_has_lost() {
+    let port = free_port();
+    let mut near = forwarder(port, "");
+    let small = "[channels.main]\ncapacity = '256KiB'";
+    near.parts = near.parts.map(|parts| parts.replace("[channels.main]", small));
+    let far = slow_collector(port);
+    let first = far.daemon();
+    let sent = near.drop_file("a.log", records(0..5000));
+    near.once();
+    first.kill();
+    wipe(&far);
+
+    let second = far.daemon();
+    let end = near.run(&["run", "--once"]).exits(1);
+    second.terminate().exits(0);
+    let lost = Tally::of(&sent, &far.published()).lost;
+    end.says(&format!("sink next: a collector lost up to {lost} events"));
 }

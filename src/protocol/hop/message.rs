@@ -43,6 +43,10 @@ pub struct Hello {
     pub run: u64,
     pub host: String,
     pub sink: String,
+    /// The stream offset that the receiver has acknowledged earlier. A receiver that has less has
+    /// lost its data folder, or was restored.
+    #[serde(default)]
+    pub acknowledged: u64,
 }
 
 /// The sender's progress. A sender reports each second, which also shows that it is alive.

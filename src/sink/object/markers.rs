@@ -37,6 +37,7 @@ struct WaitingBucket {
 pub struct Markers {
     name: String,
     grace_ms: i64,
+    started_ms: i64,
     stats: Arc<Stats>,
     waiting: BTreeMap<String, WaitingBucket>,
     /// A copy of the ledger's list of marked buckets, so that placing events needs no lock.
@@ -66,6 +67,7 @@ impl Markers {
         Self {
             name: options.name.clone(),
             grace_ms: options.grace.0.as_millis() as i64,
+            started_ms: now_ms,
             stats,
             waiting: waiting.collect(),
             marked: state.marked.clone(),
@@ -113,7 +115,9 @@ impl Markers {
                  read it must read it again. A longer `success.grace` waits for such events"
             );
         }
-        let waiting = WaitingBucket { ends_ms, last_arrival_ms: arrival_ms, is_marked };
+        // A collector with a new data folder is sent old events, before it knows all its senders.
+        let last_arrival_ms = arrival_ms.max(self.started_ms);
+        let waiting = WaitingBucket { ends_ms, last_arrival_ms, is_marked };
         self.waiting.insert(path.clone(), waiting);
         self.unrecorded.push(Entry::Unmarked { folder: path.clone(), ends_ms: Some(ends_ms) });
         is_marked

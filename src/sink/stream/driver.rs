@@ -58,10 +58,10 @@ impl Driver {
         let hello = Hello {
             channel_id: inlet.channel.id(),
             sender_id: state.grants().sender_id.unwrap_or(state.writer_id),
-            member: String::new(),
             run: fastrand::u64(..),
             host: host::name(),
             sink: context.stats.name.clone(),
+            ..Hello::default()
         };
         let links = routes.members.iter().filter_map(|route| route.link.as_ref());
         let buffers: Vec<_> = links.filter_map(|link| link.buffer().cloned()).collect();

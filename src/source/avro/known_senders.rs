@@ -12,6 +12,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::admit::Reasons;
+use super::restore::Inherited;
 use super::sender::{Attachment, Id, NOTE, Note, Sender};
 use crate::channel::{Change, Checkpoints, Watermark};
 use crate::event::Batch;
@@ -30,6 +31,7 @@ const SILENT_AFTER_MS: i64 = 60_000;
 pub struct KnownSenders {
     pub outlet: Arc<Outlet>,
     pub reasons: Reasons,
+    pub inherited: Inherited,
     began: Duration,
     /// The three locks are taken in the order of these fields.
     saving: Mutex<()>,
@@ -74,6 +76,7 @@ impl KnownSenders {
         }
         let known_senders = Arc::new(Self {
             reasons: Reasons::default(),
+            inherited: Inherited::count(&outlet.channels),
             began: outlet.clock.elapsed(),
             saving: Mutex::default(),
             watermark: Mutex::new(SourceWatermark::join(outlet.clone())),

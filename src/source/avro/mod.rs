@@ -8,6 +8,7 @@ mod admit;
 mod client;
 mod hop;
 mod known_senders;
+mod restore;
 mod sender;
 mod session;
 

@@ -17,6 +17,8 @@ pub struct Session {
     /// The stream offset up to which every channel has all events, or soon will. It is `None` until
     /// the welcome.
     stream_offset: Option<u64>,
+    /// The stream offset that the sender says this agent has acknowledged.
+    acknowledged: u64,
 
     /// The writes that remain of the request in hand, or `None` if there is no such request.
     unwritten: Option<VecDeque<PendingWrite>>,
@@ -48,6 +50,7 @@ impl Session {
             known_senders,
             lease,
             stream_offset: None,
+            acknowledged: hello.acknowledged,
             unwritten: Some(VecDeque::new()),
             replies: VecDeque::new(),
         })
@@ -132,6 +135,9 @@ impl Session {
             None => {
                 let position = self.position(&mut checkpoints);
                 self.stream_offset = Some(position.least);
+                if (1..self.acknowledged).contains(&position.least) {
+                    known_senders.inherited.report_restore(&outlet.stats);
+                }
                 let forget_sender_after_ms =
                     known_senders.forget_sender_after().as_millis().try_into().unwrap_or(u64::MAX);
                 Reply::Welcome { position, forget_sender_after_ms }

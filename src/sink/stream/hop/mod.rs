@@ -162,7 +162,9 @@ impl Connection {
             (Stage::Opening, LinkEvent::Hop { bytes_max }) => {
                 self.bytes_max = bytes_max;
                 self.unanswered = [self.waiting_since].into();
-                self.link.send(Request::Hello(self.hello.clone()));
+                let known = backlog.ledger.state().unpublished().members.get(member);
+                let acknowledged = known.map_or(0, |known| known.acknowledged);
+                self.link.send(Request::Hello(Hello { acknowledged, ..self.hello.clone() }));
             }
             (
                 Stage::Opening,
