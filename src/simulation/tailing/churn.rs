@@ -202,3 +202,17 @@ fn a_last_line_without_its_newline_arrives_as_partial() {
 fn a_trace_behind_an_unfinished_piece_arrives_before_the_watermark() {
     run(Style::ContainerPieces);
 }
+
+#[test]
+fn logs_are_read_although_each_step_takes_longer_than_the_poll_interval() {
+    let churn = Churn::new(0, Style::WholeLines);
+    (0..20).for_each(|_| churn.tick(Jobs::step));
+    let mut process = churn.start(Until::Stopped).unwrap();
+    for _ in 0..100 {
+        churn.site.disk.machine.pass(Duration::from_secs(1));
+        process.scheduler.step_part("logs").unwrap();
+        process.agent.channels().try_for_each(|channel| channel.sync()).unwrap();
+        process.scheduler.step_part("out").unwrap();
+    }
+    assert!(!churn.delivered.lock().lines.is_empty());
+}

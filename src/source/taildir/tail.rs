@@ -18,7 +18,8 @@ use crate::telemetry::Metric;
 const SEARCH_ZEROS_EVERY: Duration = Duration::from_secs(5);
 
 /// A file that is rewritten with the same bytes is read again only if it is shorter than this.
-/// Nothing tells such a file from one that is merely touched, which must not repeat a large log.
+/// Only file events tell such a file from one that is merely touched, and a `touch` while the agent
+/// is stopped must not repeat a large log.
 pub const RERUN_BYTES_MAX: u64 = 1 << 20;
 /// A network file system may set a file's time this long after the write.
 const REMOTE_TIME_LAG_NS: i64 = 45_000_000_000;
@@ -229,6 +230,18 @@ impl Tail {
             }
         };
         Ok(is_written && content.file.stat()? == *stat)
+    }
+
+    /// Takes over the time that `touch` has given the file, so that this time is no sign of a rerun.
+    /// An earlier write that is not judged yet stays such a sign.
+    pub fn note_touch(&mut self, modified_ns: i64) {
+        if let Some((stat, _)) = &mut self.last_stat
+            && stat.modified_ns == self.record.modified_ns
+        {
+            stat.modified_ns = modified_ns;
+            self.record.modified_ns = modified_ns;
+            self.is_unsaved = true;
+        }
     }
 
     /// Returns true if the file is rotated and too short for its last lines to tell anything.

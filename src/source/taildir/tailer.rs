@@ -1,5 +1,6 @@
 //! The source's main loop. Each step does the most urgent of four jobs: scan the folders, refresh
-//! the tails that file events name, save changed cursors, or read one batch.
+//! the tails that file events name, save changed cursors, or read one batch. However slow the steps
+//! are, a batch is read between any two looks at the files.
 
 use std::collections::{HashMap, HashSet};
 use std::io;
@@ -10,7 +11,7 @@ use std::time::Duration;
 use anyhow::Context as _;
 use tokio::sync::Notify;
 
-use super::files::events::FileEvents;
+use super::files::events::{ChangedPaths, FileEvents};
 use super::files::listing::Listing;
 use super::options::Taildir;
 use super::reader::{Reader, Taken};
@@ -19,7 +20,7 @@ use super::rotation::start::FirstStart;
 use super::rounds::Rounds;
 use super::saver::{LastBatch, QueueState, Saver, save_tail};
 use super::setup::{READING, Setup};
-use super::tail::Tail;
+use super::tail::{Tail, Tails};
 use super::watermark::ScanTime;
 use crate::base::disk::Disk;
 use crate::channel::Cursor;
@@ -50,6 +51,8 @@ pub struct Tailer {
     by_path: HashMap<PathBuf, u64>,
     link_targets: HashSet<PathBuf>,
 
+    /// Whether the source has looked at the files, and has not tried to read since.
+    owes_turn: bool,
     scan_at: Duration,
     /// File events can bring the next scan forward, but not to before this time.
     earliest_scan: Duration,
@@ -63,13 +66,17 @@ impl Rereadable for Tailer {
         self.saver.flush(&self.setup)?;
         let now = self.setup.now();
         let has_changes = self.events.as_ref().is_some_and(FileEvents::has_changes);
-        if now >= self.scan_at {
+        let may_look = !std::mem::take(&mut self.owes_turn);
+        if may_look && now >= self.scan_at {
             self.scan(queue);
-        } else if has_changes && now >= self.earliest_events {
+            self.owes_turn = true;
+        } else if may_look && has_changes && now >= self.earliest_events {
             self.follow_events();
+            self.owes_turn = true;
         } else if self.saver.is_due(queue) && self.saver.cursor_queue.is_written() {
             let pace = if queue.is_written() { QueueState::Written } else { QueueState::Blocked };
             self.saver.save(&mut self.followed, pace, &self.setup)?;
+            self.owes_turn = !may_look;
         } else if !queue.is_written() || !self.saver.cursor_queue.is_written() {
             return Ok(Step::Blocked);
         } else if let Some(key) = self.rounds.pop() {
@@ -132,6 +139,7 @@ impl Tailer {
             by_path: HashMap::new(),
             link_targets: HashSet::new(),
 
+            owes_turn: false,
             scan_at: Duration::ZERO,
             earliest_scan: Duration::ZERO,
             earliest_events: Duration::ZERO,
@@ -178,8 +186,8 @@ impl Tailer {
         setup.is_settling.set(false);
         setup.scan.update(|last| ScanTime { number: last.number + 1, wall_ms: setup.wall_ms() });
         if let Some(events) = &self.events {
-            // The scan covers whatever the events so far have reported.
-            events.take_changes();
+            // The scan covers whatever else the events so far have reported.
+            note_touched(&events.take_changes(), &self.by_path, &mut self.followed.tails);
         }
         for tail in self.followed.tails.values_mut() {
             if let Some((_, position)) =
@@ -221,6 +229,7 @@ impl Tailer {
     fn follow_events(&mut self) {
         let Some(changed) = self.events.as_ref().map(FileEvents::take_changes) else { return };
         let setup = &self.setup;
+        note_touched(&changed, &self.by_path, &mut self.followed.tails);
         let mut needs_scan = false;
         for path in &changed.paths {
             let key = self.by_path.get(path).copied();
@@ -313,6 +322,16 @@ impl Tailer {
         stats.set(Metric::SourceFilesFollowed, files);
         stats.set(Metric::SourceUnreadBytes, unread + self.followed.held_bytes);
         self.watermark = self.watermark.max(self.followed.watermark());
+    }
+}
+
+fn note_touched(changed: &ChangedPaths, by_path: &HashMap<PathBuf, u64>, tails: &mut Tails) {
+    for (path, modified_ns) in &changed.touched {
+        if !changed.paths.contains(path)
+            && let Some(tail) = by_path.get(path).and_then(|key| tails.get_mut(key))
+        {
+            tail.note_touch(*modified_ns);
+        }
     }
 }
 

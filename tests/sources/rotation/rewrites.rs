@@ -68,6 +68,48 @@ fn a_job_that_writes_the_same_lines_again_is_read_again() {
 }
 
 #[test]
+fn a_running_agent_tells_a_touch_from_a_rerun() {
+    let mut site = site_with(&taildir("*.log", "").replace("'10ms'", "'1h'"));
+    let admin = site.with_admin();
+    let has_read = |events| metric(admin, "spoolway_source_events_total") == Some(events);
+    append(&site, "app.log", "a\nb\n");
+    let agent = site.daemon();
+    wait_for("the log", || has_read(2));
+    shell(&site, "sleep 0.02; touch app.log; sleep 0.02; echo c > other.log");
+    wait_for("the other log", || metric(admin, "spoolway_source_events_total") > Some(2));
+    agent.terminate().exits(0);
+    site.once();
+    assert_eq!(site.text(), "a\nb\nc\n");
+
+    shell(&site, "printf 'a\\nb\\n' > app.log; cat app.log > /dev/null; chmod 600 app.log");
+    site.once().says(REPEATS);
+    assert_eq!(site.text(), "a\nb\nc\na\nb\n");
+}
+
+#[test]
+fn a_long_log_that_is_written_anew_with_more_lines_is_read_on_with_a_warning() {
+    let site = having_read(records(0..1000));
+    fs::write(site.root().join("next"), records(0..1010)).unwrap();
+    shell(&site, "mv ../next app.log");
+    site.once().says("was written anew");
+    audit(&records(0..1010), &site.published());
+}
+
+#[test]
+fn an_old_archive_with_the_banner_of_a_deleted_log_is_read() {
+    let banner = "a start-up banner that is longer than half of the archive\n".repeat(3);
+    let site = site_with(&taildir("*", ""));
+    let live = format!("{banner}{}", "today\n".repeat(20));
+    fs::write(site.root().join("app.log.1"), format!("{banner}yesterday\n")).unwrap();
+    shell(&site, "touch -d yesterday ../app.log.1");
+    append(&site, "app.log", &live);
+    site.once();
+    shell(&site, "gzip ../app.log.1; mv ../app.log.1.gz .; rm app.log");
+    site.once();
+    assert_eq!(site.text(), format!("{live}{banner}yesterday\n"));
+}
+
+#[test]
 fn a_short_mirrored_log_is_read_on_if_it_has_its_originals_time() {
     let site = having_read("a\n");
     let mirror = site.root().join("mirror");
@@ -85,6 +127,24 @@ fn a_short_copy_that_is_named_like_another_log_is_counted() {
     shell(&site, "cp app.log other.log; rm app.log");
     site.once().says(REPEATS);
     assert_eq!(site.text(), "a\na\n");
+}
+
+#[test]
+fn a_copy_under_another_name_that_lacks_the_last_lines_is_counted() {
+    let site = having_read("one line\nanother\n");
+    shell(&site, "head -n 1 app.log > saved; : > app.log");
+    site.once().says(REPEATS);
+    assert_eq!(site.text(), "one line\nanother\none line\n");
+}
+
+#[test]
+fn a_generation_that_no_glob_matches_is_named_if_it_came_while_the_agent_was_stopped() {
+    let site = site_with(&taildir("*.log", ""));
+    site.drop_file("app.log", "a\n");
+    site.once();
+    shell(&site, "mv app.log app.log.2; echo b > app.log.1; echo c | tee app.log > app.log.lck");
+    let log = site.once().says("app.log.1\" looks like a generation").stderr;
+    assert_eq!(log.matches("looks like").count(), 1, "{log}");
 }
 
 #[test]

@@ -1,7 +1,8 @@
 //! Collects the kernel's file events, which bring a line to the channel sooner than the next scan
 //! would.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -28,6 +29,8 @@ pub struct ChangedPaths {
     pub paths: HashSet<PathBuf>,
     /// The subset of `paths` at which another file may now be.
     pub renewed: HashSet<PathBuf>,
+    /// The paths that `touch` has given a new modification time, with that time.
+    pub touched: HashMap<PathBuf, i64>,
 }
 
 impl FileEvents {
@@ -36,6 +39,13 @@ impl FileEvents {
         let shared = changed.clone();
         let note = move |event: &notify::Event| {
             let mut changed = shared.lock();
+            if matches!(event.kind, EventKind::Modify(ModifyKind::Metadata(_))) {
+                if changed.touched.len() < PATHS_MAX {
+                    let touched = |path: &PathBuf| Some((path.clone(), time_of_touch(path)?));
+                    changed.touched.extend(event.paths.iter().filter_map(touched));
+                }
+                return true;
+            }
             if changed.paths.len() < PATHS_MAX {
                 changed.paths.extend(event.paths.iter().cloned());
                 if !matches!(event.kind, EventKind::Modify(ModifyKind::Data(_))) {
@@ -47,6 +57,7 @@ impl FileEvents {
         let kinds = EventKindMask::CREATE
             | EventKindMask::REMOVE
             | EventKindMask::MODIFY_NAME
+            | EventKindMask::MODIFY_META
             | EventKindMask::MODIFY_DATA;
         Self { watcher: FolderWatcher::new(stats, kinds, note), changed }
     }
@@ -72,4 +83,12 @@ impl FileEvents {
     pub fn wake_up(&self) -> Arc<Notify> {
         self.watcher.wake_up.clone()
     }
+}
+
+/// Returns the file's modification time if `touch` has set it, which sets the time of access too.
+/// The event alone may come from a `chmod` after a write.
+fn time_of_touch(path: &Path) -> Option<i64> {
+    let file = path.metadata().ok()?;
+    let is_touched = (file.atime(), file.atime_nsec()) == (file.mtime(), file.mtime_nsec());
+    is_touched.then(|| file.mtime().saturating_mul(1_000_000_000).saturating_add(file.mtime_nsec()))
 }

@@ -10,6 +10,7 @@
 //! file. Whatever is in doubt waits for the next scan.
 
 mod admission;
+mod downtime;
 mod edits;
 mod gone;
 mod handles;
@@ -32,6 +33,7 @@ use super::tail::{LossCause, Tail, TailState, Tails};
 use super::watermark::ScanTime;
 use crate::base::descriptors::FollowerShare;
 use admission::Admission;
+use downtime::Downtime;
 use gone::GoneLogs;
 use handles::hold_and_release;
 use repeats::{Comparison, UnsureTails};
@@ -58,6 +60,7 @@ pub struct FollowedFiles {
     pub held_bytes: u64,
     /// The last scan that could examine every file. A file that turns up later is newer than it.
     last_complete_scan: ScanTime,
+    downtime: Downtime,
     descriptors: FollowerShare,
     next_key: u64,
 }
@@ -72,6 +75,7 @@ impl FollowedFiles {
             forgotten: Vec::new(),
             held_bytes: 0,
             last_complete_scan: ScanTime::default(),
+            downtime: Downtime::default(),
             descriptors: FollowerShare::claim(),
             // Keys follow the clock, so that a key which one channel has forgotten is not used
             // again while another channel still has it.
@@ -83,6 +87,7 @@ impl FollowedFiles {
     pub fn resume(&mut self, key: u64, tail: Tail, setup: &Setup) {
         self.next_key = self.next_key.max(key + 1);
         if !self.gone.adopt(key, &tail, setup) {
+            self.downtime.note_resumed(&tail.record);
             self.tails.insert(key, tail);
         }
     }
@@ -165,6 +170,9 @@ impl FollowedFiles {
         }
         if !setup.has_failed.get() {
             self.note_scan(is_complete, setup.scan.get());
+        }
+        if !setup.is_settling.get() {
+            self.downtime.report_unread_generations(listing, &self.tails, setup);
         }
         self.forgotten.extend(self.gone.tidy(&mut self.tails, setup));
         hold_and_release(&mut self.tails, self.descriptors.files_max(), setup);

@@ -183,6 +183,16 @@ impl SuccessorSearch {
             (!tail.is_lost() || tail.is_loss_unreported())
                 && (is_in_folder || file.has_copied_time())
         });
+        // A copy that was made before the log's last lines has only the log's start.
+        let longer = self.by_start.get(&signature.last_key()).into_iter().flatten().rev();
+        let truncated = longer.take(TIES_CONSIDERED).map(|(_, key)| &tails[key]).find(|tail| {
+            tail.is_truncated()
+                && tail.is_loss_unreported()
+                && signature.len < tail.record.seen.len
+                && folder_of(file.path()) == folder_of(&tail.record.path)
+                && !self.is_at_an_origin(file)
+        });
+        let original = original.or(truncated);
         Ok(original.map_or(Match::None, |tail| Match::Resembles { lines: tail.record.lines }))
     }
 
@@ -274,7 +284,7 @@ impl SuccessorSearch {
                 || file.is_compressed()
                 || extends_name_of(file.path(), &tail.record.path);
             let is_known_to_differ = file.repeats.is_none() && file.signed_in <= tail.compared_in;
-            let is_older = file.listed.stat.born_ns.is_some_and(|ns| ns < tail.record.began_ns);
+            let is_older = file.is_from_before(tail.record.began_ns);
             (is_conclusive || (is_copied && !is_older && is_named_after(file, tail)))
                 && !is_known_to_differ
                 && !belongs_to_another(file, tail, tails)

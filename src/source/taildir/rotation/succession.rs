@@ -9,7 +9,7 @@ use super::untracked::{Untracked, UntrackedFiles, longest_first};
 use crate::base::disk::absent_is_none;
 use crate::source::taildir::content::Content;
 
-use crate::source::taildir::content::signature::Signature;
+use crate::source::taildir::content::signature::{CONCLUSIVE_BYTES, Signature};
 use crate::source::taildir::files::listing::FileId;
 use crate::source::taildir::files::names::folder_of;
 use crate::source::taildir::setup::Setup;
@@ -111,6 +111,7 @@ fn move_tail(
     }
     let signature = file.signature().expect("only signed files are offered");
     let is_reported = tail.is_lost() && !tail.is_loss_unreported();
+    warn_of_weak_fit(tail, file, fit, setup);
     match fit {
         Fit::Whole if !content.is_compressed() => {}
         Fit::Whole => tail.record.seen = signature.clone(),
@@ -145,4 +146,25 @@ fn move_tail(
     }
     tail.find_again();
     tail.refresh(setup)
+}
+
+/// Warns if bytes are passed over although the files leave room for another explanation.
+fn warn_of_weak_fit(tail: &Tail, file: &Untracked, fit: Fit, setup: &Setup) {
+    let signature = file.signature().expect("only signed files are offered");
+    let stats = &setup.outlet.stats;
+    let path = file.path();
+    let origin = &tail.record.origin;
+    let passed = tail.position.min(signature.len);
+    let is_unproven = file.repeats.is_none() && signature.checked_len() < CONCLUSIVE_BYTES;
+    if fit == Fit::Short && is_unproven && signature.len < tail.record.before_cursor.end {
+        tracing::warn!(
+            "{stats}: passing over the {passed} bytes of {path:?}, which starts like {origin:?} and \
+             is taken for a short copy of it"
+        );
+    } else if fit == Fit::Whole && file.is_at(origin) && !file.has_copied_time() && passed > 0 {
+        tracing::warn!(
+            "{stats}: {path:?} was written anew and starts with the {passed} bytes that were read; \
+             going on after them. If a job writes it with `>`, let the job append"
+        );
+    }
 }

@@ -167,6 +167,16 @@ impl Untracked {
         }
     }
 
+    /// Returns true if the file was made, or its content last written, before this time. An archive
+    /// has the time of the file that it was made from, though bzip2 rounds that down to a second.
+    pub fn is_from_before(&self, time_ns: i64) -> bool {
+        const SECOND_NS: i64 = 1_000_000_000;
+        let stat = &self.listed.stat;
+        let rounding_ns = if stat.modified_ns % SECOND_NS == 0 { SECOND_NS } else { 0 };
+        stat.born_ns.is_some_and(|born_ns| born_ns < time_ns)
+            || stat.modified_ns.saturating_add(rounding_ns) < time_ns
+    }
+
     pub fn is_being_written(&self, content: &Content, setup: &Setup) -> bool {
         content.file.has_writer().unwrap_or_else(|| self.quiet_for(setup) < SETTLES_IN)
     }
