@@ -17,9 +17,15 @@ const TIMEOUT: Duration = Duration::from_secs(120);
 #[track_caller]
 pub fn wait_for(what: &str, mut holds: impl FnMut() -> bool) {
     let began = Instant::now();
-    while !holds() {
+    loop {
+        let asked = Instant::now();
+        if holds() {
+            return;
+        }
         assert!(began.elapsed() < TIMEOUT, "gave up waiting for {what}");
-        std::thread::sleep(Duration::from_millis(5));
+        // A costly condition is tested less often, so that the agent keeps most of the processor.
+        let pause = asked.elapsed() * 3;
+        std::thread::sleep(pause.clamp(Duration::from_millis(5), Duration::from_millis(100)));
     }
 }
 

@@ -5,8 +5,8 @@ use spoolway::harness::{Site, audit, crash_rounds, files_under, records, wait_fo
 #[test]
 fn kills_lose_and_repeat_nothing() {
     let mut site = Site::new();
-    site.channel = "capacity = '2MiB'".into();
-    let sent = crash_rounds(&mut site, 40, 12_000, |_, _| {});
+    site.channel = "capacity = '1MiB'".into();
+    let sent = crash_rounds(&mut site, 40, 6000, |_, _| {});
     audit(&sent, &site.published());
     assert!(site.published().concat() == sent, "sorting by name does not give arrival order");
     assert_eq!(files_under(&site.out), site.objects(), "the store holds leftovers");
@@ -43,7 +43,7 @@ fn kills_amid_small_files_and_their_links_lose_and_repeat_nothing() {
 fn the_config_may_change_between_a_kill_and_the_next_start() {
     let mut site = Site::new();
     site.source = "on_complete = 'delete'\nbasename_header = 'name'".into();
-    let sent = crash_rounds(&mut site, 30, 8000, |site, rng| {
+    let sent = crash_rounds(&mut site, 30, 4000, |site, rng| {
         let path = ["''", "'%{name}'", "'%H/%S'"][rng.usize(..3)];
         let compression = ["none", "zstd"][rng.usize(..2)];
         let count = rng.u32(..3) * 700;

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::LazyLock;
 
 use regex::Regex;
 use serde_json::Value;
@@ -12,8 +13,9 @@ use toml::{Table, toml};
 use spoolway::harness::{Finished, Running, Site, files_under, spoolway};
 
 fn schema() -> Value {
-    serde_json::from_str(&Running::spawn(spoolway().arg("schema")).finish().exits(0).stdout)
-        .unwrap()
+    static PRINTED: LazyLock<String> =
+        LazyLock::new(|| Running::spawn(spoolway().arg("schema")).finish().exits(0).stdout);
+    serde_json::from_str(&PRINTED).unwrap()
 }
 
 fn texts_in(folder: &str, extension: &str) -> Vec<(PathBuf, String)> {
@@ -36,6 +38,7 @@ fn check(config: &str) -> Finished {
 /// Returns each file in config/, and each TOML block in docs/ made into a whole config.
 fn examples() -> Vec<(PathBuf, String)> {
     let block = Regex::new(r"(?s)```toml\n(.*?)```").unwrap();
+    let schema = schema();
     let mut examples = texts_in("config", "toml");
     for (path, page) in texts_in("docs", "md") {
         for found in block.captures_iter(&page) {
@@ -46,7 +49,7 @@ fn examples() -> Vec<(PathBuf, String)> {
                 text => text.to_owned(),
             };
             let excerpt = text.parse().unwrap_or_else(|error| panic!("{path:?}: {error}"));
-            examples.push((path.clone(), complete(excerpt).to_string()));
+            examples.push((path.clone(), complete(excerpt, &schema).to_string()));
         }
     }
     examples
@@ -55,10 +58,9 @@ fn examples() -> Vec<(PathBuf, String)> {
 /// Adds the parts that an excerpt leaves out. Keys outside any table, and the keys of a sink `lake`
 /// that has no type, go to an added `object_store` sink. Keys that only a source takes go to an
 /// added `spooldir` source.
-fn complete(excerpt: Table) -> Table {
-    let top = schema();
+fn complete(excerpt: Table, schema: &Value) -> Table {
     let (mut config, mut loose): (Table, Table) =
-        excerpt.into_iter().partition(|(key, _)| top["properties"].get(key).is_some());
+        excerpt.into_iter().partition(|(key, _)| schema["properties"].get(key).is_some());
     if let Some(sinks) = config.get_mut("sinks").and_then(|sinks| sinks.as_table_mut())
         && sinks.get("lake").is_some_and(|lake| lake.get("type").is_none())
     {

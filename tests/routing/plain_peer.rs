@@ -31,6 +31,8 @@ impl Relay {
                 {
                     let from = copy(from);
                     let to = copy(to);
+                    // Without this, each request that is copied in pieces waits 40 ms for an ACK.
+                    to.set_nodelay(true).unwrap();
                     std::thread::spawn(move || {
                         let _ = pass_on(&from, &to, edits);
                         to.shutdown(Shutdown::Both)
