@@ -14,6 +14,8 @@ pub struct Retention {
     pub kept: BTreeMap<String, u64>,
     /// The offset before which each sink's events are published for good.
     pub published: BTreeMap<String, u64>,
+    /// The offset before which `take_newly_kept` has returned every segment.
+    uncached_before: u64,
 }
 
 /// Which segments may be freed, among those that no sink needs.
@@ -49,6 +51,18 @@ impl Retention {
         let next = self.segments.partition_point(|name| name.base <= offset);
         let next_base = self.segments.get(next).map_or(u64::MAX, |name| name.base);
         (next.checked_sub(1).map(|index| self.segments[index]), next_base)
+    }
+
+    /// Returns the segments that have stayed on disk although no sink needs them, each one once.
+    pub fn take_newly_kept(&mut self) -> Vec<Name> {
+        let needed = self.least_needed().unwrap_or(0);
+        let first = self.segments.partition_point(|name| name.base < self.uncached_before);
+        let first_needed = self.segments.partition_point(|name| name.base <= needed).max(1) - 1;
+        if first >= first_needed {
+            return Vec::new();
+        }
+        self.uncached_before = self.segments[first_needed].base;
+        self.segments.range(first..first_needed).copied().collect()
     }
 
     /// Removes and returns the oldest segment, if it may be freed.

@@ -7,7 +7,7 @@
 use std::io;
 
 use super::{Channel, Writer};
-use crate::base::disk::absent_is_none;
+use crate::base::disk::{Access, absent_is_none};
 use crate::channel::retention::Freeing;
 use crate::channel::segment::Name;
 use crate::channel::spare;
@@ -21,7 +21,19 @@ impl Channel {
         if self.progress().is_full {
             self.free_kept_segment()?;
         }
+        self.uncache_kept_segments();
         Ok(())
+    }
+
+    /// Drops kept segments from the page cache. They are seldom read again, and new segments are
+    /// written faster into pages that were just in use.
+    fn uncache_kept_segments(&self) {
+        let kept = self.retention.lock().take_newly_kept();
+        for name in kept {
+            if let Ok(file) = self.setup.disk.open(&name.path(self.folder()), Access::Read) {
+                file.shed_cache();
+            }
+        }
     }
 
     /// Keeps the log from `offset` on for `sink`, for as long as there is room.
