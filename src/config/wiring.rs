@@ -79,9 +79,7 @@ pub fn read(
         let (channels, routing) = section.take_some::<source::RoutingOptions>()?;
         channels.iter().try_for_each(|name| check_channel(section, "channels", name))?;
         let mut steps = section.list("interceptors")?;
-        let mut interceptors: Vec<_> = (steps.iter_mut())
-            .map(|section| interceptor::parse(section).map(Arc::from))
-            .collect::<Result<_, _>>()?;
+        let mut interceptors = interceptor::parse_all(&mut steps)?;
         interceptors.extend(routing.last_step.clone());
         let mut options = section.parse_kind(source::KINDS)?;
         let mut definition = section.definition(WIRING_KEYS)?;
@@ -118,7 +116,8 @@ pub fn read(
     for (id, (_, section)) in identities(&mut sinks)?.into_iter().zip(&mut sinks) {
         let channel = section.require("channel")?;
         check_channel(section, "channel", &channel)?;
-        let options = section.parse_kind(sink::KINDS)?;
+        let mut options = section.parse_kind(sink::KINDS)?;
+        options.set_rejected_keys(rejected_keys.clone());
         let mut feeders = parts.sources.iter().filter(|source| source.channels.contains(&channel));
         if let Some(file) = options.example_file()
             && let Some(source) = feeders.find(|source| source.options.follows(&file))
@@ -130,7 +129,11 @@ pub fn read(
             );
             return Err(section.problem("url", message));
         }
-        let definition = section.definition(&["renamed_from"])?;
+        let mut definition = section.definition(&["renamed_from"])?;
+        // A reload must restart the sink when the key changes, or it would go on with the old key.
+        if let Some(key) = rejected_keys.fingerprint() {
+            definition.tables.push(toml::Table::from_iter([("rejected_key".into(), key.into())]));
+        }
         parts.sinks.push(SinkConfig { id, channel, options, definition, group: None });
     }
     headers::warn_of_unset(&parts.sources, &sources, &parts.sinks, &sinks);

@@ -223,6 +223,12 @@ fn each_key_that_no_column_takes_is_named_and_counted() {
     assert_eq!(dropped(&with("rest"), &lines), json!({ "items[].n": 4 }));
     assert_eq!(dropped(&with("body"), &lines), json!({}));
 
+    let keyed = r#"{"id":1,"bob@x.com":1,"10.0.0.1":1,"u-40128888":1,"@version":1,"sha256":1}"#;
+    assert_eq!(
+        dropped(&format("columns = [{ name = 'id' }]"), &[keyed]),
+        json!({ "*": 3, "@version": 1, "sha256": 1 })
+    );
+
     let lines: Vec<_> = (0..500).map(|index| format!(r#"{{"id":1,"k{index}":1}}"#)).collect();
     let found = dropped(
         &format("columns = [{ name = 'id' }]"),

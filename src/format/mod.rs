@@ -35,7 +35,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use self::parquet::Table;
-pub use self::parquet::{BOUND_BYTES_MAX, Screening, decimal_bytes, take_row};
+pub use self::parquet::{BOUND_BYTES_MAX, Kept, Screening, decimal_bytes, take_row};
 use crate::event::{BatchBuilder, Event};
 use crate::fields::{Rejection, utf8};
 use crate::jvm::{Contract, JavaOptions, Setup};

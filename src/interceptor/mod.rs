@@ -21,10 +21,13 @@ mod select;
 #[cfg(test)]
 mod tests;
 
+use std::sync::Arc;
+
 use crate::options::{Kind, Problem, Section};
 pub use chain::detail::without_hidden_values;
 pub use chain::effect::Effect;
-pub use chain::keys::RejectedKeys;
+pub use chain::keys::{Encryptor, RejectedKeys};
+
 pub use chain::original::Original;
 #[cfg(test)]
 pub use chain::rewrite::reject;
@@ -66,4 +69,13 @@ pub const KINDS: &[Kind<dyn InterceptorOptions>] = &[
 /// Reads one table of a source's `interceptors`.
 pub fn parse(section: &mut Section<'_>) -> Result<Box<dyn InterceptorOptions>, Problem> {
     select::conditional::parse(section, KINDS)
+}
+
+/// Reads all the tables of a chain, and tells its steps of each other.
+pub fn parse_all(
+    sections: &mut [Section<'_>],
+) -> Result<Vec<Arc<dyn InterceptorOptions>>, Problem> {
+    let mut steps = sections.iter_mut().map(parse).collect::<Result<Vec<_>, _>>()?;
+    chain::links::link(&mut steps);
+    Ok(steps.into_iter().map(Arc::from).collect())
 }

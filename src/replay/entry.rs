@@ -33,6 +33,9 @@ pub fn steps_to_run(passed: &[String], chain: &[&str]) -> Result<Vec<usize>, Str
     Ok((unchanged..chain.len()).collect())
 }
 
+/// The readers that set headers, which would outlast a change to the reader.
+pub const HEADER_SETTERS: &[&str] = &["regex_extractor", "event_time", "json"];
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -6,14 +6,17 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::entry::steps_to_run;
+use super::entry::{HEADER_SETTERS, steps_to_run};
 use super::masked::{ONLY_MASKED, skip_applied_masks};
 use crate::config::{Identity, SourceConfig};
-use crate::event::{Batch, BatchBuilder, Event, Fact};
+use crate::event::{Batch, BatchBuilder, Event, Fact, TIMESTAMP};
 use crate::fields::CSV_COLUMNS;
-use crate::interceptor::{Chain, InterceptorOptions, Original, Pass, TryAgain};
+use crate::interceptor::{Chain, InterceptorOptions, Original, Pass, TryAgain, kind_of};
 use crate::sink::rejected::{Record, Stage};
 use crate::source::{Decoding, Routing, UNDECODABLE};
+
+const STALE_HEADERS: &str = "an interceptor that had set their headers is changed, moved or gone, and \
+    the config does not set those headers again; put it back, and add the mend after it";
 
 /// The reason for which a record is not sent, and so stays where it is.
 pub enum NotSent {
@@ -51,11 +54,19 @@ impl Source {
         record: &Record,
         mut original: Original,
     ) -> Result<Result<Batch, NotSent>> {
-        let ids: Vec<_> = self.interceptors.iter().map(|step| step.id()).collect();
+        let trail = &record.replay;
+        let mut ids = Vec::new();
+        for step in &self.interceptors {
+            let is_stored =
+                trail.passed.iter().chain(&trail.masks).any(|id| id == step.stored_id());
+            ids.push(if is_stored { step.stored_id() } else { step.id() });
+        }
         let mut steps = match steps_to_run(&record.replay.passed, &ids) {
             Ok(steps) => steps,
             Err(why) => return Ok(Err(NotSent::Impossible(why))),
         };
+        let first_step = steps.first().copied().unwrap_or(ids.len());
+        let without_stale = self.without_headers_of(&trail.passed[first_step..], &original)?;
         let redactions = match skip_applied_masks(record, &ids, &mut steps) {
             Ok(redactions) => redactions,
             Err(why) => return Ok(Err(NotSent::Impossible(why.to_owned()))),
@@ -72,7 +83,36 @@ impl Source {
         if !hidden_again.iter().all(is_unchanged) {
             return Ok(Err(NotSent::Impossible(ONLY_MASKED.to_owned())));
         }
-        self.run(steps, batch, record).map(Ok)
+        let outcome = self.run(steps.clone(), batch, record)?;
+        // What the event had before a changed step set its headers is not known. So the outcome is
+        // exact only if those headers make no difference to it.
+        if without_stale.own != original.own {
+            let other = self.run(steps, batch_of(record, &without_stale), record)?;
+            let is_refused = outcome.iter().any(|event| event.rejected.is_some());
+            if !is_refused && !have_same_events(&outcome, &other) {
+                return Ok(Err(NotSent::Impossible(STALE_HEADERS.to_owned())));
+            }
+        }
+        Ok(Ok(outcome))
+    }
+
+    /// Returns the event without the headers that the steps with these ids may have set.
+    fn without_headers_of(&self, ids: &[String], original: &Original) -> Result<Original> {
+        let mut rest = original.clone();
+        for id in ids.iter().filter(|id| HEADER_SETTERS.contains(&kind_of(id))) {
+            let kept = self.interceptors.iter().find(|step| step.id() == id);
+            let effect = kept.map(|step| step.build()).transpose()?.map(|step| step.describe());
+            for (name, _) in original.own.view().iter() {
+                let may_have_set = match &effect {
+                    Some(effect) => (effect.sets_header)(name),
+                    None => kind_of(id) != "event_time" || name == TIMESTAMP,
+                };
+                if may_have_set {
+                    rest.own.remove(name);
+                }
+            }
+        }
+        Ok(rest)
     }
 
     /// Runs all the interceptors, on a batch that another agent's source has made of the record.
@@ -118,6 +158,23 @@ impl Source {
         })?;
         Ok(())
     }
+}
+
+/// Returns whether two batches have the same events, apart from the random ids of `uuid`.
+fn have_same_events(one: &Batch, other: &Batch) -> bool {
+    let has_uuid = |value: &[u8]| {
+        value.last_chunk::<36>().is_some_and(|end| uuid::Uuid::try_parse_ascii(end).is_ok())
+    };
+    let is_same = |(one, other): (Event<'_>, Event<'_>)| {
+        let is_shared = |(name, value): (&str, &[u8])| {
+            other.header(name).is_some_and(|own| own == value || (has_uuid(own) && has_uuid(value)))
+        };
+        (one.body == other.body)
+            && (one.rejected == other.rejected)
+            && (one.headers().count() == other.headers().count())
+            && one.headers().all(is_shared)
+    };
+    (one.events == other.events) && one.iter().zip(other.iter()).all(is_same)
 }
 
 /// Rebuilds a record's event as it was before its rejection, as a batch of one.

@@ -9,6 +9,7 @@ use super::route::Routed;
 use crate::channel::Channel;
 use crate::event::Event;
 use crate::format::{Engine, Written};
+use crate::interceptor::RejectedKeys;
 use crate::part::{Context, Runner};
 use crate::store;
 
@@ -49,6 +50,9 @@ pub trait SinkOptions: Send + Sync {
     fn preview(&self, _event: &Event<'_>, _now_ms: i64) -> anyhow::Result<Preview> {
         Ok(Preview::Sent)
     }
+
+    /// Takes the keys with which to encrypt what the sink hides of the events that it rejects.
+    fn set_rejected_keys(&mut self, _keys: Arc<RejectedKeys>) {}
 
     /// Lists the headers that the sink puts into names, each after the config key that uses it.
     fn headers_in_names(&self) -> Vec<(&'static str, String)> {

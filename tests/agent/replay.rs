@@ -392,3 +392,54 @@ fn a_replay_reads_hdfs() {
     let published = hdfs.files("/shop/lake").into_iter().map(|(_, text)| text);
     assert_eq!(published.collect::<Vec<_>>(), [b"plain\n"]);
 }
+
+#[test]
+fn a_header_of_a_changed_interceptor_is_set_again_or_the_replay_is_refused() {
+    let chain = |first: &str, format: &str| {
+        format!(
+            "interceptors = [{first}, {{ type = 'event_time', field = 't', format = '{format}' }}]"
+        )
+    };
+    let mut site = Site::new();
+    site.sink = "path = '%{site}'".into();
+    site.source = chain("{ type = 'json', headers = { site = 'a' } }", "rfc3339");
+    let line = "{\"t\":1700000000,\"a\":\"x\",\"b\":\"y\"}";
+    site.drop_file("a.log", format!("{line}\n"));
+    site.once();
+    for first in [
+        "{ type = 'json' }",
+        "{ type = 'json', headers = { site = 'absent' } }",
+        "{ type = 'static', key = 'site', value = 'z' }",
+        "{ type = 'remove_field', names = 'a' }, { type = 'json', headers = { site = 'a' } }",
+    ] {
+        site.source = chain(first, "epoch_s");
+        replay(&site, "lake").exits(1).says("does not set those headers again");
+    }
+    site.source =
+        chain("{ type = 'uuid' }, { type = 'json', headers = { site = 'b' } }", "epoch_s");
+    replay(&site, "lake").exits(0).says("replayed 1 event");
+    assert_eq!(lines(&site, ""), [format!("y {line}")]);
+}
+
+#[test]
+fn a_misfit_shows_only_what_the_columns_keep_and_is_replayed_whole() {
+    for (source, input, text, shown) in [
+        ("", "input = 'json'", "{\"n\":\"x\",\"ssn\":\"hunter2\"}\n", "{\"n\":\"x\"}\n"),
+        ("csv = {}", "", "ssn,n\nhunter2,x\n", ",x\n"),
+    ] {
+        let mut site = Site::new();
+        site.source = format!(
+            "{source}\ninterceptors = [{{ type = 'static', key = 'k', value = 'hunter3' }}]"
+        );
+        site.sink =
+            format!("format = 'parquet'\n{input}\ncolumns = [{{ name = 'n', type = 'int' }}]");
+        site.drop_file("a.log", text);
+        site.once();
+        assert_eq!(site.rejected_bodies(), shown.as_bytes());
+        let records = String::from_utf8(site.rejected()).unwrap();
+        assert!(!records.contains("hunter") && records.contains(r#"\"x\""#), "{records}");
+        site.sink = "format = 'json'".into();
+        replay(&site, "lake").exits(0).says("replayed 1 event");
+        assert!(site.text().contains("hunter2") && site.text().contains("hunter3"));
+    }
+}

@@ -282,7 +282,7 @@ impl TimeReader {
                 let found = context.date_text.map_or("absent".into(), shown);
                 format!("needs a date from the header {name:?}, which is {found}")
             }
-            (_, Some(name)) if TimeZone::get(name).is_err() => {
+            (_, Some(name)) if parts.to_date().is_ok() || TimeZone::get(name).is_err() => {
                 format!("has the zone {name:?}; set `time_zone` to a zone that had that name then")
             }
             _ => "names a day that the calendar does not have".into(),

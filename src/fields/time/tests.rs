@@ -149,6 +149,10 @@ fn an_abbreviation_is_that_of_the_configured_zone() {
         ("Europe/Berlin", "2025-10-26 02:30 CEST", "2025-10-26T00:30:00Z"),
         ("Europe/Berlin", "2025-10-26 02:30 CET", "2025-10-26T01:30:00Z"),
         ("UTC", "2025-10-26 02:30 CET", "2025-10-26T01:30:00Z"),
+        ("UTC", "2025-01-15 12:00 EST", "2025-01-15T17:00:00Z"),
+        ("America/Panama", "2025-07-15 12:00 EST", "2025-07-15T17:00:00Z"),
+        ("America/New_York", "2025-07-15 12:00 EST", r#"has the zone "EST""#),
+        ("UTC", "2025-07-15 12:00 CET", r#"has the zone "CET""#),
         ("Europe/Berlin", "2025-03-15 12:00 MSK", r#"has the zone "MSK"; set `time_zone`"#),
     ] {
         for format in ["%F %R %Z", "%F %R %Q"] {

@@ -5,6 +5,17 @@ use jiff::civil::DateTime;
 use jiff::tz::AmbiguousOffset::{Fold, Gap, Unambiguous};
 use jiff::tz::{Offset, TimeZone};
 
+/// The abbreviations for winter time that are also names of zones, each with a place that uses it.
+/// In summer, some writers mean winter time by them and others the place's clock, so they are
+/// taken only while the place uses them.
+const WINTER_NAMES: [(&str, &str); 5] = [
+    ("CET", "Europe/Brussels"),
+    ("EET", "Europe/Athens"),
+    ("EST", "America/New_York"),
+    ("MST", "America/Denver"),
+    ("WET", "Europe/Lisbon"),
+];
+
 /// Returns the offset of a local time. If a clock change repeats the time, the earlier instant
 /// counts. If a change skips the time, the time moves forward.
 #[inline]
@@ -18,8 +29,11 @@ pub fn offset_in(zone: &TimeZone, wall: DateTime) -> Offset {
 /// that time, or else the name of a zone.
 pub fn offset_named(name: &str, zone: &TimeZone, wall: DateTime) -> Option<Offset> {
     abbreviated(name, zone, wall).or_else(|| {
-        // "CET" is both a zone and an abbreviation. As an abbreviation, it tells the two passes of
-        // a repeated hour apart.
+        if let Some((_, place)) =
+            WINTER_NAMES.iter().find(|(own, _)| own.eq_ignore_ascii_case(name))
+        {
+            return abbreviated(name, &TimeZone::get(place).ok()?, wall);
+        }
         let named = TimeZone::get(name).ok()?;
         Some(abbreviated(name, &named, wall).unwrap_or_else(|| offset_in(&named, wall)))
     })

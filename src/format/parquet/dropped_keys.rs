@@ -13,6 +13,8 @@ use crate::telemetry::{DROPPED_KEYS_MAX, OTHER_KEYS};
 
 /// A longer path counts among the other keys.
 const PATH_BYTES_MAX: usize = 200;
+/// The most digits in a key that is taken for a name, as `sha256` is.
+const NAME_DIGITS_MAX: usize = 3;
 
 #[derive(Default)]
 pub struct DroppedKeys {
@@ -47,7 +49,7 @@ struct Search<'a> {
     columns: &'a [TypedColumn],
     /// Each node that a column takes, with the column's index, in the order of the line.
     taken: &'a [(NodeId, usize)],
-    /// The path of the current node, with `[]` for any item and `*` for any key of a map.
+    /// The path of the current node, with `[]` for any item and `*` for a key that is data.
     path: &'a mut Vec<u8>,
     counts: &'a mut Counts,
     dropped: &'a mut Vec<Dropped>,
@@ -96,6 +98,18 @@ impl DroppedKeys {
         }
     }
 
+    /// Returns the nodes of one line whose values reach no column. `taken` is as for `count`.
+    pub fn nodes(
+        json: Document<'_, '_>,
+        columns: &[TypedColumn],
+        taken: impl Iterator<Item = (NodeId, usize)>,
+    ) -> Vec<NodeId> {
+        let mut keys = Self::default();
+        keys.count(json, columns, taken);
+        let outlined = keys.by_outline.iter().flat_map(|(_, dropped)| dropped);
+        outlined.chain(&keys.unoutlined).map(|dropped| dropped.node).collect()
+    }
+
     /// Returns each path that has lost values since the last call, with their number.
     pub fn take(&mut self) -> impl Iterator<Item = (&str, u64)> {
         let counted = self.counts.paths.iter_mut().filter(|(_, count)| *count > 0);
@@ -116,6 +130,16 @@ impl Counts {
         self.paths.push((String::from_utf8_lossy(path).into_owned(), 0));
         self.paths.len() - 1
     }
+}
+
+/// Returns whether a key looks like a value, such as an address or an id, and not like a name.
+/// The log and the status must not show what the columns leave out.
+fn is_data(key: &[u8]) -> bool {
+    let digits = key.iter().filter(|byte| byte.is_ascii_digit()).count();
+    let is_in_name = |byte: &u8| !byte.is_ascii_punctuation() || b"_-.$#()%".contains(byte);
+    digits > NAME_DIGITS_MAX
+        || key.first().is_some_and(u8::is_ascii_digit)
+        || !key.strip_prefix(b"@").unwrap_or(key).iter().all(is_in_name)
 }
 
 /// The type that takes a value within a nested column, and how that column matches names.
@@ -179,7 +203,8 @@ impl<'a> Search<'a> {
                 self.path.extend(b"[]");
             } else {
                 self.path.extend((parent > 0).then_some(b'.'));
-                self.path.extend_from_slice(&self.json.key(child));
+                let key = self.json.key(child);
+                self.path.extend_from_slice(if is_data(&key) { b"*" } else { &key });
             }
             self.visit(child, taker(child));
             self.path.truncate(path_len);

@@ -11,6 +11,7 @@ mod field_map;
 mod file;
 mod hybrid;
 mod json_fields;
+mod kept;
 mod page_codec;
 mod plain;
 mod row;
@@ -23,6 +24,7 @@ mod tests;
 mod values;
 
 pub use file::File;
+pub use kept::Kept;
 pub use row::take_row;
 pub use schema::decimal_bytes;
 pub use statistics::BOUND_BYTES_MAX;

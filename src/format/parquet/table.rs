@@ -48,7 +48,7 @@ pub struct Table {
     /// The columns that take the fields which no other names.
     rest_columns: Vec<usize>,
     /// How delimited lines are split. It is `None` if the lines are JSON.
-    dialect: Option<DialectOptions>,
+    pub(super) dialect: Option<DialectOptions>,
     /// The syntax of lines that no source read as CSV.
     plain: Result<Syntax, Rejection>,
     null_values: Vec<String>,

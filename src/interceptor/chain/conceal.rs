@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use super::detail::without_hidden_values;
 use super::effect::Effect;
-use super::keys::RejectedKeys;
+use super::keys::{Encryptor, RejectedKeys};
 use super::original::Original;
 use super::shadow::{self, Shadow};
 use crate::event::{Batch, BatchBuilder, Event, Fact, HeaderBuf, Hidden, Layout};
@@ -63,13 +63,14 @@ pub fn conceal(
     }
     shadow::run(&mut shadows, effects, now_ms);
 
+    let mut encryptor = keys.map(RejectedKeys::encryptor);
     let mut all = Vec::new();
     let mut is_common_too_much = false;
     for ((event, original), shadow) in originals.iter().zip(&shadows) {
         is_common_too_much |= original.common.view().iter().any(|(name, value)| {
             shadow.header(name, value).is_none() && (event.header(name) == Some(value))
         });
-        all.push(Concealed::new(event, original, shadow, keys)?);
+        all.push(Concealed::new(event, original, shadow, encryptor.as_mut())?);
     }
     // If a rejected event must not show a common header, the batch shares no headers, and each
     // event gets those that it may show as its own.
@@ -117,7 +118,7 @@ impl Concealed {
         event: &Event<'_>,
         original: &Original,
         shadow: &Shadow,
-        keys: Option<&RejectedKeys>,
+        encryptor: Option<&mut Encryptor<'_>>,
     ) -> Result<Self> {
         let true_event = original.event();
         let mut notes = HeaderBuf::from(event.notes);
@@ -156,8 +157,8 @@ impl Concealed {
             Event { body, own: headers.view(), rejected: event.rejected, ..Event::default() };
         let detail = without_hidden_values(event.detail(), &true_event, &shown);
         notes.set(Fact::Detail.name(), detail.as_bytes());
-        if !has_original && let Some(keys) = keys {
-            notes.set(Fact::Encrypted.name(), keys.encrypt(original)?.as_bytes());
+        if !has_original && let Some(encryptor) = encryptor {
+            notes.set(Fact::Encrypted.name(), encryptor.encrypt(original)?.as_bytes());
         }
         Ok(Self { body: body.to_vec(), headers: Some(headers), notes })
     }

@@ -4,6 +4,7 @@
 
 use super::Pass;
 use super::effect::Effect;
+use super::links::{Links, Summary};
 use crate::event::{Event, HeaderBuf};
 use crate::fields::document::{Document, DocumentMut, Index};
 use crate::fields::{Rejection, refuse_blank_json};
@@ -23,6 +24,14 @@ pub trait Editor: Send + Sync {
     fn effect(&self) -> Effect {
         Effect::rewriting()
     }
+
+    /// Returns what the chain's other steps need to know of this one.
+    fn summary(&self) -> Summary {
+        Summary::default()
+    }
+
+    /// Takes note of the chain's other steps. This is called once, when the config is read.
+    fn link(&mut self, _links: &Links<'_>) {}
 
     /// Returns whether the editor may remove or hide this header. Such a header is moved from the
     /// batch's common headers to each event's own.

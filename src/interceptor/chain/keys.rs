@@ -1,16 +1,17 @@
 //! Encrypts the originals of rejected events, so that only a replay can read them.
 //!
-//! An original is encrypted once, before it enters a channel. A sink only copies the text, so an
-//! object that is built again has the same bytes.
+//! An object that is built again must have the same bytes. So an original is either encrypted once,
+//! before it enters a channel, or by a sink with a nonce that depends on the event's position.
 
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use aws_lc_rs::aead::{AES_256_GCM_SIV, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use aws_lc_rs::{hmac, rand};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use parking_lot::Mutex;
 
 use super::original::Original;
 use crate::base::disk::absent_is_none;
@@ -23,10 +24,48 @@ const PADDED_TO_BYTES: usize = 32;
 
 /// The keys of an agent: those in `rejected_key`, and the one in its data folder.
 pub struct RejectedKeys {
-    configured: Vec<LessSafeKey>,
+    configured: Vec<Arc<LessSafeKey>>,
     data_dir: PathBuf,
-    /// The data folder's key, once it has been read.
-    stored: OnceLock<LessSafeKey>,
+    /// The data folder's key that was last used to encrypt.
+    in_use: Mutex<Option<StoredKey>>,
+}
+
+struct StoredKey {
+    secret: String,
+    key: Arc<LessSafeKey>,
+}
+
+/// An encryptor for the originals of one batch. It gets its key when it first needs one.
+pub struct Encryptor<'a> {
+    keys: &'a RejectedKeys,
+    key: Option<Arc<LessSafeKey>>,
+}
+
+impl Encryptor<'_> {
+    /// Returns the nonce and the ciphertext in Base64.
+    pub fn encrypt(&mut self, original: &Original) -> Result<String> {
+        let mut nonce = [0; NONCE_LEN];
+        rand::fill(&mut nonce).context("cannot get random bytes")?;
+        self.encrypt_with_nonce(original, nonce)
+    }
+
+    /// Encrypts with the caller's nonce, for a text that must be the same each time. With GCM-SIV,
+    /// a nonce that repeats reveals only whether two originals are equal.
+    pub fn encrypt_with_nonce(
+        &mut self,
+        original: &Original,
+        nonce: [u8; NONCE_LEN],
+    ) -> Result<String> {
+        let key = match &mut self.key {
+            Some(key) => key,
+            absent => absent.insert(self.keys.current()?),
+        };
+        let mut bytes = original.encode();
+        bytes.resize(bytes.len().next_multiple_of(PADDED_TO_BYTES), 0);
+        key.seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::empty(), &mut bytes)
+            .context("cannot encrypt a rejected event")?;
+        Ok(BASE64_STANDARD.encode([&nonce[..], &bytes].concat()))
+    }
 }
 
 impl RejectedKeys {
@@ -34,25 +73,18 @@ impl RejectedKeys {
     pub const SECRET_BYTES_MIN: usize = 16;
 
     pub fn new(secrets: &[Secret], data_dir: &Path) -> Self {
-        let configured = secrets.iter().map(|secret| derive(secret.expose())).collect();
-        Self { configured, data_dir: data_dir.to_owned(), stored: OnceLock::new() }
+        let configured = secrets.iter().map(|secret| derive(secret.expose()).into()).collect();
+        Self { configured, data_dir: data_dir.to_owned(), in_use: Mutex::default() }
     }
 
-    /// Encrypts with the first configured key, or else with the data folder's key, which is made
-    /// when it is first needed. Returns the nonce and the ciphertext in Base64.
-    pub(super) fn encrypt(&self, original: &Original) -> Result<String> {
-        let key = match self.configured.first() {
-            Some(key) => key,
-            None => self.stored_or_new()?,
-        };
-        // With GCM-SIV, a random nonce that repeats reveals only whether two originals are equal.
-        let mut nonce = [0; NONCE_LEN];
-        rand::fill(&mut nonce).context("cannot get random bytes")?;
-        let mut bytes = original.encode();
-        bytes.resize(bytes.len().next_multiple_of(PADDED_TO_BYTES), 0);
-        key.seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::empty(), &mut bytes)
-            .context("cannot encrypt a rejected event")?;
-        Ok(BASE64_STANDARD.encode([&nonce[..], &bytes].concat()))
+    /// Returns a text that changes whenever the configured key for encrypting does.
+    pub fn fingerprint(&self) -> Option<String> {
+        let key = Some(self.configured.first()?.clone());
+        Encryptor { keys: self, key }.encrypt_with_nonce(&Original::default(), [0; NONCE_LEN]).ok()
+    }
+
+    pub fn encryptor(&self) -> Encryptor<'_> {
+        Encryptor { keys: self, key: None }
     }
 
     /// Returns `None` if no key fits, which is also the case if the text was changed.
@@ -66,51 +98,94 @@ impl RejectedKeys {
             let nonce = Nonce::assume_unique_for_key(*nonce);
             Original::decode(key.open_in_place(nonce, Aad::empty(), &mut bytes).ok()?)
         };
-        match self.configured.iter().find_map(open) {
-            Some(original) => Ok(Some(original)),
-            None => Ok(self.stored()?.and_then(open)),
+        if let Some(original) = self.configured.iter().find_map(|key| open(key)) {
+            return Ok(Some(original));
+        }
+        for path in (0..).map(|number| self.path(number)) {
+            let text = read_file(&path)?;
+            if text.is_none() && path != self.path(0) {
+                break;
+            }
+            if let Some(original) = text.and_then(|text| open(&derive(&text))) {
+                return Ok(Some(original));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Returns the path of the key's file for the number 0, and else that of an earlier key.
+    fn path(&self, number: u32) -> PathBuf {
+        match number {
+            0 => self.data_dir.join(KEY_FILE),
+            _ => self.data_dir.join(format!("{KEY_FILE}.{number}")),
         }
     }
 
-    /// Returns the data folder's key, or `None` if the folder has no key file.
-    fn stored(&self) -> Result<Option<&LessSafeKey>> {
-        if let Some(key) = self.stored.get() {
-            return Ok(Some(key));
+    /// Returns the first configured key, or else the data folder's key, which is durable by then.
+    /// The file is read each time, so that nothing is encrypted with a key that is gone.
+    fn current(&self) -> Result<Arc<LessSafeKey>> {
+        if let Some(key) = self.configured.first() {
+            return Ok(key.clone());
         }
-        let path = self.data_dir.join(KEY_FILE);
-        let text = absent_is_none(std::fs::read_to_string(&path));
-        let Some(text) = text.with_context(|| format!("cannot read {path:?}"))? else {
-            return Ok(None);
-        };
-        ensure!(
-            text.trim().len() >= Self::SECRET_BYTES_MIN,
-            "{path:?} is too short to be a key; restore it, or remove it to get a new key"
-        );
-        Ok(Some(self.stored.get_or_init(|| derive(&text))))
+        let mut in_use = self.in_use.lock();
+        let path = self.path(0);
+        let found = read_file(&path)?;
+        if let Some(stored) = &*in_use
+            && found.as_ref() == Some(&stored.secret)
+        {
+            return Ok(stored.key.clone());
+        }
+        let known = in_use.as_ref().map(|stored| stored.secret.as_str());
+        self.repair(found.as_deref(), known)
+            .with_context(|| format!("cannot make the key {path:?}"))?;
+        // The file is read again, because another process may have made it first.
+        let secret = read_file(&path)?.with_context(|| format!("{path:?} has disappeared"))?;
+        let key = Arc::new(derive(&secret));
+        *in_use = Some(StoredKey { secret, key: key.clone() });
+        Ok(key)
     }
 
-    /// Returns the data folder's key, which is durable before any event is encrypted with it.
-    fn stored_or_new(&self) -> Result<&LessSafeKey> {
-        if let Some(key) = self.stored.get() {
-            return Ok(key);
+    /// Leaves a usable key in the key's file, and loses neither the text that was `found` there
+    /// nor the secret that is `known` from before.
+    fn repair(&self, found: Option<&str>, known: Option<&str>) -> Result<()> {
+        let path = self.path(0);
+        let mut spare = self.path(1);
+        for number in 2.. {
+            if !spare.exists() {
+                break;
+            }
+            spare = self.path(number);
         }
-        let path = self.data_dir.join(KEY_FILE);
-        if !path.exists() {
-            self.create(&path).with_context(|| format!("cannot make the key {path:?}"))?;
+        let is_usable = found.is_some_and(|text| text.len() >= Self::SECRET_BYTES_MIN);
+        if found.is_some() && !is_usable {
+            tracing::warn!("{path:?} is too short to be a key, and is moved to {spare:?}");
+            std::fs::rename(&path, &spare)?;
         }
-        // The folder is synced even if the file was there, because the thread or the run that has
-        // made the file may not have got this far.
-        let synced = std::fs::File::open(&self.data_dir).and_then(|folder| folder.sync_all());
-        synced.with_context(|| format!("cannot sync the folder of {path:?}"))?;
-        self.stored()?.with_context(|| format!("{path:?} has disappeared"))
+        match known {
+            Some(secret) if is_usable => {
+                tracing::warn!("{path:?} has changed; the earlier key is kept in {spare:?}");
+                self.create(&spare, secret)?;
+            }
+            Some(secret) => {
+                tracing::warn!("{path:?} has lost its key, which is written again");
+                self.create(&path, secret)?;
+            }
+            None if is_usable => {}
+            None => {
+                let mut secret = [0; 32];
+                rand::fill(&mut secret)?;
+                self.create(&path, &BASE64_STANDARD.encode(secret))?;
+            }
+        }
+        // The folder is synced even if the file was there, because the run that has made the file
+        // may not have got this far.
+        Ok(std::fs::File::open(&self.data_dir)?.sync_all()?)
     }
 
-    /// Makes the key's file, which only this user may read, and which appears whole or not at all.
-    fn create(&self, path: &Path) -> Result<()> {
-        let mut secret = [0; 32];
-        rand::fill(&mut secret)?;
+    /// Makes a key's file, which only this user may read, and which appears whole or not at all.
+    fn create(&self, path: &Path, secret: &str) -> Result<()> {
         let mut file = tempfile::NamedTempFile::new_in(&self.data_dir)?;
-        writeln!(file, "{}", BASE64_STANDARD.encode(secret))?;
+        writeln!(file, "{secret}")?;
         file.as_file().sync_all()?;
         // If another source has made a key meanwhile, all use that key.
         if let Err(failure) = file.persist_noclobber(path)
@@ -120,6 +195,13 @@ impl RejectedKeys {
         }
         Ok(())
     }
+}
+
+/// Returns the text of a key's file, or `None` if there is no such file.
+fn read_file(path: &Path) -> Result<Option<String>> {
+    let bytes =
+        absent_is_none(std::fs::read(path)).with_context(|| format!("cannot read {path:?}"))?;
+    Ok(bytes.map(|bytes| String::from_utf8_lossy(&bytes).trim().to_owned()))
 }
 
 /// Turns a secret of any length into a key. Records depend on this, so it must not change.
@@ -143,8 +225,8 @@ mod tests {
     fn only_the_private_key_file_opens_an_unchanged_original() {
         let folder = tempfile::tempdir().unwrap();
         let keys = || RejectedKeys::new(&[], folder.path());
-        let first = keys().encrypt(&original()).unwrap();
-        let second = keys().encrypt(&original()).unwrap();
+        let first = keys().encryptor().encrypt(&original()).unwrap();
+        let second = keys().encryptor().encrypt(&original()).unwrap();
         assert_ne!(first, second);
         for text in [&first, &second] {
             assert_eq!(keys().decrypt(text).unwrap().unwrap().body, original().body);
@@ -163,12 +245,30 @@ mod tests {
     }
 
     #[test]
-    fn a_damaged_key_file_is_neither_used_nor_replaced() {
+    fn a_damaged_key_file_is_set_aside_for_a_new_key() {
         let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join(KEY_FILE);
-        std::fs::write(&path, "short").unwrap();
-        let error = RejectedKeys::new(&[], folder.path()).encrypt(&original()).unwrap_err();
-        assert!(error.to_string().contains("too short to be a key"), "{error}");
-        assert_eq!(std::fs::read(&path).unwrap(), b"short");
+        let keys = || RejectedKeys::new(&[], folder.path());
+        std::fs::write(keys().path(0), b"short\xff").unwrap();
+        let text = keys().encryptor().encrypt(&original()).unwrap();
+        assert!(keys().decrypt(&text).unwrap().is_some());
+        assert_eq!(std::fs::read(keys().path(1)).unwrap(), b"short\xff");
+    }
+
+    #[test]
+    fn a_key_that_is_in_use_outlives_whatever_happens_to_its_file() {
+        for content in [None, Some(""), Some("another key that is long enough")] {
+            let folder = tempfile::tempdir().unwrap();
+            let keys = RejectedKeys::new(&[], folder.path());
+            let first = keys.encryptor().encrypt(&original()).unwrap();
+            match content {
+                Some(content) => std::fs::write(keys.path(0), content).unwrap(),
+                None => std::fs::remove_file(keys.path(0)).unwrap(),
+            }
+            let second = keys.encryptor().encrypt(&original()).unwrap();
+            let restarted = RejectedKeys::new(&[], folder.path());
+            for text in [first, second] {
+                assert!(restarted.decrypt(&text).unwrap().is_some(), "{content:?}");
+            }
+        }
     }
 }

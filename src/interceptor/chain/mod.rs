@@ -3,7 +3,7 @@
 //!
 //! Most interceptors implement the trait in `editor`, and `rewrite` is the loop that runs such
 //! editors. `pieces` shares a batch among cores, and `step` gives each step its id. `limits` lets
-//! a stop interrupt a slow batch.
+//! a stop interrupt a slow batch, and `links` tells the steps of each other.
 //!
 //! A rejected event leaves the chain showing no more than an accepted event would have. `conceal`
 //! sees to that: it goes by each step's `effect` to run a `shadow` of the event and to clean its
@@ -15,6 +15,7 @@ pub mod editor;
 pub mod effect;
 pub mod keys;
 pub mod limits;
+pub mod links;
 pub mod original;
 pub mod pieces;
 pub mod rewrite;
@@ -31,6 +32,7 @@ use editor::Editor;
 use effect::Effect;
 use keys::RejectedKeys;
 use limits::{BatchLimits, Interrupt};
+use links::{Links, Summary};
 use pieces::on_free_cores;
 use rewrite::{EditorStep, rewrite};
 
@@ -44,6 +46,19 @@ pub trait InterceptorOptions: Send + Sync {
     fn id(&self) -> &str {
         "unnamed"
     }
+
+    /// Returns the id with a checksum of any secret among the keys, which older records have.
+    fn stored_id(&self) -> &str {
+        self.id()
+    }
+
+    /// Returns what the chain's other steps need to know of this one.
+    fn summary(&self) -> Summary {
+        Summary::default()
+    }
+
+    /// Takes note of the chain's other steps. This is called once, when the config is read.
+    fn link(&mut self, _links: &Links<'_>) {}
 }
 
 /// An instance of an interceptor. It sees one batch at a time, so it can keep buffers or a script's
@@ -68,6 +83,14 @@ pub trait Interceptor: Send {
     fn describe(&self) -> Effect {
         Effect::unknown()
     }
+
+    /// Returns what the chain's other steps need to know of this one.
+    fn summary(&self) -> Summary {
+        Summary::default()
+    }
+
+    /// Takes note of the chain's other steps. This is called once, when the config is read.
+    fn link(&mut self, _links: &Links<'_>) {}
 }
 
 /// The time and the counts that go through the chain with one batch.
@@ -116,12 +139,28 @@ impl<T: Editor + Clone + 'static> Interceptor for T {
         effect.editor.get_or_insert_with(|| Arc::new(self.clone()));
         effect
     }
+
+    fn summary(&self) -> Summary {
+        Editor::summary(self)
+    }
+
+    fn link(&mut self, links: &Links<'_>) {
+        Editor::link(self, links);
+    }
 }
 
 /// A cloneable interceptor serves as its own options, and builds an instance by cloning itself.
 impl<T: Interceptor + Clone + Sync + 'static> InterceptorOptions for T {
     fn build(&self) -> anyhow::Result<Box<dyn Interceptor>> {
         Ok(Box::new(self.clone()))
+    }
+
+    fn summary(&self) -> Summary {
+        Interceptor::summary(self)
+    }
+
+    fn link(&mut self, links: &Links<'_>) {
+        Interceptor::link(self, links);
     }
 }
 

@@ -103,8 +103,10 @@ impl Shadow {
     /// Returns whether the value that the event lacks may have been cut off its line. Only JSON
     /// shows that it is whole, and not if one of the `earlier` steps, such as a parser, has made it.
     fn may_be_cut(&self, earlier: &[Effect]) -> bool {
-        let may_parse =
-            |effect: &Effect| effect.rewrites_body && (effect.hiding == Hiding::Nothing);
+        // Only a script or a plugin has no editor.
+        let may_parse = |effect: &Effect| {
+            effect.rewrites_body && (effect.hiding == Hiding::Nothing || effect.editor.is_none())
+        };
         let is_json = || Index::default().read(&self.event.body).is_ok();
         self.lacks_a_value && (earlier.iter().any(may_parse) || !is_json())
     }

@@ -1,8 +1,10 @@
 //! Gives each configured interceptor an id, by which a replay knows what an event has been through.
 
+use aws_lc_rs::hmac;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::links::{Links, Summary};
 use super::{Interceptor, InterceptorOptions};
 use crate::base::checksum;
 use crate::options::{Problem, Section, options_as_written};
@@ -10,6 +12,7 @@ use crate::options::{Problem, Section, options_as_written};
 /// An interceptor's options together with its id.
 pub struct Step {
     id: String,
+    stored_id: String,
     options: Box<dyn InterceptorOptions>,
 }
 
@@ -28,8 +31,14 @@ impl Step {
         section: &Section<'_>,
         options: Box<dyn InterceptorOptions>,
     ) -> Result<Self, Problem> {
-        let AnyKeys(keys) = section.parse::<AnyKeys>()?;
-        Ok(Self { id: format!("{kind}:{}", checksum_of(keys)), options })
+        let AnyKeys(mut keys) = section.parse::<AnyKeys>()?;
+        let stored_id = format!("{kind}:{}", checksum_of(keys.clone()));
+        // Records show the id, and a checksum gives away bits of what it covers.
+        if let Some(secret) = keys.get_mut("hash_key") {
+            let key = hmac::Key::new(hmac::HMAC_SHA256, secret.to_string().as_bytes());
+            *secret = hmac::sign(&key, b"spoolway step id").as_ref().into();
+        }
+        Ok(Self { id: format!("{kind}:{}", checksum_of(keys)), stored_id, options })
     }
 }
 
@@ -45,6 +54,18 @@ impl InterceptorOptions for Step {
 
     fn id(&self) -> &str {
         &self.id
+    }
+
+    fn stored_id(&self) -> &str {
+        &self.stored_id
+    }
+
+    fn summary(&self) -> Summary {
+        self.options.summary()
+    }
+
+    fn link(&mut self, links: &Links<'_>) {
+        self.options.link(links);
     }
 }
 

@@ -15,6 +15,7 @@ use crate::fields::{
 };
 use crate::interceptor::chain::editor::{Change, Edit, Editor};
 use crate::interceptor::chain::effect::{Effect, Hiding};
+use crate::interceptor::chain::links::{CopiedHeader, Summary};
 use crate::interceptor::select::subject::Subject;
 use crate::options::{Options, Problem, Section, Zone};
 
@@ -314,6 +315,17 @@ impl Editor for Columns {
             effect.fallbacks.push(Box::new(Self { time: None, ..unchecked }));
         }
         effect
+    }
+
+    fn summary(&self) -> Summary {
+        let mut summary = Summary::default();
+        for (header, column) in &self.headers {
+            if let ColumnKey::Name(name) = column {
+                let origin = name.clone();
+                summary.copied_headers.push(CopiedHeader { header: header.clone(), origin });
+            }
+        }
+        summary
     }
 
     fn begin(&self) -> Change<'_> {

@@ -9,6 +9,7 @@ use crate::fields::document::{Document, FieldPath, Index};
 use crate::fields::{Rejection, missing_field};
 use crate::interceptor::chain::editor::{Change, Edit, Editor};
 use crate::interceptor::chain::effect::Effect;
+use crate::interceptor::chain::links::{CopiedHeader, Summary};
 use crate::interceptor::select::subject::{Subject, SubjectOptions};
 use crate::options::{KeySet, OneOrMany, Options, Problem, Section};
 
@@ -59,6 +60,15 @@ impl Json {
 impl Editor for Json {
     fn effect(&self) -> Effect {
         Effect::setting(self.headers.iter().map(|(name, _)| name))
+    }
+
+    fn summary(&self) -> Summary {
+        let mut summary = Summary::default();
+        for (header, path) in &self.headers {
+            let origin = path.as_str().to_owned();
+            summary.copied_headers.push(CopiedHeader { header: header.clone(), origin });
+        }
+        summary
     }
 
     fn begin(&self) -> Change<'_> {

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use crate::fields::document::FieldPath;
 use crate::interceptor::chain::editor::{Change, Editor};
 use crate::interceptor::chain::effect::{Effect, Hiding};
+use crate::interceptor::chain::links::Links;
 use crate::options::{OneOrMany, options_as_written};
 
 #[derive(Clone, Deserialize, JsonSchema)]
@@ -20,6 +21,10 @@ options_as_written!(RemoveField);
 impl Editor for RemoveField {
     fn effect(&self) -> Effect {
         Effect::hiding(Hiding::ByName)
+    }
+
+    fn link(&mut self, links: &Links<'_>) {
+        links.add_renamed_fields(&mut self.names.0);
     }
 
     fn begin(&self) -> Change<'_> {

@@ -31,6 +31,18 @@ function _G.tonumber(value, base)
   return number
 end
 
+-- Lua prints a float with 14 digits, and a float may need 17 to be read back as itself.
+local format, number_type, plain_tostring = string.format, math.type, tostring
+function _G.tostring(value)
+  local text = plain_tostring(value)
+  if number_type(value) ~= "float" or value ~= value or tonumber(text) == value then return text end
+  for digits = 15, 17 do
+    text = format("%." .. digits .. "g", value)
+    if tonumber(text) == value then break end
+  end
+  return text
+end
+
 local function refuse(old, new)
   return function() error(old .. " has no limit on its time; use " .. new, 2) end
 end

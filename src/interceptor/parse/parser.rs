@@ -8,11 +8,16 @@ use crate::event::TIMESTAMP;
 use crate::fields::document::{DocumentMut, FieldPath, NodeId, push_quoted};
 use crate::fields::{Rejection, check_utf8, refuse_blank, utf8, without_bom};
 use crate::interceptor::chain::editor::{Change, Edit, Editor, View};
+use crate::interceptor::chain::links::{LaterMasks, Links, Summary};
 use crate::interceptor::select::subject::{Subject, SubjectOptions};
 use crate::options::{KeySet, Options, Problem, Section};
 
 /// The reason for rejecting a line that is in another format.
 pub const NO_MATCH: &str = "no_match";
+/// The reason for rejecting a line that fits its format in more than one way.
+pub const AMBIGUOUS: &str = "ambiguous";
+/// The field for text that no other field takes.
+pub const UNMATCHED: &str = "unmatched";
 
 /// The keys that every parser has.
 pub const PARSER_KEYS: &[KeySet] = &[KeySet::of::<SubjectOptions>(), KeySet::of::<OutputOptions>()];
@@ -33,6 +38,14 @@ pub trait Format: Clone + Send + Sync {
     fn has_nested_names(&self) -> bool {
         false
     }
+
+    /// Returns the names of the fields, if the format numbers those that are repeated.
+    fn field_names(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// Takes the masks that follow the parser, if the format may cut what they hide in two.
+    fn set_later_masks(&mut self, _masks: LaterMasks) {}
 }
 
 /// Returns the keys in a name of the form `[a][b]`, or `None` for any other name.
@@ -173,6 +186,14 @@ fn put_nested<'k>(
 }
 
 impl<F: Format> Editor for Parser<F> {
+    fn summary(&self) -> Summary {
+        Summary { fields: self.format.field_names(), ..Summary::default() }
+    }
+
+    fn link(&mut self, links: &Links<'_>) {
+        self.format.set_later_masks(links.later_masks());
+    }
+
     fn begin(&self) -> Change<'_> {
         let mut read = self.format.reader();
         let mut found = Found::default();

@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use super::escapes::Escaping;
 use super::hider::Hider;
+use super::keys::Keys;
+use super::names::WORD_SEPARATORS;
 use super::rules::{Redact, StandIn};
 use super::search::{FoundBy, Match, Piece, Wanted};
 use crate::fields::{Heading, Rejection, Shape};
@@ -29,7 +31,7 @@ impl ColumnPlan {
             rules.columns.iter().map(|key| shape.index(key)).collect::<Result<_, _>>()?;
         if let Some(keys) = &rules.keys {
             for (index, name) in shape.names().unwrap_or_default().iter().enumerate() {
-                if keys.extend_path(&mut Vec::new(), name.as_bytes()) {
+                if matches_column(keys, name) {
                     hidden.push(index);
                 }
             }
@@ -56,7 +58,8 @@ impl Hider<'_> {
         let dialect = &plan.shape.dialect;
         let mut spans = std::mem::take(&mut self.column_spans);
         spans.clear();
-        let has_good_quotes = dialect.split_spans(line, &mut spans).is_ok();
+        let has_good_quotes = dialect.split_spans(line, &mut spans).is_ok()
+            && !(dialect.is_quoting() && is_cut_at_escaped_quote(line, &spans));
         if has_good_quotes && plan.shape.check_width(spans.len()).is_ok() {
             for (index, span) in spans.iter().enumerate() {
                 let piece = content_of(line, span.clone(), dialect.is_quoting());
@@ -87,6 +90,22 @@ impl Hider<'_> {
         }
         self.column_spans = spans;
     }
+}
+
+/// Returns whether an entry of `keys` matches a column's name, in which spaces, `_` and `-` are
+/// ignored.
+pub fn matches_column(keys: &Keys, name: &str) -> bool {
+    let joined: Vec<u8> = name.bytes().filter(|byte| !WORD_SEPARATORS.contains(byte)).collect();
+    keys.matches(name.as_bytes()) || keys.matches(&joined)
+}
+
+/// Returns whether the line's writer has escaped a quote with a backslash, which CSV does not know.
+/// In `"a\",b"`, that quote seems to end a column, and a later column is left with the true end.
+#[inline]
+fn is_cut_at_escaped_quote(line: &[u8], spans: &[Range<usize>]) -> bool {
+    let columns = spans.iter().map(|span| &line[span.clone()]);
+    let mut later = columns.skip_while(|column| !column.ends_with(br#"\""#)).skip(1);
+    later.any(|column| column.ends_with(b"\"") && !column.trim_ascii_start().starts_with(b"\""))
 }
 
 /// Returns a column's value, without the spaces and quotes around it.

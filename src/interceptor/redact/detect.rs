@@ -8,6 +8,16 @@ use regex::bytes::Regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::escapes::ends_with_octal_escape;
+use super::names::{is_color_code, without_color_codes};
+use super::pairs::ends_with_word;
+use super::value::without_last;
+
+/// The endings of the names of files and of systemd's units. None is a top-level domain.
+const FILE_ENDINGS: [&str; 19] = [
+    "css", "gif", "html", "ico", "jar", "jpeg", "jpg", "js", "jsx", "mjs", "png", "service",
+    "slice", "socket", "svg", "tgz", "timer", "ts", "webp",
+];
 const CARD_DIGITS: Range<usize> = 13..20;
 /// The number of characters on each side of a number that are checked to tell whether it is part of
 /// a hash.
@@ -75,7 +85,10 @@ impl Kind {
                 find_in_runs(text, u8::is_ascii_digit, |run| card_at(text, key, run.start), found);
             }
             Self::Email if memchr::memchr(b'@', text).is_some() => {
-                EMAIL.find_iter(text).for_each(|address| found(address.range()));
+                EMAIL
+                    .find_iter(text)
+                    .filter_map(|like| email_in(text, like.range()))
+                    .for_each(found);
             }
             Self::Ip if memchr::memchr2(b'.', b':', text).is_some() => {
                 if memchr::memchr_iter(b':', text).nth(1).is_some() {
@@ -83,7 +96,7 @@ impl Kind {
                     find_in_runs(text, is_part, |run| ipv6_in(text, run), &mut found);
                 }
                 let is_part = |byte: &u8| byte.is_ascii_digit() || *byte == b'.';
-                find_in_runs(text, is_part, |run| ipv4_in(text, run), found);
+                find_in_runs(text, is_part, |run| ipv4_in(text, key, run), found);
             }
             _ => {}
         }
@@ -118,8 +131,43 @@ fn find_in_runs(
         at = start + text[start..].iter().take_while(|byte| is_part(byte)).count();
         if let Some(span) = check(start..at) {
             found(span);
+        } else if at > start + 3
+            && ends_with_octal_escape(&text[..start + 3])
+            && let Some(span) = check(start + 3..at)
+        {
+            found(span);
         }
     }
+}
+
+/// Returns the address within a match of `EMAIL`, or `None` if the match is a name such as
+/// `logo@2x.png`.
+fn email_in(text: &[u8], Range { mut start, end }: Range<usize>) -> Option<Range<usize>> {
+    let written = &text[start..end];
+    let domain = written.rsplit(|byte| *byte == b'@').next()?;
+    let mut labels = domain.rsplit(|byte| *byte == b'.');
+    let ending = labels.next()?;
+    // In `bob@example.com.png`, an address stands before the ending.
+    let has_other_ending = labels.rev().skip(1).any(|label| !label.iter().all(u8::is_ascii_digit));
+    if !has_other_ending && FILE_ENDINGS.iter().any(|known| known.as_bytes() == ending) {
+        return None;
+    }
+    let before_codes = without_color_codes(&text[..start]);
+    let codes = written.iter().take_while(|byte| is_color_code(**byte)).count();
+    if (before_codes.ends_with(b"\x1b[") || before_codes.ends_with(b"033["))
+        && matches!(written[codes..], [b'm', next, ..] if next != b'@')
+    {
+        start += codes + 1;
+    }
+    // Python and SQL put a letter before a string's quote, but so does a name such as N'Diaye.
+    match text[start..end] {
+        [b'b' | b'u', b'\'', next, ..] if next != b'@' => start += 2,
+        [b'N' | b'E' | b'r', b'\'', next, ..] if next != b'@' && text[end..].starts_with(b"'") => {
+            start += 2
+        }
+        _ => {}
+    }
+    Some(start..end)
 }
 
 /// Finds the longest card number at `start`. Its digits are in one run, or in groups of which the
@@ -181,14 +229,22 @@ fn issued_lengths(prefix: u16) -> &'static [usize] {
     }
 }
 
-/// Returns whether the text ends in the name of a span's or a trace's id. Such an id has 64 bits,
-/// and so as many digits as the longest cards.
+/// Returns whether the text ends in the name of an id, other than a card's. An id of 64 bits has as
+/// many digits as the longest cards.
 fn is_labelled_as_id(before: &[u8]) -> bool {
-    let label = before[before.len().saturating_sub(LABEL_BYTES_MAX)..].to_ascii_lowercase();
-    let mut words = label.rsplit(|byte| !byte.is_ascii_alphabetic());
-    let name = words.find(|word| !word.is_empty() && *word != b"id").unwrap_or_default();
-    let name = name.strip_suffix(b"id").unwrap_or(name);
-    ["span", "trace", "parent"].iter().any(|word| name.ends_with(word.as_bytes()))
+    let before = &before[before.len().saturating_sub(LABEL_BYTES_MAX)..];
+    let label = without_last(before, b"\"'\\ :=>[");
+    let lowered = label.to_ascii_lowercase();
+    let name = lowered.rsplit(|byte| !byte.is_ascii_alphabetic() && !b"_-.".contains(byte)).next();
+    let name = name.unwrap_or_default();
+    let has = |word: &&str| memchr::memmem::find(name, word.as_bytes()).is_some();
+    let is_id = name == b"id"
+        || matches!(name, [.., b'_' | b'-' | b'.', b'i', b'd'])
+        || matches!(label, [.., b'a'..=b'z', b'I', b'd' | b'D']);
+    let stem = name.strip_suffix(b"id").unwrap_or(name);
+    let stem = without_last(stem, b"_-.");
+    ["span", "trace", "parent"].iter().any(|word| stem.ends_with(word.as_bytes()))
+        || (is_id && !["card", "pan", "cc", "pay", "credit", "debit"].iter().any(has))
 }
 
 /// Returns whether groups of digits are the middle of a UUID, and so start after its first group.
@@ -215,7 +271,7 @@ fn is_within_a_hash(text: &[u8], span: &Range<usize>) -> bool {
 }
 
 #[inline]
-fn ipv4_in(text: &[u8], mut run: Range<usize>) -> Option<Range<usize>> {
+fn ipv4_in(text: &[u8], key: &[u8], mut run: Range<usize>) -> Option<Range<usize>> {
     run.start += text[run.clone()].iter().take_while(|byte| **byte == b'.').count();
     run.end -= text[run.clone()].iter().rev().take_while(|byte| **byte == b'.').count();
     if !(7..=21).contains(&run.len()) {
@@ -237,7 +293,9 @@ fn ipv4_in(text: &[u8], mut run: Range<usize>) -> Option<Range<usize>> {
         [word @ .., b'v' | b'V'] => !word.last().is_some_and(u8::is_ascii_alphabetic),
         _ => false,
     };
-    (!is_version).then_some(run)
+    let label = if run.start == 0 { key } else { without_last(&text[..run.start], b"\"' :=") };
+    let is_in_package = text[..run.start].ends_with(b"-") && text[run.end..].starts_with(b".jar");
+    if is_version || is_in_package || ends_with_word(label, "version") { None } else { Some(run) }
 }
 
 #[inline]
@@ -256,6 +314,12 @@ fn ipv6_in(text: &[u8], Range { mut start, mut end }: Range<usize>) -> Option<Ra
         end = start + colons(start..end).next_back()?;
     }
     end -= text[start..end].iter().rev().take_while(|byte| **byte == b'.').count();
+    // A slice in Python, such as `x[::2]`, has only a digit or two.
+    let follows_variable =
+        matches!(text[..start], [.., last, b'['] if last.is_ascii_alphanumeric());
+    if follows_variable && end - start <= 4 && text[end..].starts_with(b"]") {
+        return None;
+    }
     let is_address = |end: &usize| {
         let written = &text[start..*end];
         written.iter().any(u8::is_ascii_digit) && parse::<Ipv6Addr>(written).is_some()

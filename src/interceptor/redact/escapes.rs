@@ -61,6 +61,13 @@ impl Escaping {
     }
 }
 
+/// Returns whether a text ends in a control character's escape in octal, such as `\012`, or `#012`
+/// as rsyslog writes it.
+#[inline]
+pub fn ends_with_octal_escape(text: &[u8]) -> bool {
+    matches!(text, [.., b'#' | b'\\', b'0', b'0'..=b'3', b'0'..=b'7'])
+}
+
 fn hex(text: &mut impl Iterator<Item = u8>, digits: usize) -> Option<u32> {
     (0..digits).try_fold(0, |sum, _| Some(sum * 16 + char::from(text.next()?).to_digit(16)?))
 }

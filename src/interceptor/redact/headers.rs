@@ -63,7 +63,9 @@ impl HeaderHider {
             let keys = rules.keys.as_ref();
             if let Some(found_by) = self.equal_value(value) {
                 rules.stand_in.write(value, found_by, &mut self.new_value);
-            } else if keys.is_some_and(|keys| keys.extend_path(&mut self.path, name.as_bytes())) {
+            } else if rules.copied_headers.iter().any(|copied| copied == name)
+                || keys.is_some_and(|keys| keys.extend_path(&mut self.path, name.as_bytes()))
+            {
                 rules.stand_in.write(value, FoundBy::Search, &mut self.new_value);
             } else {
                 let is_searched = is_listed || !describes_the_event(name, value);

@@ -4,8 +4,11 @@ use std::ops::Range;
 
 use super::columns::ColumnPlan;
 use super::escapes::Escaping;
-use super::rules::Redact;
+use super::keys::Keys;
+use super::pairs::{is_name_label, is_value_label};
+use super::rules::{Redact, StandIn};
 use super::search::{FoundBy, Match, Piece, Search, Wanted};
+use super::value::{NAME_BYTES_MAX, is_in_name};
 use crate::fields::Rejection;
 use crate::fields::document::{Document, Index, NodeId};
 use crate::fields::pattern::Budget;
@@ -28,8 +31,21 @@ pub struct Hider<'r> {
     named: Vec<NodeId>,
     /// The keys that lead to the current node, as `Keys::extend_path` writes them.
     path: Vec<u8>,
-    /// For each object or list around the current node, its end in the line and its path's length.
-    parents: Vec<(usize, usize)>,
+    /// The objects and lists around the current node, from the outermost inwards.
+    parents: Vec<Parent>,
+}
+
+/// An object or a list that the search is within.
+struct Parent {
+    node: NodeId,
+    /// The offset of its end in the line.
+    end: usize,
+    path_len: usize,
+    is_list: bool,
+    /// In a list, the item after the last that was a key's name, as in `["password", "x"]`.
+    named_item: Option<NodeId>,
+    /// Whether an object has a key's name as its `name`, once that has been looked up.
+    is_named: Option<bool>,
 }
 
 impl<'r> Hider<'r> {
@@ -180,21 +196,37 @@ impl<'r> Hider<'r> {
     fn is_secret(&mut self, json: Document<'_, '_>, node: NodeId) -> bool {
         let Some(keys) = &self.rules.keys else { return false };
         let span = json.span(node);
-        while self.parents.pop_if(|(end, _)| *end <= span.start).is_some() {}
-        self.path.truncate(self.parents.last().map_or(0, |(_, path_len)| *path_len));
-        let key = json.key(node);
-        let mut is_secret = !key.is_empty() && keys.extend_path(&mut self.path, &key);
-        // As in `{"name": "password", "value": "x"}`.
-        if key.eq_ignore_ascii_case(b"value")
-            && [&b"name"[..], b"key"]
-                .iter()
-                .any(|word| json.key(node - 1).eq_ignore_ascii_case(word))
-            && let Some(name) = json.plain_text(node - 1)
-        {
-            is_secret |= keys.extend_path(&mut self.path, name);
+        while self.parents.pop_if(|parent| parent.end <= span.start).is_some() {}
+        let mut is_secret = false;
+        self.path.truncate(self.parents.last().map_or(0, |parent| parent.path_len));
+        if let Some(parent) = self.parents.last_mut() {
+            let path = &mut self.path;
+            if parent.is_list {
+                is_secret = parent.named_item == Some(node);
+                if holds_listed_name(keys, path, json, node) {
+                    parent.named_item = Some(json.after(node));
+                }
+            } else {
+                let key = json.key(node);
+                // As in `{"name": "password", "value": "x"}`, in any order.
+                if is_value_label(&key) {
+                    let mut members = json.children(parent.node);
+                    is_secret = *parent.is_named.get_or_insert_with(|| {
+                        members.any(|member| {
+                            is_name_label(&json.key(member))
+                                && holds_listed_name(keys, path, json, member)
+                        })
+                    });
+                }
+                is_secret |= !key.is_empty() && keys.extend_path(path, &key);
+            }
         }
-        if json.is_object(node) || json.is_array(node) {
-            self.parents.push((span.end, self.path.len()));
+        let is_list = json.is_array(node);
+        if is_list || json.is_object(node) {
+            let path_len = self.path.len();
+            let end = span.end;
+            let parent = Parent { node, end, path_len, is_list, named_item: None, is_named: None };
+            self.parents.push(parent);
         }
         is_secret
     }
@@ -242,6 +274,30 @@ impl<'r> Hider<'r> {
     }
 }
 
+/// Returns whether a node is a string that holds only a name which an entry of `keys` matches.
+/// `path` leads to the node's parent, and is left as it was.
+#[inline]
+fn holds_listed_name(
+    keys: &Keys,
+    path: &mut Vec<u8>,
+    json: Document<'_, '_>,
+    node: NodeId,
+) -> bool {
+    if !json.is_string(node) {
+        return false;
+    }
+    let Some(name) = json.plain_text(node) else { return false };
+    // A name in an object may have spaces. In a list, such a text is more likely a sentence.
+    let is_member = !json.key_span(node).is_empty();
+    if !is_member && (name.len() > NAME_BYTES_MAX || !name.iter().all(|byte| is_in_name(*byte))) {
+        return false;
+    }
+    let path_len = path.len();
+    let is_listed = keys.extend_path(path, name);
+    path.truncate(path_len);
+    is_listed
+}
+
 /// A span of a line, with the bytes that take its place.
 type Splice<'a> = (Range<usize>, &'a [u8]);
 
@@ -271,7 +327,16 @@ fn write_matches(
     for Match { span, found_by, quote } in &matches {
         copy(out, copied..span.start);
         out.extend_from_slice(&line[quote.clone()]);
-        rules.stand_in.write(search.decoded(&line[span.clone()], *found_by), *found_by, out);
+        let mut written = &line[span.clone()];
+        let with_spaces: Vec<u8>;
+        if matches!((found_by, &rules.stand_in), (FoundBy::Query, StandIn::Hash(_)))
+            && written.contains(&b'+')
+        {
+            with_spaces =
+                written.iter().map(|&byte| if byte == b'+' { b' ' } else { byte }).collect();
+            written = &with_spaces;
+        }
+        rules.stand_in.write(search.decoded(written, *found_by), *found_by, out);
         out.extend_from_slice(&line[quote.clone()]);
         copied = span.end;
     }

@@ -5,12 +5,13 @@ use std::ops::Range;
 use regex::bytes::Regex;
 
 use super::layers::{Layers, may_have_escapes};
-use super::logfmt;
+use super::names::{can_precede_name, strip_entry, with_spaced_words, without_number};
+use super::pairs::ValueLabels;
 use super::value::{self, Key, Value};
 
 #[derive(Clone)]
 pub struct Keys {
-    /// Each entry as a path in lower case, with a dot before each part.
+    /// Each entry as a path in lower case, with a dot before each part and a space between words.
     paths: Vec<Vec<u8>>,
     /// The parts of all the entries, in order.
     parts: Vec<Part>,
@@ -34,7 +35,6 @@ pub struct KeyBuffers {
     /// For each part, the end of the value within which the entry's next part counts.
     scope_ends: Vec<usize>,
     lowered: Vec<u8>,
-    logfmt_values: Vec<Range<usize>>,
 }
 
 impl Keys {
@@ -44,7 +44,9 @@ impl Keys {
         let mut parts = Vec::new();
         for entry in entries {
             let mut path = Vec::new();
-            entry.trim().split('[').for_each(|piece| push_piece(&mut path, piece.as_bytes()));
+            with_spaced_words(entry.trim())
+                .split('[')
+                .for_each(|piece| push_piece(&mut path, piece.as_bytes()));
             let names: Vec<_> =
                 path.split(|byte| *byte == b'.').filter(|name| !name.is_empty()).collect();
             if names.is_empty() {
@@ -60,11 +62,13 @@ impl Keys {
         if paths.is_empty() {
             return Ok(None);
         }
-        let mut names: Vec<_> =
-            parts.iter().map(|part| regex::escape(&String::from_utf8_lossy(&part.name))).collect();
+        let mut names: Vec<_> = parts.iter().map(|part| &part.name).collect();
         // The first alternative that matches is taken, so `password` must come before `pass`.
         names.sort_by_key(|name| std::cmp::Reverse(name.len()));
-        let any_part = Regex::new(&format!(r"(?-u:\b{{start-half}})(?i:{})", names.join("|")));
+        let pattern_of =
+            |name: &Vec<u8>| regex::escape(&String::from_utf8_lossy(name)).replace(' ', "[ _-]?");
+        let patterns: Vec<_> = names.into_iter().map(pattern_of).collect();
+        let any_part = Regex::new(&format!("(?i:{})", patterns.join("|")));
         Ok(Some(Self { paths, parts, any_part: any_part.map_err(|why| why.to_string())? }))
     }
 
@@ -80,15 +84,26 @@ impl Keys {
     pub fn extend_path(&self, path: &mut Vec<u8>, name: &[u8]) -> bool {
         for piece in name.split(|byte| *byte == b'[') {
             push_piece(path, piece);
-            let is_match = |entry: &Vec<u8>| {
-                path.last() == entry.last()
-                    && matches!(path.strip_suffix(&entry[1..]), Some([.., last]) if !is_in_word(*last))
-            };
-            if self.paths.iter().any(is_match) {
+            if self.ends_with_entry(path)
+                || without_number(path).is_some_and(|path| self.ends_with_entry(path))
+            {
                 return true;
             }
         }
         false
+    }
+
+    /// Returns whether an entry matches a name that stands by itself.
+    pub fn matches(&self, name: &[u8]) -> bool {
+        self.extend_path(&mut Vec::new(), name)
+    }
+
+    #[inline]
+    fn ends_with_entry(&self, path: &[u8]) -> bool {
+        self.paths.iter().any(|entry| {
+            path.last() == entry.last()
+                && strip_entry(path, &entry[1..]).is_some_and(can_precede_name)
+        })
     }
 
     /// Calls `found` with the value of each key in a text, as a span of the text's base layer.
@@ -102,8 +117,15 @@ impl Keys {
     ) {
         buffers.names.clear();
         for depth in layers.base..=layers.deepest {
-            let names = self.any_part.find_iter(layers.text(written, depth));
-            buffers.names.extend(names.map(|name| layers.map(name.range(), depth, layers.base)));
+            let text = layers.text(written, depth);
+            let mut from = 0;
+            while let Some(name) = self.any_part.find_at(text, from) {
+                from = name.start() + 1;
+                if can_precede_name(&text[..name.start()]) {
+                    buffers.names.push(layers.map(name.range(), depth, layers.base));
+                    from = name.end();
+                }
+            }
         }
         if !buffers.names.is_empty() {
             self.read_values(written, layers, buffers, found);
@@ -119,7 +141,7 @@ impl Keys {
         buffers: &mut KeyBuffers,
         mut found: impl FnMut(Value),
     ) {
-        let KeyBuffers { names, scope_ends, lowered, logfmt_values } = buffers;
+        let KeyBuffers { names, scope_ends, lowered } = buffers;
         names.sort_unstable_by_key(|name| (name.start, name.end));
         names.dedup();
         scope_ends.clear();
@@ -129,7 +151,7 @@ impl Keys {
         let first_single_quote = memchr::memchr2(b'\'', b'`', decoded).unwrap_or(decoded.len());
         let first_double_quote = memchr::memchr(b'"', decoded).unwrap_or(decoded.len());
         let first_brace = memchr::memchr(b'{', decoded).unwrap_or(decoded.len());
-        logfmt::find_values(text, logfmt_values);
+        let mut labels = ValueLabels::default();
         let mut hidden = 0..0;
         for name in names.iter() {
             if hidden.contains(&name.start) {
@@ -144,13 +166,12 @@ impl Keys {
                 follows_single_quote: first_single_quote < decoded_span.start,
                 follows_double_quote: first_double_quote < decoded_span.start,
                 follows_brace: first_brace < decoded_span.start,
-                logfmt_values: logfmt_values.as_slice(),
             };
             lowered.clear();
             push_lowercase(lowered, key.name);
             for (index, part) in self.parts.iter().enumerate() {
-                let is_named =
-                    part.name == *lowered || part.name.eq_ignore_ascii_case(&text[name.clone()]);
+                let is_named = strip_entry(lowered, &part.name).is_some_and(<[u8]>::is_empty)
+                    || part.name.eq_ignore_ascii_case(&text[name.clone()]);
                 if !is_named || !(part.is_first || name.start < scope_ends[index - 1]) {
                     continue;
                 }
@@ -158,7 +179,16 @@ impl Keys {
                     if name.start >= scope_ends[index] {
                         scope_ends[index] = scope_end(&key);
                     }
-                } else if let Some(value) = value::after(&key) {
+                    continue;
+                }
+                let next_value = value::after(&key);
+                // A value that directly follows its name has a known end, so the search for a
+                // pair adds only a value that comes before the name.
+                let pair_value = labels
+                    .value_of(decoded, decoded_span.clone())
+                    .filter(|span| next_value.is_none() || span.end <= decoded_span.start)
+                    .map(|span| Value::from(layers.map(span, layers.deepest, layers.base)));
+                for value in pair_value.into_iter().chain(next_value) {
                     if value.span.end > hidden.end {
                         hidden = value.span.clone();
                     }
@@ -178,10 +208,6 @@ fn scope_end(key: &Key<'_>) -> usize {
         return key.end + in_name;
     }
     value::after(key).map_or(key.end + in_name, |value| value.span.end)
-}
-
-fn is_in_word(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || byte == b'_'
 }
 
 /// Appends to a path what stands before or after a `[` in a name. A position in a list is left out,

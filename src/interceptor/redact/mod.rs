@@ -5,8 +5,8 @@
 //!
 //! Read `hider` first, which takes a body apart as JSON, as `columns` or as text. `search` looks
 //! through each piece in all its `layers` of `escapes`. It uses `detect` to recognise values by
-//! their form, `keys` to recognise names, and `value` to find the value after a name, which
-//! `logfmt` or `value_end` delimits. `headers` hides the copies outside the body, and `rules`
+//! their form, and `keys` and `names` to recognise names. `value` and `pairs` find the value of a
+//! name, and `value_end` delimits it. `headers` hides the copies outside the body, and `rules`
 //! makes an interceptor of all this.
 
 mod columns;
@@ -16,8 +16,9 @@ mod headers;
 mod hider;
 mod keys;
 mod layers;
-mod logfmt;
+mod names;
 mod options;
+mod pairs;
 mod rules;
 mod search;
 mod value;

@@ -95,6 +95,8 @@ impl Options for RedactOptions {
             },
             except: self.except.0,
             headers: self.headers.0,
+            copied_headers: Vec::new(),
+            needs_every_pattern: false,
             stand_in,
         })
     }

@@ -1,20 +1,22 @@
 //! What one `redact` step hides, and how the step is applied to an event.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use aws_lc_rs::hmac;
 
-use super::columns::ColumnPlan;
+use super::columns::{ColumnPlan, matches_column};
 use super::detect::Kind;
 use super::headers::HeaderHider;
 use super::hider::Hider;
 use super::keys::Keys;
-use super::search::FoundBy;
+use super::search::{FoundBy, Piece, Search, Wanted};
 use crate::fields::document::FieldPath;
-use crate::fields::pattern::{GaveUp, Pattern};
+use crate::fields::pattern::{Budget, GaveUp, Pattern};
 use crate::fields::{ByHeading, ColumnKey, DialectOptions, Rejection};
 use crate::interceptor::chain::editor::{Change, Editor};
-use crate::interceptor::chain::effect::{Effect, Hiding};
+use crate::interceptor::chain::effect::{Effect, Hiding, MASK_MISSED};
+use crate::interceptor::chain::links::{Links, Summary};
 
 const HASH_BYTES: usize = 16;
 
@@ -28,6 +30,11 @@ pub struct Redact {
     pub dialect: DialectOptions,
     pub except: Vec<FieldPath>,
     pub headers: Vec<String>,
+    /// The headers that earlier steps copy from a field or a column which this step hides.
+    pub copied_headers: Vec<String>,
+    /// Whether the step fails unless each pattern finds something. This is set for a rejected
+    /// event, whose fault may be why a pattern finds nothing.
+    pub needs_every_pattern: bool,
     pub stand_in: StandIn,
 }
 
@@ -49,7 +56,7 @@ impl StandIn {
         out.push(b'[');
         out.extend_from_slice(kind.map_or("redacted", Kind::label).as_bytes());
         if let Self::Hash(key) = self {
-            let mut value = value.to_vec();
+            let mut value = as_utf8(value);
             if let Some(kind) = kind {
                 kind.normalise(&mut value);
             }
@@ -62,7 +69,57 @@ impl StandIn {
     }
 }
 
+/// Returns a value in UTF-8. Any other byte is read as Latin-1, as the `\xe9` of Python is meant.
+fn as_utf8(value: &[u8]) -> Vec<u8> {
+    let mut text = String::with_capacity(value.len());
+    for chunk in value.utf8_chunks() {
+        text.push_str(chunk.valid());
+        text.extend(chunk.invalid().iter().map(|byte| char::from(*byte)));
+    }
+    text.into_bytes()
+}
+
+impl Redact {
+    /// Returns the spans of a plain text that the searches would hide.
+    fn find_in(&self, text: &[u8]) -> Vec<Range<usize>> {
+        let mut search = Search::new(self);
+        let budget = Budget::for_line(text);
+        let wanted = Wanted { kinds: true, keys: true, patterns: Some(&budget) };
+        search.run(&Piece::whole(text), wanted);
+        search.matches.into_iter().map(|found| found.span).collect()
+    }
+
+    /// Returns whether the step hides the field with this path, or the column with this name.
+    fn hides(&self, origin: &str) -> bool {
+        let is_within = |path: &FieldPath| {
+            let rest = origin.strip_prefix(path.as_str());
+            rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+        };
+        let is_column = |key: &ColumnKey| matches!(key, ColumnKey::Name(name) if name.eq_ignore_ascii_case(origin));
+        // A key hides all that is in its value, so each object on the path counts.
+        let mut ends = origin.match_indices('.').map(|(at, _)| at).chain([origin.len()]);
+        let is_key = |keys| ends.any(|end| matches_column(keys, &origin[..end]));
+        self.fields.iter().any(is_within)
+            || self.columns.iter().any(is_column)
+            || (self.keys.as_ref().is_some_and(is_key) && !self.except.iter().any(is_within))
+    }
+}
+
 impl Editor for Redact {
+    fn summary(&self) -> Summary {
+        let rules = self.clone();
+        Summary { finder: Some(Arc::new(move |text| rules.find_in(text))), ..Summary::default() }
+    }
+
+    fn link(&mut self, links: &Links<'_>) {
+        links.add_renamed_fields(&mut self.fields);
+        for copied in links.earlier.iter().flat_map(|step| &step.copied_headers) {
+            if self.hides(&copied.origin) {
+                self.copied_headers.push(copied.header.clone());
+            }
+        }
+    }
+
     fn begin(&self) -> Change<'_> {
         let mut hider = Hider::new(self);
         let mut header_hider = HeaderHider::default();
@@ -77,7 +134,13 @@ impl Editor for Redact {
                 columns = plan.as_ref().map_err(Rejection::clone)?.as_ref();
             }
             hider.search.has_given_up = false;
+            if self.needs_every_pattern {
+                hider.search.pattern_hits.fill(false);
+            }
             hider.search_body(event.body, view.index, columns)?;
+            if self.needs_every_pattern && hider.search.pattern_hits.contains(&false) {
+                return Err(Rejection::new(MASK_MISSED, "a pattern has found nothing"));
+            }
             let mut body = event.body;
             if hider.has_found() {
                 hidden.clear();
@@ -98,8 +161,12 @@ impl Editor for Redact {
         } else {
             Hiding::ByLooks
         };
-        let effect =
-            Effect { rewrites_body: false, hides_copied_headers: true, ..Effect::hiding(hiding) };
+        let effect = Effect {
+            rewrites_body: false,
+            hides_copied_headers: true,
+            editor: Some(Arc::new(Self { needs_every_pattern: true, ..self.clone() })),
+            ..Effect::hiding(hiding)
+        };
         effect.hiding_headers(&self.headers)
     }
 

@@ -24,6 +24,8 @@ pub enum FoundBy {
     Kind(Kind),
     /// A pattern or a key. The value is hashed with all its escapes decoded.
     Search,
+    /// A key in a URL's query. The value is hashed as for `Search`, with a space for each `+`.
+    Query,
     /// An entry of `fields` or `columns`. Only the escapes of the string or column are decoded.
     Position(Option<Escaping>),
 }
@@ -56,6 +58,8 @@ pub struct Search<'r> {
     pub matches: Vec<Match>,
     /// Whether a pattern has given up, in which case its whole piece is hidden.
     pub has_given_up: bool,
+    /// For each pattern, whether it has found anything since the caller cleared this list.
+    pub pattern_hits: Vec<bool>,
 }
 
 impl Match {
@@ -79,6 +83,7 @@ impl<'r> Search<'r> {
             layers: Layers::default(),
             matches: Vec::new(),
             has_given_up: false,
+            pattern_hits: vec![false; rules.patterns.len()],
         }
     }
 
@@ -105,17 +110,19 @@ impl<'r> Search<'r> {
                 if !value.span.is_empty() {
                     let span = in_line(layers.base, value.span);
                     let quote = in_line(layers.base, value.quote);
-                    matches.push(Match { span, found_by: FoundBy::Search, quote });
+                    let found_by = if value.is_in_query { FoundBy::Query } else { FoundBy::Search };
+                    matches.push(Match { span, found_by, quote });
                 }
             });
         }
         let Some(budget) = wanted.patterns else { return };
-        for searcher in &mut self.patterns {
+        for (searcher, has_hit) in self.patterns.iter_mut().zip(&mut self.pattern_hits) {
             for depth in layers.base..=layers.deepest {
                 let visit = |whole, groups: &Groups| {
                     let span = groups[1..].iter().flatten().next().cloned().unwrap_or(whole);
                     if !span.is_empty() && !layers.is_within_an_escape(depth, &span) {
                         matches.push(Match::new(in_line(depth, span), FoundBy::Search));
+                        *has_hit = true;
                     }
                     Ok::<_, GaveUp>(())
                 };

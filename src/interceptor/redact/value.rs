@@ -8,6 +8,7 @@
 use std::ops::Range;
 
 use super::escapes::{Cursor, Escaping, LAYERS_MAX};
+use super::names::{COLOR_CODE_BYTES_MAX, is_color_code};
 use super::value_end::{Quoting, Style, element_content, query_value};
 
 /// The length of the longest name that is recognised beside a key.
@@ -31,8 +32,6 @@ pub struct Key<'a> {
     pub follows_single_quote: bool,
     pub follows_double_quote: bool,
     pub follows_brace: bool,
-    /// The spans of the values, if the text is a logger's record in logfmt.
-    pub logfmt_values: &'a [Range<usize>],
 }
 
 /// The span of a key's value, without its quotes.
@@ -41,6 +40,8 @@ pub struct Value {
     /// The span of a quote to write around the stand-in, so that JSON within the text stays valid.
     /// It is empty if the stand-in needs no quotes.
     pub quote: Range<usize>,
+    /// Whether the value is in a URL's query, where `+` stands for a space.
+    pub is_in_query: bool,
 }
 
 /// What stands between a key and its value.
@@ -61,18 +62,12 @@ pub type Reading<T> = Result<T, Escaping>;
 
 impl From<Range<usize>> for Value {
     fn from(span: Range<usize>) -> Self {
-        Self { span, quote: 0..0 }
+        Self { span, quote: 0..0, is_in_query: false }
     }
 }
 
 /// Returns the value of a key, or `None` if the name is only a word in the text.
 pub fn after(key: &Key<'_>) -> Option<Value> {
-    let next = key.logfmt_values.partition_point(|span| span.start <= key.end);
-    if let Some(span) = key.logfmt_values.get(next)
-        && matches!(&key.text[key.end..span.start], b"=" | b"=\"")
-    {
-        return Some(span.clone().into());
-    }
     let mut layers = [Escaping::Backslash; LAYERS_MAX];
     for depth in 0..=LAYERS_MAX {
         match read(key, Cursor::new(key.text, key.end, &layers[..depth])) {
@@ -100,6 +95,13 @@ fn read(key: &Key<'_>, mut cursor: Cursor<'_>) -> Reading<Option<Value>> {
     let (lead, prefix) = key.before.split_at(key.before.len() - prefix_len);
     skip_subscripts(&mut cursor);
     let has_subscripts = cursor.at > key.end;
+    let mut past_number = cursor.clone();
+    if past_number.eat(b"_")
+        && past_number.eat_up_to(NAME_BYTES_MAX, |byte| byte.is_ascii_digit()) > 0
+    {
+        cursor = past_number;
+    }
+    skip_colors(&mut cursor);
     require_decoded(&cursor)?;
     if lead.ends_with(b"<") && cursor.peek().is_some_and(|byte| b"> \t\r\n".contains(&byte)) {
         return element_content(cursor, Some(key.name));
@@ -108,10 +110,12 @@ fn read(key: &Key<'_>, mut cursor: Cursor<'_>) -> Reading<Option<Value>> {
     let is_json_key = cursor.is_at(b"\"");
     let is_quoted = cursor.eat_up_to(1, |byte| QUOTES.contains(&byte)) > 0;
     let quote = quote_start..cursor.at;
+    skip_colors(&mut cursor);
     require_decoded(&cursor)?;
     let is_bracketed =
         cursor.eat_up_to(1, |byte| b"]}".contains(&byte)) > 0 || key.before.ends_with(b"[");
     let spaces = cursor.eat_all(if is_quoted { WHITE_SPACE } else { SPACES });
+    skip_colors(&mut cursor);
     require_decoded(&cursor)?;
     // A URL has `+` for the space before a separator.
     let mut past_spaces = cursor.clone();
@@ -120,12 +124,14 @@ fn read(key: &Key<'_>, mut cursor: Cursor<'_>) -> Reading<Option<Value>> {
     }
     let separator = match read_separator(&mut cursor)? {
         Some(separator) => separator,
-        None if is_quoted => return after_quoted_name(key, cursor),
+        None if is_quoted => return after_quoted_name(key, lead, cursor),
+        // As in Ruby's `[:password, "x"]`.
+        None if prefix.ends_with(b"[:") && cursor.eat(b",") => return item_at(key, cursor),
         None if spaces > 0 && prefix.starts_with(b"--") => Separator::Other,
         None => return Ok(None),
     };
     if separator == Separator::Equals && !is_quoted && matches!(lead, [.., b'?' | b'&']) {
-        return Ok(Some(query_value(cursor).into()));
+        return Ok(Some(Value { is_in_query: true, ..query_value(cursor).into() }));
     }
     // The bracket of `User[password=x]` opens a record, and that of `user[password]=x` does not.
     let is_in_record = matches!(without_last(lead, GAPS), [.., b'{' | b'(' | b','])
@@ -151,7 +157,7 @@ fn read(key: &Key<'_>, mut cursor: Cursor<'_>) -> Reading<Option<Value>> {
 }
 
 /// Returns a text without the bytes at its end that are in `set`.
-fn without_last<'a>(text: &'a [u8], set: &[u8]) -> &'a [u8] {
+pub fn without_last<'a>(text: &'a [u8], set: &[u8]) -> &'a [u8] {
     let count = text.iter().rev().take_while(|byte| set.contains(*byte)).count();
     &text[..text.len() - count]
 }
@@ -172,6 +178,25 @@ fn skip_subscripts(cursor: &mut Cursor<'_>) {
         if last_bracket.is_at(b"=") {
             *cursor = last_bracket;
         }
+    }
+}
+
+/// Passes over the sequences that set a terminal's colour, however their first byte is escaped.
+fn skip_colors(cursor: &mut Cursor<'_>) {
+    const SPELLINGS: [&[u8]; 7] = [b"\x1b", b"u001b", b"x1b", b"033", b"e", b"#033", b"%1b"];
+    while cursor.peek().is_some_and(|byte| b"\x1b\\#%".contains(&byte)) {
+        let mut ahead = cursor.clone();
+        ahead.eat_up_to(NAME_BYTES_MAX, |byte| byte == b'\\');
+        let Some(escape) = SPELLINGS.iter().find(|spelling| ahead.is_at(spelling)) else { return };
+        ahead.eat(escape);
+        if !(ahead.eat(b"[") || ahead.eat(b"%5B")) {
+            return;
+        }
+        ahead.eat_up_to(COLOR_CODE_BYTES_MAX, |byte| is_color_code(byte) || b"%B".contains(&byte));
+        if !ahead.eat(b"m") {
+            return;
+        }
+        *cursor = ahead;
     }
 }
 
@@ -197,8 +222,10 @@ fn read_separator(cursor: &mut Cursor<'_>) -> Reading<Option<Separator>> {
 }
 
 /// Reads the forms in which the key is itself a string, and the value follows without a separator.
-fn after_quoted_name(key: &Key<'_>, mut cursor: Cursor<'_>) -> Reading<Option<Value>> {
-    let lead = without_last(key.before, QUOTES);
+/// `lead` is the text before the whole name.
+fn after_quoted_name(key: &Key<'_>, lead: &[u8], mut cursor: Cursor<'_>) -> Reading<Option<Value>> {
+    let is_whole_string = lead.last().is_some_and(|byte| QUOTES.contains(byte));
+    let lead = without_last(lead, QUOTES);
     // As in `<entry key="password">x</entry>`.
     if cursor.is_at(b">") && lead.ends_with(b"=") {
         return element_content(cursor, None);
@@ -222,14 +249,19 @@ fn after_quoted_name(key: &Key<'_>, mut cursor: Cursor<'_>) -> Reading<Option<Va
         ahead.eat_all(QUOTES);
         ahead.eat_all(SPACES);
     }
-    // As in `('password', 'x')`.
-    let is_pair =
-        has_comma && matches!(without_last(lead, GAPS), [.., b'(' | b'['] | [.., b'(', b'b']);
+    // As in `('password', 'x')` and `['mysql', '--password', 'x']`.
+    let before_string = without_last(without_last(lead, b"bu"), GAPS);
+    let is_pair = has_comma && is_whole_string && matches!(before_string, [.., b'(' | b'[' | b',']);
     if is_named_value && read_separator(&mut ahead)?.is_some() {
         cursor = ahead;
     } else if !is_pair {
         return Ok(None);
     }
+    item_at(key, cursor)
+}
+
+/// Reads the value at the cursor as an item in code.
+fn item_at(key: &Key<'_>, cursor: Cursor<'_>) -> Reading<Option<Value>> {
     let style = Style {
         key,
         separator: Separator::Other,

@@ -76,7 +76,7 @@ impl Style<'_> {
         }
         if is_code && let Some(end) = self.end_of_expression(cursor.clone())? {
             let quote = if end < cursor.text_end() { quote } else { 0..0 };
-            return Ok(Some(Value { span: cursor.at..end, quote }));
+            return Ok(Some(Value { quote, ..(cursor.at..end).into() }));
         }
         Ok(Some(unescaped_value(cursor).into()))
     }
@@ -326,12 +326,14 @@ fn is_after_token(cursor: &Cursor<'_>) -> bool {
 }
 
 /// Returns the span of a value in a URL's query, which ends at the next parameter or with the URL.
+/// A client may leave a space unescaped, so only the space before a request's protocol ends it.
 pub fn query_value(mut cursor: Cursor<'_>) -> Range<usize> {
     let start = cursor.at;
     loop {
         let at = cursor.at;
         let is_end = match cursor.next() {
-            None | Some(b' ' | b'\t' | b'\r' | b'\n') => true,
+            None | Some(b'\t' | b'\r' | b'\n') => true,
+            Some(b' ') => cursor.is_at(b"HTTP/") || cursor.is_at(br"HTTP\/"),
             Some(b'"') => is_after_token(&cursor),
             Some(b'<') => cursor.is_at(b"/"),
             Some(b'&') => {

@@ -11,6 +11,7 @@ use crate::event::{Batch, BatchBuilder, Fact};
 use crate::fields::document::Index;
 use crate::interceptor::chain::editor::{Change, Editor, View};
 use crate::interceptor::chain::effect::Effect;
+use crate::interceptor::chain::links::{Links, Summary};
 use crate::interceptor::chain::pieces::{cut, join};
 use crate::interceptor::chain::rewrite::{line_of, reject};
 use crate::interceptor::chain::step::checksum_of;
@@ -65,12 +66,15 @@ pub fn parse(
     let condition = section.take_some::<ConditionKeys>()?;
     let inner = section.parse_kind(kinds)?;
     let Some(condition) = condition else { return Ok(inner) };
-    let id = format!("{}-{}", inner.id(), checksum_of(serde_json::json!([when, unless])));
-    Ok(Box::new(Conditional { id, condition, inner }))
+    let checksum = checksum_of(serde_json::json!([when, unless]));
+    let id = format!("{}-{checksum}", inner.id());
+    let stored_id = format!("{}-{checksum}", inner.stored_id());
+    Ok(Box::new(Conditional { id, stored_id, condition, inner }))
 }
 
 struct Conditional {
     id: String,
+    stored_id: String,
     condition: Condition,
     inner: Box<dyn InterceptorOptions>,
 }
@@ -87,6 +91,18 @@ impl InterceptorOptions for Conditional {
 
     fn id(&self) -> &str {
         &self.id
+    }
+
+    fn stored_id(&self) -> &str {
+        &self.stored_id
+    }
+
+    fn summary(&self) -> Summary {
+        self.inner.summary()
+    }
+
+    fn link(&mut self, links: &Links<'_>) {
+        self.inner.link(links);
     }
 }
 

@@ -4,12 +4,15 @@ use super::parsers::parsed;
 
 const TIME: &str = "[05/Mar/2024:10:00:00 +0100]";
 
-/// Returns the fields of the line, or null if it is rejected. An empty `format` is the default.
+/// Returns the fields of the line, null if it has no match, or "ambiguous". An empty `format` is
+/// the default.
 fn read(server: &str, format: &str, line: &str) -> Value {
     let key = if format.is_empty() { String::new() } else { format!(", format = {format:?}") };
     let body = parsed(&format!("'{server}'{key}"), line);
     if body.ends_with(" !no_match") {
         Value::Null
+    } else if body.ends_with(" !ambiguous") {
+        json!("ambiguous")
     } else {
         serde_json::from_str(&body).expect(&body)
     }
@@ -73,8 +76,8 @@ fn a_line_is_split_as_it_was_written_or_rejected() {
     for (format, line, expected) in [
         ("$remote_addr:$remote_port", "::1:80", json!({ "remote_addr": "::1", "remote_port": 80 })),
         ("$a $status", "b 1 200", json!({ "a": "b 1", "status": 200 })),
-        ("$a $b", "1 2 3", Value::Null),
-        ("$a|$b", "1|2|3", Value::Null),
+        ("$a $b", "1 2 3", json!("ambiguous")),
+        ("$a|$b", "1|2|3", json!("ambiguous")),
         (r"$a\t$b", "1 2\t3", json!({ "a": "1 2", "b": "3" })),
         ("$host$request_uri", "a-b/c?d", json!({ "host": "a-b", "request_uri": "/c?d" })),
         ("$uri$is_args$args", "/a-", json!({ "uri": "/a" })),
@@ -93,7 +96,7 @@ fn a_line_is_split_as_it_was_written_or_rejected() {
     }
     let proxied =
         |start| read("apache", "%{X-Forwarded-For}i %l %u %t", &format!("{start} {TIME}"));
-    assert_eq!(proxied("- - - a"), Value::Null);
+    assert_eq!(proxied("- - - a"), "ambiguous");
     let fields = proxied("10.0.0.1, ::1 - a");
     assert_eq!([&fields["http_x_forwarded_for"], &fields["remote_user"]], ["10.0.0.1, ::1", "a"]);
     assert_eq!(read("apache", "%u %t", &format!("a [b [ {TIME}"))["remote_user"], "a [b [");
@@ -103,7 +106,7 @@ fn a_line_is_split_as_it_was_written_or_rejected() {
 #[test]
 fn a_line_with_countless_splits_is_given_up() {
     let line = "x ".repeat(5000);
-    assert_eq!(read("nginx", "$a $b $c $d $e $status", &line), Value::Null);
+    assert_eq!(read("nginx", "$a $b $c $d $e $status", &line), "ambiguous");
 }
 
 #[test]

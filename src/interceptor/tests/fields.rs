@@ -133,9 +133,15 @@ fn a_broken_line_is_withheld_if_an_earlier_pattern_may_have_missed_its_value() {
     ] {
         let list = format!("{mask}, {copy}, {{ type = 'json', required = 'id' }}");
         let batch = apply(&list, &lines, HeaderBuf::default(), &mut Pass::default());
-        assert_eq!(show(&batch), [r#"{"pin":"x"} !missing_field"#, "[withheld] !not_json"]);
         let pins: Vec<_> = batch.iter().map(|event| event.header("pin")).collect();
-        assert_eq!(pins, [Some(&b"x"[..]), None], "{mask}");
+        // A script may have made the JSON of a line that was cut short.
+        if mask.contains("'lua'") {
+            assert_eq!(show(&batch), ["[withheld] !missing_field", "[withheld] !not_json"]);
+            assert_eq!(pins, [None, None]);
+        } else {
+            assert_eq!(show(&batch), [r#"{"pin":"x"} !missing_field"#, "[withheld] !not_json"]);
+            assert_eq!(pins, [Some(&b"x"[..]), None], "{mask}");
+        }
         assert!(batch.iter().all(|event| !event.detail().contains("1234")), "{mask}");
     }
     // The columns that are dropped are gone from a short line too.

@@ -117,6 +117,10 @@ fn a_part_of_a_number_is_rejected() {
         ("paid %{NUMBER:n:float}", "paid 1,234.50"),
         ("paid %{INT:n}", "paid 12.50"),
         ("paid %{MONTHDAY:n:int}", "paid 123"),
+        ("%{NUMBER:n:float} ms", "took 1.5e-05 ms"),
+        ("%{NUMBER:n:float} ms", "took 1.0E7 ms"),
+        ("%{NONNEGINT:n:int} ms", "took 1e+20 ms"),
+        ("took=%{NUMBER:n:float}", "took=1.5e-05"),
     ] {
         let keys = format!("'grok', patterns = '{pattern}'");
         assert_eq!(parsed(&keys, line), format!("{line} !bad_number"));

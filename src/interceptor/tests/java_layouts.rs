@@ -114,3 +114,17 @@ fn a_time_pattern_with_two_meanings_is_refused_and_can_be_respelled() {
         }
     }
 }
+
+#[test]
+fn logbacks_short_fraction_is_refused_and_can_be_respelled() {
+    let keys =
+        |fraction: &str| format!("'logback', pattern = '%d{{yyyy-MM-dd HH:mm:ss.{fraction}}} %m'");
+    assert!(mistake(&keys("S")).contains("two meanings"));
+    assert!(mistake(&keys("SS")).contains("write `ll`"));
+    for (spelling, written, read) in [("l", "5", "005"), ("ll", "123", "123"), ("nn", "45", "45")] {
+        assert_eq!(
+            values(&keys(spelling), &format!("2024-12-30 10:00:00.{written} a")),
+            format!("message=a|time=2024-12-30T10:00:00.{read}Z")
+        );
+    }
+}

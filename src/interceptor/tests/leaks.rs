@@ -92,3 +92,34 @@ fn a_line_that_lacks_a_field_may_be_cut_within_a_masked_value() {
         assert_withheld(&steps.join(","), "old=4111111111111111 card=41111111111", "41111");
     }
 }
+
+#[test]
+fn a_pattern_that_finds_nothing_beside_a_hit_withholds_the_line() {
+    for other in ["kinds = 'ip', patterns = [", "patterns = ['10.0.0.1', "] {
+        let list = format!(
+            r"{{ type = 'event_time', regex = '^\S+' }}, {{ type = 'redact', {other}'^\d{{4}}-\S+ (\S+)'] }}"
+        );
+        assert_withheld(&list, "05/03/2024 SECRET 10.0.0.1", "SECRET");
+        assert!(run(&list, &["2024-99 SECRET 10.0.0.1"])[0].starts_with("2024-99 [redacted] ["));
+    }
+}
+
+#[test]
+fn json_that_a_script_has_made_may_be_of_a_cut_line() {
+    let list = r"{ type = 'lua', script = 'function process(e) return { body = json.encode({ m = e.body }) } end' },
+        { type = 'search_replace', field = 'm', regex = '\d{16}' }, { type = 'json', required = 'time' }";
+    assert_withheld(list, "card=41111111111", "41111");
+}
+
+#[test]
+fn a_steps_id_has_no_checksum_of_its_secret_but_changes_with_it() {
+    let step = |key: &str| {
+        let keys = format!("{{ type = 'redact', keys = 'a', hash_key = '0123456789abcde{key}' }}");
+        parse(&keys).unwrap().remove(0)
+    };
+    let as_written = serde_json::json!({ "keys": "a", "hash_key": "0123456789abcdef" });
+    let checksum = super::super::chain::step::checksum_of(as_written);
+    assert_eq!(step("f").stored_id(), format!("redact:{checksum}"));
+    assert_ne!(step("f").id(), step("f").stored_id());
+    assert_ne!(step("f").id(), step("g").id());
+}

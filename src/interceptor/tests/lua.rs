@@ -198,3 +198,10 @@ fn json_encode_keeps_the_digits_of_a_float_and_integers_wrap() {
         "-9223372036854775808"
     );
 }
+
+#[test]
+fn tostring_keeps_every_digit_of_a_float() {
+    for number in ["1234567890123.45", "0.30000000000000004", "1.5", "2.0", "7"] {
+        assert_eq!(value_of("tostring(json.decode(b))", number), number);
+    }
+}

@@ -3,10 +3,12 @@ mod fields;
 mod grok;
 mod java_layouts;
 mod leaks;
+mod links;
 mod lua;
 mod parsers;
 mod pieces;
 mod redact;
+mod redact_forms;
 
 use std::cell::RefCell;
 use std::path::Path;
@@ -22,7 +24,10 @@ fn parse(list: &str) -> Result<Vec<Box<dyn InterceptorOptions>>, Problem> {
     let warnings = RefCell::default();
     let table = toml::de::DeTable::parse(&text)?.into_inner();
     let mut root = Section::root(table, Path::new(env!("CARGO_MANIFEST_DIR")), &warnings);
-    root.list("list")?.iter_mut().map(super::parse).collect()
+    let mut steps =
+        root.list("list")?.iter_mut().map(super::parse).collect::<Result<Vec<_>, _>>()?;
+    super::chain::links::link(&mut steps);
+    Ok(steps)
 }
 
 fn chain(list: &str) -> Chain {

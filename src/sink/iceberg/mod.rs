@@ -36,6 +36,7 @@ use crate::base::backoff::Backoff;
 use crate::channel::Channel;
 use crate::event::Event;
 use crate::format::Format;
+use crate::interceptor::RejectedKeys;
 use crate::part::{Context, Runner};
 use crate::store;
 use crate::telemetry::Metric;
@@ -48,6 +49,10 @@ use rest::RestCatalog;
 const LOADING: &str = "loading its table";
 
 impl SinkOptions for IcebergSink {
+    fn set_rejected_keys(&mut self, keys: Arc<RejectedKeys>) {
+        self.rejected_keys = Some(keys);
+    }
+
     fn describe(&self) -> String {
         format!("the Iceberg table {} at {}", self.table, self.catalog.url)
     }

@@ -1,5 +1,6 @@
 //! The keys of an `iceberg` sink.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -9,6 +10,7 @@ use serde_json::Value as Json;
 use super::rest_options::CatalogOptions;
 use super::schema::{PartitionBy, new_table};
 use crate::format::{Format, RowOptions};
+use crate::interceptor::RejectedKeys;
 use crate::options::{Interval, KeySet, OneOrMany, Options, Problem, Section};
 use crate::sink::object::Roll;
 use crate::sink::rejected::{RejectedFormat, RejectedOptions};
@@ -48,6 +50,7 @@ pub struct IcebergSink {
     pub roll: Roll,
     pub rejected_destination: Option<Destination>,
     pub rejected_format: RejectedFormat,
+    pub rejected_keys: Option<Arc<RejectedKeys>>,
     pub store: StoreOptions,
 }
 
@@ -72,6 +75,7 @@ impl Options for IcebergOptions {
         let rejected =
             self.rejected_url.map(|url| Destination::parse(section, "rejected_url", &url, &store));
         Ok(IcebergSink {
+            rejected_keys: None,
             catalog: self.catalog.resolve(section)?,
             table,
             rows,

@@ -34,6 +34,7 @@ impl IcebergSink {
         let store = self.store.clone();
         let roll = self.roll;
         let rejected_format = self.rejected_format;
-        Ok(ObjectSink { store, roll, rejected_format, ..plain })
+        let rejected_keys = self.rejected_keys.clone();
+        Ok(ObjectSink { store, roll, rejected_format, rejected_keys, ..plain })
     }
 }

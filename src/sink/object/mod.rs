@@ -38,6 +38,7 @@ use crate::base::host;
 use crate::channel::Channel;
 use crate::event::Event;
 use crate::format::Engine;
+use crate::interceptor::RejectedKeys;
 use crate::part::{Context, Runner};
 use crate::store;
 use crate::telemetry::Stats;
@@ -109,7 +110,8 @@ impl ObjectSink {
         let stash = Stash::new(channel.clone());
         let stores = Arc::new(Stores::new(open_store));
         let writer_id = ledger.lock().state().writer_id;
-        let target = CreateOnlyObjects::new(stores.clone(), &self.format, stats.clone(), writer_id);
+        let target = CreateOnlyObjects::new(stores.clone(), &self.format, stats.clone(), writer_id)
+            .with_rejected_keys(self.rejected_keys.clone());
         let publisher = Arc::new(Publisher::new(self, ledger, stash, stats, Box::new(target))?);
         let writers = Writers::new(self, stores.clone());
         let planner =
@@ -132,6 +134,10 @@ impl ObjectSink {
 }
 
 impl SinkOptions for ObjectSink {
+    fn set_rejected_keys(&mut self, keys: Arc<RejectedKeys>) {
+        self.rejected_keys = Some(keys);
+    }
+
     fn describe(&self) -> String {
         let name = self.example_name().unwrap_or_default();
         let table = self.hive.as_ref().map(|hive| format!(", in the Hive table {}", hive.table));

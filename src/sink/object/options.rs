@@ -1,5 +1,7 @@
 //! The keys of an `object_store` sink.
 
+use std::sync::Arc;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -7,6 +9,7 @@ use super::announce::{Hive, HiveOptions, Webhook, WebhookOptions};
 use super::marker_options::MarkerOptions;
 use super::naming::{Rounding, Template};
 use crate::format::{Format, FormatOptions};
+use crate::interceptor::RejectedKeys;
 use crate::options::{Interval, KeySet, Options, Problem, Section, Size, Zone};
 use crate::sink::rejected::{RejectedFormat, RejectedOptions};
 use crate::store::{Destination, StoreOptions};
@@ -53,6 +56,7 @@ pub struct ObjectSink {
     pub destination: Destination,
     pub rejected_destination: Destination,
     pub rejected_format: RejectedFormat,
+    pub rejected_keys: Option<Arc<RejectedKeys>>,
     pub store: StoreOptions,
     pub format: Format,
     pub path: Template,
@@ -96,6 +100,7 @@ impl ObjectSink {
             destination: to,
             rejected_destination: rejected,
             rejected_format: RejectedFormat::default(),
+            rejected_keys: None,
             store: StoreOptions::default(),
             format,
             path: Template::default(),
@@ -164,6 +169,7 @@ impl Options for ObjectSinkOptions {
         let has_markers = self.success.is_some();
         let hive = self.hive.map(|hive| hive.resolve(section, folders, has_markers)).transpose()?;
         Ok(ObjectSink {
+            rejected_keys: None,
             hive,
             webhook: section.nested(self.webhook)?,
             destination,

@@ -17,7 +17,7 @@ use serde::Deserialize;
 
 use super::escapes::unescaped;
 use super::found::{Found, TIME, Type};
-use super::parser::{Format, NO_MATCH, PARSER_KEYS, Parser, Read};
+use super::parser::{AMBIGUOUS, Format, NO_MATCH, PARSER_KEYS, Parser, Read};
 use crate::fields::Rejection;
 use crate::options::{KeySet, Options, Problem, Section, Zone};
 use layout::{Kind, Layout, REQUEST_PARTS, Value};
@@ -126,7 +126,7 @@ impl AccessLog {
 
 #[cold]
 fn ambiguous(line: &[u8]) -> Rejection {
-    Rejection::of_value(NO_MATCH, line, "can be split in more than one way").with_hint(Some(
+    Rejection::of_value(AMBIGUOUS, line, "can be split in more than one way").with_hint(Some(
         "in the server's format, put quotes around each value that a client can choose",
     ))
 }
@@ -196,6 +196,11 @@ impl Format for AccessLog {
         let values_max = self.layouts.iter().map(|layout| layout.values.len()).max().unwrap_or(0);
         let mut scratch = Scratch { ends: vec![0; values_max], unescaped: Vec::new() };
         Box::new(move |line, found| self.read(line, found, &mut scratch))
+    }
+
+    fn field_names(&self) -> Vec<String> {
+        let values = self.layouts.iter().flat_map(|layout| &layout.values);
+        values.map(|value| value.name.clone()).collect()
     }
 
     fn may_repeat_names(&self) -> bool {

@@ -10,20 +10,19 @@ mod matcher;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::found::{Found, Type};
-use super::parser::{Format, NO_MATCH, PARSER_KEYS, Parser, Read, nested_keys};
+use super::parser::{Format, NO_MATCH, PARSER_KEYS, Parser, Read, UNMATCHED, nested_keys};
 use crate::fields::Rejection;
+use crate::interceptor::chain::links::LaterMasks;
 use crate::options::{KeySet, OneOrMany, Options, Problem, Section};
 use matcher::{Match, Matcher};
 
-/// The field for the text before and after a match.
-const UNMATCHED: &str = "unmatched";
 const BAD_NUMBER: &str = "bad_number";
 
 #[derive(Deserialize, JsonSchema)]
@@ -40,6 +39,7 @@ pub struct GrokOptions {
 pub struct Grok {
     patterns: Vec<GrokPattern>,
     has_nested_names: bool,
+    masks: LaterMasks,
 }
 
 #[derive(Clone)]
@@ -74,8 +74,10 @@ impl Options for GrokOptions {
         if self.patterns.0.is_empty() {
             return Err(section.problem("patterns", "list a pattern"));
         }
-        let mut parser =
-            Parser::new(Grok { patterns: Vec::new(), has_nested_names: false }, section)?;
+        let mut parser = Parser::new(
+            Grok { patterns: Vec::new(), has_nested_names: false, masks: LaterMasks::default() },
+            section,
+        )?;
         for text in &self.patterns.0 {
             let mut pattern = GrokPattern::new(text, &self.definitions)
                 .map_err(|why| section.problem("patterns", why))?;
@@ -158,16 +160,45 @@ fn is_cut_from_number(line: &[u8], number: &Range<usize>, matched: &Range<usize>
     }
     let before = &line[..matched.start];
     let after = &line[matched.end..];
-    let starts_earlier =
-        matches!(before, [.., b'0'..=b'9'] | [.., b'0'..=b'9', b',' | b'.' | b'\'']);
-    let ends_later = matches!(after, [b'0'..=b'9', ..] | [b',' | b'.' | b'\'', b'0'..=b'9', ..]);
-    (number.start == matched.start && starts_earlier) || (number.end == matched.end && ends_later)
+    (number.start == matched.start && ends_within_number(before))
+        || (number.end == matched.end && continues_number(after))
+}
+
+fn ends_within_number(text: &[u8]) -> bool {
+    matches!(
+        text,
+        [.., b'0'..=b'9']
+            | [.., b'0'..=b'9', b',' | b'.' | b'\'' | b'e' | b'E']
+            | [.., b'0'..=b'9', b'e' | b'E', b'+' | b'-']
+    )
+}
+
+fn continues_number(text: &[u8]) -> bool {
+    matches!(
+        text,
+        [b'0'..=b'9', ..]
+            | [b',' | b'.' | b'\'' | b'e' | b'E', b'0'..=b'9', ..]
+            | [b'e' | b'E', b'+' | b'-', b'0'..=b'9', ..]
+    )
 }
 
 /// Adds the text before and after the match, unless that is only white space.
-fn add_unmatched(name: &str, line: &[u8], matched: Range<usize>, found: &mut Found) {
-    let before = &line[..matched.start];
-    let after = &line[matched.end..];
+fn add_unmatched(
+    name: &str,
+    line: &[u8],
+    matched: Range<usize>,
+    masks: &LaterMasks,
+    found: &mut Found,
+) {
+    let mut before = &line[..matched.start];
+    let mut after = &line[matched.end..];
+    let has_text = !(before.trim_ascii().is_empty() && after.trim_ascii().is_empty());
+    let masked;
+    if has_text && !masks.is_empty() {
+        masked = without_cut_values(line, &matched, masks);
+        before = &masked[0];
+        after = &masked[1];
+    }
     let parts: &[&[u8]] = match (before.trim_ascii(), after.trim_ascii()) {
         ([], []) => return,
         (_, []) => &[before],
@@ -177,7 +208,34 @@ fn add_unmatched(name: &str, line: &[u8], matched: Range<usize>, found: &mut Fou
     found.joined_text(name.as_bytes(), parts);
 }
 
+/// Returns the text before the match and the text after it. A mask cannot know a piece of a private
+/// value that the match has cut off, or the value of a key in the match, so those are hidden here.
+fn without_cut_values(line: &[u8], matched: &Range<usize>, masks: &LaterMasks) -> [Vec<u8>; 2] {
+    const STAND_IN: &[u8] = b"[redacted]";
+    let mut start = matched.start;
+    let mut end = matched.end;
+    let spans_after = masks.find(&line[matched.end..]).into_iter();
+    let starts_after: HashSet<_> = spans_after.map(|span| matched.end + span.start).collect();
+    for span in masks.find(line) {
+        if span.start < matched.start && span.end > matched.start {
+            start = start.min(span.start);
+        }
+        if span.end > end && !starts_after.contains(&span.start) {
+            end = span.end;
+        }
+    }
+    let stand_in = |is_cut| if is_cut { STAND_IN } else { b"" };
+    [
+        [&line[..start], stand_in(start < matched.start)].concat(),
+        [stand_in(end > matched.end), &line[end..]].concat(),
+    ]
+}
+
 impl Format for Grok {
+    fn set_later_masks(&mut self, masks: LaterMasks) {
+        self.masks = masks;
+    }
+
     fn reader(&self) -> Read<'_> {
         let mut searches: Vec<_> =
             self.patterns.iter().map(|pattern| pattern.matcher.search()).collect();
@@ -188,7 +246,7 @@ impl Format for Grok {
                     field.add(line, &matched, found)?;
                 }
                 if let Some(name) = &pattern.unmatched {
-                    add_unmatched(name, line, matched.whole(), found);
+                    add_unmatched(name, line, matched.whole(), &self.masks, found);
                 }
                 return Ok(());
             }

@@ -20,7 +20,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::found::{Found, TIME, Type, time_reader};
-use super::parser::{Format, NO_MATCH, PARSER_KEYS, Parser, Read};
+use super::parser::{AMBIGUOUS, Format, NO_MATCH, PARSER_KEYS, Parser, Read};
 use crate::fields::{Rejection, TimeReader};
 use crate::options::{KeySet, Options, Problem, Section, Zone, options_as_written};
 use field::{Levels, Shape};
@@ -28,8 +28,6 @@ use layout::{Colors, EXCEPTION, Layout, Library, Piece};
 use search::{Search, without_leading_colors};
 use trace::{Division, Round};
 
-/// The reason for rejecting a line that fits its pattern in more than one way.
-const AMBIGUOUS: &str = "ambiguous";
 const ESCAPE: u8 = 0x1b;
 
 #[derive(Deserialize, JsonSchema)]
@@ -142,6 +140,10 @@ impl JavaLog {
 }
 
 impl Format for JavaLog {
+    fn field_names(&self) -> Vec<String> {
+        self.plain.fields().map(|(_, field)| field.name.clone()).collect()
+    }
+
     fn reader(&self) -> Read<'_> {
         let splits_wanted = match self.on_ambiguous {
             OnAmbiguous::Reject => 2,

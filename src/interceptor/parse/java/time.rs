@@ -170,6 +170,8 @@ fn convert(pattern: &str, library: Library) -> Result<(String, String), String> 
             ('s', _) => (digits(2), "%S"),
             ('S', 4..) => return Err(explain_long_fraction(pattern, count)),
             ('S', 1 | 2) if library == Library::Log4j => (format!("({})", digits(3)), "%f"),
+            ('S', 1 | 2) => return Err(explain_short_fraction(pattern, count)),
+            ('l', 1..=3) => (format!("({})", digits(3)), "%f"),
             ('S' | 'n', _) => (digits(3), "%f"),
             ('X' | 'x' | 'Z', _) => ("(?:Z|[-+][0-9]{2}(?::?[0-9]{2})?)".into(), "%z"),
             ('z', _) => ("[A-Z]+(?:[-+][0-9]{2}:[0-9]{2})?".into(), "%Z"),
@@ -189,6 +191,18 @@ fn explain_long_fraction(pattern: &str, count: usize) -> String {
          fraction of a second, as from Logback 1.3 and later",
         "S".repeat(count),
         "0".repeat(count - 3),
+        "n".repeat(count),
+    )
+}
+
+/// Says how to respell Logback's `S` or `SS`, whose meaning depends on the library's version.
+fn explain_short_fraction(pattern: &str, count: usize) -> String {
+    format!(
+        "`{}` in the time {pattern:?} has two meanings; write `{}` here if the log has a count of \
+         milliseconds, as from Logback 1.2, or `{}` if it has a fraction of a second, as from \
+         Logback 1.3 and later",
+        "S".repeat(count),
+        "l".repeat(count),
         "n".repeat(count),
     )
 }

@@ -16,7 +16,7 @@ use crate::store::{Staged, Store};
 use crate::telemetry::{Metric, Stats};
 
 pub struct ObjectBuilder {
-    rejected: RejectedBuilder,
+    pub rejected: RejectedBuilder,
     checked_frames: CheckedFrames,
     stats: Arc<Stats>,
 }

@@ -15,6 +15,7 @@ use super::stores::{Connection, Stores};
 use super::target::{Bundle, Deliveries, Delivery, SealedBatch, Stored, Target};
 use crate::channel::Reader;
 use crate::format::Format;
+use crate::interceptor::RejectedKeys;
 use crate::sink::object::state::{DataFile, Entry};
 use crate::store::{BundleLimit, Created, Destination, Fingerprint, Found, Store};
 use crate::telemetry::Stats;
@@ -77,6 +78,11 @@ impl Target for CreateOnlyObjects {
 }
 
 impl CreateOnlyObjects {
+    pub fn with_rejected_keys(mut self, keys: Option<Arc<RejectedKeys>>) -> Self {
+        self.builder.rejected.keys = keys;
+        self
+    }
+
     pub fn new(stores: Arc<Stores>, format: &Format, stats: Arc<Stats>, writer_id: u64) -> Self {
         Self {
             stores,

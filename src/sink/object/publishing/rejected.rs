@@ -1,15 +1,17 @@
 //! Builds an object of rejected events.
 
 use std::io::Write;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
 use crate::channel::{Extent, FrameOrGap, Reader};
 use crate::event::{Event, TIMESTAMP};
 use crate::format::Format;
+use crate::interceptor::RejectedKeys;
 use crate::jvm::JAVA_EXCEPTION;
 use crate::sink::object::state::Intent;
-use crate::sink::rejected::{RecordWriter, Refused, RejectedFormat};
+use crate::sink::rejected::{Masked, RecordWriter, Refused, RejectedFormat};
 
 /// Lines are gathered up to this size before they are written.
 const GATHERED_BYTES: usize = 256 << 10;
@@ -19,11 +21,13 @@ pub struct RejectedBuilder {
     records: RecordWriter,
     /// The format of the running config. Screening an event with it again yields the detail.
     format: Format,
+    /// The keys for the events that show only what the format's columns keep.
+    pub keys: Option<Arc<RejectedKeys>>,
 }
 
 impl RejectedBuilder {
     pub fn new(format: &Format, records: RecordWriter) -> Self {
-        Self { records, format: format.clone() }
+        Self { records, format: format.clone(), keys: None }
     }
 
     /// Writes the intent's events to `out`, and returns their number. The events of a damaged frame
@@ -37,6 +41,8 @@ impl RejectedBuilder {
     ) -> Result<u64> {
         let format = RejectedFormat::of(&intent.bucket.suffix);
         let extents: Vec<Extent> = intent.extents.iter().collect();
+        let kept = self.format.kept();
+        let mut encryptor = self.keys.as_deref().map(RejectedKeys::encryptor);
         let mut written = 0;
         let mut lines = Vec::new();
         for mut in_frame in extents.chunk_by(|one, next| one.frame == next.frame) {
@@ -63,6 +69,14 @@ impl RejectedBuilder {
                     let frame_events = batch.events;
                     let refused =
                         Refused { event, reason, detail, index, frame_events, arrival_ms };
+                    let masked = match (&kept, &mut encryptor) {
+                        (Some(kept), Some(encryptor)) => Masked::new(&refused, kept, encryptor)?,
+                        _ => None,
+                    };
+                    let refused = match &masked {
+                        Some(masked) => masked.in_place_of(refused),
+                        None => refused,
+                    };
                     self.records.write(&refused, format, &mut lines);
                     if is_first {
                         self.records.show(&refused);
