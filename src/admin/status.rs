@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::overview::{Overview, RATE_SAMPLES, Reloads, SampledPart};
 use crate::base::host;
 use crate::telemetry::{
-    MemberState, MemberStatus, Metric, PluginCounters, PublishedObject, RecentError,
-    RecentRejection, Role, SenderStatus,
+    MemberState, MemberStatus, Metric, NewColumn, PluginCounters, PublishedObject, RecentError,
+    RecentRejection, RestKey, Role, SenderStatus,
 };
 
 #[derive(Serialize, Deserialize)]
@@ -123,6 +123,12 @@ pub struct SinkStatus {
     /// The number of values of each JSON key that no column has taken.
     #[serde(default)]
     pub dropped_keys: BTreeMap<String, u64>,
+    /// The inferred columns that the table has gained since the sink started.
+    #[serde(default)]
+    pub new_columns: Vec<NewColumn>,
+    /// The keys whose values have gone to `_rest`, the commonest first.
+    #[serde(default)]
+    pub rest_keys: Vec<RestKey>,
     /// The group whose buffer the sink reads.
     #[serde(default)]
     pub group: Option<String>,
@@ -264,6 +270,8 @@ fn sink(part: &SampledPart, parts: &[SampledPart]) -> SinkStatus {
         in_doubt_events: part.stats.get(Metric::SinkInDoubtEvents),
         possible_repeats: part.stats.get(Metric::SinkPossibleRepeats),
         dropped_keys: part.stats.dropped_keys(),
+        new_columns: part.stats.new_columns(),
+        rest_keys: part.stats.rest_keys(),
         group: part.group.clone(),
         members: members(part, parts),
     }

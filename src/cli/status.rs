@@ -9,7 +9,7 @@ use anyhow::Result;
 use bytesize::ByteSize;
 
 use super::common::{ConfigFile, exit_code};
-use super::summary::{count, describe_dropped_keys};
+use super::summary::{count, describe_dropped_keys, describe_new_columns, describe_rest_keys};
 use crate::admin::control;
 use crate::admin::status::{ChannelStatus, Flow, PartStatus, SinkStatus, SourceStatus, Status};
 use crate::config::{Config, describe_error};
@@ -195,6 +195,12 @@ impl StatusTable {
         }
         if let Some(text) = describe_dropped_keys(&sink.dropped_keys) {
             self.note(&label, "left out", &text);
+        }
+        if let Some(text) = describe_new_columns(&sink.new_columns) {
+            self.note(&label, "new columns", &text);
+        }
+        for text in describe_rest_keys(&sink.rest_keys) {
+            self.note(&label, "in _rest", &text);
         }
         for member in &sink.members {
             let state = match member.state {

@@ -10,9 +10,11 @@ use bytesize::ByteSize;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::agent::undelivered;
-use crate::telemetry::{Metric, Role, Stats, one_line};
+use crate::telemetry::{Metric, NewColumn, RestKey, Role, Stats, one_line};
 
 const DROPPED_KEYS_SHOWN: usize = 20;
+const NEW_COLUMNS_SHOWN: usize = 40;
+const REST_KEYS_SHOWN: usize = 10;
 
 /// Shows a progress bar until the future is dropped. It draws only on a terminal.
 pub async fn show_progress(parts: &[Arc<Stats>]) -> Infallible {
@@ -70,6 +72,10 @@ pub fn describe(parts: &[Arc<Stats>], took: Duration) -> (String, bool) {
                 );
                 let dropped = describe_dropped_keys(&part.dropped_keys());
                 lines.extend(dropped.map(|text| format!("{part}: {text}")));
+                let columns = describe_new_columns(&part.new_columns());
+                lines.extend(columns.map(|text| format!("{part}: new columns: {text}")));
+                let rest = describe_rest_keys(&part.rest_keys());
+                lines.extend(rest.iter().map(|text| format!("{part}: in _rest: {text}")));
             }
             Role::Channel => {}
         }
@@ -119,6 +125,28 @@ pub fn describe_dropped_keys(keys: &BTreeMap<String, u64>) -> Option<String> {
         names.push(format!("{} more", keys.len() - names.len()));
     }
     Some(format!("no column takes {}; to keep a key, add a column for it", names.join(", ")))
+}
+
+/// Names the latest inferred columns with their types. Returns `None` if there are none.
+pub fn describe_new_columns(columns: &[NewColumn]) -> Option<String> {
+    let (earlier, shown) = columns.split_at(columns.len().saturating_sub(NEW_COLUMNS_SHOWN));
+    let mut names: Vec<_> = shown.iter().map(NewColumn::to_string).collect();
+    if !earlier.is_empty() {
+        names.push(format!("and {} before these", earlier.len()));
+    }
+    if names.is_empty() { None } else { Some(names.join(", ")) }
+}
+
+/// Returns a line for each of the first keys in `_rest`, with the reason why the key is there.
+pub fn describe_rest_keys(keys: &[RestKey]) -> Vec<String> {
+    let describe = |RestKey { key, reason, values }: &RestKey| {
+        format!("{key:?} ({}), since {reason}", count(*values, "value"))
+    };
+    let mut lines: Vec<_> = keys.iter().take(REST_KEYS_SHOWN).map(describe).collect();
+    if keys.len() > lines.len() {
+        lines.push(format!("{} more", keys.len() - lines.len()));
+    }
+    lines
 }
 
 /// Returns a number with its noun, such as "1 event" or "2 events".

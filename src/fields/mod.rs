@@ -33,7 +33,8 @@ pub use reason::{
 };
 pub use scan::{find_near, without_bom};
 pub use separators::Separators;
-pub use shape::{DialectOptions, Shape};
+pub use shape::{DialectOptions, Shape, name_letters};
 pub use time::{
     Context, DefaultDate, JodaPattern, Locale, TimeFormat, TimeFormats, TimeReader, TimeRules,
+    read_rfc3339,
 };

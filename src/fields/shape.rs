@@ -39,7 +39,7 @@ struct HeaderRow {
 
 /// Strips a name of its letter case and word breaks, so that "Order ID" heads the column
 /// `order_id`.
-fn letters(name: &str) -> String {
+pub fn name_letters(name: &str) -> String {
     let kept = name.chars().filter(|c| !c.is_whitespace() && !matches!(c, '_' | '-'));
     kept.flat_map(char::to_lowercase).collect()
 }
@@ -61,7 +61,7 @@ impl HeaderRow {
         let names: Vec<String> = fields.map(|name| String::from_utf8_lossy(&name).into()).collect();
         let mut by_letters = HashMap::<_, Vec<_>>::new();
         for (index, name) in names.iter().enumerate() {
-            by_letters.entry(letters(name)).or_default().push(index);
+            by_letters.entry(name_letters(name)).or_default().push(index);
         }
         let named = names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
         Self { text: text.into(), names, named, by_letters }
@@ -94,7 +94,7 @@ impl Shape {
             let detail = format!("{key}: the line has no header row; set `csv` on its source");
             return Err(Rejection::new(MISSING_COLUMN, detail));
         };
-        let alike = row.by_letters.get(&letters(name)).map_or(&[][..], Vec::as_slice);
+        let alike = row.by_letters.get(&name_letters(name)).map_or(&[][..], Vec::as_slice);
         let exact: Vec<_> = alike.iter().copied().filter(|at| row.names[*at] == *name).collect();
         match (&exact[..], alike) {
             ([index], _) | (_, [index]) => Ok(Some(*index)),

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use super::layout::FileSummary;
 use crate::event::Batch;
-use crate::telemetry::{Metric, Stats};
+use crate::telemetry::{Metric, RestKeys, Stats};
 
 pub type Output<'a> = &'a mut (dyn Write + Send);
 
@@ -30,6 +30,8 @@ const NAMED_MAX: usize = 10;
 pub struct Nulls {
     pub rows: u64,
     pub columns: Vec<ColumnNulls>,
+    /// The values that are in `_rest`.
+    pub rest_keys: RestKeys,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -47,6 +49,7 @@ impl Nulls {
         let columns = || self.columns.iter();
         stats.add(Metric::SinkValuesAbsent, columns().map(|column| column.absent).sum());
         stats.add(Metric::SinkValuesUnreadable, columns().map(|column| column.unreadable).sum());
+        stats.note_rest_keys(&self.rest_keys);
         if self.rows == 0 {
             return;
         }

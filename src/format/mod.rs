@@ -7,12 +7,16 @@
 //!
 //! Read [`Format`] in this file first. `container` has the formats that keep events whole, and
 //! `compression` has the codecs. `columns` turns text into typed values, which `parquet` writes.
+//! `infer` finds the columns that a config does not list.
 //! `layout.rs` is the seam through which a table format partitions rows and describes files.
 
 mod columns;
 mod compression;
 mod container;
 mod encoder;
+mod infer;
+#[cfg(test)]
+mod infer_tests;
 #[cfg(test)]
 mod json_tests;
 mod layout;
@@ -48,6 +52,7 @@ use compression::{Codec, Compression};
 use container::java::Serializer;
 use container::{avro, blocks, java, sequence, text};
 use encoder::{Encoder, Finished, Output};
+pub use infer::{InferredSchema, Limits, Observations};
 pub use layout::{ColumnSummary, FieldRules, FileSummary, TableId, TableLayout};
 pub use options::FormatOptions;
 use options::Mistake;
@@ -70,12 +75,15 @@ pub struct Format {
     java: Arc<Setup>,
 }
 
-/// The stored form of a table's format. Any other format is stored as its options alone.
+/// The stored form of a format that has a table's layout or inferred columns. Any other format is
+/// stored as its options alone.
 #[derive(Serialize, Deserialize)]
 struct StoredForTable {
     options: FormatOptions,
-    #[serde(rename = "iceberg")]
-    layout: Box<RawValue>,
+    #[serde(rename = "iceberg", default, skip_serializing_if = "Option::is_none")]
+    layout: Option<Box<RawValue>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    inferred: Option<InferredSchema>,
 }
 
 impl Options for FormatOptions {
@@ -97,9 +105,17 @@ impl Options for FormatOptions {
 
 impl Format {
     fn new(options: FormatOptions, layout: Option<Arc<dyn TableLayout>>) -> Result<Self, Mistake> {
+        Self::with_parts(options, layout, InferredSchema::default())
+    }
+
+    fn with_parts(
+        options: FormatOptions,
+        layout: Option<Arc<dyn TableLayout>>,
+        inferred: InferredSchema,
+    ) -> Result<Self, Mistake> {
         let codec = options.check()?;
         let is_parquet = options.format == Container::Parquet;
-        let table = is_parquet.then(|| Table::new(&options, codec, layout));
+        let table = is_parquet.then(|| Table::new(&options, codec, layout, inferred));
         Ok(Self {
             table: table.transpose()?.map(Arc::new),
             options: options.into(),
@@ -110,7 +126,7 @@ impl Format {
 
     /// Makes a format from the listed `columns` alone. Returns `None` if no columns are listed.
     pub fn of_rows(rows: &RowOptions) -> Option<Self> {
-        Self::new(rows.0.clone(), None).ok()
+        if rows.has_columns() { Self::new(rows.0.clone(), None).ok() } else { None }
     }
 
     /// Makes the format for a table with these columns. `layout` is given the rules of the columns
@@ -129,7 +145,43 @@ impl Format {
     }
 
     pub fn kinds(&self) -> impl Iterator<Item = (&str, &Kind)> {
-        self.table.iter().flat_map(|table| &table.columns).map(|it| (&*it.name, &it.kind))
+        self.table.iter().flat_map(|table| table.kinds())
+    }
+
+    /// Returns the inferred columns that the format has so far, or `None` if it infers none.
+    pub fn inferred(&self) -> Option<&InferredSchema> {
+        Some(&self.table.as_ref().filter(|table| table.infers)?.inferred.schema)
+    }
+
+    /// Returns what the config leaves for inferred columns, in a table with these partition folders.
+    pub fn inference_limits<'k>(&self, partition_keys: impl Iterator<Item = &'k str>) -> Limits {
+        let own = self.table.as_ref().map(|table| table.inferred.limits.clone());
+        let partition_keys = partition_keys.map(str::to_lowercase).collect();
+        Limits { partition_keys, ..own.unwrap_or_default() }
+    }
+
+    /// Returns this format with other inferred columns. It accepts and rejects the same events.
+    pub fn with_inferred(&self, schema: InferredSchema) -> anyhow::Result<Self> {
+        let layout = self.table.as_ref().and_then(|table| table.layout.clone());
+        Self::with_parts(FormatOptions::clone(&self.options), layout, schema)
+            .map_err(|Mistake(_, why)| anyhow::Error::msg(why))
+    }
+
+    /// Returns this format with the further columns that a sample of events calls for.
+    pub fn extended_for<'e>(
+        &self,
+        events: impl IntoIterator<Item = Event<'e>>,
+        limits: &Limits,
+    ) -> anyhow::Result<Self> {
+        let Some(known) = self.inferred() else { return Ok(self.clone()) };
+        let mut screening = Screening::default();
+        screening.observations = Some(Observations::default());
+        for event in events {
+            screening.rows.clear();
+            // A rejected event is not tallied, and so adds no column.
+            let _ = self.screen_into(&event, &mut Vec::new(), &mut screening);
+        }
+        self.with_inferred(screening.observations.unwrap_or_default().propose(known, limits))
     }
 
     /// Appends `name=value/` for each of a table's partitions. `key` is from `screen_into`.
@@ -152,9 +204,13 @@ impl Format {
         const UNREADABLE: &str = "its format is from a later release";
         let format = match serde_json::from_str::<StoredForTable>(stored) {
             Ok(stored) => {
-                let own =
-                    self.layout().context("it is a table's file, and the sink has no table")?;
-                Self::new(stored.options, Some(own.revive(&stored.layout).context(UNREADABLE)?))
+                let revive = |layout: Box<RawValue>| {
+                    let own =
+                        self.layout().context("it is a table's file, and the sink has no table")?;
+                    own.revive(&layout).context(UNREADABLE)
+                };
+                let layout = stored.layout.map(revive).transpose()?;
+                Self::with_parts(stored.options, layout, stored.inferred.unwrap_or_default())
             }
             Err(_) => Self::new(serde_json::from_str(stored).context(UNREADABLE)?, None),
         };
@@ -190,8 +246,8 @@ impl Format {
 
     /// Returns the name and SQL type of each column, if the format has columns.
     pub fn columns(&self, engine: Engine) -> Option<Vec<(&str, String)>> {
-        let columns = self.table.as_ref()?.columns.iter();
-        Some(columns.map(|column| (&*column.name, engine.type_of(&column.kind))).collect())
+        let columns = self.table.as_ref()?.kinds();
+        Some(columns.map(|(name, kind)| (name, engine.type_of(kind))).collect())
     }
 
     /// Returns whether the format writes timestamps that Hive reads only from release 4 on.
@@ -253,7 +309,8 @@ impl Format {
         if self.options.timestamps.is_some() {
             // The reader used here would cut an INT96 to milliseconds.
             let options = FormatOptions { timestamps: None, ..FormatOptions::clone(&self.options) };
-            let format = Self::new(options, None).map_err(anyhow::Error::msg)?;
+            let inferred = self.inferred().cloned().unwrap_or_default();
+            let format = Self::with_parts(options, None, inferred).map_err(anyhow::Error::msg)?;
             return format.preview(event, arrival_ms);
         }
         let mut batch = BatchBuilder::default();
@@ -307,9 +364,13 @@ impl Format {
 
 impl Serialize for Format {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let Some(layout) = self.layout() else { return self.options.serialize(serializer) };
-        let layout = layout.to_stored().map_err(serde::ser::Error::custom)?;
-        StoredForTable { options: FormatOptions::clone(&self.options), layout }
+        let layout = self.layout().map(TableLayout::to_stored).transpose();
+        let layout = layout.map_err(serde::ser::Error::custom)?;
+        let inferred = self.inferred().cloned();
+        if layout.is_none() && inferred.is_none() {
+            return self.options.serialize(serializer);
+        }
+        StoredForTable { options: FormatOptions::clone(&self.options), layout, inferred }
             .serialize(serializer)
     }
 }

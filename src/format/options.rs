@@ -3,10 +3,13 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::columns::column::ColumnOptions;
+use super::columns::column::{ColumnOptions, OnError};
 use super::compression::{Codec, Compression};
 use crate::fields::Delimiter;
 use crate::jvm::PluginOptions;
+
+const MAX_COLUMNS_USUAL: usize = 1000;
+const MAX_COLUMNS_MAX: usize = 10_000;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -30,6 +33,17 @@ pub struct FormatOptions {
     /// Parquet: each column's name and type.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub columns: Option<Vec<ColumnOptions>>,
+    /// Parquet: make columns of the fields that `columns` does not list. Unless set, true if there
+    /// is no `columns`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub infer: Option<bool>,
+    /// Parquet: infer no more columns once there are this many. 1000 unless set.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_columns: Option<usize>,
+    /// Parquet: the `on_error` of the listed columns that set none. Unless set, "rest" with `infer`,
+    /// and "reject" without.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub on_error: Option<OnError>,
     /// Parquet: what the lines are.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub input: Option<Input>,
@@ -106,6 +120,25 @@ pub enum Input {
 }
 
 impl FormatOptions {
+    pub(super) fn infers(&self) -> bool {
+        self.format == Container::Parquet && self.infer.unwrap_or(self.columns.is_none())
+    }
+
+    /// Returns the number of columns up to which more are inferred.
+    pub(super) fn max_columns(&self) -> usize {
+        if self.infers() { self.max_columns.unwrap_or(MAX_COLUMNS_USUAL) } else { 0 }
+    }
+
+    pub(super) fn usual_on_error(&self) -> OnError {
+        self.on_error.unwrap_or(if self.infers() { OnError::Rest } else { OnError::Reject })
+    }
+
+    /// Returns whether the files have the column `_rest`.
+    pub(super) fn has_rest(&self) -> bool {
+        let mut listed = self.columns.iter().flatten();
+        self.infers() || listed.any(|it| it.on_error(self.usual_on_error()) == OnError::Rest)
+    }
+
     /// Refuses a key that would do nothing.
     pub(super) fn check(&self) -> Result<Codec, Mistake> {
         let is_text = matches!(self.format, Container::Text | Container::HeaderAndText);
@@ -123,6 +156,9 @@ impl FormatOptions {
             ("serializer", self.serializer.is_some(), (is_java, r#"format = "java""#)),
             ("sequence_value", self.sequence_value.is_some(), sequence),
             ("columns", self.columns.is_some(), parquet),
+            ("infer", self.infer.is_some(), parquet),
+            ("max_columns", self.max_columns.is_some(), (self.infers(), "inferred columns")),
+            ("on_error", self.on_error.is_some(), parquet),
             ("input", self.input.is_some(), parquet),
             ("null_values", self.null_values.is_some(), parquet),
             ("decimal_separator", self.decimal_separator.is_some(), parquet),
@@ -135,6 +171,9 @@ impl FormatOptions {
             if is_set && !applies {
                 return Err(Mistake(key, format!("`{key}` is only for {owner}")));
             }
+        }
+        if self.max_columns.is_some_and(|count| !(1..=MAX_COLUMNS_MAX).contains(&count)) {
+            return Err(Mistake("max_columns", format!("expected 1 to {MAX_COLUMNS_MAX}")));
         }
         if self.format == Container::Avro
             && super::container::avro::codec_name(self.compression).is_none()

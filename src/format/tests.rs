@@ -130,7 +130,11 @@ fn what_a_column_cannot_hold_exactly_is_screened_out() {
 fn mistakes_in_the_config_are_explained() {
     let parquet = |columns: &str| format!("format = 'parquet'\ncolumns = [{columns}]");
     for (keys, expected) in [
-        ("format = 'parquet'".into(), "needs the columns"),
+        ("format = 'parquet'\ninfer = false".into(), "needs the columns"),
+        (parquet(""), "needs the columns"),
+        ("format = 'parquet'\nmax_columns = 0".into(), "1 to 10000"),
+        (parquet("{ name = 'a' }") + "\nmax_columns = 5", "only for inferred columns"),
+        (parquet("{ name = '_Rest', on_error = 'rest' }"), "adds this column itself"),
         ("delimiter = '|'".into(), "only for Parquet"),
         ("format = 'avro'\ncompression = 'gzip'".into(), "none, deflate"),
         ("compression = 'gzip'\ncompression_level = 10".into(), "from 1 to 9"),

@@ -11,6 +11,16 @@ pub fn crash_rounds(
     site: &mut Site,
     kills: u32,
     lines: u64,
+    between: impl FnMut(&mut Site, &mut fastrand::Rng),
+) -> Vec<u8> {
+    crash_rounds_with(site, kills, |file| records(file * lines..(file + 1) * lines), between)
+}
+
+/// Does what `crash_rounds` does, with `content` making each file from its number.
+pub fn crash_rounds_with(
+    site: &mut Site,
+    kills: u32,
+    mut content: impl FnMut(u64) -> Vec<u8>,
     mut between: impl FnMut(&mut Site, &mut fastrand::Rng),
 ) -> Vec<u8> {
     let seed = std::env::var("SEED").map_or(1, |seed| seed.parse().unwrap());
@@ -19,7 +29,7 @@ pub fn crash_rounds(
     let mut files = 0;
     let mut feed = |site: &Site| {
         let name = format!("{files}.log");
-        sent.extend(site.drop_file(&name, records(files * lines..(files + 1) * lines)));
+        sent.extend(site.drop_file(&name, content(files)));
         // The file is synced, as a producer must do if its file is to survive a power cut.
         for path in [site.spool.join(name), site.spool.clone()] {
             std::fs::File::open(path).unwrap().sync_all().unwrap();

@@ -9,6 +9,7 @@ mod azurite;
 pub mod broker;
 pub mod catalog;
 mod crash;
+pub mod drift;
 pub mod engines;
 mod hdfs;
 mod java;
@@ -27,7 +28,7 @@ use std::path::PathBuf;
 
 pub use audit::{Tally, audit, audit_at_least_once};
 pub use azurite::Azurite;
-pub use crash::crash_rounds;
+pub use crash::{crash_rounds, crash_rounds_with};
 pub use hdfs::{Hdfs, hadoop_conf, write_site_xml};
 pub use java::{Flume, hadoop_fs, java};
 pub use kdc::Kdc;

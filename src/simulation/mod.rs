@@ -7,6 +7,7 @@
 //! | `spooling` | `spooldir` into `object_store`, with markers, receipts, replay and reloads |
 //! | `tailing` | `taildir` under logs that rotate |
 //! | `fleet` | Several agents, joined by the hop and by sink groups |
+//! | `inferring` | Several `object_store` sinks that infer the columns of one table |
 //! | `commits` | The commit step of the `iceberg` sink, by itself |
 //!
 //! Read `process` first, and then `spooling/world.rs`.
@@ -19,6 +20,7 @@
 #[cfg(feature = "iceberg")]
 mod commits;
 mod fleet;
+mod inferring;
 mod line;
 mod process;
 mod site;

@@ -4,6 +4,7 @@
 #[cfg(test)]
 mod alert_tests;
 mod busy;
+mod inference;
 pub mod logs;
 mod metric;
 mod peers;
@@ -17,6 +18,7 @@ mod tap;
 mod timing;
 
 pub use busy::BusyPeriods;
+pub use inference::{NewColumn, RestKey, RestKeys, RestReason};
 pub use logs::one_line;
 pub use metric::Metric;
 pub use peers::{Fleet, MemberState, MemberStatus, SenderStatus};

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use tracing::Span;
 
 use super::busy::{BusyPeriod, BusyPeriods};
+use super::inference::Inference;
 use super::metric::Metric;
 use super::one_line;
 use super::peers::{Fleet, MemberStatus};
@@ -52,6 +53,7 @@ pub struct Stats {
     pub name: String,
     pub tap: Tap,
     pub plugin_counters: Mutex<PluginCounters>,
+    pub(super) inference: Mutex<Inference>,
     span: Span,
     metrics: [AtomicU64; Metric::ALL.len()],
     timings: [Histogram; Timing::ALL.len()],
@@ -73,6 +75,7 @@ impl Stats {
             name: name.to_owned(),
             tap: Tap::default(),
             plugin_counters: Mutex::default(),
+            inference: Mutex::default(),
             span: part_span(role, name),
             metrics: std::array::from_fn(|_| AtomicU64::new(0)),
             timings: Default::default(),

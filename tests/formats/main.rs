@@ -3,6 +3,7 @@
 mod containers;
 mod crashes;
 mod exports;
+mod inferred;
 mod parquet;
 mod placing;
 mod stash;

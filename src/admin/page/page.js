@@ -145,6 +145,8 @@ function sinkCard(sink) {
       .sort(([, first], [, second]) => second - first)
       .slice(0, 3)
       .map(([key, values]) => `no column for ${key} (${whole(values)})`),
+    sink.new_columns.length > 0 && count(sink.new_columns.length, "new column"),
+    ...sink.rest_keys.slice(0, 3).map(({ key, values }) => `${key} in _rest (${whole(values)})`),
     sink.possible_repeats > 0 && html("span", "warn", count(sink.possible_repeats, "possible repeat")),
   ]);
   for (const { name, state } of sink.members) {

@@ -70,6 +70,8 @@ interface Sink extends Flow {
   late_events: number;
   possible_repeats: number;
   dropped_keys: Record<string, number>;
+  new_columns: { name: string; type: string }[];
+  rest_keys: { key: string; reason: string; values: number }[];
   lag_events: number;
   lag_seconds: number;
   objects: number;

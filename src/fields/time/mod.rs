@@ -22,3 +22,4 @@ pub use format::{TimeFormat, TimeFormats};
 pub use joda::JodaPattern;
 pub use locale::Locale;
 pub use reader::{Context, TimeReader, TimeRules};
+pub use usual::read_rfc3339;

@@ -68,11 +68,13 @@ pub struct ColumnOptions {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-enum OnError {
+pub enum OnError {
     /// Reject the line.
     Reject,
     /// Write null, and count it.
     Null,
+    /// Write null, and keep the value in the column `_rest`.
+    Rest,
 }
 
 #[derive(Debug)]
@@ -90,7 +92,7 @@ pub struct TypedColumn {
     pub kind: Kind,
     pub required: Option<bool>,
     separators: Option<Separators>,
-    is_null_on_error: bool,
+    on_error: OnError,
     /// The result of [`nested::forbidden_nulls`], which is empty unless the column belongs to a
     /// table.
     forbidden_nulls: Vec<u64>,
@@ -113,11 +115,13 @@ pub enum Utf8 {
 }
 
 impl TypedColumn {
-    /// Checks a column's options. `separators` are the sink's, which the column may override.
+    /// Checks a column's options. `separators` are the sink's, which the column may override, and
+    /// so is `usual_on_error`.
     pub fn new(
         options: &ColumnOptions,
         is_json: bool,
         separators: Option<Separators>,
+        usual_on_error: OnError,
     ) -> Result<Self, String> {
         let ColumnOptions { name, column, field, header, required, body, rest, .. } =
             options.clone();
@@ -125,7 +129,7 @@ impl TypedColumn {
         let thousands = options.thousands_separator;
         let has_separators = decimal.or(thousands).is_some();
         let kind = options.kind()?;
-        let is_null_on_error = options.on_error == Some(OnError::Null);
+        let on_error = options.on_error(usual_on_error);
         let is_in_line = column.is_some() || field.is_some();
         if [is_in_line, header.is_some(), body, rest].into_iter().filter(|is| *is).count() > 1 {
             return Err("give only one of `column`, `field`, `header`, `body` and `rest`".into());
@@ -135,7 +139,7 @@ impl TypedColumn {
             return Err("`field` goes with input = \"json\", and `column` without".into());
         } else if has_separators && !kind.is_number() {
             return Err("only a number has separators".into());
-        } else if is_null_on_error && required == Some(true) {
+        } else if on_error != OnError::Reject && required == Some(true) {
             return Err("it cannot be both `required` and null on an error".into());
         }
         let separators = if has_separators {
@@ -158,7 +162,7 @@ impl TypedColumn {
             kind,
             required,
             separators,
-            is_null_on_error,
+            on_error,
             forbidden_nulls: Vec::new(),
         })
     }
@@ -173,6 +177,11 @@ impl TypedColumn {
     /// Returns whether the line must be taken apart to find the column's value.
     pub fn is_part_of_line(&self) -> bool {
         self.header.is_none() && !self.is_body
+    }
+
+    /// Returns whether a value that does not fit goes to `_rest`, and so does not reject its line.
+    pub fn keeps_misfits(&self) -> bool {
+        self.on_error == OnError::Rest
     }
 
     /// Describes where the column's values come from, for a message.
@@ -226,7 +235,7 @@ impl TypedColumn {
         match read {
             Ok(Value::Null) => self.allow(Value::Null),
             Ok(value) => Ok(value),
-            Err(_) if self.is_null_on_error => Ok(Value::Unreadable),
+            Err(_) if self.on_error == OnError::Null => Ok(Value::Unreadable),
             Err(reason) => Err(self.explain(reason, text, context)),
         }
     }
@@ -248,7 +257,7 @@ impl TypedColumn {
         });
         match read {
             Ok(Value::Null) => self.allow(Value::Null),
-            Err(_) if self.is_null_on_error => Ok(Value::Unreadable),
+            Err(_) if self.on_error == OnError::Null => Ok(Value::Unreadable),
             read => read.map_err(|why| why.within(self.origin())),
         }
     }
@@ -300,6 +309,16 @@ impl ColumnOptions {
 
     pub fn may_be_absent(self) -> Self {
         Self { required: Some(false), ..self }
+    }
+
+    /// Returns the type with this name, as a column that sets nothing else has it.
+    pub fn kind_named(name: &str) -> Result<Kind, String> {
+        Self { kind: Some(name.to_owned()), ..Self::default() }.kind()
+    }
+
+    /// Returns the column's own `on_error`, or else the sink's, which a `required` column ignores.
+    pub fn on_error(&self, usual: OnError) -> OnError {
+        self.on_error.unwrap_or(if self.required == Some(true) { OnError::Reject } else { usual })
     }
 
     pub fn has_type(&self) -> bool {

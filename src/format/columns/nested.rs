@@ -31,10 +31,10 @@ struct Shredder<'a, 'i, 'c> {
 
 /// Where a value stands within its column.
 #[derive(Clone, Copy, Default)]
-struct Position {
+pub struct Position {
     /// The first leaf of the value's type.
     leaf: usize,
-    level: Level,
+    pub level: Level,
     /// The number of lists and maps around the value.
     depth: i16,
 }
@@ -115,12 +115,12 @@ fn wrong_shape(kind: &Kind, json: &[u8]) -> Rejection {
 
 impl Position {
     /// Returns the position just inside a value that is not null.
-    fn inside(self) -> Self {
+    pub fn inside(self) -> Self {
         Self { level: Level { defined: self.level.defined + 1, ..self.level }, ..self }
     }
 
     /// Returns the position of an entry of the list or map that stands here.
-    fn entry(self, index: usize) -> Self {
+    pub fn entry(self, index: usize) -> Self {
         let depth = self.depth + 1;
         let repeated = if index == 0 { self.level.repeated } else { depth };
         Self { leaf: self.leaf, level: Level { defined: self.level.defined + 2, repeated }, depth }

@@ -28,6 +28,9 @@ impl Options for RowOptions {
         if let Some(key) = ["format", "timestamps"].into_iter().find(|key| section.has(key)) {
             return Err(section.problem(key, format!("the table decides `{key}`; leave it out")));
         }
+        if let Some(key) = ["infer", "max_columns"].into_iter().find(|key| section.has(key)) {
+            return Err(section.problem(key, format!("`{key}` is only for an `object_store` sink")));
+        }
         self.0.format = Container::Parquet;
         if !section.has("compression") {
             self.0.compression = Compression::Snappy;
@@ -35,6 +38,12 @@ impl Options for RowOptions {
         // If no column is listed, the other keys are checked on a made-up column.
         let mut sample = self.0.clone();
         sample.columns.get_or_insert_with(|| vec![ColumnOptions::named("sample")]);
+        if sample.has_rest() {
+            let key = if section.has("on_error") { "on_error" } else { "columns" };
+            return Err(
+                section.problem(key, r#"on_error = "rest" is only for an `object_store` sink"#)
+            );
+        }
         sample.resolve(section).map(|_| self)
     }
 }

@@ -32,6 +32,23 @@ impl FieldMap {
         dialect: &DialectOptions,
         heading: &Heading,
     ) -> Result<Self, Rejection> {
+        let map = Self::partial(columns, dialect, heading)?;
+        // A row of nulls would lose the line.
+        if let Some(&first) = map.absent.first()
+            && map.positions.is_empty()
+        {
+            let TypedColumn { key, name, .. } = &columns[first];
+            return Err(map.shape.lacks(key.as_ref().unwrap_or(&ColumnKey::Name(name.clone()))));
+        }
+        Ok(map)
+    }
+
+    /// Does what `new` does, but accepts a header row that has none of the columns.
+    pub fn partial(
+        columns: &[TypedColumn],
+        dialect: &DialectOptions,
+        heading: &Heading,
+    ) -> Result<Self, Rejection> {
         let shape = Shape::new(dialect, heading);
         let in_line = || columns.iter().enumerate().filter(|(_, column)| column.is_part_of_line());
         let has_numbers =
@@ -40,7 +57,6 @@ impl FieldMap {
         let mut positions = Vec::<(usize, usize)>::new();
         let mut absent = Vec::new();
         let mut initials = [false; 256];
-        let mut first_lacking = None;
         for (index, column) in in_line() {
             let key = column.key.clone().unwrap_or_else(|| {
                 if goes_by_name {
@@ -51,19 +67,10 @@ impl FieldMap {
             });
             match shape.find(&key)? {
                 Some(field_index) => positions.push((field_index, index)),
-                None if column.required == Some(false) => {
-                    absent.push(index);
-                    first_lacking.get_or_insert(key);
-                }
+                None if column.required == Some(false) => absent.push(index),
                 None => return Err(shape.lacks(&key)),
             }
             initials[usize::from(letters(column.name.as_bytes()).next().unwrap_or(0))] = true;
-        }
-        // A row of nulls would lose the line.
-        if let Some(key) = first_lacking
-            && positions.is_empty()
-        {
-            return Err(shape.lacks(&key));
         }
         positions.sort_unstable();
         Ok(Self { shape, positions, absent, may_have_more: has_numbers, initials })

@@ -6,10 +6,9 @@ use std::sync::Arc;
 use bytes::Bytes;
 use parquet::file::writer::SerializedFileWriter;
 
-use super::chunk::Chunk;
-use super::row_group::RowGroup;
-
-use super::table::{Screening, Table};
+use super::row_group::{EncodedGroup, RowGroup};
+use super::screen::Screening;
+use super::table::Table;
 use crate::event::Batch;
 use crate::format::encoder::{Encoder, Finished, Output};
 
@@ -24,7 +23,7 @@ pub struct File<'a> {
     writer: SerializedFileWriter<Output<'a>>,
     screening: Screening,
     open: RowGroup,
-    jobs: InOrder<Vec<Chunk>>,
+    jobs: InOrder<EncodedGroup>,
     nulls: Nulls,
     /// The partition key of the first row, which all rows of the file share.
     partition_key: Option<Vec<u8>>,
@@ -34,8 +33,9 @@ impl<'a> File<'a> {
     pub fn new(table: Arc<Table>, out: Output<'a>) -> io::Result<Self> {
         let writer =
             SerializedFileWriter::new(out, table.schema.root_schema_ptr(), Arc::default())?;
-        // A column's nulls are counted in its first leaf.
-        let mut columns = vec![ColumnNulls::default(); table.schema.num_columns()];
+        // A column's nulls are counted in its first leaf. Inferred columns are expected to have gaps.
+        let listed_leaves = table.leaves.last().map_or(0, |leaves| leaves.end);
+        let mut columns = vec![ColumnNulls::default(); listed_leaves];
         for (column, leaves) in table.columns.iter().zip(&table.leaves) {
             columns[leaves.start].origin =
                 (column.required != Some(false)).then(|| column.origin());
@@ -43,7 +43,7 @@ impl<'a> File<'a> {
         let screening = Screening::of_accepted_lines();
         let open = RowGroup::default();
         let jobs = InOrder::new();
-        let nulls = Nulls { rows: 0, columns };
+        let nulls = Nulls { columns, ..Nulls::default() };
         Ok(Self { table, writer, screening, open, jobs, nulls, partition_key: None })
     }
 
@@ -70,11 +70,14 @@ impl<'a> File<'a> {
         let table = self.table.clone();
         let group = std::mem::take(&mut self.open);
         self.nulls.rows += u64::from(group.rows);
-        let append = |chunks: Vec<Chunk>| {
+        let append = |EncodedGroup { chunks, rest_keys }| {
+            self.nulls.rest_keys.merge(&rest_keys);
             let mut group = self.writer.next_row_group()?;
-            for (chunk, total) in chunks.into_iter().zip(&mut self.nulls.columns) {
+            for (chunk, total) in chunks.iter().zip(&mut self.nulls.columns) {
                 total.absent += chunk.nulls.absent;
                 total.unreadable += chunk.nulls.unreadable;
+            }
+            for chunk in chunks {
                 group.append_column(&chunk.bytes, chunk.summary)?;
             }
             group.close()?;

@@ -43,6 +43,7 @@ impl Kept<'_> {
         }
         let body = match &self.table.dialect {
             Some(dialect) => self.row(dialect, event)?,
+            None if self.table.infers => return None,
             None => self.json(event.body)?,
         };
         (body != event.body).then_some(body)
@@ -66,6 +67,10 @@ impl Kept<'_> {
     /// Returns a row in which the fields that no column takes are empty.
     fn row(&self, dialect: &DialectOptions, event: &Event<'_>) -> Option<Vec<u8>> {
         let map = FieldMap::new(&self.table.columns, dialect, &Heading::of(event)).ok()?;
+        // Inference keeps every field that has a name, and reads a line without listed fields as JSON.
+        if self.table.infers && (map.shape.names().is_some() || map.positions.is_empty()) {
+            return None;
+        }
         // Without names or numbers the columns list every field, and a further field is a fault.
         if map.shape.names().is_none() && !map.may_have_more {
             return None;

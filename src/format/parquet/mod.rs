@@ -2,7 +2,8 @@
 //!
 //! Screening reads each line into a typed row, which is kept as bytes. Rows are later sorted into
 //! columns and encoded one row group at a time. A file's bytes depend on its rows alone. Read
-//! `table.rs` first, which makes the rows, and then `file.rs`, which encodes them.
+//! `table.rs` first, which has the columns, then `screen.rs`, which makes the rows, and then
+//! `file.rs`, which encodes them. `inferred` fills the inferred columns and `_rest`.
 
 mod chunk;
 mod dictionary;
@@ -10,6 +11,7 @@ mod dropped_keys;
 mod field_map;
 mod file;
 mod hybrid;
+mod inferred;
 mod json_fields;
 mod kept;
 mod page_codec;
@@ -17,6 +19,7 @@ mod plain;
 mod row;
 mod row_group;
 mod schema;
+mod screen;
 mod statistics;
 mod table;
 #[cfg(test)]
@@ -27,5 +30,6 @@ pub use file::File;
 pub use kept::Kept;
 pub use row::take_row;
 pub use schema::decimal_bytes;
+pub use screen::Screening;
 pub use statistics::BOUND_BYTES_MAX;
-pub use table::{Screening, Table};
+pub use table::Table;

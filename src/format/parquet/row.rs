@@ -54,9 +54,7 @@ pub fn put_value(out: &mut Vec<u8>, leaves: Range<usize>, value: &Value<'_>) {
         Value::Absent if leaves.len() == 1 => {}
         Value::Nested(cells) => {
             for Cell { leaf, level, value } in cells {
-                put_head(out, leaves.start + leaf, LEVEL);
-                put_signed(out, level.defined.into());
-                put_signed(out, level.repeated.into());
+                put_level(out, leaves.start + leaf, *level);
                 put_cell(out, leaves.start + leaf, value);
             }
         }
@@ -65,6 +63,14 @@ pub fn put_value(out: &mut Vec<u8>, leaves: Range<usize>, value: &Value<'_>) {
             leaves.skip(1).for_each(|leaf| put_cell(out, leaf, &Value::Null));
         }
     }
+}
+
+/// Gives the next cell its level.
+#[inline(always)]
+pub fn put_level(out: &mut Vec<u8>, leaf: usize, level: Level) {
+    put_head(out, leaf, LEVEL);
+    put_signed(out, level.defined.into());
+    put_signed(out, level.repeated.into());
 }
 
 #[inline(always)]

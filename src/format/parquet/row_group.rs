@@ -5,9 +5,12 @@ use std::io;
 use bytes::Bytes;
 
 use super::chunk::Chunk;
+use super::inferred::count_rest_keys;
+use super::plain::texts;
 use super::row::{distribute_cells, take_row};
 use super::table::Table;
 use super::values::Values;
+use crate::telemetry::RestKeys;
 
 /// Each object that is being built holds this much memory, and so does each core.
 const ROW_GROUP_BYTES: usize = 8 << 20;
@@ -18,6 +21,11 @@ pub struct RowGroup {
     slices: Vec<Bytes>,
     bytes: usize,
     pub rows: u32,
+}
+
+pub struct EncodedGroup {
+    pub chunks: Vec<Chunk>,
+    pub rest_keys: RestKeys,
 }
 
 impl RowGroup {
@@ -39,7 +47,7 @@ impl RowGroup {
         Ok(())
     }
 
-    pub fn encode(self, table: &Table) -> io::Result<Vec<Chunk>> {
+    pub fn encode(self, table: &Table) -> io::Result<EncodedGroup> {
         let leaves = table.schema.columns();
         let mut values = Vec::from_iter(leaves.iter().map(|it| Values::new(it)));
         let mut row = 0;
@@ -51,7 +59,10 @@ impl RowGroup {
             }
         }
         values.iter_mut().for_each(|leaf| leaf.begin_row(row));
-        leaves.iter().zip(values).map(|(leaf, it)| Chunk::new(leaf, it, table.pages)).collect()
+        let rest = table.rest_leaf.map_or(&[][..], |leaf| &values[leaf].plain);
+        let rest_keys = count_rest_keys(texts(rest), &table.columns, &table.inferred);
+        let chunks = leaves.iter().zip(values).map(|(leaf, it)| Chunk::new(leaf, it, table.pages));
+        Ok(EncodedGroup { chunks: chunks.collect::<io::Result<_>>()?, rest_keys })
     }
 }
 

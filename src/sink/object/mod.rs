@@ -3,12 +3,14 @@
 //! `planning` places each event in a bucket, and seals batches of events as *intents* in the ledger,
 //! whose part for this sink is in `state`. `publishing` takes each batch to the sink's target, and
 //! ends the intent only when the target holds the batch. Markers and announcements follow from the
-//! ledger's outbox. `driver.rs` gives all this its threads, and is the file to read first.
+//! ledger's outbox, and `inference` agrees inferred columns with other writers. `driver.rs`
+//! gives all this its threads, and is the file to read first.
 
 mod announce;
 mod clock_skew;
 mod ddl;
 mod driver;
+mod inference;
 mod marker_options;
 mod marker_writer;
 mod markers;
@@ -43,11 +45,12 @@ use crate::part::{Context, Runner};
 use crate::store;
 use crate::telemetry::Stats;
 pub use driver::{Driver, Ending};
+use inference::SchemaFiles;
 use marker_writer::MarkerWriter;
 use naming::HostWord;
 pub use naming::hadoop_url;
 pub use options::{ObjectSink, ObjectSinkOptions, Roll};
-use planning::{Placer, Planner};
+use planning::{Growth, Placer, Planner};
 use publishing::{CreateOnlyObjects, Publisher, Schedule, Stash};
 pub use publishing::{OpenStore, Stores};
 use rejected_store::ObjectRejectedStore;
@@ -59,7 +62,7 @@ pub struct Parts {
     pub schedule: Schedule,
     pub publisher: Arc<Publisher>,
     pub writers: Option<Arc<Writers>>,
-    /// The followers that write markers and progress files, if the sink has any to write.
+    /// The followers that write markers, progress files and schemas, if the sink has any to write.
     pub followers: Vec<Box<dyn Follower>>,
 }
 
@@ -114,9 +117,15 @@ impl ObjectSink {
             .with_rejected_keys(self.rejected_keys.clone());
         let publisher = Arc::new(Publisher::new(self, ledger, stash, stats, Box::new(target))?);
         let writers = Writers::new(self, stores.clone());
-        let planner =
-            Planner::new(channel, clock, publisher.clone(), placer, self, writers.clone());
+        let mut planner =
+            Planner::new(channel, clock.clone(), publisher.clone(), placer, self, writers.clone());
         let mut followers: Vec<Box<dyn Follower>> = Vec::new();
+        if self.format.inferred().is_some() {
+            let store = Box::new(SchemaFiles::new(self, stores.clone()));
+            let (agreements, follower) = inference::agree_through(store, &publisher.ledger.lock());
+            planner.infer_columns(Growth::new(self, agreements, clock));
+            followers.push(follower);
+        }
         if self.success.is_some() || has_due_markers {
             followers.push(Box::new(MarkerWriter::new(&publisher, stores)));
         }
@@ -150,7 +159,11 @@ impl SinkOptions for ObjectSink {
     }
 
     fn ddl(&self, engine: Engine, table: Option<&str>, name: &str) -> anyhow::Result<String> {
-        self.create_table(engine, table, name)
+        // DuckDB's view takes its columns from the files.
+        if engine == Engine::Duckdb {
+            return self.create_table(engine, table, name);
+        }
+        Self { format: self.stored_format()?, ..self.clone() }.create_table(engine, table, name)
     }
 
     fn preview(&self, event: &Event<'_>, now_ms: i64) -> anyhow::Result<Preview> {
@@ -183,7 +196,8 @@ impl SinkOptions for ObjectSink {
         let store = self.destination.open(&self.store, &setup)?;
         store.prepare()?;
         store.stage("probe", 0)?;
-        self.hive.iter().try_for_each(|hive| hive.probe(&self.format))?;
+        let format = self.format_in_store(setup)?;
+        self.hive.iter().try_for_each(|hive| hive.probe(&format))?;
         self.webhook.iter().try_for_each(|webhook| webhook.probe(context))
     }
 
@@ -198,6 +212,9 @@ impl SinkOptions for ObjectSink {
         let channel = inlet.channel.clone();
         let mut parts =
             self.assemble(inlet, context.clock.clone(), context.stats.clone(), open_store)?;
+        if context.once {
+            parts.planner.expect_end();
+        }
         let mut followers = std::mem::take(&mut parts.followers);
         if let Some(hive) = &self.hive {
             followers.push(hive.follower(context.stats.clone()));

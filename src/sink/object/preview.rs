@@ -23,7 +23,8 @@ impl ObjectSink {
         let bucket = &placement.bucket;
         let name = bucket.name(now_ms as u64);
         let Some(reason) = bucket.rejected.clone() else {
-            let written = self.format.preview(event, now_ms)?;
+            let format = self.format.extended_for([*event], &self.inference_limits())?;
+            let written = format.preview(event, now_ms)?;
             return Ok(Preview::Object { url: self.destination.join(&name).to_string(), written });
         };
         let detail = explain(&self.format, event, &reason);

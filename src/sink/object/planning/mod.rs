@@ -2,15 +2,18 @@
 //!
 //! The placer chooses each event's bucket. The roller keeps one open object for each bucket, and
 //! seals it by the `roll` rules. The planner drives both, and records each sealed object in the
-//! ledger as an intent. Read `planner.rs` first.
+//! ledger as an intent. Read `planner.rs` first. If columns are inferred, `growth.rs` holds sealed
+//! objects back until their schema is agreed.
 //!
-//! The ledger's position never passes the first event of an open object. So a restart places those
-//! events again, and skips the events that intents already hold.
+//! The ledger's position never passes the first event of an open or held object. So a restart
+//! places those events again, and skips the events that intents already hold.
 
 mod blank_lines;
+mod growth;
 mod placer;
 mod planner;
 mod roller;
 
+pub use growth::Growth;
 pub use placer::Placer;
 pub use planner::Planner;

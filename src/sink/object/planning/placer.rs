@@ -11,7 +11,7 @@ use foldhash::HashMap;
 use crate::base::varint;
 use crate::event::{Batch, Event, Layout, Run, TIMESTAMP};
 use crate::fields::integer;
-use crate::format::{Format, Screening};
+use crate::format::{Format, Observations, Screening};
 use crate::sink::object::markers::Folder;
 use crate::sink::object::naming::{Calendar, HostWord, NULL_PARTITION, Template, Unit};
 use crate::sink::object::options::{ObjectSink, TimeSource};
@@ -194,6 +194,19 @@ impl Placer {
         self.begin(arrival_ms);
         let index = self.screen_and_place(event, arrival_ms);
         &self.placements[index]
+    }
+
+    /// Makes rows in a format with other inferred columns. Events keep their buckets.
+    pub fn set_format(&mut self, format: Format) {
+        let observations = self.screening.observations.take();
+        self.screening = Screening::counting_dropped_keys();
+        self.screening.observations = observations;
+        self.format = format;
+    }
+
+    /// Returns the slot for the tallies of inference. Lines are tallied while the slot is filled.
+    pub fn observations(&mut self) -> &mut Option<Observations> {
+        &mut self.screening.observations
     }
 
     /// Adds to `stats` the JSON keys that no column has taken since the last call.

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::blank_lines::{BlankLines, BlankRun};
-use super::placer::Placer;
-use super::roller::{Crowding, Roller, RunInFrame};
+use super::growth::{Growth, Held};
+use super::placer::{Placed, Placer};
+use super::roller::{Crowding, Roller, RunInFrame, SealedObject};
 use crate::base::clock::Clock;
 use crate::channel::{Channel, FrameOrGap, Header, Position, Reader, WatermarkReader};
 use crate::event::Batch;
@@ -38,6 +39,8 @@ pub struct Planner {
     publisher: Arc<Publisher>,
     placer: Placer,
     roller: Roller,
+    /// The state of the schema, if the sink infers columns.
+    growth: Option<Growth>,
     blank_lines: BlankLines,
     markers: Option<Markers>,
     reader: Reader,
@@ -112,6 +115,7 @@ impl Planner {
             publisher,
             placer,
             roller: Roller::new(options.roll),
+            growth: None,
             blank_lines: BlankLines::default(),
             markers,
             reader,
@@ -125,13 +129,28 @@ impl Planner {
         }
     }
 
+    /// Makes the planner infer columns. It must be called before the first step.
+    pub fn infer_columns(&mut self, growth: Growth) {
+        *self.placer.observations() = Some(Default::default());
+        self.growth = Some(growth);
+    }
+
+    /// Says that the input will end, as with `--once`, so that new columns can wait for its end.
+    pub fn expect_end(&mut self) {
+        self.growth.iter_mut().for_each(Growth::expect_end);
+    }
+
     /// Places up to one frame, seals what is due, and adds the numbers of the new intents to
     /// `sealed`. Returns false if there was nothing to read, or no room to read it. `is_draining`
     /// says that the sources have stopped.
     pub fn step(&mut self, is_draining: bool, sealed: &mut impl Extend<u64>) -> io::Result<bool> {
         let progress = self.channel.progress();
+        if let Some(growth) = &mut self.growth {
+            growth.take_agreement(&mut self.placer, &mut self.roller, &self.publisher.stats);
+        }
         let load = self.reserve_in_ledger()?;
-        let has_read = if self.may_read(&load) { self.read() } else { false };
+        let may_read = self.may_read(&load);
+        let has_read = if may_read { self.read() } else { false };
         let input = if self.next.frame.offset < progress.synced.offset {
             Input::Unread
         } else if is_draining {
@@ -152,10 +171,21 @@ impl Planner {
             self.roller.seal_begun_before(progress.flush_offset);
         }
         self.record(sealed)?;
+        if let Some(growth) = &mut self.growth
+            && let Some(first) = growth.held().start
+        {
+            let is_holding_up = !may_read
+                || matches!(input, Input::Blocked | Input::Ended)
+                || first.frame.offset < progress.flush_offset;
+            if is_holding_up || growth.has_held_long_enough(input == Input::Unread) {
+                growth.ask_for_agreement(&mut self.placer, &mut self.roller);
+            }
+        }
 
         let is_upkeep_due = self.clock.elapsed() >= self.upkeep_at;
         if is_upkeep_due || self.unspilled_bytes >= self.publisher.stash.slice_bytes() {
-            self.publisher.stash.spill(self.roller.rows());
+            let held = self.growth.iter_mut().flat_map(Growth::rows);
+            self.publisher.stash.spill(self.roller.rows().chain(held));
             self.unspilled_bytes = 0;
         }
         if is_upkeep_due || matches!(input, Input::Blocked | Input::Ended) {
@@ -168,16 +198,26 @@ impl Planner {
 
     fn reserve_in_ledger(&self) -> io::Result<LedgerLoad> {
         let mut ledger = self.publisher.ledger.lock();
+        let held = self.held();
+        let schema_bytes = self.growth.as_ref().map_or(0, Growth::unrecorded_bytes);
+        let unrecorded = self.roller.size_bytes + held.size_bytes + schema_bytes;
         Ok(LedgerLoad {
-            has_room: ledger.reserve(self.roller.size_bytes + self.step_bytes)?,
-            intents: ledger.objects().intents.len(),
-            intent_bytes: ledger.objects().sizes.intents,
+            has_room: ledger.reserve(unrecorded + self.step_bytes)?,
+            intents: ledger.objects().intents.len() + held.objects,
+            intent_bytes: ledger.objects().sizes.intents + held.size_bytes,
             markers: ledger.state().outbox.count(MARKERS),
             is_table_behind: DataFile::is_backlog_full(&ledger.state().outbox),
         })
     }
 
+    fn held(&self) -> Held {
+        self.growth.as_ref().map(Growth::held).unwrap_or_default()
+    }
+
     fn may_read(&self, load: &LedgerLoad) -> bool {
+        if self.growth.as_ref().is_some_and(Growth::is_agreeing) {
+            return false;
+        }
         let unfinished = load.intents + load.markers;
         // A sink that holds nothing reads even on a full disk, which could otherwise never drain.
         // The room that the ledger reserved earlier is enough for one step.
@@ -218,7 +258,7 @@ impl Planner {
         let is_at_end = self.next.frame.offset >= self.channel.progress().synced.offset;
         let ledger = self.publisher.ledger.lock();
         is_at_end
-            && self.roller.events == 0
+            && self.roller.events + self.held().events == 0
             && ledger.objects().intents.is_empty()
             && ledger.state().outbox.count(MARKERS) == 0
     }
@@ -241,10 +281,12 @@ impl Planner {
         let unread = self.channel.progress().synced.event.saturating_sub(placed);
         let sealed: u64 = intents.clone().map(|intent| intent.events).sum();
         let open = self.roller.oldest().map(|(_, arrival_ms)| arrival_ms);
-        let oldest_ms = intents.map(|intent| intent.first_arrival_ms).chain(open).min();
+        let held = self.held();
+        let arrivals = intents.map(|intent| intent.first_arrival_ms);
+        let oldest_ms = arrivals.chain(open).chain(held.first_arrival_ms).min();
         let waited_ms = oldest_ms.map_or(0, |oldest| (self.clock.wall_ms() - oldest).max(0));
         let stats = &self.publisher.stats;
-        stats.set(Metric::SinkLagEvents, unread + self.roller.events + sealed);
+        stats.set(Metric::SinkLagEvents, unread + self.roller.events + held.events + sealed);
         stats.set(Metric::SinkLagSeconds, waited_ms as u64 / 1000);
         Ok(())
     }
@@ -271,7 +313,7 @@ impl Planner {
             let mut batch = unplaced
                 .slice(0..skip.map_or(unplaced.data.len(), |skip| (skip.start - at) as usize));
             batch = batch.slice(0..self.roller.enough_for(SEALED_AT_ONCE as u64, &batch));
-            let runs = match self.placer.split(&batch, header.arrival_ms) {
+            let runs = match self.split(&batch, header.arrival_ms) {
                 Ok(runs) => runs,
                 Err(error) => {
                     self.publisher.stats.fail(SCREENING, format!("{error:#}; trying again"));
@@ -316,6 +358,21 @@ impl Planner {
             self.frame = Some((header, unplaced));
         }
         true
+    }
+
+    /// Does what the placer's `split` does. If the batch calls for new columns, its rows have them.
+    fn split(&mut self, batch: &Batch, arrival_ms: i64) -> anyhow::Result<Vec<Placed>> {
+        let runs = self.placer.split(batch, arrival_ms)?;
+        let Some(growth) = &mut self.growth else { return Ok(runs) };
+        if !growth.redraft_if_due(&mut self.placer, &mut self.roller) {
+            return Ok(runs);
+        }
+        // The lines have been tallied, and must not count twice.
+        let observations = self.placer.observations().take();
+        let tallied = runs.iter().map(|placed| placed.run.len).sum();
+        let runs = self.placer.split(&batch.slice(0..tallied), arrival_ms);
+        *self.placer.observations() = observations;
+        runs
     }
 
     /// Moves on to the next frame, or past a damaged part of the log, and places the frame's first
@@ -369,6 +426,15 @@ impl Planner {
             self.roller.seal_where(|bucket| bucket.folders().any(|folder| due.contains(folder)));
             self.record(sealed)?;
         }
+        // A held object is in no intent, so nothing would keep its folder from being marked.
+        if let Some(growth) = &mut self.growth
+            && growth.held().objects > 0
+        {
+            if !due.is_empty() {
+                growth.ask_for_agreement(&mut self.placer, &mut self.roller);
+            }
+            return Ok(());
+        }
         let markers = self.markers.as_mut().expect("the sink writes markers");
         let mut ledger = self.publisher.ledger.lock();
         if !due.is_empty() {
@@ -406,14 +472,22 @@ impl Planner {
     }
 
     /// Records the objects that the roller has sealed, and the position before which no object is
-    /// open.
+    /// open or held.
     fn record(&mut self, sealed: &mut impl Extend<u64>) -> io::Result<()> {
         let mut ledger = self.publisher.ledger.lock();
         if let Some(markers) = &mut self.markers {
             markers.record(&mut ledger)?;
         }
-        for (mut intent, rows) in std::mem::take(&mut self.roller.sealed) {
-            intent.output = self.publisher.output_for(&intent);
+        let ready = if let Some(growth) = &mut self.growth {
+            growth.release(&mut self.placer, &mut self.roller, &self.publisher, &mut ledger)?
+        } else {
+            let mut ready = std::mem::take(&mut self.roller.sealed);
+            for SealedObject { intent, .. } in &mut ready {
+                intent.output = self.publisher.output_for(intent);
+            }
+            ready
+        };
+        for SealedObject { intent, rows, .. } in ready {
             let number = seal(intent, self.clock.wall_ms(), &mut ledger)?;
             if let Some(rows) = rows {
                 self.publisher.stash.put(number, rows);
@@ -421,6 +495,7 @@ impl Planner {
             sealed.extend([number]);
         }
         let resume = self.roller.oldest().map_or(self.next, |(start, _)| start);
+        let resume = self.held().start.map_or(resume, |start| start.min(resume));
         self.blank_lines.tally_before(resume, &mut ledger)?;
         ledger.advance(
             resume,

@@ -35,6 +35,14 @@ struct OpenObject {
     ends_ms: Option<i64>,
 }
 
+/// An object that takes no more events, and that the ledger does not have yet.
+pub struct SealedObject {
+    pub intent: Intent,
+    pub rows: Option<Rows>,
+    /// The position of the object's first event in the log.
+    pub start: EventPosition,
+}
+
 /// A description of an object that was sealed early, to make room for others.
 pub struct Crowding {
     /// The number of objects that were open at the time.
@@ -76,7 +84,7 @@ pub struct Roller {
     /// The number of events in the open objects.
     pub events: u64,
     /// The objects that have been sealed and that the planner has not yet recorded.
-    pub sealed: Vec<(Intent, Option<Rows>)>,
+    pub sealed: Vec<SealedObject>,
     /// The first object that was sealed to make room since the planner last took this field.
     pub crowding: Option<Crowding>,
 }
@@ -173,8 +181,10 @@ impl Roller {
         self.next_id
     }
 
+    /// Yields the rows of every object that the planner has not taken.
     pub fn rows(&mut self) -> impl Iterator<Item = &mut Option<Rows>> {
-        self.open.values_mut().map(|open| &mut open.rows)
+        let sealed = self.sealed.iter_mut().map(|sealed| &mut sealed.rows);
+        self.open.values_mut().map(|open| &mut open.rows).chain(sealed)
     }
 
     /// Returns where the oldest open object starts in the log, and when its first event arrived.
@@ -295,11 +305,11 @@ impl Roller {
     }
 
     fn seal(&mut self, id: u64) {
-        let OpenObject { intent, rows, .. } =
+        let OpenObject { intent, rows, start, .. } =
             self.open.remove(&id).expect("only an open object is sealed");
         self.ids.remove(&intent.bucket);
         self.size_bytes -= intent.size_bytes();
         self.events -= intent.events;
-        self.sealed.push((intent, rows));
+        self.sealed.push(SealedObject { intent, rows, start });
     }
 }

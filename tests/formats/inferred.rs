@@ -1,0 +1,97 @@
+//! Inferred columns in the real binary.
+
+use std::fs;
+
+use spoolway::harness::drift::{self, normal_form};
+use spoolway::harness::{Site, crash_rounds_with, files_under, wait_for};
+
+fn site(keys: &str) -> Site {
+    let mut site = Site::new();
+    site.sink = format!("format = 'parquet'\n{keys}");
+    site
+}
+
+fn rows(site: &Site) -> Vec<drift::RebuiltRow> {
+    site.published().iter().flat_map(|file| drift::rows(file)).collect()
+}
+
+#[test]
+fn one_run_gives_every_object_of_a_drifting_log_the_same_columns() {
+    let site = site("path = 'day=%Y-%m-%d'\nroll.count = 500\nsuccess = {}");
+    let padding = "x".repeat(200);
+    let mut log: String = (0..6000)
+        .map(|id| format!(r#"{{"id":{id},"price":5,"tags":null,"day":1,"p":"{padding}"}}"#) + "\n")
+        .collect();
+    log += "{\"id\":\"last\",\"price\":5.25,\"tags\":[\"a\"]}\nnot JSON\n";
+    site.drop_file("api.log", log);
+    site.run(&["ddl", "--sink", "lake"]).exits(2).says("run the sink first");
+    site.once()
+        .says(r#"new columns: "id" int64, "price" double, "tags[]" string, "day_field" int64"#)
+        .says(r#"in _rest: "id" (1 value), since they do not fit their column's type"#);
+    let files = site.published();
+    assert_eq!(files.len(), 13);
+    assert!(files.iter().all(|file| drift::leaves(file) == drift::leaves(&files[12])));
+    assert_eq!(rows(&site).iter().filter(|row| row.rest.is_some()).count(), 1);
+    assert_eq!(files_under(&site.out.join("_schema")), [site.out.join("_schema/1.json")]);
+    assert_eq!(site.rejected_bodies(), b"not JSON\n");
+    site.run(&["ddl", "--sink", "lake"])
+        .exits(0)
+        .says("`tags` array<string>,")
+        .says("`_rest` string");
+    site.run(&["check", "--connect"]).exits(0);
+    site.run(&["replay", "--sink", "lake"]).says("not_json");
+}
+
+#[test]
+fn a_running_sink_adds_columns_and_its_status_shows_them() {
+    let mut site = site("roll.count = 1");
+    site.source = "csv = {}".into();
+    site.drop_file("1.csv", "id,zip\n1,007\n");
+    site.once();
+    let agent = site.daemon();
+    site.drop_file("2.csv", "Zip,total,id\n123,9.5,two\n");
+    wait_for("the second object", || site.objects().len() == 2);
+    site.run(&["status"])
+        .says(r#"new columns: "total" double"#)
+        .says(r#"in _rest: "id" (1 value)"#);
+    agent.terminate().exits(0);
+    assert_eq!(rows(&site)[1].line(), normal_form(r#"{"id":"two","zip":"123","total":9.5}"#));
+
+    // The latest schema counts even if earlier ones have expired, and a damaged one is never replaced.
+    fs::remove_file(site.out.join("_schema/1.json")).unwrap();
+    site.run(&["ddl", "--sink", "lake"]).exits(0).says("`total` double");
+    fs::write(site.out.join("_schema/2.json"), "{").unwrap();
+    site.run(&["check", "--connect"]).exits(1).says("2.json is damaged");
+}
+
+#[test]
+fn try_shows_the_columns_that_a_parser_gives() {
+    let mut site = site("");
+    site.source = "interceptors = [{ type = 'logfmt' }]".into();
+    let sample = site.root().join("sample.log");
+    fs::write(&sample, "level=info msg=hello\n").unwrap();
+    site.run(&["try", "--json", sample.to_str().unwrap()]).exits(0).says(r#""_rest":null"#);
+    assert!(files_under(&site.out).is_empty());
+}
+
+#[test]
+fn a_growing_schema_survives_kills() {
+    let mut site = site("roll.count = 70");
+    let mut rng = fastrand::Rng::with_seed(1);
+    let file = |number: u64| {
+        let ids = number * 200..(number + 1) * 200;
+        ids.map(|id| drift::line(&mut rng, id, number) + "\n").collect::<String>().into_bytes()
+    };
+    let sent = String::from_utf8(crash_rounds_with(&mut site, 8, file, |_, _| {})).unwrap();
+    let mut sent: Vec<_> = sent.lines().map(|line| normal_form(line).to_string()).collect();
+    let mut found: Vec<_> = rows(&site).iter().map(|row| row.line().to_string()).collect();
+    sent.sort();
+    found.sort();
+    assert!(found == sent, "{} rows for {} lines", found.len(), sent.len());
+    let files = site.published();
+    let last = drift::leaves(files.last().unwrap());
+    assert!(last.len() > drift::leaves(&files[0]).len());
+    for (path, kind) in files.iter().flat_map(|file| drift::leaves(file)) {
+        assert_eq!(last.get(&path), Some(&kind), "{path:?}");
+    }
+}
