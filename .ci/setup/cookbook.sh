@@ -13,3 +13,8 @@ if [ ! -x "$SPOOLWAY_WRITERS/usr/bin/conmon" ]; then
     rm ./*.deb
   )
 fi
+
+# Programs that print stack traces.
+command -v go >/dev/null || debian golang-go
+command -v node >/dev/null || debian nodejs
+command -v ruby >/dev/null || debian ruby

@@ -60,6 +60,8 @@ pub const KINDS: &[Kind<dyn InterceptorOptions>] = &[
     step!("grok", parse::GrokOptions),
     step!("nginx", parse::NginxOptions),
     step!("apache", parse::ApacheOptions),
+    step!("nginx_error", parse::ErrorLogOptions),
+    step!("apache_error", parse::ErrorLogOptions),
     step!("log4j", parse::JavaLogOptions),
     step!("logback", parse::JavaLogOptions),
     step!("logfmt", parse::Logfmt),

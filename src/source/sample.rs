@@ -1,6 +1,6 @@
 //! Reads a sample as a source would, for `spoolway try`.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
@@ -10,8 +10,9 @@ use crate::event::{Batch, BatchBuilder, Event, HeaderBuf};
 /// A header that carries each event's line number out of the splitter. No config can use this name.
 const LINE_HEADER: &str = "\0line";
 
-/// What becomes of each line, by its number from 1. An event of several lines is under its first.
-pub type Sample = BTreeMap<u64, SampleLine>;
+/// What becomes of each line, in order and with its number from 1. An event of several lines is
+/// under its first, and a line with several JSON elements is listed for each.
+pub type Sample = Vec<(u64, SampleLine)>;
 
 pub enum SampleLine {
     /// The line's event, in a batch of its own.
@@ -37,30 +38,36 @@ pub fn bodies(text: &[u8]) -> Sample {
 /// Cuts the text into events as the source does, and gives `headers` to every event.
 pub fn lines(mut rules: LineRules, text: &[u8], headers: &HeaderBuf) -> Sample {
     let line_header = rules.line_header.get_or_insert(LINE_HEADER.to_owned()).clone();
-    let has_pieces = rules.is_container_log;
+    // Where events hide their line ends, a line that starts no event may still be part of one.
+    let skipped_until = if rules.hides_line_ends() { rules.skip_lines } else { u64::MAX };
     let mut splitter = LineSplitter::holding(rules, text);
     let split = splitter.cut(Cut::End);
     let line_count = splitter.position().lines;
     let mut common = split.batch.common.clone();
     common.set_all(headers);
 
-    let mut sample: Sample = (1..=line_count).map(|line| (line, SampleLine::Skipped)).collect();
+    let mut skipped: BTreeSet<u64> = (1..=line_count.min(skipped_until)).collect();
+    let mut sample = Sample::new();
     for event in split.batch.iter() {
         let number = event.header(&line_header).and_then(|text| str::from_utf8(text).ok());
         let first: u64 = number.and_then(|text| text.parse().ok()).expect("it was asked for");
         let further_lines = memchr::memchr_iter(b'\n', event.body).count() as u64;
         for line in first..=first + further_lines {
-            sample.remove(&line);
+            skipped.remove(&line);
         }
         let mut own = HeaderBuf::from(event.own);
         own.remove(LINE_HEADER);
-        sample.insert(first, SampleLine::event(Event { own: own.view(), ..event }, &common));
+        // The start of a long line is kept as an event, and the refusal below stands for it.
+        if event.rejected != Some(Refusal::TooLong.reason()) {
+            sample.push((first, SampleLine::event(Event { own: own.view(), ..event }, &common)));
+        }
     }
-    // In a container log, a line's later pieces are in its event, and were not skipped.
-    if has_pieces {
-        sample.retain(|_, line| !matches!(line, SampleLine::Skipped));
+    for &(line, why) in &split.refused {
+        skipped.remove(&line);
+        sample.push((line, SampleLine::Refused(why)));
     }
-    sample.extend(split.refused.iter().map(|(line, why)| (*line, SampleLine::Refused(*why))));
+    sample.extend(skipped.into_iter().map(|line| (line, SampleLine::Skipped)));
+    sample.sort_by_key(|(line, _)| *line);
     sample
 }
 

@@ -6,7 +6,9 @@ mod journal;
 mod journald;
 mod pods;
 mod secrets;
+mod traces;
 mod web;
+mod web_errors;
 mod web_layouts;
 
 use std::fs;

@@ -16,7 +16,7 @@ const POD_LOG: &str = "pods/shop_web-1_123e4567-e89b-12d3-a456-426614174000/app/
 const RUNTIME: &str = r#"#!/bin/sh
 (
   printf '%040000d\n' 7
-  printf 'Error: no\n\tat one\nCaused by: disk\n\tat two\n' >&2
+  printf 'Error: no\n\tat one()\nCaused by: disk\n\tat two()\n' >&2
 ) &
 printf %s $! >"$(dirname "$0")/pid"
 "#;
@@ -50,7 +50,7 @@ fn kubernetes_pods() {
         })
         .collect();
     found.sort_by_key(|event| event[0].to_string());
-    let trace = "Error: no\n\tat one\nCaused by: disk\n\tat two";
+    let trace = "Error: no\n\tat one()\nCaused by: disk\n\tat two()";
     let expected = json!([
         ["stderr", "web-1", "app", trace],
         ["stdout", "web-1", "app", format!("{:040000}", 7)]

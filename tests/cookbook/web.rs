@@ -46,7 +46,8 @@ pub fn nginx(site: &Site, log: &str, format: Option<&str>, further: &str, reques
     let text = format!(
         "daemon off; master_process off; pid nginx.pid; events {{}}
          http {{ {} {further} {own} access_log {log:?} {name};
-                 server {{ listen 127.0.0.1:{port}; location / {{ return 200 hello; }} }} }}",
+                 server {{ listen 127.0.0.1:{port}; location / {{ return 200 hello; }}
+                           location /files/ {{ root .; }} }} }}",
         temporary.concat()
     );
     fs::write(&conf, text).unwrap();

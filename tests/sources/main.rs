@@ -2,6 +2,7 @@
 
 mod commands;
 mod crowds;
+mod documents;
 mod http;
 mod netcat;
 mod rotation;

@@ -31,8 +31,9 @@ pub fn not_json(line: &str, error: &serde_json::Error) -> Rejection {
     let is_a_piece = error.is_eof() || line.starts_with([' ', '\t', '}']);
     let hint = encoding_hint(line.as_bytes())
         .or(is_of_a_list
-            .then_some("the file seems to be one array, and needs an object on each line"))
-        .or(is_a_piece.then_some("if an object spans lines, set the source's `multiline`"));
+            .then_some("the file seems to be one array, so set `json = {}` on the source"))
+        .or(is_a_piece
+            .then_some("if an object spans lines, set `json = {}` or `multiline` on the source"));
     // A long line is cut short, so it is shown from the value in which the fault is.
     let before = &line.as_bytes()[..error.column().saturating_sub(1).min(line.len())];
     let value_start = before.iter().rposition(|byte| b",:{[".contains(byte)).map_or(0, |at| at + 1);

@@ -18,7 +18,7 @@ mod token;
 mod tests;
 
 pub use change::DocumentMut;
-pub use fault::missing_field;
+pub use fault::{NOT_JSON, missing_field};
 pub use index::{Index, NodeId};
 pub use outline::OutlineId;
 pub use path::{FieldPath, PathSet};

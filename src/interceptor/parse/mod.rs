@@ -4,6 +4,7 @@
 //! `Found`.
 
 mod access;
+mod error_log;
 mod escapes;
 mod found;
 mod grok;
@@ -13,6 +14,7 @@ mod logfmt;
 mod parser;
 
 pub use access::{ApacheOptions, NginxOptions};
+pub use error_log::ErrorLogOptions;
 pub use grok::GrokOptions;
 pub use java::{JavaLogOptions, implied_event_start};
 pub use logfmt::Logfmt;

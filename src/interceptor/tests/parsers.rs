@@ -111,3 +111,27 @@ fn parsers_pass_over_a_bom() {
         assert_eq!(parsed(keys, &format!("\u{FEFF}{line}")), expected);
     }
 }
+
+#[test]
+fn error_logs_give_their_time_and_fields() {
+    let nginx = r#"2024/03/05 18:00:00 [error] 7#8: *9 no, client: ::1, server: , request: "GET /\"a HTTP/1.1", upstream: "http://b/", host: "c""#;
+    assert_eq!(
+        run("{ type = 'nginx_error', time_zone = '+08:00' }", &[nginx]),
+        [
+            r#"{"time":"2024-03-05T10:00:00Z","level":"error","pid":7,"tid":8,"connection":9,"message":"no","remote_addr":"::1","server_name":"","request":"GET /\\\"a HTTP/1.1","upstream":"http://b/","http_host":"c"} timestamp=1709632800000"#
+        ]
+    );
+    for (line, expected) in [
+        (
+            r"[Tue Mar 05 10:00:00.250000 2024] [:error] [pid 7:tid 8] a.c(3): (13)Permission denied: [client ::1:80] AH00035: \xc3\xa9, referer: b",
+            r#"{"time":"2024-03-05T10:00:00.25Z","level":"error","pid":7,"tid":8,"source":"a.c(3)","os_error":"(13)Permission denied","remote_addr":"::1","remote_port":80,"error_code":"AH00035","message":"é, referer: b"}"#,
+        ),
+        (
+            "[Sun Dec 04 04:47:44 2005] [error] [client 2001:db8::1:80] gone",
+            r#"{"time":"2005-12-04T04:47:44Z","level":"error","remote_addr":"2001:db8::1:80","message":"gone"}"#,
+        ),
+        ("sh: oops", "sh: oops !no_match"),
+    ] {
+        assert_eq!(parsed("'apache_error'", line), expected);
+    }
+}

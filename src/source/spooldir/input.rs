@@ -193,6 +193,9 @@ impl Input {
         let mut lines = splitter.cut(cut);
         lines.batch.common.set_all(&self.headers);
         self.record.text = splitter.state().clone();
+        if is_end && self.record.text.is_cut_short() {
+            self.record.flaws.broken = Some("its JSON is cut short".to_owned());
+        }
         if let (Some(joined), Some(input)) =
             (&mut self.record.joined_lines, record::input_id(&self.key))
         {

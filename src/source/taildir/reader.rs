@@ -128,8 +128,10 @@ impl Reader {
             seen_past_hole = signature_past_hole(tail, content, chunk.end.offset)?;
         }
         let before_cursor = Window::before(&mut reader, chunk.end.offset)?;
-        let is_mid_line =
-            chunk.lines.batch.events > 0 && ends_mid_line(&mut reader, text_end, encoding)?;
+        // An element of JSON is whole without a newline.
+        let is_mid_line = setup.options.lines.json.is_none()
+            && chunk.lines.batch.events > 0
+            && ends_mid_line(&mut reader, text_end, encoding)?;
         let last_lines = if content.is_compressed()
             || tail.is_short_generation(chunk.end.offset)
             || chunk.end.offset == tail.position

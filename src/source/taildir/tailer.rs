@@ -257,7 +257,7 @@ impl Tailer {
     fn take_turn(&mut self, key: u64, queue: &mut WriteQueue) -> io::Result<()> {
         let setup = &self.setup;
         let _busy = setup.outlet.stats.busy();
-        if setup.options.lines.csv.as_ref().is_some_and(|csv| csv.has_header) {
+        if setup.options.lines.has_column_names() {
             super::column_names::inherit(key, &mut self.followed.tails);
         }
         let Some(tail) = self.followed.tails.get_mut(&key).filter(|tail| tail.is_due()) else {

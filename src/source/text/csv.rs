@@ -1,8 +1,10 @@
 //! Finds where each CSV record ends, and passes on what the header row says about the others.
 
 use std::collections::HashSet;
+use std::sync::LazyLock;
 
 use memchr::memchr;
+use regex::bytes::Regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -18,23 +20,37 @@ const RECORD_LINES_MAX: u64 = 1000;
 pub const STRAY_QUOTE: &str = "a quote opens a value, and no quote ends it properly within 1000 \
     lines and `max_line`; the lines after this one were read as records of their own";
 pub const NO_HEADER_ROW: &str = "no_header_row";
-pub const NO_HEADER_ROW_DETAIL: &str = "the file's first row is unlike the header row that the \
+pub const STARTS_WITH_VALUES: &str = "the file's first row has a number or a date, so it is taken \
+    for data, and nothing names the columns; add a header row, or set csv.header = false, or set \
+    csv.header = true if that row does name them";
+pub const UNLIKE_EARLIER_NAMES: &str = "the file's first row is unlike the header row that the \
     log had before it was rotated, and may be either names or values; have the writer repeat \
     that header row, or set csv.header = false";
 
-#[derive(Deserialize, JsonSchema)]
+/// A number, an amount, a date or a time, but not a name such as `2fa` or the range `18-24`.
+static VALUE: LazyLock<Regex> = LazyLock::new(|| {
+    compile(r"^(?:[-+]?[$€£]?[0-9][0-9.,]*%?|[0-9]{4}-[0-9]{2}|[0-9]+(?:[-/.]\w+[-/.]|:)[0-9].*)$")
+});
+static YEAR: LazyLock<Regex> = LazyLock::new(|| compile("^(?:19|20)[0-9]{2}$"));
+static DAY_OR_MONTH: LazyLock<Regex> =
+    LazyLock::new(|| compile(r"^(?:[0-9]{4}-[0-9]{2}|[0-9]+[-/.]\w+[-/.][0-9]+)$"));
+
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct CsvOptions {
     /// What stands between columns.
     delimiter: Delimiter,
-    /// The first row of each file names its columns.
-    header: bool,
+    /// Whether the first row of each file names its columns. By default it does, unless it has a
+    /// number or a date.
+    header: Option<bool>,
 }
 
 #[derive(Clone, Debug)]
 pub struct Csv {
     pub dialect: Dialect,
     pub has_header: bool,
+    /// Whether the config says that the first row has names, whatever they look like.
+    pub trusts_first_row: bool,
 }
 
 /// Whole lines that are not yet decoded.
@@ -77,16 +93,11 @@ enum LineStart {
     InQuotes,
 }
 
-impl Default for CsvOptions {
-    fn default() -> Self {
-        Self { delimiter: Delimiter::default(), header: true }
-    }
-}
-
 impl From<CsvOptions> for Csv {
     fn from(options: CsvOptions) -> Self {
         let dialect = Dialect::new(&options.delimiter, Some(true), true);
-        Self { dialect, has_header: options.header }
+        let has_header = options.header != Some(false);
+        Self { dialect, has_header, trusts_first_row: options.header == Some(true) }
     }
 }
 
@@ -145,6 +156,22 @@ impl Csv {
         self.dialect.bad_quote(&text, starts_in_quotes)
     }
 
+    /// Returns true if the row cannot be a header row, because it has a number, a date or a time.
+    /// A table with a column for each year or day is the exception: its row has names, and then
+    /// only years or only dates.
+    pub fn holds_values(&self, row: &[u8]) -> bool {
+        let cells = self.dialect.split(row).map_while(Result::ok);
+        let cells: Vec<_> = cells.filter(|cell| !cell.is_empty()).collect();
+        let Some(first_value) = cells.iter().position(|cell| VALUE.is_match(cell)) else {
+            return false;
+        };
+        let periods = &cells[first_value..];
+        let are_all = |form: &Regex, least: usize| {
+            periods.len() >= least && periods.iter().all(|cell| form.is_match(cell))
+        };
+        first_value == 0 || !(are_all(&YEAR, 2) || are_all(&DAY_OR_MONTH, 3))
+    }
+
     /// Tells a header row from a row of data, by comparing it with the `earlier` header row. A
     /// program whose log is truncated under it writes no header row again, but a program that
     /// starts a new file may give it other columns.
@@ -181,6 +208,10 @@ impl Csv {
         }
         headers
     }
+}
+
+fn compile(pattern: &str) -> Regex {
+    Regex::new(pattern).expect("the pattern is valid")
 }
 
 /// Returns the record with an LF for each line break within it.

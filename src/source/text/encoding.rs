@@ -157,9 +157,9 @@ impl Serialize for Encoding {
 pub struct Decoding(pub Encoding, pub OnUndecodable);
 
 impl Decoding {
-    /// Returns `None` if a decoded line would be joined with others, which a replay cannot do.
+    /// Returns `None` if a decoded line would be joined or converted, which a replay cannot do.
     pub fn of(rules: &LineRules) -> Option<Self> {
-        rules.multiline.is_none().then_some(Self(rules.encoding, rules.on_undecodable))
+        rules.keeps_lines_as_written().then_some(Self(rules.encoding, rules.on_undecodable))
     }
 
     /// Returns how to decode a line that was cut by the line ends of the encoding with this name,

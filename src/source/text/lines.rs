@@ -9,7 +9,6 @@ use std::io::{self, ErrorKind, Read};
 
 use bytes::{Buf, Bytes, BytesMut};
 use memchr::{memchr, memrchr};
-use serde::{Deserialize, Serialize};
 use tokio::io::AsyncRead;
 
 use super::compression::ByteStream;
@@ -19,8 +18,10 @@ use super::encoding::Encoding;
 use super::line_by_line::LineByLine;
 use super::line_ends::{Cut, LineEnds};
 use super::long_line::{SkippedLine, prepend_head};
+use super::output::{Output, Start};
 use super::receive::{RECEIVE_BYTES, compact, receive};
 use super::rules::{LineRules, Refusal};
+use super::state::TextState;
 use crate::base::checksum;
 use crate::event::{Batch, HeaderBuf, Layout};
 
@@ -37,51 +38,6 @@ pub struct Lines {
     pub batch: Batch,
     /// The lines that were left out, each with its number, counted from 1.
     pub refused: Vec<(u64, Refusal)>,
-}
-
-/// What the start of a text has told about the rest of it. A source keeps this in its cursor, so
-/// that it can go on in the middle of the text.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct TextState {
-    /// The encoding that the text's BOM stands for.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) bom: Option<Encoding>,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub(super) has_cr_ends: bool,
-    /// The CSV header row, once it has come. It is empty if it could not be read.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) header_row: Option<String>,
-    /// The header row of the log's previous generation, for a file that may have none of its own.
-    /// If this is still set while `header_row` is empty, the file's rows cannot be given names.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) earlier_header_row: Option<String>,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub(super) is_utf_32: bool,
-    pub(super) has_events: bool,
-}
-
-impl TextState {
-    /// Returns true if any of the text's lines so far has become an event.
-    pub fn has_events(&self) -> bool {
-        self.has_events
-    }
-
-    /// Returns true if nothing is known yet of the names of the text's CSV columns.
-    pub fn lacks_column_names(&self) -> bool {
-        self.header_row.is_none() && self.earlier_header_row.is_none()
-    }
-
-    /// Returns the CSV header row that the log's next generation inherits.
-    pub fn column_names(&self) -> Option<&str> {
-        let own = self.header_row.as_deref().filter(|row| !row.is_empty());
-        own.or(self.earlier_header_row.as_deref())
-    }
-
-    /// Notes the header row of the log's previous generation.
-    pub fn inherit_column_names(&mut self, row: String) {
-        self.earlier_header_row = Some(row);
-    }
 }
 
 pub struct LineSplitter {
@@ -139,7 +95,7 @@ impl LineSplitter {
 
     /// Returns the state with which to resume at `offset`. If the `kept` state is not enough, the
     /// stream's start is read again. That happens if the cursor came from Flume or from format 1,
-    /// or was saved before `csv` was set.
+    /// or was saved before `csv`, `json` or `w3c` was set, or if reading starts at a file's end.
     pub fn recall(
         &self,
         encoding: Encoding,
@@ -152,10 +108,16 @@ impl LineSplitter {
         if offset == 0 {
             return Ok(at_start);
         }
-        let has_passed_start = kept.has_events || kept.header_row.is_some();
-        if kept.is_utf_32 || (has_passed_start && !self.rules.awaits_header_row(kept)) {
+        let is_enough = if self.rules.json.is_some() {
+            kept.json.is_some()
+        } else {
+            (kept.has_events || kept.header_row.is_some()) && !self.rules.awaits_header_row(kept)
+        };
+        if kept.is_utf_32 || is_enough {
             return Ok(kept.clone());
         }
+        // The nesting of JSON and the names of a W3C log can change at any point.
+        let is_start_enough = self.rules.json.is_none() && !self.rules.is_w3c;
         let mut start = open_at_start()?.take(offset);
         let mut again = Self::new(LineRules { encoding, ..self.rules.clone() });
         again.state = at_start;
@@ -168,7 +130,7 @@ impl LineSplitter {
                 again.buffer.clear();
             }
             again.take(is_end);
-            if is_end || again.state.has_events || again.state.is_utf_32 {
+            if is_end || (is_start_enough && again.state.has_events) || again.state.is_utf_32 {
                 return Ok(again.state);
             }
         }
@@ -253,6 +215,9 @@ impl LineSplitter {
         let is_encoding_known = self.take_bom(cut);
         if self.state.is_utf_32 {
             return self.refuse_utf_32();
+        }
+        if is_encoding_known && let Some(batch) = self.split_json(cut, &mut refused) {
+            return Lines { batch, refused };
         }
         if !is_encoding_known || !self.learn_line_ends(cut) {
             return Lines { batch: Batch::default(), refused };
@@ -382,23 +347,50 @@ impl LineSplitter {
         cut: Cut,
         refused: &mut Vec<(u64, Refusal)>,
     ) -> Batch {
-        let chunk = Chunk {
-            bytes: &self.buffer[..whole],
-            encoding: self.encoding,
-            ends: self.line_ends(),
-            line_bytes_max: self.line_bytes_max(),
-        };
+        let chunk = Chunk { bytes: &self.buffer[..whole], ..self.empty_chunk() };
         let LinePosition { offset, lines, .. } = self.position;
         let (batch, left) = if self.rules.is_container_log {
             container::split(&self.rules, chunk, offset, lines, cut, refused)
         } else {
-            LineByLine::new(&self.rules, chunk, offset, &mut self.state, refused).split(lines, cut)
+            let output = Output::new(&self.rules, chunk, offset, refused);
+            LineByLine::new(output, &mut self.state).split(lines, cut)
         };
         let is_in_quotes = self.rules.csv.is_some() && left.offset < whole;
         self.open_quote_line = is_in_quotes.then_some(left.lines_before + 1);
-        self.position = self.position.after(&self.buffer[..left.offset], left.lines_before - lines);
-        self.buffer.advance(left.offset);
+        self.advance_to(left);
         batch
+    }
+
+    /// Takes the whole elements read so far. Returns `None` unless the text is read as JSON.
+    fn split_json(&mut self, cut: Cut, refused: &mut Vec<(u64, Refusal)>) -> Option<Batch> {
+        let Some(json) = &self.rules.json else {
+            // A state from before the config was changed says nothing about the next position.
+            self.state.json = None;
+            return None;
+        };
+        let chunk = Chunk { bytes: &self.buffer, ..self.empty_chunk() };
+        let output = Output::new(&self.rules, chunk, self.position.offset, refused);
+        let state = self.state.json.get_or_insert_default();
+        let (batch, left) = json.split(output, state, self.position.lines, cut);
+        self.state.has_events |= batch.events > 0;
+        self.advance_to(left);
+        Some(batch)
+    }
+
+    fn empty_chunk(&self) -> Chunk<'static> {
+        Chunk {
+            bytes: &[],
+            encoding: self.encoding,
+            ends: self.line_ends(),
+            line_bytes_max: self.line_bytes_max(),
+        }
+    }
+
+    /// Drops the buffer up to `left`, and moves the position there.
+    fn advance_to(&mut self, left: Start) {
+        let lines = left.lines_before - self.position.lines;
+        self.position = self.position.after(&self.buffer[..left.offset], lines);
+        self.buffer.advance(left.offset);
     }
 
     /// Returns `max_line` in the stream's own bytes, so that it allows as many ASCII characters in
@@ -415,6 +407,7 @@ impl LineSplitter {
         let rules = &self.rules;
         let looks_at_each_line = rules.multiline.is_some()
             || rules.csv.is_some()
+            || rules.is_w3c
             || rules.is_container_log
             || rules.offset_header.is_some()
             || rules.line_header.is_some()

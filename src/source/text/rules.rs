@@ -5,15 +5,23 @@ use serde::{Deserialize, Serialize};
 
 use super::csv::{Csv, CsvOptions};
 use super::encoding::{Encoding, OnUndecodable, UNDECODABLE};
-use super::lines::TextState;
+use super::json::{Json, JsonOptions};
+use super::multiline::Multiline;
+use super::state::TextState;
+use super::w3c::W3cOptions;
 use crate::event::HeaderBuf;
 use crate::fields::pattern::Pattern;
-use crate::fields::without_bom;
 use crate::options::{Options, Problem, Section, Size};
 
 pub const LINE_TOO_LONG: &str = "line_too_long";
 pub const MAX_LINE: Size = Size(1 << 20);
 const LARGEST_MAX_LINE: u64 = 256 << 20;
+/// Each key that says where a record ends, with the keys that cannot stand beside it.
+const EXCLUSIVE_KEYS: [(&str, &[&str]); 3] = [
+    ("csv", &["multiline", "keep_cr"]),
+    ("w3c", &["csv", "multiline", "keep_cr"]),
+    ("json", &["csv", "w3c", "multiline", "keep_cr", "skip_lines"]),
+];
 
 /// The keys of every source that reads files.
 #[derive(Deserialize, JsonSchema)]
@@ -25,11 +33,15 @@ pub struct TextOptions {
     on_undecodable: Option<OnUndecodable>,
     /// The longest line that is delivered.
     max_line: Size,
-    /// Joins lines into one event, such as a stack trace.
+    /// Joins lines into one event: stack traces with "auto", or any lines by a pattern.
     multiline: Option<Multiline>,
     /// Reads CSV: a line break in quotes ends no event, and each file's first row names its
     /// columns.
     csv: Option<CsvOptions>,
+    /// Reads a JSON array, or objects one after another: each element is an event.
+    json: Option<JsonOptions>,
+    /// Reads a W3C extended log: each row becomes a JSON object, by the latest `#Fields:` row.
+    w3c: Option<W3cOptions>,
     /// Keep the CR of a CRLF, and end no line at a CR.
     keep_cr: bool,
     /// Pass over lines of nothing but white space.
@@ -38,17 +50,6 @@ pub struct TextOptions {
     skip_lines: u64,
     /// The name of a header to hold the number of the line at which each event starts.
     line_header: Option<String>,
-}
-
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Multiline {
-    /// A line that matches begins an event. Any other is added to the event before it.
-    pub start: Pattern,
-    /// Whether a parser's layout has supplied this rule. Lines are then added only to a line that
-    /// matches `start`, so that the lines of a log in another format stay apart.
-    #[serde(skip)]
-    pub is_implied: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -61,6 +62,8 @@ pub struct LineRules {
     pub keeps_long_lines: bool,
     pub multiline: Option<Multiline>,
     pub csv: Option<Csv>,
+    pub json: Option<Json>,
+    pub is_w3c: bool,
     /// Whether each line is a container runtime's record of what a program wrote.
     pub is_container_log: bool,
     pub keep_cr: bool,
@@ -93,6 +96,8 @@ impl Default for TextOptions {
             max_line: MAX_LINE,
             multiline: None,
             csv: None,
+            json: None,
+            w3c: None,
             keep_cr: false,
             skip_blank_lines: false,
             skip_lines: 0,
@@ -106,9 +111,21 @@ impl Options for TextOptions {
 
     fn resolve(self, section: &Section<'_>) -> Result<LineRules, Problem> {
         check_max_line(self.max_line, section)?;
-        if self.csv.is_some() && (self.multiline.is_some() || self.keep_cr) {
-            let message = "`csv` says where a record ends; leave out `multiline` and `keep_cr`";
-            return Err(section.problem("csv", message));
+        let is_set = |key: &str| match key {
+            "csv" => self.csv.is_some(),
+            "json" => self.json.is_some(),
+            "w3c" => self.w3c.is_some(),
+            "multiline" => self.multiline.is_some(),
+            "keep_cr" => self.keep_cr,
+            _ => self.skip_lines > 0,
+        };
+        for (key, others) in EXCLUSIVE_KEYS {
+            if is_set(key)
+                && let Some(other) = others.iter().find(|other| is_set(other))
+            {
+                let message = format!("`{key}` says where a record ends; leave out `{other}`");
+                return Err(section.problem(key, message));
+            }
         }
         Ok(LineRules {
             encoding: self.encoding,
@@ -117,6 +134,8 @@ impl Options for TextOptions {
             keeps_long_lines: false,
             multiline: self.multiline,
             csv: self.csv.map(Csv::from),
+            json: self.json.map(Json::from),
+            is_w3c: self.w3c.is_some(),
             is_container_log: false,
             keep_cr: self.keep_cr,
             may_end_in_cr: !self.keep_cr && self.encoding != Encoding::Binary,
@@ -130,7 +149,7 @@ impl Options for TextOptions {
 
 impl LineRules {
     pub fn for_container_logs(self, section: &Section<'_>) -> Result<Self, Problem> {
-        match ["csv", "encoding", "on_undecodable", "skip_lines"]
+        match ["csv", "json", "w3c", "encoding", "on_undecodable", "skip_lines"]
             .into_iter()
             .find(|key| section.has(key))
         {
@@ -144,27 +163,42 @@ impl LineRules {
         }
     }
 
-    /// Returns true if the line begins an event. So does a line on which the pattern's search gives
-    /// up. A BOM, as where files were joined, does not hide the start of an event.
-    pub(super) fn starts_event(&self, line: &[u8]) -> bool {
-        let Some(rule) = &self.multiline else { return true };
-        let is_start = |text: &[u8]| rule.start.is_match(text).unwrap_or(true);
-        let text = without_bom(line);
-        is_start(text) || (text.len() < line.len() && is_start(line))
+    /// Returns true if the line is passed over where it would begin an event.
+    #[inline]
+    pub(super) fn skips(&self, line: &[u8]) -> bool {
+        self.skip_blank_lines && line.trim_ascii_start().is_empty()
     }
 
-    /// Returns true if later lines may be added to an event that begins with this line.
-    pub(super) fn may_be_continued(&self, line: &[u8]) -> bool {
-        self.multiline.as_ref().is_some_and(|rule| !rule.is_implied || self.starts_event(line))
+    /// Returns true if the line is passed over within an event. A stack trace keeps its blank lines.
+    #[inline]
+    pub(super) fn leaves_out_of_event(&self, line: &[u8]) -> bool {
+        self.skips(line) && !matches!(self.multiline, Some(Multiline::Auto))
+    }
+
+    /// Returns true if a row of each file names its columns.
+    pub fn has_column_names(&self) -> bool {
+        self.is_w3c || self.csv.as_ref().is_some_and(|csv| csv.has_header)
+    }
+
+    /// Returns true if an event may come from several lines that its body does not show as lines.
+    pub fn hides_line_ends(&self) -> bool {
+        self.is_container_log
+            || self.json.is_some()
+            || matches!(self.multiline, Some(Multiline::Auto))
+    }
+
+    /// Returns true if each event is a line or a CSV record, just as it was written.
+    pub(super) fn keeps_lines_as_written(&self) -> bool {
+        self.multiline.is_none() && self.json.is_none() && !self.is_w3c
     }
 
     /// Joins lines by `start`, the pattern of a layout's first line, unless the config already
     /// says where an event ends. Returns true if the rules have changed.
     pub fn imply_multiline(&mut self, start: Pattern) -> bool {
-        if self.multiline.is_some() || self.csv.is_some() {
+        if !self.keeps_lines_as_written() || self.csv.is_some() {
             return false;
         }
-        self.multiline = Some(Multiline { start, is_implied: true });
+        self.multiline = Some(Multiline::Implied(start));
         true
     }
 
@@ -180,7 +214,7 @@ impl LineRules {
     }
 
     pub(super) fn awaits_header_row(&self, state: &TextState) -> bool {
-        self.csv.as_ref().is_some_and(|csv| csv.has_header) && state.header_row.is_none()
+        self.has_column_names() && state.header_row.is_none()
     }
 
     /// Notes a line that cannot be read. If it was the header row, no row of data may take its

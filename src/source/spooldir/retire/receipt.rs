@@ -46,7 +46,7 @@ impl<'a> Receipt<'a> {
     ) -> Option<Self> {
         let input = input_id(key)?;
         let refused = record.flaws.refused_lines();
-        let lines = record.lines.saturating_sub(record.joined_lines?);
+        let lines = record.text.count_lines(record.lines).saturating_sub(record.joined_lines?);
         let mut by_sink = BTreeMap::new();
         for (channel, sinks) in outlet.channels.iter().zip(sinks) {
             let given = cursor.events_by_channel.get(&channel.id()).copied().unwrap_or(0);

@@ -9,9 +9,10 @@ use super::piece::{Piece, STREAMS};
 use crate::event::{Batch, BatchBuilder, Event, Fact, HeaderBuf, LineNumbers, TIMESTAMP};
 use crate::source::text::csv::Chunk;
 use crate::source::text::encoding::Encoding;
-use crate::source::text::line_by_line::Start;
 use crate::source::text::line_ends::Cut;
 use crate::source::text::long_line::push_head;
+use crate::source::text::multiline::{Trace, Verdict};
+use crate::source::text::output::Start;
 use crate::source::text::rules::{LineRules, Refusal};
 
 /// How long an event waits for its next piece, by the log's own times. The limit keeps a quiet
@@ -42,12 +43,21 @@ enum Origin {
     TooLong,
 }
 
+struct OpenEvent<'a> {
+    joined: Joined<'a>,
+    trace: Trace,
+    /// The lines that belong to the event only if a later line does.
+    unsure: Vec<Joined<'a>>,
+    /// The length that the event would have with those lines.
+    len: usize,
+}
+
 struct Joiner<'a> {
     rules: &'a LineRules,
     /// For each stream, the line that lacks its end.
     lines: [Option<Joined<'a>>; 2],
     /// For each stream, the event to which `multiline` may add lines.
-    events: [Option<Joined<'a>>; 2],
+    events: [Option<OpenEvent<'a>>; 2],
     done: Vec<Joined<'a>>,
 }
 
@@ -114,7 +124,9 @@ impl<'a> Joiner<'a> {
         };
         let Piece { time_ms, stream, text, ends_line } = piece;
         let other = 1 - stream;
-        let last_of_other = self.lines[other].as_ref().or(self.events[other].as_ref());
+        let open =
+            self.events[other].as_ref().map(|open| open.unsure.last().unwrap_or(&open.joined));
+        let last_of_other = self.lines[other].as_ref().or(open);
         if last_of_other.is_some_and(|joined| joined.is_stale_at(time_ms)) {
             self.close_line(other);
             self.close_event(other);
@@ -141,29 +153,68 @@ impl<'a> Joiner<'a> {
         if is_whole && !rules.keep_cr && line.text.ends_with(b"\r") {
             line.text.to_mut().pop();
         }
-        match &mut self.events[stream] {
-            _ if rules.skip_blank_lines && line.text.trim_ascii().is_empty() => {}
-            Some(event)
-                if event.text.len() + line.text.len() < rules.max_line
-                    && !rules.starts_event(&line.text) =>
-            {
-                event.append(b"\n", &line);
+        self.add_line(stream, line);
+    }
+
+    /// Adds a whole line to the stream's open event, or begins an event with it.
+    fn add_line(&mut self, stream: usize, line: Joined<'a>) {
+        let rules = self.rules;
+        if rules.leaves_out_of_event(&line.text) {
+            return;
+        }
+        // When an event ends, its lines in doubt may open another, which this line may continue.
+        while let (Some(open), Some(rule)) = (&mut self.events[stream], &rules.multiline) {
+            open.len += 1 + line.text.len();
+            let fits = open.len <= rules.max_line;
+            match if fits { rule.judge(&mut open.trace, &line.text) } else { Verdict::Starts } {
+                Verdict::Starts => self.end_event(stream),
+                Verdict::Unsure => return open.unsure.push(line),
+                Verdict::Joins => {
+                    for next in open.unsure.drain(..).chain([line]) {
+                        open.joined.append(b"\n", &next);
+                    }
+                    return;
+                }
             }
-            open if !rules.may_be_continued(&line.text) => {
-                self.done.extend(open.take());
-                self.done.push(line);
+        }
+        if rules.skips(&line.text) {
+            return;
+        }
+        match rules.multiline.as_ref().and_then(|rule| rule.begin(&line.text)) {
+            None => self.done.push(line),
+            Some(trace) => {
+                let len = line.text.len();
+                self.events[stream] =
+                    Some(OpenEvent { joined: line, trace, unsure: Vec::new(), len });
             }
-            open => self.done.extend(open.replace(line)),
         }
     }
 
+    /// Ends the stream's open event, and judges its lines in doubt anew.
+    fn end_event(&mut self, stream: usize) {
+        let Some(OpenEvent { mut joined, trace, unsure, .. }) = self.events[stream].take() else {
+            return;
+        };
+        if let Some(record) = trace.fold_into_record(&joined.text) {
+            joined.text = record.into();
+        }
+        self.done.push(joined);
+        for line in unsure {
+            self.add_line(stream, line);
+        }
+    }
+
+    /// Ends events until the stream has none open.
     fn close_event(&mut self, stream: usize) {
-        self.done.extend(self.events[stream].take());
+        while self.events[stream].is_some() {
+            self.end_event(stream);
+        }
     }
 
     /// Returns the last point up to `end` that lies before everything open, and within no event.
     fn first_unfinished(&mut self, end: Start) -> Start {
-        let open = self.lines.iter().chain(&self.events).flatten().map(|joined| joined.start);
+        let events = self.events.iter().flatten().map(|open| &open.joined);
+        let open = self.lines.iter().flatten().chain(events).map(|joined| joined.start);
         let first = open.min_by_key(|start| start.offset).unwrap_or(end);
         self.done.sort_by_key(|event| event.start.offset);
         self.done.iter().rev().fold(first, |point, event| {

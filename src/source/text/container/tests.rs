@@ -2,12 +2,11 @@ use std::path::Path;
 
 use super::add_container_headers;
 use crate::event::HeaderBuf;
-use crate::source::text::rules::Multiline;
+use crate::source::text::multiline::Multiline;
 use crate::source::text::{Cut, LineRules, LineSplitter};
 
 fn rules(start: Option<&str>) -> LineRules {
-    let multiline =
-        start.map(|start| Multiline { start: start.parse().unwrap(), is_implied: false });
+    let multiline = start.map(|start| Multiline::Start(start.parse().unwrap()));
     LineRules { is_container_log: true, multiline, max_line: 200, ..LineRules::default() }
 }
 

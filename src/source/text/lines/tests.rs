@@ -5,14 +5,13 @@ use crate::base::tagged;
 use crate::fields::{CSV_COLUMNS, Dialect};
 use crate::source::text::OnUndecodable;
 use crate::source::text::csv::Csv;
-use crate::source::text::rules::Multiline;
+use crate::source::text::multiline::Multiline;
 
 type Split = (Vec<(u64, Vec<u8>)>, Vec<(u64, Refusal)>, LinePosition);
 
 /// With `forgets`, the buffer is dropped whenever the splitter has moved, as `taildir` does.
 fn split(text: &[u8], rules: &LineRules, joins: bool, step: usize, forgets: bool) -> Split {
-    let multiline = (joins && rules.csv.is_none())
-        .then(|| Multiline { start: "^S".parse().unwrap(), is_implied: false });
+    let multiline = (joins && rules.csv.is_none()).then(|| Multiline::Start("^S".parse().unwrap()));
     let mut splitter = LineSplitter::new(LineRules {
         multiline,
         offset_header: Some("at".into()),
@@ -64,7 +63,11 @@ fn rules() -> impl Strategy<Value = LineRules> {
 }
 
 fn csv(has_header: bool) -> Csv {
-    Csv { dialect: Dialect::new(&Default::default(), Some(true), true), has_header }
+    Csv {
+        dialect: Dialect::new(&Default::default(), Some(true), true),
+        has_header,
+        trusts_first_row: false,
+    }
 }
 
 fn file_rules(csv: Option<Csv>) -> LineRules {
@@ -315,4 +318,50 @@ fn a_line_with_a_bom_starts_an_event_and_keeps_its_bytes() {
     let mut rules = file_rules(None);
     assert!(rules.imply_multiline("^S".parse().unwrap()));
     assert_eq!(shown_whole(rules, "S1\n\u{FEFF}S2\na"), ["1:S1", "2:\u{FEFF}S2\na"]);
+}
+
+#[test]
+fn a_first_row_with_a_number_or_a_date_names_no_columns() {
+    let last =
+        |rules: LineRules, row: &str| shown_whole(rules, &format!("{row}\nx,y\n")).pop().unwrap();
+    let data =
+        ["1,bob", "bob,-2.50", "bob,2024-03-05", "5/Mar/2024:10:00,a", "a,10:00", "a,2023,7"];
+    for row in data {
+        assert_eq!(last(file_rules(Some(csv(true))), row), "2:x,y !no_header_row", "{row}");
+        let trusting = Csv { trusts_first_row: true, ..csv(true) };
+        assert_eq!(last(file_rules(Some(trusting)), row), format!("2:x,y [{row}]"));
+    }
+    for row in ["2fa,q1,18-24", "country,2023,2024", "id,1/22/20,1/23/20,1/24/20"] {
+        assert_eq!(last(file_rules(Some(csv(true))), row), format!("2:x,y [{row}]"));
+    }
+}
+
+#[test]
+fn w3c_rows_have_the_latest_names_wherever_reading_resumes() {
+    let text = "a b\n#Version: 1.0\r\n#Fields: date time cs(User-Agent) sc-status \r\n\
+                2024-03-05 10:00:00 \"a+b\\ 000\r\n2024-03-05\t10:00:00.5\ta b\t-\n\ncut\n\
+                #Fields: x time-taken y\n\"a \"\"b\"\"\" 0.010 \"\"\n\
+                #Time Format: Local\n#Fields: date,time\n2024-03-05,10:00:00\n";
+    let expected = [
+        "1:a b !no_header_row",
+        r#"4:{"date":"2024-03-05","time":"10:00:00","cs(User-Agent)":"\"a+b\\","sc-status":0,"timestamp":"2024-03-05T10:00:00Z"}"#,
+        r#"5:{"date":"2024-03-05","time":"10:00:00.5","cs(User-Agent)":"a b","sc-status":null,"timestamp":"2024-03-05T10:00:00.5Z"}"#,
+        "7:cut !column_count",
+        r#"9:{"x":"a \"b\"","time-taken":0.010,"y":""}"#,
+        r#"12:{"date":"2024-03-05","time":"10:00:00"}"#,
+    ];
+    let rules = LineRules { is_w3c: true, ..file_rules(None) };
+    for (end, _) in text.match_indices('\n') {
+        let (head, rest) = text.as_bytes().split_at(end + 1);
+        let mut first = LineSplitter::new(rules.clone());
+        let before = shown(&mut first, head, Cut::Paused);
+        let stored = tagged::decode(&tagged::encode(first.state()).unwrap()).unwrap();
+        for kept in [stored, TextState::default()] {
+            let mut next = LineSplitter::new(rules.clone());
+            let open = || Ok(Box::new(text.as_bytes()) as _);
+            let state = next.recall(rules.encoding, &kept, head.len() as u64, open).unwrap();
+            next.resume(rules.encoding, state, first.position(), None);
+            assert_eq!([before.clone(), shown(&mut next, rest, Cut::End)].concat(), expected);
+        }
+    }
 }
