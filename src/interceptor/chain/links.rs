@@ -48,9 +48,9 @@ pub fn link(steps: &mut [Box<dyn InterceptorOptions>]) {
 }
 
 impl Links<'_> {
-    /// Adds the paths of the fields that an earlier parser has renamed because their name is
+    /// Returns the paths of the fields that an earlier parser has renamed because their name is
     /// repeated, as `status_1` and `mdc_status` are for `status`.
-    pub fn add_renamed_fields(&self, paths: &mut Vec<FieldPath>) {
+    pub fn renamed_fields(&self, paths: &[FieldPath]) -> Vec<FieldPath> {
         let mut renamed = Vec::new();
         for parser in self.earlier {
             for field in &parser.fields {
@@ -68,7 +68,7 @@ impl Links<'_> {
                 }
             }
         }
-        paths.extend(renamed);
+        renamed
     }
 
     pub fn later_masks(&self) -> LaterMasks {

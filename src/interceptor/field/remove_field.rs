@@ -24,7 +24,7 @@ impl Editor for RemoveField {
     }
 
     fn link(&mut self, links: &Links<'_>) {
-        links.add_renamed_fields(&mut self.names.0);
+        self.names.0.extend(links.renamed_fields(&self.names.0));
     }
 
     fn begin(&self) -> Change<'_> {

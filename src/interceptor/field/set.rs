@@ -11,6 +11,7 @@ use crate::fields::document::{FieldPath, push_quoted};
 use crate::fields::{Rejection, utf8};
 use crate::interceptor::chain::editor::{Change, Editor};
 use crate::interceptor::chain::effect::{Effect, Hiding};
+use crate::interceptor::chain::links::Links;
 use crate::interceptor::select::subject::missing_header;
 use crate::options::{Options, Problem, Section};
 
@@ -146,6 +147,19 @@ impl Editor for Set {
         without_headers.headers.iter_mut().for_each(|(_, template)| template.leave_out_headers());
         effect.fallbacks.push(Box::new(without_headers));
         effect.hiding_headers(names())
+    }
+
+    fn link(&mut self, links: &Links<'_>) {
+        if self.preserves_existing {
+            return;
+        }
+        let mut fields = Vec::new();
+        for (path, value) in &self.fields {
+            let renamed = links.renamed_fields(std::slice::from_ref(path));
+            fields.extend(renamed.into_iter().map(|path| (path, value.clone())));
+        }
+        // These come first, so that a value which the config gives to such a field counts.
+        self.fields.splice(..0, fields);
     }
 
     fn begin(&self) -> Change<'_> {

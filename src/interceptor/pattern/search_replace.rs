@@ -12,6 +12,7 @@ use crate::fields::pattern::{Pattern, Searcher};
 use crate::fields::{Rejection, utf8};
 use crate::interceptor::chain::editor::{Change, Edit, Editor, View};
 use crate::interceptor::chain::effect::{Effect, Hiding, MASK_MISSED};
+use crate::interceptor::chain::links::Links;
 use crate::interceptor::select::subject::{Subject, SubjectOptions};
 use crate::options::{KeySet, Options, Problem, Section};
 
@@ -29,6 +30,8 @@ pub struct SearchReplaceOptions {
 #[derive(Clone)]
 pub struct SearchReplace {
     subject: Subject,
+    /// The other names under which an earlier parser gives the subject's field.
+    renamed_fields: Vec<FieldPath>,
     regex: Pattern,
     replacement: Replacement,
     /// Whether to fail if a header or a field is there and stays as it is. This is true only for
@@ -58,6 +61,7 @@ impl Options for SearchReplaceOptions {
             .map_err(|error| section.problem("replacement", error))?;
         Ok(SearchReplace {
             subject: section.parse_some::<SubjectOptions>()?,
+            renamed_fields: Vec::new(),
             regex: self.regex,
             replacement,
             must_change: false,
@@ -106,7 +110,9 @@ impl SearchReplace {
         changes.nodes.clear();
         changes.changed.clear();
         changes.json.clear();
-        json.find_all(path, &mut |node| changes.nodes.push(node));
+        for path in std::iter::once(path).chain(&self.renamed_fields) {
+            json.find_all(path, &mut |node| changes.nodes.push(node));
+        }
         changes.nodes.retain(|node| !json.is_null(*node));
         while let Some(node) = changes.nodes.pop() {
             let mut has_changed = self.search_node(searcher, json, node, changes)?;
@@ -162,6 +168,12 @@ impl Editor for SearchReplace {
                 self.replace_in_field(&mut searcher, path, view, edit, &mut changes)
             }
         })
+    }
+
+    fn link(&mut self, links: &Links<'_>) {
+        if let Subject::Field(path) = &self.subject {
+            self.renamed_fields = links.renamed_fields(std::slice::from_ref(path));
+        }
     }
 
     fn effect(&self) -> Effect {

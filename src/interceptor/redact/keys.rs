@@ -82,7 +82,7 @@ impl Keys {
     /// `password` matches `user.password`, `user[password]` and `password[0]`.
     #[inline]
     pub fn extend_path(&self, path: &mut Vec<u8>, name: &[u8]) -> bool {
-        for piece in name.split(|byte| *byte == b'[') {
+        for piece in value::without_last(name, b" :").split(|byte| *byte == b'[') {
             push_piece(path, piece);
             if self.ends_with_entry(path)
                 || without_number(path).is_some_and(|path| self.ends_with_entry(path))

@@ -67,6 +67,8 @@ pub fn can_precede_name(before: &[u8]) -> bool {
         }),
         [codes @ .., b'm'] => without_color_codes(codes).ends_with(b"["),
         [b'-', b'D'] | [.., b' ' | b'"' | b'\'' | b'=' | b'[', b'-', b'D'] => true,
+        // A terminal shows a control character as a caret and a letter.
+        [.., b'^', b'I' | b'J' | b'M'] => true,
         [.., b'0'..=b'9'] => ends_with_octal_escape(before),
         _ => !before.last().is_some_and(u8::is_ascii_alphabetic),
     }

@@ -57,7 +57,7 @@ fn start_of_name_label(before: &[u8]) -> Option<usize> {
     let name_bytes = before.iter().rev().take(NAME_BYTES_MAX);
     let prefix_len = name_bytes.take_while(|byte| is_in_name(**byte)).count();
     let before = &before[..before.len() - prefix_len];
-    let label = without_last(before, b"\"'` :=>]");
+    let label = without_last(before, b"\"'` :=>]/");
     let has_separator = before[label.len()..].iter().any(|byte| b":=>".contains(byte));
     if !has_separator || !is_name_label(label) {
         return None;
@@ -70,7 +70,7 @@ fn start_of_name_label(before: &[u8]) -> Option<usize> {
 
 /// Returns whether a field with this name holds the name of a pair, as `headerName` does.
 pub fn is_name_label(label: &[u8]) -> bool {
-    ends_with_word(label, "name") || ends_with_word(label, "key")
+    ["name", "key", "field", "param", "path"].iter().any(|word| ends_with_word(label, word))
 }
 
 /// Returns whether a field with this name holds the value of a pair.

@@ -112,7 +112,7 @@ impl Editor for Redact {
     }
 
     fn link(&mut self, links: &Links<'_>) {
-        links.add_renamed_fields(&mut self.fields);
+        self.fields.extend(links.renamed_fields(&self.fields));
         for copied in links.earlier.iter().flat_map(|step| &step.copied_headers) {
             if self.hides(&copied.origin) {
                 self.copied_headers.push(copied.header.clone());

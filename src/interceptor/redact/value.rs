@@ -122,12 +122,17 @@ fn read(key: &Key<'_>, mut cursor: Cursor<'_>) -> Reading<Option<Value>> {
     if past_spaces.eat_all(b"+") > 0 {
         require_decoded(&past_spaces)?;
     }
+    let is_first_item = matches!(lead, [.., b'(' | b'{'])
+        || matches!(prefix, [b'-', b'-', ..] | [b'[', b'-', b'-', ..]);
     let separator = match read_separator(&mut cursor)? {
         Some(separator) => separator,
         None if is_quoted => return after_quoted_name(key, lead, cursor),
         // As in Ruby's `[:password, "x"]`.
         None if prefix.ends_with(b"[:") && cursor.eat(b",") => return item_at(key, cursor),
-        None if spaces > 0 && prefix.starts_with(b"--") => Separator::Other,
+        // As in a command's `--password x` and Clojure's `:password "x"`.
+        None if spaces > 0 && (prefix.starts_with(b"--") || prefix == b":") => Separator::Other,
+        // As in Scala's `(password,x)`, Erlang's `{password,x}` and Java's `[--password, x]`.
+        None if is_first_item && cursor.eat(b",") => Separator::Other,
         None => return Ok(None),
     };
     if separator == Separator::Equals && !is_quoted && matches!(lead, [.., b'?' | b'&']) {

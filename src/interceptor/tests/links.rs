@@ -60,8 +60,14 @@ fn the_names_that_a_parser_gives_are_hidden() {
         r#"{"http_authorization":"[redacted]","cookie_password":"[redacted]"}"#
     );
     for parser in ["'nginx', format = '$pin $pin'", "'logback', pattern = '%X{pin} %X{pin}'"] {
-        for mask in ["'redact', keys", "'redact', fields", "'remove_field', names"] {
-            let list = format!("{{ type = {parser} }}, {{ type = {mask} = 'pin' }}");
+        for mask in [
+            "'redact', keys = 'pin'",
+            "'redact', fields = 'pin'",
+            "'remove_field', names = 'pin'",
+            "'set', fields = { pin = 'x' }",
+            "'search_replace', field = 'pin', regex = 'S'",
+        ] {
+            let list = format!("{{ type = {parser} }}, {{ type = {mask} }}");
             let body = run(&list, &["S S"]).concat();
             assert!(body.starts_with('{') && !body.contains('S'), "{list}: {body}");
         }

@@ -19,6 +19,13 @@ fn a_value_is_hidden_in_each_form_as_text_and_within_json() {
         "GET / HTTP/1.1#015#012Password: Bearer ZQ",
         r"x\012password=ZQ",
         "java -Dpassword=ZQ",
+        "a^Mpassword=ZQ",
+        "(Password,Bearer ZQ)",
+        "[mysql, --password, ZQ]",
+        r#"{password,<<"ZQ">>}"#,
+        r#"{:password "ZQ", :n 1}"#,
+        r#"{"op":"replace","path":"/password","value":"ZQ"}"#,
+        r#"{"field":"password","rejectedValue":"ZQ"}"#,
         r#"{"headers":[["host","a"],["password","Bearer ZQ"]]}"#,
         r#"{"headers":[{"value":"ZQ","name":"Password"}]}"#,
         r#"{"name":"password","type":"s","value":"ZQ"}"#,
@@ -56,6 +63,14 @@ fn other_names_and_pairs_keep_their_values() {
     ] {
         assert_eq!(redacted("keys = 'pin'", line), line);
     }
+}
+
+#[test]
+fn a_name_in_json_may_end_in_a_space_or_a_colon() {
+    assert_eq!(
+        redacted("keys = 'pin', replacement = '*'", r#"{"pin ":1,"pin:":2}"#),
+        r#"{"pin ":"*","pin:":"*"}"#
+    );
 }
 
 #[test]
