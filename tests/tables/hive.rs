@@ -2,8 +2,10 @@
 
 use std::net::TcpListener;
 
+use serde_json::json;
+
 use crate::metastore::{Metastore, PORT, isolate_network, jars, jars_of_spark};
-use spoolway::harness::engines::example;
+use spoolway::harness::engines::{ddl, example};
 use spoolway::harness::{Kdc, Running, Site, metric, wait_for};
 
 const WAITING: &str = "spoolway_sink_announcements_waiting";
@@ -179,4 +181,65 @@ fn the_shop_example_needs_no_repair() {
     let mut metastore = Metastore::new(jars("hive3"), &[], &[]);
     metastore.start();
     example("hive_catalog", &format!("thrift://127.0.0.1:{PORT}"));
+}
+
+#[test]
+#[ignore = "needs root, Java 8 and Hive's jars"]
+fn hive_reads_folders_and_columns_with_awkward_names() {
+    isolate_network();
+    // With this class, the metastore can choose partitions by a query's conditions.
+    let pruner = "org.apache.hadoop.hive.ql.optimizer.ppr.PartitionExpressionForMetastore";
+    let mut metastore =
+        Metastore::new(jars("hive3"), &[("metastore.expression.proxy", pruner)], &[]);
+    metastore.start();
+    let mut site = Site::new();
+    site.source = "interceptors = [{ type = 'json', headers = { site = 'site' } }, \
+                   { type = 'event_time', field = 'at', format = 'epoch_s' }]"
+        .into();
+    site.sink = format!(
+        "path = 'a:b/t=%H:%M/%{{site}}'\nfile_prefix = '%H:%M'\nformat = 'parquet'\ninput = 'json'\n\
+         columns = [{{ name = 't' }}, {{ name = 'http.status', type = 'int' }}, \
+         {{ name = 'http_status', type = 'int' }}, \
+         {{ name = 'hops', type = 'list<struct<n:int, user-agent:string>>' }}]\n\
+         hive = {{ metastore = '127.0.0.1:{PORT}', table = 't' }}"
+    );
+    metastore.sql(&[&ddl(&site, "hive")]);
+    site.run(&["check", "--connect"]).exits(0);
+    let line = |site: &str, status: u32| {
+        let hop = json!({ "user-agent": "curl", "n": 1 });
+        let row = json!({
+            "at": 1_524_792_840, "site": site, "http": { "status": status }, "http_status": 7,
+            "hops": [hop], "req": hop,
+        });
+        format!("{row}\n")
+    };
+    site.drop_file("a", line("db:5432", 200) + &line("[::1]*", 404));
+    site.once();
+    let by_position = site.sink.clone();
+    site.sink = by_position.replace("{ name = 't' }, ", "");
+    site.run(&["check", "--connect"]).exits(1).says("where the sink has \"http_status_\"");
+
+    // Beside a struct column, the statement says how to make the other values readable.
+    let req = "{ name = 'req', type = 'struct<user-agent:string, n:int>' }";
+    site.sink =
+        by_position.replace("{ name = 't' }", req).replace("'t' }", "'u' }").replace("a:b", "u");
+    let advice = r#"{ name = "req_user_agent", field = "req.user-agent" }"#;
+    assert!(ddl(&site, "hive").contains(advice));
+    site.sink = site.sink.replace(req, &format!("{req}, {advice}"));
+    metastore.sql(&[&ddl(&site, "hive")]);
+    site.run(&["check", "--connect"]).exits(0);
+    site.drop_file("b", line("web", 200));
+    site.once();
+
+    let printed = metastore.sql(&[
+        "SELECT * FROM t WHERE site = 'db:5432'",
+        "SELECT site, hops[0].user_agent FROM t WHERE http_status_ = 404",
+        "SELECT req.n, req_user_agent, hops FROM u",
+    ]);
+    let expected = [
+        r#"NULL|200|7|[{"n":1,"user_agent":"curl"}]|01:34|db:5432"#,
+        "[::1]*|curl",
+        r#"1|curl|[{"n":1}]"#,
+    ];
+    assert_eq!(printed.replace('\t', "|").lines().collect::<Vec<_>>(), expected);
 }

@@ -119,7 +119,7 @@ impl Engine {
         }
     }
 
-    pub(in crate::format) fn type_of(self, kind: &Kind) -> String {
+    pub fn type_of(self, kind: &Kind) -> String {
         let by_engine = |hive: &str, trino: &str, duckdb: &str| match self {
             Self::Hive | Self::Spark => hive.to_owned(),
             Self::Trino => trino.to_owned(),

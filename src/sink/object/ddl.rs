@@ -2,9 +2,15 @@
 
 use anyhow::{Context, Result, ensure};
 
-use super::naming::{Layout, Level, NULL_PARTITION, hadoop_url};
+use super::naming::{HiveColumns, Layout, Level, NULL_PARTITION, hadoop_url};
 use super::options::ObjectSink;
 use crate::format::Engine;
+
+const BY_POSITION: &str = "\nTBLPROPERTIES ('parquet.column.index.access' = 'true')";
+const BY_POSITION_NOTE: &str = "\
+-- Hive refuses some of the sink's names, so this table finds columns and members by position.
+-- Add new ones only at the end. Other engines go by name, and need a table of their own.
+";
 
 impl ObjectSink {
     /// Returns the statement for `engine`. The table is called `table` if that is given, else as
@@ -41,9 +47,21 @@ impl ObjectSink {
                 key.push_str("_folder");
             }
         }
-        // These engines refuse a column that is also a partition key. They find the other columns
-        // by name, so leaving one out is safe.
+        // These engines refuse a column that is also a partition key. Where they find the other
+        // columns by name, leaving one out is safe.
         let keys: Vec<_> = layout.0.iter().filter_map(Level::key).collect();
+        let mut notes = self.notes(engine, &layout);
+        let mut properties = "";
+        let for_hive = HiveColumns::of(&self.format, &keys);
+        if engine == Engine::Hive {
+            columns =
+                for_hive.declared.iter().map(|(name, kind)| (&**name, kind.clone())).collect();
+            if for_hive.is_by_position {
+                notes += BY_POSITION_NOTE;
+                properties = BY_POSITION;
+            }
+            notes.extend(for_hive.left_out.iter().map(|path| left_out_note(path)));
+        }
         columns.retain(|(name, _)| !keys.iter().any(|key| key.eq_ignore_ascii_case(name)));
         ensure!(!columns.is_empty(), "a table needs a column that is no partition; add one");
         let mut columns: Vec<_> =
@@ -74,9 +92,11 @@ impl ObjectSink {
                 Engine::Spark => ("TABLE", format!("USING parquet\n{partitioning}")),
                 _ => ("EXTERNAL TABLE", format!("{partitioning}STORED AS PARQUET\n")),
             };
-            format!("CREATE {kind} {name} (\n  {columns}\n)\n{format}LOCATION {location};\n")
+            format!(
+                "CREATE {kind} {name} (\n  {columns}\n)\n{format}LOCATION {location}{properties};\n"
+            )
         };
-        Ok(self.notes(engine, &layout) + &statement)
+        Ok(notes + &statement)
     }
 
     /// Returns the SQL comments that warn of what the statement alone cannot achieve.
@@ -124,4 +144,12 @@ impl ObjectSink {
             !nulls.is_empty()
         )
     }
+}
+
+fn left_out_note(path: &str) -> String {
+    let name = path.replace(|c: char| !c.is_alphanumeric(), "_");
+    format!(
+        "-- Hive cannot name {path:?}. To read it, add {{ name = {name:?}, field = {path:?} }} to \
+         the sink's columns.\n"
+    )
 }

@@ -156,7 +156,7 @@ impl Options for ObjectSinkOptions {
     const ALSO: &'static [KeySet] =
         &[KeySet::of::<FormatOptions>(), KeySet::of::<RejectedOptions>()];
 
-    fn resolve(self, section: &Section<'_>) -> Result<ObjectSink, Problem> {
+    fn resolve(mut self, section: &Section<'_>) -> Result<ObjectSink, Problem> {
         let format = section.parse_some::<FormatOptions>()?;
         let store = self.store.clone().resolve(section)?;
         let destination = Destination::parse(section, "url", &self.url, &store)?;
@@ -165,6 +165,9 @@ impl Options for ObjectSinkOptions {
             None => destination.join("_rejected"),
         };
         self.check(section)?;
+        for template in self.file_suffix.iter_mut().chain([&mut self.path]) {
+            template.is_for_hive = self.hive.is_some();
+        }
         let folders = (&destination, &self.path);
         let has_markers = self.success.is_some();
         let hive = self.hive.map(|hive| hive.resolve(section, folders, has_markers)).transpose()?;
@@ -179,7 +182,7 @@ impl Options for ObjectSinkOptions {
             format,
             path: self.path.with_partitions(),
             file_prefix: self.file_prefix,
-            file_separator: self.file_separator,
+            file_separator: self.path.spell(&self.file_separator),
             file_suffix: self.file_suffix,
             round: self.round,
             time_zone: self.time_zone,

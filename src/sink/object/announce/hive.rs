@@ -14,7 +14,7 @@ use crate::options::{Interval, OneOrMany, Problem, Section};
 use crate::protocol::hive::{Client, Login, Refusal, Table, TableName};
 use crate::protocol::net::Address;
 use crate::sink::follow::{Follower, LedgerLoan, NextStep, REGISTERING};
-use crate::sink::object::naming::{Layout, Level, Template, hadoop_url, locate};
+use crate::sink::object::naming::{HiveColumns, Layout, Level, Template, hadoop_url, locate};
 use crate::sink::object::state::Announcement;
 use crate::store::Destination;
 use crate::telemetry::{Metric, Stats};
@@ -143,9 +143,33 @@ impl Hive {
             input.contains("Parquet"),
             "the table {name} is not stored as Parquet, but {input}"
         );
+        let keys: Vec<_> = table.partition_keys.iter().map(String::as_str).collect();
+        let for_hive = HiveColumns::of(format, &keys);
+        let is_as_written =
+            |own: &str| columns.iter().any(|(column, _)| column.eq_ignore_ascii_case(own));
+        // A table that has only some of the sink's own names goes by name, whatever `ddl` prints.
+        let has_other_names = for_hive.declared.iter().any(|(column, _)| {
+            !is_as_written(column)
+                && table.columns.iter().any(|it| it.0.eq_ignore_ascii_case(column))
+        });
+        if has_other_names {
+            for ((column, written), (own, declared)) in for_hive.declared.iter().zip(&table.columns)
+            {
+                ensure!(
+                    column.eq_ignore_ascii_case(own) && can_read(declared, written),
+                    "the table {name} has {own:?} {declared} where the sink has {column:?} \
+                     {written}; `spoolway ddl` prints a table that fits"
+                );
+            }
+            return Ok(());
+        }
         for (column, written) in columns {
             let declared = table.columns.iter().find(|(it, _)| it.eq_ignore_ascii_case(column));
-            if let Some((_, declared)) = declared.filter(|(_, it)| !can_read(it, &written)) {
+            let by_ddl = for_hive.declared.iter().find(|(it, _)| it == column);
+            let fits = |kind: &str| {
+                can_read(kind, &written) || by_ddl.is_some_and(|(_, own)| can_read(kind, own))
+            };
+            if let Some((_, declared)) = declared.filter(|(_, kind)| !fits(kind)) {
                 bail!(
                     "column {column:?} is {declared} in the table {name}, and {written} in the sink"
                 );

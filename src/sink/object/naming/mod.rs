@@ -4,10 +4,12 @@
 //! leave its segment nor make a name that readers skip. Read `template.rs` first.
 
 mod calendar;
+mod hive_columns;
 mod layout;
 mod partitions;
 mod template;
 
 pub use calendar::{Calendar, Rounding, Unit};
+pub use hive_columns::HiveColumns;
 pub use layout::{Layout, Level, NULL_PARTITION, hadoop_url, locate};
 pub use template::{HostWord, Template};

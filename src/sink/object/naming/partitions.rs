@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 
 use super::calendar::Unit;
 use super::layout::{Layout, Level};
-use super::template::{Part, Template};
+use super::template::{Part, Template, escape_for_hadoop};
 
 /// Returns the key of a `key=value` segment.
 fn key_of(segment: &[Part]) -> Option<&str> {
@@ -49,17 +49,17 @@ impl Template {
             parts.chain([Part::PartitionEnd]).collect()
         });
         let parts = segments.collect::<Vec<_>>().join(&Part::Slash);
-        Self { parts, dropped: self.dropped.clone() }
+        Self { parts, ..self.clone() }
     }
 
     pub fn layout(&self) -> Result<Layout> {
         let mut levels = Vec::<Level>::new();
         for parts in self.segments() {
-            let segment = Self { parts: parts.to_vec(), dropped: Vec::new() };
+            let segment = Self { parts: parts.to_vec(), ..Self::default() };
             ensure!(!segment.has_slash(), "a table's `path` cannot have %D; write %m/%d/%y");
             levels.push(match (key_of(parts), parts) {
                 (Some(key), _) => Level::Keyed(key.to_owned()),
-                (None, [Part::Text(name)]) => Level::Fixed(name.clone()),
+                (None, [Part::Text(name)]) => Level::Fixed(self.spell(name)),
                 (None, _) => {
                     let name = name_for(segment);
                     let is_taken = levels.iter().any(|level| level.key() == Some(&name));
@@ -80,7 +80,15 @@ impl Template {
 
     /// Returns a glob that matches every name that the template can give.
     pub fn glob(&self) -> String {
-        let parts = self.parts.iter();
-        parts.map(|part| if let Part::Text(text) = part { text.as_str() } else { "*" }).collect()
+        let parts = self.parts.iter().map(|part| match part {
+            Part::Text(text) => self.spell(text),
+            _ => "*".to_owned(),
+        });
+        parts.collect()
+    }
+
+    /// Returns a literal part of the template as it appears in names.
+    pub fn spell(&self, text: &str) -> String {
+        if self.is_for_hive { escape_for_hadoop(text) } else { text.to_owned() }
     }
 }

@@ -45,6 +45,8 @@ pub struct Template {
     pub(super) parts: Vec<Part>,
     /// The letters of escapes that Flume does not know. As in Flume, they render as nothing.
     pub dropped: Vec<char>,
+    /// Whether names are for a Hive table, and so are passed through [`escape_for_hadoop`].
+    pub is_for_hive: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -100,7 +102,8 @@ impl Template {
         let mut parts = [&path.parts[..], &[Part::Slash], &name.parts].concat();
         parts.dedup_by(|a, b| *a == Part::Slash && *b == Part::Slash);
         let skipped = usize::from(parts.first() == Some(&Part::Slash));
-        Self { parts: parts.split_off(skipped), dropped: Vec::new() }
+        let is_for_hive = path.is_for_hive;
+        Self { parts: parts.split_off(skipped), dropped: Vec::new(), is_for_hive }
     }
 
     pub fn literal(text: &str) -> Self {
@@ -167,6 +170,7 @@ impl Template {
         time: Option<(&ZonedDateTime, i64)>,
         header: impl Fn(&str) -> Option<&'a [u8]>,
     ) {
+        let start = out.len();
         let mut follows_header = false;
         for part in &self.parts {
             match (part, time) {
@@ -199,6 +203,10 @@ impl Template {
                 (Part::Time(..) | Part::Milliseconds | Part::Host(_), _) => {}
             }
             follows_header = matches!(part, Part::Header(_));
+        }
+        if self.is_for_hive {
+            let name = out.split_off(start);
+            out.push_str(&escape_for_hadoop(&name));
         }
         end_segment(out);
     }
@@ -252,6 +260,14 @@ impl Template {
         }
         Ok(&text[1..])
     }
+}
+
+/// Percent-encodes the characters that make Hive's queries fail or read other folders. Hadoop takes
+/// a colon for the end of a URL's scheme, and the others for a glob.
+pub fn escape_for_hadoop(name: &str) -> String {
+    let mut escaped = String::new();
+    push_escaping(&mut escaped, name.as_bytes(), |c, _| ":*?[]{".contains(c));
+    escaped
 }
 
 /// Returns whether the next character of `out` begins a segment.
