@@ -68,6 +68,9 @@ pub struct TableId {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct FileSummary {
     pub table: TableId,
+    /// The id of the table's schema that the file follows, if that is known.
+    #[serde(default)]
+    pub schema_id: Option<i64>,
     /// The id of the partition spec that the file follows.
     pub spec_id: i32,
     /// The value of each partition field, or `None` for a null.

@@ -73,34 +73,66 @@ impl Catalog {
         start(OLD, &[&["spark"], statements].concat(), &[("ICEBERG_URL", self.url.clone())])
     }
 
+    /// Sends a request that must succeed, and returns the answer.
+    #[track_caller]
+    pub fn request(&self, method: &str, path: &str, body: &Value) -> Value {
+        let body = body.to_string();
+        let request =
+            format!("{method} {path} HTTP/1.0\r\ncontent-length: {}\r\n\r\n{body}", body.len());
+        let reply = String::from_utf8(forward(self.port, request.as_bytes()).unwrap()).unwrap();
+        assert!(reply.starts_with("HTTP/1.1 20"), "{reply}");
+        reply.split_once("\r\n\r\n").unwrap().1.parse().unwrap_or_default()
+    }
+
+    /// Starts a proxy that replaces a text in each answer by another of the same length, and
+    /// returns its URL.
+    pub fn rewriting_proxy(&self, from: &'static str, to: &'static str) -> String {
+        let port = self.port;
+        listen(move |mut client| {
+            let (head, body) = read_request(&client)?;
+            let reply = forward(port, &[head.as_bytes(), &body].concat())?;
+            client.write_all(String::from_utf8_lossy(&reply).replace(from, to).as_bytes())
+        })
+    }
+
     /// Starts the proxy, and returns its URL and its faults. The proxy grants tokens for the secret
     /// "word".
     pub fn proxy(&self) -> (String, Arc<Mutex<Faults>>) {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let port = self.port;
-        let url = format!("http://{}", listener.local_addr().unwrap());
         let faults = Arc::<Mutex<Faults>>::default();
         let shared = faults.clone();
-        std::thread::spawn(move || {
-            for client in listener.incoming().flatten() {
-                let faults = shared.clone();
-                // Errors are ignored, since the client may be killed at any point.
-                std::thread::spawn(move || serve(client, port, &faults).ok());
-            }
-        });
-        (url, faults)
+        (listen(move |client| serve(client, port, &shared)), faults)
     }
 }
 
-fn serve(client: TcpStream, port: u16, faults: &Mutex<Faults>) -> io::Result<()> {
-    let mut reader = BufReader::new(&client);
+/// Serves each connection to a new port on a thread of its own, and returns the port's URL.
+fn listen(serve: impl Fn(TcpStream) -> io::Result<()> + Clone + Send + 'static) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for client in listener.incoming().flatten() {
+            let serve = serve.clone();
+            // Errors are ignored, since the client may be killed at any point.
+            std::thread::spawn(move || serve(client).ok());
+        }
+    });
+    url
+}
+
+/// Reads a request, and returns its head and its body. The head asks to close the connection.
+fn read_request(client: &TcpStream) -> io::Result<(String, Vec<u8>)> {
+    let mut reader = BufReader::new(client);
     let mut head = String::new();
     while reader.read_line(&mut head)? > 2 {}
     let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
     let mut body = vec![0; length.unwrap_or(0)];
     reader.read_exact(&mut body)?;
-    let request =
-        [head.replacen("\r\n", "\r\nconnection: close\r\n", 1).as_bytes(), &body].concat();
+    Ok((head.replacen("\r\n", "\r\nconnection: close\r\n", 1), body))
+}
+
+fn serve(client: TcpStream, port: u16, faults: &Mutex<Faults>) -> io::Result<()> {
+    let (head, body) = read_request(&client)?;
+    let request = [head.as_bytes(), &body].concat();
     let answer = |status: u16, body: &str| {
         let len = body.len();
         write!(

@@ -133,6 +133,8 @@ impl Writer {
             files: Files::new(StoreOptions::default(), Box::new(open)),
             clock: machine,
             stats: Stats::new(Role::Sink, "table"),
+            rejected: None,
+            last_vetting: None,
         };
         Self { site, ledger: None, committer }
     }
@@ -141,6 +143,7 @@ impl Writer {
     fn crash(&mut self) {
         self.site.disk.machine.kill();
         self.ledger = None;
+        self.committer.last_vetting = None;
         if chance(0.5) {
             self.site.disk.medium.lock().lose_power();
         }
@@ -166,7 +169,7 @@ impl Writer {
             destination: self.committer.files.destination(DATA)?,
             name: name.to_owned(),
             number,
-            summary: FileSummary { table, rows: 1, ..FileSummary::default() },
+            summary: FileSummary { table, schema_id: Some(0), rows: 1, ..FileSummary::default() },
             ..DataFile::default()
         };
         let mut ledger = ledger.lock();
@@ -177,7 +180,7 @@ impl Writer {
 
     fn attempt(&mut self) -> Result<Attempt> {
         let ledger = self.ledger()?;
-        Ok(self.committer.attempt(&LedgerLoan::new(&ledger))?.0)
+        self.committer.attempt(&LedgerLoan::new(&ledger))
     }
 }
 
@@ -205,7 +208,7 @@ fn run(seed: u64, flaw: Flaw) -> Result<usize> {
                     Err(_) => writer.crash(),
                 }
             }
-            // After so long a wait, the committer looks whether each file is still there.
+            // After so long a wait, the committer looks again whether each file is still there.
             5 => writer.site.disk.machine.pass(std::time::Duration::from_secs(7200)),
             _ => drop(writer.attempt()),
         }

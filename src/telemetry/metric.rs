@@ -61,7 +61,7 @@ metrics! {
     SinkCommits: Sink "spoolway_sink_commits_total" "Snapshots added to an Iceberg table.",
     SinkCommitConflicts: Sink "spoolway_sink_commit_conflicts_total" "Commits in which another writer came first.",
     SinkUncommittedRows: Sink "spoolway_sink_uncommitted_rows" "Rows in published files that are not yet in their table.",
-    SinkAbandonedRows: Sink "spoolway_sink_abandoned_rows_total" "Published rows whose table or file was gone before their commit.",
+    SinkAbandonedRows: Sink "spoolway_sink_abandoned_rows_total" "Published rows whose file was deleted before their commit.",
     SinkErrors: Sink "spoolway_sink_errors_total" "Failed attempts to publish.",
     SinkLateEvents: Sink "spoolway_sink_late_events_total" "Events for a bucket that already had its marker.",
     SinkMarkerOverdueSeconds: Sink "spoolway_sink_marker_overdue_seconds" "How long ago the grace ended of the bucket that has waited longest for its marker.",

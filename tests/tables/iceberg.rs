@@ -7,23 +7,23 @@ use spoolway::harness::catalog::Catalog;
 use spoolway::harness::engines::{example, rows_of};
 use spoolway::harness::{Minio, Site, files_under, metric, wait_for};
 
-const LOGIN: &str = "catalog.client_id = 'agent'\ncatalog.client_secret = 'word'";
-const COMMITS: &str = "spoolway_sink_commits_total";
+pub const LOGIN: &str = "catalog.client_id = 'agent'\ncatalog.client_secret = 'word'";
+pub const COMMITS: &str = "spoolway_sink_commits_total";
 
-fn configure(site: &mut Site, url: &str, keys: &str) {
+pub fn configure(site: &mut Site, url: &str, keys: &str) {
     site.sink =
         format!("catalog.url = '{url}'\ntable = 'shop.t'\ncommit_interval = '20ms'\n{keys}");
     let parts = site.default_parts().replace("'object_store'", "'iceberg'");
     site.parts = Some(parts.replace("url = 'out'\n", ""));
 }
 
-fn site(url: &str, keys: &str) -> Site {
+pub fn site(url: &str, keys: &str) -> Site {
     let mut site = Site::new();
     configure(&mut site, url, keys);
     site
 }
 
-fn ids(rows: &Value) -> Vec<u64> {
+pub fn ids(rows: &Value) -> Vec<u64> {
     rows.as_array().unwrap().iter().map(|row| row["id"].as_u64().unwrap()).collect()
 }
 
@@ -178,7 +178,7 @@ fn the_sink_follows_a_table_that_another_program_keeps() {
         json!({ "id": 3, "at": "2024-03-06 00:00:00.000000", "key": null, "tags": null, "n": 0.5 });
     assert_eq!(found[1], json!([third]));
 
-    // Files that wait for their commit keep the sink from being removed, and go into no other table.
+    // Files that wait for their commit keep the sink from being removed, and outlast their table.
     mishaps.lock().unwrap().is_refusing = true;
     site.drop_file("4", "{\"id\": 4}\n");
     agent.wait_for_log("cannot commit to shop.t");
@@ -196,8 +196,8 @@ fn the_sink_follows_a_table_that_another_program_keeps() {
     mishaps.lock().unwrap().is_refusing = false;
     catalog.python(&format!("catalog.drop_table('shop.t')\n{create}"));
     site.drop_file("5", "{\"id\": 5}\n");
-    site.run(&["run", "--once"]).exits(1).says("cannot go into shop.t: its table has been dropped");
-    assert_eq!(ids(&catalog.python("scan()")[0]), [5]);
+    site.once().says("are written again");
+    assert_eq!(ids(&catalog.python("scan()")[0]), [4, 5]);
 }
 
 #[test]

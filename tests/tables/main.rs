@@ -4,6 +4,8 @@ mod ddl;
 mod hive;
 #[cfg(feature = "iceberg")]
 mod iceberg;
+#[cfg(feature = "iceberg")]
+mod iceberg_changes;
 mod metastore;
 mod readers;
 #[cfg(feature = "iceberg")]

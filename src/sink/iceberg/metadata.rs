@@ -10,6 +10,9 @@ use serde_json::Value as Json;
 #[serde(rename_all = "kebab-case")]
 pub struct Metadata {
     format_version: u32,
+    /// The URL of the file in which the catalog keeps this metadata, if the catalog has said.
+    #[serde(skip)]
+    pub metadata_location: Option<String>,
     #[serde(default)]
     pub table_uuid: String,
     pub location: String,
@@ -84,6 +87,11 @@ impl Metadata {
             Some(url) => url.trim_end_matches('/').to_owned(),
             None => format!("{}/{kind}", self.location.trim_end_matches('/')),
         }
+    }
+
+    /// Returns the URL of the folder for rejected events, unless the config names another.
+    pub fn rejected_folder(&self) -> String {
+        format!("{}/_rejected", self.location.trim_end_matches('/'))
     }
 
     pub fn schema(&self) -> Result<&Json> {

@@ -4,8 +4,9 @@
 //! follower then commits them. A row is in the table once, because a file is published once and a
 //! batch of files is committed once.
 //!
-//! When the table changes, the sink records a new schema and places the events of its open files
-//! again. Sealed files keep the schema that they were sealed with.
+//! Before it seals files, the sink looks whether the table has changed (`watch.rs`). If so, it
+//! records a new schema and places the events of its open files again. Sealed files keep the schema
+//! that they were sealed with, and the commit writes them again if they do not fit.
 //!
 //! Read `IcebergSink::run` first, and then `commit/mod.rs`. `rest.rs` talks to the catalog, and
 //! `schema` fits the files' columns and partitions to the table.
@@ -19,10 +20,12 @@ mod rest;
 mod rest_options;
 mod schema;
 mod table;
+mod watch;
 
 use std::future::pending;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context as _, Result};
 use parking_lot::Mutex;
@@ -30,10 +33,9 @@ use parking_lot::Mutex;
 use super::interface::{Inlet, Preview, SinkOptions};
 use super::ledger::{Ledger, SinkKind};
 use super::object::state::ICEBERG;
-use super::object::{Driver, Ending, ObjectSink};
+use super::object::{Driver, Ending, ObjectSink, OpenStore, store_setup};
 use super::rejected::RejectedStore;
 use crate::base::backoff::Backoff;
-use crate::channel::Channel;
 use crate::event::Event;
 use crate::format::Format;
 use crate::interceptor::RejectedKeys;
@@ -42,9 +44,9 @@ use crate::store;
 use crate::telemetry::Metric;
 use catalog::Catalog;
 use commit::{Committer, Files, TableFollower};
-use metadata::Metadata;
 pub use options::{IcebergOptions, IcebergSink};
 use rest::RestCatalog;
+use watch::TableWatch;
 
 const LOADING: &str = "loading its table";
 
@@ -94,6 +96,8 @@ impl SinkOptions for IcebergSink {
         let check = || match RestCatalog::new(&self.catalog, context)?.load(&self.table)? {
             Some(table) => {
                 schema::compare_types(&self.rows, &table)?;
+                let open_store = self.store_opener(context, 0, &std::env::temp_dir());
+                Files::new(self.store.clone(), open_store).check_mounted(&table)?;
                 self.object_sink(&table, 0)?.connect(context)
             }
             None => self.creation.as_ref().map(drop).context(table::NO_TABLE),
@@ -111,74 +115,89 @@ impl SinkOptions for IcebergSink {
 }
 
 impl IcebergSink {
-    fn run(&self, mut catalog: RestCatalog, context: &Context, inlet: Inlet) -> Result<()> {
+    fn run(&self, catalog: RestCatalog, context: &Context, inlet: Inlet) -> Result<()> {
         let Inlet { channel, ledger, scratch_folder } = inlet;
         let writer_id = ledger.state().writer_id;
         let ledger = Arc::new(Mutex::new(ledger));
-        let mut load = || self.wait_for_table(&mut catalog, context, &ledger, &channel);
-        let Some((mut table, mut sink)) = load() else { return Ok(()) };
+        let open_store = || self.store_opener(context, writer_id, &scratch_folder);
+        let watch = Arc::new(Mutex::new(TableWatch {
+            table: self.table.clone(),
+            catalog,
+            files: Files::new(self.store.clone(), open_store()),
+            channel: channel.clone(),
+            clock: context.clock.clone(),
+            written_for: None,
+            checked_offset: 0,
+            outdated_offset: 0,
+            ask_again_at: Duration::ZERO,
+        }));
+        let load = || self.wait_for_table(&mut watch.lock(), context, &ledger);
+        let Some(mut sink) = load() else { return Ok(()) };
 
-        let open_store = |sink: &ObjectSink| sink.store_opener(context, writer_id, &scratch_folder);
-        let latest_revision = Arc::new(Mutex::new(table.revision()));
         let follower = TableFollower {
             committer: Committer {
                 table: self.table.clone(),
                 catalog: Box::new(RestCatalog::new(&self.catalog, context)?),
-                files: Files::new(self.store.clone(), open_store(&sink)),
+                files: Files::new(self.store.clone(), open_store()),
                 clock: context.clock.clone(),
                 stats: context.stats.clone(),
+                rejected: self.rejected_destination.clone(),
+                last_vetting: None,
             },
             interval: self.commit_interval,
-            latest_revision: latest_revision.clone(),
             context: context.clone(),
         };
         let mut driver =
             Driver::start(vec![Box::new(follower)], &ledger, channel.clone(), context.clone())?;
         loop {
-            let parts = sink.assemble_on(
+            let mut parts = sink.assemble_on(
                 ledger.clone(),
                 channel.clone(),
                 context.clock.clone(),
                 context.stats.clone(),
-                open_store(&sink),
+                open_store(),
             )?;
-            let written_for = table.revision();
-            let ending = driver.run(parts, || *latest_revision.lock() != written_for);
+            // Some of the events that are placed again were due, and must not wait a second time.
+            parts.planner.flush_offset = watch.lock().outdated_offset;
+            let shared = watch.clone();
+            parts.planner.may_seal = Box::new(move |offset| shared.lock().may_seal(offset));
+            let ending = driver.run(parts, || watch.lock().written_for.is_none());
             if ending.context("cannot save its state")? == Ending::Stopped {
                 return Ok(());
             }
             let name = &self.table;
             tracing::info!("{}: {name} has changed, and further files follow it", context.stats);
             let Some(changed) = load() else { return Ok(()) };
-            (table, sink) = changed;
-            *latest_revision.lock() = table.revision();
+            sink = changed;
         }
     }
 
-    /// Tries until the table can be written, and returns it with the sink that writes its files.
-    /// Returns `None` if the sink is to end first.
+    fn store_opener(&self, context: &Context, writer_id: u64, scratch_folder: &Path) -> OpenStore {
+        let setup = store_setup(context, writer_id, scratch_folder.to_owned());
+        let options = self.store.clone();
+        Box::new(move |destination| destination.open(&options, &setup))
+    }
+
+    /// Tries until the table can be written, and returns the sink that writes its files. Returns
+    /// `None` if the sink is to end first.
     fn wait_for_table(
         &self,
-        catalog: &mut RestCatalog,
+        watch: &mut TableWatch,
         context: &Context,
         ledger: &Mutex<Ledger>,
-        channel: &Channel,
-    ) -> Option<(Metadata, ObjectSink)> {
+    ) -> Option<ObjectSink> {
         let writer_id = ledger.lock().state().writer_id;
         let stats = &context.stats;
         let mut backoff = Backoff::default();
         while !context.halt.is_cancelled() {
             let is_stopping = context.stop.is_cancelled();
-            let end = channel.progress().synced;
+            let end = watch.channel.progress().synced;
             let left = ledger.lock().state().undelivered(end);
             let uncommitted = ledger.lock().state().outbox.events();
             stats.set(Metric::SinkLagEvents, left.saturating_sub(uncommitted));
             stats.set(Metric::SinkUncommittedRows, uncommitted);
-            let loaded = self.load_or_create(catalog).and_then(|table| {
-                let sink = self.object_sink(&table, writer_id)?;
-                Ok((table, sink))
-            });
-            match loaded {
+            let loaded = watch.follow(|catalog| self.load_or_create(catalog));
+            match loaded.and_then(|table| self.object_sink(&table, writer_id)) {
                 Ok(found) => {
                     stats.recover(LOADING);
                     return Some(found);

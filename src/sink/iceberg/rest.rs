@@ -197,7 +197,9 @@ impl RestCatalog {
 impl Catalog for RestCatalog {
     fn load(&mut self, table: &str) -> Result<Option<Metadata>> {
         #[derive(Deserialize)]
+        #[serde(rename_all = "kebab-case")]
         struct Loaded {
+            metadata_location: Option<String>,
             metadata: Metadata,
         }
         let url = self.routes().map(|routes| routes.urls(table).0 + "?snapshots=refs");
@@ -209,7 +211,10 @@ impl Catalog for RestCatalog {
                     .is_ok_and(|it| it["error"].is_object());
             (!is_missing).then(|| reply.json::<Loaded>()).transpose()
         });
-        loaded.map(|found| found.map(|it| it.metadata)).map_err(|error| self.failed(error))
+        let loaded = loaded.map_err(|error| self.failed(error))?;
+        let Some(Loaded { metadata_location, mut metadata }) = loaded else { return Ok(None) };
+        metadata.metadata_location = metadata_location;
+        Ok(Some(metadata))
     }
 
     fn commit(&mut self, table: &str, request: &Json) -> Result<bool> {

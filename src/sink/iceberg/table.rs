@@ -27,7 +27,7 @@ impl IcebergSink {
         let format = format_for(&self.rows, &self.table, table)?;
         let rejected = match &self.rejected_destination {
             Some(own) => own.clone(),
-            None => destination(&table.location, &self.store)?.join("_rejected"),
+            None => destination(&table.rejected_folder(), &self.store)?,
         };
         let data = destination(&table.folder("data"), &self.store)?;
         let plain = ObjectSink::flat(data, rejected, format, &format!("spoolway-{writer_id:016x}"));

@@ -48,6 +48,7 @@ pub use driver::{Driver, Ending};
 use inference::SchemaFiles;
 use marker_writer::MarkerWriter;
 use naming::HostWord;
+#[cfg(all(test, feature = "iceberg"))]
 pub use naming::hadoop_url;
 pub use options::{ObjectSink, ObjectSinkOptions, Roll};
 use planning::{Growth, Placer, Planner};
@@ -229,7 +230,7 @@ impl SinkOptions for ObjectSink {
     }
 }
 
-fn store_setup(
+pub fn store_setup(
     context: &Context,
     writer_id: u64,
     scratch_folder: std::path::PathBuf,

@@ -1,16 +1,13 @@
-//! The follower that commits data files at an interval, and notices when the table has changed.
+//! The follower that commits data files at an interval.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, ensure};
-use parking_lot::Mutex;
 
 use super::{Attempt, Committer};
 use crate::base::backoff::Backoff;
 use crate::part::Context;
 use crate::sink::follow::{Follower, LedgerLoan, NextStep};
-use crate::sink::iceberg::metadata::{Metadata, Revision};
 
 /// With backoff, this many conflicts take about two minutes.
 const CONFLICTS_MAX: u32 = 20;
@@ -18,21 +15,19 @@ const CONFLICTS_MAX: u32 = 20;
 pub struct TableFollower {
     pub committer: Committer,
     pub interval: Duration,
-    /// The table as it was last loaded. The sink compares this with what it writes files for.
-    pub latest_revision: Arc<Mutex<Revision>>,
     pub context: Context,
 }
 
 impl TableFollower {
-    /// Commits every file that waits, and returns the table as it was last loaded.
-    fn commit_all(&mut self, ledger: &LedgerLoan) -> Result<Metadata> {
+    /// Commits every file that waits.
+    fn commit_all(&mut self, ledger: &LedgerLoan) -> Result<()> {
         let mut backoff = Backoff::default();
         let mut conflicts = 0;
         loop {
             match self.committer.attempt(ledger)? {
-                (Attempt::Finished, table) => return Ok(table),
-                (Attempt::Unfinished, _) => {}
-                (Attempt::Conflict, _) => {
+                Attempt::Finished => return Ok(()),
+                Attempt::Unfinished => {}
+                Attempt::Conflict => {
                     conflicts += 1;
                     ensure!(
                         conflicts < CONFLICTS_MAX,
@@ -52,8 +47,7 @@ impl Follower for TableFollower {
 
     fn step(&mut self, ledger: &LedgerLoan) -> Result<NextStep> {
         let name = self.committer.table.clone();
-        let table = self.commit_all(ledger).with_context(|| format!("cannot commit to {name}"))?;
-        *self.latest_revision.lock() = table.revision();
+        self.commit_all(ledger).with_context(|| format!("cannot commit to {name}"))?;
         // The jitter keeps writers that started together from committing in step.
         Ok(NextStep::WhenWoken { pause: self.interval.mul_f64(0.8 + 0.2 * fastrand::f64()) })
     }

@@ -6,8 +6,9 @@
 //! was in that same load. So of all the requests for a batch, however late they arrive, at most one
 //! succeeds. Unlike a snapshot's summary, a property outlasts compaction and expiry.
 //!
-//! Read this file first. `follower.rs` runs the attempts, `snapshot.rs` prepares a request, and the
-//! other files write and read manifests.
+//! Read this file first. `follower.rs` runs the attempts, and `vetting.rs` sees to it that the files
+//! are there and fit the table. `snapshot.rs` prepares a request, and the files that it uses write
+//! and read manifests.
 
 pub(super) mod avro;
 mod files;
@@ -16,30 +17,32 @@ pub(super) mod layout;
 mod manifest;
 mod metrics;
 mod partition;
+mod read_back;
+mod rebuild;
 pub(super) mod snapshot;
+mod vetting;
 
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
 use super::catalog::Catalog;
-
-use super::metadata::Metadata;
-
+use super::metadata::{Metadata, Revision};
 use crate::base::clock::Clock;
 use crate::sink::follow::LedgerLoan;
 use crate::sink::ledger::MessageId;
-use crate::sink::object::hadoop_url;
 use crate::sink::object::state::{COMMIT_BATCH, CommitBatch, DATA_FILES, DataFile};
-use crate::store::Found;
+use crate::store::Destination;
 use crate::telemetry::{Metric, Stats};
 pub use files::{Files, destination};
 pub use follower::TableFollower;
+use rebuild::Rebuilder;
 use snapshot::Addition;
+use vetting::Vetted;
 
-/// A file that has waited this long is looked for before it is committed, because an engine may
-/// have taken it for an orphan and deleted it.
-const LOOK_AGAIN_AFTER_MS: i64 = 3_600_000;
+/// A batch that is tried again is vetted again only after this long, or if the table has changed.
+/// An engine may take a waiting file for an orphan and delete it.
+const VET_AGAIN_AFTER_MS: i64 = 600_000;
 
 pub struct Committer {
     pub table: String,
@@ -47,6 +50,17 @@ pub struct Committer {
     pub files: Files,
     pub clock: Arc<dyn Clock>,
     pub stats: Arc<Stats>,
+    /// The config's folder for rejected events, if it names one.
+    pub rejected: Option<Destination>,
+    pub last_vetting: Option<Vetting>,
+}
+
+/// The result of vetting a batch, which is kept so that a conflict does not repeat the work.
+pub struct Vetting {
+    token: u64,
+    revision: Revision,
+    at_ms: i64,
+    files: Vetted,
 }
 
 #[derive(PartialEq)]
@@ -69,28 +83,12 @@ struct Batch {
 }
 
 impl Committer {
-    /// Tries once to commit the next batch. Also returns the configured table, as it was loaded.
-    pub fn attempt(&mut self, ledger: &LedgerLoan) -> Result<(Attempt, Metadata)> {
-        let batch = self.next_batch(ledger)?;
-        let loaded = self.catalog.load(&self.table)?.context("the catalog no longer has it")?;
-        let Some(batch) = batch else { return Ok((Attempt::Finished, loaded)) };
-        // The files belong to the table that they were written for, whatever its name is now.
-        let own = &batch.files[0].summary.table;
-        let (name, table) = if own.uuid == loaded.table_uuid {
-            (self.table.clone(), Some(loaded.clone()))
-        } else {
-            (own.name.clone(), self.catalog.load(&own.name)?)
-        };
-        let is_settled = match table.filter(|table| table.table_uuid == own.uuid) {
-            Some(table) => self.commit(&name, &table, &batch)?,
-            None => {
-                let cause = "its table has been dropped, or is in another catalog";
-                batch.files.iter().for_each(|file| self.give_up(file, cause));
-                true
-            }
-        };
-        if !is_settled {
-            return Ok((Attempt::Conflict, loaded));
+    /// Tries once to commit the next batch.
+    pub fn attempt(&mut self, ledger: &LedgerLoan) -> Result<Attempt> {
+        let Some(batch) = self.next_batch(ledger)? else { return Ok(Attempt::Finished) };
+        let (name, table) = self.load_table_for(&batch)?;
+        if !self.commit(&name, &table, &batch)? {
+            return Ok(Attempt::Conflict);
         }
         ledger.with(|ledger| {
             batch.message_ids.iter().try_for_each(|id| ledger.acknowledge(DATA_FILES, *id))?;
@@ -98,7 +96,21 @@ impl Committer {
             self.stats.set(Metric::SinkUncommittedRows, ledger.state().outbox.events());
             Ok(())
         })?;
-        Ok((if batch.is_all { Attempt::Finished } else { Attempt::Unfinished }, loaded))
+        Ok(if batch.is_all { Attempt::Finished } else { Attempt::Unfinished })
+    }
+
+    /// Returns the table that the batch was written for, with its name, even if the config names
+    /// another table. If that table is gone, returns the configured table.
+    fn load_table_for(&mut self, batch: &Batch) -> Result<(String, Metadata)> {
+        let own = &batch.files[0].summary.table;
+        if own.name != self.table
+            && let Some(table) = self.catalog.load(&own.name)?
+            && table.table_uuid == own.uuid
+        {
+            return Ok((own.name.clone(), table));
+        }
+        let table = self.catalog.load(&self.table)?;
+        Ok((self.table.clone(), table.context("the catalog no longer has it; create it again")?))
     }
 
     /// Returns the batch that is under way, or else begins a new one. The batch is durable by then.
@@ -111,11 +123,9 @@ impl Committer {
             let batch = if let Some((_, under_way)) = outbox.messages(COMMIT_BATCH)?.pop() {
                 under_way
             } else {
-                // One manifest holds files of one table and one partition spec.
-                let alike = waiting.iter().take_while(|(_, file)| {
-                    file.summary.table == first.summary.table
-                        && file.summary.spec_id == first.summary.spec_id
-                });
+                let alike = waiting
+                    .iter()
+                    .take_while(|(_, file)| file.summary.table == first.summary.table);
                 let last_file = alike.last().map_or(*first_id, |(id, _)| *id);
                 let batch = CommitBatch { token: fastrand::u64(..), last_file };
                 ledger.post(COMMIT_BATCH, &batch, 0)?;
@@ -147,59 +157,58 @@ impl Committer {
         }
         table.check()?;
         let now_ms = self.clock.wall_ms();
-        let folder = table.folder("data");
-        let destination = self.files.destination(&folder)?;
-        let mut deleted = Vec::new();
-        let mut addition = Addition { files: Vec::new(), commit_property, token, now_ms };
-        for file in &batch.files {
-            if now_ms - file.number as i64 > LOOK_AGAIN_AFTER_MS && self.is_deleted(file, table)? {
-                deleted.push(file);
-                continue;
-            }
-            let is_at_home = file.destination == destination;
-            let folder = if is_at_home { folder.clone() } else { hadoop_url(&file.destination)? };
-            addition.files.push((format!("{folder}/{}", file.name), file));
-        }
-        if !addition.files.is_empty() {
+        let vetting = match self.last_vetting.take() {
+            Some(last) if last.holds_for(batch, table, now_ms) => last,
+            _ => self.vet(name, table, batch)?,
+        };
+        let Vetted { added, deleted } = &self.last_vetting.insert(vetting).files;
+        if !added.is_empty() {
+            let folder = table.folder("data");
+            let files = added.iter().map(|file| (format!("{folder}/{}", file.name), file));
+            let now_ms = self.clock.wall_ms();
+            let addition = Addition { files: files.collect(), commit_property, token, now_ms };
             let request = snapshot::prepare(table, &addition, &self.files)?;
             if !self.catalog.commit(name, &request)? {
                 self.stats.add(Metric::SinkCommitConflicts, 1);
                 return Ok(false);
             }
             self.stats.add(Metric::SinkCommits, 1);
-            tracing::debug!("{}: added {} files to {name}", self.stats, addition.files.len());
+            tracing::debug!("{}: added {} files to {name}", self.stats, added.len());
         }
-        deleted.iter().for_each(|file| self.give_up(file, "the file has been deleted"));
+        for file in deleted {
+            let url = file.destination.join(&file.name).url;
+            let rows = file.summary.rows;
+            self.stats.add(Metric::SinkAbandonedRows, rows);
+            self.stats.note_error(format!(
+                "the {rows} rows of {url:?} cannot go into {name}: the file has been deleted"
+            ));
+        }
+        self.last_vetting = None;
         Ok(true)
     }
 
-    /// Returns whether the store says that `file` is gone. A store that cannot say gives an error,
-    /// so that the commit is tried again and no rows are given up.
-    fn is_deleted(&self, file: &DataFile, table: &Metadata) -> Result<bool> {
-        match self.files.store(&file.destination)?.look(&file.name)? {
-            Found::Object(_) | Found::Foreign => Ok(false),
-            Found::Absent => {
-                // An unmounted warehouse may leave an empty folder behind. The table's manifest
-                // list is then missing too, and the failed read keeps the rows from being given up.
-                if let Some(list) = table.head()?.and_then(|head| head.manifest_list.as_ref()) {
-                    self.files.read(list)?;
-                }
-                Ok(true)
-            }
-            Found::Unknown => anyhow::bail!(
-                "cannot tell whether {:?} still exists; check that its folder is mounted, or that \
-                 the credentials may read it and list its bucket",
-                file.destination.join(&file.name).url
-            ),
-        }
+    fn vet(&self, name: &str, table: &Metadata, batch: &Batch) -> Result<Vetting> {
+        let rebuilder = Rebuilder {
+            name,
+            table,
+            files: &self.files,
+            rejected: match &self.rejected {
+                Some(own) => own.clone(),
+                None => self.files.destination(&table.rejected_folder())?,
+            },
+            writer_id: batch.writer_id,
+            stats: &self.stats,
+        };
+        let files = vetting::vet(&batch.files, &rebuilder)?;
+        let at_ms = self.clock.wall_ms();
+        Ok(Vetting { token: batch.token, revision: table.revision(), at_ms, files })
     }
+}
 
-    fn give_up(&self, file: &DataFile, cause: &str) {
-        let url = file.destination.join(&file.name).url;
-        let rows = file.summary.rows;
-        self.stats.add(Metric::SinkAbandonedRows, rows);
-        let table = &file.summary.table.name;
-        self.stats
-            .note_error(format!("the {rows} rows of {url:?} cannot go into {table}: {cause}"));
+impl Vetting {
+    fn holds_for(&self, batch: &Batch, table: &Metadata, now_ms: i64) -> bool {
+        self.token == batch.token
+            && self.revision == table.revision()
+            && now_ms - self.at_ms < VET_AGAIN_AFTER_MS
     }
 }

@@ -19,7 +19,7 @@ const MERGED_AT_ONCE: usize = 10;
 const MERGED_BYTES_MAX: i64 = 512 << 10;
 
 pub struct Addition<'a> {
-    /// The files, each after its URL. They share a partition spec.
+    /// The files, each after its URL. They follow the table's default partition spec.
     pub files: Vec<(String, &'a DataFile)>,
     /// The name of the table property that is set to `token` together with the snapshot.
     pub commit_property: String,
@@ -28,15 +28,14 @@ pub struct Addition<'a> {
 }
 
 /// Creates the snapshot's files, and returns the request that commits it. The request succeeds only
-/// while `main` is where it is in `table`.
+/// while `main`, the schema and the partition spec are as they are in `table`.
 pub fn prepare(table: &Metadata, addition: &Addition<'_>, files: &Files) -> Result<Json> {
     let parent = table.head()?;
     let folder = table.folder("metadata");
     let snapshot = NewSnapshot { id: fastrand::i64(1..), sequence: table.last_sequence_number + 1 };
     let mut kept = parent.map_or(Ok(Vec::new()), |parent| manifests_of(parent, files))?;
 
-    let spec_id = addition.files.first().context("a batch has no file")?.1.summary.spec_id;
-    let mut manifest = Manifest::new(table, spec_id, snapshot)?;
+    let mut manifest = Manifest::new(table, table.default_spec_id, snapshot)?;
     addition.files.iter().try_for_each(|(url, file)| manifest.add(url, file))?;
     for old in take_mergeable(&mut kept, &manifest.name_prefix, addition.files.len() as i64) {
         let url = old.text(listed::PATH).unwrap_or_default();
@@ -78,6 +77,8 @@ pub fn prepare(table: &Metadata, addition: &Addition<'_>, files: &Files) -> Resu
         "requirements": [
             { "type": "assert-table-uuid", "uuid": table.table_uuid },
             { "type": "assert-ref-snapshot-id", "ref": "main", "snapshot-id": parent_id },
+            { "type": "assert-current-schema-id", "current-schema-id": table.current_schema_id },
+            { "type": "assert-default-spec-id", "default-spec-id": table.default_spec_id },
         ],
         "updates": [
             { "action": "add-snapshot", "snapshot": added },

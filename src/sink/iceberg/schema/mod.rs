@@ -1,9 +1,11 @@
 //! Fits the sink's columns and partitions to a table's schema, and describes a new table.
 //!
 //! `table_rules.rs` has the result, which is stored with the format of the table's files.
-//! `transform.rs` computes partition values, and `bounds.rs` each file's statistics.
+//! `transform.rs` computes partition values, and `bounds.rs` each file's statistics. `fit.rs`
+//! compares a finished file with a later schema.
 
 mod bounds;
+mod fit;
 mod table_rules;
 mod transform;
 
@@ -16,6 +18,7 @@ use super::metadata::Metadata;
 
 use crate::format::{FieldRules, Format, Kind, RowOptions, TableColumn, TableId};
 use crate::options::from_string;
+pub use fit::{entry_fields, field_id, is_readable, names_by_id};
 use table_rules::{PartitionField, TableRules};
 use transform::Transform;
 
@@ -99,7 +102,13 @@ pub fn format_for(rows: &RowOptions, name: &str, table: &Metadata) -> Result<For
     });
     let id = TableId { name: name.to_owned(), uuid: table.table_uuid.clone() };
     let partitions = partitions.collect::<Result<_>>()?;
-    let layout = |fields| TableRules { table: id, spec_id: spec.spec_id, fields, partitions };
+    let layout = |fields| TableRules {
+        table: id,
+        schema_id: Some(table.current_schema_id),
+        spec_id: spec.spec_id,
+        fields,
+        partitions,
+    };
     Format::for_table(rows, &columns, layout).map_err(anyhow::Error::msg)
 }
 

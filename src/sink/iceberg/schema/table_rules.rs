@@ -19,6 +19,8 @@ use crate::format::{FieldRules, FileSummary, TableId, TableLayout, TypedColumn, 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TableRules {
     pub table: TableId,
+    #[serde(default)]
+    pub schema_id: Option<i64>,
     pub spec_id: i32,
     /// The rules for each column that the files have.
     pub fields: Vec<FieldRules>,
@@ -103,6 +105,7 @@ impl TableLayout for TableRules {
     fn summarize(&self, key: &[u8], row_groups: &[RowGroupMetaData]) -> FileSummary {
         FileSummary {
             table: self.table.clone(),
+            schema_id: self.schema_id,
             spec_id: self.spec_id,
             partition: self.partition_values(key),
             rows: row_groups.iter().map(|group| group.num_rows() as u64).sum(),

@@ -57,6 +57,11 @@ pub struct Planner {
     unspilled_bytes: usize,
     upkeep_at: Duration,
     crowded_at: Duration,
+    /// Is asked before objects are recorded as sealed, with the offset up to which the log has been
+    /// read. Once it has said no, it must keep saying no, and the planner must be replaced.
+    pub may_seal: Box<dyn FnMut(u64) -> bool + Send>,
+    /// Objects that were begun before this offset are sealed as soon as the planner has caught up.
+    pub flush_offset: u64,
 }
 
 /// Whether more events can come to fill the open objects.
@@ -126,6 +131,8 @@ impl Planner {
             unspilled_bytes: 0,
             upkeep_at: Duration::ZERO,
             crowded_at: Duration::ZERO,
+            may_seal: Box::new(|_| true),
+            flush_offset: 0,
         }
     }
 
@@ -168,7 +175,7 @@ impl Planner {
         self.roller.seal_due(self.clock.elapsed());
         self.seal_early(input, &load);
         if input != Input::Unread {
-            self.roller.seal_begun_before(progress.flush_offset);
+            self.roller.seal_begun_before(progress.flush_offset.max(self.flush_offset));
         }
         self.record(sealed)?;
         if let Some(growth) = &mut self.growth
@@ -259,6 +266,7 @@ impl Planner {
         let ledger = self.publisher.ledger.lock();
         is_at_end
             && self.roller.events + self.held().events == 0
+            && self.roller.sealed.is_empty()
             && ledger.objects().intents.is_empty()
             && ledger.state().outbox.count(MARKERS) == 0
     }
@@ -474,6 +482,10 @@ impl Planner {
     /// Records the objects that the roller has sealed, and the position before which no object is
     /// open or held.
     fn record(&mut self, sealed: &mut impl Extend<u64>) -> io::Result<()> {
+        let seen = self.frame.as_ref().map_or(self.next.frame, |(header, _)| header.end());
+        if !self.roller.sealed.is_empty() && !(self.may_seal)(seen.offset) {
+            return Ok(());
+        }
         let mut ledger = self.publisher.ledger.lock();
         if let Some(markers) = &mut self.markers {
             markers.record(&mut ledger)?;
@@ -497,10 +509,7 @@ impl Planner {
         let resume = self.roller.oldest().map_or(self.next, |(start, _)| start);
         let resume = self.held().start.map_or(resume, |start| start.min(resume));
         self.blank_lines.tally_before(resume, &mut ledger)?;
-        ledger.advance(
-            resume,
-            self.frame.as_ref().map_or(self.next.frame, |(header, _)| header.end()),
-        )
+        ledger.advance(resume, seen)
     }
 }
 
