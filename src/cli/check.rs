@@ -15,7 +15,7 @@ use crate::telemetry::{Role, Stats, logs, one_line};
 pub struct Check {
     #[command(flatten)]
     config: AnyConfig,
-    /// Also reach each sink's destination and try a write
+    /// Also try a write to each sink's destination, and a read from each source's store
     #[arg(long)]
     connect: bool,
 }
@@ -56,11 +56,11 @@ fn connect(config: &Config) -> Result<bool> {
     let runtime = tokio::runtime::Runtime::new()?;
     let data = real_data_dir(config.data_dir.clone());
     let mut all_work = true;
-    for sink in &config.sinks {
+    let mut try_part = |role, name: &str, connect: &dyn Fn(&Context) -> Option<Result<()>>| {
         let context = Context {
             disk: data.disk.clone(),
             clock: data.clock.clone(),
-            stats: Stats::new(Role::Sink, &sink.id.name),
+            stats: Stats::new(role, name),
             runtime: runtime.handle().clone(),
             ports: Default::default(),
             stop: Default::default(),
@@ -68,9 +68,10 @@ fn connect(config: &Config) -> Result<bool> {
             once: true,
         };
         let _entered = context.stats.span().enter();
-        match sink.options.connect(&context) {
-            Ok(()) => writeln!(stdout(), "{}: connected", context.stats)?,
-            Err(error) => {
+        match connect(&context) {
+            None => {}
+            Some(Ok(())) => writeln!(stdout(), "{}: connected", context.stats)?,
+            Some(Err(error)) => {
                 logs::report(&format!(
                     "error: {}: {}",
                     context.stats,
@@ -79,6 +80,13 @@ fn connect(config: &Config) -> Result<bool> {
                 all_work = false;
             }
         }
+        anyhow::Ok(())
+    };
+    for source in &config.sources {
+        try_part(Role::Source, &source.id.name, &|context| source.options.connect(context))?;
+    }
+    for sink in &config.sinks {
+        try_part(Role::Sink, &sink.id.name, &|context| Some(sink.options.connect(context)))?;
     }
     Ok(all_work)
 }

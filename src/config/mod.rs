@@ -6,6 +6,7 @@ mod groups;
 mod headers;
 
 mod load;
+mod loops;
 mod parts;
 mod report;
 mod schema;

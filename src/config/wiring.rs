@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::parts::{ChannelConfig, Identity, SinkConfig, SourceConfig, check_capacity, check_name};
-use super::{groups, headers};
+use super::{groups, headers, loops};
 use crate::interceptor::RejectedKeys;
 use crate::options::{Definition, Options, Problem, Section, Size};
 use crate::{interceptor, sink, source};
@@ -118,17 +118,6 @@ pub fn read(
         check_channel(section, "channel", &channel)?;
         let mut options = section.parse_kind(sink::KINDS)?;
         options.set_rejected_keys(rejected_keys.clone());
-        let mut feeders = parts.sources.iter().filter(|source| source.channels.contains(&channel));
-        if let Some(file) = options.example_file()
-            && let Some(source) = feeders.find(|source| source.options.follows(&file))
-        {
-            let message = format!(
-                "source `{}` would read this sink's files, such as {file:?}, again and again; \
-                 write to another folder, or narrow the source's `paths`",
-                source.id.name
-            );
-            return Err(section.problem("url", message));
-        }
         let mut definition = section.definition(&["renamed_from"])?;
         // A reload must restart the sink when the key changes, or it would go on with the old key.
         if let Some(key) = rejected_keys.fingerprint() {
@@ -136,6 +125,7 @@ pub fn read(
         }
         parts.sinks.push(SinkConfig { id, channel, options, definition, group: None });
     }
+    loops::refuse(&parts.sources, &parts.sinks, &sinks)?;
     headers::warn_of_unset(&parts.sources, &sources, &parts.sinks, &sinks);
     groups::form(sink_groups, &mut parts.channels, &mut parts.sinks)?;
 

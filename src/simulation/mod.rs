@@ -6,6 +6,7 @@
 //! | `process` | One life of an agent, whose parts are stepped in a random order on one thread |
 //! | `spooling` | `spooldir` into `object_store`, with markers, receipts, replay and reloads |
 //! | `tailing` | `taildir` under logs that rotate |
+//! | `importing` | The `object_store` source, over a store that lists late and out of order |
 //! | `fleet` | Several agents, joined by the hop and by sink groups |
 //! | `inferring` | Several `object_store` sinks that infer the columns of one table |
 //! | `commits` | The commit step of the `iceberg` sink, by itself |
@@ -20,6 +21,7 @@
 #[cfg(feature = "iceberg")]
 mod commits;
 mod fleet;
+mod importing;
 mod inferring;
 mod line;
 mod process;

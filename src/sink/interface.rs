@@ -40,8 +40,8 @@ pub trait SinkOptions: Send + Sync {
     /// Says in a few words where the events go. Opens no socket.
     fn describe(&self) -> String;
 
-    /// Returns the path of a file such as the sink writes, if it writes to a local folder.
-    fn example_file(&self) -> Option<std::path::PathBuf> {
+    /// Returns an object such as the sink writes for an event of this time, if it writes objects.
+    fn example_object(&self, _at_ms: i64) -> Option<store::Destination> {
         None
     }
 

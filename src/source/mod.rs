@@ -9,11 +9,13 @@
 
 pub mod avro;
 mod exec;
+mod finished;
 mod http;
 mod java;
 mod journald;
 mod kafka;
 mod netcat;
+pub mod object;
 mod options;
 pub mod outlet;
 pub mod sample;
@@ -36,6 +38,7 @@ pub const KINDS: &[Kind<dyn SourceOptions>] = &[
     kind!("avro", avro::AvroSource),
     kind!("kafka", kafka::KafkaSource),
     kind!("taildir", taildir::TaildirOptions),
+    kind!("object_store", object::ObjectSourceOptions),
     kind!("journald", journald::Journald),
     kind!("exec", exec::Exec),
     kind!("netcat", netcat::Netcat),

@@ -7,6 +7,7 @@ use super::outlet::Outlet;
 use super::sample::{self, Sample};
 use super::text::{Decoding, LineRules};
 use crate::part::{Context, Runner};
+use crate::store::Destination;
 
 pub trait SourceOptions: Send + Sync {
     /// Says in a few words where the events come from.
@@ -22,9 +23,20 @@ pub trait SourceOptions: Send + Sync {
         Ok(sample::bodies(text))
     }
 
-    /// Returns true if the source would follow a file at this path.
-    fn follows(&self, _file: &Path) -> bool {
-        false
+    /// Reaches the input and tries a read, for `check --connect`. Returns `None` if the source has
+    /// nothing to try.
+    fn connect(&self, _context: &Context) -> Option<anyhow::Result<()>> {
+        None
+    }
+
+    /// Returns an object of a sink's that the source would read, if there is any. `object_at` gives
+    /// an object such as the sink writes for an event of some time.
+    fn would_read(
+        &self,
+        _now_ms: i64,
+        _object_at: &dyn Fn(i64) -> Option<Destination>,
+    ) -> Option<Destination> {
+        None
     }
 
     /// Returns a file that the source appends to, and that two sources must not share.

@@ -10,8 +10,7 @@ use anyhow::Result;
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
-use super::interface::REPLACED;
-use super::{Created, Destination, Found, Listed, Setup, Store, StoreOptions, WHOLE};
+use super::{Created, Destination, Found, Listed, Setup, Store, StoreOptions, Unreadable, WHOLE};
 use crate::base::disk::LinuxDisk;
 use crate::harness::{Azurite, Hdfs, Minio};
 use crate::options::Section;
@@ -102,7 +101,7 @@ fn check_versions(store: &dyn Store) {
     store.delete("v").unwrap();
     create(store, "v", b"the second version");
     let error = read(store, "v", 4..10, Some(&first.version)).unwrap_err();
-    assert_eq!(error.to_string(), REPLACED);
+    assert_eq!(error.downcast_ref(), Some(&Unreadable::Replaced));
     assert_eq!(read(store, "v", 4..10, Some(&listed().version)).unwrap(), b"second");
     store.delete("v").unwrap();
 }
@@ -184,21 +183,49 @@ fn open(url: &str, store_key: &str, runtime: &Runtime) -> Arc<dyn Store> {
     Destination::parse(&section, "url", url, &options).unwrap().open(&options, &setup).unwrap()
 }
 
-#[test]
-fn an_empty_continuation_token_ends_a_listing() {
+/// Lists `s3://logs/shop` at a server that answers with `body`.
+fn list_from(body: String) -> (Arc<dyn Store>, super::Page, Runtime) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let store_key = Minio::store_key(listener.local_addr().unwrap().port());
     let server = std::thread::spawn(move || {
         let (mut socket, _) = listener.accept().unwrap();
         BufReader::new(&socket).lines().find(|line| line.as_ref().unwrap().is_empty());
-        let body = "<ListBucketResult><IsTruncated>false</IsTruncated>\
-                    <NextContinuationToken></NextContinuationToken></ListBucketResult>";
         write!(socket, "HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n{body}", body.len()).unwrap();
     });
     let runtime = Runtime::new().unwrap();
-    let page = open("s3://logs/shop", &store_key, &runtime).list(None, 10).unwrap();
-    assert_eq!(page.next_token, None);
+    let store = open("s3://logs/shop", &store_key, &runtime);
+    let page = store.list(None, 10).unwrap();
     server.join().unwrap();
+    (store, page, runtime)
+}
+
+#[test]
+fn an_empty_continuation_token_ends_a_listing() {
+    let body = "<ListBucketResult><IsTruncated>false</IsTruncated>\
+                <NextContinuationToken></NextContinuationToken></ListBucketResult>";
+    assert_eq!(list_from(body.to_owned()).1.next_token, None);
+}
+
+#[test]
+fn an_odd_key_spoils_no_page() {
+    let keys = ["a&amp;b", "a//b", "a/../b", "bell&#x7;", "folder/", "space ", "z"];
+    let entries = keys.map(|key| {
+        format!(
+            "<Contents><Key>shop/{key}</Key><LastModified>1970-01-01T00:00:01.500Z</LastModified>\
+             <ETag>&quot;v&quot;</ETag><Size>3</Size></Contents>"
+        )
+    });
+    let (store, page, _runtime) =
+        list_from(format!("<ListBucketResult>{}</ListBucketResult>", entries.concat()));
+    let expected = ["a&b", "z", "a//b", "a/../b", "bell\x07", "space "].map(|name| Listed {
+        name: name.to_owned(),
+        size: 3,
+        version: "\"v\"".to_owned(),
+        modified_ms: 1500,
+    });
+    assert_eq!(page.objects, expected);
+    let error = read(&*store, "a//b", WHOLE, None).unwrap_err();
+    assert_eq!(error.downcast_ref(), Some(&Unreadable::OddName));
 }
 
 #[test]

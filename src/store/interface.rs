@@ -1,5 +1,6 @@
 //! The operations that every store offers, and the answers that they give.
 
+use std::fmt;
 use std::io::{self, Write};
 use std::ops::Range;
 use std::time::Duration;
@@ -10,10 +11,33 @@ use super::staged::{Fingerprint, Staged};
 
 /// The range that reads all of an object.
 pub const WHOLE: Range<u64> = 0..u64::MAX;
-/// The error of a read that asked for another version than the object has.
-pub const REPLACED: &str = "the object has been replaced since it was listed";
 /// The number of objects that `for_each_object` asks for at once. S3 gives no more in one reply.
-const PAGE_OBJECTS: usize = 1000;
+pub const PAGE_OBJECTS: usize = 1000;
+
+/// The reasons for a failed read that lie in the object, and not in the store or the way to it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unreadable {
+    /// The read asked for another version than the object has.
+    Replaced,
+    BeingWritten,
+    /// The store lists the object, but no request can name it.
+    OddName,
+}
+
+impl fmt::Display for Unreadable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Replaced => "the object has been replaced since it was listed",
+            Self::BeingWritten => "a program has the file open for writing",
+            Self::OddName => {
+                "its name has `//`, a part `.` or `..`, a control character or bytes that are not \
+                 UTF-8, and so cannot be asked for; copy it to a plain name"
+            }
+        })
+    }
+}
+
+impl std::error::Error for Unreadable {}
 
 /// The result of looking at a name in a store.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,6 +80,9 @@ pub struct Listed {
     pub size: u64,
     /// An opaque text, such as an ETag, that changes when other bytes replace the object.
     pub version: String,
+    /// The time of the last change, by the store's clock. S3 dates an upload in parts from its
+    /// start.
+    pub modified_ms: i64,
 }
 
 /// One page of a listing.
@@ -102,6 +129,12 @@ pub trait Store: Send + Sync {
         out: &mut dyn Write,
     ) -> Result<()>;
 
+    /// Makes sure that an object of another writer's is finished, and will outlast a power cut as
+    /// it is. Only a local store has work to do, since its files show while they are written.
+    fn make_durable(&self, _name: &str) -> Result<()> {
+        Ok(())
+    }
+
     /// Deletes an object durably, whatever its version. An absent object is no error.
     fn delete(&self, name: &str) -> Result<()>;
 
@@ -139,10 +172,20 @@ impl dyn Store + '_ {
     /// Copies a listed object to `out`. A read that breaks off after some progress is resumed where
     /// it stopped, and the version ensures that the parts belong together.
     pub fn download(&self, object: &Listed, out: &mut dyn Write) -> Result<()> {
-        let mut out = CountingWriter { out, bytes: 0 };
+        self.download_range(object, 0..object.size, out)
+    }
+
+    /// Does what `download` does, for a range of the object.
+    pub fn download_range(
+        &self,
+        object: &Listed,
+        range: Range<u64>,
+        out: &mut dyn Write,
+    ) -> Result<()> {
+        let mut out = CountingWriter { out, bytes: range.start };
         loop {
             let start = out.bytes;
-            match self.read(&object.name, start..object.size, Some(&object.version), &mut out) {
+            match self.read(&object.name, start..range.end, Some(&object.version), &mut out) {
                 Err(_) if out.bytes > start => {}
                 outcome => return outcome,
             }

@@ -5,7 +5,7 @@
 //! their names.
 
 use std::collections::BTreeSet;
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, BufReader, ErrorKind, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Once};
@@ -13,12 +13,18 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-use super::interface::{BundleLimit, Created, Found, Listed, Page, REPLACED, Store};
+use super::interface::{BundleLimit, Created, Found, Listed, Page, Store, Unreadable};
 use super::staged::{Fingerprint, Staged};
 use super::tree::{self, Node, STAGING_FOLDER};
 use crate::base::checksum;
 use crate::base::disk::{Access, Disk, File, FileKind, FileReader, Stat, absent_is_none};
 use crate::telemetry::BusyPeriods;
+
+const READ_BUFFER_BYTES: u64 = 256 << 10;
+
+/// The true path of a file or folder whose name is not UTF-8. Either is listed as an object, under
+/// a name that cannot be read, so that a reader reports it.
+type OddName = Option<PathBuf>;
 
 pub struct LocalStore {
     disk: Arc<dyn Disk>,
@@ -138,7 +144,7 @@ impl LocalStore {
     }
 
     /// Returns what is directly in `folder`, following links. A missing folder is empty.
-    fn children(&self, folder: &Path) -> io::Result<Vec<Node<()>>> {
+    fn children(&self, folder: &Path) -> io::Result<Vec<Node<OddName>>> {
         let mut nodes = Vec::new();
         for entry in absent_is_none(self.disk.list(folder))?.into_iter().flatten() {
             let entry = entry?;
@@ -148,8 +154,13 @@ impl LocalStore {
             } else {
                 entry.is_folder
             };
-            let name = entry.name.to_string_lossy().into_owned();
-            nodes.push(if is_folder { Node::Folder(name) } else { Node::File(name, ()) });
+            nodes.push(match entry.name.into_string() {
+                Ok(name) if is_folder => Node::Folder(name),
+                Ok(name) => Node::File(name, None),
+                Err(name) => {
+                    Node::File(name.to_string_lossy().into_owned(), Some(folder.join(name)))
+                }
+            });
         }
         Ok(nodes)
     }
@@ -214,10 +225,17 @@ impl Store for LocalStore {
             let path = self.root.join(folder);
             self.children(&path).with_context(|| format!("cannot read {path:?}"))
         };
-        let describe = |name: String, ()| {
-            let stat = absent_is_none(self.disk.stat(&self.root.join(&name)))?;
-            let file = stat.filter(|stat| stat.kind == FileKind::Regular);
-            Ok(file.map(|stat| Listed { name, size: stat.size, version: version_of(&stat) }))
+        let describe = |name: String, odd_name: OddName| {
+            let is_odd = odd_name.is_some();
+            let path = odd_name.unwrap_or_else(|| self.root.join(&name));
+            let stat = absent_is_none(self.disk.stat(&path))?;
+            let file = stat.filter(|stat| stat.kind == FileKind::Regular || is_odd);
+            Ok(file.map(|stat| Listed {
+                name,
+                size: stat.size,
+                version: version_of(&stat),
+                modified_ms: stat.modified_ns.div_euclid(1_000_000),
+            }))
         };
         tree::list_page(children, describe, page_token, limit)
     }
@@ -231,10 +249,30 @@ impl Store for LocalStore {
     ) -> Result<()> {
         let _call = self.calls.begin();
         let file = self.disk.open(&self.root.join(name), Access::Read)?;
-        let stat = file.stat()?;
-        ensure!(version.is_none_or(|wanted| wanted == version_of(&stat)), REPLACED);
-        io::copy(&mut FileReader { file, range: range.start..range.end.min(stat.size) }, out)?;
-        Ok(())
+        let check_version = || {
+            let stat = file.stat()?;
+            ensure!(version.is_none_or(|wanted| wanted == version_of(&stat)), Unreadable::Replaced);
+            Ok(stat)
+        };
+        let range = range.start..range.end.min(check_version()?.size);
+        let capacity = range.end.saturating_sub(range.start).clamp(1, READ_BUFFER_BYTES);
+        let reader = FileReader { file: file.clone(), range };
+        io::copy(&mut BufReader::with_capacity(capacity as usize, reader), out)?;
+        // Unlike an object in a bucket, a file can be rewritten while it is read.
+        check_version().map(drop)
+    }
+
+    fn make_durable(&self, name: &str) -> Result<()> {
+        let _call = self.calls.begin();
+        let is_lossy = name.contains(char::REPLACEMENT_CHARACTER);
+        let file = match self.disk.open(&self.root.join(name), Access::Read) {
+            Err(error) if is_lossy && error.kind() == ErrorKind::NotFound => {
+                return Err(Unreadable::OddName.into());
+            }
+            outcome => outcome?,
+        };
+        ensure!(file.has_writer() != Some(true), Unreadable::BeingWritten);
+        Ok(self.disk.sync_together(&[file])?)
     }
 
     fn delete(&self, name: &str) -> Result<()> {

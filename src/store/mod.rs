@@ -20,9 +20,7 @@ mod staged;
 mod tree;
 
 pub use destination::Destination;
-#[cfg(test)]
-pub use interface::Page;
-pub use interface::{BundleLimit, Created, Found, Listed, Store, WHOLE};
+pub use interface::{BundleLimit, Created, Found, Listed, Page, Store, Unreadable, WHOLE};
 pub use local::LocalStore;
 pub use network::REPLY_WITHIN;
 pub use options::StoreOptions;

@@ -5,6 +5,7 @@ mod crowds;
 mod documents;
 mod http;
 mod netcat;
+mod objects;
 mod rotation;
 mod senders;
 mod syslog;

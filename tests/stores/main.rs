@@ -8,6 +8,7 @@ mod hdfs;
 mod kerberos;
 mod keys;
 mod refusals;
+mod source;
 
 /// The content of the files that Hive would read.
 fn visible(files: &[(String, Vec<u8>)]) -> Vec<Vec<u8>> {

@@ -124,7 +124,12 @@ impl Store for SimStore {
         let root = format!("{}/", self.url);
         let mut unlisted = cloud.objects.iter().filter_map(|(url, (_, bytes))| {
             let name = url.strip_prefix(&root).filter(|name| Some(*name) > page_token)?.to_owned();
-            Some(Listed { name, size: bytes.len() as u64, version: version_of(bytes) })
+            Some(Listed {
+                name,
+                size: bytes.len() as u64,
+                version: version_of(bytes),
+                modified_ms: 0,
+            })
         });
         // Short pages make the callers follow the tokens.
         let objects: Vec<_> = unlisted.by_ref().take(limit.min(3)).collect();

@@ -35,7 +35,7 @@ use super::follow::Follower;
 use super::interface::{Inlet, Preview, SinkOptions};
 use super::ledger::{Ledger, SinkKind};
 use super::rejected::RejectedStore;
-use crate::base::clock::Clock;
+use crate::base::clock::{Clock, SystemClock};
 use crate::base::host;
 use crate::channel::Channel;
 use crate::event::Event;
@@ -149,14 +149,13 @@ impl SinkOptions for ObjectSink {
     }
 
     fn describe(&self) -> String {
-        let name = self.example_name().unwrap_or_default();
+        let name = self.example_name(SystemClock.wall_ms()).unwrap_or_default();
         let table = self.hive.as_ref().map(|hive| format!(", in the Hive table {}", hive.table));
         format!("objects such as {}{}", self.destination.join(&name), table.unwrap_or_default())
     }
 
-    fn example_file(&self) -> Option<std::path::PathBuf> {
-        let object = self.destination.join(&self.example_name().ok()?);
-        object.split_scheme().is_none().then(|| object.url.clone().into())
+    fn example_object(&self, at_ms: i64) -> Option<store::Destination> {
+        Some(self.destination.join(&self.example_name(at_ms).ok()?))
     }
 
     fn ddl(&self, engine: Engine, table: Option<&str>, name: &str) -> anyhow::Result<String> {

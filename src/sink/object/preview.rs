@@ -6,7 +6,6 @@ use super::naming::{HostWord, Template};
 use super::options::{ObjectSink, TimeSource};
 use super::planning::Placer;
 use super::publishing::explain;
-use crate::base::clock::{Clock, SystemClock};
 use crate::base::host;
 use crate::event::{Event, HeaderBuf};
 use crate::format::{Format, Written};
@@ -33,7 +32,7 @@ impl ObjectSink {
     }
 
     /// Returns the name of a made-up object, in which each header shows as `<name>`.
-    pub(super) fn example_name(&self) -> Result<String> {
+    pub(super) fn example_name(&self, now_ms: i64) -> Result<String> {
         let mut example = self.clone();
         example.file_suffix.get_or_insert(Template::literal(&self.format.suffix()));
         // These settings ensure that the made-up event is not rejected.
@@ -44,7 +43,6 @@ impl ObjectSink {
             headers.set(&name, format!("<{name}>").as_bytes());
         }
         let event = Event { own: headers.view(), ..Event::default() };
-        let now_ms = SystemClock.wall_ms();
         Ok(example.placer_without_lookups()?.place(&event, now_ms).bucket.name(now_ms as u64))
     }
 

@@ -14,11 +14,10 @@ use crate::base::disk::{Disk, File, Stat};
 use crate::channel::{Change, Cursor, Key};
 use crate::event::{Batch, HeaderBuf, Layout};
 use crate::source::Outlet;
+use crate::source::finished::{NextLines, next_lines};
 use crate::source::outlet::Resume;
 use crate::source::sample::add_file_headers;
-use crate::source::text::{
-    ByteStream, Cut, LinePosition, LineSplitter, Lines, is_bad_content, note_origin,
-};
+use crate::source::text::{ByteStream, LinePosition, LineSplitter, Lines, note_origin};
 
 /// A file that has settled, and is open.
 pub struct Opened {
@@ -156,22 +155,10 @@ impl Input {
         splitter: &mut LineSplitter,
         outlet: &Outlet,
     ) -> io::Result<Option<(Lines, Vec<Change>)>> {
-        let offset = splitter.read_offset();
-        let event_end = outlet.next_event_end(&self.key, offset);
-        // Asking for one byte more than a plain file has finds its end in the same read.
-        let limits = [event_end, self.stream_len.map(|len| len + 1)].into_iter().flatten();
-        let wanted = limits.fold(outlet.batch_bytes() as u64, |wanted, limit| {
-            wanted.min(limit.saturating_sub(offset).max(1))
-        }) as usize;
-        let is_end = match splitter.fill(&mut self.stream, wanted) {
-            Ok(len) => len < wanted,
-            Err(error) if is_bad_content(&error) => {
-                self.record.flaws.broken = Some(error.to_string());
-                false
-            }
-            Err(error) => return Err(error),
-        };
-        self.record.is_finished = is_end || self.record.flaws.broken.is_some();
+        let NextLines { mut lines, is_finished, broken } =
+            next_lines(splitter, &mut self.stream, self.stream_len, &self.key, outlet)?;
+        self.record.flaws.broken = broken;
+        self.record.is_finished = is_finished;
         let file = &self.opened.file;
         let has_changed = !self.record.is_unchanged(&file.stat()?);
         if has_changed || (self.record.is_finished && file.has_writer() == Some(true)) {
@@ -182,20 +169,8 @@ impl Input {
             // A shipper should not push the host's own data out of the page cache.
             file.shed_cache();
         }
-        let cut = if is_end || event_end == Some(splitter.read_offset()) {
-            Cut::End
-        } else if self.record.is_finished {
-            // The archive is broken here, so its last line may be cut short.
-            Cut::Paused
-        } else {
-            Cut::Flowing
-        };
-        let mut lines = splitter.cut(cut);
         lines.batch.common.set_all(&self.headers);
         self.record.text = splitter.state().clone();
-        if is_end && self.record.text.is_cut_short() {
-            self.record.flaws.broken = Some("its JSON is cut short".to_owned());
-        }
         if let (Some(joined), Some(input)) =
             (&mut self.record.joined_lines, record::input_id(&self.key))
         {

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::options::Spooldir;
 use crate::base::checksum;
 use crate::base::disk::{File, FileReader};
+use crate::source::finished;
 use crate::source::text::{
     ByteStream, Compression, Encoding, LinePosition, decompress, is_bad_content,
 };
@@ -102,17 +103,7 @@ impl Content {
 
     /// Returns true if the stream starts with `len` bytes that have this checksum.
     pub fn starts_with(&self, reading: Reading, len: u64, crc: u32) -> io::Result<bool> {
-        let mut stream = self.stream_from(reading, 0)?.take(len);
-        let mut buffer = vec![0; len.min(256 << 10) as usize];
-        let mut found = 0;
-        loop {
-            match stream.read(&mut buffer) {
-                Ok(0) => return Ok(stream.limit() == 0 && found == crc),
-                Ok(len) => found = checksum::extend(found, &buffer[..len]),
-                Err(error) if is_bad_content(&error) => return Ok(false),
-                Err(error) => return Err(error),
-            }
-        }
+        finished::starts_with(self.stream_from(reading, 0)?, len, crc)
     }
 }
 

@@ -75,6 +75,7 @@ use super::SourceOptions;
 use super::outlet::{Driver, Outlet};
 use super::sample::{self, Sample};
 use crate::part::{Context, Runner};
+use crate::store::Destination;
 pub use options::{Taildir, TaildirOptions};
 pub use tailer::Tailer;
 
@@ -90,8 +91,14 @@ impl SourceOptions for Taildir {
         Some(&mut self.lines)
     }
 
-    fn follows(&self, file: &Path) -> bool {
-        self.pattern_of(file).is_some()
+    fn would_read(
+        &self,
+        now_ms: i64,
+        object_at: &dyn Fn(i64) -> Option<Destination>,
+    ) -> Option<Destination> {
+        object_at(now_ms).filter(|object| {
+            object.split_scheme().is_none() && self.pattern_of(Path::new(&object.url)).is_some()
+        })
     }
 
     fn decoding(&self) -> Option<super::Decoding> {

@@ -11,6 +11,9 @@ use crate::options::from_string;
 pub struct Glob(GlobMatcher);
 
 impl Glob {
+    pub fn as_str(&self) -> &str {
+        self.0.glob().glob()
+    }
     /// Returns true if the glob matches. A glob without a `/` is tried on the last part of the
     /// path.
     pub fn matches(&self, path: &Path) -> bool {

@@ -18,7 +18,9 @@ use object_store::client::{
 use object_store::{ClientConfigKey, ClientOptions};
 use reqwest::{Certificate, NoProxy, Proxy};
 
+use super::odd_keys;
 use super::refusal::Refusal;
+use crate::store::interface::Listed;
 use crate::store::network::Progress;
 
 const STEP_BYTES: usize = 32 << 10;
@@ -30,6 +32,8 @@ const REFUSAL_MAX_BYTES: usize = 64 << 10;
 pub struct Exchange {
     pub progress: Progress,
     pub refusal: Arc<OnceLock<Refusal>>,
+    /// For a listing, the objects that the client has taken out of the page for their odd keys.
+    pub odd_objects: Option<Arc<OnceLock<Vec<Listed>>>>,
 }
 
 /// A factory that object_store asks for its HTTP clients.
@@ -131,6 +135,12 @@ impl HttpService for Service {
         let reply = request.headers(head.headers).body(body).send().await.map_err(to_http_error)?;
         let (reply, body) = hyper::Response::<reqwest::Body>::from(reply).into_parts();
         if reply.status.is_success() {
+            if let Some(odd_objects) = &exchange.odd_objects {
+                let page = body.collect().await.map_err(to_http_error)?.to_bytes();
+                let (page, odd) = odd_keys::take_out(&String::from_utf8_lossy(&page));
+                let _ = odd_objects.set(odd);
+                return Ok(HttpResponse::from_parts(reply, Bytes::from(page).into()));
+            }
             let body = HttpResponseBody::new(body.map_err(to_http_error));
             return Ok(HttpResponse::from_parts(reply, body));
         }

@@ -10,6 +10,7 @@
 pub mod azure;
 pub mod gcs;
 mod http;
+mod odd_keys;
 mod refusal;
 pub mod s3;
 pub mod s3_address;
@@ -19,7 +20,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail, ensure};
 use futures::StreamExt;
 use object_store::list::{PaginatedListOptions, PaginatedListStore};
 use object_store::path::Path;
@@ -29,7 +30,9 @@ use object_store::{
 };
 use reqwest::StatusCode;
 
-use super::interface::{BundleLimit, Created, Found, Listed, Page, REPLACED, Store};
+use super::interface::{
+    BundleLimit, Created, Found, Listed, PAGE_OBJECTS, Page, Store, Unreadable,
+};
 use super::network::{self, BUNDLE_LIMIT, Link, REPLY_WITHIN};
 use super::setup::Setup;
 use super::staged::{Fingerprint, Staged};
@@ -210,19 +213,27 @@ impl Store for CloudStore {
 
     fn list(&self, page_token: Option<&str>, limit: usize) -> Result<Page> {
         let folder = if self.prefix.is_empty() { None } else { Some(format!("{}/", self.prefix)) };
-        let exchange = Exchange::default();
+        let odd_objects = Arc::<std::sync::OnceLock<Vec<Listed>>>::default();
+        let exchange =
+            Exchange { odd_objects: Some(Arc::clone(&odd_objects)), ..Exchange::default() };
         let options = PaginatedListOptions {
             page_token: page_token.map(str::to_owned),
-            max_keys: Some(limit),
+            max_keys: Some(limit.min(PAGE_OBJECTS)),
             extensions: exchange.extensions(),
             ..PaginatedListOptions::default()
         };
         let reply = self.wait(self.client.list_paginated(folder.as_deref(), options))?;
         let reply = reply.map_err(|error| explain_exchange(&error, &exchange))?;
         let folder = folder.unwrap_or_default();
-        let objects = reply.result.objects.into_iter().filter_map(|object| {
-            let name = object.location.as_ref().strip_prefix(&folder)?.to_owned();
-            Some(Listed { name, size: object.size, version: object.e_tag.unwrap_or_default() })
+        let plain = reply.result.objects.into_iter().map(|object| Listed {
+            name: object.location.into(),
+            size: object.size,
+            version: object.e_tag.unwrap_or_default(),
+            modified_ms: object.last_modified.timestamp_millis(),
+        });
+        let odd = odd_objects.get().cloned().unwrap_or_default();
+        let objects = plain.chain(odd).filter_map(|object| {
+            Some(Listed { name: object.name.strip_prefix(&folder)?.to_owned(), ..object })
         });
         // An empty token marks the last page. Sent back, it could start the listing over.
         let next_token = reply.page_token.filter(|token| !token.is_empty());
@@ -236,6 +247,7 @@ impl Store for CloudStore {
         version: Option<&str>,
         out: &mut dyn Write,
     ) -> Result<()> {
+        ensure!(odd_keys::can_be_asked_for(name), Unreadable::OddName);
         let path = self.path(name)?;
         let start = range.start;
         let starts_past_end =
@@ -262,7 +274,7 @@ impl Store for CloudStore {
             (Err(_), Some(StatusCode::RANGE_NOT_SATISFIABLE)) => return Ok(()),
             // Azurite accepts a range that starts at the object's end, and the client then fails.
             (Err(_), None) if start > 0 && starts_past_end() => return Ok(()),
-            (Err(_), Some(StatusCode::PRECONDITION_FAILED)) => bail!(REPLACED),
+            (Err(_), Some(StatusCode::PRECONDITION_FAILED)) => bail!(Unreadable::Replaced),
             (Err(_), Some(StatusCode::NOT_FOUND)) => bail!("the object or its bucket is missing"),
             (Err(error), _) => return Err(explain_exchange(&error, &exchange)),
         };

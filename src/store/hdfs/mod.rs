@@ -22,7 +22,7 @@ use hdfs_native::client::FileStatus;
 use hdfs_native::{Client, HdfsError};
 use parking_lot::{MappedRwLockReadGuard, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
-use super::interface::{BundleLimit, Created, Found, Listed, Page, REPLACED, Store};
+use super::interface::{BundleLimit, Created, Found, Listed, Page, Store, Unreadable};
 use super::network::{self, BUNDLE_LIMIT, Link, Progress, REPLY_WITHIN};
 use super::options::StoreOptions;
 use super::setup::Setup;
@@ -232,7 +232,12 @@ impl Store for HdfsStore {
             Ok(nodes.collect())
         };
         let describe = |name, status: FileStatus| {
-            Ok(Some(Listed { name, size: status.length as u64, version: version_of(&status) }))
+            Ok(Some(Listed {
+                name,
+                size: status.length as u64,
+                version: version_of(&status),
+                modified_ms: status.modification_time.cast_signed(),
+            }))
         };
         tree::list_page(children, describe, page_token, limit)
     }
@@ -251,7 +256,7 @@ impl Store for HdfsStore {
         let (file, status) = self.ask(|_| async move {
             Ok((client.read(&path).await?, client.get_file_info(&path).await?))
         })?;
-        ensure!(version.is_none_or(|wanted| wanted == version_of(&status)), REPLACED);
+        ensure!(version.is_none_or(|wanted| wanted == version_of(&status)), Unreadable::Replaced);
         let end = range.end.min(file.file_length() as u64);
         if range.start >= end {
             return Ok(());
