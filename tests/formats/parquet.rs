@@ -71,7 +71,8 @@ fn columns_are_picked_by_field_or_by_number() {
         rows(&from_json),
         json!([{ "id": 1, "tags": "[\"a\"]", "t": "2018-04-27 01:34:01+00:00" }, { "id": 2, "tags": null, "t": null }])
     );
-    assert_eq!(from_json.rejected_bodies(), bad.as_bytes());
+    // No column takes the item of the list, so the record does not show it.
+    assert_eq!(from_json.rejected_bodies(), bad.replace("[1]", "[]").as_bytes());
 
     let by_number = site(
         "delimiter = '---'\ncolumns = [{ name = 'c', column = 3 }, { name = 'd' }, { name = 'a', column = 1 }]",
