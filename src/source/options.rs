@@ -39,6 +39,12 @@ pub trait SourceOptions: Send + Sync {
         None
     }
 
+    /// Returns false if the source could not start from these cursors, because a source of another
+    /// type has stored them.
+    fn can_resume_from(&self, _stored: &super::outlet::StoredCursors) -> bool {
+        true
+    }
+
     /// Returns a file that the source appends to, and that two sources must not share.
     fn exclusive_output(&self) -> Option<&Path> {
         None

@@ -182,3 +182,50 @@ fn an_overdue_marker_shows_in_a_metric_until_it_comes() {
     wait_for("the marker", || site.out.join("year=2024/_SUCCESS").exists());
     wait_for("the metric to fall", || metric(admin, OVERDUE) == Some(0));
 }
+
+#[test]
+fn a_source_that_is_split_in_two_reads_nothing_again() {
+    let parts = |globs: &[&str]| {
+        let source = |(number, glob)| {
+            format!(
+                "[sources.s{number}]\ntype = 'taildir'\npaths = 'spool/{glob}'\nchannels = 'c'\n"
+            )
+        };
+        let sources: String = globs.iter().enumerate().map(source).collect();
+        format!("{sources}[channels.c]\n{}", prompt_sink("lake", "c", "out"))
+    };
+    for change in [Change::Reload, Change::Kill] {
+        let mut site = Site::new();
+        site.parts = Some(parts(&["*.log"]));
+        site.drop_file("b.log", "old\n");
+        let agent = site.daemon();
+        wait_for_line(&site, "out", "old", &["lake"]);
+        let agent = switch_to(parts(&["a.log", "b.log"]), change, &mut site, agent);
+        let log = fs::File::options().append(true).open(site.spool.join("b.log"));
+        log.unwrap().write_all(b"new\n").unwrap();
+        wait_for_line(&site, "out", "new", &["lake"]);
+        agent.terminate().exits(0);
+        assert_eq!(lines_in(&site, "out"), ["new", "old"]);
+    }
+}
+
+#[test]
+fn a_taildir_that_would_take_over_a_spooldirs_state_is_refused_before_anything_changes() {
+    let rest = format!("channels = 'c'\n[channels.c]\n{}", prompt_sink("lake", "c", "out"));
+    let old =
+        format!("[sources.s]\ntype = 'spooldir'\ndir = 'spool'\non_complete = 'keep'\n{rest}");
+    let new =
+        format!("[sources.t]\ntype = 'taildir'\npaths = 'spool/*'\nrenamed_from = 's'\n{rest}");
+    let mut site = Site::new();
+    site.parts = Some(old.clone());
+    site.drop_file("a.log", "old\n");
+    let agent = site.daemon();
+    wait_for_line(&site, "out", "old", &["lake"]);
+    site.parts = Some(new);
+    site.run(&["reload"]).says("another type of source").says("discard c --source s`");
+    agent.terminate().exits(0);
+    site.run(&["run", "--once"]).exits(2).says("another type of source");
+    site.parts = Some(old);
+    site.once();
+    assert_eq!(lines_in(&site, "out"), ["old"]);
+}

@@ -23,12 +23,21 @@ impl<'c> Orphans<'c> {
         !owner.starts_with('.')
     }
 
-    /// Notes each source that has cursors in `channel` and is not in the config. The cursors must
-    /// have been through [`rename_sources`].
+    /// Notes each source that has cursors in `channel` and is not in the config, or cannot use
+    /// them. The cursors must have been through [`rename_sources`].
     pub fn check_cursors(&mut self, channel: &str, cursors: &Cursors) {
         for (source, stored) in cursors.iter().filter(|(owner, _)| Self::is_source(owner)) {
             let inputs = count_inputs(stored);
-            if inputs > 0 && !self.config.sources.iter().any(|wanted| wanted.id.name == *source) {
+            let wanted = self.config.sources.iter().find(|wanted| wanted.id.name == *source);
+            if let Some(wanted) = wanted.filter(|wanted| !wanted.options.can_resume_from(stored)) {
+                let old = wanted.id.renamed_from.as_ref().unwrap_or(source);
+                self.found.push(format!(
+                    "- source `{source}` cannot take over the state of another type of source in \
+                     channel `{channel}`. Put the `type` back, or drop that state with \
+                     `spoolway channel discard {channel} --source {old}`, and so read the files \
+                     from their start."
+                ));
+            } else if inputs > 0 && wanted.is_none() {
                 let what = format!("source `{source}` has its place in {inputs} inputs");
                 self.found.push(format!(
                     "- {what} in channel `{channel}`. Put the source back, \

@@ -55,7 +55,7 @@ impl Jobs {
     pub fn new(style: Style) -> Self {
         Self {
             style,
-            banner: "#".repeat(pick(&[5, 40, 1100])),
+            banner: "#".repeat(pick(&[5, 40, 1100, 17_000])),
             has_own_folders: chance(0.6),
             jobs: Vec::new(),
             serial: 0,
@@ -112,6 +112,10 @@ impl Jobs {
     }
 
     fn end(&mut self, job: &mut Job, files: &mut Files<'_>) {
+        // A finished log with the very same 16 KiB as one that has just gone counts as its copy.
+        if self.banner.len() > 16 << 10 {
+            self.write_line(job, format!("the end of {}", job.path.display()), files);
+        }
         if self.style != Style::WholeLines && chance(0.5) {
             let body = "Migrating... ".to_owned();
             let is_container = self.style == Style::ContainerPieces;

@@ -56,6 +56,7 @@
 mod column_names;
 mod content;
 mod files;
+mod handover;
 mod options;
 mod reader;
 mod record;
@@ -72,7 +73,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::SourceOptions;
-use super::outlet::{Driver, Outlet};
+use super::outlet::{Driver, Outlet, StoredCursors, count_inputs};
 use super::sample::{self, Sample};
 use crate::part::{Context, Runner};
 use crate::store::Destination;
@@ -99,6 +100,12 @@ impl SourceOptions for Taildir {
         object_at(now_ms).filter(|object| {
             object.split_scheme().is_none() && self.pattern_of(Path::new(&object.url)).is_some()
         })
+    }
+
+    fn can_resume_from(&self, stored: &StoredCursors) -> bool {
+        stored.contains_key(tailer::STARTED)
+            || count_inputs(stored) == 0
+            || stored.values().any(|cursor| cursor.state::<record::Record>().is_some())
     }
 
     fn decoding(&self) -> Option<super::Decoding> {

@@ -13,6 +13,7 @@ use tokio::sync::Notify;
 
 use super::files::events::{ChangedPaths, FileEvents};
 use super::files::listing::Listing;
+use super::handover::tails_of_other_sources;
 use super::options::Taildir;
 use super::reader::{Reader, Taken};
 use super::rotation::FollowedFiles;
@@ -31,7 +32,7 @@ use crate::telemetry::Metric;
 
 /// The key of a cursor which records that the very first start is over. A tail's key has eight
 /// bytes, so the two cannot clash.
-const STARTED: &[u8] = b"started";
+pub const STARTED: &[u8] = b"started";
 const MATCHING: &str = "matching";
 /// However large the folders are, listing them takes at most this share of the time.
 const LISTING_ONE_PART_IN: u32 = 10;
@@ -125,8 +126,9 @@ impl Tailer {
         for key in keys {
             let tail = outlet.resume(&key).and_then(|resume| Tail::resume(resume, &setup));
             let number = key.try_into().ok().map(u64::from_be_bytes);
-            let (number, tail) = (number.zip(tail))
-                .context("its name has the state of another type of source; rename it")?;
+            let (number, tail) = (number.zip(tail)).context(
+                "it has the state of another type of source; see `spoolway channel discard`",
+            )?;
             followed.resume(number, tail, &setup);
         }
         let mut tailer = Self {
@@ -162,6 +164,14 @@ impl Tailer {
 
     fn start_for_the_first_time(&mut self) -> anyhow::Result<()> {
         let first = FirstStart::new(&*self.setup.disk, &self.setup.options)?;
+        let others = tails_of_other_sources(&self.setup);
+        if !others.is_empty() {
+            let stats = &self.setup.outlet.stats;
+            tracing::info!("{stats}: going on where other sources stand in {} logs", others.len());
+        }
+        for (key, tail) in others {
+            self.followed.take_over(key, tail);
+        }
         let listing = self.followed.list(&self.setup);
         // A crash may have come between the first cursors and the one that ends the first start.
         let tracked: HashSet<_> =

@@ -27,6 +27,7 @@ fn having_read(text: impl AsRef<[u8]>) -> Site {
 fn an_edited_or_trimmed_log_is_read_on() {
     for script in [
         "sed -i 1,5d app.log",
+        "fallocate --punch-hole --length 4096 app.log",
         "tail -n 500 app.log > ../kept; mv ../kept app.log",
         "tail -n 500 app.log > ../kept; cat ../kept > app.log",
     ] {
@@ -152,5 +153,57 @@ fn a_tarball_is_passed_over() {
     let site = having_read("a\n");
     shell(&site, "tar cf old.tar app.log; tar czf old.tgz app.log");
     site.once().says("old.tar\", which is a tar archive").says("old.tgz\", which is a tar archive");
+    assert_eq!(site.text(), "a\n");
+}
+
+#[test]
+fn an_edit_that_leaves_a_backup_repeats_nothing() {
+    let site = having_read(records(0..1000));
+    shell(&site, "sed -i.bak 1,5d app.log");
+    append(&site, "app.log", records(1000..1010));
+    site.once();
+    audit(&records(0..1010), &site.published());
+}
+
+#[test]
+fn a_short_log_that_is_restored_with_its_time_is_not_read_again() {
+    let site = having_read("a\n");
+    shell(&site, "cp -p app.log ../kept; mv ../kept app.log");
+    site.once();
+    assert_eq!(site.text(), "a\n");
+}
+
+#[test]
+fn a_generation_with_the_same_lines_as_the_last_is_read() {
+    let site = having_read("backup ok\n");
+    shell(&site, "mv app.log app.log.2; echo backup ok > app.log.1; : > app.log");
+    site.once();
+    assert_eq!(site.text(), "backup ok\n".repeat(2));
+}
+
+#[test]
+fn jobs_that_share_a_long_banner_are_each_read_whole() {
+    let banner = "a line of the banner\n".repeat(800);
+    let site = site_with(&taildir("*/out.log", ""));
+    let mut logged = String::new();
+    for (job, results) in [("a", 300), ("b", 200), ("c", 0), ("d", 1)] {
+        shell(&site, &format!("rm -rf ./*; mkdir {job}"));
+        let log = format!("{banner}{}", format!("result of {job}\n").repeat(results));
+        append(&site, &format!("{job}/out.log"), &log);
+        logged += &log;
+        site.once();
+        assert!(site.text() == logged, "job {job}");
+    }
+}
+
+#[test]
+fn no_log_is_forgotten_while_its_folder_is_missing() {
+    let site = site_with(&taildir("disk/*", "forget_after = '1ms'"));
+    shell(&site, "mkdir disk; echo a > disk/app.log");
+    site.once();
+    shell(&site, "mv disk ../away");
+    site.once();
+    shell(&site, "mv ../away disk");
+    site.once();
     assert_eq!(site.text(), "a\n");
 }

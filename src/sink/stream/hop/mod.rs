@@ -30,7 +30,7 @@ use window::Window;
 const REPORT_EVERY: Duration = Duration::from_secs(1);
 const TOO_LARGE: &str = "it is too large for one request, or has too many headers";
 const COPIED: &str = "it has had other events under this sink's ids, so this data folder is a copy \
-                      or was restored; stop the agent and run `spoolway channel settle --new-id`";
+                      or was restored";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stage {
@@ -171,7 +171,12 @@ impl Connection {
                 LinkEvent::Reply(Reply::Welcome { position, forget_sender_after_ms }),
             ) => {
                 if !doubt::fits(backlog, member, position)? {
-                    return Ok(self.failure(COPIED.to_owned()));
+                    let channel = &backlog.channel.stats().name;
+                    return Ok(self.failure(format!(
+                        "{COPIED}; stop the agent and run \
+                         `spoolway channel settle {channel} --sink {} --new-id`",
+                        self.hello.sink
+                    )));
                 }
                 let peer = if self.is_local() { None } else { Some(&*self.link.settings().peer) };
                 resend::review_welcome(backlog, member, peer, position, stats)?;

@@ -14,6 +14,10 @@ fn stem(path: &Path) -> &[u8] {
     &name[..name.iter().skip(1).position(|&byte| byte == b'.').map_or(name.len(), |at| at + 1)]
 }
 
+pub fn has_digit(path: &Path) -> bool {
+    name(path).iter().any(u8::is_ascii_digit)
+}
+
 pub fn folder_of(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
 }
@@ -37,6 +41,11 @@ pub fn extends_name_of(path: &Path, original: &Path) -> bool {
     rest.and_then(<[u8]>::first).is_some_and(|next| !next.is_ascii_alphanumeric())
 }
 
+/// Returns true if the file is named as editors name the version before an edit.
+pub fn is_backup_name(path: &Path) -> bool {
+    [&b".bak"[..], b".orig", b"~"].iter().any(|end| name(path).ends_with(end))
+}
+
 /// Returns each path in the same folder whose name `path` extends.
 pub fn shorter_names(path: &Path) -> impl Iterator<Item = PathBuf> {
     let name = name(path);
@@ -47,7 +56,6 @@ pub fn shorter_names(path: &Path) -> impl Iterator<Item = PathBuf> {
 /// Returns true if the two are named like separate logs of one kind, as `job-1.log` and `job-2.log`
 /// are, or `stderr.17` and `stderr.18`. Generations such as `app.log.1` and `app.log.2` are not.
 pub fn is_sibling_of(path: &Path, other: &Path) -> bool {
-    let has_digit = |path| name(path).iter().any(u8::is_ascii_digit);
     if !has_stem_of(path, other) {
         return path.extension() == other.extension() && has_digit(path) == has_digit(other);
     }

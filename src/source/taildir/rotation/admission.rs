@@ -14,7 +14,7 @@ use crate::source::taildir::content::signature::{
     CONCLUSIVE_BYTES, Signature, WINDOW_BYTES, Window,
 };
 use crate::source::taildir::files::listing::{FileId, Listed};
-use crate::source::taildir::files::names::{extends_name_of, family, shorter_names};
+use crate::source::taildir::files::names::{extends_name_of, family, folder_of, shorter_names};
 use crate::source::taildir::record::Record;
 use crate::source::taildir::setup::Setup;
 use crate::source::taildir::tail::{Tail, Tails};
@@ -27,6 +27,23 @@ pub struct Admission<'a> {
     pub tails: &'a mut Tails,
     pub untracked: &'a mut UntrackedFiles,
     pub next_key: &'a mut u64,
+}
+
+/// A file is compared with at most this many of the logs in its folder, the latest first.
+const NEIGHBOURS_COMPARED: usize = 16;
+
+/// Where the tails are, including those that this scan has admitted.
+#[derive(Default)]
+struct Neighbours {
+    paths: HashSet<PathBuf>,
+    keys_by_folder: HashMap<PathBuf, Vec<u64>>,
+}
+
+impl Neighbours {
+    fn add(&mut self, path: &Path, key: u64) {
+        self.paths.insert(path.to_owned());
+        self.keys_by_folder.entry(folder_of(path).to_owned()).or_default().push(key);
+    }
 }
 
 enum Outcome {
@@ -64,7 +81,8 @@ impl Admission<'_> {
 
         let origins: HashSet<_> =
             self.tails.values().map(|tail| tail.record.origin.clone()).collect();
-        let paths: HashSet<_> = self.tails.values().map(|tail| tail.record.path.clone()).collect();
+        let mut neighbours = Neighbours::default();
+        self.tails.iter().for_each(|(key, tail)| neighbours.add(&tail.record.path, *key));
         let editable = self.tails.iter().filter(|(_, tail)| tail.record.last_lines.is_some());
         let latest_at: HashMap<_, _> =
             editable.map(|(key, tail)| (tail.record.origin.clone(), *key)).collect();
@@ -74,7 +92,7 @@ impl Admission<'_> {
             let mut file = self.untracked.remove(&id).expect("it was just listed");
             let signature = file.signature().expect("only signed files are ranked").clone();
             // The next generation of a log may start with the same title or banner.
-            if is_next_generation(&file, &origins) || self.is_other_log(&file, &paths) {
+            if is_next_generation(&file, &origins) || self.is_other_log(&file, &neighbours) {
                 file.repeats = None;
             }
             let outcome = if must_wait(id, &file) || unsure.may_overlap(&signature) {
@@ -85,6 +103,7 @@ impl Admission<'_> {
             };
             match outcome {
                 Ok(Outcome::Admitted) => {
+                    neighbours.add(file.path(), keys[&id]);
                     families.extend(file.listed.selected_as.as_deref().map(family));
                     continue;
                 }
@@ -114,12 +133,23 @@ impl Admission<'_> {
     }
 
     /// Returns true if the file only shares a banner with the log that it repeats, and is neither
-    /// placed nor named like a copy of that log or of any at these `paths`.
-    fn is_other_log(&self, file: &Untracked, paths: &HashSet<PathBuf>) -> bool {
-        let original = file.repeats.and_then(|key| self.tails.get(&key));
-        original.is_some_and(|original| !file.may_be_copy_of(&original.record))
-            && file.signature().is_some_and(|signature| signature.len < CONCLUSIVE_BYTES)
-            && !shorter_names(file.path()).any(|name| paths.contains(&name))
+    /// placed nor named like a copy of that log or of another with the same banner.
+    fn is_other_log(&self, file: &Untracked, neighbours: &Neighbours) -> bool {
+        let (Some(original), Some(signature)) = (file.repeats, file.signature()) else {
+            return false;
+        };
+        let may_be_copy_of = |key: &u64| {
+            self.tails.get(key).is_some_and(|Tail { record, .. }| {
+                file.may_be_copy_of(record)
+                    && (*key == original
+                        || record.seen.keys().any(|start| start == signature.last_key()))
+            })
+        };
+        let in_folder = neighbours.keys_by_folder.get(folder_of(file.path())).into_iter().flatten();
+        signature.len < CONCLUSIVE_BYTES
+            && self.tails.contains_key(&original)
+            && !shorter_names(file.path()).any(|name| neighbours.paths.contains(&name))
+            && !in_folder.rev().take(NEIGHBOURS_COMPARED).chain([&original]).any(may_be_copy_of)
     }
 
     /// Gives the file a tail with this `key`. `earlier_key` is that of the latest tail that had the

@@ -9,7 +9,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use crate::source::taildir::content::signature::{CONCLUSIVE_BYTES, Signature, checkpoint_ends};
-use crate::source::taildir::files::listing::FileId;
+use crate::source::taildir::files::listing::{FileId, Listing};
 use crate::source::taildir::files::names::{family, folder_of, shorter_names};
 use crate::source::taildir::record::Record;
 use crate::source::taildir::setup::Setup;
@@ -49,9 +49,13 @@ impl GoneLogs {
     }
 
     /// Takes over the tails that have been lost for a while, and returns the keys of the logs that
-    /// are to be forgotten.
-    pub fn tidy(&mut self, tails: &mut Tails, setup: &Setup) -> Vec<u64> {
-        let kept_since_ms = setup.wall_ms() - setup.options.forget_after.0.as_millis() as i64;
+    /// are to be forgotten. While no file matches, a disk may be missing, so no log is too old.
+    pub fn tidy(&mut self, tails: &mut Tails, listing: &Listing, setup: &Setup) -> Vec<u64> {
+        let kept_since_ms = if listing.matched_patterns.is_empty() {
+            i64::MIN
+        } else {
+            setup.wall_ms() - setup.options.forget_after.0.as_millis() as i64
+        };
         let now = setup.now();
         let mut forgotten = Vec::new();
         tails.retain(|&key, tail| {

@@ -32,6 +32,7 @@ use super::setup::Setup;
 use super::tail::{LossCause, Tail, TailState, Tails};
 use super::watermark::ScanTime;
 use crate::base::descriptors::FollowerShare;
+use crate::telemetry::Metric;
 use admission::Admission;
 use downtime::Downtime;
 use gone::GoneLogs;
@@ -90,6 +91,18 @@ impl FollowedFiles {
             self.downtime.note_resumed(&tail.record);
             self.tails.insert(key, tail);
         }
+    }
+
+    /// Adds a tail of another source. Sources may use the same keys, so it may get a new one.
+    pub fn take_over(&mut self, mut key: u64, tail: Tail) {
+        if let Some(known) = self.tails.get(&key) {
+            if known.record.file == tail.record.file {
+                return;
+            }
+            key = self.next_key;
+        }
+        self.next_key = self.next_key.max(key + 1);
+        self.tails.insert(key, tail);
     }
 
     /// Advances the watermark of each tail, and returns the least watermark of any file.
@@ -174,7 +187,7 @@ impl FollowedFiles {
         if !setup.is_settling.get() {
             self.downtime.report_unread_generations(listing, &self.tails, setup);
         }
-        self.forgotten.extend(self.gone.tidy(&mut self.tails, setup));
+        self.forgotten.extend(self.gone.tidy(&mut self.tails, listing, setup));
         hold_and_release(&mut self.tails, self.descriptors.files_max(), setup);
     }
 
@@ -288,6 +301,21 @@ impl FollowedFiles {
             file.is_generation_of_link = is_generation_of_link;
             file.repeats.take_if(|key| !self.tails.contains_key(key));
             self.untracked.insert(*id, file);
+        }
+        for (id, file) in earlier.iter().filter(|(_, file)| file.is_selected()) {
+            if let Some(original) = file.repeats.and_then(|key| self.tails.get(&key))
+                && file.looks_like_another_job(&original.record)
+                && !listing.files.contains_key(id)
+            {
+                let stats = &setup.outlet.stats;
+                let bytes = file.listed.stat.size;
+                stats.add(Metric::SourceLostBytes, bytes);
+                stats.note_error(format!(
+                    "{:?} is gone with {bytes} bytes unread, which were the same as in {:?}",
+                    file.path(),
+                    original.record.path
+                ));
+            }
         }
     }
 

@@ -16,10 +16,10 @@ use crate::source::taildir::content::Content;
 use crate::source::taildir::content::index::{SignatureFilter, SignatureIndex};
 use crate::source::taildir::content::signature::{CONCLUSIVE_BYTES, Signature};
 use crate::source::taildir::files::listing::FileId;
-use crate::source::taildir::files::names::{extends_name_of, folder_of};
+use crate::source::taildir::files::names::{extends_name_of, folder_of, has_digit};
 use crate::source::taildir::record::Record;
 use crate::source::taildir::setup::Setup;
-use crate::source::taildir::tail::{Tail, Tails};
+use crate::source::taildir::tail::{Tail, TailState, Tails};
 
 /// How long a copy may stay open before it counts as a log. logrotate holds its copy open while it
 /// syncs it.
@@ -161,6 +161,14 @@ pub fn judge(file: &mut Untracked, content: &Content, original: &Tail, setup: &S
     let len = file.signature().map_or(0, |signature| signature.len);
     let is_named_as_copy =
         extends_name_of(file.path(), &record.origin) || extends_name_of(file.path(), &record.path);
+    // A job's log may be deleted at any moment, so it does not wait. But `saved.log` beside
+    // `app.log` may be a copy that is made before a truncation.
+    let may_precede_truncation = original.state == TailState::Listed
+        && folder_of(file.path()) == folder_of(&record.path)
+        && !has_digit(file.path());
+    if file.looks_like_another_job(record) && !may_precede_truncation && len >= CONCLUSIVE_BYTES {
+        return Verdict::OwnLog;
+    }
     // A copy stops growing at the length that the log had. A file that keeps growing is a log.
     if file.original_len.is_some_and(|original_len| len > original_len) {
         let since = *file.outgrown_since.get_or_insert(setup.now());
@@ -171,7 +179,12 @@ pub fn judge(file: &mut Untracked, content: &Content, original: &Tail, setup: &S
     }
     let is_older = file.listed.stat.modified_ns < record.began_ns.saturating_sub(TIME_ROUNDING_NS);
     let is_other_form = file.is_compressed() != record.archive_size.is_some();
-    let looks_rotated = (is_named_as_copy || is_other_form) && !is_older;
+    // A copy of a log that has been rotated away would be named after the log's present name.
+    let is_other_generation = original.is_short_generation(len)
+        && original.state == TailState::Listed
+        && !record.is_copy
+        && !extends_name_of(file.path(), &record.path);
+    let looks_rotated = (is_named_as_copy || is_other_form) && !is_older && !is_other_generation;
     let may_be_unfinished =
         content.file.has_writer() == Some(true) && (looks_rotated || len < record.seen.len);
     match file.quiet_for(setup) {

@@ -146,11 +146,15 @@ impl SuccessorSearch {
             let is_weak = record.seen.len < CONCLUSIVE_BYTES
                 && !file.is_at(&record.origin)
                 && (signature.len > record.seen.len || file.is_being_written(content, setup));
-            return Ok(if is_weak && self.repeats_new_log(id, signature, setup)? {
-                Match::None
-            } else {
-                Match::Fits(key, Fit::Whole)
-            });
+            let is_running_job =
+                file.looks_like_another_job(record) && content.file.has_writer() == Some(true);
+            return Ok(
+                if is_running_job || (is_weak && self.repeats_new_log(id, signature, setup)?) {
+                    Match::None
+                } else {
+                    Match::Fits(key, Fit::Whole)
+                },
+            );
         }
         // A file that has changed since the listing may be a copy that was not finished then.
         let starts_like_a_lost_tail = self.by_start.contains_key(&signature.last_key());
@@ -181,18 +185,20 @@ impl SuccessorSearch {
         let original = alike.map(|key| &tails[&key]).find(|tail| {
             let is_in_folder = folder_of(file.path()) == folder_of(&tail.record.path);
             (!tail.is_lost() || tail.is_loss_unreported())
-                && (is_in_folder || file.has_copied_time())
+                && (is_in_folder
+                    || file.has_copied_time()
+                    || tail.record.seen.len >= CONCLUSIVE_BYTES)
         });
         // A copy that was made before the log's last lines has only the log's start.
         let longer = self.by_start.get(&signature.last_key()).into_iter().flatten().rev();
-        let truncated = longer.take(TIES_CONSIDERED).map(|(_, key)| &tails[key]).find(|tail| {
-            tail.is_truncated()
+        let longer = longer.take(TIES_CONSIDERED).map(|(_, key)| &tails[key]).find(|tail| {
+            let is_in_folder = folder_of(file.path()) == folder_of(&tail.record.path);
+            ((tail.is_truncated() && is_in_folder) || signature.checked_len() >= CONCLUSIVE_BYTES)
                 && tail.is_loss_unreported()
                 && signature.len < tail.record.seen.len
-                && folder_of(file.path()) == folder_of(&tail.record.path)
                 && !self.is_at_an_origin(file)
         });
-        let original = original.or(truncated);
+        let original = original.or(longer);
         Ok(original.map_or(Match::None, |tail| Match::Resembles { lines: tail.record.lines }))
     }
 
@@ -286,6 +292,7 @@ impl SuccessorSearch {
             let is_known_to_differ = file.repeats.is_none() && file.signed_in <= tail.compared_in;
             let is_older = file.is_from_before(tail.record.began_ns);
             (is_conclusive || (is_copied && !is_older && is_named_after(file, tail)))
+                && (file.is_compressed() || file.has_copied_time() || is_in_time(file, tail))
                 && !is_known_to_differ
                 && !belongs_to_another(file, tail, tails)
         });
@@ -297,6 +304,7 @@ impl SuccessorSearch {
             let ends_before_cursor = signature.len < record.before_cursor.end;
             if is_shorter
                 && (is_conclusive || file.may_be_copy_of(record))
+                && !file.looks_like_another_job(record)
                 && (ends_before_cursor || record.before_cursor.is_in(&mut content.reader())?)
             {
                 return Ok(Some(key));
@@ -353,17 +361,21 @@ fn belongs_to_another(file: &Untracked, tail: &Tail, tails: &Tails) -> bool {
         .is_some_and(|original| is_named_after(file, original) || !is_named_after(file, tail))
 }
 
+/// Returns true if the file may have been made while the tail's own file was there, as a copy is.
+fn is_in_time(file: &Untracked, tail: &Tail) -> bool {
+    tail.is_loss_unreported()
+        || tail.record.loss.is_none_or(|loss| file.made_ns() / 1_000_000 <= loss.at_ms)
+}
+
 /// Decides whether a file that starts with all that was seen of the tail is its successor. If
 /// little was seen, the file may be another log with the same first lines.
 fn may_hold_all_of(id: FileId, file: &Untracked, signature: &Signature, tail: &Tail) -> bool {
     let record = &tail.record;
-    if record.is_copy && signature.len != record.seen.len {
+    if (record.is_copy || file.looks_like_another_job(record)) && signature.len != record.seen.len {
         return false;
     }
     let is_conclusive = record.seen.len >= CONCLUSIVE_BYTES;
-    // A copy is made while its original is still there.
-    let is_in_time = tail.is_loss_unreported()
-        || record.loss.is_none_or(|loss| file.made_ns() / 1_000_000 <= loss.at_ms);
+    let is_in_time = is_in_time(file, tail);
     if file.is_compressed() {
         let is_likely = is_in_time || is_named_after(file, tail);
         return is_conclusive || (is_likely && file.may_be_copy_of(record));
@@ -377,7 +389,10 @@ fn may_hold_all_of(id: FileId, file: &Untracked, signature: &Signature, tail: &T
     let is_same_log = if id == record.file {
         (has_grown && is_conclusive) || record.seen.len >= RERUN_BYTES_MAX
     } else {
-        is_conclusive || (has_grown && (record.seen.len >= WINDOW_BYTES || file.has_copied_time()))
+        let is_unchanged = !has_grown && file.listed.stat.modified_ns == record.modified_ns;
+        is_conclusive
+            || (is_unchanged && file.has_copied_time())
+            || (has_grown && (record.seen.len >= WINDOW_BYTES || file.has_copied_time()))
     };
     is_in_time && is_same_log
 }

@@ -9,7 +9,7 @@ use super::untracked::{Untracked, UntrackedFiles, longest_first};
 use crate::base::disk::absent_is_none;
 use crate::source::taildir::content::Content;
 
-use crate::source::taildir::content::signature::{CONCLUSIVE_BYTES, Signature};
+use crate::source::taildir::content::signature::Signature;
 use crate::source::taildir::files::listing::FileId;
 use crate::source::taildir::files::names::folder_of;
 use crate::source::taildir::setup::Setup;
@@ -112,6 +112,8 @@ fn move_tail(
     let signature = file.signature().expect("only signed files are offered");
     let is_reported = tail.is_lost() && !tail.is_loss_unreported();
     warn_of_weak_fit(tail, file, fit, setup);
+    // If such a file grows after all, it is read from its start.
+    tail.record.is_copy |= file.looks_like_another_job(&tail.record);
     match fit {
         Fit::Whole if !content.is_compressed() => {}
         Fit::Whole => tail.record.seen = signature.clone(),
@@ -155,11 +157,11 @@ fn warn_of_weak_fit(tail: &Tail, file: &Untracked, fit: Fit, setup: &Setup) {
     let path = file.path();
     let origin = &tail.record.origin;
     let passed = tail.position.min(signature.len);
-    let is_unproven = file.repeats.is_none() && signature.checked_len() < CONCLUSIVE_BYTES;
-    if fit == Fit::Short && is_unproven && signature.len < tail.record.before_cursor.end {
+    let is_unproven = file.repeats.is_none() && signature.len < tail.record.before_cursor.end;
+    if (fit == Fit::Short && is_unproven) || file.looks_like_another_job(&tail.record) {
         tracing::warn!(
             "{stats}: passing over the {passed} bytes of {path:?}, which starts like {origin:?} and \
-             is taken for a short copy of it"
+             is taken for a copy of it"
         );
     } else if fit == Fit::Whole && file.is_at(origin) && !file.has_copied_time() && passed > 0 {
         tracing::warn!(

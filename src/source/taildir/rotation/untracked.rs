@@ -135,6 +135,19 @@ impl Untracked {
         is_renamed && has_stem_of(path, &record.origin) && !is_sibling
     }
 
+    /// Returns true if the file is named like the log of another run of the same program, and
+    /// nothing but its content suggests a copy. Such logs can share a banner of any length.
+    pub fn looks_like_another_job(&self, record: &Record) -> bool {
+        let path = self.path();
+        let is_namesake = path.file_name() == record.origin.file_name();
+        (is_namesake || is_sibling_of(path, &record.origin))
+            && !self.is_at(&record.origin)
+            && !self.may_be_copy_of(record)
+            && !self.is_compressed()
+            && !self.has_copied_time()
+            && !record.loss.is_some_and(|loss| loss.is_truncated)
+    }
+
     /// Returns true if the file was last written before it was made, which shows that it is a copy
     /// with its original's time, as `rsync -a` makes.
     pub fn has_copied_time(&self) -> bool {
