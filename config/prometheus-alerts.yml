@@ -61,6 +61,14 @@ groups:
         annotations:
           summary: "Sink {{ $labels.sink }} adds events to buckets that are marked complete"
 
+      - alert: SpoolwayValuesMisfit
+        expr: >
+          increase(spoolway_sink_values_misfit_total[15m]) > 0
+          or (spoolway_sink_values_misfit_total > 0 unless spoolway_sink_values_misfit_total offset 15m)
+        labels: { severity: warning }
+        annotations:
+          summary: "Sink {{ $labels.sink }} keeps values in _rest that do not fit their columns"
+
       - alert: SpoolwayMarkerOverdue
         expr: spoolway_sink_marker_overdue_seconds > 900
         labels: { severity: warning }

@@ -6,6 +6,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::metric::Metric;
 use super::stats::{OTHER_KEYS, Stats};
 
 /// The most keys that are counted by name for each reason. The rest count under `OTHER_KEYS`, and
@@ -104,6 +105,9 @@ impl Stats {
     /// Counts the values that an object has in `_rest`, and logs each new key once.
     pub fn note_rest_keys(&self, keys: &RestKeys) {
         for RestKey { key, reason, values } in keys.list() {
+            if reason == RestReason::WrongType {
+                self.add(Metric::SinkValuesMisfit, values);
+            }
             if self.inference.lock().rest_keys.add(&key, reason, values) {
                 let _entered = self.span().enter();
                 tracing::info!("{self}: values of {key:?} go to `_rest`, since {reason}");

@@ -52,6 +52,7 @@ metrics! {
     SinkBytes: Sink "spoolway_sink_bytes_total" "Bytes published, after encoding.",
     SinkValuesAbsent: Sink "spoolway_sink_values_absent_total" "Parquet values that are null because their field, header or column was not there.",
     SinkValuesUnreadable: Sink "spoolway_sink_values_unreadable_total" "Parquet values that on_error made null.",
+    SinkValuesMisfit: Sink "spoolway_sink_values_misfit_total" "Parquet values that are in _rest because they do not fit their column's type.",
     SinkRowsReadAgain: Sink "spoolway_sink_rows_read_again_total" "Parquet rows that were read from the channel a second time, to build their object.",
     SinkNullPartitionEvents: Sink "spoolway_sink_null_partition_events_total" "Events that had no value for a KEY= folder.",
     SinkPartitions: Sink "spoolway_sink_partitions_total" "Partitions added to a Hive metastore.",

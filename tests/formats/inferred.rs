@@ -3,7 +3,7 @@
 use std::fs;
 
 use spoolway::harness::drift::{self, normal_form};
-use spoolway::harness::{Site, crash_rounds_with, files_under, wait_for};
+use spoolway::harness::{Site, crash_rounds_with, files_under, metric, wait_for};
 
 fn site(keys: &str) -> Site {
     let mut site = Site::new();
@@ -48,12 +48,14 @@ fn a_running_sink_adds_columns_and_its_status_shows_them() {
     site.source = "csv = {}".into();
     site.drop_file("1.csv", "id,zip\n1,007\n");
     site.once();
+    let port = site.with_admin();
     let agent = site.daemon();
     site.drop_file("2.csv", "Zip,total,id\n123,9.5,two\n");
     wait_for("the second object", || site.objects().len() == 2);
     site.run(&["status"])
         .says(r#"new columns: "total" double"#)
         .says(r#"in _rest: "id" (1 value)"#);
+    assert_eq!(metric(port, "spoolway_sink_values_misfit_total"), Some(1));
     agent.terminate().exits(0);
     assert_eq!(rows(&site)[1].line(), normal_form(r#"{"id":"two","zip":"123","total":9.5}"#));
 
@@ -94,4 +96,12 @@ fn a_growing_schema_survives_kills() {
     for (path, kind) in files.iter().flat_map(|file| drift::leaves(file)) {
         assert_eq!(last.get(&path), Some(&kind), "{path:?}");
     }
+}
+
+#[test]
+fn a_rejected_event_keeps_the_fields_that_inference_would() {
+    let site = site("input = 'json'\ninfer = true\ncolumns = [{ name = 'id', required = true }]");
+    let sent = site.drop_file("api.log", "{\"note\":\"no id\"}\n");
+    site.once();
+    assert_eq!(site.rejected_bodies(), sent);
 }

@@ -112,6 +112,19 @@ tests:
             exp_annotations: { summary: Sink new adds events to buckets that are marked complete }
       - { alertname: SpoolwayLateEvents, eval_time: 45m, exp_alerts: [] }
 
+  - name: values that do not fit their columns
+    interval: 1m
+    input_series:
+      - { series: 'spoolway_sink_values_misfit_total{sink="lake"}', values: 0x20 3x30 }
+    alert_rule_test:
+      - { alertname: SpoolwayValuesMisfit, eval_time: 19m, exp_alerts: [] }
+      - alertname: SpoolwayValuesMisfit
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: { severity: warning, sink: lake }
+            exp_annotations: { summary: Sink lake keeps values in _rest that do not fit their columns }
+      - { alertname: SpoolwayValuesMisfit, eval_time: 45m, exp_alerts: [] }
+
   - name: lost lines, also before the first scrape
     interval: 1m
     input_series:

@@ -124,6 +124,40 @@ fn spark_reads_every_type_and_codec() {
 }
 
 #[test]
+#[ignore = "needs DuckDB and Spark"]
+fn duckdb_and_spark_read_a_table_whose_inferred_schema_has_grown() {
+    let mut site = Site::new();
+    site.sink = "format = 'parquet'\npath = 'service=web'".into();
+    for (name, line) in [
+        ("first", r#"{"id":1,"user":{"name":"ann"},"items":[{"sku":"a"}]}"#),
+        (
+            "grown",
+            r#"{"id":2,"user":{"name":7,"age":30},"items":[{"cost":1.5}],"t":"2027-01-02T03:04:05Z"}"#,
+        ),
+    ] {
+        site.drop_file(name, format!("{line}\n"));
+        site.once();
+    }
+    let rows = [
+        json!({
+            "id": 1, "user": { "name": "ann", "age": null }, "items": [{ "sku": "a", "cost": null }],
+            "t": null, "_rest": null, "service": "web",
+        }),
+        json!({
+            "id": 2, "user": { "name": null, "age": 30 }, "items": [{ "sku": null, "cost": 1.5 }],
+            "t": "2027-01-02 03:04:05.000000", "_rest": r#"{"user":{"name":7}}"#, "service": "web",
+        }),
+    ];
+    assert_read(NEW, &["duckdb", &ddl(&site, "duckdb"), "FROM lake"], &rows);
+    let create = ddl(&site, "spark");
+    assert_read(
+        NEW_SPARK,
+        &["spark", &create, "MSCK REPAIR TABLE lake", "SELECT * FROM lake"],
+        &rows,
+    );
+}
+
+#[test]
 #[ignore = "needs root, Java 8 and Hive's jars"]
 fn hive_3_reads_every_type_without_a_repair() {
     isolate_network();

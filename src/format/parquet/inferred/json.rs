@@ -215,6 +215,9 @@ impl Walk<'_> {
         };
         if has_taken_part {
             json.children(node).for_each(|child| self.plan_unknown(child));
+        } else if (json.is_object(node) || json.is_array(node)) && json.after(node) == node + 1 {
+            // An empty list or object shows no type, so the line need not be tallied for it.
+            self.steps.push(Step::Keep(node));
         } else {
             self.steps.push(Step::Misfit(node));
         }
