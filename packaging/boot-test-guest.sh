@@ -15,7 +15,7 @@ is() { [ "$(property "$1")" = "$2" ]; }
 fails() { ! "$@"; }
 has() { grep -q "$1" <<<"$("${@:2}")"; }
 drop() { seq $((sent + 1)) $((sent + $1)) >"$spool/$sent.log" && sent=$((sent + $1)); }
-holds() { find "$1" -type f -exec cat {} + | sort -n | cmp -s - <(seq "$2"); }
+holds() { find "$1" -type f -not -path "*/_audit/*" -exec cat {} + | sort -n | cmp -s - <(seq "$2"); }
 
 step "install"
 dpkg -i /root/spoolway.deb | cat
@@ -64,12 +64,12 @@ sed -i '$d' $config
 systemctl start spoolway
 
 step "kill -9 in mid-flow"
-pid=$(property MainPID) before=("$lake"/*/*/*)
+pid=$(property MainPID) before=("$lake"/[0-9]*/*/*)
 drop 1000000
 # No pause between looks, or it would be over.
-until now=("$lake"/*/*/*) && ((${#now[@]} > ${#before[@]})); do :; done
+until now=("$lake"/[0-9]*/*/*) && ((${#now[@]} > ${#before[@]})); do :; done
 kill -9 "$pid"
-now=("$lake"/*/*/*)
+now=("$lake"/[0-9]*/*/*)
 echo "killed with $((${#now[@]} - ${#before[@]})) of 1000 objects published"
 test $((${#now[@]} - ${#before[@]})) -lt 1000
 eventually is NRestarts 1

@@ -14,7 +14,7 @@ for way in path git; do
   (
     cd "$work/$way/job"
     ../bin/spoolway run --config config/quickstart.toml --once
-    cmp <(cat config/samples/purchases-*.log | sort) <(find quickstart-output/lake -type f -exec cat {} + | sort)
+    cmp <(cat config/samples/purchases-*.log | sort) <(find quickstart-output/lake -name "transaction_log.*" -exec cat {} + | sort)
   )
   echo "PASSED: installed from $way"
 done

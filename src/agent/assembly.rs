@@ -126,6 +126,7 @@ impl Assembly {
             clock: self.data.clock.clone(),
             rules: rules(source)?.into(),
             channels: source.channels.iter().map(|name| opened.channels[name].clone()).collect(),
+            counter: Default::default(),
         });
         let part = Part::new(stats.clone(), Handle::Source(outlet.clone()));
         let runner = stats.span().in_scope(|| source.options.open(self.context(&part), outlet));

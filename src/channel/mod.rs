@@ -6,7 +6,7 @@
 //! - An offset that a sink has recorded is never used again.
 //!
 //! The layers are `frame`, `segment` and `log`; start at `log`. `survey` works out what a crash has
-//! left, and `recovery` repairs it.
+//! left, and `recovery` repairs it. `totals` has the counts that an audit goes by.
 
 mod checkpoints;
 mod cursor;
@@ -26,6 +26,7 @@ mod synced_file;
 mod tallies;
 #[cfg(test)]
 mod tests;
+pub mod totals;
 mod version;
 mod watermark;
 

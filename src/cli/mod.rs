@@ -5,6 +5,7 @@
 //! mistake in the command line or the config. Doc comments on arguments are the `--help` text.
 
 mod agent;
+mod audit;
 mod channel;
 mod check;
 mod common;
@@ -66,6 +67,8 @@ enum Command {
     Reload(status::WhichAgent),
     /// Send a sink's rejected events in again, once, after the config is mended
     Replay(replay::ReplayCommand),
+    /// Balance a sink's books from its store; exit 1 if anything is lost, changed or rejected
+    Audit(audit::AuditCommand),
     /// Have a running collector's markers stop waiting for a sender that is gone
     Forget(forget::ForgetCommand),
     /// Inspect or repair a channel on disk
@@ -120,6 +123,7 @@ fn execute(command: Command) -> Result<ExitCode> {
         Command::Tap(command) => command.execute(),
         Command::Reload(agent) => agent.reload(),
         Command::Replay(command) => command.execute(),
+        Command::Audit(command) => command.execute(),
         Command::Forget(command) => command.execute(),
         Command::Channel(command) => command.execute(),
         Command::Schema => manual::schema(),

@@ -60,6 +60,8 @@ pub enum Fact {
     /// That an earlier agent rejected the event: `direct` if that agent sent it here, and `relayed`
     /// if it came through others. It is empty in what release 0.1.0 stored.
     Upstream,
+    /// The origin and the period under which an audit counts the events.
+    Stamp,
 
     // The facts below are only read, from channels that release 0.1.0 wrote.
     /// A line for each common header that an interceptor has set. The line has the interceptor's
@@ -123,6 +125,7 @@ impl Fact {
             Self::PutAlone => "put_alone",
             Self::Host => "host",
             Self::Upstream => "upstream",
+            Self::Stamp => "stamp",
         }
     }
 

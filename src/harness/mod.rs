@@ -5,6 +5,7 @@
 
 mod audit;
 mod azurite;
+mod books;
 #[cfg(feature = "kafka")]
 pub mod broker;
 pub mod catalog;
@@ -28,6 +29,7 @@ use std::path::PathBuf;
 
 pub use audit::{Tally, audit, audit_at_least_once};
 pub use azurite::Azurite;
+pub use books::Books;
 pub use crash::{crash_rounds, crash_rounds_with};
 pub use hdfs::{Hdfs, hadoop_conf, write_site_xml};
 pub use java::{Flume, hadoop_fs, java};

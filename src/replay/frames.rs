@@ -9,6 +9,7 @@ use anyhow::{Context, Result, ensure};
 use tokio_util::sync::CancellationToken;
 
 use super::spent::{Block, CURSOR_OWNER, Spent};
+use crate::channel::totals::{Counts, Origin, Posting, Stamp, Subject};
 use crate::channel::{Change, Channel, Draft, Update};
 use crate::event::{Batch, BatchBuilder, Fact, HeaderBuf};
 
@@ -24,6 +25,8 @@ pub struct Writer {
     pub home: String,
     /// The writer ids of the home channel's other sinks, which must skip the replayed events.
     pub not_for: String,
+    /// The writer id of the sink that is being replayed.
+    pub writer_id: u64,
     pub cancel: CancellationToken,
 }
 
@@ -96,7 +99,8 @@ impl PendingFrames {
 
 impl Writer {
     /// Appends a frame, and waits for room if the channel is full.
-    pub fn append(&self, channel: &str, batch: &Batch, changes: Vec<Change>) -> Result<()> {
+    pub fn append(&self, channel: &str, batch: &Batch, mut changes: Vec<Change>) -> Result<()> {
+        let batch = &self.counted(channel, batch, &mut changes)?;
         let update = Update::Changes { source: CURSOR_OWNER.to_owned(), changes };
         let draft = Draft::new(batch, update)?;
         let began = Instant::now();
@@ -110,6 +114,22 @@ impl Writer {
             std::thread::sleep(RETRY_INTERVAL);
         }
         Ok(())
+    }
+
+    /// Adds the batch to the running totals of its source's replays, and returns it with its stamp.
+    fn counted(&self, channel: &str, batch: &Batch, changes: &mut Vec<Change>) -> Result<Batch> {
+        let mut batch = batch.clone();
+        if let Some(Stamp { origin: Origin { host, source, .. }, .. }) =
+            Stamp::of(batch.common.view())
+            && batch.events > 0
+        {
+            let only_for = (channel == self.home).then_some(self.writer_id);
+            let subject = &Subject::Replayed { host, source, only_for };
+            let counts = Counts { read: batch.events.into(), ..Counts::default() };
+            let posting = Posting { owner: CURSOR_OWNER, subject, counts, fork: None };
+            self.channels[channel].post(&posting, &mut batch, changes)?;
+        }
+        Ok(batch)
     }
 
     pub fn sync(&self, channel: &str) -> Result<()> {

@@ -67,15 +67,16 @@ impl Job {
         // A sink that has never run has no id, and no records of its own.
         let names = [Some(&route.sink.name), route.sink.renamed_from.as_ref()];
         let writer_id = names.into_iter().flatten().find_map(|name| writer_ids.remove(name));
+        let writer_id = writer_id.unwrap_or_default();
         let others: Vec<_> = writer_ids.values().map(u64::to_string).collect();
         let writer = channels.map(|channels| Writer {
             channels,
             home: route.channel.clone(),
             not_for: others.join(" "),
+            writer_id,
             cancel: setup.halt.clone(),
         });
         let report = Report { location: rejected_store.location(), ..Report::default() };
-        let writer_id = writer_id.unwrap_or_default();
         Self { request, route, rejected_store, setup, writer_id, cursors, writer, report }
     }
 

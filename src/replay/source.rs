@@ -8,6 +8,7 @@ use anyhow::Result;
 
 use super::entry::{HEADER_SETTERS, steps_to_run};
 use super::masked::{ONLY_MASKED, skip_applied_masks};
+use crate::channel::totals::{Origin, Stamp};
 use crate::config::{Identity, SourceConfig};
 use crate::event::{Batch, BatchBuilder, Event, Fact, TIMESTAMP};
 use crate::fields::CSV_COLUMNS;
@@ -185,6 +186,12 @@ pub fn batch_of(record: &Record, original: &Original) -> Batch {
     if let Some(source) = record.replay.via.as_ref().or(record.origin.source.as_ref()) {
         common.set_fact(Fact::Source, source);
     }
+    // The stamp says whose event this is. The frame that the event goes into completes it.
+    let source = record.replay.read_by.as_ref().or(record.origin.source.as_ref());
+    let source = source.cloned().unwrap_or_default();
+    let host = record.origin.host.clone();
+    let origin = Origin { host, source, is_replay: true, ..Origin::default() };
+    common.set_fact(Fact::Stamp, &Stamp { origin, ..Stamp::default() }.to_string());
     if let Some(file) = &record.origin.file {
         common.set_fact(Fact::File, file);
     }

@@ -6,10 +6,8 @@ use std::io;
 use serde::{Deserialize, Serialize};
 
 use crate::channel::{Change, Cursor, CursorState, Cursors, Key};
+pub use crate::sink::rejected::REPLAY_CURSOR_OWNER as CURSOR_OWNER;
 
-/// The name under which a replay keeps its cursors, in place of a source's name. No source can have
-/// this name.
-pub const CURSOR_OWNER: &str = ".replay";
 /// The number of lines that one cursor covers. Each frame carries a cursor, so blocks keep that
 /// small.
 const BLOCK_LINES: u64 = 2048;

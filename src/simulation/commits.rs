@@ -135,6 +135,7 @@ impl Writer {
             stats: Stats::new(Role::Sink, "table"),
             rejected: None,
             last_vetting: None,
+            watermarks: None,
         };
         Self { site, ledger: None, committer }
     }

@@ -23,8 +23,9 @@ use crate::telemetry::in_current_span;
 
 pub const REGISTERING: &str = "registering partitions";
 pub const ANNOUNCING: &str = "calling the webhook";
+pub const RECORDING: &str = "recording for the audit";
 /// A sink that fails only at these tasks still takes events.
-pub const BESIDE_DELIVERY: &[&str] = &[REGISTERING, ANNOUNCING];
+pub const BESIDE_DELIVERY: &[&str] = &[REGISTERING, ANNOUNCING, RECORDING];
 
 pub trait Follower: Send {
     /// Returns the name under which the status shows a failure of this follower.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::ledger::{Ledger, SinkKind};
 use super::rejected::RejectedStore;
 use super::route::Routed;
+use crate::audit::Lake;
 use crate::channel::Channel;
 use crate::event::Event;
 use crate::format::{Engine, Written};
@@ -80,6 +81,11 @@ pub trait SinkOptions: Send + Sync {
         data_dir: &Path,
         setup: &store::Setup,
     ) -> anyhow::Result<Box<dyn RejectedStore>>;
+
+    /// Returns what `spoolway audit` reads, or `None` if the sink keeps no books.
+    fn lake(&self, _context: &Context) -> Option<anyhow::Result<Lake>> {
+        None
+    }
 
     /// Returns the sink's kind. A sink can finish the work of an earlier one of the same kind.
     fn kind(&self) -> SinkKind;

@@ -4,7 +4,8 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
@@ -56,6 +57,8 @@ pub struct Stats {
     pub(super) inference: Mutex<Inference>,
     span: Span,
     metrics: [AtomicU64; Metric::ALL.len()],
+    /// The share of each metric that the parts before a reload have counted.
+    inherited: [AtomicU64; Metric::ALL.len()],
     timings: [Histogram; Timing::ALL.len()],
     rejected: Mutex<BTreeMap<String, u64>>,
     dropped_keys: Mutex<BTreeMap<String, u64>>,
@@ -78,6 +81,7 @@ impl Stats {
             inference: Mutex::default(),
             span: part_span(role, name),
             metrics: std::array::from_fn(|_| AtomicU64::new(0)),
+            inherited: std::array::from_fn(|_| AtomicU64::new(0)),
             timings: Default::default(),
             rejected: Mutex::default(),
             dropped_keys: Mutex::default(),
@@ -107,6 +111,12 @@ impl Stats {
 
     pub fn get(&self, metric: Metric) -> u64 {
         self.metrics[metric as usize].load(Relaxed)
+    }
+
+    /// Returns what this part has counted itself. During `inherit` the answer may be too low.
+    pub fn get_uninherited(&self, metric: Metric) -> u64 {
+        let all = self.metrics[metric as usize].load(SeqCst);
+        all.saturating_sub(self.inherited[metric as usize].load(SeqCst))
     }
 
     /// Adds one measurement to a histogram. It takes no lock and allocates nothing.
@@ -229,7 +239,9 @@ impl Stats {
     /// Adds the counts of the part that a reload has replaced with this one.
     pub fn inherit(&self, old: &Self) {
         for &metric in Metric::ALL.iter().filter(|metric| metric.describe().1.ends_with("_total")) {
-            self.add(metric, old.get(metric));
+            let amount = old.get(metric);
+            self.inherited[metric as usize].fetch_add(amount, SeqCst);
+            self.metrics[metric as usize].fetch_add(amount, SeqCst);
         }
         for timing in Timing::ALL {
             self.histogram(timing).add_all(old.histogram(timing));

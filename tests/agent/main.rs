@@ -1,5 +1,6 @@
 //! The real binary, from a spool folder to a local store.
 
+mod audit;
 mod config;
 mod content;
 mod crashes;

@@ -127,9 +127,14 @@ fn the_quickstart_ships_its_samples_once() {
     run().says("published 3500 events").says("quickstart-output/lake/");
     run().says("published 0 events");
     let read = |folder: &Path| {
-        files_under(folder).iter().map(|path| fs::read(path).unwrap()).collect::<Vec<_>>()
+        let mut files = files_under(folder);
+        files.retain(|path| !path.starts_with(folder.join("_audit")));
+        files.iter().map(|path| fs::read(path).unwrap()).collect::<Vec<_>>()
     };
     audit(&read(&own.join("samples")).concat(), &read(&site.root().join("quickstart-output/lake")));
+    let arguments = ["audit", "--config", "config/quickstart.toml", "--sink", "lake"];
+    let books = Running::spawn(spoolway().args(arguments).current_dir(site.root())).finish();
+    assert!(books.exits(0).stdout.contains("3,500"));
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Selectors, sink groups, and the sinks that send events on.
 
+mod audit;
 mod avro;
 mod balance;
 mod channels;

@@ -1,5 +1,6 @@
 //! Tables: what engines read, and what metastores and webhooks are told.
 
+mod audit;
 mod ddl;
 mod hive;
 #[cfg(feature = "iceberg")]

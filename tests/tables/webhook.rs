@@ -39,7 +39,8 @@ fn a_complete_bucket_is_announced_until_that_is_taken() {
         server.local_addr().unwrap()
     );
     let tomorrow = jiff::Timestamp::now().as_second() + 86_400;
-    site.drop_file("a", format!("1524787200\n1524873600\n{tomorrow}\n"));
+    site.sink += "\nformat = 'parquet'\ncolumns = [{ name = 'at', type = 'int64' }]";
+    site.drop_file("a", format!("1524787200\n1524787201,surplus\n1524873600\n{tomorrow}\n"));
     let agent = site.start(&["run", "--once"]);
     let (head, body, unanswered) = next_request(&server);
     assert!(head.starts_with("POST /done?key=hidden ") && head.contains("Bearer word"), "{head}");
@@ -61,7 +62,7 @@ fn a_complete_bucket_is_announced_until_that_is_taken() {
     }
     agent.wait_for_log("it answered 503");
     let (_, body, stream) = next_request(&server);
-    assert_eq!(body["bucket"], "2018-04-27");
+    assert_eq!((&body["bucket"], &body["rejected"]), (&"2018-04-27".into(), &1.into()));
     answer(stream, 200);
     agent.wait_for_log("calling the webhook works again");
     assert!(!agent.terminate().exits(0).stderr.contains("hidden"));

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::piece::{HopCursor, PIECES_MAX, Piece};
 use crate::base::{tagged, varint};
 use crate::channel::Cursor;
+use crate::channel::totals::Account;
 
 /// The latest version of the hop that this build speaks. A source names it in its Avro handshake.
 pub const VERSION: u8 = 1;
@@ -17,6 +18,8 @@ pub const VERSION: u8 = 1;
 const MAGIC: [u8; 10] = [0xff; 10];
 /// The limit on the tagged part of a request, which is all but its pieces.
 const HEAD_BYTES_MAX: usize = 4 << 10;
+/// The most bytes that a request of totals takes apart from its accounts.
+const TOTALS_HEAD_BYTES: usize = 16;
 /// The limit on a member's name, which a receiver stores. Every part's name has the same limit.
 const MEMBER_BYTES_MAX: usize = 100;
 
@@ -29,6 +32,8 @@ pub enum Request {
         pieces: Vec<Piece>,
     },
     Report(Report),
+    /// Carries running totals that have changed. It is sent only if the welcome has asked for it.
+    Totals(Vec<Account>),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -45,7 +50,7 @@ pub struct Hello {
     pub sink: String,
     /// The stream offset that the receiver has acknowledged earlier. A receiver that has less has
     /// lost its data folder, or was restored.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "is_zero")]
     pub acknowledged: u64,
 }
 
@@ -68,6 +73,9 @@ pub enum Reply {
         /// How long the receiver's markers wait for a silent sender.
         #[serde(rename = "patience_ms")]
         forget_sender_after_ms: u64,
+        /// Whether the receiver knows [`Request::Totals`].
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        takes_totals: bool,
     },
     /// Says that every channel durably holds all that was sent up to this offset.
     Synced {
@@ -104,6 +112,10 @@ pub struct ReceiverPosition {
     pub receiver_id: Option<u64>,
 }
 
+fn is_zero(offset: &u64) -> bool {
+    *offset == 0
+}
+
 pub fn is_hello(payload: &[u8]) -> bool {
     payload.starts_with(&MAGIC)
 }
@@ -112,6 +124,27 @@ impl Request {
     #[cfg(test)]
     pub fn encode(&self) -> io::Result<Vec<u8>> {
         Ok(self.parts()?.concat())
+    }
+
+    /// Packs accounts into requests of at most `bytes_max`. An account that fits no request is left
+    /// out, and an audit then shows its events as unchecked.
+    pub fn of_totals(accounts: Vec<Account>, bytes_max: usize) -> io::Result<Vec<Self>> {
+        let room = bytes_max.min(HEAD_BYTES_MAX).saturating_sub(TOTALS_HEAD_BYTES);
+        let mut requests: Vec<Vec<Account>> = Vec::new();
+        let mut used = 0;
+        for account in accounts {
+            let bytes = tagged::encode(&account)?.len();
+            match requests.last_mut() {
+                _ if bytes > room => continue,
+                Some(last) if used + bytes <= room => last.push(account),
+                _ => {
+                    requests.push(vec![account]);
+                    used = 0;
+                }
+            }
+            used += bytes;
+        }
+        Ok(requests.into_iter().map(Self::Totals).collect())
     }
 
     /// Encodes the payload in parts, which share the events' memory instead of copying it.

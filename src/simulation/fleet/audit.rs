@@ -24,6 +24,14 @@ pub struct Audit {
     pub may_lose: bool,
 }
 
+/// How the lines in the cloud compare with those that the edges were given.
+#[derive(Clone, Copy, Debug)]
+pub struct Delivered {
+    pub lines: u64,
+    pub lost: u64,
+    pub repeats: u64,
+}
+
 fn objects_in(cloud: &Cloud, folder: &str) -> usize {
     let prefix = format!("{folder}/part");
     cloud.objects.range(prefix.clone()..).take_while(|(url, _)| url.starts_with(&prefix)).count()
@@ -63,7 +71,7 @@ impl Audit {
     }
 
     /// Checks the cloud once everything is delivered.
-    pub fn check(&self, cloud: &Cloud, hosts: &[Host], lines: &Lines) -> Result<()> {
+    pub fn check(&self, cloud: &Cloud, hosts: &[Host], lines: &Lines) -> Result<Delivered> {
         let mut copies = lines_of(cloud, 0, "/part");
         let mut repeats = 0;
         let mut lost = 0;
@@ -83,9 +91,10 @@ impl Audit {
             repeats <= counted + self.restored_lines,
             "{repeats} lines came twice, and {counted} are counted"
         );
+        let delivered = Delivered { lines: lines.0.len() as u64, lost, repeats };
         // A collector without its data folder knows neither its senders nor its unmarked buckets.
         if self.lost_folders > 0 {
-            return Ok(());
+            return Ok(delivered);
         }
         // Twin channels may differ after a sender has given up on a range, which may then stay in
         // only one channel of a crashed collector.
@@ -107,6 +116,6 @@ impl Audit {
         for (folder, _) in cloud.objects.keys().filter_map(|url| url.rsplit_once("/part")) {
             ensure!(self.marked.contains_key(folder), "{folder} has no marker");
         }
-        Ok(())
+        Ok(delivered)
     }
 }

@@ -10,6 +10,7 @@ use super::layout::{Disks, Role, Sabotage};
 use super::network::{Network, SimRoute};
 use super::server::Server;
 use crate::agent::Until;
+use crate::audit::Lake;
 use crate::config::Config;
 use crate::simulation::line::ReadHeaders;
 use crate::simulation::process::{ObjectPart, Process, SteppedSink, SteppedSource, parse};
@@ -86,6 +87,17 @@ impl Host {
         Process::start(&self.site, config, Until::Stopped)
     }
 
+    /// Returns lane 0 of the machine's objects as `auditor` sees them, if it writes any.
+    pub fn lake(&self, auditor: &Site) -> Option<Lake> {
+        let sink = match &self.role {
+            role if role.has_buffer => "lake",
+            role if role.targets.is_empty() => "a",
+            _ => return None,
+        };
+        parse::<ObjectSinkOptions>(&self.object_keys(0))
+            .lake_in(sink, auditor.store_opener(0).into())
+    }
+
     fn config_text(&self) -> String {
         let role = &self.role;
         let channels = if role.has_twin_channel { &["a", "b"][..] } else { &["a"] };
@@ -131,7 +143,8 @@ impl Host {
         let folder = if is_shared { "all".to_owned() } else { index.to_string() };
         let mut keys = format!(
             "url = 's3://cloud/{lane}/{folder}'\nfile_prefix = 'part-{index}'\npath = '%s'\n\
-             round = '10s'\nroll = {{ count = 20, interval = '3s' }}\nsuccess.grace = '{grace_ms}ms'"
+             round = '10s'\nroll = {{ count = 20, interval = '3s' }}\nsuccess.grace = '{grace_ms}ms'\n\
+             audit = true"
         );
         if is_shared && self.sabotage != Sabotage::WritersUnlisted {
             let writers = Vec::from_iter(writers.iter().map(usize::to_string));

@@ -7,6 +7,7 @@
 
 mod audit;
 mod bad_senders;
+mod books;
 mod data_folder;
 mod feed;
 mod host;

@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 
 use super::audit::Audit;
+use super::books;
 use super::data_folder::Backup;
 use super::host::Host;
 use super::layout::{self, Disks, Sabotage};
@@ -23,6 +24,9 @@ const STEPS_PER_ROUND: u32 = 3;
 const CALM_ROUNDS_MAX: u32 = 20_000;
 /// The number of rounds in a row for which all must be done, since each machine sees only itself.
 const DONE_ROUNDS: u32 = 40;
+
+/// The number of spells of `DONE_ROUNDS` in which every writer must have recorded everything.
+const RECORDING_SPELLS_MAX: u32 = 10;
 
 pub struct World {
     hosts: Vec<Host>,
@@ -101,6 +105,9 @@ impl World {
             self.round(restart_chance)?;
         }
         self.markers_amid_faults = self.audit.marked.len();
+        if self.hosts[0].disks == Disks::Reliable && self.hosts[0].sabotage == Sabotage::Nothing {
+            books::check_no_loss(&self.hosts)?;
+        }
 
         self.network.lock().partitions.clear();
         for Host { site, .. } in &self.hosts {
@@ -117,12 +124,32 @@ impl World {
             }
             world.processes.iter_mut().all(|process| process.as_mut().is_some_and(is_done))
         })?;
+        self.await_records()?;
         while !self.cloud.lock().in_flight.is_empty() {
             self.cloud.lock().land_one();
         }
         self.audit.watch(&self.cloud.lock());
-        self.audit.check(&self.cloud.lock(), &self.hosts, &self.lines)?;
+        let delivered = self.audit.check(&self.cloud.lock(), &self.hosts, &self.lines)?;
+        books::check(&self.hosts, &delivered, self.audit.lost_folders > 0)?;
         Ok(self.lines.0.len())
+    }
+
+    /// Runs on until the books have no event on its way, or for longer than that may take.
+    fn await_records(&mut self) -> Result<()> {
+        for _ in 0..RECORDING_SPELLS_MAX {
+            let is_deep = false;
+            let report = books::report(&self.hosts, is_deep)?;
+            let row = books::row(&report);
+            let is_all_read = row.read == self.lines.0.len() as u64 && row.unchecked == 0;
+            if is_all_read && row.on_their_way + report.objects.being_recorded == 0 {
+                break;
+            }
+            for _ in 0..DONE_ROUNDS {
+                self.pass(800);
+                self.round(1.0)?;
+            }
+        }
+        Ok(())
     }
 
     fn have_all_met(&self) -> bool {

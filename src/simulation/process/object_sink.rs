@@ -79,6 +79,7 @@ impl ObjectPart {
         if is_finished {
             // As in the real sink, each follower gets one last step.
             (0..self.parts.followers.len()).for_each(|index| self.follow(index, context));
+            self.parts.publisher.close_books();
             self.parts.planner.upkeep()?;
         }
         Ok(is_finished)

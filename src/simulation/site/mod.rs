@@ -78,6 +78,7 @@ impl Site {
             clock: self.disk.machine.clone(),
             rules: Rules { interceptors, routing: Routing::default(), is_paused: false }.into(),
             channels: vec![channel],
+            counter: Default::default(),
         })
     }
 

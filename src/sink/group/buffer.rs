@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use tokio_util::sync::DropGuard;
 
 use super::buffer_link::BufferLink;
+use crate::audit::Lake;
 use crate::channel::Channel;
 use crate::event::Event;
 use crate::format::Engine;
@@ -69,6 +70,10 @@ impl SinkOptions for BufferedSink {
         setup: &store::Setup,
     ) -> Result<Box<dyn RejectedStore>> {
         self.sink.rejected_store(name, data_dir, setup)
+    }
+
+    fn lake(&self, context: &Context) -> Option<Result<Lake>> {
+        self.sink.lake(context)
     }
 
     fn marker_destination(&self) -> Option<&store::Destination> {

@@ -10,6 +10,7 @@ use tokio::sync::Notify;
 
 use crate::base::clock::Clock;
 use crate::channel::{Channel, Checkpoints, Draft, Input, Key, Update, Watermark};
+use crate::event::Batch;
 use crate::protocol::hop::{Piece, ReceiverPosition, Reply, Request};
 use crate::sink::follow::BESIDE_DELIVERY;
 use crate::sink::transport::{Link, LinkEvent, LinkSettings};
@@ -72,6 +73,7 @@ impl BufferLink {
             return Ok(Some(Reply::Welcome {
                 position: self.synced_position()?,
                 forget_sender_after_ms,
+                takes_totals: true,
             }));
         }
         if self.key.is_none() {
@@ -81,6 +83,16 @@ impl BufferLink {
             return self.closing(trouble);
         }
         let Some(mut request) = self.requests.pop_front() else { return Ok(None) };
+        if let Request::Totals(accounts) = &request {
+            let changes = self.channel.relay(CURSOR_OWNER, accounts)?;
+            if !changes.is_empty() {
+                let update = Update::Changes { source: CURSOR_OWNER.to_owned(), changes };
+                if self.channel.append(&Draft::new(&Batch::default(), update)?)?.is_none() {
+                    return self.wait_for_room(request);
+                }
+                self.full_since = None;
+            }
+        }
         if let Request::Events { pieces } = &mut request {
             let mut has_room = true;
             for piece in pieces.iter_mut() {
@@ -88,19 +100,20 @@ impl BufferLink {
             }
             pieces.retain(|piece| piece.batch.events > 0);
             if !pieces.is_empty() {
-                self.requests.push_front(request);
-                self.channel.sync()?;
-                let now = self.clock.elapsed();
-                let has_waited = now >= *self.full_since.get_or_insert(now) + FULL_TIMEOUT;
-                return if has_waited {
-                    self.closing("its buffer is full".to_owned())
-                } else {
-                    Ok(None)
-                };
+                return self.wait_for_room(request);
             }
         }
         let ReceiverPosition { furthest, published, .. } = self.synced_position()?;
         Ok(Some(Reply::Synced { stream_offset: furthest, published }))
+    }
+
+    /// Keeps a request for the next try, or gives up if the buffer has long been full.
+    fn wait_for_room(&mut self, request: Request) -> io::Result<Option<Reply>> {
+        self.requests.push_front(request);
+        self.channel.sync()?;
+        let now = self.clock.elapsed();
+        let has_waited = now >= *self.full_since.get_or_insert(now) + FULL_TIMEOUT;
+        if has_waited { self.closing("its buffer is full".to_owned()) } else { Ok(None) }
     }
 
     /// Writes as much of the piece as there is room for, and leaves the rest in `piece`. Returns

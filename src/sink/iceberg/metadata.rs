@@ -48,6 +48,8 @@ pub struct Spec {
 #[serde(rename_all = "kebab-case")]
 pub struct Snapshot {
     pub snapshot_id: i64,
+    #[serde(default)]
+    sequence_number: i64,
     pub manifest_list: Option<String>,
     #[serde(default)]
     pub summary: BTreeMap<String, String>,
@@ -102,6 +104,13 @@ impl Metadata {
     pub fn spec(&self, id: i32) -> Result<&Spec> {
         let spec = self.partition_specs.iter().find(|spec| spec.spec_id == id);
         spec.with_context(|| format!("its partition spec {id} is gone"))
+    }
+
+    /// Returns the snapshots that have not expired, in the order of their making.
+    pub fn history(&self) -> Vec<&Snapshot> {
+        let mut history = Vec::from_iter(&self.snapshots);
+        history.sort_by_key(|snapshot| snapshot.sequence_number);
+        history
     }
 
     /// Returns the snapshot at the head of the branch `main`, or `None` for an empty table.

@@ -11,6 +11,7 @@
 //! Read `IcebergSink::run` first, and then `commit/mod.rs`. `rest.rs` talks to the catalog, and
 //! `schema` fits the files' columns and partitions to the table.
 
+mod audited;
 mod catalog;
 mod commit;
 mod metadata;
@@ -35,6 +36,7 @@ use super::ledger::{Ledger, SinkKind};
 use super::object::state::ICEBERG;
 use super::object::{Driver, Ending, ObjectSink, OpenStore, store_setup};
 use super::rejected::RejectedStore;
+use crate::audit::Lake;
 use crate::base::backoff::Backoff;
 use crate::event::Event;
 use crate::format::Format;
@@ -87,6 +89,10 @@ impl SinkOptions for IcebergSink {
         Ok(Box::new(rejected_store::TableRejectedStore::new(self, name, setup)))
     }
 
+    fn lake(&self, context: &Context) -> Option<Result<Lake>> {
+        self.audit.as_ref().map(|_| self.open_lake(context))
+    }
+
     fn kind(&self) -> SinkKind {
         ICEBERG
     }
@@ -110,6 +116,9 @@ impl SinkOptions for IcebergSink {
         let catalog = RestCatalog::new(&self.catalog, &context)?;
 
         inlet.ledger.declare_buffers(&[]);
+        if self.audit.is_some() {
+            inlet.channel.keep_totals();
+        }
         Ok(Box::new(move || sink.run(catalog, &context, inlet)))
     }
 }
@@ -143,6 +152,7 @@ impl IcebergSink {
                 stats: context.stats.clone(),
                 rejected: self.rejected_destination.clone(),
                 last_vetting: None,
+                watermarks: Some(channel.watermarks()),
             },
             interval: self.commit_interval,
             context: context.clone(),

@@ -12,7 +12,7 @@ use super::schema::{PartitionBy, new_table};
 use crate::format::{Format, RowOptions};
 use crate::interceptor::RejectedKeys;
 use crate::options::{Interval, KeySet, OneOrMany, Options, Problem, Section};
-use crate::sink::object::Roll;
+use crate::sink::object::{Audit, AuditOptions, Roll};
 use crate::sink::rejected::{RejectedFormat, RejectedOptions};
 use crate::store::{Destination, StoreOptions};
 
@@ -50,6 +50,7 @@ pub struct IcebergSink {
     pub roll: Roll,
     pub rejected_destination: Option<Destination>,
     pub rejected_format: RejectedFormat,
+    pub audit: Option<Audit>,
     pub rejected_keys: Option<Arc<RejectedKeys>>,
     pub store: StoreOptions,
 }
@@ -57,7 +58,11 @@ pub struct IcebergSink {
 impl Options for IcebergOptions {
     type Resolved = IcebergSink;
 
-    const ALSO: &'static [KeySet] = &[KeySet::of::<RowOptions>(), KeySet::of::<RejectedOptions>()];
+    const ALSO: &'static [KeySet] = &[
+        KeySet::of::<RowOptions>(),
+        KeySet::of::<RejectedOptions>(),
+        KeySet::of::<AuditOptions>(),
+    ];
 
     fn resolve(self, section: &Section<'_>) -> Result<IcebergSink, Problem> {
         let table = self.table.trim().to_owned();
@@ -84,6 +89,7 @@ impl Options for IcebergOptions {
             roll: self.roll,
             rejected_destination: rejected.transpose()?,
             rejected_format: section.parse_some::<RejectedOptions>()?,
+            audit: section.parse_some::<AuditOptions>()?,
             store,
         })
     }

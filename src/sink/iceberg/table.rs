@@ -30,7 +30,12 @@ impl IcebergSink {
             None => destination(&table.rejected_folder(), &self.store)?,
         };
         let data = destination(&table.folder("data"), &self.store)?;
-        let plain = ObjectSink::flat(data, rejected, format, &format!("spoolway-{writer_id:016x}"));
+        let mut plain =
+            ObjectSink::flat(data, rejected, format, &format!("spoolway-{writer_id:016x}"));
+        plain.audit = self.audit.clone();
+        if let Some(audit) = &mut plain.audit {
+            audit.root = Some(destination(&table.location, &self.store)?);
+        }
         let store = self.store.clone();
         let roll = self.roll;
         let rejected_format = self.rejected_format;

@@ -156,6 +156,6 @@ fn intent(old: Intent) -> object::Intent {
         body_bytes: old.body_bytes,
         first_arrival_ms: old.first_arrival_ms,
         attempts: old.attempts.into_iter().map(fingerprint).collect(),
-        inputs: BTreeMap::new(),
+        ..object::Intent::default()
     }
 }

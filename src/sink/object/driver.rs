@@ -83,8 +83,11 @@ impl Driver {
         parts: Parts,
         has_schema_changed: impl Fn() -> bool,
     ) -> io::Result<Ending> {
-        let Parts { mut planner, mut schedule, publisher, mut writers, .. } = parts;
+        let Parts { mut planner, mut schedule, publisher, mut writers, followers } = parts;
         let context = &self.context;
+        // The followers that are still among the parts last only as long as the parts do.
+        let mut own_followers =
+            Followers::start(followers, &publisher.ledger, &self.progressed, context)?;
         let mut progress = self.channel.watch();
         let mut busy_workers = 0;
         let mut was_idle = false;
@@ -136,6 +139,10 @@ impl Driver {
                 planner.upkeep()?;
                 drop(busy_period);
                 self.followers.finish(context);
+                own_followers.finish(context);
+                if !context.halt.is_cancelled() {
+                    publisher.close_books();
+                }
                 planner.upkeep()?;
                 return Ok(Ending::Stopped);
             }

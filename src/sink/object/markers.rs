@@ -136,6 +136,11 @@ impl Markers {
         due.map(|(path, _)| path.clone()).collect()
     }
 
+    /// Returns the ends of the buckets of these waiting folders.
+    pub fn ends_of(&self, folders: &BTreeSet<String>) -> BTreeSet<i64> {
+        folders.iter().map(|path| self.waiting[path].ends_ms).collect()
+    }
+
     /// Removes from `complete`, the folders that are complete at this writer, those to which
     /// another writer may still add. Also tells `Writers` how far this writer has come.
     pub fn await_writers(

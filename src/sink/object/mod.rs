@@ -7,6 +7,8 @@
 //! gives all this its threads, and is the file to read first.
 
 mod announce;
+mod audited;
+mod bookkeeper;
 mod clock_skew;
 mod ddl;
 mod driver;
@@ -35,6 +37,7 @@ use super::follow::Follower;
 use super::interface::{Inlet, Preview, SinkOptions};
 use super::ledger::{Ledger, SinkKind};
 use super::rejected::RejectedStore;
+use crate::audit::Lake;
 use crate::base::clock::{Clock, SystemClock};
 use crate::base::host;
 use crate::channel::Channel;
@@ -44,6 +47,8 @@ use crate::interceptor::RejectedKeys;
 use crate::part::{Context, Runner};
 use crate::store;
 use crate::telemetry::Stats;
+
+pub use audited::{Audit, AuditOptions};
 pub use driver::{Driver, Ending};
 use inference::SchemaFiles;
 use marker_writer::MarkerWriter;
@@ -63,7 +68,7 @@ pub struct Parts {
     pub schedule: Schedule,
     pub publisher: Arc<Publisher>,
     pub writers: Option<Arc<Writers>>,
-    /// The followers that write markers, progress files and schemas, if the sink has any to write.
+    /// The followers that write markers, progress files, schemas and records, if the sink has any.
     pub followers: Vec<Box<dyn Follower>>,
 }
 
@@ -116,7 +121,11 @@ impl ObjectSink {
         let writer_id = ledger.lock().state().writer_id;
         let target = CreateOnlyObjects::new(stores.clone(), &self.format, stats.clone(), writer_id)
             .with_rejected_keys(self.rejected_keys.clone());
-        let publisher = Arc::new(Publisher::new(self, ledger, stash, stats, Box::new(target))?);
+        let bookkeeper =
+            self.bookkeeper(&stats.name, &stores, &mut ledger.lock(), &channel, &clock)?;
+        let mut publisher = Publisher::new(self, ledger, stash, stats, Box::new(target))?;
+        publisher.bookkeeper = bookkeeper.clone();
+        let publisher = Arc::new(publisher);
         let writers = Writers::new(self, stores.clone());
         let mut planner =
             Planner::new(channel, clock.clone(), publisher.clone(), placer, self, writers.clone());
@@ -132,6 +141,9 @@ impl ObjectSink {
         }
         if let Some(writers) = &writers {
             followers.push(Box::new(writers.clone()));
+        }
+        if let Some(bookkeeper) = bookkeeper {
+            followers.push(Box::new(bookkeeper));
         }
         Ok(Parts {
             planner,
@@ -181,6 +193,10 @@ impl SinkOptions for ObjectSink {
         setup: &store::Setup,
     ) -> anyhow::Result<Box<dyn RejectedStore>> {
         Ok(Box::new(ObjectRejectedStore::new(self, self.placer_without_lookups()?, setup)?))
+    }
+
+    fn lake(&self, context: &Context) -> Option<anyhow::Result<Lake>> {
+        self.lake_in(&context.stats.name, self.reading_opener(context)).map(Ok)
     }
 
     fn marker_destination(&self) -> Option<&store::Destination> {

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::announce::{Hive, HiveOptions, Webhook, WebhookOptions};
+use super::audited::{Audit, AuditOptions};
 use super::marker_options::MarkerOptions;
 use super::naming::{Rounding, Template};
 use crate::format::{Format, FormatOptions};
@@ -70,6 +71,7 @@ pub struct ObjectSink {
     pub success: Option<MarkerOptions>,
     pub hive: Option<Hive>,
     pub webhook: Option<Webhook>,
+    pub audit: Option<Audit>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -114,6 +116,7 @@ impl ObjectSink {
             success: None,
             hive: None,
             webhook: None,
+            audit: None,
         }
     }
 }
@@ -153,8 +156,11 @@ impl Default for ObjectSinkOptions {
 impl Options for ObjectSinkOptions {
     type Resolved = ObjectSink;
 
-    const ALSO: &'static [KeySet] =
-        &[KeySet::of::<FormatOptions>(), KeySet::of::<RejectedOptions>()];
+    const ALSO: &'static [KeySet] = &[
+        KeySet::of::<FormatOptions>(),
+        KeySet::of::<RejectedOptions>(),
+        KeySet::of::<AuditOptions>(),
+    ];
 
     fn resolve(mut self, section: &Section<'_>) -> Result<ObjectSink, Problem> {
         let format = section.parse_some::<FormatOptions>()?;
@@ -189,6 +195,7 @@ impl Options for ObjectSinkOptions {
             time: self.time,
             roll: self.roll,
             success: self.success,
+            audit: section.parse_some::<AuditOptions>()?,
         })
     }
 }

@@ -6,10 +6,12 @@
 mod masked;
 mod options;
 mod record;
+mod replayed;
 mod store;
 mod text_or_bytes;
 
 pub use masked::Masked;
 pub use options::{RejectedFormat, RejectedOptions};
 pub use record::{Record, RecordWriter, Refused, Stage};
+pub use replayed::{CURSOR_OWNER as REPLAY_CURSOR_OWNER, replayed_lines};
 pub use store::{RejectedStore, list_by_day};

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::options::RejectedFormat;
 use super::text_or_bytes::{Base64, HeaderList, TextOrBytes};
 use crate::base::{checksum, host};
+use crate::channel::totals::Stamp;
 use crate::event::{Event, Fact, Hidden};
 use crate::telemetry::Stats;
 
@@ -93,6 +94,9 @@ pub struct Trail {
     /// other agents were in between.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub via: Option<String>,
+    /// The source under which an audit counts the event, if that is not the source in `origin`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub read_by: Option<String>,
     /// With `encrypted`, the checksum of the body that is shown, which tells if a user has edited it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub body_checksum: Option<u32>,
@@ -194,6 +198,7 @@ impl RecordWriter {
         };
         let encrypted = text(Fact::Encrypted);
         let headers = HeaderList(headers);
+        let read_by = Stamp::of(event.common).map(|stamp| stamp.origin.source);
         Record {
             reason: refused.reason.to_owned(),
             detail: if stage == Stage::Sink { refused.detail } else { event.detail() }.to_owned(),
@@ -224,6 +229,7 @@ impl RecordWriter {
                 } else {
                     None
                 },
+                read_by: read_by.filter(|source| Some(&**source) != event.fact(Fact::Source)),
                 body_checksum: encrypted.as_ref().map(|_| checksum::of(event.body)),
                 headers_checksum: encrypted.as_ref().map(|_| headers.checksum()),
                 encrypted,

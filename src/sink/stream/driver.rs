@@ -21,6 +21,7 @@ use super::rejected::Rejects;
 use super::{Fault, KEEPING, READING};
 use crate::base::host;
 use crate::channel::WatermarkReader;
+use crate::channel::totals::Sampler;
 use crate::part::Context;
 use crate::protocol::hop::{Hello, Report};
 use crate::sink::interface::Inlet;
@@ -31,6 +32,7 @@ use crate::telemetry::{Metric, Timing};
 
 /// How often the position is saved, and so about how much a crash repeats to a plain peer.
 const UPKEEP_EVERY: Duration = Duration::from_millis(250);
+const TOTALS_EVERY: Duration = Duration::from_secs(1);
 /// How long an ending sink waits for answers that are on their way.
 const LEAVE_WITHIN: Duration = Duration::from_secs(2);
 /// How many of the channel's batches a member's turn lasts under load balancing.
@@ -45,6 +47,9 @@ pub struct Driver {
     watermarks: WatermarkReader,
     /// The log offset for which `watermarks` was last asked.
     settled_offset: u64,
+    /// The channel's running totals, if a member has a link to send them on.
+    totals: Option<Sampler>,
+    totals_at: Duration,
     sender_id: u64,
     wake_up: Arc<Notify>,
     upkeep_at: Duration,
@@ -66,6 +71,8 @@ impl Driver {
         let links = routes.members.iter().filter_map(|route| route.link.as_ref());
         let buffers: Vec<_> = links.filter_map(|link| link.buffer().cloned()).collect();
         inlet.ledger.declare_buffers(&buffers);
+        let has_links = routes.members.iter().any(|route| route.link.is_some());
+        let totals = has_links.then(|| Sampler::new(inlet.channel.clone(), state.writer_id));
         let members = routes.members.into_iter().map(|Route { name, transport, link }| {
             let hello = Hello { member: name.clone(), ..hello.clone() };
             let connection = link.map(|link| Connection::new(link, hello, context.clone()));
@@ -76,6 +83,8 @@ impl Driver {
             rejects: Rejects::new(context.clone(), &inlet.scratch_folder, format, state.writer_id),
             watermarks: inlet.channel.watermarks(),
             settled_offset: 0,
+            totals,
+            totals_at: Duration::ZERO,
             sender_id: hello.sender_id,
             backlog: Backlog::new(inlet.channel, inlet.ledger, &context),
             context,
@@ -255,6 +264,7 @@ impl Driver {
     /// Updates the lag metrics and sends a report to each peer. It also saves the position, if a
     /// save is due or would make room for a waiting source.
     fn upkeep(&mut self) -> io::Result<()> {
+        self.send_totals()?;
         let Context { clock, stats, .. } = &self.context;
         let now_ms = clock.wall_ms();
         let oldest_ms = self.backlog.oldest_arrival_ms();
@@ -287,6 +297,19 @@ impl Driver {
             self.save()?;
         }
         Ok(())
+    }
+
+    /// Sends the running totals each second, and once more before the sink ends.
+    fn send_totals(&mut self) -> io::Result<()> {
+        let now = self.context.clock.elapsed();
+        let Some(totals) = &mut self.totals else { return Ok(()) };
+        if now < self.totals_at && !self.is_leaving {
+            return Ok(());
+        }
+        self.totals_at = now + TOTALS_EVERY;
+        let kept_offset = self.backlog.ledger.state().kept_offset();
+        totals.refresh(kept_offset.min(self.backlog.settled_offset()));
+        self.balancer.connections().try_for_each(|it| it.send_totals(totals.accounts()))
     }
 
     /// Saves the position, unless rejected events that it has passed are not yet durable.

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use parking_lot::Mutex;
 
+use crate::channel::totals::Stamp;
 use crate::event::{Batch, BatchBuilder, Event, Fact, HeaderBuf, Headers, Layout};
 use crate::protocol::avro::HEADERS_MAX;
 use crate::protocol::hop::Piece;
@@ -47,6 +48,9 @@ pub fn admit(piece: Piece, host: &str, reasons: &Reasons) -> Option<Batch> {
     common.set_all(&batch.common);
     for fact in [Fact::File, Fact::Lines] {
         theirs.fact(fact).iter().for_each(|value| common.set_fact(fact, value));
+    }
+    if let Some(stamp) = Stamp::of(theirs) {
+        common.set_fact(Fact::Stamp, &stamp.to_string());
     }
     common.set_fact(Fact::Host, theirs.fact(Fact::Host).unwrap_or(host));
     let arrival_ms = theirs.first_arrival_ms().unwrap_or(arrival_ms).clamp(0, ARRIVAL_MS_MAX);

@@ -153,6 +153,7 @@ impl KnownSenders {
         let now = self.outlet.clock.elapsed();
         self.registry.lock().senders.values_mut().for_each(|sender| sender.measure(now));
         self.set_watermark();
+        self.outlet.flush_totals()?;
         self.save().map(drop)
     }
 

@@ -65,6 +65,7 @@ impl Session {
             Request::Report(report) => {
                 self.known_senders.note_contact(&self.lease, 0, Some(report))
             }
+            Request::Totals(accounts) => unwritten.push_back(PendingWrite::Totals(accounts)),
             Request::Events { pieces } => {
                 let events: u64 = pieces.iter().map(|piece| u64::from(piece.batch.events)).sum();
                 if events > events_max as u64 {
@@ -140,7 +141,7 @@ impl Session {
                 }
                 let forget_sender_after_ms =
                     known_senders.forget_sender_after().as_millis().try_into().unwrap_or(u64::MAX);
-                Reply::Welcome { position, forget_sender_after_ms }
+                Reply::Welcome { position, forget_sender_after_ms, takes_totals: true }
             }
         };
         // What an earlier connection wrote may not be synced either, so every reply waits for all.

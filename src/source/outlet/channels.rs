@@ -15,10 +15,12 @@ use std::time::Duration;
 use parking_lot::RwLock;
 use tokio::sync::watch;
 
+use super::counter::{Counter, Entry};
 use super::lapse::SourceCursors;
 use super::pending::{ChannelWrite, ChannelWrites, PendingSync};
 use super::routing::Routing;
 use crate::base::clock::Clock;
+use crate::channel::totals::{Account, Subject};
 use crate::channel::{Change, Channel, Cursor, Key, Progress};
 use crate::event::{Batch, Fact};
 use crate::interceptor::{Chain, Pass, TryAgain};
@@ -34,6 +36,7 @@ pub struct Outlet {
     pub clock: Arc<dyn Clock>,
     pub rules: RwLock<Rules>,
     pub channels: Vec<Arc<Channel>>,
+    pub counter: Counter,
 }
 
 /// The part of an outlet that a reload can change while its source runs.
@@ -70,6 +73,8 @@ pub enum PendingWrite {
     Parts(VecDeque<PendingWrite>),
     /// The frames for each channel, after the interceptors and the selector.
     Prepared(ChannelWrites),
+    /// The running totals of earlier agents.
+    Totals(Vec<Account>),
 }
 
 /// Tells how many of a batch's events lie before a position in their input. The position may be
@@ -91,6 +96,12 @@ pub struct Resume {
     pub furthest: Cursor,
     /// Whether every channel has the very same cursor.
     pub is_agreed: bool,
+}
+
+/// What one channel lacks of a batch.
+struct Lacking {
+    is_batch_new: bool,
+    changes: Vec<Change>,
 }
 
 impl Outlet {
@@ -152,9 +163,8 @@ impl Outlet {
     ) -> io::Result<Option<PendingSync>> {
         loop {
             match write {
-                PendingWrite::Prepared(writes) => {
-                    return writes.try_write(&self.stats, self.cursors());
-                }
+                PendingWrite::Prepared(writes) => return writes.try_write(self),
+                PendingWrite::Totals(accounts) => return self.relay(rules, accounts),
                 PendingWrite::Cuttable(batch, changes, events_before) => {
                     *write = self.cut(take(batch), take(changes), events_before);
                 }
@@ -174,12 +184,49 @@ impl Outlet {
                     // A write of cursors alone is prepared anew at each try. A batch may overtake
                     // it while it waits, and the batch's cursor must not then be set back.
                     if batch.events == 0 {
-                        return writes.try_write(&self.stats, self.cursors());
+                        return writes.try_write(self);
                     }
                     *write = PendingWrite::Prepared(writes);
                 }
             }
         }
+    }
+
+    /// Stores the accounts of earlier agents. Returns `None` if a required channel is full.
+    fn relay(&self, rules: &Rules, accounts: &[Account]) -> io::Result<Option<PendingSync>> {
+        let _posting = self.counter.lock();
+        for (index, channel) in self.channels.iter().enumerate() {
+            let changes = channel.relay(&self.stats.name, accounts)?;
+            if changes.is_empty() {
+                continue;
+            }
+            let end = channel.append(&self.cursors().draft(&Batch::default(), changes)?)?;
+            if end.is_none() && !rules.routing.is_optional(index) {
+                return Ok(None);
+            }
+        }
+        Ok(Some(self.sync_of_all()))
+    }
+
+    /// Writes the counts that no batch has taken along. Call this only while every batch that the
+    /// source has read is written, since a batch that is read again is also counted again.
+    pub fn flush_totals(&self) -> io::Result<()> {
+        let rules = self.rules.read();
+        if rules.is_paused || !self.keeps_totals() {
+            return Ok(());
+        }
+        self.counter.take_losses(&self.stats, self.channels.iter().map(Arc::as_ref));
+        self.counter.lock().flush(self.cursors(), self.clock.wall_ms())
+    }
+
+    /// Does what `flush_totals` does, for a source that is about to end.
+    pub fn flush_last_totals(&self) -> io::Result<()> {
+        self.counter.lock().force_next_flush();
+        self.flush_totals()
+    }
+
+    pub(super) fn keeps_totals(&self) -> bool {
+        self.channels.iter().any(|channel| channel.totals_since_ms().is_some())
     }
 
     /// Cuts a batch wherever a channel stands within it, so that each channel has either all of a
@@ -251,6 +298,9 @@ impl Outlet {
         self.stats.tap.offer(&batch);
         if batch.events > 0 {
             batch.common.set_fact(Fact::Source, &self.stats.name);
+            if let Some(stamp) = taken.common.view().fact(Fact::Stamp) {
+                batch.common.set_fact(Fact::Stamp, stamp);
+            }
         }
         let (batches, unrouted) = match earlier_wiring {
             Some(wiring) => wiring.split(&batch, self.cursors()),
@@ -263,21 +313,29 @@ impl Outlet {
             (Metric::SourceFiltered, (pass.filtered + unrouted).into()),
             (Metric::SourceUnmatched, pass.unmatched.into()),
         ];
+        let subject = self.count_losses(taken, changes);
+        let made = batch.events.saturating_add(pass.filtered);
+        let is_fork = self.channels.len() > 1;
         let mut writes = Vec::new();
-        for (index, (channel, batch)) in self.channels.iter().zip(batches).enumerate() {
-            let (batch, changes) = self.lacking_in(channel, batch, changes);
-            channel.stats().tap.offer(&batch);
-            if batch.events > 0 || !changes.is_empty() {
-                let draft = self.cursors().draft(&batch, changes)?;
-                let is_optional = rules.routing.is_optional(index);
-                let mut write =
-                    ChannelWrite::new(channel.clone(), draft, batch.events, is_optional);
-                let is_current = write.end_lapse(self.cursors())?;
-                if !is_current && !is_optional {
-                    return Ok(None);
-                }
-                writes.push(write);
+        for (index, (channel, share)) in self.channels.iter().zip(batches).enumerate() {
+            let Lacking { is_batch_new, changes } = self.lacking_in(channel, changes);
+            let share = if is_batch_new { share } else { Batch::default() };
+            channel.stats().tap.offer(&share);
+            let is_optional = rules.routing.is_optional(index);
+            let mut write = ChannelWrite::new(channel.clone(), share, changes, is_optional);
+            if let Some(subject) = &subject
+                && is_batch_new
+            {
+                write.count(
+                    subject,
+                    Entry::new(subject, taken.events, made, write.events(), is_fork),
+                );
             }
+            let is_current = write.end_lapse(self.cursors())?;
+            if !is_current && !is_optional {
+                return Ok(None);
+            }
+            writes.push(write);
         }
         let mut writes = ChannelWrites::new(writes, tally);
         // Batches are cut at the end of a gap only while a channel stands there. So the gap must be
@@ -286,14 +344,24 @@ impl Outlet {
         Ok(Some(writes))
     }
 
+    /// Counts what the source has refused or lost while it read a batch, and returns whose events
+    /// the batch holds. Returns `None` if no channel keeps totals.
+    fn count_losses(&self, taken: &Batch, changes: &[Change]) -> Option<Subject> {
+        if !self.keeps_totals() {
+            return None;
+        }
+        // A channel that has the batch already has also had the count of the lines refused in it.
+        let channels = self.channels.iter().map(Arc::as_ref);
+        let lacking = channels
+            .filter(|channel| taken.events == 0 || self.lacking_in(channel, changes).is_batch_new);
+        self.counter.take_losses(&self.stats, lacking);
+        Some(self.counter.subject_of(taken, &self.stats.name))
+    }
+
     /// Returns what the channel lacks of a batch and its changes. A channel whose cursor is at the
     /// batch's end, or past it, has the batch already.
-    fn lacking_in(
-        &self,
-        channel: &Channel,
-        mut batch: Batch,
-        changes: &[Change],
-    ) -> (Batch, Vec<Change>) {
+    fn lacking_in(&self, channel: &Channel, changes: &[Change]) -> Lacking {
+        let mut is_batch_new = true;
         let mut lacking: Vec<Change> = Vec::with_capacity(changes.len());
         for change @ (key, new) in changes {
             // An input starts over by forgetting its cursor and setting it again in one write.
@@ -301,13 +369,13 @@ impl Outlet {
             let old = if is_forgotten { None } else { self.cursors().stored(channel, key) };
             let positions = old.zip(new.as_ref()).map(|(old, new)| (old.position, new.position));
             if positions.is_some_and(|(old, new)| old >= new) {
-                batch = Batch::default();
+                is_batch_new = false;
             }
             if positions.is_none_or(|(old, new)| old <= new) {
                 lacking.push(change.clone());
             }
         }
-        (batch, lacking)
+        Lacking { is_batch_new, changes: lacking }
     }
 
     /// For an input that gets a receipt, adds each channel's share of the batch to the counts in
@@ -341,7 +409,7 @@ impl Outlet {
         changes.into()
     }
 
-    fn cursors(&self) -> SourceCursors<'_> {
+    pub(super) fn cursors(&self) -> SourceCursors<'_> {
         SourceCursors { source: &self.stats.name, channels: &self.channels }
     }
 }

@@ -98,6 +98,9 @@ impl<S: Rereadable> Driver<S> {
         let written_up_to_ms = self.written_up_to_ms();
         self.source.finish(&mut self.queue)?;
         self.queue.flush()?;
+        if self.queue.has_counted_only_written() {
+            self.outlet.flush_last_totals()?;
+        }
         if let Some(at_ms) = written_up_to_ms {
             self.watermark.advance(at_ms, self.has_input_ended);
         }

@@ -15,7 +15,7 @@ use std::io;
 use std::sync::Arc;
 
 use super::wiring::is_wiring_note;
-use crate::channel::{Change, Channel, Cursor, Draft, Key, Update};
+use crate::channel::{Change, Channel, Cursor, Draft, Key, Update, totals};
 use crate::event::Batch;
 
 /// The key of the note that the channel has lapsed. The note that an input is behind has this key
@@ -31,7 +31,7 @@ pub struct SourceCursors<'a> {
 
 /// Returns true for the key of a note of the outlet's, and false for the key of an input.
 pub fn is_note(key: &[u8]) -> bool {
-    key.starts_with(LAPSED) || is_wiring_note(key)
+    key.starts_with(LAPSED) || key.starts_with(totals::KEY_PREFIX) || is_wiring_note(key)
 }
 
 fn behind_note(key: &[u8]) -> Key {

@@ -8,12 +8,14 @@
 //! - Each channel gets exactly the events that it lacks, even if a crash has left the channels at
 //!   different positions.
 //! - An edit of the channels or the selector sends no event again, and skips none.
+//! - A channel's running totals commit with the events that they count.
 //! - Nothing is written until every channel that is not optional has room.
 //!
 //! Read `channels.rs` first, and then `driver.rs` or `sender.rs`.
 
 mod arrivals;
 mod channels;
+mod counter;
 mod driver;
 mod lapse;
 mod pending;

@@ -4,8 +4,11 @@ use std::io;
 use std::sync::Arc;
 use std::time::Instant;
 
+use super::channels::Outlet;
+use super::counter::{Entry, Unposted};
 use super::lapse::SourceCursors;
-use crate::channel::{Channel, Draft, Update};
+use crate::channel::totals::{Counts, Subject};
+use crate::channel::{Change, Channel, Draft};
 use crate::event::Batch;
 use crate::telemetry::{Metric, Stats, Timing};
 
@@ -29,8 +32,11 @@ pub struct ChannelWrites {
 /// One channel's frame.
 pub struct ChannelWrite {
     channel: Arc<Channel>,
-    draft: Draft,
-    events: u32,
+    batch: Batch,
+    changes: Vec<Change>,
+    /// Whose events the batch holds, if the channel keeps totals.
+    subject: Option<Subject>,
+    entry: Option<Entry>,
     /// Whether the channel goes without the frame if it is full.
     is_optional: bool,
     has_lapsed: bool,
@@ -62,20 +68,20 @@ impl ChannelWrites {
     }
 
     /// Writes the frames once every required channel has room. Call this until it returns `Some`.
-    pub fn try_write(
-        &mut self,
-        source: &Arc<Stats>,
-        cursors: SourceCursors<'_>,
-    ) -> io::Result<Option<PendingSync>> {
-        let Some(ends) = write_together(&self.unwritten)? else { return Ok(None) };
-        for (write, end) in std::mem::take(&mut self.unwritten).into_iter().zip(ends) {
-            match end {
-                Some(end) => self.written.push((write.channel, end)),
-                None if write.is_optional => self.dropped.push(write),
-                None => self.unwritten.push(write),
+    pub fn try_write(&mut self, outlet: &Outlet) -> io::Result<Option<PendingSync>> {
+        let source = &outlet.stats;
+        let cursors = outlet.cursors();
+        let is_written = if outlet.keeps_totals() {
+            let mut unposted = outlet.counter.lock();
+            let is_written = self.write_frames(cursors, &mut unposted)?;
+            if !self.dropped.is_empty() {
+                unposted.flush(cursors, outlet.clock.wall_ms())?;
             }
-        }
-        if !self.unwritten.is_empty() {
+            is_written
+        } else {
+            self.write_frames(cursors, &mut Unposted::default())?
+        };
+        if !is_written {
             return Ok(None);
         }
         for write in std::mem::take(&mut self.dropped) {
@@ -92,14 +98,49 @@ impl ChannelWrites {
         let ends = std::mem::take(&mut self.written);
         Ok(Some(PendingSync { ends, source: source.clone(), ready_at: self.ready_at }))
     }
+
+    /// Returns true once every required channel has its frame. The frames are drafted anew at each
+    /// try, since other batches may have changed the totals that they hold.
+    fn write_frames(
+        &mut self,
+        cursors: SourceCursors<'_>,
+        unposted: &mut Unposted,
+    ) -> io::Result<bool> {
+        let mut drafts = Vec::with_capacity(self.unwritten.len());
+        for write in self.unwritten.iter().filter(|write| write.needs_frame()) {
+            drafts.push((write, write.draft(cursors, unposted)?));
+        }
+        let Some(ends) = write_together(&drafts)? else { return Ok(false) };
+        let mut ends = ends.into_iter();
+        for mut write in std::mem::take(&mut self.unwritten) {
+            if !write.needs_frame() {
+                write.entry.into_iter().for_each(|entry| unposted.add(&write.channel, entry));
+                continue;
+            }
+            match ends.next().expect("each frame has an outcome") {
+                Some(end) => {
+                    if let Some(entry) = write.entry {
+                        unposted.note_posted(&write.channel, entry);
+                    }
+                    self.written.push((write.channel, end));
+                }
+                None if write.is_optional => {
+                    write.count_as_destroyed(unposted);
+                    self.dropped.push(write);
+                }
+                None => self.unwritten.push(write),
+            }
+        }
+        Ok(self.unwritten.is_empty())
+    }
 }
 
 /// Writes the frames and returns where each one ends, or `None` for a frame that found no room.
 /// Nothing is written unless every required channel has room, so a refused batch is in no channel.
-fn write_together(writes: &[ChannelWrite]) -> io::Result<Option<Vec<Option<u64>>>> {
+fn write_together(writes: &[(&ChannelWrite, Draft)]) -> io::Result<Option<Vec<Option<u64>>>> {
     let mut claims = Vec::with_capacity(writes.len());
-    for write in writes {
-        let claim = if write.has_lapsed { None } else { write.channel.claim(&write.draft)? };
+    for (write, draft) in writes {
+        let claim = if write.has_lapsed { None } else { write.channel.claim(draft)? };
         if claim.is_none() && !write.is_optional {
             return Ok(None);
         }
@@ -107,13 +148,13 @@ fn write_together(writes: &[ChannelWrite]) -> io::Result<Option<Vec<Option<u64>>
     }
     // Drops are counted first, since no crash brings the batch back once the other channels have
     // it.
-    for (write, claim) in writes.iter().zip(&claims) {
+    for ((write, _), claim) in writes.iter().zip(&claims) {
         if claim.is_none() {
             write.count_as_dropped();
         }
     }
     let mut ends = Vec::with_capacity(writes.len());
-    for (write, claim) in writes.iter().zip(claims) {
+    for ((write, _), claim) in writes.iter().zip(claims) {
         let Some(claim) = claim else {
             ends.push(None);
             continue;
@@ -161,15 +202,55 @@ impl PendingSync {
 }
 
 impl ChannelWrite {
-    pub fn new(channel: Arc<Channel>, draft: Draft, events: u32, is_optional: bool) -> Self {
-        Self { channel, draft, events, is_optional, has_lapsed: false }
+    pub fn new(
+        channel: Arc<Channel>,
+        batch: Batch,
+        changes: Vec<Change>,
+        is_optional: bool,
+    ) -> Self {
+        Self { channel, batch, changes, subject: None, entry: None, is_optional, has_lapsed: false }
+    }
+
+    pub fn events(&self) -> u32 {
+        self.batch.events
+    }
+
+    /// Has the frame add the entry to the subject's account, if the channel keeps totals.
+    pub fn count(&mut self, subject: &Subject, entry: Option<Entry>) {
+        if self.channel.totals_since_ms().is_some() {
+            self.subject = Some(subject.clone());
+            self.entry = entry;
+        }
+    }
+
+    fn needs_frame(&self) -> bool {
+        self.batch.events > 0 || !self.changes.is_empty()
+    }
+
+    fn draft(&self, cursors: SourceCursors<'_>, unposted: &Unposted) -> io::Result<Draft> {
+        let mut changes = self.changes.clone();
+        let Some(entry) = &self.entry else { return cursors.draft(&self.batch, changes) };
+        let mut batch = self.batch.clone();
+        unposted.post(cursors, &self.channel, entry, &mut batch, &mut changes)?;
+        cursors.draft(&batch, changes)
+    }
+
+    /// Counts the batch for the audit of a channel that has gone without it.
+    fn count_as_destroyed(&mut self, unposted: &mut Unposted) {
+        let Some(subject) = self.subject.take() else { return };
+        let counts = self.entry.take().map(|entry| entry.counts).unwrap_or_default();
+        let counts = Counts { destroyed: self.batch.events.into(), ..counts };
+        if counts != Counts::default() {
+            unposted.add(&self.channel, Entry { subject, counts });
+        }
     }
 
     /// Ends the channel's lapse, if it has one and has room for this frame. Returns false if the
     /// lapse goes on.
     pub fn end_lapse(&mut self, cursors: SourceCursors<'_>) -> io::Result<bool> {
-        if cursors.has_lapsed(&self.channel) {
-            let has_room = self.channel.claim(&self.draft)?.is_some();
+        if self.needs_frame() && cursors.has_lapsed(&self.channel) {
+            let draft = cursors.draft(&self.batch, self.changes.clone())?;
+            let has_room = self.channel.claim(&draft)?.is_some();
             self.has_lapsed = !(has_room && cursors.end_lapse(&self.channel)?);
         }
         Ok(!self.has_lapsed)
@@ -178,8 +259,7 @@ impl ChannelWrite {
     /// Writes what the channel needs in place of the frame, if anything, and returns where that
     /// ends.
     fn note_lapse(&self, cursors: SourceCursors<'_>) -> io::Result<Option<u64>> {
-        let Update::Changes { changes, .. } = &self.draft.update else { return Ok(None) };
-        let changes = cursors.in_place_of(&self.channel, changes);
+        let changes = cursors.in_place_of(&self.channel, &self.changes);
         if changes.is_empty() {
             return Ok(None);
         }
@@ -188,7 +268,7 @@ impl ChannelWrite {
 
     fn count_as_dropped(&self) {
         let stats = self.channel.stats();
-        let events = self.events;
+        let events = self.batch.events;
         let before = stats.get(Metric::ChannelDropped);
         let after = before + u64::from(events);
         stats.add(Metric::ChannelDropped, events.into());

@@ -89,6 +89,9 @@ impl WriteQueue {
             self.unsynced.push_back((*id, sync));
             self.unwritten.pop_front();
         }
+        if self.has_counted_only_written() {
+            self.outlet.flush_totals()?;
+        }
         while let Some((id, sync)) = self.unsynced.front()
             && sync.is_synced()
         {
@@ -97,6 +100,11 @@ impl WriteQueue {
             self.unsynced.pop_front();
         }
         Ok(())
+    }
+
+    /// Returns false if the source may have counted losses in a batch that it will read again.
+    pub(super) fn has_counted_only_written(&self) -> bool {
+        self.is_written() && self.discarded_at_ms.is_none()
     }
 
     /// Gives up the batches that are not written. The source must go back to the channels' cursors,

@@ -71,9 +71,9 @@ impl Sender {
                 let is_final = true;
                 watermark.advance(FOR_EVER_MS, is_final);
             }
-            if let Some(error) = sender.failure.lock().take() {
-                return Err(error).context("cannot write to its channel");
-            }
+            let failure = sender.failure.lock().take();
+            let flushed = failure.map_or_else(|| sender.outlet.flush_last_totals(), Err);
+            flushed.context("cannot write to its channel")?;
             outcome.unwrap_or(Ok(()))
         })
     }
@@ -82,6 +82,11 @@ impl Sender {
         let clock = &self.outlet.clock;
         loop {
             tokio::time::sleep(WATERMARK_EVERY).await;
+            if self.outlet.keeps_totals() {
+                let outlet = self.outlet.clone();
+                // A failure ends the source, by way of `failed`.
+                let _ = self.off_thread(move || outlet.flush_totals()).await;
+            }
             // A client that was refused may stay away for as long as the channel is full.
             if self.is_stopping() || self.outlet.is_blocked() {
                 self.note_held_up();

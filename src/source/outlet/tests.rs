@@ -30,6 +30,7 @@ fn queue_into(channels: &[Arc<Channel>]) -> WriteQueue {
         clock: Arc::new(SystemClock),
         rules: Rules { interceptors, routing: Routing::default(), is_paused: false }.into(),
         channels: channels.to_vec(),
+        counter: Default::default(),
     }))
 }
 

@@ -11,6 +11,7 @@
 //! and read manifests.
 
 pub(super) mod avro;
+pub(super) mod completeness;
 mod files;
 mod follower;
 pub(super) mod layout;
@@ -29,11 +30,15 @@ use anyhow::{Context, Result};
 use super::catalog::Catalog;
 use super::metadata::{Metadata, Revision};
 use crate::base::clock::Clock;
+use crate::channel::WatermarkReader;
 use crate::sink::follow::LedgerLoan;
 use crate::sink::ledger::MessageId;
-use crate::sink::object::state::{COMMIT_BATCH, CommitBatch, DATA_FILES, DataFile};
+use crate::sink::object::state::{
+    BookEntry, COMMIT_BATCH, CommitBatch, DATA_FILES, DataFile, Entry,
+};
 use crate::store::Destination;
 use crate::telemetry::{Metric, Stats};
+use completeness::Completeness;
 pub use files::{Files, destination};
 pub use follower::TableFollower;
 use rebuild::Rebuilder;
@@ -53,6 +58,8 @@ pub struct Committer {
     /// The config's folder for rejected events, if it names one.
     pub rejected: Option<Destination>,
     pub last_vetting: Option<Vetting>,
+    /// The channel's watermarks, by which a snapshot says how far the table is complete.
+    pub watermarks: Option<WatermarkReader>,
 }
 
 /// The result of vetting a batch, which is kept so that a conflict does not repeat the work.
@@ -87,10 +94,20 @@ impl Committer {
     pub fn attempt(&mut self, ledger: &LedgerLoan) -> Result<Attempt> {
         let Some(batch) = self.next_batch(ledger)? else { return Ok(Attempt::Finished) };
         let (name, table) = self.load_table_for(&batch)?;
-        if !self.commit(&name, &table, &batch)? {
+        let complete_until_ms = match &mut self.watermarks {
+            Some(reader) => {
+                ledger.with(|it| completeness::own_time_ms(it, &batch.files, reader))?
+            }
+            None => None,
+        };
+        if !self.commit(&name, &table, &batch, complete_until_ms)? {
             return Ok(Attempt::Conflict);
         }
+        let vetting = self.last_vetting.take().filter(|vetting| vetting.token == batch.token);
         ledger.with(|ledger| {
+            for file in vetting.iter().flat_map(|vetting| &vetting.files.deleted) {
+                ledger.record(Entry::Books(BookEntry::Abandoned(file.number)))?;
+            }
             batch.message_ids.iter().try_for_each(|id| ledger.acknowledge(DATA_FILES, *id))?;
             ledger.acknowledge_all(COMMIT_BATCH)?;
             self.stats.set(Metric::SinkUncommittedRows, ledger.state().outbox.events());
@@ -148,7 +165,13 @@ impl Committer {
     }
 
     /// Makes sure that the table has the batch. Returns false if another writer came first.
-    fn commit(&mut self, name: &str, table: &Metadata, batch: &Batch) -> Result<bool> {
+    fn commit(
+        &mut self,
+        name: &str,
+        table: &Metadata,
+        batch: &Batch,
+        complete_until_ms: Option<i64>,
+    ) -> Result<bool> {
         let commit_property = format!("spoolway.{:016x}", batch.writer_id);
         let token = format!("{:016x}", batch.token);
         if table.properties.get(&commit_property) == Some(&token) {
@@ -166,7 +189,10 @@ impl Committer {
             let folder = table.folder("data");
             let files = added.iter().map(|file| (format!("{folder}/{}", file.name), file));
             let now_ms = self.clock.wall_ms();
-            let addition = Addition { files: files.collect(), commit_property, token, now_ms };
+            let completeness = complete_until_ms
+                .and_then(|ms| Completeness::new(table, batch.writer_id, ms.min(now_ms)));
+            let addition =
+                Addition { files: files.collect(), commit_property, token, now_ms, completeness };
             let request = snapshot::prepare(table, &addition, &self.files)?;
             if !self.catalog.commit(name, &request)? {
                 self.stats.add(Metric::SinkCommitConflicts, 1);
@@ -183,7 +209,6 @@ impl Committer {
                 "the {rows} rows of {url:?} cannot go into {name}: the file has been deleted"
             ));
         }
-        self.last_vetting = None;
         Ok(true)
     }
 

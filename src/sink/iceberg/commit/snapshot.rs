@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use serde_json::{Value as Json, json};
 
 use super::avro::{self, Datum, Writer};
+use super::completeness::{Completeness, SUMMARY_KEY};
 use super::files::Files;
 use super::layout::{self, listed};
 use super::manifest::{FinishedManifest, Manifest, NewSnapshot};
@@ -25,6 +26,7 @@ pub struct Addition<'a> {
     pub commit_property: String,
     pub token: String,
     pub now_ms: i64,
+    pub completeness: Option<Completeness>,
 }
 
 /// Creates the snapshot's files, and returns the request that commits it. The request succeeds only
@@ -73,6 +75,11 @@ pub fn prepare(table: &Metadata, addition: &Addition<'_>, files: &Files) -> Resu
     let moved = [("action", "set-snapshot-ref"), ("ref-name", "main"), ("type", "branch")];
     main.extend(moved.map(|(key, value)| (key.to_owned(), value.into())));
     main.insert("snapshot-id".to_owned(), snapshot.id.into());
+    let mut properties = json!({ &addition.commit_property: addition.token });
+    if let Some(Completeness { property, own, of_table }) = &addition.completeness {
+        properties[property] = format!("{own:.3}").into();
+        added["summary"][SUMMARY_KEY] = format!("{of_table:.3}").into();
+    }
     Ok(json!({
         "requirements": [
             { "type": "assert-table-uuid", "uuid": table.table_uuid },
@@ -83,7 +90,7 @@ pub fn prepare(table: &Metadata, addition: &Addition<'_>, files: &Files) -> Resu
         "updates": [
             { "action": "add-snapshot", "snapshot": added },
             main,
-            { "action": "set-properties", "updates": { &addition.commit_property: addition.token } },
+            { "action": "set-properties", "updates": properties },
         ],
     }))
 }

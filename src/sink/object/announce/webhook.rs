@@ -69,12 +69,15 @@ impl Webhook {
 }
 
 impl Caller {
-    fn post(&self, Announcement { destination, folder }: &Announcement) -> Result<Answer> {
+    fn post(&self, announcement: &Announcement, ledger: &LedgerLoan) -> Result<Answer> {
+        let Announcement { destination, folder } = announcement;
+        let rejected = ledger.with(|ledger| Ok(ledger.objects().rejected_in(folder)))?;
         let Self { webhook, client, context } = self;
         let body = serde_json::json!({
             "host": host::name(),
             "sink": context.stats.name,
             "bucket": folder,
+            "rejected": rejected,
             "url": locate(destination.url.trim_end_matches('/'), folder),
         });
         let request = client.post(webhook.endpoint.url.clone());
@@ -96,6 +99,6 @@ impl Follower for Caller {
     }
 
     fn step(&mut self, ledger: &LedgerLoan) -> Result<NextStep> {
-        tell_all(Listener::Webhook, ledger, &self.context.stats, |what| self.post(what))
+        tell_all(Listener::Webhook, ledger, &self.context.stats, |what| self.post(what, ledger))
     }
 }

@@ -36,8 +36,10 @@ pub struct Placement {
     pub bucket: Bucket,
     /// When the bucket ends, if the events were placed by their arrival time.
     pub ends_ms: Option<i64>,
-    /// The folder that the bucket's marker would go in, if the sink writes markers.
+    /// The folder that the bucket's marker would go in, if the sink writes markers or keeps books.
     pub folder: Option<Folder>,
+    /// For rejected events, the end of the time bucket that they would be in.
+    pub missed_bucket_ends_ms: Option<i64>,
     pub has_null_partition: bool,
     /// Whether the events are blank lines of JSON Lines, which go into no object.
     pub is_blank: bool,
@@ -67,7 +69,7 @@ pub struct Placer {
     calendar: Option<Calendar>,
     /// The calendar of days, by which rejected events are placed.
     days: Calendar,
-    /// The template and calendar of `path` alone, if the sink writes markers.
+    /// The template and calendar of `path` alone, if the sink writes markers or keeps books.
     marker_path: Option<(Template, Calendar)>,
     time: TimeSource,
     format: Format,
@@ -101,7 +103,8 @@ impl Placer {
         let zone = &options.time_zone.0;
         let mut path = options.path.as_folders();
         path.bind_host(host)?;
-        let marker_unit = if options.success.is_some() { path.unit() } else { None };
+        let needs_folders = options.success.is_some() || options.audit.is_some();
+        let marker_unit = if needs_folders { path.unit() } else { None };
         let unit = stem.unit().into_iter().chain(suffix.unit()).min();
         Ok(Self {
             headers: stem.headers().chain(suffix.headers()).map(str::to_owned).collect(),
@@ -255,6 +258,8 @@ impl Placer {
             self.key.clear();
             self.key.push(b'!');
             self.key.push(self.rejected_format.for_event(event) as u8);
+            let ends_ms = self.missed_bucket_ends_ms(event, arrival_ms);
+            self.key.extend(ends_ms.unwrap_or(0).to_le_bytes());
             self.key.extend(reason.as_bytes());
         }
         let known = self.remembered.get(&self.key).copied();
@@ -380,6 +385,20 @@ impl Placer {
         let is_json = self.rejected_format.for_event(event) == RejectedFormat::Json;
         let suffix = if is_json { RejectedFormat::JSON_SUFFIX } else { "" }.to_owned();
         let bucket = Bucket { stem, suffix, rejected: Some(reason.to_owned()) };
-        Placement { bucket, ends_ms: self.days.end(arrival_ms), ..Placement::default() }
+        Placement {
+            bucket,
+            ends_ms: self.days.end(arrival_ms),
+            missed_bucket_ends_ms: self.missed_bucket_ends_ms(event, arrival_ms),
+            ..Placement::default()
+        }
+    }
+
+    /// Returns the end of the time bucket that a rejected event would be in. An event whose own
+    /// time is unknown counts for the time of its arrival.
+    fn missed_bucket_ends_ms(&self, event: &Event<'_>, arrival_ms: i64) -> Option<i64> {
+        let (_, calendar) = self.marker_path.as_ref()?;
+        let header = if self.time == TimeSource::Event { event.header(TIMESTAMP) } else { None };
+        let own_end_ms = header.and_then(integer).and_then(|ms| calendar.end(ms));
+        own_end_ms.or_else(|| calendar.end(self.first_arrival_ms.unwrap_or(arrival_ms)))
     }
 }

@@ -85,7 +85,7 @@ struct LedgerLoad {
     intent_bytes: usize,
     /// The number of markers that are due and not yet written.
     markers: usize,
-    /// Whether so many published files wait for their table that no more may be made.
+    /// Whether so many published files wait for their table or their record that no more may be made.
     is_table_behind: bool,
 }
 
@@ -213,7 +213,8 @@ impl Planner {
             intents: ledger.objects().intents.len() + held.objects,
             intent_bytes: ledger.objects().sizes.intents + held.size_bytes,
             markers: ledger.state().outbox.count(MARKERS),
-            is_table_behind: DataFile::is_backlog_full(&ledger.state().outbox),
+            is_table_behind: DataFile::is_backlog_full(&ledger.state().outbox)
+                || ledger.objects().books.is_backlog_full(),
         })
     }
 
@@ -305,6 +306,9 @@ impl Planner {
         let Some((header, mut unplaced)) = self.frame.take() else { return self.fetch() };
         let now = self.clock.elapsed();
         let input = unplaced.common.view().input();
+        let stamp =
+            self.publisher.bookkeeper.as_ref().map(|books| books.stamp_of(&unplaced, &header));
+        let stamp = stamp.as_ref();
         let size_limit = self.roller.size_bytes + self.step_bytes / 2;
         while !unplaced.data.is_empty()
             && self.roller.sealed.len() < SEALED_AT_ONCE
@@ -337,15 +341,16 @@ impl Planner {
                 let run = placed.run;
                 self.unspilled_bytes += rows.len();
                 let events =
-                    RunInFrame { frame: &header, input, at, unplaced: &unplaced, run, rows };
+                    RunInFrame { frame: &header, input, stamp, at, unplaced: &unplaced, run, rows };
                 if !placement.is_blank {
                     self.roller.add(placement, events, now);
-                } else if let Some(input) = input {
+                } else if input.is_some() || stamp.is_some() {
                     let objects_before = self.roller.opened();
                     let events = run.events.into();
                     self.blank_lines.add(BlankRun {
                         start: self.next,
                         input,
+                        stamp: stamp.cloned(),
                         events,
                         objects_before,
                     });
@@ -431,7 +436,12 @@ impl Planner {
         let now_ms = self.clock.wall_ms();
         let mut due = markers.due(&watermark, now_ms);
         if !due.is_empty() {
-            self.roller.seal_where(|bucket| bucket.folders().any(|folder| due.contains(folder)));
+            // Rejected events count for their bucket once they are sealed.
+            let due_ends = markers.ends_of(&due);
+            self.roller.seal_where(|intent| {
+                intent.bucket.folders().any(|folder| due.contains(folder))
+                    || intent.rejected_by_bucket.keys().any(|ends_ms| due_ends.contains(ends_ms))
+            });
             self.record(sealed)?;
         }
         // A held object is in no intent, so nothing would keep its folder from being marked.

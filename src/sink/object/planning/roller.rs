@@ -10,6 +10,7 @@ use std::time::Duration;
 use foldhash::HashMap;
 
 use super::placer::Placement;
+use crate::channel::totals::Stamp;
 use crate::channel::{Extent, Header};
 use crate::event::{Batch, InputId, Run};
 use crate::format::take_row;
@@ -33,6 +34,8 @@ struct OpenObject {
     idle_at: Duration,
     /// When the object's bucket ends, if its events were placed by their arrival.
     ends_ms: Option<i64>,
+    /// The offset of the frame that the object last took events from, and the index of their share.
+    last_share: Option<(u64, usize)>,
 }
 
 /// An object that takes no more events, and that the ledger does not have yet.
@@ -56,6 +59,8 @@ pub struct RunInFrame<'a> {
     pub frame: &'a Header,
     /// The input that the frame's events come from, if that input gets a receipt.
     pub input: Option<InputId>,
+    /// Whose events the frame holds, if the sink keeps books.
+    pub stamp: Option<&'a Stamp>,
     /// The offset of the run in the frame's data.
     pub at: u32,
     /// The frame's events from the start of the run on.
@@ -121,7 +126,7 @@ impl Roller {
     /// Adds a run of events to the open object of its bucket. Whenever that object fills up, it is
     /// sealed and the next is opened.
     pub fn add(&mut self, placement: &Placement, events: RunInFrame<'_>, now: Duration) {
-        let RunInFrame { frame, input, mut at, unplaced, mut run, mut rows } = events;
+        let RunInFrame { frame, input, stamp, mut at, unplaced, mut run, mut rows } = events;
         let first_at = at;
         while run.events > 0 {
             // No id is used twice, so an id that is still open still belongs to this bucket.
@@ -163,6 +168,18 @@ impl Roller {
             intent.body_bytes += taken.body_bytes;
             if let Some(input) = input {
                 *intent.inputs.entry(input).or_default() += u64::from(taken.events);
+            }
+            if let Some(stamp) = stamp {
+                let offset = frame.start.offset;
+                if open.last_share.is_none_or(|(last_offset, _)| last_offset != offset) {
+                    open.last_share = Some((offset, intent.shares.index_for(stamp)));
+                    intent.bucket_ends_ms = placement.folder.as_ref().map(|folder| folder.ends_ms);
+                }
+                let (_, share) = open.last_share.expect("the share has been found");
+                intent.shares.add_at(share, taken.events.into());
+            }
+            if let Some(ends_ms) = placement.missed_bucket_ends_ms {
+                *intent.rejected_by_bucket.entry(ends_ms).or_default() += u64::from(taken.events);
             }
             self.size_bytes += intent.size_bytes();
             self.events += u64::from(taken.events);
@@ -255,8 +272,8 @@ impl Roller {
         ended.into_iter().for_each(|(id, _)| self.seal(id));
     }
 
-    pub fn seal_where(&mut self, is_chosen: impl Fn(&Bucket) -> bool) {
-        let chosen = self.open.iter().filter(|(_, open)| is_chosen(&open.intent.bucket));
+    pub fn seal_where(&mut self, is_chosen: impl Fn(&Intent) -> bool) {
+        let chosen = self.open.iter().filter(|(_, open)| is_chosen(&open.intent));
         let ids: Vec<_> = chosen.map(|(id, _)| *id).collect();
         ids.into_iter().for_each(|id| self.seal(id));
     }
@@ -299,6 +316,7 @@ impl Roller {
                 due,
                 idle_at: Duration::MAX,
                 ends_ms: placement.ends_ms,
+                last_share: None,
             },
         );
         self.next_id

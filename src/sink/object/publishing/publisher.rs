@@ -8,12 +8,19 @@ use parking_lot::Mutex;
 
 use super::stash::Stash;
 use super::target::{Bundle, Delivery, SealedBatch, Stored, Target};
+use crate::audit::{Share, StoredBatch};
+use crate::base::host;
 use crate::channel::Reader;
+use crate::channel::totals::Origin;
 use crate::format::Format;
+use crate::sink::follow::{LedgerLoan, RECORDING};
 use crate::sink::ledger::Ledger;
 use crate::sink::object::announce::Rules;
+use crate::sink::object::bookkeeper::Bookkeeper;
 use crate::sink::object::options::ObjectSink;
-use crate::sink::object::state::{DATA_FILES, DataFile, Entry, Intent, Output};
+use crate::sink::object::state::{
+    BookEntry, DATA_FILES, DataFile, Entry, Intent, Output, Unrecorded,
+};
 use crate::store::{Destination, Fingerprint};
 use crate::telemetry::{Metric, Stats, Timing};
 
@@ -34,6 +41,7 @@ pub struct Publisher {
     pub writer_id: u64,
     pub stash: Stash,
     pub announcing: Rules,
+    pub bookkeeper: Option<Arc<Bookkeeper>>,
     pub(super) target: Box<dyn Target>,
     /// The ledger's index of the running config's output for accepted events.
     pub accepted: usize,
@@ -68,6 +76,7 @@ impl Publisher {
             writer_id,
             stash,
             announcing,
+            bookkeeper: None,
             target,
             accepted,
             rejected,
@@ -84,7 +93,13 @@ impl Publisher {
     pub fn publish(&self, numbers: &[u64], reader: &mut Reader) -> io::Result<Vec<(u64, Outcome)>> {
         let began = Instant::now();
         let bundle = self.load(numbers);
-        let mut deliveries = self.target.send(&bundle, reader)?;
+        let mut deliveries = match self.open_books() {
+            Ok(()) => self.target.send(&bundle, reader)?,
+            Err(error) => {
+                let failed = |number: &u64| (*number, Delivery::Failed(format!("{error:#}")));
+                numbers.iter().map(failed).collect()
+            }
+        };
         // Rows serve only one try, so that a target that is down costs no more than the log.
         for number in numbers {
             self.stash.take(*number);
@@ -123,6 +138,21 @@ impl Publisher {
             self.stats.observe(Timing::Publish, began.elapsed());
         }
         Ok(outcomes)
+    }
+
+    fn open_books(&self) -> anyhow::Result<()> {
+        self.bookkeeper.iter().try_for_each(|books| books.open(&LedgerLoan::new(&self.ledger)))
+    }
+
+    /// Writes the sink's last record, if it keeps books. Call this once its followers have ended.
+    pub fn close_books(&self) {
+        let Some(bookkeeper) = &self.bookkeeper else { return };
+        match bookkeeper.close(&LedgerLoan::new(&self.ledger)) {
+            Ok(()) => self.stats.recover(RECORDING),
+            Err(error) => {
+                self.stats.fail(RECORDING, format!("{error:#}; the next run tries again"))
+            }
+        }
     }
 
     /// Copies the intents out of the ledger, so that the target works without holding its lock.
@@ -167,6 +197,10 @@ impl Publisher {
         }
         ledger.record(Entry::Done { number: *number })?;
         if let Some(stored) = stored {
+            if self.bookkeeper.is_some() {
+                let unrecorded = Box::new(unrecorded(bundle, batch, &stored));
+                ledger.record(Entry::Books(BookEntry::Published(unrecorded)))?;
+            }
             self.count(intent, stored);
         }
         Ok(Outcome::Published)
@@ -224,6 +258,39 @@ impl Publisher {
             stats.note_object(url, events, fingerprint.len);
         }
     }
+}
+
+/// Describes a published batch for the audit.
+fn unrecorded(bundle: &Bundle<'_>, sealed: &SealedBatch, stored: &Stored) -> Unrecorded {
+    let SealedBatch { number, intent } = sealed;
+    let mut shares = intent.shares.clone().into_list();
+    if shares.is_empty() {
+        // The batch was sealed before the sink kept books.
+        let origin = Origin { host: host::name(), ..Origin::default() };
+        let period_ms = intent.first_arrival_ms;
+        shares.push(Share { origin, period_ms, events: intent.events, ..Share::default() });
+    }
+    // Nothing tells whose events damage has destroyed since the sealing, so the first shares lose.
+    let mut destroyed = intent.events - stored.events;
+    for share in &mut shares {
+        let taken = destroyed.min(share.events);
+        share.events -= taken;
+        destroyed -= taken;
+    }
+    let batch = StoredBatch {
+        name: intent.bucket.name(*number),
+        number: *number,
+        size: stored.fingerprint.len,
+        crc32c: stored.fingerprint.crc,
+        events: stored.events,
+        shares,
+        rejected: intent.bucket.rejected.clone(),
+        bucket_ends_ms: intent.bucket_ends_ms,
+        rejected_by_bucket: intent.rejected_by_bucket.clone(),
+        elsewhere: bundle.moved_to.as_ref().map(|_| bundle.destination.url.clone()),
+        is_abandoned: false,
+    };
+    Unrecorded { batch, offset: intent.extents.iter().next().map_or(0, |extent| extent.frame) }
 }
 
 fn describe_failure(Bundle { destination, moved_to, .. }: &Bundle<'_>, cause: &str) -> String {

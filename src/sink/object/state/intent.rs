@@ -5,12 +5,15 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::extents::Extents;
+use crate::audit::Shares;
 use crate::event::InputId;
 use crate::store::Fingerprint;
 
 /// The most that an intent with one attempt takes, in memory or on disk, apart from its texts and
 /// extents.
 const INTENT_BYTES: usize = 208;
+/// The most that an entry of `rejected_by_bucket` takes, with the name of that field.
+const REJECTED_BUCKET_BYTES: usize = 40;
 
 /// An object's name, apart from the number in it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -37,6 +40,15 @@ pub struct Intent {
     /// The number of the object's events that come from each input that gets a receipt.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub inputs: BTreeMap<InputId, u64>,
+    /// Whose events they are, if the sink keeps books.
+    #[serde(default, skip_serializing_if = "Shares::is_empty")]
+    pub shares: Shares,
+    /// The end of the object's time bucket, if the sink keeps books.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bucket_ends_ms: Option<i64>,
+    /// For rejected events, how many would be in each time bucket, by the bucket's end.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub rejected_by_bucket: BTreeMap<i64, u64>,
 }
 
 impl Bucket {
@@ -61,5 +73,7 @@ impl Intent {
             + self.bucket.suffix.len()
             + self.extents.size_bytes()
             + self.inputs.len() * size_of::<(InputId, u64)>()
+            + self.shares.size_bytes()
+            + self.rejected_by_bucket.len() * REJECTED_BUCKET_BYTES
     }
 }

@@ -34,6 +34,11 @@ impl Marked {
         self.0.into_iter()
     }
 
+    /// Returns the end of the latest marked bucket with this folder.
+    pub fn last_end_of(&self, folder: &str) -> Option<i64> {
+        self.0.iter().rev().find(|(_, marked)| marked == folder).map(|(ends_ms, _)| *ends_ms)
+    }
+
     pub fn folders(&self) -> impl Iterator<Item = &str> {
         self.0.iter().map(|(_, folder)| folder.as_str())
     }

@@ -7,6 +7,7 @@
 //! - An intent names an output, which names the version of the schema that its object is built with.
 //!   So an object is always rebuilt as it was sealed, whatever the config says by then.
 
+mod books;
 mod extents;
 mod inherit;
 mod intent;
@@ -25,6 +26,7 @@ use crate::sink::ledger::{
     EventPosition, Handover, Ledger, LedgerState, SinkEntry, SinkKind, SinkState,
 };
 use crate::store::{Destination, Fingerprint};
+pub use books::{BookEntry, Books, Unrecorded};
 pub use extents::{Extents, Merged};
 pub use intent::{Bucket, Intent};
 pub use marked::Marked;
@@ -37,6 +39,9 @@ pub const ICEBERG: SinkKind = SinkKind { name: "iceberg", state: ObjectState::NA
 
 /// The most bytes that the ledger stores for a marked or unmarked folder, besides its name.
 const FOLDER_BYTES: usize = 24;
+
+/// Past this many time buckets with rejected events, those that ended first are forgotten.
+const REJECTED_BUCKETS_MAX: usize = 10_000;
 
 /// Versions start at 1 and rise by one with each schema that the ledger does not hold.
 pub type SchemaVersion = u32;
@@ -101,6 +106,7 @@ pub enum Entry {
     Marked(Marked),
     /// The folders that await a marker get none.
     ForgetUnmarked,
+    Books(BookEntry),
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -124,6 +130,11 @@ pub struct ObjectState {
     /// For each unmarked folder, one output for each destination that holds objects of the folder.
     pub holders: BTreeMap<String, Vec<usize>>,
     pub marked: Marked,
+    /// How many rejected events would be in each time bucket, by the bucket's end.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub rejected_by_bucket: BTreeMap<i64, u64>,
+    #[serde(default, skip_serializing_if = "Books::is_off")]
+    pub books: Books,
     #[serde(skip)]
     pub sizes: Sizes,
 }
@@ -189,8 +200,15 @@ impl SinkState for ObjectState {
                 for (input, events) in &intent.inputs {
                     tallies.add(*input, *events, intent.bucket.rejected.is_some());
                 }
+                for (ends_ms, events) in &intent.rejected_by_bucket {
+                    *self.rejected_by_bucket.entry(*ends_ms).or_default() += events;
+                }
+                while self.rejected_by_bucket.len() > REJECTED_BUCKETS_MAX {
+                    self.rejected_by_bucket.pop_first();
+                }
                 self.insert(number, intent)?;
             }
+            Entry::Books(entry) => self.books.apply(entry),
             Entry::Attempt { number, fingerprint } => {
                 let intent = self.intents.get_mut(&number).ok_or_else(|| not_sealed(number))?;
                 intent.attempts.push(fingerprint);
@@ -287,7 +305,8 @@ impl SinkState for ObjectState {
     }
 
     fn size_bytes(&self) -> usize {
-        self.sizes.intents + self.sizes.markers + self.sizes.described
+        let counts = self.books.size_bytes() + 18 * self.rejected_by_bucket.len();
+        self.sizes.intents + self.sizes.markers + self.sizes.described + counts
     }
 
     fn advance(&mut self, resume: EventPosition) {
@@ -338,6 +357,12 @@ impl ObjectState {
     /// Returns whether the config that last ran writes to this destination.
     pub fn is_current(&self, destination: &Destination) -> bool {
         self.current.iter().any(|&index| self.outputs[index].destination == *destination)
+    }
+
+    /// Returns how many events of a marked folder's time were rejected.
+    pub fn rejected_in(&self, folder: &str) -> u64 {
+        let ends_ms = self.marked.last_end_of(folder);
+        ends_ms.and_then(|ends_ms| self.rejected_by_bucket.get(&ends_ms)).copied().unwrap_or(0)
     }
 
     /// Returns the description of the attempt with this fingerprint, if it is bound for a table.

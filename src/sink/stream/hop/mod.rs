@@ -9,7 +9,8 @@ mod packing;
 pub mod resend;
 pub mod window;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -20,6 +21,7 @@ use super::backlog::Backlog;
 use super::backlog::tally::Counts;
 use super::backlog::unpublished::Unpublished;
 use super::rejected::Rejects;
+use crate::channel::totals::Account;
 use crate::part::Context;
 use crate::protocol::hop::{Hello, Piece, Reply, Report, Request};
 use crate::sink::transport::{Link, LinkEvent};
@@ -67,6 +69,8 @@ pub struct Connection {
     opened_at: Duration,
     has_delivered: bool,
     report_at: Duration,
+    /// The accounts that this connection has carried, by id, or `None` if the peer takes none.
+    sent_accounts: Option<BTreeMap<String, Account>>,
 }
 
 struct InFlight {
@@ -95,6 +99,7 @@ impl Connection {
             opened_at: Duration::ZERO,
             has_delivered: false,
             report_at: Duration::ZERO,
+            sent_accounts: None,
         }
     }
 
@@ -168,7 +173,7 @@ impl Connection {
             }
             (
                 Stage::Opening,
-                LinkEvent::Reply(Reply::Welcome { position, forget_sender_after_ms }),
+                LinkEvent::Reply(Reply::Welcome { position, forget_sender_after_ms, takes_totals }),
             ) => {
                 if !doubt::fits(backlog, member, position)? {
                     let channel = &backlog.channel.stats().name;
@@ -182,6 +187,7 @@ impl Connection {
                 resend::review_welcome(backlog, member, peer, position, stats)?;
                 self.note_answer();
                 self.stage = Stage::Ready;
+                self.sent_accounts = takes_totals.then(BTreeMap::new);
                 self.peer_offset_at_connect = position.least;
                 self.peer_forget_sender_after = Some(Duration::from_millis(forget_sender_after_ms));
             }
@@ -277,6 +283,20 @@ impl Connection {
             has_sent = true;
         }
         Ok(has_sent)
+    }
+
+    /// Sends the accounts that have changed since this connection last carried them.
+    pub fn send_totals(&mut self, accounts: &[Account]) -> io::Result<()> {
+        let (Stage::Ready, Some(sent)) = (self.stage, &mut self.sent_accounts) else {
+            return Ok(());
+        };
+        let is_changed = |account: &&Account| sent.get(&account.id) != Some(*account);
+        let changed: Vec<_> = accounts.iter().filter(is_changed).cloned().collect();
+        sent.extend(changed.iter().map(|account| (account.id.clone(), account.clone())));
+        for request in Request::of_totals(changed, self.bytes_max)? {
+            self.ask(request);
+        }
+        Ok(())
     }
 
     /// Sends the report if one is due. The last report is sent as soon as no range is in flight.

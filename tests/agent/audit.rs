@@ -1,0 +1,176 @@
+//! `audit = true` and `spoolway audit`, on one agent.
+
+use std::fs;
+use std::path::Path;
+
+use spoolway::harness::{BY_COUNT, Site, audit, crash_rounds, files_under, records, wait_for};
+
+const TIME_FIRST: &str = "interceptors = [{ type = 'event_time', column = 1, format = 'epoch_s' }]";
+
+fn audited() -> Site {
+    let mut site = Site::new();
+    site.sink = format!("{BY_COUNT}\naudit = true");
+    site
+}
+
+#[test]
+fn the_books_count_filters_and_fan_out_over_several_runs() {
+    let mut site = audited();
+    site.source = "interceptors = [{ type = 'lua', script = '''function process(event) \
+        if event.body == 'drop' then return false end \
+        if event.body == 'two' then return { { body = 'a' }, { body = 'b' } } end \
+        return event end''' }]"
+        .into();
+    site.drop_file("a", "drop\ntwo\nkeep\ndrop\n");
+    site.once();
+    site.drop_file("b", "drop\n");
+    site.once();
+    let books = site.books(&["--deep"]);
+    books.pass().show(&[("read", 5), ("added", 1), ("filtered", 3), ("published", 3)]);
+    assert_eq!(books.json["sources"][0]["source"], "records");
+    let table = site.run(&["audit", "--sink", "lake"]).exits(0).stdout;
+    assert!(
+        table.contains("read  added  filtered  published") && table.contains("PASSED"),
+        "{table}"
+    );
+
+    let records_before = files_under(&site.out.join("_audit"));
+    site.once();
+    assert_eq!(files_under(&site.out.join("_audit")), records_before, "an idle run has no news");
+    site.books(&["--host", "no-such-host"]).fail_for(&["no books"]);
+    site.books(&["--from", "2018-04-27", "--to", "2018-04-27"]).pass().show(&[]);
+    site.run(&["audit", "--sink", "lake", "--from", "yesterday"]).exits(2);
+}
+
+#[test]
+fn each_object_that_is_missing_changed_copied_or_unrecorded_is_named() {
+    let site = audited();
+    site.drop_file("a", records(0..3500));
+    site.once();
+    let objects = site.objects();
+    fs::remove_file(&objects[0]).unwrap();
+    fs::write(&objects[1], "short\n").unwrap();
+    let mut flipped = fs::read(&objects[2]).unwrap();
+    flipped[0] ^= 1;
+    fs::write(&objects[2], flipped).unwrap();
+    fs::copy(&objects[3], site.out.join("lake/copy")).unwrap();
+    let planted = format!("lake/part.{}", jiff::Timestamp::now().as_millisecond() + 1000);
+    fs::write(site.out.join(&planted), "planted\n").unwrap();
+    fs::write(site.out.join("README"), "Another program has written this.\n").unwrap();
+
+    let books = site.books(&[]);
+    books.fail_for(&["missing", "changed", "there twice", "unrecorded"]);
+    books.show(&[("read", 3500), ("published", 2500), ("lost", 1000)]);
+    let problems = site.books(&["--deep"]).problems().join("\n");
+    for name in
+        objects[..3].iter().map(|path| path.to_str().unwrap()).chain(["lake/copy", &planted])
+    {
+        assert!(problems.contains(name), "{name} is not in {problems}");
+    }
+}
+
+#[test]
+fn the_books_balance_through_kills() {
+    let mut site = audited();
+    let sent = crash_rounds(&mut site, 6, 2500, |site, _| _ = site.books(&[]).pass());
+    audit(&sent, &site.published());
+    let lines = sent.iter().filter(|byte| **byte == b'\n').count() as u64;
+    let books = site.books(&["--deep"]);
+    books.pass().show(&[("read", lines), ("published", lines)]);
+    assert_eq!(books.json["objects"]["verified"], site.objects().len());
+}
+
+#[test]
+fn rejected_events_fail_the_audit_until_they_are_replayed() {
+    let mut site = Site::new();
+    site.source = TIME_FIRST.into();
+    site.sink = "audit = true\nsuccess = {}\nformat = 'parquet'\n\
+                 columns = [{ name = 'at', type = 'int64' }, { name = 'price', type = 'int64' }]"
+        .into();
+    site.drop_file("a", "1524787200,1\n1524787201,n/a\n1524787202,void\n");
+    site.once();
+    let books = site.books(&["--deep"]);
+    books.fail_for(&["rejected"]).show(&[("read", 3), ("published", 1), ("rejected", 2)]);
+    let bucket = &books.json["buckets"][0];
+    assert_eq!((&bucket["bucket"], &bucket["complete"]), (&"2018-04-27".into(), &true.into()));
+    assert_eq!(bucket["rejected"], 2);
+
+    site.source = TIME_FIRST.replace(
+        "}]",
+        "}, { type = 'search_replace', regex = 'n/a', replacement = '0' }, \
+         { type = 'regex_filter', regex = 'void', exclude = true }]",
+    );
+    site.run(&["replay", "--sink", "lake"]).exits(0);
+    let books = site.books(&["--deep"]);
+    books.pass().show(&[("read", 3), ("published", 2), ("filtered", 1)]);
+    assert_eq!((books.sum("replayed"), &books.json["buckets"][0]["rejected"]), (2, &0.into()));
+}
+
+#[test]
+fn a_refused_line_is_lost_and_a_blank_line_of_json_is_filtered() {
+    let mut site = audited();
+    site.source = "max_line = 40".into();
+    site.sink += "\nformat = 'parquet'\ninput = 'json'\ncolumns = [{ name = 'a', type = 'int64' }]";
+    site.drop_file("a", format!("{{\"a\":1}}\n\n{}\n", "x".repeat(100)));
+    site.run(&["run", "--once"]);
+    let expected = [("read", 3), ("published", 1), ("filtered", 1), ("lost", 1)];
+    site.books(&[]).fail_for(&["lost"]).show(&expected);
+}
+
+#[test]
+fn what_was_published_without_books_is_no_fault() {
+    let mut site = Site::new();
+    site.run(&["audit", "--sink", "lake"]).exits(2).says("audit = true");
+    for (round, is_on) in [false, true, false, true].into_iter().enumerate() {
+        site.sink = format!("{BY_COUNT}\naudit = {is_on}");
+        site.drop_file(round.to_string(), "the same line\n");
+        site.once();
+    }
+    let books = site.books(&["--deep"]);
+    books.pass().show(&[("read", 2), ("published", 2)]);
+    assert_eq!(books.json["objects"]["before_the_books"], 2);
+}
+
+#[test]
+fn events_in_a_wiped_data_folder_are_on_their_way_until_it_is_replaced() {
+    let site = audited();
+    site.drop_file("a", records(0..1400));
+    let agent = site.daemon();
+    wait_for("a record of the object", || site.books(&[]).sum("published") == 1000);
+    agent.kill();
+    site.books(&[]).pass().show(&[("read", 1400), ("published", 1000), ("on_their_way", 400)]);
+    fs::remove_dir_all(site.data.join("channels")).unwrap();
+    fs::remove_dir_all(&site.spool).and_then(|()| fs::create_dir(&site.spool)).unwrap();
+    site.drop_file("b", records(0..7));
+    site.once();
+    site.books(&[]).fail_for(&["lost"]).show(&[("read", 1407), ("published", 1007), ("lost", 400)]);
+}
+
+#[test]
+fn damage_in_a_channel_is_missed_to_the_event() {
+    let mut site = audited();
+    site.strand("a", b"destroyed\nwith it\n".to_vec());
+    site.strand("b", b"intact\n".to_vec());
+    let segments = files_under(&site.data.join("channels/records"));
+    let segment = segments.iter().find(|path| path.to_string_lossy().ends_with(".wal2")).unwrap();
+    let mut bytes = fs::read(segment).unwrap();
+    let at = bytes.windows(9).position(|window| window == b"destroyed").unwrap();
+    bytes[at] ^= 1;
+    fs::write(segment, bytes).unwrap();
+    site.run(&["run", "--once"]);
+    assert_eq!(site.text(), "intact\n");
+    site.books(&[]).fail_for(&["lost"]).show(&[("read", 3), ("published", 1), ("lost", 2)]);
+}
+
+/// The fixture is a lake that a release with records of version 1 has written.
+#[test]
+fn records_of_version_1_are_read() {
+    let mut site = Site::new();
+    site.url =
+        Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/audit-v1").display().to_string();
+    site.sink = "audit = true\naudit_retention = 0".into();
+    let books = site.books(&["--deep"]);
+    books.fail_for(&["rejected"]);
+    books.show(&[("read", 6), ("filtered", 1), ("published", 4), ("rejected", 1)]);
+    assert_eq!((books.sum("replayed"), &books.json["objects"]["verified"]), (1, &3.into()));
+}

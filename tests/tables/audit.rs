@@ -1,0 +1,46 @@
+//! The audit of an Iceberg table, before and after an engine has changed it.
+
+use crate::iceberg::site;
+use spoolway::harness::catalog::Catalog;
+use spoolway::harness::engines::rows_of;
+use spoolway::harness::files_under;
+
+#[test]
+#[ignore = "needs Iceberg's jars, pyiceberg and Spark"]
+fn a_compacted_table_balances_and_one_that_has_lost_rows_does_not() {
+    let catalog = Catalog::start(None);
+    let site = site(&catalog.url, "columns = [{ name = 'id', type = 'long' }]\naudit = true");
+    let mut began = jiff::Timestamp::now();
+    for (name, lines) in [("a", "1\n2\n"), ("b", "3\n"), ("c", "4\n5\n")] {
+        site.drop_file(name, lines);
+        began = jiff::Timestamp::now();
+        site.once();
+    }
+    let books = site.books(&["--deep"]);
+    books.pass().show(&[("read", 5), ("published", 5)]);
+    assert_eq!(books.json["objects"]["verified"], 3);
+    let summary = &catalog.python(
+        "summary = catalog.load_table('shop.t').current_snapshot().summary\n\
+         show('summary', [{'id': 0, 'until': summary['spoolway.complete-until']}])",
+    )[0][0];
+    let until: jiff::Timestamp = summary["until"].as_str().unwrap().parse().unwrap();
+    assert!(began.as_millisecond() <= until.as_millisecond() && until <= jiff::Timestamp::now());
+
+    rows_of(catalog.spark(&[
+        "CALL r.system.rewrite_data_files(table => 'shop.t', options => map('rewrite-all', 'true'))",
+        "CALL r.system.expire_snapshots('shop.t', TIMESTAMP '2100-01-01 00:00:00', 1)",
+        "SELECT 0 AS id",
+    ]));
+    site.drop_file("d", "6\n");
+    site.once();
+    let books = site.books(&["--deep"]);
+    books.pass().show(&[("read", 6), ("published", 6)]);
+    assert_eq!(books.json["objects"]["compacted"], 3);
+
+    catalog.python("catalog.load_table('shop.t').delete('id = 2')\nscan()");
+    assert!(site.books(&[]).fail_for(&["missing"]).problems()[0].contains("lacks 1 rows"));
+    let mut files = files_under(catalog.folder.path());
+    files.retain(|path| path.extension().is_some_and(|extension| extension == "parquet"));
+    files.iter().for_each(|path| std::fs::remove_file(path).unwrap());
+    site.books(&[]).fail_for(&["missing"; 3]).show(&[("read", 6), ("published", 5), ("lost", 1)]);
+}
