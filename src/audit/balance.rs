@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::inspection::Findings;
-use super::journal::{Journal, Writer};
+use super::journal::{Journal, Writer, key_of};
 use super::record::{Record, StoredBatch};
 use super::report::{Report, SourceRow};
 use super::trail::{Difference, Outcome, Trail, routed_between};
@@ -48,9 +48,17 @@ pub fn balance(
 ) {
     let mut trails = Trails::default();
     let writers: Vec<_> = journals.iter().flat_map(|journal| &journal.writers).collect();
+    let by_book: BTreeMap<_, _> = writers.iter().map(|it| (key_of(&it.book), *it)).collect();
+    let open_writers = by_book.values().filter(|writer| writer.is_open()).count();
+    let oldest_unrecorded_ms = findings.oldest_being_recorded.map_or(i64::MAX, |ms| ms as i64);
+    let all_recorded_before_ms = oldest_unrecorded_ms.min(request.now_ms - RECORDED_WITHIN_MS);
     for journal in journals {
         for record in &journal.records {
-            trails.add_record(record, &writers, findings, request.now_ms);
+            let writer = by_book[&key_of(&record.book)];
+            // Another writer may have published settled events, and have yet to record them.
+            let has_company = open_writers > usize::from(writer.is_open());
+            let is_early = has_company && record.written_ms >= all_recorded_before_ms;
+            trails.add_record(record, writer, is_early);
         }
         let replayed = journal.replayed();
         for (record, batch) in journal.batches() {
@@ -89,24 +97,11 @@ impl Trails {
         self.by_origin.entry(key).or_insert_with(|| Trail::of(origin.clone()))
     }
 
-    fn add_record(
-        &mut self,
-        record: &Record,
-        writers: &[&Writer],
-        findings: &Findings,
-        now_ms: i64,
-    ) {
+    /// `is_early` says that what other agents have settled may still be missing from the records.
+    fn add_record(&mut self, record: &Record, writer: &Writer, is_early: bool) {
         let written_ms = record.written_ms;
-        let is_present = writers.iter().any(|it| it.has_written(record) && !it.is_replaced);
-        // Another writer may have published settled events, and have yet to record them.
-        let has_company = writers.iter().any(|it| it.is_open() && !it.has_written(record));
-        let is_early = has_company
-            && (written_ms > now_ms - RECORDED_WITHIN_MS
-                || findings
-                    .oldest_being_recorded
-                    .is_some_and(|number| number as i64 <= written_ms));
         for account in &record.accounts {
-            if is_present {
+            if !writer.is_replaced {
                 self.with_present_writer.insert(account.origin.id.clone());
             }
             let trail = self.trail_of(&account.origin, record);

@@ -43,13 +43,10 @@ impl Writer {
     pub fn may_publish_before(&self, ms: i64) -> bool {
         self.is_open() && i128::from(self.next_number) < i128::from(ms)
     }
-
-    pub fn has_written(&self, record: &Record) -> bool {
-        key_of(&self.book) == key_of(&record.book)
-    }
 }
 
-fn key_of(book: &Book) -> (&str, i64) {
+/// Returns what identifies a book.
+pub fn key_of(book: &Book) -> (&str, i64) {
     (&book.writer, book.since_ms)
 }
 
@@ -129,6 +126,14 @@ impl<'a> Journal<'a> {
     /// Reports the records that are invalid, and those that are missing from a book.
     pub fn check_records(&self, request: &Request, report: &mut Report) {
         report.problems.extend(self.invalid.iter().cloned());
+        for writer in self.writers.iter().filter(|it| it.is_replaced && !it.has_stopped) {
+            let Book { sink, host, .. } = &writer.book;
+            report.notes.push(format!(
+                "sink {sink} on {host} lost its state while it ran, so the books cannot know what \
+                 its sources read after {}",
+                time_text(writer.written_ms)
+            ));
+        }
         for records in self.books().values() {
             let mut expected = 0;
             for (index, record) in records.iter().enumerate() {

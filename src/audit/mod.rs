@@ -7,7 +7,7 @@
 //! `buckets` tells which times are complete.
 //!
 //! - An event is missed only once its origin's totals are *settled*. Until then it is on its way.
-//! - An audit only reads, and takes nothing in a record on trust but its meaning.
+//! - An audit only reads.
 
 mod balance;
 mod buckets;
@@ -97,7 +97,9 @@ pub fn run(lakes: &[Lake], request: &Request) -> Result<Report> {
         } else {
             report.notes.push(format!("{places} has no record of this time"));
         }
-    } else if let (Some(host), true) = (&request.host, report.sources.is_empty()) {
+    } else if let Some(host) = &request.host
+        && report.sources.is_empty()
+    {
         report.problems.push(format!("no books: no record names the host {host:?}"));
     }
     Ok(report)

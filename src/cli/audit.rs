@@ -19,27 +19,25 @@ use crate::telemetry::{Role, Stats, one_line};
 /// With more buckets than this, a run of complete buckets is shown as one row.
 const BUCKETS_SHOWN_APART_MAX: usize = 48;
 
-/// A column of the table of sources: its title, whether it is shown when it has only zeros, and
-/// its value.
-struct Column(&'static str, Shown, fn(&SourceRow) -> u64);
-
-#[derive(PartialEq)]
-enum Shown {
-    Always,
-    IfUsed,
+/// A column of the table of sources.
+struct Column {
+    title: &'static str,
+    /// Whether the column is left out while it has only zeros.
+    is_optional: bool,
+    value: fn(&SourceRow) -> u64,
 }
 
 const COLUMNS: &[Column] = &[
-    Column("read", Shown::Always, |row| row.read),
-    Column("added", Shown::IfUsed, |row| row.added),
-    Column("repeated", Shown::IfUsed, |row| row.repeated),
-    Column("filtered", Shown::Always, |row| row.filtered),
-    Column("published", Shown::Always, |row| row.published),
-    Column("rejected", Shown::Always, |row| row.rejected),
-    Column("lost", Shown::Always, |row| row.lost),
-    Column("on their way", Shown::Always, |row| row.on_their_way),
-    Column("before the books", Shown::IfUsed, |row| row.before_the_books),
-    Column("(replayed)", Shown::IfUsed, |row| row.replayed),
+    Column { title: "read", is_optional: false, value: |row| row.read },
+    Column { title: "added", is_optional: true, value: |row| row.added },
+    Column { title: "repeated", is_optional: true, value: |row| row.repeated },
+    Column { title: "filtered", is_optional: false, value: |row| row.filtered },
+    Column { title: "published", is_optional: false, value: |row| row.published },
+    Column { title: "rejected", is_optional: false, value: |row| row.rejected },
+    Column { title: "lost", is_optional: false, value: |row| row.lost },
+    Column { title: "on their way", is_optional: false, value: |row| row.on_their_way },
+    Column { title: "before the books", is_optional: true, value: |row| row.before_the_books },
+    Column { title: "(replayed)", is_optional: true, value: |row| row.replayed },
 ];
 
 #[derive(clap::Args)]
@@ -193,19 +191,18 @@ impl AuditCommand {
 }
 
 fn source_table(sources: &[SourceRow]) -> String {
-    let is_shown = |Column(_, shown, value): &&Column| {
-        *shown == Shown::Always || sources.iter().any(|row| value(row) > 0)
-    };
+    let is_shown =
+        |column: &&Column| !column.is_optional || sources.iter().any(|row| (column.value)(row) > 0);
     let columns: Vec<_> = COLUMNS.iter().filter(is_shown).collect();
     let row = |host: &str, source: &str, cell: &dyn Fn(&Column) -> String| -> Vec<String> {
         [host, source].map(one_line).into_iter().chain(columns.iter().map(|it| cell(it))).collect()
     };
-    let mut rows = vec![row("host", "source", &|column| column.0.to_owned())];
+    let mut rows = vec![row("host", "source", &|column| column.title.to_owned())];
     for source in sources {
-        rows.push(row(&source.host, &source.source, &|column| grouped(column.2(source))));
+        rows.push(row(&source.host, &source.source, &|column| grouped((column.value)(source))));
     }
     if sources.len() != 1 {
-        let total = |column: &Column| sources.iter().map(column.2).fold(0, u64::saturating_add);
+        let total = |column: &Column| sources.iter().map(column.value).fold(0, u64::saturating_add);
         rows.push(row("total", "", &|column| grouped(total(column))));
     }
     aligned(&rows, 2..2 + columns.len())

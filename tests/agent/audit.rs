@@ -3,7 +3,9 @@
 use std::fs;
 use std::path::Path;
 
-use spoolway::harness::{BY_COUNT, Site, audit, crash_rounds, files_under, records, wait_for};
+use spoolway::harness::{
+    BY_COUNT, Hdfs, Minio, Site, audit, crash_rounds, files_under, records, wait_for,
+};
 
 const TIME_FIRST: &str = "interceptors = [{ type = 'event_time', column = 1, format = 'epoch_s' }]";
 
@@ -134,16 +136,16 @@ fn what_was_published_without_books_is_no_fault() {
 #[test]
 fn events_in_a_wiped_data_folder_are_on_their_way_until_it_is_replaced() {
     let site = audited();
-    site.drop_file("a", records(0..1400));
+    site.drop_file("a", records(0..400));
     let agent = site.daemon();
-    wait_for("a record of the object", || site.books(&[]).sum("published") == 1000);
+    wait_for("a record of the totals", || site.books(&[]).sum("read") == 400);
     agent.kill();
-    site.books(&[]).pass().show(&[("read", 1400), ("published", 1000), ("on_their_way", 400)]);
+    site.books(&[]).pass().show(&[("read", 400), ("on_their_way", 400)]);
     fs::remove_dir_all(site.data.join("channels")).unwrap();
     fs::remove_dir_all(&site.spool).and_then(|()| fs::create_dir(&site.spool)).unwrap();
     site.drop_file("b", records(0..7));
     site.once();
-    site.books(&[]).fail_for(&["lost"]).show(&[("read", 1407), ("published", 1007), ("lost", 400)]);
+    site.books(&[]).fail_for(&["lost"]).show(&[("read", 407), ("published", 7), ("lost", 400)]);
 }
 
 #[test]
@@ -173,4 +175,41 @@ fn records_of_version_1_are_read() {
     books.fail_for(&["rejected"]);
     books.show(&[("read", 6), ("filtered", 1), ("published", 4), ("rejected", 1)]);
     assert_eq!((books.sum("replayed"), &books.json["objects"]["verified"]), (1, &3.into()));
+}
+
+/// Audits all time and then a span that begins today, whose folders are listed one by one.
+fn audit_remote_store(site: &mut Site) {
+    site.sink += "\npath = 't=%H:%M'\nroll.count = 1000\naudit = true";
+    let today = jiff::Timestamp::now().strftime("%F").to_string();
+    site.drop_file("a", records(0..2500));
+    site.once();
+    for flags in [&["--deep"][..], &["--deep", "--from", &today]] {
+        let books = site.books(flags);
+        books.pass().show(&[("read", 2500), ("published", 2500)]);
+        assert_eq!(books.json["objects"]["verified"], books.json["objects"]["recorded"]);
+    }
+}
+
+#[test]
+#[ignore = "needs MinIO"]
+fn books_are_kept_in_s3() {
+    let minio = Minio::start();
+    let mut site = Site::new();
+    site.url = "s3://logs".into();
+    site.sink = Minio::store_key(minio.port);
+    audit_remote_store(&mut site);
+    let objects = minio.objects();
+    let (name, _) = objects.iter().find(|(name, _)| name.starts_with("t=")).unwrap();
+    minio.put(name, b"replaced\n");
+    site.books(&[]).fail_for(&["changed"]);
+}
+
+#[test]
+#[ignore = "needs Hadoop's jars"]
+fn books_are_kept_in_hdfs() {
+    let hdfs = Hdfs::start();
+    let mut site = Site::new();
+    site.url = hdfs.url("/shop");
+    site.sink = String::new();
+    audit_remote_store(&mut site);
 }

@@ -1,7 +1,7 @@
 //! The audit's books, through selectors, groups and hops.
 
 use crate::avro::{collector, forwarder};
-use crate::{SPOOL, lake};
+use crate::{SPOOL, lake, text_under};
 use spoolway::harness::{Site, free_port, records, wait_for};
 
 const BY_FIRST_WORD: &str = "interceptors = [{ type = 'columns', headers = { kind = 1 } }]";
@@ -25,6 +25,27 @@ fn each_channel_of_a_selector_has_its_books_and_they_add_up() {
     site.books_of("two", &[]).pass().show(&[("read", 4), ("filtered", 3), ("published", 1)]);
     let both = site.books_of("one", &["--sink", "two"]);
     both.pass().show(&[("read", 4), ("filtered", 1), ("published", 3)]);
+}
+
+#[test]
+fn what_an_optional_channel_goes_without_is_lost_to_its_lake() {
+    let mut site = Site::new();
+    site.parts = Some(format!(
+        "{}{}[channels.a]\n[channels.b]\ncapacity = '1MiB'\n\
+         {SPOOL}channels = ['a', 'b']\noptional_channels = 'b'",
+        audited_lake("one", "a"),
+        audited_lake("two", "b")
+    ));
+    std::fs::write(site.out.join("two"), "A file is in the folder's way.").unwrap();
+    site.drop_file("x", records(0..20_000));
+    let agent = site.daemon();
+    wait_for("the file to be read", || site.spool.join("x.COMPLETED").exists());
+    std::fs::remove_file(site.out.join("two")).unwrap();
+    agent.terminate();
+    site.books_of("one", &[]).pass().show(&[("read", 20_000), ("published", 20_000)]);
+    let published = text_under(site.out.join("two/day")).lines().count() as u64;
+    let expected = [("read", 20_000), ("published", published), ("lost", 20_000 - published)];
+    site.books_of("two", &[]).fail_for(&["lost"]).show(&expected);
 }
 
 #[test]

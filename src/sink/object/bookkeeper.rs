@@ -29,8 +29,8 @@ const LOOK_EVERY: Duration = Duration::from_secs(1);
 const RECORD_EVERY: Duration = Duration::from_secs(30);
 /// After a quiet spell, this many records may follow one another sooner.
 const BURST_RECORDS: u32 = 6;
-/// Totals are recorded this often while their events wait in open objects.
-const TOTALS_EVERY_MS: i64 = 120_000;
+/// Totals get a record of their own at most this often while their events wait in open objects.
+const TOTALS_EVERY: Duration = Duration::from_secs(120);
 /// A batch's number is the time of its sealing, unless the clock steps back by more than this.
 const CLOCK_STEP_MS: i64 = 60_000;
 /// A writer without news records this often, to show how far it is complete.
@@ -55,6 +55,8 @@ struct Observer {
     /// The time by which the records so far would have been made, at one in `RECORD_EVERY`.
     paced_until: Duration,
     may_record_at: Duration,
+    /// The time from which the totals of unpublished events may get a record of their own.
+    may_record_totals_at: Duration,
 }
 
 /// Why the bookkeeper looks for something to record.
@@ -128,6 +130,7 @@ impl Bookkeeper {
             recorded_wait: None,
             paced_until: Duration::ZERO,
             may_record_at: Duration::ZERO,
+            may_record_totals_at: Duration::ZERO,
         });
         Ok(Arc::new(Self { store, book, channel, clock, observer }))
     }
@@ -234,13 +237,19 @@ impl Bookkeeper {
         let has_batches = books.unrecorded.iter().any(|it| !withheld.contains(&it.batch.number));
         let has_totals = digest(&observer.sampler, replays)? != books.digest;
         let is_caught_up = *published_offset >= self.channel.progress().synced.offset;
+        let now = self.clock.elapsed();
+        let are_totals_due = has_totals && !is_caught_up && now >= observer.may_record_totals_at;
+        if are_totals_due {
+            observer.may_record_totals_at = now + TOTALS_EVERY;
+        }
         let first_end_ms = books.bucket_ends.first().copied().unwrap_or(i64::MAX);
         let has_completed = watermark.at_ms.is_some_and(|at_ms| at_ms.min(*now_ms) >= first_end_ms);
         let has_new_wait = first_end_ms < *now_ms && watermark.held_by != observer.recorded_wait;
         Ok(has_batches
             || has_completed
             || has_new_wait
-            || (has_totals && (is_caught_up || quiet_ms >= TOTALS_EVERY_MS))
+            || (has_totals && is_caught_up)
+            || are_totals_due
             || quiet_ms >= IDLE_EVERY_MS
             || (occasion == Occasion::Closing && (books.is_open || has_totals)))
     }
