@@ -163,12 +163,22 @@ impl Assembly {
 /// Builds a source's interceptors and routing, which a reload can replace while the source runs.
 pub fn rules(source: &SourceConfig) -> Result<Rules> {
     let stats = Stats::new(Role::Source, &source.id.name);
-    let interceptors = stats.span().in_scope(|| Chain::new(source.interceptors.clone()));
-    Ok(Rules {
-        interceptors: interceptors.context(stats)?.with_keys(source.rejected_keys.clone()),
-        routing: source.routing.clone(),
-        is_paused: false,
-    })
+    let build = || {
+        let keys = &source.rejected_keys;
+        let interceptors = Chain::new(source.interceptors.clone())?.with_keys(keys.clone());
+        let mut rules = Rules::new(interceptors, source.routing.clone());
+        for channel in &source.channels {
+            let mut chain = None;
+            if let Some(branch) = source.branches.get(channel) {
+                let own = chain.insert(branch.chain()?.with_keys(keys.clone()));
+                // One signal interrupts whichever of the source's chains is running.
+                own.interrupt = rules.interceptors.interrupt.clone();
+            }
+            rules.channel_chains.0.push(chain);
+        }
+        anyhow::Ok(rules)
+    };
+    stats.span().in_scope(build).context(stats)
 }
 
 fn channel_part(channel: Arc<Channel>) -> (Part, Runner) {

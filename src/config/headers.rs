@@ -4,7 +4,7 @@
 //! The check goes only by what the config says, and gives no warning when it cannot be sure.
 
 use super::parts::{SinkConfig, SourceConfig};
-use crate::interceptor::kind_of;
+use crate::interceptor::{Branch, kind_of};
 use crate::options::Section;
 
 type Tables<'a> = [(String, Section<'a>)];
@@ -22,7 +22,9 @@ pub fn warn_of_unset(
             .filter(|(source, _)| source.channels.contains(&sink.channel))
             .collect();
         for (key, header) in sink.options.headers_in_names() {
-            let is_set = feeding.iter().any(|(source, (_, table))| may_set(source, table, &header));
+            let is_set = feeding
+                .iter()
+                .any(|(source, (_, table))| may_set(source, table, &sink.channel, &header));
             if !is_set && !feeding.is_empty() {
                 let message = format!(
                     "no source or interceptor sets the header `{header}`, so every event will \
@@ -34,9 +36,11 @@ pub fn warn_of_unset(
     }
 }
 
-fn may_set(source: &SourceConfig, table: &Section<'_>, header: &str) -> bool {
+fn may_set(source: &SourceConfig, table: &Section<'_>, channel: &str, header: &str) -> bool {
     let source_type = table.text("type").unwrap_or_default().trim().to_lowercase();
-    let interceptor_types = source.interceptors.iter().map(|step| kind_of(step.id()));
+    let own_steps = source.branches.get(channel).into_iter().flat_map(Branch::own_steps);
+    let interceptor_types =
+        source.interceptors.iter().chain(own_steps).map(|step| kind_of(step.id()));
     let mut types = interceptor_types.chain([source_type.as_str()]);
     let sets_implicitly = types.any(|kind| {
         // An interceptor may put a prefix before the header's name.

@@ -11,6 +11,7 @@ mod parts;
 mod report;
 mod schema;
 mod secrets;
+mod steps;
 mod top;
 
 mod typing;

@@ -1,9 +1,10 @@
 //! The sources, channels and sinks of a config that has been read, and the limits on their names
 //! and capacities.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::interceptor::{InterceptorOptions, RejectedKeys};
+use crate::interceptor::{Branch, InterceptorOptions, RejectedKeys};
 use crate::options::{Definition, Problem, Section, Size};
 use crate::sink::SinkOptions;
 use crate::source::{Routing, SourceOptions};
@@ -20,6 +21,8 @@ pub struct SourceConfig {
     pub channels: Vec<String>,
     pub routing: Routing,
     pub interceptors: Vec<Arc<dyn InterceptorOptions>>,
+    /// The steps on the way into each channel that has interceptors of its own, by its name.
+    pub branches: BTreeMap<String, Branch>,
     /// The keys with which the interceptors encrypt what a rejected event may not show.
     pub rejected_keys: Arc<RejectedKeys>,
     pub options: Box<dyn SourceOptions>,

@@ -46,7 +46,12 @@ pub fn schema() -> Schema {
         "items": one_of(interceptor::KINDS, &table(&[interceptor::ConditionKeys::json_schema])),
     });
     let mut source = table(&[part, RoutingOptions::json_schema]);
-    source["properties"]["interceptors"] = interceptors;
+    source["properties"]["channel_interceptors"] = json!({
+        "description": "What is done to the events of one channel, after `interceptors`.",
+        "type": "object",
+        "additionalProperties": { "$ref": "#/definitions/interceptors" },
+    });
+    source["properties"]["interceptors"] = interceptors.clone();
     let parts = [
         ("sources", "Where events come from.", one_of(source::KINDS, &source)),
         ("channels", "Where events wait, on disk.", table(&[part, ChannelOptions::json_schema])),
@@ -69,6 +74,7 @@ pub fn schema() -> Schema {
     root["properties"]["java"] = table(&[JavaOptions::json_schema]);
     root["properties"]["java"]["description"] = json!("How Flume's Java plugins are run.");
     root["$schema"] = json!(SchemaSettings::draft07().meta_schema);
+    root["definitions"] = json!({ "interceptors": interceptors });
     root["title"] = json!("Spoolway config");
     let mut schema = root.try_into().unwrap_or_default();
     RecursiveTransform(drop_null).transform(&mut schema);

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::parts::{ChannelConfig, Identity, SinkConfig, SourceConfig, check_capacity, check_name};
-use super::{groups, headers, loops};
+use super::{groups, headers, loops, steps};
 use crate::interceptor::RejectedKeys;
 use crate::options::{Definition, Options, Problem, Section, Size};
 use crate::{interceptor, sink, source};
@@ -28,8 +28,14 @@ pub struct Parts {
 }
 
 /// The keys of a source that a reload can change without restarting the source.
-const WIRING_KEYS: &[&str] =
-    &["renamed_from", "channels", "optional_channels", "selector", "interceptors"];
+const WIRING_KEYS: &[&str] = &[
+    "renamed_from",
+    "channels",
+    "optional_channels",
+    "selector",
+    "interceptors",
+    "channel_interceptors",
+];
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -78,12 +84,10 @@ pub fn read(
     for (id, (_, section)) in identities(&mut sources)?.into_iter().zip(&mut sources) {
         let (channels, routing) = section.take_some::<source::RoutingOptions>()?;
         channels.iter().try_for_each(|name| check_channel(section, "channels", name))?;
-        let mut steps = section.list("interceptors")?;
-        let mut interceptors = interceptor::parse_all(&mut steps)?;
-        interceptors.extend(routing.last_step.clone());
+        let steps = steps::read(section, &channels, &routing)?;
         let mut options = section.parse_kind(source::KINDS)?;
         let mut definition = section.definition(WIRING_KEYS)?;
-        imply_multiline(&steps, &mut *options, &mut definition)?;
+        imply_multiline(&steps.tables, &mut *options, &mut definition)?;
         if let Some(input) = options.exclusive_input()
             && let Some(other) = parts
                 .sources
@@ -106,7 +110,8 @@ pub fn read(
             id,
             channels,
             routing,
-            interceptors,
+            interceptors: steps.common,
+            branches: steps.branches,
             rejected_keys: rejected_keys.clone(),
             options,
             definition,

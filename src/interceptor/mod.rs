@@ -21,12 +21,12 @@ mod select;
 #[cfg(test)]
 mod tests;
 
-use std::sync::Arc;
-
 use crate::options::{Kind, Problem, Section};
+pub use chain::branch::{BOUNDARY_KIND, Branch, boundary_id, boundary_in};
 pub use chain::detail::without_hidden_values;
 pub use chain::effect::Effect;
 pub use chain::keys::{Encryptor, RejectedKeys};
+pub use chain::links::link;
 
 pub use chain::original::Original;
 #[cfg(test)]
@@ -71,13 +71,4 @@ pub const KINDS: &[Kind<dyn InterceptorOptions>] = &[
 /// Reads one table of a source's `interceptors`.
 pub fn parse(section: &mut Section<'_>) -> Result<Box<dyn InterceptorOptions>, Problem> {
     select::conditional::parse(section, KINDS)
-}
-
-/// Reads all the tables of a chain, and tells its steps of each other.
-pub fn parse_all(
-    sections: &mut [Section<'_>],
-) -> Result<Vec<Arc<dyn InterceptorOptions>>, Problem> {
-    let mut steps = sections.iter_mut().map(parse).collect::<Result<Vec<_>, _>>()?;
-    chain::links::link(&mut steps);
-    Ok(steps.into_iter().map(Arc::from).collect())
 }

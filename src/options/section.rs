@@ -166,6 +166,21 @@ impl<'a> Section<'a> {
         items.iter().map(|item| self.child(item.clone(), &expected)).collect()
     }
 
+    /// Returns the lists of tables under `key`, such as each `KEY.NAME = [{ … }]`, with their names.
+    pub fn named_lists(&mut self, key: &'static str) -> Result<Vec<(String, Vec<Self>)>, Problem> {
+        let expected = format!("expected named lists of tables: {key}.NAME = [{{ type = \"…\" }}]");
+        let Some(value) = self.take_value(key) else { return Ok(Vec::new()) };
+        let mut lists = Vec::new();
+        for (name, value) in self.child(value, &expected)?.table {
+            let name = String::from(name.into_inner());
+            let not_a_list = || self.problem(&format!("{key}.{name}"), &expected);
+            let items = value.get_ref().as_array().ok_or_else(not_a_list)?;
+            let tables = items.iter().map(|item| self.child(item.clone(), &expected));
+            lists.push((name, tables.collect::<Result<_, _>>()?));
+        }
+        Ok(lists)
+    }
+
     /// Reads every key that is not yet taken. A key that `T` does not know is a mistake.
     pub fn parse<T: Options>(&self) -> Result<T::Resolved, Problem> {
         let further = T::ALSO.iter().flat_map(|keys| (keys.names)());

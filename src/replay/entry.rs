@@ -3,7 +3,7 @@
 //! The record lists the steps that it has been through. The user may have changed the chain since,
 //! so steps are matched by id and not by position.
 
-use crate::interceptor::kind_of;
+use crate::interceptor::{BOUNDARY_KIND, kind_of};
 
 /// The interceptors that leave the body alone, and whose outcome depends only on the event. If the
 /// user has changed such an interceptor, its new version can run on the record again.
@@ -19,7 +19,8 @@ pub fn steps_to_run(passed: &[String], chain: &[&str]) -> Result<Vec<usize>, Str
     for old in &passed[unchanged..] {
         let kind = kind_of(old);
         let is_kept = chain[unchanged..].contains(&old.as_str());
-        let can_run_again = READERS.contains(&kind) || (STAMPS.contains(&kind) && is_kept);
+        let can_run_again =
+            kind == BOUNDARY_KIND || READERS.contains(&kind) || (STAMPS.contains(&kind) && is_kept);
         if !can_run_again {
             let number = unchanged + 1;
             let first_changed = kind_of(&passed[unchanged]);

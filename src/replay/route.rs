@@ -8,7 +8,7 @@ use super::original::{original_of, printable_detail};
 use super::source::{NotSent, Source, batch_of};
 use crate::config::{Config, Identity, Invalid, SinkConfig};
 use crate::event::Batch;
-use crate::interceptor::{Original, RejectedKeys};
+use crate::interceptor::{Original, RejectedKeys, boundary_id, boundary_in};
 use crate::sink::rejected::{Record, Stage};
 
 const NEEDS_EDGE_CONFIG: &str =
@@ -17,6 +17,11 @@ const EDGE_UNKNOWN: &str = "another agent rejected them, and they came through a
     release 0.1.0; send them again from their origin";
 const EDGE_SELECTS: &str = "the selector of the agent that rejected them gives them to only some of \
     its channels; if those lead here, leave the selector out of `--edge-config`";
+
+const EDGE_BRANCHES: &str = "the agent that rejected them has `channel_interceptors`; in \
+    `--edge-config`, keep only the channel that leads here";
+const EDGE_CHANNEL_GONE: &str = "the `channel_interceptors` of another agent rejected them; in \
+    `--edge-config`, keep that channel under the name that it had";
 
 /// The parts of the config that a replay needs.
 pub struct Route {
@@ -102,20 +107,22 @@ impl Route {
             }
             Err(stays) => return Ok(Err(stays)),
         };
+        // If a sink or a channel's own step has rejected the event, the selector has chosen already,
+        // and the other channels have the event.
+        let is_past_selector = !trail.upstream
+            && (record.stage == Stage::Sink || boundary_in(&trail.passed).is_some());
         let outcome = if trail.upstream {
             self.through_edge(index, record, original.clone())?
+        } else if is_past_selector {
+            self.sources[index].towards(&self.outer_channel).resume(record, original.clone())?
         } else {
             self.sources[index].resume(record, original.clone())?
         };
-        let mut shares = outcome.and_then(|batch| {
-            refuse_rejected(&batch)?;
-            // If a sink has rejected the event, the selector has chosen already, and the channel's
-            // other sinks have the event.
-            if record.stage == Stage::Sink {
-                return Ok(Shares::own(batch));
-            }
-            self.select(&self.sources[index], record, &batch)
-        });
+        let mut shares = match outcome {
+            Err(stays) => Err(stays),
+            Ok(batch) if is_past_selector => self.keep_for_own_channel(index, record, batch),
+            Ok(batch) => self.select(index, record, batch)?,
+        };
         if let Err(NotSent::Refused { reason, detail }) = &mut shares {
             *detail = printable_detail(record, &original, reason, detail);
         }
@@ -135,12 +142,26 @@ impl Route {
             Ok(edge_index) => &mut sources[edge_index],
             Err(stays) => return Ok(Err(stays)),
         };
+        let channels = edge.channels.clone();
+        if let Some(boundary) = boundary_in(&record.replay.passed) {
+            let Some(channel) = channels.iter().find(|name| boundary_id(name) == boundary) else {
+                return Ok(Err(NotSent::Impossible(EDGE_CHANNEL_GONE.to_owned())));
+            };
+            return match edge.towards(channel).resume(record, original)? {
+                Ok(batch) => self.sources[index].take(record, batch).map(Ok),
+                Err(stays) => Ok(Err(stays)),
+            };
+        }
         let batch = match edge.resume(record, original)? {
             Ok(batch) => batch,
             Err(stays) => return Ok(Err(stays)),
         };
         // Nothing tells which of the edge's channels lead here, so all must get the same.
-        let (mut shares, _) = edge.routing.split(&batch, edge.channels.len());
+        let (mut shares, _) = edge.routing.split(&batch, channels.len());
+        if channels.len() > 1 && edge.has_branches() {
+            return Ok(Err(NotSent::Impossible(EDGE_BRANCHES.to_owned())));
+        }
+        shares[0] = edge.finish_for(&channels[0], std::mem::take(&mut shares[0]), record)?;
         let is_rejected = |share: &Batch| refuse_rejected(share).is_err();
         let share = match shares.iter().position(is_rejected) {
             Some(position) => shares.swap_remove(position),
@@ -151,19 +172,76 @@ impl Route {
         self.sources[index].take(record, share).map(Ok)
     }
 
+    /// Gives the replayed sink a batch that has been through its channel's own steps.
+    fn keep_for_own_channel(
+        &self,
+        index: usize,
+        record: &Record,
+        batch: Batch,
+    ) -> Result<Shares, NotSent> {
+        let source = &self.sources[index];
+        if boundary_in(&record.replay.passed).is_some() {
+            self.check_fed_by(source)?;
+        }
+        refuse_rejected(&batch)?;
+        Ok(Shares::own(batch))
+    }
+
+    fn check_fed_by(&self, source: &Source) -> Result<(), NotSent> {
+        if source.channels.contains(&self.outer_channel) {
+            return Ok(());
+        }
+        let name = &source.id.name;
+        Err(NotSent::Impossible(format!("their source `{name}` no longer feeds this sink")))
+    }
+
+    /// Takes a batch that has been through the common steps of the source at `index` through its
+    /// selector, and then through the own steps of each channel that is to get it.
+    fn select(
+        &mut self,
+        index: usize,
+        record: &Record,
+        batch: Batch,
+    ) -> Result<Result<Shares, NotSent>> {
+        let channel = &self.outer_channel;
+        let source = &mut self.sources[index];
+        if refuse_rejected(&batch).is_err() {
+            // The channel's masks must see the detail that the replay prints.
+            let concealed = source.finish_for(channel, batch, record)?;
+            return Ok(refuse_rejected(&concealed).map(|()| Shares::default()));
+        }
+        let mut shares = match self.share_out(&self.sources[index], record, &batch) {
+            Ok(shares) => shares,
+            Err(stays) => return Ok(Err(stays)),
+        };
+        let own = shares.own.iter_mut().map(|share| (channel, share));
+        let others = shares.others.iter_mut().map(|(channel, share)| (&*channel, share));
+        for (channel, share) in own.chain(others) {
+            *share = self.sources[index].finish_for(channel, std::mem::take(share), record)?;
+            if let Err(stays) = refuse_rejected(share) {
+                return Ok(Err(stays));
+            }
+        }
+        shares.own.take_if(|share| share.events == 0);
+        shares.others.retain(|(_, share)| share.events > 0);
+        Ok(Ok(shares))
+    }
+
     /// Runs the source's selector. Every sink of the channels that got the rejected event has a
     /// copy of it, and replays that copy for itself. The first such sink also serves the channels
     /// that got no copy.
-    fn select(&self, source: &Source, record: &Record, batch: &Batch) -> Result<Shares, NotSent> {
+    fn share_out(
+        &self,
+        source: &Source,
+        record: &Record,
+        batch: &Batch,
+    ) -> Result<Shares, NotSent> {
         let Self { outer_sink, outer_channel, .. } = self;
         // A record lists no channels if its source had no selector, in which case every channel got
         // the event.
         let had_selector = !record.replay.channels.is_empty();
-        if !had_selector && !source.channels.contains(outer_channel) {
-            let name = &source.id.name;
-            return Err(NotSent::Impossible(format!(
-                "their source `{name}` no longer feeds this sink"
-            )));
+        if !had_selector {
+            self.check_fed_by(source)?;
         }
         let got_copy = |id: &Identity| record.replay.channels.iter().any(|name| is_named(id, name));
         let with_copy: Vec<_> = self.channels.iter().filter(|(id, _)| got_copy(id)).collect();

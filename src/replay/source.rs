@@ -1,7 +1,7 @@
 //! Takes a record's event through the interceptors of its source.
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -12,7 +12,7 @@ use crate::channel::totals::{Origin, Stamp};
 use crate::config::{Identity, SourceConfig};
 use crate::event::{Batch, BatchBuilder, Event, Fact, TIMESTAMP};
 use crate::fields::CSV_COLUMNS;
-use crate::interceptor::{Chain, InterceptorOptions, Original, Pass, TryAgain, kind_of};
+use crate::interceptor::{Branch, Chain, InterceptorOptions, Original, Pass, TryAgain, kind_of};
 use crate::sink::rejected::{Record, Stage};
 use crate::source::{Decoding, Routing, UNDECODABLE};
 
@@ -32,18 +32,60 @@ pub struct Source {
     pub routing: Routing,
     decoding: Option<Decoding>,
     interceptors: Vec<Arc<dyn InterceptorOptions>>,
+    /// The channels that have interceptors of their own, by name.
+    branches: BTreeMap<String, ChannelSteps>,
     /// The chains built so far, by the indices of the interceptors that they run.
     chains: HashMap<Vec<usize>, Chain>,
 }
 
+struct ChannelSteps {
+    branch: Branch,
+    /// The source with all the steps on the way into the channel.
+    whole_way: Source,
+    /// The chain is built when it is first needed.
+    own_chain: Option<Chain>,
+}
+
 impl Source {
     pub fn new(source: &SourceConfig) -> Self {
+        let branches = source.branches.iter().map(|(channel, branch)| {
+            let whole_way = Self::with_steps(source, &branch.steps);
+            (channel.clone(), ChannelSteps { branch: branch.clone(), whole_way, own_chain: None })
+        });
+        Self { branches: branches.collect(), ..Self::with_steps(source, &source.interceptors) }
+    }
+
+    pub fn has_branches(&self) -> bool {
+        !self.branches.is_empty()
+    }
+
+    /// Returns the source as this channel's events pass it: with the channel's own steps too.
+    pub fn towards(&mut self, channel: &str) -> &mut Self {
+        if !self.branches.contains_key(channel) {
+            return self;
+        }
+        &mut self.branches.get_mut(channel).expect("it is there").whole_way
+    }
+
+    /// Runs the channel's own steps on its share of a record that has been through the common steps.
+    pub fn finish_for(&mut self, channel: &str, share: Batch, record: &Record) -> Result<Batch> {
+        let Some(steps) = self.branches.get_mut(channel) else { return Ok(share) };
+        let chain = match &mut steps.own_chain {
+            Some(chain) => chain,
+            unbuilt => unbuilt.insert(steps.branch.chain()?),
+        };
+        let mut pass = Pass { now_ms: record.arrival_ms, ..Pass::default() };
+        chain.apply(share, &mut pass).map_err(|TryAgain(cause)| cause)
+    }
+
+    fn with_steps(source: &SourceConfig, steps: &[Arc<dyn InterceptorOptions>]) -> Self {
         Self {
             id: source.id.clone(),
             channels: source.channels.clone(),
             routing: source.routing.clone(),
             decoding: source.options.decoding(),
-            interceptors: source.interceptors.clone(),
+            interceptors: steps.to_vec(),
+            branches: BTreeMap::new(),
             chains: HashMap::new(),
         }
     }

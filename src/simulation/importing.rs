@@ -396,3 +396,16 @@ fn every_imported_line_arrives_once() {
 fn imported_lines_arrive_once_for_many_seeds() {
     run(20..300);
 }
+
+#[test]
+fn the_audit_notices_a_source_that_has_lost_its_cursors() {
+    let mut world = World::new(0);
+    world.add_object(0);
+    world.calm_life().unwrap();
+    world.audit().unwrap();
+    let process = Process::start(&world.site, &world.config, Until::Stopped).unwrap();
+    process.agent.channels().for_each(|channel| channel.edit_cursors(BTreeMap::clear).unwrap());
+    drop(process);
+    world.calm_life().unwrap();
+    assert!(world.audit().unwrap_err().to_string().contains("has come 2 times"));
+}

@@ -1,4 +1,4 @@
-//! Follows docs/tutorial.md: saves the files that it shows, runs its commands, and compares what
+//! Follows the tutorial, and each guide that is written like it: saves the files that it shows, runs its commands, and compares what
 //! they print with what the page says.
 
 use std::fs;
@@ -9,22 +9,30 @@ use regex::Regex;
 
 use spoolway::harness::Running;
 
-const PAGE: &str = include_str!("../../docs/tutorial.md");
+const TUTORIAL: &str = include_str!("../../docs/tutorial.md");
+const REBUILD: &str = include_str!("../../docs/guides/rebuild.md");
+
+#[test]
+fn the_guide_to_building_a_table_again_works() {
+    // The rest of the page is a rule for S3.
+    let (local_part, _) = REBUILD.split_once("## Keep 30 days").unwrap();
+    follow(local_part, None);
+}
 
 #[test]
 fn the_tutorial_works_apart_from_its_queries() {
-    follow_tutorial(None);
+    follow(TUTORIAL, None);
 }
 
 #[test]
 #[ignore = "needs DuckDB, from .ci/setup/formats.sh"]
 fn the_tutorial_works_with_its_queries() {
     let python = std::env::var_os("SPOOLWAY_PYTHON").expect("source .ci/setup/formats.sh first");
-    follow_tutorial(Some(Path::new(&python)));
+    follow(TUTORIAL, Some(Path::new(&python)));
 }
 
 /// Runs the page in a folder that stands for a clone. Without `python`, the queries are left out.
-fn follow_tutorial(python: Option<&Path>) {
+fn follow(page: &str, python: Option<&Path>) {
     let clone = tempfile::tempdir().unwrap();
     let docs = Path::new(env!("CARGO_MANIFEST_DIR")).join("docs");
     std::os::unix::fs::symlink(docs, clone.path().join("docs")).unwrap();
@@ -32,7 +40,7 @@ fn follow_tutorial(python: Option<&Path>) {
 
     let block = Regex::new(r"(?s)(?:Save this as `([^`]+)`[^\n]*\n\n)?```(\w*)\n(.*?)```").unwrap();
     let mut commands_run = 0;
-    for found in block.captures_iter(PAGE) {
+    for found in block.captures_iter(page) {
         if let Some(name) = found.get(1) {
             fs::write(shell.folder.join(name.as_str()), &found[3]).unwrap();
             continue;
@@ -47,8 +55,8 @@ fn follow_tutorial(python: Option<&Path>) {
             commands_run += 1;
         }
     }
-    let queries_left_out = if python.is_some() { 0 } else { PAGE.matches("\n$ python3 ").count() };
-    assert_eq!(commands_run, PAGE.matches("\n$ ").count() - queries_left_out);
+    let queries_left_out = if python.is_some() { 0 } else { page.matches("\n$ python3 ").count() };
+    assert_eq!(commands_run, page.matches("\n$ ").count() - queries_left_out);
 }
 
 /// The reader's terminal, which finds the binary under test first and remembers `cd`.

@@ -3,6 +3,7 @@
 mod audit;
 mod avro;
 mod balance;
+mod branches;
 mod channels;
 mod doubt;
 mod fleet;

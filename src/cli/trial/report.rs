@@ -90,6 +90,14 @@ impl SinkReport {
         let group = sink.group.clone();
         Self { name, group, destination, rejected, text, row }
     }
+
+    /// Shows the body that a channel's own interceptors have given the sink, unless the report
+    /// shows what the sink makes of that body.
+    pub fn show_body_of(&mut self, event: &Event<'_>) {
+        if self.row.is_none() {
+            self.text.get_or_insert_with(|| ShownEvent::from(event).body);
+        }
+    }
 }
 
 fn as_object<S: Serializer>(row: &Option<Row>, out: S) -> Result<S::Ok, S::Error> {

@@ -44,10 +44,12 @@ pub fn note_originals(batch: Batch) -> Batch {
 }
 
 /// Conceals the rejected events of a batch that has been through the steps with these `effects`.
+/// An earlier chain has run the steps before `first_step`, and has concealed what they rejected.
 /// Without `keys`, the originals are not kept.
 pub fn conceal(
     batch: Batch,
     effects: &[Effect],
+    first_step: usize,
     keys: Option<&RejectedKeys>,
     now_ms: i64,
 ) -> Result<Batch> {
@@ -58,7 +60,7 @@ pub fn conceal(
     let mut shadows = Vec::new();
     for event in batch.iter().filter(|event| event.rejected.is_some()) {
         let (original, step) = Original::noted(&event).expect("every rejection notes its original");
-        shadows.push(Shadow::new(&event, &original, step));
+        shadows.push(Shadow::new(&event, &original, step, first_step));
         originals.push((event, original));
     }
     shadow::run(&mut shadows, effects, now_ms);

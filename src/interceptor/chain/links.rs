@@ -39,10 +39,25 @@ pub struct Links<'a> {
 #[derive(Clone, Default)]
 pub struct LaterMasks(Vec<Finder>);
 
-/// Tells each of a chain's steps about the others.
-pub fn link(steps: &mut [Box<dyn InterceptorOptions>]) {
-    let summaries: Vec<_> = steps.iter().map(|step| step.summary()).collect();
-    for (index, step) in steps.iter_mut().enumerate() {
+/// Tells each of a source's steps about the others on its events' way. The `common` steps are
+/// followed by those of each channel, and so heed the masks of all the channels.
+pub fn link(
+    common: &mut [Box<dyn InterceptorOptions>],
+    by_channel: &mut [Vec<Box<dyn InterceptorOptions>>],
+) {
+    let all = common.iter().chain(by_channel.iter().flatten());
+    let all: Vec<_> = all.map(|step| step.summary()).collect();
+    for own in by_channel {
+        let summaries: Vec<_> =
+            common.iter().chain(own.iter()).map(|step| step.summary()).collect();
+        link_from(common.len(), own, &summaries);
+    }
+    link_from(0, common, &all);
+}
+
+/// Links `steps`, whose summaries start at the index `first`.
+fn link_from(first: usize, steps: &mut [Box<dyn InterceptorOptions>], summaries: &[Summary]) {
+    for (index, step) in (first..).zip(steps) {
         step.link(&Links { earlier: &summaries[..index], later: &summaries[index + 1..] });
     }
 }

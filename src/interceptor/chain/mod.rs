@@ -3,12 +3,14 @@
 //!
 //! Most interceptors implement the trait in `editor`, and `rewrite` is the loop that runs such
 //! editors. `pieces` shares a batch among cores, and `step` gives each step its id. `limits` lets
-//! a stop interrupt a slow batch, and `links` tells the steps of each other.
+//! a stop interrupt a slow batch, and `links` tells the steps of each other. `branch` has the steps
+//! of one channel.
 //!
 //! A rejected event leaves the chain showing no more than an accepted event would have. `conceal`
 //! sees to that: it goes by each step's `effect` to run a `shadow` of the event and to clean its
 //! `detail`, and keeps the `original` for a replay, encrypted with the `keys`.
 
+pub mod branch;
 mod conceal;
 pub mod detail;
 pub mod editor;
@@ -177,6 +179,8 @@ enum Stage {
 #[derive(Clone)]
 pub struct Chain {
     options: Arc<[Arc<dyn InterceptorOptions>]>,
+    /// The index of the first step that this chain runs. Its batches have been through the others.
+    first_step: usize,
     effects: Arc<[Effect]>,
     /// The keys for the originals of rejected events, or `None` if nothing will replay them.
     keys: Option<Arc<RejectedKeys>>,
@@ -189,14 +193,31 @@ impl Chain {
     /// Builds the first set of stages at once, so that an interceptor that cannot work stops the
     /// start.
     pub fn new(options: Vec<Arc<dyn InterceptorOptions>>) -> anyhow::Result<Self> {
-        let interceptors = build(&options)?;
+        Self::from_step(options, 0)
+    }
+
+    /// Builds a chain that runs only the steps from the index `first_step` on. The earlier steps
+    /// still count for what a rejected event may show.
+    pub fn from_step(
+        options: Vec<Arc<dyn InterceptorOptions>>,
+        first_step: usize,
+    ) -> anyhow::Result<Self> {
+        let mut interceptors = build(&options)?;
         let effects = interceptors.iter().map(|interceptor| interceptor.describe()).collect();
-        let first = into_stages(interceptors, &options);
+        let first = into_stages(interceptors.split_off(first_step), &options);
         let has = |sharing| first.iter().any(|stage| stage.sharing() == sharing);
         let is_shared = has(Sharing::Worthwhile) && !has(Sharing::Forbidden);
         let idle = Mutex::new(vec![first]).into();
         let interrupt = Arc::default();
-        Ok(Self { options: options.into(), effects, keys: None, is_shared, interrupt, idle })
+        Ok(Self {
+            options: options.into(),
+            first_step,
+            effects,
+            keys: None,
+            is_shared,
+            interrupt,
+            idle,
+        })
     }
 
     /// Makes the chain keep, for a replay, what it hides of a rejected event.
@@ -222,7 +243,10 @@ impl Chain {
         let idle = self.idle.lock().pop();
         let mut stages = match idle {
             Some(stages) => stages,
-            None => into_stages(build(&self.options).map_err(TryAgain)?, &self.options),
+            None => {
+                let interceptors = build(&self.options[self.first_step..]).map_err(TryAgain)?;
+                into_stages(interceptors, &self.options)
+            }
         };
         let batch = note_originals(batch);
         let outcome = stages.iter_mut().try_fold(batch, |mut batch, stage| match stage {
@@ -233,7 +257,8 @@ impl Chain {
             }
         });
         self.idle.lock().push(stages);
-        conceal(outcome?, &self.effects, self.keys.as_deref(), pass.now_ms).map_err(TryAgain)
+        conceal(outcome?, &self.effects, self.first_step, self.keys.as_deref(), pass.now_ms)
+            .map_err(TryAgain)
     }
 }
 
@@ -250,14 +275,15 @@ fn build(all: &[Arc<dyn InterceptorOptions>]) -> anyhow::Result<Vec<Box<dyn Inte
     all.iter().map(|options| options.build()).collect()
 }
 
-/// Groups the `interceptors`, which were built from `all`, into stages.
+/// Groups the `interceptors`, which were built from the last of `all`, into stages.
 fn into_stages(
     interceptors: Vec<Box<dyn Interceptor>>,
     all: &[Arc<dyn InterceptorOptions>],
 ) -> Vec<Stage> {
     let mut stages = Vec::new();
-    let mut ids = Vec::new();
-    for (interceptor, options) in interceptors.into_iter().zip(all) {
+    let (earlier, own) = all.split_at(all.len() - interceptors.len());
+    let mut ids: Vec<_> = earlier.iter().map(|options| options.id()).collect();
+    for (interceptor, options) in interceptors.into_iter().zip(own) {
         ids.push(options.id());
         let steps = ids.join(" ");
         match (interceptor.to_editor(), stages.last_mut()) {

@@ -67,8 +67,14 @@ pub fn run(shadows: &mut [Shadow], effects: &[Effect], now_ms: i64) {
 
 impl Shadow {
     /// `step` is the position of the step that has rejected the event, if a step of this chain has.
-    pub fn new(rejected: &Event<'_>, original: &Original, step: Option<usize>) -> Self {
-        // An event that an earlier agent has rejected has skipped the rest of that agent's chain.
+    /// Otherwise the shadow starts at `chain_start`.
+    pub fn new(
+        rejected: &Event<'_>,
+        original: &Original,
+        step: Option<usize>,
+        chain_start: usize,
+    ) -> Self {
+        // An event that an earlier agent or chain has rejected has skipped the rest of that chain.
         let has_missed_another_chain = step.is_none()
             && (rejected.fact(Fact::Upstream).is_some() || rejected.fact(Fact::Stage).is_some());
         let form = if rejected.fact(Fact::Encoding).is_some() || original.body.contains(&0) {
@@ -80,7 +86,7 @@ impl Shadow {
         };
         Self {
             event: original.clone(),
-            first_step: step.unwrap_or_default(),
+            first_step: step.unwrap_or(chain_start),
             form,
             lacks_a_value: matches!(rejected.rejected, Some(MISSING_FIELD | MISSING_HEADER)),
             missed: Vec::new(),

@@ -26,7 +26,7 @@ fn parse(list: &str) -> Result<Vec<Box<dyn InterceptorOptions>>, Problem> {
     let mut root = Section::root(table, Path::new(env!("CARGO_MANIFEST_DIR")), &warnings);
     let mut steps =
         root.list("list")?.iter_mut().map(super::parse).collect::<Result<Vec<_>, _>>()?;
-    super::chain::links::link(&mut steps);
+    super::chain::links::link(&mut steps, &mut []);
     Ok(steps)
 }
 

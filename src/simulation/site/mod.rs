@@ -76,7 +76,7 @@ impl Site {
         Arc::new(Outlet {
             stats: Stats::new(Role::Source, "in"),
             clock: self.disk.machine.clone(),
-            rules: Rules { interceptors, routing: Routing::default(), is_paused: false }.into(),
+            rules: Rules::new(interceptors, Routing::default()).into(),
             channels: vec![channel],
             counter: Default::default(),
         })

@@ -15,6 +15,7 @@ use std::time::Duration;
 use parking_lot::RwLock;
 use tokio::sync::watch;
 
+use super::branches::ChannelChains;
 use super::counter::{Counter, Entry};
 use super::lapse::SourceCursors;
 use super::pending::{ChannelWrite, ChannelWrites, PendingSync};
@@ -43,8 +44,16 @@ pub struct Outlet {
 pub struct Rules {
     pub interceptors: Chain,
     pub routing: Routing,
+    pub channel_chains: ChannelChains,
     /// Whether all writes are held back. The source then waits, as it does for a full channel.
     pub is_paused: bool,
+}
+
+impl Rules {
+    /// Makes rules under which no channel has interceptors of its own.
+    pub fn new(interceptors: Chain, routing: Routing) -> Self {
+        Self { interceptors, routing, channel_chains: ChannelChains::default(), is_paused: false }
+    }
 }
 
 /// Lets a source wait until a write that was held back is worth another try.
@@ -285,33 +294,30 @@ impl Outlet {
             }
         }
         let mut pass = Pass { now_ms: self.clock.wall_ms(), ..Pass::default() };
-        let mut batch = match rules.interceptors.apply(taken.clone(), &mut pass) {
-            Ok(batch) => batch,
-            Err(TryAgain(cause)) => {
-                self.stats.fail(INTERCEPTING, format!("{cause:#}; trying again"));
-                return Ok(None);
-            }
+        let intercepted = rules.interceptors.apply(taken.clone(), &mut pass);
+        let Some(batch) = self.unless_failed(intercepted) else { return Ok(None) };
+        let (mut batches, unrouted) = match earlier_wiring {
+            Some(wiring) => wiring.split(&batch, self.cursors()),
+            None => rules.routing.split(&batch, self.channels.len()),
         };
+        let branched = rules.channel_chains.apply(&mut batches, pass.now_ms);
+        let Some(branched) = self.unless_failed(branched) else { return Ok(None) };
         if taken.events > 0 {
             self.stats.recover(INTERCEPTING);
         }
         self.stats.tap.offer(&batch);
-        if batch.events > 0 {
-            batch.common.set_fact(Fact::Source, &self.stats.name);
+        for share in batches.iter_mut().filter(|share| share.events > 0) {
+            share.common.set_fact(Fact::Source, &self.stats.name);
             if let Some(stamp) = taken.common.view().fact(Fact::Stamp) {
-                batch.common.set_fact(Fact::Stamp, stamp);
+                share.common.set_fact(Fact::Stamp, stamp);
             }
         }
-        let (batches, unrouted) = match earlier_wiring {
-            Some(wiring) => wiring.split(&batch, self.cursors()),
-            None => rules.routing.split(&batch, self.channels.len()),
-        };
         let changes = &*self.with_counts(taken, &batches, changes);
         let tally = [
             (Metric::SourceEvents, taken.events.into()),
             (Metric::SourceBytes, taken.data.len() as u64),
-            (Metric::SourceFiltered, (pass.filtered + unrouted).into()),
-            (Metric::SourceUnmatched, pass.unmatched.into()),
+            (Metric::SourceFiltered, (pass.filtered + unrouted + branched.filtered).into()),
+            (Metric::SourceUnmatched, (pass.unmatched + branched.unmatched).into()),
         ];
         let subject = self.count_losses(taken, changes);
         let made = batch.events.saturating_add(pass.filtered);
@@ -326,6 +332,7 @@ impl Outlet {
             if let Some(subject) = &subject
                 && is_batch_new
             {
+                let made = made.saturating_add(branched.added_in(index));
                 write.count(
                     subject,
                     Entry::new(subject, taken.events, made, write.events(), is_fork),
@@ -356,6 +363,14 @@ impl Outlet {
             .filter(|channel| taken.events == 0 || self.lacking_in(channel, changes).is_batch_new);
         self.counter.take_losses(&self.stats, lacking);
         Some(self.counter.subject_of(taken, &self.stats.name))
+    }
+
+    /// Reports an interceptor that has asked for another try, and then returns `None`.
+    fn unless_failed<T>(&self, outcome: Result<T, TryAgain>) -> Option<T> {
+        if let Err(TryAgain(cause)) = &outcome {
+            self.stats.fail(INTERCEPTING, format!("{cause:#}; trying again"));
+        }
+        outcome.ok()
     }
 
     /// Returns what the channel lacks of a batch and its changes. A channel whose cursor is at the

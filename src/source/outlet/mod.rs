@@ -1,4 +1,5 @@
-//! Carries a source's batches through its interceptors and its selector into its channels.
+//! Carries a source's batches through its interceptors, its selector and each channel's own
+//! interceptors, into its channels.
 //!
 //! A source that can read its input again offers a step to the [`Driver`]. A source that must
 //! answer a client uses a [`Sender`]. Both write through the source's [`Outlet`], which keeps these
@@ -14,6 +15,7 @@
 //! Read `channels.rs` first, and then `driver.rs` or `sender.rs`.
 
 mod arrivals;
+mod branches;
 mod channels;
 mod counter;
 mod driver;

@@ -203,6 +203,8 @@ impl Selector {
         facts.extend(line.map(|line| (Fact::Lines, format!("{line} {line}"))));
         if event.rejected.is_none() {
             facts.push((Fact::Stage, "selector".to_owned()));
+            // The batch goes on through a channel's own steps, which this event does not pass.
+            facts.push((Fact::Steps, event.fact(Fact::Steps).unwrap_or_default().to_owned()));
             facts.push((Fact::Detail, self.explain_unmapped(&event)));
         }
         let facts: Vec<_> = facts.iter().map(|(fact, value)| (*fact, value.as_str())).collect();

@@ -28,7 +28,7 @@ fn queue_into(channels: &[Arc<Channel>]) -> WriteQueue {
     WriteQueue::new(Arc::new(Outlet {
         stats: Stats::new(Role::Source, "in"),
         clock: Arc::new(SystemClock),
-        rules: Rules { interceptors, routing: Routing::default(), is_paused: false }.into(),
+        rules: Rules::new(interceptors, Routing::default()).into(),
         channels: channels.to_vec(),
         counter: Default::default(),
     }))
