@@ -12,6 +12,7 @@ mod common;
 mod ddl;
 mod forget;
 mod import;
+mod init;
 mod java_args;
 mod log_format;
 mod manual;
@@ -47,6 +48,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Print a config that ships these log files to Parquet, by each event's own time
+    Init(init::InitCommand),
     /// Run the agent until SIGTERM or SIGINT. SIGHUP reloads the config
     Run(run::RunCommand),
     /// Validate the config and show where events would go
@@ -113,6 +116,7 @@ fn parse() -> Result<Command> {
 
 fn execute(command: Command) -> Result<ExitCode> {
     match command {
+        Command::Init(command) => command.execute(),
         Command::Run(command) => command.execute(),
         Command::Check(command) => command.execute(),
         Command::Try(command) => command.execute(),

@@ -31,7 +31,7 @@ use crate::options::{Kind, kind};
 pub use options::SourceOptions;
 pub use outlet::{Outlet, Routing, RoutingOptions};
 use outlet::{PendingSync, Sender};
-pub use text::{Compression, Decoding, UNDECODABLE, decompress};
+pub use text::{Compression, Decoding, Glob, UNDECODABLE, decompress};
 
 pub const KINDS: &[Kind<dyn SourceOptions>] = &[
     kind!("spooldir", spooldir::SpooldirOptions),

@@ -2,6 +2,7 @@
 
 mod browser;
 mod help;
+mod init;
 mod links;
 mod logs;
 mod page;

@@ -74,7 +74,8 @@ impl Shell {
         Self { folder: folder.to_owned(), search_path }
     }
 
-    /// Runs a command that must succeed, and returns its standard output.
+    /// Runs a command that must succeed, and returns its standard output. If that goes to a file,
+    /// the reader sees standard error instead.
     fn run(&mut self, command: &str) -> String {
         if let Some(folder) = command.strip_prefix("cd ") {
             self.folder.push(folder);
@@ -83,7 +84,8 @@ impl Shell {
         let mut sh = Command::new("sh");
         sh.args(["-c", command]).current_dir(&self.folder).env_clear();
         sh.env("PATH", std::env::join_paths(&self.search_path).unwrap());
-        Running::spawn(&mut sh).finish().exits(0).stdout
+        let finished = Running::spawn(&mut sh).finish().exits(0);
+        if command.contains(" > ") { finished.stderr } else { finished.stdout }
     }
 }
 

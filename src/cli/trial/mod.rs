@@ -16,8 +16,8 @@ use crate::base::host;
 use crate::config::{Config, Invalid, SourceConfig};
 use crate::event::HeaderBuf;
 use crate::source::{Compression, decompress};
-use journey::Trial;
-use report::Outcome;
+pub use journey::Trial;
+pub use report::{Outcome, Report};
 
 /// The sample is limited, since it is held in memory with all its events.
 const SAMPLE_MIB_MAX: u64 = 16;

@@ -21,7 +21,7 @@ pub enum Outcome {
 
 #[derive(Serialize)]
 pub struct Report {
-    line: u64,
+    pub line: u64,
     pub outcome: Outcome,
     /// The first step that dropped or rejected the event.
     pub step: Option<String>,

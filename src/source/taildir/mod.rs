@@ -77,6 +77,7 @@ use super::outlet::{Driver, Outlet, StoredCursors, count_inputs};
 use super::sample::{self, Sample};
 use crate::part::{Context, Runner};
 use crate::store::Destination;
+pub use content::{Content, Kind as ContentKind};
 pub use options::{Taildir, TaildirOptions};
 pub use tailer::Tailer;
 
