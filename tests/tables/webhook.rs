@@ -50,6 +50,8 @@ fn a_complete_bucket_is_announced_until_that_is_taken() {
     wait_for("both markers", || site.out.join("2018-04-28/_SUCCESS").exists());
     agent.kill();
     drop(unanswered);
+    // The killed agent may have left a second request, whose answer nobody would hear.
+    while server.accept().is_ok() {}
 
     // A bucket that is refused holds up no other.
     let mut agent = site.daemon();
