@@ -4,20 +4,26 @@ use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 
 use anyhow::{Context as _, Result, bail};
-use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
+use reqwest::{RequestBuilder, StatusCode};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::transport::{Settled, StreamOptions, Transport, within};
 use crate::event::Event;
+use crate::fields::Rejection;
 use crate::options::{Interval, Options, Problem, Secret, Section};
 use crate::part::Context;
-use crate::protocol::http::{self, Endpoint};
+use crate::protocol::http::{
+    self, BULK_REPLY_BYTES_MAX, BulkItem, BulkReply, Compression, Endpoint,
+};
 use crate::protocol::net::ClientTls;
 
 const REQUEST_BYTES_WANTED: usize = 1 << 20;
 /// A longer reply is not read to its end, so its connection cannot be used again.
 const REPLY_BYTES_MAX: usize = 64 << 10;
+const BULK_ADVICE: &str = "for a bulk API, use a sink of the type \"elasticsearch\", which writes \
+    the actions itself, tries a failed item again and repeats nothing";
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -30,6 +36,9 @@ pub struct HttpSink {
     /// The most events in one request.
     #[serde(default = "default_batch_size")]
     batch_size: NonZeroUsize,
+    /// How each request's body is compressed.
+    #[serde(default)]
+    compression: Compression,
     /// A token to send as `Authorization: Bearer`.
     token: Option<Secret>,
     /// Further request headers. `Content-Type` here replaces the format's.
@@ -75,7 +84,6 @@ fn default_timeout() -> Interval {
 pub struct Resolved {
     options: HttpSink,
     endpoint: Endpoint,
-    headers: HeaderMap,
 }
 
 struct Client {
@@ -87,28 +95,21 @@ struct Client {
     events_max: usize,
 }
 
+enum Answer {
+    Taken,
+    /// A bulk API has answered 200, and has stored only the items without an error.
+    SomeFailed(Vec<BulkItem>),
+    /// The status is not a success. `words` has it too, with the server's reason.
+    Refused {
+        status: StatusCode,
+        words: String,
+    },
+}
+
 #[derive(Serialize)]
 struct JsonEvent<'a> {
     headers: BTreeMap<&'a str, &'a str>,
     body: &'a str,
-}
-
-impl HttpSink {
-    fn request_headers(&self) -> Result<HeaderMap> {
-        let content_type = match self.format {
-            Format::Json => "application/json",
-            Format::Lines | Format::Body => "text/plain",
-        };
-        let mut headers = HeaderMap::new();
-        headers.insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
-        for (name, value) in &self.headers {
-            let unfit =
-                || format!("the header {name:?} holds a character that HTTP does not allow");
-            let value = http::secret_header(value.expose()).with_context(unfit)?;
-            headers.insert(HeaderName::try_from(name.trim()).with_context(unfit)?, value);
-        }
-        Ok(headers)
-    }
 }
 
 impl Options for HttpSink {
@@ -116,12 +117,15 @@ impl Options for HttpSink {
 
     fn resolve(mut self, section: &Section<'_>) -> Result<Resolved, Problem> {
         let tls = self.tls.take();
-        let endpoint = Endpoint::resolve(section, "", &self.url, self.token.as_ref(), tls)?;
-        let headers = self.request_headers().map_err(|error| section.problem("headers", error))?;
+        let mut endpoint = Endpoint::resolve(section, "", &self.url, self.token.as_ref(), tls)?;
+        endpoint.add_headers(&self.headers).map_err(|error| section.problem("headers", error))?;
+        if is_bulk_api(&endpoint) {
+            section.warn("type", BULK_ADVICE);
+        }
         if !self.reject_statuses.iter().all(|status| (300..600).contains(status)) {
             return Err(section.problem("reject_statuses", "expected statuses from 300 to 599"));
         }
-        Ok(Resolved { options: self, endpoint, headers })
+        Ok(Resolved { options: self, endpoint })
     }
 }
 
@@ -131,24 +135,65 @@ impl StreamOptions for Resolved {
     }
 
     fn transport(&self, context: &Context) -> Result<Box<dyn Transport>> {
+        let content_type = HeaderValue::from_static(match self.options.format {
+            Format::Json => "application/json",
+            Format::Lines | Format::Body => "text/plain",
+        });
         Ok(Box::new(Client {
             sink: self.clone(),
             context: context.clone(),
-            client: self.endpoint.client(self.headers.clone())?,
+            client: self.endpoint.client(HeaderMap::from_iter([(CONTENT_TYPE, content_type)]))?,
             events_max: usize::MAX,
         }))
     }
 }
 
 impl Client {
-    async fn post(&self, body: Vec<u8>) -> Result<reqwest::StatusCode> {
-        let request = self.client.post(self.sink.endpoint.url.clone()).body(body);
+    async fn post(&self, request: RequestBuilder) -> Result<Answer> {
+        let endpoint = &self.sink.endpoint;
         let response = http::send(request).await?;
         let status = response.status();
-        // The body is read only so that the connection can be used again.
-        let _ = http::read_body(response, REPLY_BYTES_MAX).await;
-        Ok(status)
+        if !status.is_success() {
+            return Ok(Answer::Refused { status, words: endpoint.read_refusal(response).await });
+        }
+        if !is_bulk_api(endpoint) {
+            // The body is read only so that the connection can be used again.
+            let _ = http::read_body(response, REPLY_BYTES_MAX).await;
+            return Ok(Answer::Taken);
+        }
+        let body = http::read_body(response, BULK_REPLY_BYTES_MAX).await?;
+        Ok(match BulkReply::parse(&body.context("its answer is over 64 MiB")?) {
+            Some(reply) if reply.errors => {
+                Answer::SomeFailed(reply.into_items().unwrap_or_default())
+            }
+            _ => Answer::Taken,
+        })
     }
+
+    /// Finds the events behind the failed items of a bulk request that had `count` events. An item
+    /// comes of one event, or of two if its action and its document are lines of their own. If the
+    /// numbers fit neither, all of the events are kept, so that none is lost.
+    fn failed_events(&self, items: &[BulkItem], count: usize) -> Vec<(usize, Rejection)> {
+        let rejection = |item: Option<&BulkItem>| {
+            let words = item.map(BulkItem::describe).unwrap_or_default();
+            let words = self.sink.endpoint.quote(words.as_bytes());
+            Rejection::new("refused", format!("an item failed ({words}); {BULK_ADVICE}"))
+        };
+        let first_failed = items.iter().find(|item| item.error.is_some());
+        let events_per_item = [1, 2].into_iter().find(|events| events * items.len() == count);
+        let failed = (0..count).filter_map(|index| match events_per_item {
+            Some(events) => {
+                let item = &items[index / events];
+                item.error.is_some().then(|| (index, rejection(Some(item))))
+            }
+            None => Some((index, rejection(first_failed))),
+        });
+        failed.collect()
+    }
+}
+
+fn is_bulk_api(endpoint: &Endpoint) -> bool {
+    endpoint.url.path().trim_end_matches('/').ends_with("/_bulk")
 }
 
 impl Transport for Client {
@@ -158,7 +203,8 @@ impl Transport for Client {
     }
 
     fn deliver(&mut self, events: &[Event<'_>]) -> Result<Settled> {
-        let HttpSink { format, batch_size, reject_statuses, timeout, .. } = &self.sink.options;
+        let HttpSink { format, batch_size, compression, reject_statuses, timeout, .. } =
+            &self.sink.options;
         let (body, count) =
             encode(*format, events.iter().take(self.events_max.min(batch_size.get())))?;
         if count == 0 {
@@ -169,19 +215,24 @@ impl Transport for Client {
         }
         let bytes = body.len();
         let failed = || format!("cannot {}", self.sink.describe());
-        let status = within(&self.context, *timeout, self.post(body)).with_context(failed)?;
-        if status.is_success() {
-            self.events_max = self.events_max.saturating_mul(2);
-            return Ok(Settled::acknowledged(count, bytes));
-        }
-        if !reject_statuses.contains(&status.as_u16()) {
-            bail!("{}: it answered {status}", failed());
-        }
-        if count == 1 {
-            return Ok(Settled::first_refused("refused", format!("the peer answered {status}")));
-        }
-        self.events_max = count / 2;
-        Ok(Settled::default())
+        let request = compression.attach(self.client.post(self.sink.endpoint.url.clone()), body)?;
+        let answer = within(&self.context, *timeout, self.post(request)).with_context(failed)?;
+        let refused = match answer {
+            Answer::Taken => Vec::new(),
+            Answer::SomeFailed(items) => self.failed_events(&items, count),
+            Answer::Refused { status, words } if !reject_statuses.contains(&status.as_u16()) => {
+                bail!("{}: it answered {words}", failed());
+            }
+            Answer::Refused { words, .. } if count == 1 => {
+                return Ok(Settled::first_refused("refused", format!("the peer answered {words}")));
+            }
+            Answer::Refused { .. } => {
+                self.events_max = count / 2;
+                return Ok(Settled::default());
+            }
+        };
+        self.events_max = self.events_max.saturating_mul(2);
+        Ok(Settled { refused, ..Settled::acknowledged(count, bytes) })
     }
 }
 

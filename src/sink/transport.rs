@@ -8,6 +8,7 @@ use tokio::sync::Notify;
 
 use crate::channel::{Channel, Watermark};
 use crate::event::Event;
+use crate::fields::Rejection;
 use crate::options::Interval;
 use crate::part::Context;
 use crate::protocol::hop::{Reply, Request};
@@ -118,11 +119,8 @@ pub struct Settled {
     pub events: usize,
     /// The number of bytes that went to the peer.
     pub bytes: u64,
-    /// The settled events that the peer will never take, each with its index and a short fixed
-    /// reason.
-    pub refused: Vec<(usize, &'static str)>,
-    /// A longer explanation of the refusals, or empty.
-    pub detail: String,
+    /// The settled events that the peer will never take, each after its index.
+    pub refused: Vec<(usize, Rejection)>,
 }
 
 impl Settled {
@@ -131,7 +129,7 @@ impl Settled {
     }
 
     pub fn first_refused(reason: &'static str, detail: impl Into<String>) -> Self {
-        Self { events: 1, bytes: 0, refused: vec![(0, reason)], detail: detail.into() }
+        Self { events: 1, bytes: 0, refused: vec![(0, Rejection::new(reason, detail))] }
     }
 }
 

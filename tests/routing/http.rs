@@ -12,8 +12,8 @@ use spoolway::harness::{
 };
 
 pub struct Request {
-    head: String,
-    body: String,
+    pub head: String,
+    pub body: String,
     status: u16,
 }
 
@@ -28,26 +28,41 @@ fn read_request(stream: &TcpStream) -> io::Result<(String, String)> {
     let len = head.lines().find_map(|line| line.strip_prefix("content-length: "));
     let mut body = vec![0; len.map_or(0, |len| len.parse().unwrap())];
     stream.read_exact(&mut body)?;
-    Ok((head, String::from_utf8(body).unwrap()))
+    let text = match head.lines().find_map(|line| line.strip_prefix("content-encoding: ")) {
+        None => io::read_to_string(&body[..]),
+        Some("gzip") => io::read_to_string(flate2::read::GzDecoder::new(&body[..])),
+        Some("zstd") => io::read_to_string(zstd::Decoder::new(&body[..])?),
+        Some(other) => panic!("unknown encoding {other}"),
+    };
+    Ok((head, text.unwrap()))
+}
+
+/// Starts a server, and returns its URL and the requests that arrive. `answer` gives the status and
+/// the body of the answer to each request's head and body.
+pub fn listen_with(
+    mut answer: impl FnMut(&str, &str) -> (u16, String) + Send + 'static,
+) -> (String, Receiver<Request>) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    let (record, requests) = mpsc::channel();
+    std::thread::spawn(move || {
+        for mut stream in listener.incoming().map(Result::unwrap) {
+            let Ok((head, body)) = read_request(&stream) else { continue };
+            let (status, words) = answer(&head, &body);
+            // The test may have dropped the receiver, and the client may have been killed.
+            let _ = record.send(Request { head, body, status });
+            let head = format!("HTTP/1.1 {status} -\r\nlocation: /\r\nconnection: close\r\n\r\n");
+            let _ = stream.write_all((head + &words).as_bytes());
+        }
+    });
+    (url, requests)
 }
 
 /// Starts a server, and returns the keys of a sink that sends to it, and the requests that arrive.
 /// `judge` gives each request its status.
 pub fn listen(mut judge: impl FnMut(&str) -> u16 + Send + 'static) -> (String, Receiver<Request>) {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let url = format!("http://{}/in?key=hush", listener.local_addr().unwrap());
-    let (record, requests) = mpsc::channel();
-    std::thread::spawn(move || {
-        for mut stream in listener.incoming().map(Result::unwrap) {
-            let Ok((head, body)) = read_request(&stream) else { continue };
-            let status = judge(&body);
-            record.send(Request { head, body, status }).unwrap();
-            let reply = format!("HTTP/1.1 {status} -\r\nlocation: /\r\nconnection: close\r\n\r\n");
-            // The client may have been killed.
-            let _ = stream.write_all(reply.as_bytes());
-        }
-    });
-    (format!("type = 'http'\nurl = '{url}'"), requests)
+    let (url, requests) = listen_with(move |_, body| (judge(body), String::new()));
+    (format!("type = 'http'\nurl = '{url}/in?key=hush'"), requests)
 }
 
 /// Makes a site whose sink has these further keys, and returns it with the requests that the sink
@@ -95,6 +110,51 @@ fn failures_and_redirects_are_tried_again_and_no_secret_is_shown() {
         assert!(head.contains(line), "{head}");
     }
     assert_eq!(accepted(&requests), ["1\n2\n", "3\n"]);
+}
+
+#[test]
+fn the_servers_reason_is_shown_without_the_secrets_that_it_repeats() {
+    let mut statuses = [500, 400].into_iter();
+    let (url, _requests) = listen_with(move |head, _| {
+        (statuses.next().unwrap(), format!("the disk\nis full: {head}{}", "x".repeat(1 << 20)))
+    });
+    let site = spool_to(&format!(
+        "type = 'http'\nurl = '{url}/in/hush-path?key=hush-query'\ntoken = 'hush-token'\n\
+         headers = {{ X-Team = 'Team hush-team' }}"
+    ));
+    site.drop_file("a.log", "1\n");
+    let run = site.once().says("500 Internal Server Error (the disk is full: POST ***?key=*** ");
+    let kept = text_under(site.data.join("rejected/next"));
+    assert!(kept.contains("400 Bad Request (the disk is full: "), "{kept}");
+    let shown = run.stdout + &run.stderr + &kept;
+    assert!(!shown.contains("hush") && shown.len() < 10_000, "{shown}");
+}
+
+#[test]
+fn requests_can_be_compressed() {
+    for encoding in ["gzip", "zstd"] {
+        let (site, requests) = serve(&format!("compression = '{encoding}'"), |_| 200);
+        let sent = site.drop_file("a.log", records(0..500));
+        site.once();
+        let Request { head, body, .. } = requests.recv().unwrap();
+        assert!(head.contains(&format!("content-encoding: {encoding}\r")), "{head}");
+        assert!(body.into_bytes() == sent);
+    }
+}
+
+#[test]
+fn the_failed_items_of_a_bulk_api_are_kept_and_check_points_to_the_right_sink() {
+    let reply = r#"{"errors":true,"items":[{"index":{"status":201}},
+        {"index":{"status":400,"error":{"type":"mapper_parsing_exception","reason":"no long"}}}]}"#;
+    for (lines, kept) in [("a\nb\n", "b\n"), ("a\nb\nc\nd\n", "c\nd\n"), ("a\nb\nc\n", "a\nb\nc\n")]
+    {
+        let (url, _requests) = listen_with(|_, _| (200, reply.into()));
+        let site = spool_to(&format!("type = 'http'\nurl = '{url}/logs/_bulk'"));
+        site.run(&["check"]).says("the type \"elasticsearch\"");
+        site.drop_file("a.log", lines);
+        site.once().says("400 mapper_parsing_exception: no long");
+        assert_eq!(bodies_under(site.data.join("rejected/next")), kept);
+    }
 }
 
 #[test]

@@ -1,17 +1,24 @@
-//! An HTTP server that a sink calls: its URL, its TLS settings and its token.
+//! An HTTP server that a sink calls: its URL, its TLS settings and its credentials.
+
+use std::collections::BTreeMap;
 
 use anyhow::{Context as _, Result};
-use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
-use reqwest::{Client, RequestBuilder, Response};
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use percent_encoding::percent_decode_str;
+use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use reqwest::{Client, RequestBuilder, Response, StatusCode};
 use url::Url;
 
+use super::reason::{REASON_BYTES_MAX, Secrets};
 use crate::options::{Problem, Secret, Section};
 use crate::protocol::net::{Address, ClientTls, Connector};
 
 #[derive(Clone)]
 pub struct Endpoint {
     pub url: Url,
-    authorization: Option<HeaderValue>,
+    /// The headers that the config asks for, with the credentials.
+    headers: HeaderMap,
+    secrets: Secrets,
     tls: ClientTls,
 }
 
@@ -38,12 +45,80 @@ impl Endpoint {
     }
 
     pub fn new(url: Url, token: Option<&Secret>, tls: Option<ClientTls>) -> Result<Self> {
-        let bearer = |token: &Secret| {
-            secret_header(&format!("Bearer {}", token.expose().trim()))
-                .context("`token` holds a character that HTTP does not allow")
-        };
-        let authorization = token.map(bearer).transpose()?;
-        Ok(Self { url, authorization, tls: tls.unwrap_or_default() })
+        let mut secrets = Secrets::default();
+        secrets.add_url(&url);
+        if let Some(password) = url.password() {
+            // The client sends a URL's user and password as a basic login.
+            let login = format!("{}:{password}", url.username());
+            secrets.add(&BASE64_STANDARD.encode(percent_decode_str(&login).collect::<Vec<_>>()));
+        }
+        let tls = tls.unwrap_or_default();
+        let mut endpoint = Self { url, headers: HeaderMap::new(), secrets, tls };
+        if let Some(token) = token {
+            (endpoint.authorize("Bearer", token.expose()))
+                .context("`token` holds a character that HTTP does not allow")?;
+        }
+        Ok(endpoint)
+    }
+
+    /// Sends `Authorization: SCHEME CREDENTIAL` with each request.
+    pub fn authorize(&mut self, scheme: &str, credential: &str) -> Result<()> {
+        self.hide(credential);
+        self.add_header(AUTHORIZATION.as_str(), &format!("{scheme} {}", credential.trim()))
+    }
+
+    /// Sends a basic login with each request.
+    pub fn log_in(&mut self, username: &str, password: &str) {
+        self.hide(password);
+        let login = BASE64_STANDARD.encode(format!("{username}:{password}"));
+        self.authorize("Basic", &login).expect("HTTP allows base64 in a header");
+    }
+
+    /// Sends the headers of a config's `headers` table with each request. A header that is already
+    /// set, such as that of the token, stays.
+    pub fn add_headers(&mut self, headers: &BTreeMap<String, Secret>) -> Result<()> {
+        let earlier = self.headers.clone();
+        headers.iter().try_for_each(|(name, value)| self.add_header(name, value.expose()))?;
+        self.headers.extend(earlier);
+        Ok(())
+    }
+
+    fn add_header(&mut self, name: &str, value: &str) -> Result<()> {
+        let unfit = || format!("the header {name:?} holds a character that HTTP does not allow");
+        let name = HeaderName::try_from(name.trim()).with_context(unfit)?;
+        if name != CONTENT_TYPE {
+            self.secrets.add_header(value);
+        }
+        self.headers.insert(name, secret_header(value).with_context(unfit)?);
+        Ok(())
+    }
+
+    /// Masks a further secret wherever the server repeats it, such as a token that a login gave.
+    pub fn hide(&mut self, secret: &str) {
+        self.secrets.add(secret);
+    }
+
+    /// Returns the start of a server's words, on one line and with secrets masked.
+    pub fn quote(&self, words: &[u8]) -> String {
+        self.secrets.quote(words)
+    }
+
+    /// Returns a status with the start of the server's words, to follow "it answered".
+    pub fn describe_answer(&self, status: StatusCode, words: &[u8]) -> String {
+        let quoted = self.quote(words);
+        if quoted.is_empty() { status.to_string() } else { format!("{status} ({quoted})") }
+    }
+
+    /// Reads the start of a response that is not a success, and describes it as `describe_answer`
+    /// does. If the body breaks off, what has come is shown.
+    pub async fn read_refusal(&self, mut response: Response) -> String {
+        let mut words = Vec::new();
+        while words.len() < REASON_BYTES_MAX
+            && let Ok(Some(chunk)) = response.chunk().await
+        {
+            words.extend_from_slice(&chunk);
+        }
+        self.describe_answer(response.status(), &words)
     }
 
     /// Returns the scheme, host and port, which are the only parts of the URL that may be shown.
@@ -51,11 +126,10 @@ impl Endpoint {
         self.url.origin().ascii_serialization()
     }
 
-    /// Builds a client that sends `headers` and the token with each request. It opens no socket.
+    /// Builds a client that sends `headers` with each request, and in their place or beside them
+    /// the endpoint's own. It opens no socket.
     pub fn client(&self, mut headers: HeaderMap) -> Result<Client> {
-        if let Some(authorization) = &self.authorization {
-            headers.insert(AUTHORIZATION, authorization.clone());
-        }
+        headers.extend(self.headers.clone());
         let builder = Client::builder()
             .tls_backend_preconfigured(self.tls.config()?)
             .default_headers(headers)

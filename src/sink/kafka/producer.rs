@@ -257,7 +257,7 @@ impl Transport for KafkaTransport {
             self.sends_singly = matches!(outcome, Outcome::Failed(_));
             match outcome {
                 Outcome::Written { bytes } => settled.bytes += bytes as u64,
-                Outcome::Refused(reason) => settled.refused.push((settled.events, reason)),
+                Outcome::Refused(reason) => settled.refused.push((settled.events, reason.into())),
                 Outcome::Failed(code) if settled.events == 0 => {
                     return Err(self.explain(format_args!("cannot write to Kafka: {code}")));
                 }

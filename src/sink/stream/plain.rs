@@ -8,6 +8,7 @@ use super::backlog::slice::{Slice, count_events};
 use super::backlog::tally::Tally;
 use super::rejected::Rejects;
 use crate::event::Event;
+use crate::fields::Rejection;
 use crate::sink::rejected::Refused;
 use crate::sink::transport::Settled;
 use crate::telemetry::{Metric, Stats};
@@ -81,10 +82,10 @@ impl<'s> Delivery<'s> {
             settled.events <= self.unsettled().len(),
             "a transport settles only what it is given"
         );
-        for &(index, reason) in &settled.refused {
-            let event = self.unsettled()[index];
+        for (index, Rejection { reason, detail }) in &settled.refused {
+            let event = self.unsettled()[*index];
             let index = self.indexes[self.settled + index];
-            rejects.add(&self.refused(index, event, reason, &settled.detail));
+            rejects.add(&self.refused(index, event, reason, detail));
             self.tally.reject(index);
         }
         self.settled += settled.events;

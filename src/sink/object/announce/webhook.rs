@@ -83,10 +83,15 @@ impl Caller {
         let request = client.post(webhook.endpoint.url.clone());
         let request = request.header(CONTENT_TYPE, "application/json").body(body.to_string());
         let failed = format!("cannot announce {folder:?} to {}", webhook.describe());
-        let response = within(context, webhook.timeout, http::send(request));
-        let status = response.context(failed.clone())?.status();
-        if !status.is_success() {
-            return Ok(Answer::Refused(anyhow!("{failed}: it answered {status}")));
+        let refusal = within(context, webhook.timeout, async {
+            let response = http::send(request).await?;
+            if response.status().is_success() {
+                return Ok(None);
+            }
+            Ok(Some(webhook.endpoint.read_refusal(response).await))
+        });
+        if let Some(refusal) = refusal.context(failed.clone())? {
+            return Ok(Answer::Refused(anyhow!("{failed}: it answered {refusal}")));
         }
         context.stats.add(Metric::SinkWebhookCalls, 1);
         Ok(Answer::Taken)
