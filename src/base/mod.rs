@@ -11,5 +11,6 @@ pub mod disk;
 pub mod hadoop;
 pub mod host;
 pub mod ports;
+pub mod secrets;
 pub mod tagged;
 pub mod varint;

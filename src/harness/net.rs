@@ -47,11 +47,19 @@ fn pass_on(mut from: TcpStream, mut to: TcpStream, delay: Duration) {
 
 /// Returns the status and the body of a GET. The status is 0 if nothing answers.
 pub fn http_get(port: u16, path: &str) -> (u16, String) {
+    http_call(port, "GET", path, "")
+}
+
+/// Does what `http_get` does, with any method and a body of JSON, which may be empty.
+pub fn http_call(port: u16, method: &str, path: &str, json: &str) -> (u16, String) {
+    let request = format!(
+        "{method} {path} HTTP/1.0\r\nHost: 127.0.0.1\r\nContent-Type: application/json\r\n\
+         Content-Length: {}\r\n\r\n{json}",
+        json.len()
+    );
     let exchange = || {
         let mut stream = TcpStream::connect(("127.0.0.1", port)).ok()?;
-        stream
-            .write_all(format!("GET {path} HTTP/1.0\r\nHost: 127.0.0.1\r\n\r\n").as_bytes())
-            .ok()?;
+        stream.write_all(request.as_bytes()).ok()?;
         let mut reply = String::new();
         stream.read_to_string(&mut reply).ok()?;
         let (head, body) = reply.split_once("\r\n\r\n")?;

@@ -9,7 +9,7 @@ use reqwest::{RequestBuilder, StatusCode};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::transport::{Settled, StreamOptions, Transport, within};
+use super::transport::{LogEntries, Settled, StreamOptions, Transport, within};
 use crate::event::Event;
 use crate::fields::Rejection;
 use crate::options::{Interval, Options, Problem, Secret, Section};
@@ -119,7 +119,7 @@ impl Options for HttpSink {
         let tls = self.tls.take();
         let mut endpoint = Endpoint::resolve(section, "", &self.url, self.token.as_ref(), tls)?;
         endpoint.add_headers(&self.headers).map_err(|error| section.problem("headers", error))?;
-        if is_bulk_api(&endpoint) {
+        if http::is_bulk_url(&endpoint.url) {
             section.warn("type", BULK_ADVICE);
         }
         if !self.reject_statuses.iter().all(|status| (300..600).contains(status)) {
@@ -156,7 +156,7 @@ impl Client {
         if !status.is_success() {
             return Ok(Answer::Refused { status, words: endpoint.read_refusal(response).await });
         }
-        if !is_bulk_api(endpoint) {
+        if !http::is_bulk_url(&endpoint.url) {
             // The body is read only so that the connection can be used again.
             let _ = http::read_body(response, REPLY_BYTES_MAX).await;
             return Ok(Answer::Taken);
@@ -192,17 +192,13 @@ impl Client {
     }
 }
 
-fn is_bulk_api(endpoint: &Endpoint) -> bool {
-    endpoint.url.path().trim_end_matches('/').ends_with("/_bulk")
-}
-
 impl Transport for Client {
     fn probe(&mut self) -> Result<()> {
         within(&self.context, self.sink.options.timeout, self.sink.endpoint.probe())
             .with_context(|| format!("cannot {}", self.sink.describe()))
     }
 
-    fn deliver(&mut self, events: &[Event<'_>]) -> Result<Settled> {
+    fn deliver(&mut self, events: &[Event<'_>], _: LogEntries<'_>) -> Result<Settled> {
         let HttpSink { format, batch_size, compression, reject_statuses, timeout, .. } =
             &self.sink.options;
         let (body, count) =

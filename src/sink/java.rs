@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::transport::{Settled, StreamOptions, Transport};
+use super::transport::{LogEntries, Settled, StreamOptions, Transport};
 use crate::event::Event;
 use crate::jvm::{Contract, Jvm, Owner, Plugin, PluginOptions, RestartingJvm, wire};
 use crate::options::{Options, Problem, Section};
@@ -64,7 +64,7 @@ impl Transport for Running {
         self.with_started(|_| Ok(()))
     }
 
-    fn deliver(&mut self, events: &[Event<'_>]) -> Result<Settled> {
+    fn deliver(&mut self, events: &[Event<'_>], _: LogEntries<'_>) -> Result<Settled> {
         let mut offer = Vec::new();
         let offered = wire::put_slice(&mut offer, events.iter().copied());
         let answer = self.with_started(|jvm| jvm.ask(wire::EVENTS, &offer))?;

@@ -7,7 +7,7 @@ use anyhow::Result;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::transport::{Settled, StreamOptions, Transport};
+use super::transport::{LogEntries, Settled, StreamOptions, Transport};
 use crate::event::Event;
 use crate::options::{Size, options_as_written};
 use crate::part::Context;
@@ -49,7 +49,7 @@ impl Transport for Logger {
         Ok(())
     }
 
-    fn deliver(&mut self, events: &[Event<'_>]) -> Result<Settled> {
+    fn deliver(&mut self, events: &[Event<'_>], _: LogEntries<'_>) -> Result<Settled> {
         let mut bytes = 0;
         for event in events {
             let mut line = String::new();

@@ -1,6 +1,7 @@
 //! Sinks deliver a channel's events. Each has its own [`Ledger`], and so sees every event.
 
 mod avro;
+mod elasticsearch;
 pub mod follow;
 pub mod group;
 mod http;
@@ -56,6 +57,7 @@ pub const KINDS: &[Kind<dyn SinkOptions>] = &[
     kind!("kafka", Streaming<kafka::KafkaSink>),
     kind!("avro", Streaming<avro::AvroSink>),
     kind!("http", Streaming<http::HttpSink>),
+    kind!("elasticsearch", Streaming<elasticsearch::ElasticsearchOptions>),
     kind!("logger", Streaming<logger::LoggerSink>),
     kind!("null", Streaming<null::NullSink>),
     kind!("java", Streaming<java::JavaSinkOptions>),

@@ -4,7 +4,7 @@ use anyhow::Result;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::transport::{Settled, StreamOptions, Transport};
+use super::transport::{LogEntries, Settled, StreamOptions, Transport};
 use crate::event::Event;
 use crate::options::options_as_written;
 use crate::part::Context;
@@ -30,7 +30,7 @@ impl Transport for NullSink {
         Ok(())
     }
 
-    fn deliver(&mut self, events: &[Event<'_>]) -> Result<Settled> {
+    fn deliver(&mut self, events: &[Event<'_>], _: LogEntries<'_>) -> Result<Settled> {
         Ok(Settled::acknowledged(events.len(), 0))
     }
 }

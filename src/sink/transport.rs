@@ -37,7 +37,23 @@ pub trait Transport: Send {
 
     /// Settles as many events from the start of `events` as it likes. The rest are offered again at
     /// once. After an error all of them are offered again, with backoff. `events` is never empty.
-    fn deliver(&mut self, events: &[Event<'_>]) -> Result<Settled>;
+    fn deliver(&mut self, events: &[Event<'_>], entries: LogEntries<'_>) -> Result<Settled>;
+}
+
+/// Gives the entry of the offered event with this index.
+pub type LogEntries<'a> = &'a dyn Fn(usize) -> LogEntry;
+
+/// Where an event stands in its channel. It is the same whenever the event is offered, also after a
+/// crash, so a peer can tell a repeat by it.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct LogEntry {
+    pub channel_id: u64,
+    pub frame_offset: u64,
+    /// The frame's arrival time and checksum.
+    pub frame_digest: u64,
+    /// The event's index in its frame.
+    pub index: u32,
+    pub arrival_ms: i64,
 }
 
 /// The error by which a transport says that its peer speaks the hop, and should be reached by the

@@ -6,6 +6,7 @@ mod balance;
 mod branches;
 mod channels;
 mod doubt;
+mod elasticsearch;
 mod fleet;
 mod flume;
 mod groups;

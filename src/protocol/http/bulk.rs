@@ -2,6 +2,7 @@
 //! failed, so only its body tells what was stored.
 
 use serde::Deserialize;
+use url::Url;
 
 /// A reply has about 200 bytes an item, but the reason of a failed item may quote its document.
 pub const BULK_REPLY_BYTES_MAX: usize = 64 << 20;
@@ -33,6 +34,10 @@ pub struct BulkError {
     pub kind: String,
     reason: Option<String>,
     caused_by: Option<Box<Self>>,
+}
+
+pub fn is_bulk_url(url: &Url) -> bool {
+    url.path().trim_end_matches('/').ends_with("/_bulk")
 }
 
 impl BulkReply {

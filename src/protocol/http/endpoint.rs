@@ -9,7 +9,7 @@ use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, Header
 use reqwest::{Client, RequestBuilder, Response, StatusCode};
 use url::Url;
 
-use super::reason::{REASON_BYTES_MAX, Secrets};
+use super::reason::{REASON_BYTES_MAX, SentSecrets};
 use crate::options::{Problem, Secret, Section};
 use crate::protocol::net::{Address, ClientTls, Connector};
 
@@ -18,7 +18,7 @@ pub struct Endpoint {
     pub url: Url,
     /// The headers that the config asks for, with the credentials.
     headers: HeaderMap,
-    secrets: Secrets,
+    secrets: SentSecrets,
     tls: ClientTls,
 }
 
@@ -45,7 +45,7 @@ impl Endpoint {
     }
 
     pub fn new(url: Url, token: Option<&Secret>, tls: Option<ClientTls>) -> Result<Self> {
-        let mut secrets = Secrets::default();
+        let mut secrets = SentSecrets::default();
         secrets.add_url(&url);
         if let Some(password) = url.password() {
             // The client sends a URL's user and password as a basic login.

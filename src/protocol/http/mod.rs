@@ -13,7 +13,7 @@ mod reason;
 mod refusal;
 mod server;
 
-pub use bulk::{BULK_REPLY_BYTES_MAX, BulkItem, BulkReply};
+pub use bulk::{BULK_REPLY_BYTES_MAX, BulkItem, BulkReply, is_bulk_url};
 pub use compression::Compression;
 pub use endpoint::{Endpoint, parse_url, read_body, resolve_tls, secret_header, send};
 pub use refusal::Refusal;

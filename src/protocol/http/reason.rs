@@ -1,20 +1,16 @@
 //! Quotes what a server has answered, without the secrets that it may repeat.
 
-use std::borrow::Cow;
-use std::cmp::Reverse;
 use std::sync::LazyLock;
 
-use percent_encoding::percent_decode_str;
 use regex::Regex;
-use url::{Url, form_urlencoded};
+use url::Url;
+
+use crate::base::secrets::{DISTINCT_BYTES_MIN, MASK, Secrets};
 
 /// How much of an answer is searched for secrets. It is far more than is shown, so that a secret is
 /// masked whole before the text is cut.
 pub const REASON_BYTES_MAX: usize = 64 << 10;
 const SHOWN_CHARS_MAX: usize = 500;
-const MASK: &str = "***";
-/// A shorter secret is masked only where it is a whole word, since it may be part of many words.
-const DISTINCT_BYTES_MIN: usize = 8;
 /// A shorter value in a query or a header is a setting such as `v=1`, and not a secret.
 const VALUE_BYTES_MIN: usize = 3;
 
@@ -30,26 +26,13 @@ static CREDENTIAL: LazyLock<Regex> = LazyLock::new(|| {
         .expect("the pattern is valid")
 });
 
-/// The secrets that a client sends, each in the spellings in which a server may repeat it.
+/// The secrets that a client sends, and that the server may therefore repeat.
 #[derive(Clone, Default)]
-pub struct Secrets {
-    /// The longest comes first, since it may contain a shorter one.
-    spellings: Vec<String>,
-}
+pub struct SentSecrets(Secrets);
 
-impl Secrets {
+impl SentSecrets {
     pub fn add(&mut self, secret: &str) {
-        let secret = secret.trim();
-        let in_json = serde_json::Value::from(secret).to_string();
-        let in_json = &in_json[1..in_json.len() - 1];
-        let in_form: String = form_urlencoded::byte_serialize(secret.as_bytes()).collect();
-        let decoded = percent_decode_str(secret).decode_utf8_lossy();
-        for spelling in [secret, in_json, &in_json.replace('/', "\\/"), &in_form, &decoded] {
-            if !spelling.is_empty() && !self.spellings.iter().any(|known| known == spelling) {
-                self.spellings.push(spelling.to_owned());
-            }
-        }
-        self.spellings.sort_by_key(|spelling| Reverse(spelling.len()));
+        self.0.add(secret);
     }
 
     /// Adds a header's value. Of `Bearer TOKEN` and its like, the token is also added alone.
@@ -75,12 +58,8 @@ impl Secrets {
     /// Returns the start of a server's words on one line, with secrets masked and without control
     /// characters.
     pub fn quote(&self, words: &[u8]) -> String {
-        let mut text = String::from_utf8_lossy(&words[..words.len().min(REASON_BYTES_MAX)]);
-        for spelling in &self.spellings {
-            if text.contains(spelling) {
-                text = Cow::Owned(mask(&text, spelling));
-            }
-        }
+        let text =
+            self.0.mask(&String::from_utf8_lossy(&words[..words.len().min(REASON_BYTES_MAX)]));
         let text = CREDENTIAL.replace_all(&text, format!("${{1}}${{2}}${{3}}${{4}}{MASK}${{5}}"));
         let words = text.split(|c: char| c.is_whitespace() || c.is_control());
         let mut line = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ");
@@ -91,30 +70,13 @@ impl Secrets {
     }
 }
 
-fn mask(text: &str, secret: &str) -> String {
-    let mut masked = String::new();
-    let mut copied = 0;
-    for (start, _) in text.match_indices(secret) {
-        let end = start + secret.len();
-        let is_in_word = text[..start].ends_with(char::is_alphanumeric)
-            && secret.starts_with(char::is_alphanumeric)
-            || text[end..].starts_with(char::is_alphanumeric)
-                && secret.ends_with(char::is_alphanumeric);
-        if secret.len() >= DISTINCT_BYTES_MIN || !is_in_word {
-            masked.extend([&text[copied..start], MASK]);
-            copied = end;
-        }
-    }
-    masked + &text[copied..]
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn secrets_are_masked_in_each_spelling_and_the_rest_is_kept() {
-        let mut secrets = Secrets::default();
+        let mut secrets = SentSecrets::default();
         secrets.add("p\"w/d 1");
         secrets.add_header("Splunk abc");
         secrets.add_url(&"https://me:s%40cret@host/in/T0123456789?key=hush&v=1".parse().unwrap());
@@ -135,7 +97,7 @@ mod tests {
 
     #[test]
     fn a_secret_that_the_cut_would_split_is_masked_first() {
-        let mut secrets = Secrets::default();
+        let mut secrets = SentSecrets::default();
         secrets.add("0123456789");
         let start = "é".repeat(SHOWN_CHARS_MAX - 4);
         let quoted = secrets.quote(format!("{start}0123456789 and more").as_bytes());

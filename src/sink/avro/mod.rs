@@ -10,7 +10,9 @@ use anyhow::{Context as _, Result, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::transport::{Link, LinkSettings, Settled, SpeaksHop, StreamOptions, Transport, within};
+use super::transport::{
+    Link, LinkSettings, LogEntries, Settled, SpeaksHop, StreamOptions, Transport, within,
+};
 use crate::event::Event;
 use crate::options::{Interval, Options, Problem, Section};
 use crate::part::Context;
@@ -147,7 +149,7 @@ impl Transport for Client {
         self.connect().map(drop)
     }
 
-    fn deliver(&mut self, events: &[Event<'_>]) -> Result<Settled> {
+    fn deliver(&mut self, events: &[Event<'_>], _: LogEntries<'_>) -> Result<Settled> {
         let mut session = self.usable_session().map_or_else(|| self.connect(), Ok)?;
         ensure!(session.peer == Peer::Avro, SpeaksHop);
         let AvroSink { address, batch_size, timeout, .. } = &self.options;

@@ -20,7 +20,7 @@ use crate::protocol::avro::put_event;
 use crate::protocol::kafka::{
     KEY_HEADER, REPLY_WITHIN, Reporter, ValueFormat, is_topic_name, without_value,
 };
-use crate::sink::transport::{Settled, Transport};
+use crate::sink::transport::{LogEntries, Settled, Transport};
 use crate::telemetry::Stats;
 
 /// The client never forgets a topic, and headers can name any number of them. Past this many, the
@@ -237,7 +237,7 @@ impl Transport for KafkaTransport {
         }
     }
 
-    fn deliver(&mut self, mut events: &[Event<'_>]) -> Result<Settled> {
+    fn deliver(&mut self, mut events: &[Event<'_>], _: LogEntries<'_>) -> Result<Settled> {
         if self.topics.len() > TOPICS_MAX || self.producer.client().fatal_error().is_some() {
             self.producer = connect(&self.options, self.batch_size.bytes())?;
             self.topics.clear();

@@ -39,7 +39,6 @@ use super::ledger::{Ledger, SinkKind};
 use super::rejected::RejectedStore;
 use crate::audit::Lake;
 use crate::base::clock::{Clock, SystemClock};
-use crate::base::host;
 use crate::channel::Channel;
 use crate::event::Event;
 use crate::format::Engine;
@@ -52,9 +51,9 @@ pub use audited::{Audit, AuditOptions};
 pub use driver::{Driver, Ending};
 use inference::SchemaFiles;
 use marker_writer::MarkerWriter;
-use naming::HostWord;
 #[cfg(all(test, feature = "iceberg"))]
 pub use naming::hadoop_url;
+pub use naming::{Calendar, HostWord, Template};
 pub use options::{ObjectSink, ObjectSinkOptions, Roll};
 use planning::{Growth, Placer, Planner};
 use publishing::{CreateOnlyObjects, Publisher, Schedule, Stash};
@@ -109,11 +108,7 @@ impl ObjectSink {
         stats: Arc<Stats>,
         open_store: OpenStore,
     ) -> anyhow::Result<Parts> {
-        let placer = Placer::new(self, &|word| match word {
-            HostWord::Name => Ok(host::name()),
-            HostWord::Address => Ok(host::address()?.to_string()),
-            HostWord::FullName => host::full_name(),
-        })?;
+        let placer = Placer::new(self, &HostWord::look_up)?;
         ledger.lock().declare_buffers(&[]);
         let has_due_markers = ledger.lock().state().outbox.count(state::MARKERS) > 0;
         let stash = Stash::new(channel.clone());

@@ -228,6 +228,7 @@ impl Driver {
     fn deliver(&mut self, mut index: usize) -> Result<(), Fault> {
         let slices = self.backlog.in_hand();
         let stats = self.context.stats.clone();
+        let channel_id = self.backlog.channel.id();
         let mut delivery = Delivery::new(&slices);
         let began = Instant::now();
         delivery.settle(&Settled::default(), &mut self.backlog, &mut self.rejects, &stats)?;
@@ -236,7 +237,8 @@ impl Driver {
             let member = &mut self.balancer.members[index];
             let asked_at = Instant::now();
             let transport = member.transport.as_mut().expect("a plain peer has a transport");
-            match transport.deliver(delivery.unsettled()) {
+            let entries = |index| delivery.log_entry(channel_id, index);
+            match transport.deliver(delivery.unsettled(), &entries) {
                 Ok(settled) => {
                     stats.observe(Timing::Publish, asked_at.elapsed());
                     self.balancer.note_working(index);

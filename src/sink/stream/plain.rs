@@ -10,7 +10,7 @@ use super::rejected::Rejects;
 use crate::event::Event;
 use crate::fields::Rejection;
 use crate::sink::rejected::Refused;
-use crate::sink::transport::Settled;
+use crate::sink::transport::{LogEntry, Settled};
 use crate::telemetry::{Metric, Stats};
 
 /// The events in hand, split into those to send and those that are already rejected. Each event is
@@ -69,6 +69,18 @@ impl<'s> Delivery<'s> {
         &self.events[self.settled..]
     }
 
+    /// Returns the entry of the event with this index in `unsettled`.
+    pub fn log_entry(&self, channel_id: u64, index: usize) -> LogEntry {
+        let (slice, index) = self.locate(self.indexes[self.settled + index]);
+        LogEntry {
+            channel_id,
+            frame_offset: slice.start.frame.offset,
+            frame_digest: slice.frame_digest,
+            index: slice.index + index as u32,
+            arrival_ms: slice.arrival_ms,
+        }
+    }
+
     /// Moves past the events that the transport has settled, and past the rejected events that
     /// precede the next event to send.
     pub fn settle(
@@ -109,8 +121,14 @@ impl<'s> Delivery<'s> {
         reason: &'e str,
         detail: &'e str,
     ) -> Refused<'e> {
+        let (slice, index) = self.locate(index);
+        slice.refused(index, event, reason, detail)
+    }
+
+    /// Returns the slice that holds an event, and the event's index within that slice.
+    fn locate(&self, index: usize) -> (&Slice, usize) {
         let at = self.ends.partition_point(|end| *end <= index);
         let slice = &self.slices[at];
-        slice.refused(slice.batch.events as usize - (self.ends[at] - index), event, reason, detail)
+        (slice, slice.batch.events as usize - (self.ends[at] - index))
     }
 }

@@ -8,6 +8,7 @@ use jiff::ZonedDateTime;
 
 use super::calendar::Unit;
 use super::layout::NULL_PARTITION;
+use crate::base::host;
 use crate::options::from_string;
 
 /// The name that a segment gets if it comes out empty.
@@ -70,6 +71,17 @@ pub enum HostWord {
     Name,
     Address,
     FullName,
+}
+
+impl HostWord {
+    /// Returns this host's value. It may ask a name server.
+    pub fn look_up(self) -> anyhow::Result<String> {
+        match self {
+            Self::Name => Ok(host::name()),
+            Self::Address => Ok(host::address()?.to_string()),
+            Self::FullName => host::full_name(),
+        }
+    }
 }
 
 impl FromStr for Template {
