@@ -56,6 +56,7 @@ pub const KINDS: &[Kind<dyn InterceptorOptions>] = &[
     step!("rename", field::rename::Rename),
     step!("remove_field", field::remove_field::RemoveField),
     step!("drop", drop::DropEvents),
+    step!("sample", select::sample::SampleOptions),
     step!("redact", redact::RedactOptions),
     step!("grok", parse::GrokOptions),
     step!("nginx", parse::NginxOptions),

@@ -166,3 +166,30 @@ fn a_condition_compares_integers_exactly() {
         assert_eq!(kept("below"), [not_lower]);
     }
 }
+
+/// The expected values come from Python's `hashlib`, by the rule in the manual.
+#[test]
+fn a_sample_keeps_the_same_values_in_every_release() {
+    let kept = |keys: &str, form: &str, count: usize| {
+        let lines: Vec<_> = (0..count).map(|n| form.replace('N', &n.to_string())).collect();
+        let lines: Vec<_> = lines.iter().map(String::as_str).collect();
+        run(&format!("{{ type = 'sample', {keys} }}"), &lines)
+    };
+    assert_eq!(kept("percent = 25", "N", 20), ["8", "9", "13"]);
+    assert_eq!(kept("percent = 25, salt = 'x'", "N", 20), ["5", "6", "8", "9", "13", "18"]);
+    assert_eq!(kept("percent = 0.5", "N", 20_000).len(), 87);
+    assert_eq!(kept("percent = 100", "N", 20).len(), 20);
+    for (keys, form) in [
+        ("field = 'id'", r#"{"id":N}"#),
+        ("field = 'id'", r#"{"id":"N"}"#),
+        ("column = 2", "a,N,b"),
+        (r"regex = 'id=(\d+)'", "x id=N"),
+    ] {
+        let expected = ["8", "9", "13"].map(|n| form.replace('N', n));
+        assert_eq!(kept(&format!("percent = 25, {keys}"), form, 20), expected);
+    }
+    assert_eq!(kept("percent = 25, field = 'id'", "{}", 1), ["{} !missing_field"]);
+    for percent in ["0", "101", "nan"] {
+        assert!(mistake(&format!("'sample', percent = {percent}")).contains("above 0"));
+    }
+}
