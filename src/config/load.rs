@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::files::{File, Files};
+use super::include::Include;
 use super::parts::{ChannelConfig, SinkConfig, SourceConfig};
 use super::report::{self, Invalid};
 use super::top::{Admin, Top};
-use super::{environment, typing, wiring};
-use crate::base::checksum;
+use super::{typing, wiring};
 use crate::interceptor::RejectedKeys;
 use crate::jvm::JavaOptions;
 use crate::options::{Problem, Section};
@@ -22,78 +23,81 @@ pub struct Config {
     pub sources: Vec<SourceConfig>,
     pub channels: Vec<ChannelConfig>,
     pub sinks: Vec<SinkConfig>,
-    /// The checksum of the config's text, which tells whether a running agent has this very config.
+    /// The checksum of the config's files, which tells whether a running agent has this very config.
     pub checksum: u32,
     /// The warnings about the config, ready to print.
     pub warnings: Vec<String>,
 }
 
-/// Returns the file's text, its absolute path, and whether some of the text was not UTF-8.
-fn read_file(path: &Path) -> Result<(String, PathBuf, bool), Invalid> {
-    let unreadable = |error| {
+fn read_main_file(path: &Path) -> Result<File, Invalid> {
+    File::read(path).map_err(|error| {
         Invalid(format!("error: cannot read the config {path:?}: {error}; name one with --config"))
-    };
-    let bytes = std::fs::read(path).map_err(unreadable)?;
-    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
-    Ok((text.into_owned(), std::path::absolute(path).map_err(unreadable)?, is_malformed))
+    })
 }
 
 impl Config {
     pub fn load(path: &Path) -> Result<Self, Invalid> {
-        let (text, absolute, is_malformed) = read_file(path)?;
-        let mut config = Self::parse(&text, &absolute)?;
-        if is_malformed {
-            config.warnings.push(format!("warning: {path:?} is not UTF-8; save it as that"));
-        }
-        Ok(config)
+        Self::from_main_file(read_main_file(path)?)
     }
 
     /// Returns whether the file holds Flume's properties instead of TOML.
     pub fn is_flume_file(path: &Path) -> bool {
         // A pipe can be read only once, so it is not looked into and counts as TOML.
-        path.is_file() && read_file(path).is_ok_and(|(text, ..)| typing::is_flume_text(&text))
+        path.is_file() && File::read(path).is_ok_and(|file| typing::is_flume_text(&file.text))
     }
 
     /// Reads only `data_dir`, so that a command can find a running agent without the environment
-    /// variables that hold the agent's secrets.
+    /// variables and the files that hold the agent's secrets.
     pub fn data_dir_in(path: &Path) -> Result<PathBuf, Invalid> {
-        let (text, path, _) = read_file(path)?;
-        let folder = path.parent().unwrap_or(&path);
-        let warnings = RefCell::default();
-        let read = || {
-            let text = typing::with_plain_spaces(&text);
-            let mut whole = typing::parse(&text)?;
-            let mut table = whole.remove_entry("data_dir").into_iter().collect();
-            environment::substitute(&mut table)?;
-            let root = Section::root(table, folder, &warnings);
+        let mut files = Files::new(read_main_file(path)?);
+        let mut read = || {
+            // The agent must be found even if an included file has been broken since its start.
+            if !files.table()?.contains_key("data_dir") {
+                files.add_included()?;
+            }
+            let mut table = files.table()?.remove_entry("data_dir").into_iter().collect();
+            files.substitute(&mut table)?;
+            let warnings = RefCell::default();
+            let root = Section::root(table, &files.folder, &warnings);
             Ok(root.absolute_path(&root.parse::<Top>()?.data_dir))
         };
-        read().map_err(|problem| Invalid(report::error(&problem, &text, &path)))
+        read().map_err(|problem| Invalid(report::error(&problem, &files)))
     }
 
     /// Parses a config. `path` must be absolute. Messages name it, and relative paths in the config
     /// start in its folder.
     pub fn parse(text: &str, path: &Path) -> Result<Self, Invalid> {
-        let warnings = RefCell::default();
-        let folder = path.parent().unwrap_or(path);
-        let mut config = Self::read(text, folder, &warnings)
-            .map_err(|problem| Invalid(report::error(&problem, text, path)))?;
-        let warnings = warnings.into_inner();
-        config.warnings =
-            warnings.iter().map(|problem| report::warning(problem, text, path)).collect();
-        Ok(config)
+        Self::from_main_file(File::new(text, path))
     }
 
-    /// Does what `parse` does, for a caller that shows problems in its own way.
+    /// Parses a config of one file, for a caller that shows problems in its own way.
     pub fn read(
         text: &str,
         folder: &Path,
         warnings: &RefCell<Vec<Problem>>,
     ) -> Result<Self, Problem> {
-        let text = typing::with_plain_spaces(text);
-        let mut table = typing::parse(&text)?;
-        environment::substitute(&mut table)?;
-        let mut root = Section::root(table, folder, warnings);
+        Self::from_files(&Files::new(File::new(text, &folder.join("agent.toml"))), warnings)
+    }
+
+    fn from_main_file(main: File) -> Result<Self, Invalid> {
+        let mut files = Files::new(main);
+        files.add_included().map_err(|problem| Invalid(report::error(&problem, &files)))?;
+        let warnings = RefCell::default();
+        let mut config = Self::from_files(&files, &warnings)
+            .map_err(|problem| Invalid(report::error(&problem, &files)))?;
+        let warnings = warnings.into_inner();
+        config.warnings = warnings.iter().map(|problem| report::warning(problem, &files)).collect();
+        for File { path, .. } in files.iter().filter(|file| file.is_malformed) {
+            config.warnings.push(format!("warning: {path:?} is not UTF-8; save it as that"));
+        }
+        Ok(config)
+    }
+
+    fn from_files(files: &Files, warnings: &RefCell<Vec<Problem>>) -> Result<Self, Problem> {
+        let mut table = files.table()?;
+        files.substitute(&mut table)?;
+        let mut root = Section::root(table, &files.folder, warnings);
+        root.take_some::<Include>()?;
         root.share("java");
         root.shared::<JavaOptions>()?;
         let tables = wiring::PartTables {
@@ -121,7 +125,7 @@ impl Config {
             sources,
             channels,
             sinks,
-            checksum: checksum::of(text.as_bytes()),
+            checksum: files.checksum(),
             warnings: Vec::new(),
         })
     }

@@ -1,10 +1,10 @@
-//! Loads the config file, and reports its mistakes with their line. Each part's own keys are
+//! Loads the config's files, and reports mistakes with their line. Each part's own keys are
 //! defined beside the part's code. Start at `load`, and then `wiring`.
 
-mod environment;
+mod files;
 mod groups;
 mod headers;
-
+mod include;
 mod load;
 mod loops;
 mod parts;
@@ -12,8 +12,8 @@ mod report;
 mod schema;
 mod secrets;
 mod steps;
+mod substitution;
 mod top;
-
 mod typing;
 mod wiring;
 

@@ -1,11 +1,12 @@
 //! Shows a problem with its line, and without the secrets on that line.
 
 use std::fmt;
-use std::path::Path;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
+use super::files::Files;
 use super::secrets;
+use crate::base::secrets::MASK;
 use crate::jvm::SetupError;
 use crate::options::Problem;
 
@@ -34,33 +35,46 @@ pub fn describe_error(error: &anyhow::Error) -> String {
     }
 }
 
-pub fn error(problem: &Problem, text: &str, path: &Path) -> String {
-    render(Level::ERROR, problem, text, path)
+pub fn error(problem: &Problem, files: &Files) -> String {
+    render(Level::ERROR, problem, files)
 }
 
-pub fn warning(problem: &Problem, text: &str, path: &Path) -> String {
-    render(Level::WARNING, problem, text, path)
+pub fn warning(problem: &Problem, files: &Files) -> String {
+    render(Level::WARNING, problem, files)
 }
 
-fn render(level: Level<'_>, problem: &Problem, text: &str, path: &Path) -> String {
-    let path = path.display().to_string();
-    let Some(span) = problem.span.clone() else {
-        return Renderer::plain().render(&[Group::with_title(
-            level.primary_title(format!("{path}: {}", problem.message)),
-        )]);
+fn render(level: Level<'_>, problem: &Problem, files: &Files) -> String {
+    let mut message = files.secrets.borrow().mask(&problem.message);
+    let Some(span) = &problem.span else {
+        let title = format!("{}: {message}", files.main().path.display());
+        return Renderer::plain().render(&[Group::with_title(level.primary_title(title))]);
     };
-    let mut masked = text.to_owned();
-    let mut message = problem.message.clone();
-    for secret in secrets::find_in_toml(text) {
-        masked.replace_range(secret.range(), &"*".repeat(secret.len()));
-        let bare = secret.as_str().trim_matches(['"', '\'']);
-        let is_in_problem = (secret.start() < span.end) && (span.start < secret.end());
-        if is_in_problem && !bare.contains("${env:") {
-            message =
-                message.replace(&format!("`{bare}`"), "***").replace(&format!("{bare:?}"), "***");
+    let (file, span) = files.locate(span);
+    let mut masked = file.text.clone();
+    for secret in secrets::find_in_toml(&file.text) {
+        // Every byte keeps its offset and its line, since a list may take several lines.
+        let stars = secret.as_str().bytes().map(|byte| if byte == b'\n' { '\n' } else { '*' });
+        masked.replace_range(secret.range(), &stars.collect::<String>());
+        if (secret.start() < span.end) && (span.start < secret.end()) {
+            // The problem may be with the whole value, or with one item of a list.
+            let is_item = secret.as_str().starts_with('[') && span.start >= secret.start();
+            let item = if is_item { file.text.get(span.clone()) } else { None };
+            for written in item.into_iter().chain([secret.as_str()]) {
+                message = without_value(&message, written);
+            }
         }
     }
+    let path = file.path.display().to_string();
     let snippet =
         Snippet::source(&masked).path(&path).annotation(AnnotationKind::Primary.span(span));
     Renderer::plain().render(&[level.primary_title(message).element(snippet)])
+}
+
+/// Masks a value of the config wherever a message quotes it.
+fn without_value(message: &str, written: &str) -> String {
+    let bare = written.trim_matches(['"', '\'']);
+    if bare.contains("${env:") {
+        return message.to_owned();
+    }
+    message.replace(&format!("`{bare}`"), MASK).replace(&format!("{bare:?}"), MASK)
 }

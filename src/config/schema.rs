@@ -5,6 +5,7 @@ use schemars::transform::{RecursiveTransform, Transform};
 use schemars::{JsonSchema, Schema};
 use serde_json::{Value, json};
 
+use super::include::Include;
 use super::top::Top;
 use super::wiring::ChannelOptions;
 use crate::jvm::JavaOptions;
@@ -66,7 +67,7 @@ pub fn schema() -> Schema {
             table(&[part, shared::SinkGroup::json_schema, GroupOptions::json_schema]),
         ),
     ];
-    let mut root = table(&[Top::json_schema]);
+    let mut root = table(&[Top::json_schema, Include::json_schema]);
     for (key, description, each) in parts {
         root["properties"][key] =
             json!({ "description": description, "type": "object", "additionalProperties": each });
@@ -133,7 +134,7 @@ fn drop_null(schema: &mut Schema) {
     }
 }
 
-/// Allows a number or a boolean to stand in quotes, or to come from the environment.
+/// Allows a number or a boolean to stand in quotes, or to come from the environment or a file.
 fn allow_quotes(schema: &mut Schema) {
     let mut types = match schema.get("type") {
         Some(Value::Array(types)) => types.clone(),
@@ -146,5 +147,5 @@ fn allow_quotes(schema: &mut Schema) {
     };
     types.push("string".into());
     schema.insert("type".to_owned(), types.into());
-    schema.insert("pattern".to_owned(), format!(r"^\s*({quoted})\s*$|\$\{{env:").into());
+    schema.insert("pattern".to_owned(), format!(r"^\s*({quoted})\s*$|\$\{{(env|file):").into());
 }

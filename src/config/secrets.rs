@@ -12,7 +12,10 @@ static SECRET_WORD: LazyLock<Regex> = LazyLock::new(|| ignoring_case(SECRET_WORD
 
 static SECRET_IN_TOML: LazyLock<Regex> = LazyLock::new(|| {
     let key = format!(r#"(?:{SECRET_WORDS})[\w.-]*["']?[ \t]*[=:][ \t]*"#);
-    let value = r#""(?:[^"\\\n]|\\.)*"?|'[^'\n]*'?|[^\s,}]+"#;
+    let long_string = r#""""(?s:.)*?"{3,5}|'''(?s:.)*?'{3,5}"#;
+    let string = r#""(?:[^"\\\n]|\\.)*"?|'[^'\n]*'?"#;
+    let list = format!(r#"\[(?:{string}|[^\]"'])*\]?"#);
+    let value = format!(r"{long_string}|{string}|{list}|[^\s,}}]+");
     let user_and_password = r#"[^\s"'@]*:[^\s"'@]*"#;
     ignoring_case(&format!("{key}({value})|://({user_and_password})@"))
 });

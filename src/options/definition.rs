@@ -8,7 +8,7 @@ use crate::base::checksum;
 /// make no difference. A definition may hold secrets, so it is never shown.
 #[derive(Clone, Default, PartialEq)]
 pub struct Definition {
-    /// The part's tables, with each `${env:…}` filled in.
+    /// The part's tables, with each `${env:…}` and `${file:…}` filled in.
     pub tables: Vec<toml::Table>,
     pub files: Vec<FileVersion>,
 }

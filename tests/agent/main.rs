@@ -10,6 +10,7 @@ mod edits;
 mod fields;
 mod files;
 mod fixtures;
+mod includes;
 mod markers;
 mod mending;
 mod poison;

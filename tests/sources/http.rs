@@ -46,6 +46,30 @@ fn an_answered_request_survives_a_kill_and_a_refused_one_leaves_nothing() {
 }
 
 #[test]
+fn a_token_is_rotated_by_a_list_of_files_and_reloads() {
+    let mut site = Site::new();
+    let port = spoolway::harness::free_port();
+    let tokens = "token = ['${file:old}', '${file:new}']";
+    site.set_source(&format!("type = 'http'\nlisten = {port}\nformat = 'lines'\n{tokens}"));
+    let write = |name: &str, token: &str| std::fs::write(site.root().join(name), token).unwrap();
+    let statuses = || {
+        ["hush-1", "hush-2", "hush-3", ""]
+            .map(|token| post(port, &format!("Authorization: Bearer {token}\r\n"), b"a\n"))
+    };
+    write("old", "hush-1\n");
+    write("new", "hush-2\n");
+    let agent = site.daemon();
+    assert_eq!(statuses(), [200, 200, 401, 401]);
+    write("old", "hush-3\n");
+    site.run(&["reload"]).exits(0);
+    assert_eq!(statuses(), [401, 200, 200, 401]);
+    write("old", "\n");
+    site.run(&["reload"]).says("lists an empty token");
+    assert_eq!(statuses(), [401, 200, 200, 401]);
+    assert!(!agent.terminate().stderr.contains("hush"));
+}
+
+#[test]
 fn a_body_is_read_as_its_head_says_or_refused() {
     let site = site_with(&format!("{HTTP}format = 'lines'"));
     let agent = site.daemon();

@@ -121,7 +121,7 @@ pub fn is_env_filter(kind: &str) -> bool {
 
 /// Keeps our own config from reading `text` as a reference.
 pub fn literal(text: &str) -> String {
-    text.replace("$${", "$$${").replace("${env:", "$${env:")
+    text.replace("$${", "$$${").replace("${env:", "$${env:").replace("${file:", "$${file:")
 }
 
 fn closing_brace(text: &str) -> Option<usize> {

@@ -19,7 +19,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::body::{io_cause, receive};
 use super::refusal::Refusal;
-use crate::options::{KeySet, Options, Problem, Secret, Section, Size};
+use crate::options::{KeySet, OneOrMany, Options, Problem, Secret, Section, Size};
 use crate::part::Context;
 use crate::protocol::net::{
     self, Account, ClientErrors, Connection, Listen, Metered, ProtocolLimits,
@@ -68,8 +68,8 @@ pub struct Request<'a> {
 pub struct ServerOptions {
     #[serde(skip)]
     pub listen: Listen,
-    /// With a token, each request must send it as `Authorization: Bearer`.
-    token: Option<Secret>,
+    /// With a token, each request must send it as `Authorization: Bearer`. Of a list, any will do.
+    token: Option<OneOrMany<Secret>>,
     /// A larger body, as sent or unpacked, is refused.
     max_request: Size,
 }
@@ -91,8 +91,10 @@ impl Options for ServerOptions {
     type Resolved = Self;
 
     fn resolve(self, section: &Section<'_>) -> Result<Self, Problem> {
-        if self.token.as_ref().is_some_and(|token| token.expose().trim().is_empty()) {
-            return Err(section.problem("token", "`token` is empty"));
+        if let Some(OneOrMany(tokens)) = &self.token
+            && (tokens.is_empty() || tokens.iter().any(|token| token.expose().trim().is_empty()))
+        {
+            return Err(section.problem("token", "`token` is empty, or lists an empty token"));
         }
         if !(1..=LARGEST_MAX_REQUEST).contains(&self.max_request.0) {
             let message = "`max_request` must be from 1 byte to 256MiB";
@@ -200,12 +202,12 @@ impl<H: Handler> Server<H> {
     }
 
     fn is_authorized(&self, headers: &HeaderMap) -> bool {
-        let Some(token) = &self.options.token else { return true };
+        let Some(OneOrMany(tokens)) = &self.options.token else { return true };
         let (scheme, given) =
             header_text(headers, header::AUTHORIZATION).split_once(' ').unwrap_or_default();
         let given = given.trim().as_bytes();
-        let token = token.expose().trim().as_bytes();
-        scheme.eq_ignore_ascii_case("bearer") && given.ct_eq(token).into()
+        let is_given = |token: &Secret| given.ct_eq(token.expose().trim().as_bytes()).into();
+        scheme.eq_ignore_ascii_case("bearer") && tokens.iter().any(is_given)
     }
 
     fn refuse(&self, Refusal { status, cause }: Refusal, peer: SocketAddr) -> Response {
