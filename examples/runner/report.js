@@ -46,7 +46,7 @@ const compact = (value) => value.toLocaleString("en", { notation: "compact", max
  * @param {string} type The column's SQL type.
  */
 function show(value, name, type) {
-  if (value == null) return type === "DOUBLE" ? "–" : "unknown";
+  if (value == null) return type === "DOUBLE" ? "–" : "(no value)";
   if (!isNumeric(type) || /^year$|_id$/.test(name)) return String(value);
   const digits = type.includes("INT") ? 0 : 2;
   const style = name.endsWith("_ratio") ? "percent" : "decimal";
@@ -90,21 +90,31 @@ function pivot(chart, { columns, rows }) {
   const cell = (row, name) => row[names.indexOf(name)];
   /** @type {(row: Cell[], name: string) => string} */
   const text = (row, name) => show(cell(row, name), name, columns[name]);
-  const labels = new Map();
+  // Labels and series are told apart by their values, since different values may be shown alike.
+  /** @type {(row: Cell[], names: string[]) => string} */
+  const keyOf = (row, names) => JSON.stringify(names.map((name) => cell(row, name)));
+  const labelColumns = [...chart.label.matchAll(/{(\w+)}/g)].map(([, name]) => name);
+  /** @type {string[]} */
+  const labels = [];
+  const positions = new Map();
   const series = new Map();
   for (const row of rows) {
-    const label = chart.label.replace(/{(\w+)}/g, (_, name) => text(row, name));
-    if (!labels.has(label)) labels.set(label, labels.size);
+    const labelKey = keyOf(row, labelColumns);
+    if (!positions.has(labelKey)) {
+      positions.set(labelKey, labels.length);
+      labels.push(chart.label.replace(/{(\w+)}/g, (_, name) => text(row, name)));
+    }
     for (const value of chart.values) {
       const name = chart.split ? text(row, chart.split) : heading(value);
-      if (!series.has(name)) series.set(name, []);
+      const key = chart.split ? keyOf(row, [chart.split]) : value;
+      if (!series.has(key)) series.set(key, { name, data: [] });
       const amount = cell(row, value) === null ? null : Number(cell(row, value));
-      series.get(name)[labels.get(label)] = { value: amount, caption: chart.caption && text(row, chart.caption) };
+      series.get(key).data[positions.get(labelKey)] = { value: amount, caption: chart.caption && text(row, chart.caption) };
     }
   }
-  const all = [...series].map(([name, data]) => ({ name, data }));
+  const all = [...series.values()];
   if (chart.split) all.sort((a, b) => a.name.localeCompare(b.name));
-  return { labels: [...labels.keys()], series: all };
+  return { labels, series: all };
 }
 
 /**

@@ -4,6 +4,7 @@
 //! Read `overview` first. It lists the running parts, and `status`, `prometheus` and `tap` all
 //! start from it.
 
+mod concerns;
 pub mod control;
 mod http;
 mod overview;
@@ -13,6 +14,7 @@ mod prometheus;
 pub mod shown;
 pub mod status;
 pub mod tap;
+pub mod unreplayed;
 
 pub use http::{json, serve};
 pub use overview::Overview;

@@ -2,6 +2,7 @@
 //! reload.
 
 use std::collections::VecDeque;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -9,6 +10,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+use super::concerns::LossTimes;
 use crate::config::Config;
 use crate::telemetry::{Metric, Role, Stats};
 
@@ -25,6 +27,8 @@ pub(super) struct RunningParts {
     pub started_ms: i64,
     pub parts: Vec<SampledPart>,
     pub reloads: Reloads,
+    /// The absolute path of the config, unless the agent runs from Flume's properties.
+    pub config_file: Option<PathBuf>,
 }
 
 /// How reloads have gone. This is part of the status, so its field names are a public contract.
@@ -46,20 +50,29 @@ pub(super) struct SampledPart {
     pub group: Option<String>,
     /// The samples, newest first. There is always at least one.
     pub samples: VecDeque<Sample>,
+    pub losses: LossTimes,
 }
 
 #[derive(Clone, Copy)]
 pub(super) struct Sample {
     pub at: Instant,
     pub events: u64,
+    /// The events that the part has taken in. An object sink publishes them only at its next roll.
+    pub intake: u64,
     pub lag_events: u64,
 }
 
 impl Overview {
     pub fn new() -> Self {
         let started_ms = Timestamp::now().as_millisecond();
-        let state = RunningParts { started_ms, parts: Vec::new(), reloads: Reloads::default() };
+        let reloads = Reloads::default();
+        let state = RunningParts { started_ms, parts: Vec::new(), reloads, config_file: None };
         Self(Arc::new(Mutex::new(state)))
+    }
+
+    /// Names the config, for the commands that the status suggests.
+    pub fn set_config_file(&self, path: PathBuf) {
+        self.0.lock().config_file = Some(path);
     }
 
     /// Returns the sources, then the channels, then the sinks. A reload replaces them, so callers
@@ -90,6 +103,7 @@ impl Overview {
                     stats.inherit(&old.stats);
                 }
                 part.samples = std::mem::take(&mut old.samples);
+                part.losses = old.losses;
             }
             state.parts.push(part);
         }
@@ -112,6 +126,7 @@ impl Overview {
             for part in &mut self.0.lock().parts {
                 part.samples.truncate(SAMPLES_MAX - 1);
                 part.samples.push_front(Sample::take(&part.stats));
+                part.losses.sample(&part.stats);
             }
         }
     }
@@ -119,7 +134,7 @@ impl Overview {
 
 impl SampledPart {
     fn new(config: &Config, stats: &Arc<Stats>) -> Self {
-        let samples = [Sample { at: Instant::now(), events: 0, lag_events: 0 }].into();
+        let samples = [Sample { at: Instant::now(), events: 0, intake: 0, lag_events: 0 }].into();
         let mut part = Self {
             stats: stats.clone(),
             description: String::new(),
@@ -127,6 +142,7 @@ impl SampledPart {
             optional_channels: Vec::new(),
             group: None,
             samples,
+            losses: LossTimes::default(),
         };
         let source = config.sources.iter().find(|source| source.id.name == stats.name);
         let sink = config.sinks.iter().find(|sink| sink.id.name == stats.name);
@@ -148,21 +164,24 @@ impl SampledPart {
         part
     }
 
-    pub fn events_per_second(&self) -> f64 {
+    /// Returns by how much a second the figure that `counted` picks has lately risen.
+    pub fn rate(&self, counted: fn(&Sample) -> u64) -> f64 {
         let earlier = self.samples.iter().take(RATE_SAMPLES + 1).next_back();
-        earlier.map_or(0.0, |earlier| Sample::take(&self.stats).rate_since(earlier))
+        earlier.map_or(0.0, |earlier| Sample::take(&self.stats).rate_since(earlier, counted))
     }
 }
 
 impl Sample {
     fn take(stats: &Stats) -> Self {
         let events = stats.events();
-        Self { at: Instant::now(), events, lag_events: stats.get(Metric::SinkLagEvents) }
+        let placed = stats.get(Metric::SinkEventsPlaced);
+        let intake = if placed > 0 { placed } else { events };
+        Self { at: Instant::now(), events, intake, lag_events: stats.get(Metric::SinkLagEvents) }
     }
 
     /// Returns the events a second since `earlier`, to one decimal place.
-    pub fn rate_since(&self, earlier: &Self) -> f64 {
+    pub fn rate_since(&self, earlier: &Self, counted: fn(&Self) -> u64) -> f64 {
         let seconds = (self.at - earlier.at).max(SAMPLE_EVERY).as_secs_f64();
-        (self.events.saturating_sub(earlier.events) as f64 / seconds * 10.0).round() / 10.0
+        (counted(self).saturating_sub(counted(earlier)) as f64 / seconds * 10.0).round() / 10.0
     }
 }

@@ -53,6 +53,11 @@ impl fmt::Display for ShownRejection {
     }
 }
 
+/// Returns a number with its noun, such as "1 event" or "2 events".
+pub fn count(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
 /// Returns the text as one line that is safe for a terminal, with escapes such as `\n` and
 /// `\u{1b}`.
 pub fn printable(text: &str) -> String {

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::overview::{Overview, RATE_SAMPLES, Reloads, SampledPart};
+use super::concerns::{self, Concern};
+use super::overview::{Overview, RATE_SAMPLES, Reloads, RunningParts, SampledPart};
+use super::unreplayed::UnreplayedStatus;
 use crate::base::host;
 use crate::telemetry::{
     MemberState, MemberStatus, Metric, NewColumn, PluginCounters, PublishedObject, RecentError,
@@ -20,6 +22,12 @@ pub struct Status {
     pub started_ms: i64,
     pub now_ms: i64,
     pub healthy: bool,
+    /// What needs an operator besides the failures, in a few words. It is empty if nothing does.
+    #[serde(default)]
+    pub attention: String,
+    /// The same, part by part.
+    #[serde(default)]
+    pub concerns: Vec<Concern>,
     pub reloads: Reloads,
     pub sources: Vec<SourceStatus>,
     pub channels: Vec<ChannelStatus>,
@@ -43,6 +51,9 @@ pub struct Flow {
     pub description: String,
     pub events: u64,
     pub events_per_second: f64,
+    /// The rate at which the part takes events in, whether or not it has published them yet.
+    #[serde(default)]
+    pub intake_per_second: f64,
     pub bytes: u64,
     pub errors: u64,
     pub rejected: BTreeMap<String, u64>,
@@ -65,6 +76,9 @@ pub struct SourceStatus {
     pub files_waiting: u64,
     pub files_set_aside: u64,
     pub failed_files: Vec<String>,
+    /// The number of failed files that are still to be dealt with.
+    #[serde(default)]
+    pub files_unresolved: u64,
     #[serde(default)]
     pub files_failed: u64,
     #[serde(default)]
@@ -114,6 +128,9 @@ pub struct SinkStatus {
     pub lag_seconds: u64,
     pub objects: u64,
     pub recent_objects: Vec<PublishedObject>,
+    /// The rejected events that have not been replayed, also those of earlier runs.
+    #[serde(default)]
+    pub unreplayed: UnreplayedStatus,
     #[serde(default)]
     pub late_events: u64,
     #[serde(default)]
@@ -152,17 +169,23 @@ impl Overview {
         let healthy = self.troubles().is_empty();
         let state = self.0.lock();
         let with_role = |role| state.parts.iter().filter(move |part| part.stats.role == role);
+        let now_ms = Timestamp::now().as_millisecond();
+        let concerns = list_concerns(&state, now_ms);
         Status {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             host: host::name(),
             pid: std::process::id(),
             started_ms: state.started_ms,
-            now_ms: Timestamp::now().as_millisecond(),
+            now_ms,
             healthy,
+            attention: concerns::summarise(&concerns),
+            concerns,
             reloads: state.reloads.clone(),
-            sources: with_role(Role::Source).map(|part| source(part, &state.parts)).collect(),
+            sources: with_role(Role::Source)
+                .map(|part| source(part, &state.parts, now_ms))
+                .collect(),
             channels: with_role(Role::Channel).map(channel).collect(),
-            sinks: with_role(Role::Sink).map(|part| sink(part, &state.parts)).collect(),
+            sinks: with_role(Role::Sink).map(|part| sink(part, &state)).collect(),
         }
     }
 
@@ -173,12 +196,38 @@ impl Overview {
             let points = (0..samples.len() - 1).map(|index| {
                 let sample = &samples[index];
                 let earlier = &samples[(index + RATE_SAMPLES).min(samples.len() - 1)];
-                (sample.at.elapsed().as_secs_f32(), sample.rate_since(earlier), sample.lag_events)
+                let rate = sample.rate_since(earlier, |sample| sample.intake);
+                (sample.at.elapsed().as_secs_f32(), rate, sample.lag_events)
             });
             Series { role: stats.role.word(), name: stats.name.clone(), points: points.collect() }
         });
         series.collect()
     }
+}
+
+fn list_concerns(state: &RunningParts, now_ms: i64) -> Vec<Concern> {
+    let mut all = Vec::new();
+    if let Some(error) = &state.reloads.last_error {
+        let text = format!("refused, so the old config is running: {error}");
+        let kind = "refused reload".to_owned();
+        all.push(Concern { part: "reload".to_owned(), kind, count: 1, text });
+    }
+    for part in &state.parts {
+        let stats = &part.stats;
+        all.extend(concerns::of_part(stats, part.losses, now_ms));
+        let full = waits_for(part, &state.parts);
+        if stats.role == Role::Source && !full.is_empty() {
+            let text = format!("waits, as {} can take no more", full.join(" and "));
+            let kind = "waiting source".to_owned();
+            all.push(Concern { part: stats.to_string(), kind, count: 1, text });
+        }
+        for MemberStatus { name, error, .. } in members(part, &state.parts) {
+            if let Some(error) = error {
+                all.push(Concern::new(stats, 1, "failing member", &format!("{name}: {error}")));
+            }
+        }
+    }
+    all
 }
 
 fn part_status(SampledPart { stats, .. }: &SampledPart) -> PartStatus {
@@ -195,7 +244,8 @@ fn flow(part: &SampledPart, [events, bytes, errors]: [Metric; 3]) -> Flow {
     Flow {
         description: part.description.clone(),
         events: part.stats.get(events),
-        events_per_second: part.events_per_second(),
+        events_per_second: part.rate(|sample| sample.events),
+        intake_per_second: part.rate(|sample| sample.intake),
         bytes: part.stats.get(bytes),
         errors: part.stats.get(errors),
         rejected: part.stats.rejected(),
@@ -208,11 +258,26 @@ fn find<'a>(parts: &'a [SampledPart], role: Role, name: &str) -> Option<&'a Samp
     parts.iter().find(|part| part.stats.role == role && part.stats.name == name)
 }
 
-fn source(part: &SampledPart, parts: &[SampledPart]) -> SourceStatus {
+/// Returns the source's channels that are full and not optional.
+fn waits_for(part: &SampledPart, parts: &[SampledPart]) -> Vec<String> {
     let is_full = |name: &str| {
         find(parts, Role::Channel, name).is_some_and(|channel| channel.stats.is_full())
     };
     let required = part.channels.iter().filter(|name| !part.optional_channels.contains(name));
+    required.filter(|name| is_full(name)).cloned().collect()
+}
+
+fn source(part: &SampledPart, parts: &[SampledPart], now_ms: i64) -> SourceStatus {
+    let mut senders = part.stats.fleet().map(|fleet| fleet.senders()).unwrap_or_default();
+    for sender in &mut senders {
+        sender.silent = sender.is_silent(now_ms);
+    }
+    let failed_files = part.stats.recent().failed_files;
+    let unresolved = if failed_files.is_some() {
+        Metric::SourceFilesSetAside
+    } else {
+        Metric::SourceFilesFailed
+    };
     SourceStatus {
         part: part_status(part),
         flow: flow(part, [Metric::SourceEvents, Metric::SourceBytes, Metric::SourceErrors]),
@@ -220,7 +285,8 @@ fn source(part: &SampledPart, parts: &[SampledPart]) -> SourceStatus {
         files: part.stats.get(Metric::SourceFiles),
         files_waiting: part.stats.get(Metric::SourceFilesWaiting),
         files_set_aside: part.stats.get(Metric::SourceFilesSetAside),
-        failed_files: part.stats.recent().failed_files,
+        failed_files: failed_files.unwrap_or_default(),
+        files_unresolved: part.stats.get(unresolved),
         files_failed: part.stats.get(Metric::SourceFilesFailed),
         files_followed: part.stats.get(Metric::SourceFilesFollowed),
         unread_bytes: part.stats.get(Metric::SourceUnreadBytes),
@@ -228,8 +294,8 @@ fn source(part: &SampledPart, parts: &[SampledPart]) -> SourceStatus {
         filtered: part.stats.get(Metric::SourceFiltered),
         lag_events: part.stats.get(Metric::SourceLagEvents),
         optional_channels: part.optional_channels.clone(),
-        waits_for: required.filter(|name| is_full(name)).cloned().collect(),
-        senders: part.stats.fleet().map(|fleet| fleet.senders()).unwrap_or_default(),
+        waits_for: waits_for(part, parts),
+        senders,
     }
 }
 
@@ -257,7 +323,7 @@ fn members(group: &SampledPart, parts: &[SampledPart]) -> Vec<MemberStatus> {
     members
 }
 
-fn sink(part: &SampledPart, parts: &[SampledPart]) -> SinkStatus {
+fn sink(part: &SampledPart, RunningParts { parts, config_file, .. }: &RunningParts) -> SinkStatus {
     SinkStatus {
         part: part_status(part),
         flow: flow(part, [Metric::SinkEvents, Metric::SinkBytes, Metric::SinkErrors]),
@@ -266,6 +332,7 @@ fn sink(part: &SampledPart, parts: &[SampledPart]) -> SinkStatus {
         lag_seconds: part.stats.get(Metric::SinkLagSeconds),
         objects: part.stats.get(Metric::SinkObjects),
         recent_objects: part.stats.recent().objects.into(),
+        unreplayed: UnreplayedStatus::of(&part.stats, config_file.as_deref()),
         late_events: part.stats.get(Metric::SinkLateEvents),
         in_doubt_events: part.stats.get(Metric::SinkInDoubtEvents),
         possible_repeats: part.stats.get(Metric::SinkPossibleRepeats),

@@ -35,6 +35,8 @@ pub struct Assembly {
     /// Starts each part's main loop.
     pub launch: Launch,
     pub until: Until,
+    /// Whether each sink saves its count of unreplayed events, which it does on the real disk only.
+    pub saves_unreplayed: bool,
 }
 
 /// How long the sources run.
@@ -141,6 +143,9 @@ impl Assembly {
         };
         let stats = Stats::new(Role::Sink, &sink.id.name);
         inlet.ledger.claim(sink.options.kind()).with_context(|| stats.clone())?;
+        if self.saves_unreplayed {
+            stats.keep_unreplayed_in(&inlet.ledger.folder());
+        }
         let part = Part::new(stats.clone(), Handle::Sink(inlet.ledger.while_open()));
         let runner = stats.span().in_scope(|| sink.options.open(self.context(&part), inlet));
         Ok((part, runner.context(stats)?))

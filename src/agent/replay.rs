@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use tokio::runtime::Handle;
@@ -16,6 +17,11 @@ use crate::part::{Context, Runner};
 use crate::replay::{Job, JobContext, Report, Request, Route};
 use crate::source::{Decoding, Outlet, SourceOptions};
 use crate::store::Setup;
+use crate::telemetry::{Role, Stats};
+
+/// How long a replay waits for its sink to store the rejected events that are in open objects.
+const STORED_WITHIN: Duration = Duration::from_secs(10);
+const POLL_EVERY: Duration = Duration::from_millis(20);
 
 /// A stand-in that takes no input, for a source of an agent that runs only for a replay.
 struct IdleSource(Box<dyn SourceOptions>);
@@ -57,7 +63,34 @@ impl Agent {
         request: Request,
         halt: CancellationToken,
     ) -> Result<Job> {
-        job(&self.assembly.data, config, request, Some(self.channels_by_name()), halt)
+        let stats = self.sink_stats(&request.sink);
+        let job = job(&self.assembly.data, config, request, Some(self.channels_by_name()), halt)?;
+        Ok(if let Some(stats) = stats { job.recounting(stats) } else { job })
+    }
+
+    /// Has the sink store the rejected events that wait for a roll, so that a replay finds all that
+    /// the status shows. Returns how many of those events are still not stored.
+    pub async fn store_rejected(&self, config: &Config, sink: &str) -> Result<u64> {
+        let channel = self.channels_by_name()[&Route::find_sink(config, sink)?.channel].clone();
+        let Some(stats) = self.sink_stats(sink) else { return Ok(0) };
+        let goal = stats.with_unreplayed(|all| all.settled_events + all.unstored.events());
+        let missing = || {
+            stats.with_unreplayed(|all| {
+                goal.saturating_sub(all.settled_events).min(all.unstored.events())
+            })
+        };
+        if missing() > 0 {
+            channel.flush_before(channel.written_offset());
+        }
+        let began = Instant::now();
+        while missing() > 0 && began.elapsed() < STORED_WITHIN {
+            tokio::time::sleep(POLL_EVERY).await;
+        }
+        Ok(missing())
+    }
+
+    fn sink_stats(&self, name: &str) -> Option<Arc<Stats>> {
+        self.stats().into_iter().find(|part| part.role == Role::Sink && part.name == name)
     }
 }
 

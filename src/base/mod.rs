@@ -8,6 +8,7 @@ pub mod clock;
 pub mod cores;
 pub mod descriptors;
 pub mod disk;
+pub mod file_name;
 pub mod hadoop;
 pub mod host;
 pub mod ports;

@@ -22,6 +22,10 @@ pub struct Cursor {
     /// is counted only for an input that gets a receipt.
     #[serde(rename = "given", default, skip_serializing_if = "BTreeMap::is_empty")]
     pub events_by_channel: BTreeMap<u64, u64>,
+    /// The number of events that interceptors have made on the way to each channel, beyond one for
+    /// each of the input's. It too is counted only for an input that gets a receipt.
+    #[serde(rename = "added", default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub added_by_channel: BTreeMap<u64, u64>,
 }
 
 /// What a source keeps beside a position, still encoded.

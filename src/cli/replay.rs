@@ -54,7 +54,12 @@ impl ReplayCommand {
         };
         let (report, is_delivered) = if self.dry_run {
             let runtime = tokio::runtime::Runtime::new()?;
-            (runtime.block_on(agent::dry_run(&config, request))?, true)
+            let mut report = runtime.block_on(agent::dry_run(&config, request))?;
+            if let Ok(status) = control::ask_status(&config.data_dir) {
+                let sink = status.sinks.iter().find(|sink| sink.part.name == self.sink);
+                report.unstored = sink.map_or(0, |sink| sink.unreplayed.unstored_events);
+            }
+            (report, true)
         } else if control::ask_status(&config.data_dir).is_ok() {
             (control::ask_replay(&config.data_dir, &request)?, true)
         } else {
@@ -87,6 +92,7 @@ impl ReplayCommand {
         }
         for (number, what) in [
             (report.earlier, "replayed before"),
+            (report.unstored, "not stored yet, and so not read; the next replay stores them first"),
             (report.not_for_sink, "filtered out or routed elsewhere by this config"),
             (report.foreign, "kept by another sink or agent; replay them there, or see --adopt"),
         ] {

@@ -11,12 +11,15 @@ use bytesize::ByteSize;
 use super::common::{ConfigFile, exit_code};
 use super::summary::{count, describe_dropped_keys, describe_new_columns, describe_rest_keys};
 use crate::admin::control;
+use crate::admin::shown::printable;
 use crate::admin::status::{ChannelStatus, Flow, PartStatus, SinkStatus, SourceStatus, Status};
+use crate::admin::unreplayed::UnreplayedStatus;
 use crate::config::{Config, describe_error};
-use crate::telemetry::{MemberState, SenderStatus, logs, one_line};
+use crate::telemetry::{MemberState, RejectedOrigin, SenderStatus, logs, one_line};
 
 const WATCH_EVERY: Duration = Duration::from_secs(1);
 const SENDERS_SHOWN: usize = 20;
+const ORIGINS_SHOWN: usize = 20;
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
 #[derive(clap::Args)]
@@ -103,7 +106,12 @@ fn render(status: &Status) -> String {
     status.sinks.iter().for_each(|sink| report.sink(sink));
     let Status { version, host, pid, .. } = status;
     let up = duration((status.now_ms - status.started_ms) / 1000);
-    let health = if status.healthy { "healthy" } else { "FAILING" };
+    let health = match (status.healthy, status.attention.as_str()) {
+        (true, "") => "healthy".to_owned(),
+        (true, attention) => format!("NEEDS ATTENTION: {attention}"),
+        (false, "") => "FAILING".to_owned(),
+        (false, attention) => format!("FAILING, with {attention}"),
+    };
     let heading = format!("spoolway {version} on {host}, pid {pid}, up {up}: {health}");
     [heading, report.table(), report.notes.join("\n")].join("\n\n").trim_end().to_owned()
 }
@@ -132,27 +140,31 @@ impl StatusTable {
             let lost = ByteSize(source.lost_bytes);
             self.note(&label, "lost", &format!("{lost} of its files went before they were read"));
         }
-        source.failed_files.iter().for_each(|file| self.note(&label, "failed file", file));
-        let failed = source.files_set_aside.max(source.files_failed);
-        if let unlisted @ 1.. = failed.saturating_sub(source.failed_files.len() as u64) {
+        for file in &source.failed_files {
+            self.note(&label, "failed file", &printable(file));
+        }
+        let listed = source.failed_files.len() as u64;
+        if let unlisted @ 1.. = source.files_unresolved.saturating_sub(listed) {
             self.note(&label, "failed files", &format!("{unlisted} more"));
         }
     }
 
-    /// Lists a source's senders. The disconnected ones come first, and then those that lag most.
+    /// Lists a source's senders. The silent ones come first, and then those that lag most.
     fn senders(&mut self, label: &str, senders: &[SenderStatus]) {
         let mut senders = Vec::from_iter(senders);
-        senders.sort_by_key(|sender| (sender.connected, std::cmp::Reverse(sender.lag_events)));
+        senders.sort_by_key(|sender| (!sender.silent, std::cmp::Reverse(sender.lag_events)));
         for sender in senders.iter().take(SENDERS_SHOWN) {
-            let state = if sender.connected {
-                format!("{:.1} events/s", sender.events_per_second)
+            let state = if !sender.connected {
+                "NOT CONNECTED, lag unknown".to_owned()
+            } else if sender.silent {
+                "SILENT, lag unknown".to_owned()
             } else {
-                "NOT CONNECTED".to_owned()
+                let lag = count(sender.lag_events, "event");
+                format!("{:.1} events/s, {lag} waiting", sender.events_per_second)
             };
-            let lag = count(sender.lag_events, "event");
             let contact = self.ago(sender.last_contact_ms);
             let what = format!("sender {} at {}", one_line(&sender.name), sender.address);
-            self.note(label, &what, &format!("{state}, {lag} waiting, heard {contact}"));
+            self.note(label, &what, &format!("{state}, heard {contact}"));
         }
         if let unlisted @ 1.. = senders.len().saturating_sub(SENDERS_SHOWN) {
             self.note(label, "senders", &format!("{unlisted} more; --json lists them all"));
@@ -185,6 +197,7 @@ impl StatusTable {
             waiting += &format!(", the oldest for {}", duration(sink.lag_seconds as i64));
         }
         let label = self.part("sink", &sink.part, Some(&sink.flow), "ok", waiting);
+        self.unreplayed(&label, &sink.unreplayed);
         if sink.late_events > 0 {
             let late = count(sink.late_events, "event");
             self.note(&label, "late", &format!("{late} for a bucket that had its marker"));
@@ -217,6 +230,27 @@ impl StatusTable {
         }
     }
 
+    fn unreplayed(&mut self, label: &str, unreplayed: &UnreplayedStatus) {
+        let UnreplayedStatus { events, unstored_events, origins, advice, command, .. } = unreplayed;
+        if *events == 0 {
+            return;
+        }
+        let locations = unreplayed.locations.join(" and ");
+        let mut text = format!("{}, kept in {locations}", count(*events, "rejected event"));
+        if *unstored_events > 0 {
+            text += &format!(" ({unstored_events} will be stored at the next roll or replay)");
+        }
+        self.note(label, "not replayed", &text);
+        for origin in origins.iter().take(ORIGINS_SHOWN) {
+            self.notes.push(format!("  {}", printable(&describe_origin(origin))));
+        }
+        let unlisted = origins.iter().skip(ORIGINS_SHOWN).map(|origin| origin.events).sum::<u64>();
+        if unlisted > 0 {
+            self.notes.push(format!("  {unlisted} more; --json lists them"));
+        }
+        self.notes.push(format!("  {advice}: {}", printable(command)));
+    }
+
     /// Adds a part's row and notes, and returns the label that its notes start with. `state` is
     /// shown unless the part is failing.
     fn part(
@@ -229,8 +263,11 @@ impl StatusTable {
     ) -> String {
         let label = format!("{role} {}", part.name);
         let state = if part.troubles.is_empty() { state } else { "FAILING" }.to_owned();
-        let figures =
-            flow.map(|flow| (format!("{:.1}", flow.events_per_second), flow.events.to_string()));
+        // A failing sink may still take events in, but that would read as if it delivered them.
+        let rate = |flow: &Flow| {
+            if part.troubles.is_empty() { flow.intake_per_second } else { flow.events_per_second }
+        };
+        let figures = flow.map(|flow| (format!("{:.1}", rate(flow)), flow.events.to_string()));
         let (rate, events) = figures.unwrap_or_default();
         self.rows.push([label.clone(), state, rate, events, waiting]);
         part.troubles.iter().for_each(|cause| self.note(&label, "failing", cause));
@@ -281,6 +318,26 @@ impl StatusTable {
         });
         lines.collect::<Vec<_>>().join("\n")
     }
+}
+
+/// Returns a line such as "3 as bad_time from web-1:/logs/a.log, such as line 7: DETAIL".
+fn describe_origin(origin: &RejectedOrigin) -> String {
+    let RejectedOrigin { reason, host, source, file, events, example } = origin;
+    let from = match [host, source, file].map(String::as_str) {
+        ["", ..] => "files that are not listed".to_owned(),
+        [_, "", ""] => format!("other files of {host}"),
+        [_, _, ""] => format!("source {source} of {host}"),
+        _ => format!("{host}:{file}"),
+    };
+    let reason = if reason.is_empty() { "other reasons" } else { reason };
+    let mut text = format!("{events} as {reason} from {from}");
+    if let Some(line) = example.line {
+        text += &format!(", such as line {line}");
+    }
+    if !example.detail.is_empty() {
+        text += &format!(": {}", example.detail);
+    }
+    text
 }
 
 fn duration(seconds: i64) -> String {

@@ -9,6 +9,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
+pub use crate::admin::shown::count;
 use crate::agent::undelivered;
 use crate::telemetry::{Metric, NewColumn, RestKey, Role, Stats, one_line};
 
@@ -147,9 +148,4 @@ pub fn describe_rest_keys(keys: &[RestKey]) -> Vec<String> {
         lines.push(format!("{} more", keys.len() - lines.len()));
     }
     lines
-}
-
-/// Returns a number with its noun, such as "1 event" or "2 events".
-pub fn count(number: u64, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

@@ -24,6 +24,10 @@ pub trait Encoder {
 
 /// A notice names at most this many columns.
 const NAMED_MAX: usize = 10;
+/// A notice needs this many rows without a value for each rejected event.
+const ROWS_PER_REJECTED_MIN: u64 = 100;
+/// The ends of the folders in which Hive and Iceberg keep the rows whose partition value is null.
+const NULL_FOLDERS: [&str; 2] = ["=__HIVE_DEFAULT_PARTITION__/", "=null/"];
 
 /// The nulls that an object has because a value was not found or could not be read.
 #[derive(Debug, Default)]
@@ -44,8 +48,9 @@ pub struct ColumnNulls {
 }
 
 impl Nulls {
-    /// Adds the nulls to the metrics, and says which columns had no value in any row.
-    pub fn report(&self, stats: &Stats) {
+    /// Adds the nulls to the metrics, and names the columns that have had no value in any object.
+    /// The object of a null partition is no evidence, since it gets just the rows without a value.
+    pub fn report(&self, stats: &Stats, object_name: &str) {
         let columns = || self.columns.iter();
         stats.add(Metric::SinkValuesAbsent, columns().map(|column| column.absent).sum());
         stats.add(Metric::SinkValuesUnreadable, columns().map(|column| column.unreadable).sum());
@@ -53,13 +58,32 @@ impl Nulls {
         if self.rows == 0 {
             return;
         }
-        let empty = columns().filter(|column| column.absent == self.rows);
-        let empty: Vec<_> =
-            empty.filter_map(|column| column.origin.as_deref()).take(NAMED_MAX).collect();
+        let mut filled = stats.filled_columns.lock();
+        let mut empty = Vec::new();
+        for column in columns() {
+            let Some(origin) = &column.origin else { continue };
+            if filled.contains(origin) {
+                continue;
+            }
+            if column.absent < self.rows {
+                filled.insert(origin.clone());
+            } else if empty.len() < NAMED_MAX {
+                empty.push(origin.as_str());
+            }
+        }
+        let is_null_partition = NULL_FOLDERS.iter().any(|folder| object_name.contains(folder));
+        if is_null_partition && !empty.is_empty() {
+            return;
+        }
+        // The lines that have a value may be those that were rejected.
+        if stats.get(Metric::SinkUnreplayedEvents) * ROWS_PER_REJECTED_MIN > self.rows {
+            empty.clear();
+        }
         let notice = (!empty.is_empty()).then(|| {
             format!(
-                "none of the {} rows of its last object has a value for {}; correct the name, or \
-                 set the column's `required` to true (reject such lines) or false (expect them)",
+                "none of the {} rows of its last object has a value for {}; nor had any earlier \
+                 row. If the name is wrong, correct it; or set the column's `required` to true \
+                 (reject such lines) or false (expect them)",
                 self.rows,
                 empty.join(", ")
             )
@@ -67,5 +91,30 @@ impl Nulls {
         if stats.set_notice("columns without values", notice.clone()) {
             tracing::warn!("{stats}: {}", notice.unwrap_or_default());
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::telemetry::Role;
+
+    /// Reports an object of ten rows, and returns whether the sink then says that a column is empty.
+    fn is_named(stats: &Stats, object_name: &str, absent: u64) -> bool {
+        let column = ColumnNulls { origin: Some("field \"a\"".to_owned()), absent, unreadable: 0 };
+        Nulls { rows: 10, columns: vec![column], ..Nulls::default() }.report(stats, object_name);
+        !stats.notices().is_empty()
+    }
+
+    #[test]
+    fn a_column_is_named_only_while_no_line_can_have_had_a_value() {
+        let stats = Stats::new(Role::Sink, "lake");
+        assert!(!is_named(&stats, "a=__HIVE_DEFAULT_PARTITION__/events", 10));
+        assert!(is_named(&stats, "events", 10));
+        stats.set(Metric::SinkUnreplayedEvents, 1);
+        assert!(!is_named(&stats, "events", 10));
+        stats.set(Metric::SinkUnreplayedEvents, 0);
+        assert!(!is_named(&stats, "events", 9));
+        assert!(!is_named(&stats, "events", 10));
     }
 }

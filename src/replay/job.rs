@@ -9,6 +9,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 
 use super::frames::{PendingFrames, Writer};
+use super::recount::Recount;
 use super::report::Report;
 use super::request::Request;
 use super::route::{Route, Shares};
@@ -18,6 +19,7 @@ use crate::channel::{Channel, Cursors};
 use crate::event::Batch;
 use crate::sink::rejected::{Record, RejectedFormat, RejectedStore};
 use crate::store::Setup;
+use crate::telemetry::Stats;
 
 const KEPT_AS_TEXT: &str = "they were kept as text, which does not tell their headers, their \
     arrival or what has already rewritten them; remove `rejected_format` for those to come";
@@ -47,6 +49,7 @@ pub struct Job {
     /// The writer to the channels, or `None` for a dry run.
     writer: Option<Writer>,
     report: Report,
+    recount: Option<Recount>,
 }
 
 /// One line of an object.
@@ -77,7 +80,22 @@ impl Job {
             cancel: setup.halt.clone(),
         });
         let report = Report { location: rejected_store.location(), ..Report::default() };
-        Self { request, route, rejected_store, setup, writer_id, cursors, writer, report }
+        Self {
+            request,
+            route,
+            rejected_store,
+            setup,
+            writer_id,
+            cursors,
+            writer,
+            report,
+            recount: None,
+        }
+    }
+
+    /// Makes the replay update the count of unreplayed events in the running sink's `stats`.
+    pub fn recounting(self, stats: Arc<Stats>) -> Self {
+        Self { recount: Some(Recount::new(stats)), ..self }
     }
 
     /// Runs the replay, and blocks until it ends. By then, every event that the report counts as
@@ -87,6 +105,9 @@ impl Job {
         let mut names =
             self.rejected_store.list().with_context(|| format!("cannot list {location}"))?;
         self.report.other_reasons = self.request.reasons_instead(&names);
+        if names.iter().any(|name| self.request.passes_over(name)) {
+            self.recount.iter_mut().for_each(|recount| recount.is_partial = true);
+        }
         names.retain(|name| self.request.selects(name));
         names.sort();
         for name in names {
@@ -96,6 +117,9 @@ impl Job {
         }
         if let Some(writer) = &self.writer {
             writer.sync(&writer.home)?;
+        }
+        if let Some(recount) = self.recount {
+            recount.finish();
         }
         Ok(self.report)
     }
@@ -109,6 +133,7 @@ impl Job {
         if !is_json || !spent::is_line_count_unchanged(&self.cursors, &key, lines) {
             let why = if is_json { LINES_CHANGED } else { KEPT_AS_TEXT };
             self.report.impossible.add(why, lines, || name.clone());
+            self.recount.iter_mut().for_each(|recount| recount.is_partial = true);
             return Ok(());
         }
 
@@ -175,9 +200,14 @@ impl Job {
         match &not_sent {
             Some(NotSent::Impossible(why)) => self.report.impossible.add(why, 1, location),
             Some(NotSent::Refused { reason, detail }) => {
-                let example = || format!("{}: {detail}", record.origin.describe());
+                let example = || format!("{}: {detail}", record.describe_origin());
                 self.report.refused_again.add(reason, 1, example);
             }
+            None => {}
+        }
+        match &mut self.recount {
+            Some(recount) if not_sent.is_none() => recount.add_replayed(&record),
+            Some(recount) => recount.add_left(&record),
             None => {}
         }
         Ok(not_sent.is_none())

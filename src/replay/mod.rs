@@ -7,13 +7,14 @@
 //!
 //! Read `job` first. `route` decides what becomes of a record: it recovers the `original` event, and
 //! has its `source` resume at the step that `entry` finds. `masked` judges the records of release
-//! 0.1.0. `frames` and `spent` commit the result.
+//! 0.1.0. `frames` and `spent` commit the result, and `recount` tells the status.
 
 mod entry;
 mod frames;
 mod job;
 mod masked;
 mod original;
+mod recount;
 mod report;
 mod request;
 mod route;

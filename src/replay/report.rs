@@ -24,6 +24,9 @@ pub struct Report {
     pub left_to: BTreeMap<String, u64>,
     /// The number of records that another agent or sink has kept.
     pub foreign: u64,
+    /// The number of rejected events that the sink has not stored yet, so that they were not read.
+    #[serde(default)]
+    pub unstored: u64,
     /// The events that are rejected again, by reason.
     pub refused_again: Causes,
     /// The events that cannot be replayed, by cause.

@@ -27,6 +27,12 @@ impl Request {
             .is_some_and(|reason| self.reason.as_ref().is_none_or(|wanted| wanted == reason))
     }
 
+    /// Returns whether the object holds rejected events of another date or reason than the request's.
+    pub fn passes_over(&self, name: &str) -> bool {
+        let unfiltered = Self { reason: None, date: None, ..self.clone() };
+        unfiltered.selects(name) && !self.selects(name)
+    }
+
     /// Returns the reasons that these objects have, if the request asks for one that none has.
     pub fn reasons_instead(&self, names: &[String]) -> Option<BTreeSet<String>> {
         let wanted = self.reason.as_ref()?;

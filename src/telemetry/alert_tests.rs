@@ -14,6 +14,7 @@ const WITHOUT_ALERT: &[Metric] = &[
     Metric::SourceFiles,
     Metric::ChannelSyncs,
     Metric::SinkEvents,
+    Metric::SinkEventsPlaced,
     Metric::SinkObjects,
     Metric::SinkBytes,
     Metric::SinkRowsReadAgain,

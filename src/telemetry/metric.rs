@@ -48,6 +48,8 @@ metrics! {
     ChannelDropped: Channel "spoolway_channel_dropped_total" "Events that an optional channel went without, being full.",
     SinkEvents: Sink "spoolway_sink_events_total" "Events published, rejected ones included.",
     SinkKeptAside: Sink "spoolway_sink_kept_aside_total" "Rejected events that a sink has kept.",
+    SinkUnreplayedEvents: Sink "spoolway_sink_unreplayed_events" "Rejected events that have not been replayed, also those of earlier runs.",
+    SinkEventsPlaced: Sink "spoolway_sink_events_placed_total" "Events that a sink has read and given to an open object.",
     SinkObjects: Sink "spoolway_sink_objects_total" "Objects published.",
     SinkBytes: Sink "spoolway_sink_bytes_total" "Bytes published, after encoding.",
     SinkValuesAbsent: Sink "spoolway_sink_values_absent_total" "Parquet values that are null because their field, header or column was not there.",

@@ -3,6 +3,9 @@
 
 use serde::{Deserialize, Serialize};
 
+/// A sender that the markers wait for counts as silent after this long.
+pub const SILENT_AFTER_MS: i64 = 60_000;
+
 /// One agent that sends to a source. This is part of the status, so its field names are a public
 /// contract.
 #[derive(Clone, Serialize, Deserialize)]
@@ -11,6 +14,10 @@ pub struct SenderStatus {
     pub name: String,
     pub address: String,
     pub connected: bool,
+    /// The result of `is_silent` at the time of the status. A silent sender's lag is unknown, and
+    /// the figures below are those of its last report.
+    #[serde(default)]
+    pub silent: bool,
     pub last_contact_ms: i64,
     /// The events received from the sender since this source started.
     pub events: u64,
@@ -20,6 +27,13 @@ pub struct SenderStatus {
     pub lag_seconds: u64,
     /// The sender's watermark: it has delivered everything that its own sources had at this time.
     pub watermark_ms: Option<i64>,
+}
+
+impl SenderStatus {
+    /// Returns whether the sender is gone, or keeps its connection but says nothing.
+    pub fn is_silent(&self, now_ms: i64) -> bool {
+        !self.connected || now_ms.saturating_sub(self.last_contact_ms) >= SILENT_AFTER_MS
+    }
 }
 
 /// The agents that send to one source.

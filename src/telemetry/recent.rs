@@ -40,7 +40,8 @@ pub struct Recent {
     pub objects: VecDeque<PublishedObject>,
     pub errors: VecDeque<RecentError>,
     pub rejections: VecDeque<RecentRejection>,
-    pub failed_files: Vec<String>,
+    /// The failed files that are in the source's folder, or `None` if it does not look for any.
+    pub failed_files: Option<Vec<String>>,
 }
 
 impl RecentRejection {

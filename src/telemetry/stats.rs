@@ -2,7 +2,7 @@
 //!
 //! A failure is logged when it starts and when it ends, and not at each retry.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -22,6 +22,7 @@ use super::recent::Recent;
 use super::span::part_span;
 use super::tap::Tap;
 use super::timing::{Histogram, Timing};
+use super::unreplayed::Unreplayed;
 
 /// The length of a busy period beyond which its part counts as hung.
 const HUNG_AFTER: Duration = Duration::from_secs(60);
@@ -55,6 +56,9 @@ pub struct Stats {
     pub tap: Tap,
     pub plugin_counters: Mutex<PluginCounters>,
     pub(super) inference: Mutex<Inference>,
+    pub(super) unreplayed: Mutex<Unreplayed>,
+    /// Where each column that has had a value in some object takes its values from.
+    pub filled_columns: Mutex<BTreeSet<String>>,
     span: Span,
     metrics: [AtomicU64; Metric::ALL.len()],
     /// The share of each metric that the parts before a reload have counted.
@@ -79,6 +83,8 @@ impl Stats {
             tap: Tap::default(),
             plugin_counters: Mutex::default(),
             inference: Mutex::default(),
+            unreplayed: Mutex::default(),
+            filled_columns: Mutex::default(),
             span: part_span(role, name),
             metrics: std::array::from_fn(|_| AtomicU64::new(0)),
             inherited: std::array::from_fn(|_| AtomicU64::new(0)),
@@ -214,7 +220,12 @@ impl Stats {
     }
 
     pub fn set_failed_files(&self, paths: Vec<String>) {
-        self.recent.lock().failed_files = paths;
+        self.recent.lock().failed_files = Some(paths);
+    }
+
+    /// Returns whether the source lists the failed files that are still in its folder.
+    pub fn lists_failed_files(&self) -> bool {
+        self.recent.lock().failed_files.is_some()
     }
 
     pub fn recent(&self) -> Recent {

@@ -325,3 +325,16 @@ fn blank_lines_of_json_are_passed_over_and_keys_without_a_column_are_named() {
         receipts(&site).iter().map(|receipt| receipt["sinks"]["lake"].clone()).collect();
     assert_eq!(found, [counts(8, 0, 0), counts(2, 0, 0)]);
 }
+
+#[test]
+fn events_that_a_script_adds_do_not_hide_those_that_it_drops() {
+    let mut site = Site::new();
+    let script = "function process(e) if tonumber(e.body) % 2 == 0 then return {e, e, e} end return false end";
+    site.source = format!("{RECEIPTS}\ninterceptors = [{{ type = 'lua', script = '{script}' }}]");
+    site.drop_file("a.log", (0..100).map(|number| format!("{number}\n")).collect::<String>());
+    site.once();
+    let [receipt] = &receipts(&site)[..] else { panic!("{:?}", receipts(&site)) };
+    let mut expected = counts(150, 50, 0);
+    expected["added"] = json!(100);
+    assert_eq!((&receipt["lines"], &receipt["sinks"]["lake"]), (&json!(100), &expected));
+}

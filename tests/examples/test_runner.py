@@ -10,8 +10,10 @@ from itertools import pairwise
 import pytest
 
 from conftest import SPOOLWAY, open_in_chromium, read_results, run
+from runner.engines import Result
 from runner.example import NAMES, ROOT, Example
 from runner.ingest import generate
+from runner.report import fetch_echarts, write_report
 
 PURCHASE = "1,u1,p1,1714000000,9.50,Hubei,Hubei,MARKET,7,POST,192.0.2.1,zh\r\n"
 BRAND = "</script><b>Tea, & co</b>"
@@ -142,3 +144,18 @@ def test_two_inputs_are_never_mixed(tmp_path, capsys):
     assert run("shop", "--out", tmp_path, "--lines", 50) == 0
     assert run("shop", "--out", tmp_path, "--lines", 60) == 1
     assert "another --lines" in capsys.readouterr().err
+
+
+def test_a_province_called_unknown_and_a_buyer_without_one_get_a_bar_each(tmp_path):
+    shop = Example("shop")
+    shop.charts = [chart for chart in shop.charts if chart["result"] == "by_province"]
+    columns = {"province": "VARCHAR", "spending": "BIGINT"}
+    results = {
+        "by_province": Result(columns=columns, rows=[["unknown", 911], [None, 707]]),
+        "rejected": Result(columns={}, rows=[]),
+    }
+    write_report(tmp_path / "report.html", shop, results, fetch_echarts().read_text(), "", [])
+    page = open_in_chromium(tmp_path / "report.html", tmp_path / "profile")
+    chart = page.partition("<svg")[2].partition("</svg>")[0]
+    for text in ["unknown", "(no value)", "911", "707"]:
+        assert f">{text}</text>" in chart

@@ -14,6 +14,7 @@ mod tap;
 mod timings;
 mod trial;
 mod tutorial;
+mod unreplayed;
 
 use serde_json::Value;
 use spoolway::harness::http_get;

@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 
 use crate::browser::Browser;
-use crate::status;
+use crate::{status, unreplayed};
 use spoolway::harness::{Site, free_port, http_get, records, wait_for};
 
 const FITS_THE_WINDOW: &str = "document.documentElement.scrollWidth <= innerWidth";
@@ -142,12 +142,17 @@ fn thirty_parts_with_long_names_stay_readable() {
     page.wait_for_text("#sinks .card:nth-child(2)", "0 published");
     let colours = "new Set([...document.querySelectorAll('#rate i')].map(key => key.style.color))";
     assert_eq!(page.value(&format!("{colours}.size")), 20);
-    for width in [390, 850, 1280] {
+    assert_eq!(page.value("document.querySelectorAll('#rate li svg').length"), 20);
+    let list = "document.querySelector('#errors ul')";
+    assert_eq!(page.value(&format!("{list}.scrollTop = 60, draw(), {list}.scrollTop")), 60);
+    for width in [390, 834, 910, 1280] {
         page.resize(width);
         page.value("dispatchEvent(new Event('resize'))");
         assert_eq!(page.value(FITS_THE_WINDOW), true, "at {width} px");
         let message = page.value("document.querySelector('#errors li p:last-child').clientWidth");
         assert!(message.as_u64() > Some(280), "{message} px of {width}");
+        let name = page.value("document.querySelector('#channels h3').clientWidth");
+        assert!(name.as_u64() > Some(170), "{name} px of {width}");
     }
 }
 
@@ -167,7 +172,41 @@ fn it_lists_a_collectors_senders_as_text() {
     let sender = edge.daemon();
     let mut page = Browser::open(port, 390);
     page.wait_for_text("#senders", "/<em> 0 events/s, no lag");
+    // A sender that keeps its connection and says nothing comes first, whatever the others' lag.
+    let first = page.value(
+        "{ const { senders } = latest.status.sources[0]; senders[0].lag_events = 9; \
+         senders.push({ ...senders[0], name: 'frozen', silent: true, lag_events: 0 }); draw(); \
+         document.querySelector('#senders p:last-child').innerText }",
+    );
+    assert_eq!(first, "frozen silent, lag unknown");
     sender.kill();
-    page.wait_for_text("#senders", "not connected");
+    page.wait_for_text("#senders", "not connected, lag unknown");
+    assert_eq!(page.text("#attention"), "1 silent sender");
     assert_eq!(page.value(FITS_THE_WINDOW), true);
+}
+
+#[test]
+#[ignore = "needs chromium"]
+fn rejected_events_lead_the_page_until_they_are_replayed() {
+    let (mut site, port) = unreplayed::with_five_rejected();
+    let _agent = site.daemon();
+    let mut page = Browser::open(port, 390);
+    page.wait_for_text("#attention", "5 rejected events");
+    assert_eq!(page.text("#health"), "Needs attention");
+    for text in ["/two  spaces.log", "/\\xB2\\xE2.log", "/out/_rejected", "--sink lake"] {
+        page.wait_for_text("#unreplayed", text);
+    }
+    assert_eq!(page.value(FITS_THE_WINDOW), true);
+
+    // A triple click selects from the alarm to the start of the next section.
+    page.value(
+        "getSelection().setBaseAndExtent(document.querySelector('#alarms b'), 0, \
+         document.querySelector('#flow h2'), 0)",
+    );
+    site.source.clear();
+    site.run(&["reload"]).exits(0);
+    site.run(&["replay", "--sink", "lake"]).exits(0);
+    page.wait_for_text("#health", "Healthy");
+    assert_eq!(page.value("document.querySelector('#rejections').hidden"), true);
+    assert_eq!(page.value("document.querySelectorAll('.paused, .alarm').length"), 0);
 }

@@ -161,3 +161,30 @@ fn cpu_time_has_fractions_of_a_second() {
             .any(|line| line.starts_with("process_cpu_seconds_total") && line.contains('.'))
     });
 }
+
+#[test]
+fn a_failed_file_needs_attention_until_it_is_removed() {
+    let mut site = Site::new();
+    let port = site.with_admin();
+    site.source = "max_line = 8".into();
+    site.drop_file("cut.gz", b"\x1f\x8b\x08\0\0\0\0\0\0\x03\x4b");
+    site.drop_file("long.log", "short\nmuch too long\n");
+    let _agent = site.daemon();
+    wait_for("both files to fail", || status(port)["attention"] == "2 failed files");
+    for name in site.spool_names() {
+        fs::remove_file(site.spool.join(name)).unwrap();
+    }
+    site.drop_file("good.log", "short\n");
+    wait_for("nothing to need attention", || status(port)["attention"] == "");
+    assert!(!site.run(&["status"]).says(": healthy").stdout.contains("failed file"));
+}
+
+#[test]
+fn a_sink_between_two_rolls_has_a_rate() {
+    let mut site = Site::new();
+    let port = site.with_admin();
+    site.drop_file("a.log", records(0..500));
+    let _agent = site.daemon();
+    wait_for("a rate", || status(port)["sinks"][0]["intake_per_second"].as_f64() > Some(0.0));
+    assert_eq!(status(port)["sinks"][0]["events"], 0);
+}

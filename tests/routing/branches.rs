@@ -145,11 +145,12 @@ fn try_and_tap_show_what_a_channel_gets() {
 }
 
 #[test]
-fn the_books_of_each_channel_count_its_own_filters_and_fan_out() {
+fn the_books_and_receipts_of_each_channel_count_its_own_filters_and_fan_out() {
     let mut site = Site::new();
     wire(
         &mut site,
-        "channel_interceptors.masked = [{ type = 'lua', script = '''function process(event) \
+        "receipts = 'receipts.jsonl'\n\
+         channel_interceptors.masked = [{ type = 'lua', script = '''function process(event) \
          if event.body == 'drop' then return false end \
          if event.body == 'two' then return { { body = 'a' }, { body = 'b' } } end \
          return event end''' }]",
@@ -157,11 +158,15 @@ fn the_books_of_each_channel_count_its_own_filters_and_fan_out() {
     site.parts = site.parts.take().map(|parts| parts.replace("path = ", "audit = true\npath = "));
     site.drop_file("a.log", "drop\ntwo\nkeep\ndrop\n");
     site.once();
+    let receipt = std::fs::read(site.root().join("receipts.jsonl")).unwrap();
+    let receipt: Value = serde_json::from_slice(&receipt).unwrap();
     for (sink, expected) in [("raw", [4, 0, 0, 4]), ("masked", [4, 1, 2, 3])] {
         let books = site.run(&["audit", "--sink", sink, "--json"]).exits(0).stdout;
         let books: Value = serde_json::from_str(&books).unwrap();
         let counts =
             ["read", "added", "filtered", "published"].map(|key| &books["sources"][0][key]);
         assert_eq!(counts.map(Value::as_u64), expected.map(Some), "{sink}");
+        let counts = ["added", "filtered", "published"].map(|key| &receipt["sinks"][sink][key]);
+        assert_eq!(counts.map(|count| count.as_u64().unwrap_or(0)), expected[1..], "{sink}");
     }
 }

@@ -8,6 +8,8 @@ const OBJECTS_SHOWN = 6;
 const ERRORS_SHOWN = 20;
 const SENDERS_SHOWN = 500;
 const NEARLY_FULL = 0.8;
+/** More lines than this cannot be told apart in one plot, so each then gets a plot of its own. */
+const LINES_IN_ONE_PLOT = 6;
 
 /** @typedef {Node | string | false} Child What is false is left out. */
 /** @typedef {Part & Partial<Source> & { label: string }} LabelledPart */
@@ -72,11 +74,42 @@ function span(seconds) {
  * @param {string} id
  */
 function isPaused(id) {
-  const [section, selection] = [byId(id), getSelection()];
-  const hasSelection = Boolean(selection && !selection.isCollapsed && selection.containsNode(section, true));
+  const section = byId(id);
+  const hasSelection = selectedTextIn(section).trim() !== "";
   section.classList.toggle("paused", hasSelection);
   return hasSelection;
 }
+
+/**
+ * A selection can touch a section and hold none of its text, as after a triple click on the line above.
+ * @param {HTMLElement} section
+ */
+function selectedTextIn(section) {
+  const selection = getSelection();
+  if (!selection?.rangeCount || !selection.getRangeAt(0).intersectsNode(section)) return "";
+  const range = selection.getRangeAt(0).cloneRange();
+  if (!section.contains(range.startContainer)) range.setStart(section, 0);
+  if (!section.contains(range.endContainer)) range.setEnd(section, section.childNodes.length);
+  return range.toString();
+}
+
+/**
+ * Replaces a section's content, and leaves each of its lists scrolled as far as it was.
+ * @param {string} id
+ * @param {...Node} children
+ */
+function redraw(id, ...children) {
+  const lists = () => [...byId(id).querySelectorAll("ul")];
+  const offsets = lists().map((list) => list.scrollTop);
+  byId(id).replaceChildren(...children);
+  lists().forEach((list, index) => (list.scrollTop = offsets[index] ?? 0));
+}
+
+/**
+ * A failing sink may still take events in, but that would read as if it delivered them.
+ * @param {Flow} part
+ */
+const rateOf = (part) => (part.troubles.length ? part.events_per_second : part.intake_per_second);
 
 /** @type {(flow: Flow) => number} */
 const rejectedEvents = (flow) => Object.values(flow.rejected).reduce((sum, events) => sum + events, 0);
@@ -105,16 +138,16 @@ function card(part, figure, unit, middle, facts) {
 function flowCard(part, wiring, facts) {
   const where = Object.assign(html("p", "where quiet", part.description), { title: part.description });
   const rejected = Object.entries(part.rejected).map(([reason, events]) =>
-    html("span", "warn", `${whole(events)} rejected (${reason})`));
+    `${whole(events)} rejected (${reason})`);
   const counters = Object.values(part.plugin_counters).flatMap((own) => Object.entries(own))
     .map(([name, value]) => Number(value) > 0 && !/^St(art|op)Time$/.test(name) && `${name} ${whole(Number(value))}`);
-  return card(part, compact(part.events_per_second), " events/s", [where, html("p", "quiet", wiring)], [...facts, ...rejected, ...counters]);
+  return card(part, compact(rateOf(part)), " events/s", [where, html("p", "quiet", wiring)], [...facts, ...rejected, ...counters]);
 }
 
 /** @param {Source} source */
 function sourceCard(source) {
   const channels = source.channels.map((name) => (source.optional_channels.includes(name) ? `${name} (optional)` : name));
-  const failed = Math.max(source.files_set_aside, source.files_failed);
+
   return flowCard(source, `to ${channels.join(", ")}`, [
     `${whole(source.events)} read`,
     source.filtered > 0 && `${whole(source.filtered)} filtered`,
@@ -126,7 +159,7 @@ function sourceCard(source) {
     source.lag_events > 0 && `lag ${whole(source.lag_events)}`,
     source.waits_for.length > 0 && html("span", "warn", `waits for room in ${source.waits_for.join(", ")}`),
     source.lost_bytes > 0 && html("span", "bad", `${size(source.lost_bytes)} lost`),
-    failed > 0 && html("span", "bad", count(failed, "failed file")),
+    source.files_unresolved > 0 && html("span", "bad", count(source.files_unresolved, "failed file")),
   ]);
 }
 
@@ -140,6 +173,7 @@ function sinkCard(sink) {
     `${whole(Math.max(0, sink.events - rejectedEvents(sink)))} published`,
     sink.objects > 0 && count(sink.objects, "object"),
     sink.lag_events > 0 ? `lag ${whole(sink.lag_events)} (${span(sink.lag_seconds)})` : "no lag",
+    sink.unreplayed.events > 0 && html("span", "warn", `${whole(sink.unreplayed.events)} to replay`),
     sink.late_events > 0 && html("span", "warn", `${whole(sink.late_events)} late`),
     ...Object.entries(sink.dropped_keys)
       .sort(([, first], [, second]) => second - first)
@@ -203,7 +237,7 @@ function drawFlow({ sources, channels, sinks }) {
 }
 
 /** @type {(part: Flow) => string} */
-const flowState = (part) => (part.troubles.length ? "blocked" : part.events_per_second > 0 ? "moving" : "");
+const flowState = (part) => (part.troubles.length ? "blocked" : part.intake_per_second > 0 ? "moving" : "");
 
 /**
  * A group's link to a member's buffer runs leftwards, and above the links that run to the right.
@@ -247,6 +281,11 @@ function roundUp(value) {
  */
 function drawPlot(id, series, field) {
   if (isPaused(id)) return;
+  if (series.length > LINES_IN_ONE_PLOT) {
+    const about = html("p", "quiet", "The last five minutes. Each line has its own scale, and ends in the present value.");
+    redraw(id, about, html("ul", "", ...series.map((line) => smallPlot(line, field))));
+    return;
+  }
   const [left, right, top, bottom] = [42, byId(id).clientWidth - 4, 8, 148];
   const highest = roundUp(series.flatMap((line) => line.points).reduce((most, point) => Math.max(most, point[field]), 0));
   /** @param {number} ago */
@@ -259,11 +298,57 @@ function drawPlot(id, series, field) {
   ]);
   const times = [0, 1, 2, 3, 4, 5].map((minutes) =>
     svg("text", { x: x(60 * minutes), y: bottom + 17, "text-anchor": minutes ? "middle" : "end" }, minutes ? `−${minutes} min` : "now"));
-  const lines = series.map(({ role, points, color }) =>
+  // The sources' dashed lines are drawn last, since a sink that keeps up would hide them.
+  const lines = [...series].reverse().map(({ role, points, color }) =>
     styled(svg("polyline", { class: role, points: points.map((point) => `${x(point[0])},${y(point[field])}`).join(" ") }), { color }));
   const keys = series.map(({ role, name, color }) => html("span", "", styled(html("i", role), { color }), `${role} ${name}`));
   const plot = svg("svg", { role: "img", "aria-label": `The ${id} over five minutes` }, ...levels, ...times, ...lines);
   byId(id).replaceChildren(plot, html("div", "legend", ...keys));
+}
+
+/**
+ * Makes a row with one part's name, its line and its present value.
+ * @param {Series & { color: string }} series
+ * @param {1 | 2} field
+ */
+function smallPlot({ role, name, color, points }, field) {
+  const highest = Math.max(1, ...points.map((point) => point[field]));
+  const corners = points.map((point) => `${Math.max(0, PLOT_SECONDS - point[0])},${1 - point[field] / highest}`);
+  const line = styled(svg("polyline", { points: corners.join(" ") }), { color });
+  const plot = svg("svg", { viewBox: `0 0 ${PLOT_SECONDS} 1`, preserveAspectRatio: "none", "aria-hidden": "true" }, line);
+  const label = html("p", "", styled(html("i", role), { color }), `${role} ${name}`);
+  return html("li", "", label, plot, html("b", "", compact(points[0]?.[field] ?? 0)));
+}
+
+// The rejected events
+
+/** @param {RejectedOrigin} origin */
+function originRow({ reason, host, source, file, events, line, detail }) {
+  let from = `${host}:${file}`;
+  if (!host) from = "files that are not listed";
+  else if (!file) from = source ? `source ${source} of ${host}` : `other files of ${host}`;
+  const example = [line === null ? "" : `such as line ${line}`, detail].filter(Boolean).join(": ");
+  const why = [reason || "other reasons", example].filter(Boolean).join(" · ");
+  return html("li", "", html("p", "", html("b", "", whole(events)), ` from ${from}`), html("p", "quiet", why));
+}
+
+/** @param {Sink} sink */
+function unreplayedOf({ name, unreplayed: { events, unstored_events, locations, advice, command, origins } }) {
+  const later = unstored_events > 0 && html("span", "quiet", ` (${whole(unstored_events)} will be stored at the next roll or replay)`);
+  return html("article", "",
+    html("h3", "", `${count(events, "event")} in sink ${name}`),
+    html("p", "small", `Kept in ${locations.join(" and ")}`, later),
+    html("p", "small", `${advice}:`),
+    html("p", "command", command),
+    html("ul", "", ...origins.map(originRow)));
+}
+
+/** @param {Status} status */
+function drawUnreplayed({ sinks }) {
+  const keepers = sinks.filter((sink) => sink.unreplayed.events > 0);
+  byId("rejections").hidden = keepers.length === 0;
+  // The command is likely to be still selected when the replay that it has started ends.
+  if (keepers.length === 0 || !isPaused("unreplayed")) redraw("unreplayed", ...keepers.map(unreplayedOf));
 }
 
 // The lists
@@ -276,7 +361,7 @@ function drawPlot(id, series, field) {
 function drawList(id, entries, none) {
   if (isPaused(id)) return;
   const items = entries.map(([about, ...text]) => html("li", "", html("p", "quiet", about), html("p", "", ...text)));
-  byId(id).replaceChildren(items.length ? html("ul", "", ...items) : html("p", "quiet", none));
+  redraw(id, items.length ? html("ul", "", ...items) : html("p", "quiet", none));
 }
 
 /**
@@ -315,67 +400,72 @@ function drawLists(status, parts) {
 }
 
 /**
- * Those that are not connected come first, and then those that lag most.
+ * The silent senders come first, and then those that lag most.
  * @param {Status} status
  */
 function drawSenders({ sources, now_ms }) {
   const senders = sources.flatMap((source) => source.senders.map((sender) => ({ ...sender, source: source.name })));
-  senders.sort((a, b) => Number(a.connected) - Number(b.connected) || b.lag_events - a.lag_events);
+  senders.sort((a, b) => Number(b.silent) - Number(a.silent) || b.lag_events - a.lag_events);
   byId("fleet").hidden = senders.length === 0;
   const entries = senders.slice(0, SENDERS_SHOWN).map((sender) => [
     `${sender.address} · to ${sender.source} · heard ${span((now_ms - sender.last_contact_ms) / 1000)} ago`,
     html("b", "", sender.name),
     " ",
-    sender.connected ? `${compact(sender.events_per_second)} events/s` : html("span", "bad", "not connected"),
-    sender.lag_events > 0 ? `, lag ${whole(sender.lag_events)} (${span(sender.lag_seconds)})` : ", no lag",
+    senderState(sender),
   ]);
   const unlisted = senders.length - entries.length;
   drawList("senders", unlisted > 0 ? [...entries, ["/status lists them all", `${whole(unlisted)} more`]] : entries, "");
 }
 
+/** @param {Sender} sender */
+function senderState({ connected, silent, events_per_second, lag_events, lag_seconds }) {
+  if (silent) return html("b", "bad", `${connected ? "silent" : "not connected"}, lag unknown`);
+  const lag = lag_events > 0 ? `lag ${whole(lag_events)} (${span(lag_seconds)})` : "no lag";
+  return `${compact(events_per_second)} events/s, ${lag}`;
+}
+
 // The whole
 
 /**
- * Every failure, then every loss, then every wait.
+ * Lists every failure, and then all else that needs an operator.
  * @param {Status} status
  * @param {LabelledPart[]} parts
  * @returns {Alarm[]}
  */
-function alarmsOf({ sources, channels, sinks, reloads }, parts) {
+function alarmsOf({ concerns }, parts) {
   /** @type {Alarm[]} */
   const alarms = [];
   for (const { label, troubles } of parts) for (const cause of troubles) alarms.push(["bad", label, cause]);
-  if (reloads.last_error) alarms.push(["bad", "Reload refused; the old config is running", reloads.last_error]);
-  for (const source of sources) {
-    const [label, refused] = [`source ${source.name}`, rejectedEvents(source)];
-    if (source.lost_bytes) alarms.push(["warn", label, `${size(source.lost_bytes)} of its files went before they were read`]);
-    if (refused) alarms.push(["warn", label, `${count(refused, "event")} rejected and not kept`]);
-  }
-  for (const { name, dropped } of channels) {
-    if (dropped) alarms.push(["warn", `channel ${name}`, `${count(dropped, "event")} dropped while it was full, as it is optional`]);
-  }
-  for (const { name, waits_for } of sources) {
-    if (waits_for.length) alarms.push(["warn", `source ${name}`, `waits, as ${waits_for.join(" and ")} can take no more`]);
-  }
-  for (const sink of sinks) {
-    for (const { name, error } of sink.members) if (error) alarms.push(["warn", `sink ${sink.name}`, `passes over ${name}: ${error}`]);
-  }
+  for (const { part, text } of concerns) alarms.push(["warn", part, text]);
   return alarms;
 }
 
 /**
- * It is never paused. What has not changed is left alone, so that it can be selected.
+ * @param {Status} status
+ * @returns {[word: string, tone: string]}
+ */
+function healthOf({ healthy, sources, attention }) {
+  if (!healthy) return ["Failing", "bad"];
+  if (sources.some((source) => source.waits_for.length > 0)) return ["Waiting", "warn"];
+  return attention ? ["Needs attention", "warn"] : ["Healthy", "good"];
+}
+
+/**
+ * The top of the page is never paused. What has not changed is left alone, so that it can be selected.
  * @param {string} word
  * @param {string} tone
+ * @param {string} attention
  * @param {Alarm[]} alarms
  */
-function drawHealth(word, tone, alarms) {
+function drawHealth(word, tone, attention, alarms) {
   const [pill, list] = [byId("health"), byId("alarms")];
   if (pill.textContent !== word) Object.assign(pill, { textContent: word, className: `pill ${tone}` });
-  alarms.forEach(([tone, what, why], index) => {
-    const [shown, alarm] = [list.children[index], html("p", `alarm ${tone}`, html("b", "", `${what}: `), why)];
-    if (!shown) list.append(alarm);
-    else if (!shown.isEqualNode(alarm)) shown.replaceWith(alarm);
+  if (byId("attention").textContent !== attention) byId("attention").textContent = attention;
+  const wanted = alarms.map(([tone, what, why]) => html("p", `alarm ${tone}`, html("b", "", `${what}: `), why));
+  for (const shown of [...list.children]) if (!wanted.some((alarm) => alarm.isEqualNode(shown))) shown.remove();
+  wanted.forEach((alarm, index) => {
+    const shown = list.children[index] ?? null;
+    if (!alarm.isEqualNode(shown)) list.insertBefore(alarm, shown);
   });
   [...list.children].slice(alarms.length).forEach((over) => over.remove());
   document.title = `${word} · Spoolway ${byId("host").textContent}`;
@@ -398,7 +488,7 @@ function draw() {
   if (isStale) {
     const since = latest ? `No answer since ${latest.at.toLocaleString()}` : "No answer yet";
     const why = [failure && `${failure}.`, latest && "Below is the last that the agent said."].filter(Boolean).join(" ");
-    drawHealth("Unreachable", "bad", [["bad", since, why]]);
+    drawHealth("Unreachable", "bad", "", [["bad", since, why]]);
   }
   if (!latest) return;
   const { status, history } = latest;
@@ -407,11 +497,8 @@ function draw() {
     members.map((part) => ({ ...part, label: `${role} ${part.name}` })));
   if (byId("host").textContent !== status.host) byId("host").textContent = status.host;
   byId("process").textContent = `version ${status.version} · up ${span((status.now_ms - status.started_ms) / 1000)}`;
-  if (!isStale) {
-    const isWaiting = status.sources.some((source) => source.waits_for.length > 0);
-    const [word, tone] = !status.healthy ? ["Failing", "bad"] : isWaiting ? ["Waiting", "warn"] : ["Healthy", "good"];
-    drawHealth(word, tone, alarmsOf(status, parts));
-  }
+  if (!isStale) drawHealth(...healthOf(status), status.attention, alarmsOf(status, parts));
+  drawUnreplayed(status);
   drawLists(status, parts);
   drawSenders(status);
   if (!isPaused("flow")) drawFlow(status);

@@ -6,7 +6,8 @@ interface Status {
   started_ms: number;
   now_ms: number;
   healthy: boolean;
-  reloads: { last_error: string | null };
+  attention: string;
+  concerns: { part: string; text: string }[];
   sources: Source[];
   channels: Channel[];
   sinks: Sink[];
@@ -23,6 +24,7 @@ interface Flow extends Part {
   description: string;
   events: number;
   events_per_second: number;
+  intake_per_second: number;
   rejected: Record<string, number>;
   recent_rejections: { at_ms: number; reason: string; detail: string; origin: string }[];
   plugin_counters: Record<string, Record<string, string>>;
@@ -37,7 +39,7 @@ interface Source extends Flow {
   files: number;
   files_waiting: number;
   files_set_aside: number;
-  files_failed: number;
+  files_unresolved: number;
   failed_files: string[];
   files_followed: number;
   unread_bytes: number;
@@ -49,6 +51,7 @@ interface Sender {
   name: string;
   address: string;
   connected: boolean;
+  silent: boolean;
   last_contact_ms: number;
   events_per_second: number;
   lag_events: number;
@@ -67,6 +70,7 @@ interface Sink extends Flow {
   channel: string;
   group: string | null;
   members: Member[];
+  unreplayed: Unreplayed;
   late_events: number;
   possible_repeats: number;
   dropped_keys: Record<string, number>;
@@ -76,6 +80,25 @@ interface Sink extends Flow {
   lag_seconds: number;
   objects: number;
   recent_objects: { at_ms: number; url: string; events: number; bytes: number }[];
+}
+
+interface Unreplayed {
+  events: number;
+  unstored_events: number;
+  locations: string[];
+  advice: string;
+  command: string;
+  origins: RejectedOrigin[];
+}
+
+interface RejectedOrigin {
+  reason: string;
+  host: string;
+  source: string;
+  file: string;
+  events: number;
+  line: number | null;
+  detail: string;
 }
 
 interface Member {

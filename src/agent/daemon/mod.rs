@@ -173,6 +173,9 @@ fn run<T>(
         let work = async {
             let mut signals = StopSignals::listen()?;
             let config = origin.load()?;
+            if let Origin::Toml(path) = origin {
+                overview.set_config_file(std::path::absolute(path)?);
+            }
             origin.serve_counters(&overview).await?;
             tokio::spawn(overview.clone().keep_sampling());
             tokio::spawn(process::release_memory_when_quiet(overview.clone()));

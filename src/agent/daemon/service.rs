@@ -42,6 +42,7 @@ impl Service {
             runtime: Handle::current(),
             launch: Arc::new(launch_on_thread),
             until,
+            saves_unreplayed: true,
         };
         let agent = Agent::start(assembly, &config)?;
         overview.replace_parts(&config, &agent.stats());
@@ -74,7 +75,9 @@ impl Service {
             request.config_checksum == self.config.checksum,
             "the agent runs another config than this file; run `spoolway reload` first"
         );
-        replay::run(|halt| self.agent.replay_job(&self.config, request, halt)).await
+        let unstored = self.agent.store_rejected(&self.config, &request.sink).await?;
+        let report = replay::run(|halt| self.agent.replay_job(&self.config, request, halt)).await?;
+        Ok(Report { unstored, ..report })
     }
 
     fn check_data_dir(&self, config: Config) -> Result<Config> {

@@ -75,6 +75,7 @@ impl Process {
         };
         let assembly = Assembly {
             data: site.data_dir(),
+            saves_unreplayed: false,
             ports: Default::default(),
             runtime: RUNTIME.handle().clone(),
             launch: Arc::new(launch),

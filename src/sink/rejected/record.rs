@@ -10,7 +10,7 @@ use super::text_or_bytes::{Base64, HeaderList, TextOrBytes};
 use crate::base::{checksum, host};
 use crate::channel::totals::Stamp;
 use crate::event::{Event, Fact, Hidden};
-use crate::telemetry::Stats;
+use crate::telemetry::{OriginKey, RejectedExample, RejectedTally, Stats};
 
 #[derive(Serialize, Deserialize)]
 pub struct Record {
@@ -157,7 +157,27 @@ impl RecordWriter {
     /// Shows the event's reason, detail and origin in the status.
     pub fn show(&self, refused: &Refused<'_>) {
         let Record { reason, detail, origin, .. } = self.record(refused);
-        self.stats.note_rejection(reason, &detail, &origin.describe());
+        let is_relayed = refused.event.fact(Fact::Host).is_some();
+        let origin = if is_relayed { origin.describe_with_host() } else { origin.describe() };
+        self.stats.note_rejection(reason, &detail, &origin);
+    }
+
+    pub fn stats(&self) -> &Stats {
+        &self.stats
+    }
+
+    /// Returns the key under which a tally counts the event. Its record gives the same key.
+    pub fn origin_key<'a>(&'a self, event: &Event<'a>, reason: &'a str) -> OriginKey<'a> {
+        OriginKey {
+            reason,
+            host: event.fact(Fact::Host).unwrap_or(&self.host),
+            source: event.fact(Fact::Source).unwrap_or_default(),
+            file: event.fact(Fact::File).unwrap_or_default(),
+        }
+    }
+
+    pub fn example(&self, refused: &Refused<'_>) -> RejectedExample {
+        self.record(refused).example()
     }
 
     fn record(&self, refused: &Refused<'_>) -> Record {
@@ -250,6 +270,23 @@ impl Record {
         Ok(record)
     }
 
+    pub fn count_in(&self, tally: &mut RejectedTally) {
+        let Origin { host, source, file, .. } = &self.origin;
+        let [source, file] = [source, file].map(|name| name.as_deref().unwrap_or_default());
+        tally.add(OriginKey { reason: &self.reason, host, source, file }, 1, || self.example());
+    }
+
+    fn example(&self) -> RejectedExample {
+        let detail = self.detail.clone();
+        RejectedExample { line: self.origin.line, detail, upstream: self.replay.upstream }
+    }
+
+    /// Says where the event came from, with its host if the event came through another agent.
+    pub fn describe_origin(&self) -> String {
+        let is_relayed = self.replay.upstream || self.origin.host != host::name();
+        if is_relayed { self.origin.describe_with_host() } else { self.origin.describe() }
+    }
+
     pub fn body(&self) -> &[u8] {
         let bytes = self.body_base64.as_ref().map(|bytes| &bytes.0[..]);
         self.body.as_deref().map(str::as_bytes).or(bytes).unwrap_or_default()
@@ -257,7 +294,11 @@ impl Record {
 }
 
 impl Origin {
-    pub fn describe(&self) -> String {
+    fn describe_with_host(&self) -> String {
+        format!("{}:{}", self.host, self.describe())
+    }
+
+    fn describe(&self) -> String {
         match (&self.file, self.line, self.lines, &self.source) {
             (Some(file), Some(line), ..) => format!("{file}, line {line}"),
             (Some(file), _, Some((first, last)), _) => format!("{file}, lines {first} to {last}"),

@@ -18,15 +18,13 @@ use crate::channel::{Change, Checkpoints, Watermark};
 use crate::event::Batch;
 use crate::protocol::hop::{Hello, Report};
 use crate::source::outlet::{FOR_EVER_MS, Outlet, PendingWrite, SourceWatermark};
-use crate::telemetry::{Fleet, Metric, SenderStatus};
+use crate::telemetry::{Fleet, Metric, SILENT_AFTER_MS, SenderStatus};
 
 pub const SENDERS_MAX: usize = 10_000;
 /// At `SENDERS_MAX`, a sender that has been silent this long is replaced by a new one.
 const REPLACEABLE_AFTER_MS: i64 = 24 * 3_600_000;
 /// Senders cannot be heard while this agent is down, so after a start they get this long to report.
 const AFTER_START: Duration = Duration::from_secs(300);
-/// A sender that the markers wait for counts as silent after this long.
-const SILENT_AFTER_MS: i64 = 60_000;
 
 pub struct KnownSenders {
     pub outlet: Arc<Outlet>,

@@ -185,6 +185,7 @@ impl Sender {
             name: self.note.name(),
             address: self.note.address.clone(),
             connected: self.attachment.is_some(),
+            silent: false,
             last_contact_ms: self.note.seen_ms,
             events: self.events,
             events_per_second: self.events_per_second,

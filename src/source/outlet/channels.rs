@@ -312,7 +312,9 @@ impl Outlet {
                 share.common.set_fact(Fact::Stamp, stamp);
             }
         }
-        let changes = &*self.with_counts(taken, &batches, changes);
+        let made = batch.events.saturating_add(pass.filtered);
+        let made_for = |channel| made.saturating_add(branched.added_in(channel));
+        let changes = &*self.with_counts(taken, made_for, &batches, changes);
         let tally = [
             (Metric::SourceEvents, taken.events.into()),
             (Metric::SourceBytes, taken.data.len() as u64),
@@ -320,7 +322,6 @@ impl Outlet {
             (Metric::SourceUnmatched, (pass.unmatched + branched.unmatched).into()),
         ];
         let subject = self.count_losses(taken, changes);
-        let made = batch.events.saturating_add(pass.filtered);
         let is_fork = self.channels.len() > 1;
         let mut writes = Vec::new();
         for (index, (channel, share)) in self.channels.iter().zip(batches).enumerate() {
@@ -332,7 +333,7 @@ impl Outlet {
             if let Some(subject) = &subject
                 && is_batch_new
             {
-                let made = made.saturating_add(branched.added_in(index));
+                let made = made_for(index);
                 write.count(
                     subject,
                     Entry::new(subject, taken.events, made, write.events(), is_fork),
@@ -394,10 +395,12 @@ impl Outlet {
     }
 
     /// For an input that gets a receipt, adds each channel's share of the batch to the counts in
-    /// the input's cursor, so that the counts commit with the events that they count.
+    /// the input's cursor, so that the counts commit with the events that they count. `made_for`
+    /// tells how many events the interceptors made on the way to a channel, filtered or not.
     fn with_counts<'c>(
         &self,
         taken: &Batch,
+        made_for: impl Fn(usize) -> u32,
         shares: &[Batch],
         changes: &'c [Change],
     ) -> Cow<'c, [Change]> {
@@ -414,9 +417,15 @@ impl Outlet {
         let standing = self.cursors().of_each_channel(&key).into_iter().flatten();
         let nearest = standing.rev().find(|other| other.position <= cursor.position);
         let is_counted = nearest.as_ref().is_some_and(|other| other.position == cursor.position);
-        cursor.events_by_channel = nearest.map(|other| other.events_by_channel).unwrap_or_default();
+        let nearest = nearest.unwrap_or_default();
+        cursor.events_by_channel = nearest.events_by_channel;
+        cursor.added_by_channel = nearest.added_by_channel;
         if !is_counted {
-            for (channel, share) in self.channels.iter().zip(shares) {
+            for (index, (channel, share)) in self.channels.iter().zip(shares).enumerate() {
+                let added = made_for(index).saturating_sub(taken.events);
+                if added > 0 {
+                    *cursor.added_by_channel.entry(channel.id()).or_default() += u64::from(added);
+                }
                 *cursor.events_by_channel.entry(channel.id()).or_default() +=
                     u64::from(share.events);
             }

@@ -27,6 +27,7 @@ mod w3c;
 use std::ops::RangeInclusive;
 use std::path::Path;
 
+use crate::base::file_name;
 use crate::event::{Batch, BatchBuilder, Event, Fact, HeaderBuf, Layout};
 pub use compression::{ByteStream, Compression, decompress, is_bad_content};
 pub use container::add_container_headers;
@@ -46,7 +47,7 @@ pub fn note_origin(batch: &mut Batch, file: &Path, lines: Option<RangeInclusive<
     if batch.events == 0 {
         return;
     }
-    batch.common.set_fact(Fact::File, &file.to_string_lossy());
+    batch.common.set_fact(Fact::File, &file_name::exact(file));
     match lines {
         None => forget_lines(batch),
         // The splitter has looked at each line, and knows which of them start an event.

@@ -15,9 +15,10 @@ use crate::event::Batch;
 use crate::sink::ledger::{EventPosition, Ledger};
 use crate::sink::object::markers::Markers;
 use crate::sink::object::options::ObjectSink;
-use crate::sink::object::publishing::Publisher;
+use crate::sink::object::publishing::{Publisher, RejectedBuilder};
 use crate::sink::object::state::{DataFile, Entry, Intent, MARKERS, Merged};
 use crate::sink::object::writers::Writers;
+use crate::sink::rejected::RecordWriter;
 use crate::telemetry::Metric;
 
 /// Reading pauses while this many intents and markers are unfinished.
@@ -42,6 +43,7 @@ pub struct Planner {
     /// The state of the schema, if the sink infers columns.
     growth: Option<Growth>,
     blank_lines: BlankLines,
+    rejected: RejectedBuilder,
     markers: Option<Markers>,
     reader: Reader,
     watermarks: WatermarkReader,
@@ -113,7 +115,11 @@ impl Planner {
         if let Some(success) = &options.success {
             watermarks.set_forget_sender_after(success.forget_sender_after.0);
         }
+        let records = RecordWriter::new(publisher.stats.clone(), publisher.writer_id);
+        let mut rejected = RejectedBuilder::new(&options.format, records);
+        rejected.keys.clone_from(&options.rejected_keys);
         Self {
+            rejected,
             watermarks,
             channel,
             clock,
@@ -335,6 +341,7 @@ impl Planner {
             };
             self.publisher.stats.recover(SCREENING);
             self.placer.report_dropped_keys(&self.publisher.stats);
+            let events_before = unplaced.events;
             for placed in runs {
                 let (placement, rows) = self.placer.outcome(&placed);
                 let at = self.next.at;
@@ -358,12 +365,17 @@ impl Planner {
                 if let (Some(markers), Some(folder)) = (&mut self.markers, &placement.folder) {
                     markers.note_events(folder, run.events, header.arrival_ms);
                 }
+                if let Some(reason) = &placement.bucket.rejected {
+                    self.rejected.note_placed(reason, &header, &unplaced, run);
+                }
                 if placement.has_null_partition {
                     self.publisher.stats.add(Metric::SinkNullPartitionEvents, run.events.into());
                 }
                 unplaced.drop_front(run);
                 self.next.at += run.len as u32;
             }
+            let placed = events_before - unplaced.events;
+            self.publisher.stats.add(Metric::SinkEventsPlaced, placed.into());
         }
         if unplaced.data.is_empty() {
             self.next = header.end().into();

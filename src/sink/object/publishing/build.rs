@@ -55,8 +55,10 @@ impl ObjectBuilder {
             staged.reserve(line_bytes);
         }
         if let Some(reason) = &intent.bucket.rejected {
-            let events = self.rejected.build(intent, reason, gatherer.reader, &mut staged)?;
+            let tally = self.rejected.build(intent, reason, gatherer.reader, &mut staged)?;
             staged.flush()?;
+            let events = tally.events();
+            self.stats.with_unreplayed(|unreplayed| unreplayed.building.insert(*number, tally));
             return Ok(Built { staged, events, summary: None });
         }
         let mut events = 0;
@@ -78,7 +80,7 @@ impl ObjectBuilder {
             self.stats.add(Metric::SinkRowsReadAgain, encoded.nulls.rows);
             encoded
         };
-        encoded.nulls.report(&self.stats);
+        encoded.nulls.report(&self.stats, &intent.bucket.stem);
         staged.flush()?;
         Ok(Built { staged, events, summary: encoded.summary })
     }

@@ -19,7 +19,7 @@ mod target;
 
 pub use create_only::CreateOnlyObjects;
 pub use publisher::{Outcome, Publisher};
-pub use rejected::explain;
+pub use rejected::{RejectedBuilder, explain};
 pub use schedule::Schedule;
 pub use stash::{Rows, Stash};
 pub use stores::{OpenStore, Stores};

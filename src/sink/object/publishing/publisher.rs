@@ -21,8 +21,9 @@ use crate::sink::object::options::ObjectSink;
 use crate::sink::object::state::{
     BookEntry, DATA_FILES, DataFile, Entry, Intent, Output, Unrecorded,
 };
+use crate::sink::rejected::RejectedFormat;
 use crate::store::{Destination, Fingerprint};
-use crate::telemetry::{Metric, Stats, Timing};
+use crate::telemetry::{Metric, RejectedObject, RejectedTally, Stats, Timing};
 
 /// What the schedule must do next about an intent that has been tried.
 pub enum Outcome {
@@ -69,6 +70,7 @@ impl Publisher {
         let marker_name = options.success.as_ref().map(|success| &*success.name);
         let announcing = Rules::new(options.hive.as_ref(), options.webhook.is_some(), marker_name);
         announcing.start(&mut ledger, &stats)?;
+        start_unreplayed(options, &ledger, &stats);
         drop(ledger);
         Ok(Self {
             ledger: shared_ledger,
@@ -133,6 +135,10 @@ impl Publisher {
             };
             outcomes.push((batch.number, outcome));
         }
+        self.stats.with_unreplayed(|unreplayed| {
+            unreplayed.building.retain(|number, _| !numbers.contains(number));
+        });
+        self.stats.save_unreplayed();
         ledger.commit()?;
         if outcomes.iter().all(|(_, outcome)| matches!(outcome, Outcome::Published)) {
             self.stats.observe(Timing::Publish, began.elapsed());
@@ -194,6 +200,11 @@ impl Publisher {
         {
             ledger.post(DATA_FILES, &file, file.summary.rows)?;
             self.stats.set(Metric::SinkUncommittedRows, ledger.state().outbox.events());
+        }
+        if let Some(object) = rejected_object(*number, intent) {
+            let events = stored.as_ref().map_or(0, |stored| stored.events);
+            let location = &bundle.destination.url;
+            self.stats.with_unreplayed(|all| all.store_object(object, events, location));
         }
         ledger.record(Entry::Done { number: *number })?;
         if let Some(stored) = stored {
@@ -291,6 +302,26 @@ fn unrecorded(bundle: &Bundle<'_>, sealed: &SealedBatch, stored: &Stored) -> Unr
         is_abandoned: false,
     };
     Unrecorded { batch, offset: intent.extents.iter().next().map_or(0, |extent| extent.frame) }
+}
+
+fn rejected_object(number: u64, intent: &Intent) -> Option<RejectedObject<'_>> {
+    let reason = intent.bucket.rejected.as_deref()?;
+    Some(RejectedObject { number, reason, events: intent.events })
+}
+
+/// Starts the count of unstored rejected events with those that are sealed. The planner adds the
+/// others as it places them again.
+fn start_unreplayed(options: &ObjectSink, ledger: &Ledger, stats: &Stats) {
+    stats.with_unreplayed(|unreplayed| {
+        unreplayed.location.clone_from(&options.rejected_destination.url);
+        unreplayed.is_text = options.rejected_format == RejectedFormat::Text;
+        unreplayed.unstored = RejectedTally::default();
+        for (number, intent) in &ledger.objects().intents {
+            if let Some(object) = rejected_object(*number, intent) {
+                unreplayed.add_sealed(object);
+            }
+        }
+    });
 }
 
 fn describe_failure(Bundle { destination, moved_to, .. }: &Bundle<'_>, cause: &str) -> String {

@@ -1,17 +1,18 @@
-//! Builds an object of rejected events.
+//! Builds an object of rejected events, and shows such events in the status before they have one.
 
 use std::io::Write;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use crate::channel::{Extent, FrameOrGap, Reader};
-use crate::event::{Event, TIMESTAMP};
+use crate::channel::{Extent, FrameOrGap, Header, Reader};
+use crate::event::{Batch, Event, Run, TIMESTAMP};
 use crate::format::Format;
 use crate::interceptor::RejectedKeys;
 use crate::jvm::JAVA_EXCEPTION;
 use crate::sink::object::state::Intent;
 use crate::sink::rejected::{Masked, RecordWriter, Refused, RejectedFormat};
+use crate::telemetry::{RejectedExample, RejectedTally};
 
 /// Lines are gathered up to this size before they are written.
 const GATHERED_BYTES: usize = 256 << 10;
@@ -30,7 +31,7 @@ impl RejectedBuilder {
         Self { records, format: format.clone(), keys: None }
     }
 
-    /// Writes the intent's events to `out`, and returns their number. The events of a damaged frame
+    /// Writes the intent's events to `out`, and returns their tally. The events of a damaged frame
     /// are left out.
     pub fn build(
         &self,
@@ -38,12 +39,13 @@ impl RejectedBuilder {
         reason: &str,
         reader: &mut Reader,
         out: &mut impl Write,
-    ) -> Result<u64> {
+    ) -> Result<RejectedTally> {
         let format = RejectedFormat::of(&intent.bucket.suffix);
         let extents: Vec<Extent> = intent.extents.iter().collect();
         let kept = self.format.kept();
         let mut encryptor = self.keys.as_deref().map(RejectedKeys::encryptor);
-        let mut written = 0;
+        let mut tally = RejectedTally::default();
+        let mut is_first = true;
         let mut lines = Vec::new();
         for mut in_frame in extents.chunk_by(|one, next| one.frame == next.frame) {
             let found =
@@ -62,8 +64,8 @@ impl RejectedBuilder {
                 }
                 let event = events.next().expect("an extent lies within its frame");
                 if at >= extent.start {
-                    let is_first = written == 0;
-                    let needs_detail = is_first || (format == RejectedFormat::Json);
+                    let origin = self.records.origin_key(&event, reason);
+                    let needs_detail = (format == RejectedFormat::Json) || tally.is_new(origin);
                     let detail =
                         &if needs_detail { self.detail(&event, reason)? } else { String::new() };
                     let frame_events = batch.events;
@@ -81,7 +83,8 @@ impl RejectedBuilder {
                     if is_first {
                         self.records.show(&refused);
                     }
-                    written += 1;
+                    is_first = false;
+                    tally.add(origin, 1, || self.records.example(&refused));
                 }
                 index += 1;
                 if lines.len() >= GATHERED_BYTES {
@@ -90,7 +93,37 @@ impl RejectedBuilder {
             }
         }
         out.write_all(&lines)?;
-        Ok(written)
+        Ok(tally)
+    }
+
+    /// Counts the run at the start of `unplaced`, which is the rest of a frame, as unstored.
+    pub fn note_placed(&self, reason: &str, frame: &Header, unplaced: &Batch, run: Run) {
+        let Header { events: frame_events, arrival_ms, .. } = *frame;
+        let first_index = (frame_events - unplaced.events) as usize;
+        self.records.stats().with_unreplayed(|unreplayed| {
+            for (index, event) in (first_index..).zip(unplaced.iter().take(run.events as usize)) {
+                unreplayed.unstored.add(self.records.origin_key(&event, reason), 1, || {
+                    let detail = &explain(&self.format, &event, reason);
+                    self.show(Refused { event, reason, detail, index, frame_events, arrival_ms })
+                });
+            }
+        });
+    }
+
+    /// Shows in the status what the event's record will show, and returns the same as an example.
+    fn show(&self, refused: Refused<'_>) -> RejectedExample {
+        let masked = match (self.format.kept(), self.keys.as_deref()) {
+            (Some(kept), Some(keys)) => Masked::new(&refused, &kept, &mut keys.encryptor()),
+            _ => Ok(None),
+        };
+        // Building the object meets the same error, and reports it.
+        let Ok(masked) = masked else { return RejectedExample::default() };
+        let refused = match &masked {
+            Some(masked) => masked.in_place_of(refused),
+            None => refused,
+        };
+        self.records.show(&refused);
+        self.records.example(&refused)
     }
 
     /// Returns the detail of an event's rejection. If a serializer's JVM fails, so does this

@@ -14,6 +14,7 @@ use parking_lot::RwLock;
 use crate::base::disk::{Access, Disk, FileKind, absent_is_none};
 use crate::part::Context;
 use crate::sink::rejected::{RecordWriter, Refused, RejectedFormat};
+use crate::telemetry::RejectedTally;
 
 const FOLDER: &str = "rejected";
 /// The limit on each sink's rejected events, so that a faulty sender cannot fill the disk under the
@@ -29,8 +30,8 @@ pub struct Rejects {
     folder: PathBuf,
     format: RejectedFormat,
     records: RecordWriter,
-    /// For each reason and format, the number of unsaved events and their lines.
-    unsaved: BTreeMap<(String, RejectedFormat), (u64, Vec<u8>)>,
+    /// For each reason and format, the tally of the unsaved events and their lines.
+    unsaved: BTreeMap<(String, RejectedFormat), (RejectedTally, Vec<u8>)>,
     /// For each reason, the file that the log has last named.
     announced: BTreeMap<String, PathBuf>,
     /// The bytes that may be added before the folder is measured again.
@@ -41,6 +42,10 @@ impl Rejects {
     pub fn new(context: Context, data_dir: &Path, format: RejectedFormat, writer_id: u64) -> Self {
         let folder = folder_of(data_dir, &context.stats.name);
         make_private(&folder);
+        context.stats.with_unreplayed(|unreplayed| {
+            unreplayed.location = folder.display().to_string();
+            unreplayed.is_text = format == RejectedFormat::Text;
+        });
         let records = RecordWriter::new(context.stats.clone(), writer_id);
         Self {
             context,
@@ -55,11 +60,12 @@ impl Rejects {
 
     pub fn add(&mut self, refused: &Refused<'_>) {
         let format = self.format.for_event(&refused.event);
-        let (events, lines) = self.unsaved.entry((refused.reason.to_owned(), format)).or_default();
-        if *events == 0 {
+        let (tally, lines) = self.unsaved.entry((refused.reason.to_owned(), format)).or_default();
+        if lines.is_empty() {
             self.records.show(refused);
         }
-        *events += 1;
+        let origin = self.records.origin_key(&refused.event, refused.reason);
+        tally.add(origin, 1, || self.records.example(refused));
         self.records.write(refused, format, lines);
     }
 
@@ -72,7 +78,7 @@ impl Rejects {
         let Context { disk, clock, stats, .. } = &self.context;
         while let Some(entry) = self.unsaved.first_entry() {
             let (reason, format) = entry.key();
-            let (events, lines) = entry.get();
+            let (tally, lines) = entry.get();
             let _appending = APPENDING.read();
             if self.room == 0 {
                 let kept = bytes_below(&**disk, &self.folder)
@@ -93,12 +99,15 @@ impl Rejects {
             append(&**disk, &self.folder, &path, lines)
                 .with_context(|| format!("cannot keep rejected events in {path:?}"))?;
             self.room = self.room.saturating_sub(lines.len() as u64);
-            stats.reject(reason, *events);
+            stats.reject(reason, tally.events());
+            let location = self.folder.to_string_lossy();
+            stats.with_unreplayed(|unreplayed| unreplayed.store(tally, &location));
             if self.announced.insert(reason.clone(), path.clone()).as_ref() != Some(&path) {
                 tracing::warn!("{stats}: events rejected as {reason} are kept in {path:?}");
             }
             entry.remove();
         }
+        stats.save_unreplayed();
         Ok(())
     }
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::sinks::Sinks;
+use crate::base::file_name;
 use crate::channel::{Cursor, Key};
 use crate::source::Outlet;
 use crate::source::spooldir::record::{Record, input_id, receipt_key};
@@ -25,9 +26,12 @@ pub struct Receipt<'a> {
     sinks: BTreeMap<&'a str, Counts>,
 }
 
-/// What became of a file's lines in one sink. The counts add up to the receipt's `lines`.
+/// What became of a file's lines in one sink. The other counts add up to `lines` plus `added`.
 #[derive(Serialize)]
 struct Counts {
+    /// The events that interceptors have made beyond one for each line, if they have made any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    added: Option<u64>,
     published: u64,
     filtered: u64,
     rejected: u64,
@@ -50,10 +54,12 @@ impl<'a> Receipt<'a> {
         let mut by_sink = BTreeMap::new();
         for (channel, sinks) in outlet.channels.iter().zip(sinks) {
             let given = cursor.events_by_channel.get(&channel.id()).copied().unwrap_or(0);
+            let added = cursor.added_by_channel.get(&channel.id()).copied();
             for (name, tally) in sinks.tallies(input) {
                 let counts = Counts {
+                    added,
                     published: tally.published,
-                    filtered: lines.saturating_sub(refused + given),
+                    filtered: (lines + added.unwrap_or(0)).saturating_sub(refused + given),
                     rejected: refused + tally.rejected,
                     missing: given.saturating_sub(tally.published + tally.rejected),
                 };
@@ -65,7 +71,7 @@ impl<'a> Receipt<'a> {
             id: format!("{input:032x}-{}", cursor.position),
             time: time.to_string(),
             source: &outlet.stats.name,
-            file: record.path().to_string_lossy().into_owned(),
+            file: file_name::exact(record.path()),
             size: record.size,
             crc32c: format!("{:08x}", record.crc),
             lines,

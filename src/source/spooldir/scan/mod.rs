@@ -20,6 +20,7 @@ use super::options::{OnComplete, SpooldirOptions};
 use super::record::{Record, inode_of};
 use super::retire::publishing::Publishing;
 use crate::base::disk::{Disk, Stat};
+use crate::base::file_name;
 use crate::channel::Key;
 use crate::source::Outlet;
 use crate::source::watcher::FolderWatcher;
@@ -130,7 +131,7 @@ impl Scanner {
         self.irregular_files.sort();
         stats.set(Metric::SourceFilesWaiting, scan.waiting);
         stats.set(Metric::SourceFilesSetAside, scan.set_aside);
-        let failed_files = scan.failed_files.iter().map(|path| path.display().to_string());
+        let failed_files = scan.failed_files.iter().map(|path| file_name::exact(path));
         stats.set_failed_files(failed_files.collect());
     }
 
