@@ -9,12 +9,10 @@ use super::buckets::bucket_rows;
 use super::journal::Journal;
 use super::record::StoredBatch;
 use super::report::{ObjectCounts, Report};
-use super::{DAY_MS, HOUR_MS, Request, events_text, time_text};
+use super::{EXPIRY_SPREAD_MS, HOUR_MS, Request, events_text, time_text};
 
 /// A batch's record is taken to be on its way for this long.
 const RECORDED_WITHIN_MS: i64 = 15 * 60_000;
-/// Lifecycle rules remove objects up to this long after they are due, and in any order.
-const EXPIRY_SPREAD_MS: i64 = 3 * DAY_MS;
 /// A batch's number may be this far ahead of the clock.
 const NUMBER_LEAD_MS: i64 = 60_000;
 

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::record::{Book, Record, StoredBatch};
 use super::report::Report;
-use super::{Lake, Request, time_text};
+use super::{EXPIRY_SPREAD_MS, Lake, Request, time_text};
 
 pub struct Journal<'a> {
     pub lake: &'a Lake,
@@ -111,9 +111,19 @@ impl<'a> Journal<'a> {
     /// Returns the time from which no record has been left unread or has expired.
     pub fn whole_from_ms(&self, request: &Request) -> i64 {
         let books = self.books();
-        let earlier = books.values().filter_map(|records| records[0].previous_ms);
-        let expired = earlier.filter(|ms| self.lake.may_have_expired(*ms, request.now_ms));
+        let expired = books.values().filter_map(|records| self.last_expired_ms(records, request));
         expired.map(|ms| ms.saturating_add(1)).fold(request.span.start, i64::max)
+    }
+
+    /// Returns the time of the last record that lifecycle rules have removed from a book. They work
+    /// in any order, so some of the records before that one may still be there.
+    fn last_expired_ms(&self, records: &[&Record], request: &Request) -> Option<i64> {
+        let gaps = records.windows(2).filter(|pair| pair[1].sequence - pair[0].sequence > 1);
+        let absent = gaps.map(|pair| pair[1]).chain([records[0]]).filter_map(|it| it.previous_ms);
+        let latest_ms = records[0].written_ms.saturating_add(EXPIRY_SPREAD_MS);
+        absent
+            .filter(|ms| *ms <= latest_ms && self.lake.may_have_expired(*ms, request.now_ms))
+            .max()
     }
 
     /// Returns the time before which the lake may have objects that no book was kept for.
@@ -136,11 +146,10 @@ impl<'a> Journal<'a> {
         }
         for records in self.books().values() {
             let mut expected = 0;
-            for (index, record) in records.iter().enumerate() {
-                let is_excused =
-                    |ms| ms < request.span.start || self.lake.may_have_expired(ms, request.now_ms);
-                let is_first_read = index == 0 && record.previous_ms.is_some_and(is_excused);
-                if record.sequence > expected && !is_first_read {
+            let last_expired_ms = self.last_expired_ms(records, request);
+            let is_excused = |ms: i64| ms < request.span.start || Some(ms) <= last_expired_ms;
+            for record in records {
+                if record.sequence > expected && !record.previous_ms.is_some_and(is_excused) {
                     let Book { writer, host, .. } = &record.book;
                     report.problems.push(format!(
                         "missing records: {} lacks the records {expected} to {} of writer {writer} \

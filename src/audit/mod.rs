@@ -35,6 +35,8 @@ pub use report::{BucketRow, Report, SourceRow};
 
 const HOUR_MS: i64 = 3_600_000;
 const DAY_MS: i64 = 24 * HOUR_MS;
+/// Lifecycle rules remove objects up to this long after they are due, and in any order.
+const EXPIRY_SPREAD_MS: i64 = 3 * DAY_MS;
 /// The number of requests to a store that an audit has under way at once.
 const THREADS: usize = 8;
 

@@ -175,6 +175,17 @@ fn the_oldest_objects_and_records_may_expire_and_no_others() {
 }
 
 #[test]
+fn the_oldest_records_and_objects_may_expire_in_any_order() {
+    let site = Site::of_days(12, None);
+    site.remove("_audit/2024-03-02");
+    site.remove("2");
+    let report = site.audit(Request::ALL_TIME, day(33));
+    assert_eq!((kinds(&report), report.objects.expired, report.sources[0].lost), (vec![], 1, 0));
+    site.remove("_audit/2024-03-09");
+    assert!(kinds(&site.audit(Request::ALL_TIME, day(45))).contains(&"missing records"));
+}
+
+#[test]
 fn later_events_do_not_hide_a_loss_and_unsettled_events_are_on_their_way() {
     let mut site = Site::new();
     site.read(day(0), 100);

@@ -111,6 +111,7 @@ impl Trail {
     pub fn of(origin: Origin) -> Self {
         Self { origin, ..Self::default() }
     }
+
     pub fn add_account(&mut self, account: &Account, written_ms: i64) {
         let all = [account.settled, Some(account.totals)].into_iter().flatten();
         if account.is_origin() {

@@ -72,6 +72,19 @@ fn each_object_that_is_missing_changed_copied_or_unrecorded_is_named() {
 }
 
 #[test]
+fn an_object_that_is_gone_is_lost_unless_it_is_as_old_as_the_retention() {
+    let mut site = audited();
+    site.drop_file("a", records(0..2500));
+    site.once();
+    fs::remove_file(&site.objects()[0]).unwrap();
+    site.books(&[]).fail_for(&["missing"]);
+    site.sink += "\naudit_retention = '1ms'";
+    let books = site.books(&[]);
+    books.pass().show(&[("read", 2500), ("published", 2500)]);
+    assert_eq!(books.json["objects"]["expired"], 1);
+}
+
+#[test]
 fn the_books_balance_through_kills() {
     let mut site = audited();
     let sent = crash_rounds(&mut site, 6, 2500, |site, _| _ = site.books(&[]).pass());
