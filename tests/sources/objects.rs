@@ -75,7 +75,7 @@ fn what_the_sink_packs_is_unpacked_and_a_cut_copy_is_mended() {
         whole_copies.push((name, packed));
         sent.extend(text);
     }
-    site.run(&["run", "--once"]).exits(1).says("6 files FAILED").says("cannot be unpacked");
+    site.run(&["run", "--once"]).exits(1).says("6 files FAILED").says("cannot be read");
     whole_copies.iter().for_each(|(name, packed)| put(&site, name, packed));
     site.once();
     audit(&sent, &site.published());
@@ -181,6 +181,16 @@ fn the_line_rules_of_files_apply_to_objects() {
     put(&site, "trail.json", "{\"Records\": [{\"a\":1},\n{\"a\":2}]}");
     site.once();
     assert_eq!(site.text(), "{\"a\":1}\n{\"a\":2}\n");
+}
+
+#[test]
+fn a_json_array_that_ends_between_two_elements_fails_until_it_is_whole() {
+    let site = site_with(&format!("{SOURCE}\njson = {{}}"));
+    put(&site, "a.json", "[{\"a\":1},");
+    site.run(&["run", "--once"]).exits(1).says("its JSON is cut short");
+    put(&site, "a.json", "[{\"a\":1},{\"a\":2}]");
+    site.once();
+    assert_eq!(sorted_lines(&site), ["{\"a\":1}", "{\"a\":2}"]);
 }
 
 #[test]

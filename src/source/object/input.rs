@@ -248,7 +248,7 @@ impl Input {
         record.text = splitter.state().clone();
         if let Some(cause) = read.broken {
             self.flaw = Some(format!(
-                "everything after line {} cannot be unpacked ({cause}); replace it with a whole copy",
+                "everything after line {} cannot be read ({cause}); replace it with a whole copy",
                 position.lines
             ));
         }

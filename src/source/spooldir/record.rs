@@ -164,7 +164,7 @@ impl Flaws {
         });
         let unlisted = (self.unlisted > 0).then(|| format!("{} more refused lines", self.unlisted));
         let broken = self.broken.iter().map(|cause| {
-            format!("everything after line {lines}: cannot be unpacked ({cause}); get a whole copy")
+            format!("everything after line {lines}: cannot be read ({cause}); get a whole copy")
         });
         refused.chain(unlisted).chain(broken).collect()
     }
