@@ -115,6 +115,15 @@ fn a_key_gets_the_type_that_holds_most_of_its_values() {
 }
 
 #[test]
+fn a_time_with_an_offset_is_its_instant_and_needs_no_copy() {
+    let times = ["2027-01-02T05:04:05+02:00", "2027-01-01T22:04:05.000000000-05:00"];
+    let batches = [json(&times.map(|time| format!(r#"{{"t":"{time}"}}"#)))];
+    let (rows, _) = write(&grown(&format(""), &batches), &batches);
+    assert_eq!(rests(&rows), ["", ""]);
+    assert!(rows.iter().all(|row| row.columns == normal_form(r#"{"t":"2027-01-02T03:04:05Z"}"#)));
+}
+
+#[test]
 fn what_a_column_cannot_hold_is_in_rest_with_its_reason() {
     let first = r#"{"n":1,"f":0.5,"s":"x","t":"2027-01-02T03:04:05Z","u":{"a":1},"l":[1]}"#;
     let format = grown(&format(""), &[json(&[first])]);
@@ -131,7 +140,7 @@ fn what_a_column_cannot_hold_is_in_rest_with_its_reason() {
         (r#"{"l":[1,"x"]}"#, r#"{"l":[1,null]}"#, "l", WrongType),
         (r#"{"f":0.10000000000000001}"#, r#"{"f":0.1}"#, "f", MoreExact),
         (r#"{"t":"2027-01-02T03:04:05.123456789Z"}"#, cut, "t", MoreExact),
-        (r#"{"t":"2027-01-02T05:04:05.123456+02:00"}"#, cut, "t", MoreExact),
+        (r#"{"t":"2027-01-02T05:04:05.1234567+02:00"}"#, cut, "t", MoreExact),
         (r#"{"n":1,"n":2}"#, r#"{"n":2}"#, "n", RepeatedKey),
         (r#"{"N":1}"#, "{}", "N", NameClash),
         (r#"{"_rest":1}"#, "{}", "_rest", NameClash),

@@ -108,11 +108,9 @@ fn without_nulls(members: impl Iterator<Item = (String, Value)>) -> Value {
     members.filter(|(_, value)| !value.is_null()).collect::<Map<_, _>>().into()
 }
 
+/// The value of a time is its instant, whatever its offset.
 fn text(text: &str) -> Value {
-    match text.parse::<jiff::Timestamp>() {
-        Ok(time) if text.ends_with('Z') => time.to_string().into(),
-        _ => text.into(),
-    }
+    text.parse::<jiff::Timestamp>().map_or_else(|_| text.into(), |time| time.to_string().into())
 }
 
 fn number(written: &str) -> Value {

@@ -131,9 +131,7 @@ impl fmt::Display for RestReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::WrongType => "they do not fit their column's type",
-            Self::MoreExact => {
-                "their column has them without their offset, nanoseconds or last digits"
-            }
+            Self::MoreExact => "their column has them without their nanoseconds or last digits",
             Self::RepeatedKey => "the key is repeated, and its column has only the last value",
             Self::NameClash => "another column has that name, perhaps in another letter case",
             Self::BadName => "the key is blank, too long or has a control character",

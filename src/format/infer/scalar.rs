@@ -175,12 +175,12 @@ fn significant_digits(text: &[u8]) -> impl Iterator<Item = &u8> {
     mantissa[start..end].iter().filter(|byte| byte.is_ascii_digit())
 }
 
-/// Reads RFC 3339. A timestamp has neither an offset nor nanoseconds, so a time with either is not
-/// whole.
+/// Reads RFC 3339. A time's value is its instant, whatever the offset that it is written with. A
+/// timestamp has no nanoseconds, so a time that has some is not whole.
 #[inline(always)]
 fn timestamp(text: &[u8]) -> Option<Fit<'static>> {
     match read_rfc3339(text) {
-        Some((micros, offset)) => Some(Fit::new(Value::Int64(micros), offset.is_zero())),
+        Some((micros, _)) => Some(Fit::whole(Value::Int64(micros))),
         None => fine_timestamp(text),
     }
 }
@@ -194,7 +194,7 @@ fn fine_timestamp(text: &[u8]) -> Option<Fit<'static>> {
     let cut = buffer.get_mut(..HEAD + zone.len())?;
     cut[..HEAD].copy_from_slice(head);
     cut[HEAD..].copy_from_slice(zone);
-    let (micros, offset) = read_rfc3339(cut)?;
-    let is_whole = offset.is_zero() && nanos.iter().all(|digit| *digit == b'0');
+    let (micros, _) = read_rfc3339(cut)?;
+    let is_whole = nanos.iter().all(|digit| *digit == b'0');
     (nanos.len() <= 3).then(|| Fit::new(Value::Int64(micros), is_whole))
 }
