@@ -218,6 +218,7 @@ impl Growth {
             return Ok(output);
         }
         let destination = ledger.objects().outputs[publisher.accepted].destination.clone();
+        ledger.forget_unused_schemas()?;
         let schema = ledger.schema_version(serde_json::to_string(&self.agreed)?)?;
         Ok(*self.output.insert(ledger.output_index(Output { destination, schema })?))
     }

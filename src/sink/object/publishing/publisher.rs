@@ -66,6 +66,7 @@ impl Publisher {
         let accepted = output(&options.destination, &options.format)?;
         let rejected = output(&options.rejected_destination, &Format::default())?;
         ledger.record(Entry::Current { outputs: vec![accepted, rejected] })?;
+        ledger.forget_unused_schemas()?;
         let writer_id = ledger.state().writer_id;
         let marker_name = options.success.as_ref().map(|success| &*success.name);
         let announcing = Rules::new(options.hive.as_ref(), options.webhook.is_some(), marker_name);

@@ -16,7 +16,7 @@ mod messages;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
 use serde::{Deserialize, Serialize};
@@ -107,6 +107,8 @@ pub enum Entry {
     /// The folders that await a marker get none.
     ForgetUnmarked,
     Books(BookEntry),
+    /// Drops the schemas that neither an intent nor the running config uses.
+    ForgetUnusedSchemas,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -169,6 +171,16 @@ impl Ledger {
         Ok(version)
     }
 
+    /// Drops the schemas that neither an intent nor the running config uses. Afterwards the index
+    /// of any other output still gives its destination, but must not be used for a new intent.
+    pub fn forget_unused_schemas(&mut self) -> io::Result<()> {
+        let state = self.objects();
+        if state.used_schemas().len() == state.schemas.len() {
+            return Ok(());
+        }
+        self.record(Entry::ForgetUnusedSchemas)
+    }
+
     /// Returns the index of an output, and records the output if it is new.
     pub fn output_index(&mut self, output: Output) -> io::Result<usize> {
         if let Some(index) = self.objects().outputs.iter().position(|known| *known == output) {
@@ -209,6 +221,7 @@ impl SinkState for ObjectState {
                 self.insert(number, intent)?;
             }
             Entry::Books(entry) => self.books.apply(entry),
+            Entry::ForgetUnusedSchemas => self.forget_unused_schemas(),
             Entry::Attempt { number, fingerprint } => {
                 let intent = self.intents.get_mut(&number).ok_or_else(|| not_sealed(number))?;
                 intent.attempts.push(fingerprint);
@@ -352,6 +365,23 @@ impl ObjectState {
         }
         let version = self.last_schema_version + 1;
         (version, Some(Entry::Schema(Schema { version, format })))
+    }
+
+    fn used_schemas(&self) -> BTreeSet<SchemaVersion> {
+        let of_intents = self.intents.values().map(|intent| &intent.output);
+        self.current.iter().chain(of_intents).map(|&index| self.outputs[index].schema).collect()
+    }
+
+    /// Holders and running parts refer to outputs by index, so every output stays. One whose schema
+    /// is dropped names the running config's schema instead.
+    fn forget_unused_schemas(&mut self) {
+        let Some(&current) = self.current.first() else { return };
+        let substitute = self.outputs[current].schema;
+        let used = self.used_schemas();
+        self.schemas.retain(|schema| used.contains(&schema.version));
+        for output in self.outputs.iter_mut().filter(|output| !used.contains(&output.schema)) {
+            output.schema = substitute;
+        }
     }
 
     /// Returns whether the config that last ran writes to this destination.

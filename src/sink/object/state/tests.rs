@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Bucket, Entry, Intent, ObjectState};
+use super::{Bucket, Entry, Intent, ObjectState, Output, Schema};
 use crate::base::tagged;
 use crate::channel::Extent;
 use crate::sink::ledger::SinkState;
@@ -54,4 +54,21 @@ fn an_entry_that_does_not_fit_the_state_is_refused() {
     assert!(apply(Entry::Done { number: 1 }).is_err());
     apply(Entry::Seal { number: 1, intent: large_intent() }).unwrap();
     assert!(apply(Entry::Seal { number: 1, intent: large_intent() }).is_err());
+}
+
+#[test]
+fn only_the_schemas_of_the_config_and_of_unfinished_objects_are_kept() {
+    let mut state = ObjectState::default();
+    let mut apply = |entry| state.apply(entry, Default::default(), &Default::default()).unwrap();
+    for version in 1..=4 {
+        apply(Entry::Schema(Schema { version, format: version.to_string() }));
+        apply(Entry::Output(Output { destination: Default::default(), schema: version }));
+    }
+    apply(Entry::Current { outputs: vec![0] });
+    apply(Entry::Seal { number: 1, intent: Intent { output: 2, ..Intent::default() } });
+    apply(Entry::ForgetUnusedSchemas);
+    let formats = state.outputs.iter().map(|output| &*state.schema(output.schema).format);
+    assert_eq!(formats.collect::<Vec<_>>(), ["1", "1", "3", "1"]);
+    assert_eq!(state.schemas.len(), 2);
+    assert_eq!(state.find_schema("4".to_owned()).0, 5, "a version is never used again");
 }
