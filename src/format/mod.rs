@@ -40,10 +40,11 @@ use serde_json::value::RawValue;
 
 use self::parquet::Table;
 pub use self::parquet::{BOUND_BYTES_MAX, Kept, Screening, decimal_bytes, take_row};
-use crate::event::{BatchBuilder, Event};
+use crate::event::{Batch, BatchBuilder, Event};
 use crate::fields::{Rejection, utf8};
 use crate::jvm::{Contract, JavaOptions, Setup};
 use crate::options::{Options, Problem, Section};
+use crate::telemetry::RestKeys;
 pub use columns::column::TypedColumn;
 pub use columns::kind::{Kind, Value};
 pub use columns::kind::{decimal_to_bytes, signed_from_bytes};
@@ -59,7 +60,7 @@ use options::Mistake;
 use options::{Container, Timestamps};
 pub use preview::{Row, Written};
 
-pub use columns::type_name::Engine;
+pub use columns::type_name::{Engine, split_types};
 
 /// How a sink encodes its objects. Intents record the format as JSON, so that an object is rebuilt
 /// as it was sealed. The default format is the plain text that rejected events are written in.
@@ -250,12 +251,13 @@ impl Format {
         Some(columns.map(|(name, kind)| (name, engine.type_of(kind))).collect())
     }
 
-    /// Returns whether the format writes timestamps that Hive reads only from release 4 on.
+    /// Returns whether the format writes, or may come to write, timestamps that Hive reads only from
+    /// release 4 on.
     pub fn needs_hive_4(&self) -> bool {
+        let has_timestamp =
+            |kind: &Kind| kind.find(|it| matches!(it, Kind::Timestamp(_))).is_some();
         self.options.timestamps != Some(Timestamps::Int96)
-            && self
-                .kinds()
-                .any(|(_, kind)| kind.find(|it| matches!(it, Kind::Timestamp(_))).is_some())
+            && (self.inferred().is_some() || self.kinds().any(|(_, kind)| has_timestamp(kind)))
     }
 
     /// Whether an object may be much smaller than its lines.
@@ -306,27 +308,49 @@ impl Format {
 
     /// Encodes one event, which has passed `screen`, and shows it as a reader would find it.
     pub fn preview(&self, event: &Event<'_>, arrival_ms: i64) -> anyhow::Result<Written> {
-        if self.options.timestamps.is_some() {
-            // The reader used here would cut an INT96 to milliseconds.
-            let options = FormatOptions { timestamps: None, ..FormatOptions::clone(&self.options) };
-            let inferred = self.inferred().cloned().unwrap_or_default();
-            let format = Self::with_parts(options, None, inferred).map_err(anyhow::Error::msg)?;
-            return format.preview(event, arrival_ms);
-        }
         let mut batch = BatchBuilder::default();
-        let mut bytes = Vec::new();
         batch.push(*event);
-        let mut encoder = Self { codec: Codec::default(), ..self.clone() }.encoder(&mut bytes)?;
-        encoder.write(&batch.finish(event.common.into()), arrival_ms)?;
-        encoder.finish()?;
+        let batch = batch.finish(event.common.into());
         Ok(match self.options.format {
-            Container::Parquet => Written::Row(preview::first_row(bytes)?),
+            Container::Parquet => {
+                let (mut rows, _) = self.preview_rows([&batch], arrival_ms)?;
+                Written::Row(rows.pop().context("the file has no row")?)
+            }
             Container::Avro | Container::SequenceFile => Written::Whole,
             Container::Text | Container::HeaderAndText | Container::Json | Container::Java => {
+                let (bytes, _) = self.encode_uncompressed([&batch], arrival_ms)?;
                 let line = bytes.strip_suffix(b"\n").unwrap_or(&bytes);
                 Written::Line(String::from_utf8_lossy(line).into_owned())
             }
         })
+    }
+
+    /// Encodes events, which have passed `screen`, as one Parquet file. Returns the rows that a
+    /// reader would find, and the keys that they have in `_rest`.
+    pub fn preview_rows<'b>(
+        &self,
+        batches: impl IntoIterator<Item = &'b Batch>,
+        arrival_ms: i64,
+    ) -> anyhow::Result<(Vec<Row>, RestKeys)> {
+        // The reader used here would cut an INT96 to milliseconds.
+        let options = FormatOptions { timestamps: None, ..FormatOptions::clone(&self.options) };
+        let inferred = self.inferred().cloned().unwrap_or_default();
+        let layout = self.table.as_ref().and_then(|table| table.layout.clone());
+        let format = Self::with_parts(options, layout, inferred).map_err(anyhow::Error::msg)?;
+        let (bytes, finished) = format.encode_uncompressed(batches, arrival_ms)?;
+        Ok((preview::read_rows(bytes)?, finished.nulls.rest_keys))
+    }
+
+    fn encode_uncompressed<'b>(
+        &self,
+        batches: impl IntoIterator<Item = &'b Batch>,
+        arrival_ms: i64,
+    ) -> io::Result<(Vec<u8>, Finished)> {
+        let mut bytes = Vec::new();
+        let mut encoder = Self { codec: Codec::default(), ..self.clone() }.encoder(&mut bytes)?;
+        batches.into_iter().try_for_each(|batch| encoder.write(batch, arrival_ms))?;
+        let finished = encoder.finish()?;
+        Ok((bytes, finished))
     }
 
     /// Encodes screened rows, with the same bytes as `encoder` gives for the events that the rows

@@ -1,6 +1,6 @@
-//! What one event looks like in an object, for `spoolway try`.
+//! What events look like in an object, for `spoolway try`.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use bytes::Bytes;
 use jiff::tz::TimeZone;
 use parquet::file::reader::{FileReader, SerializedFileReader};
@@ -19,11 +19,10 @@ pub enum Written {
     Whole,
 }
 
-/// Reads the row back from the file, so that it is what a query would find.
-pub fn first_row(parquet: Vec<u8>) -> Result<Row> {
+/// Reads the rows back from a file, so that they are what a query would find.
+pub fn read_rows(parquet: Vec<u8>) -> Result<Vec<Row>> {
     let file = SerializedFileReader::new(Bytes::from(parquet))?;
-    let row = file.get_row_iter(None)?.next().context("the file has no row")??;
-    to_row(&row)
+    file.get_row_iter(None)?.map(|row| to_row(&row?)).collect()
 }
 
 fn to_row(row: &parquet::record::Row) -> Result<Row> {

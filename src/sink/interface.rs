@@ -9,7 +9,7 @@ use super::route::Routed;
 use crate::audit::Lake;
 use crate::channel::Channel;
 use crate::event::Event;
-use crate::format::{Engine, Written};
+use crate::format::{Engine, Format, Limits, Written};
 use crate::interceptor::RejectedKeys;
 use crate::part::{Context, Runner};
 use crate::store;
@@ -29,6 +29,10 @@ pub enum Preview {
     Object {
         url: String,
         written: Written,
+    },
+    /// The event becomes a row in the sink's `row_format`.
+    Row {
+        url: String,
     },
     Rejected {
         url: String,
@@ -50,6 +54,12 @@ pub trait SinkOptions: Send + Sync {
     /// socket.
     fn preview(&self, _event: &Event<'_>, _now_ms: i64) -> anyhow::Result<Preview> {
         Ok(Preview::Sent)
+    }
+
+    /// Returns the format of the rows that `preview` foretells, without any inferred column, and the
+    /// limits within which the sink infers columns. Opens no socket.
+    fn row_format(&self) -> Option<(Format, Limits)> {
+        None
     }
 
     /// Takes the keys with which to encrypt what the sink hides of the events that it rejects.

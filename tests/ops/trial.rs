@@ -216,3 +216,49 @@ fn it_opens_no_socket_and_writes_no_file() {
         }
     }
 }
+
+#[test]
+fn a_summary_counts_each_outcome_with_an_example() {
+    let site = site_with(SHOP);
+    let sample = format!("{SALES}sale,today,1,1,x\nsale,2024-03-05T10:00:00Z,,1,x\n");
+    let end = (try_on(&site, &sample, &["--summary", "--fail-on-rejected"]).exits(1))
+        .says("2 rejected by interceptor 3 (event_time) as bad_time, such as line 4: ")
+        .says("\n  sale,yesterday,1,1,x\n")
+        .says("1 filtered by selector, such as line 7")
+        .says("sink lake: 2 rows")
+        .says("  price   decimal(9,2)  1 (50.0%)\n")
+        .says("3 published, 3 filtered, 5 rejected");
+    assert!(!end.stdout.contains("today"), "{}", end.stdout);
+}
+
+#[test]
+fn columns_are_inferred_from_the_whole_sample_as_in_a_run() {
+    let mut site = Site::new();
+    site.sink = "format = 'parquet'".into();
+    let sample = r#"{"id":"A-1","price":5}
+{"id":2,"price":5.25,"user":{"name":"ann","age":30}}
+{"id":3,"tags":["x"],"user":{"name":"bob"}}
+{"id":4,"price":1}
+"#;
+    let found = reports(try_on(&site, sample, &["--json"]));
+    assert_eq!(
+        found[0]["sinks"][0]["row"],
+        json!({ "id": null, "price": 5.0, "user": null, "tags": null, "_rest": r#"{"id":"A-1"}"# })
+    );
+    let summary = reports(try_on(&site, sample, &["--summary", "--json"])).remove(0);
+    let columns = [
+        ("id", "int64", 1),
+        ("price", "double", 1),
+        ("user.name", "string", 2),
+        ("user.age", "int64", 3),
+        ("tags", "list<string>", 3),
+        ("_rest", "string", 3),
+    ];
+    let columns =
+        columns.map(|(name, kind, nulls)| json!({ "name": name, "type": kind, "nulls": nulls }));
+    let rest_keys = json!([{ "key": "id", "reason": "wrong_type", "values": 1 }]);
+    let table = json!({ "sink": "lake", "rows": 4, "columns": columns, "rest_keys": rest_keys });
+    assert_eq!(summary["tables"], json!([table]));
+    site.drop_file("a", sample);
+    site.once().says(r#""id" int64, "price" double, "user.name" string, "user.age" int64, "tags"#);
+}

@@ -114,7 +114,7 @@ fn partitions_arrive_through_outages_and_kills() {
 
 #[test]
 #[ignore = "needs root, Java 8 and Hive's jars"]
-fn hive_2_and_4_take_a_partition_with_its_marker() {
+fn hive_2_and_4_take_a_partition_with_its_marker_and_new_columns() {
     isolate_network();
     for jars in [jars_of_spark(), jars("hive4")] {
         let mut metastore = Metastore::new(jars, &[], &[]);
@@ -130,6 +130,13 @@ fn hive_2_and_4_take_a_partition_with_its_marker() {
         assert!(!site.once().stderr.contains("queries miss"));
         assert_eq!(site.objects().len(), 3);
         assert_eq!(metastore.partitions(), partitions(&site, &[1]));
+
+        site.source =
+            "interceptors = [{ type = 'event_time', field = 'at', format = 'epoch_s' }]".into();
+        site.sink = site.sink.replace("columns =", "# columns =");
+        site.drop_file("inferred", format!("{{\"id\":3,\"at\":{}}}\n", 1_524_787_200 + 2 * 3600));
+        site.once().says("added to the table default.t: \"at\" bigint, \"_rest\" string");
+        assert_eq!(metastore.partitions(), partitions(&site, &[1, 2]));
     }
 }
 
@@ -242,4 +249,42 @@ fn hive_reads_folders_and_columns_with_awkward_names() {
         r#"1|curl|[{"n":1}]"#,
     ];
     assert_eq!(printed.replace('\t', "|").lines().collect::<Vec<_>>(), expected);
+}
+
+#[test]
+#[ignore = "needs root, Java 8 and Hive's jars"]
+fn hive_reads_a_table_whose_inferred_schema_has_grown() {
+    isolate_network();
+    let mut metastore = Metastore::new(jars("hive3"), &[], &[]);
+    metastore.start();
+    let mut site = Site::new();
+    site.source = "interceptors = [{ type = 'json', headers = { site = 'site' } }]".into();
+    site.sink = format!(
+        "path = 'site=%{{site}}'\nformat = 'parquet'\ntimestamps = 'int96'\n\
+         hive = {{ metastore = '127.0.0.1:{PORT}', table = 't' }}"
+    );
+    metastore.sql(&[&ddl(&site, "hive")]);
+    let first = |name: &str, id: u32| json!({ "site": name, "id": id, "Req": { "path": "/" }, "items": [{ "sku": "a" }] });
+    site.drop_file("first", format!("{}\n{}\n", first("old", 1), first("web", 2)));
+    site.once();
+    let grown = json!({
+        "site": "web", "id": 3, "Req": { "path": 7, "user-agent": "curl", "tookMs": 30 },
+        "items": [{ "cost": 1.5 }], "at": "2027-01-02T05:04:05+02:00", "http.status": 200,
+    });
+    site.drop_file("grown", format!("{grown}\n"));
+    site.once().says("Hive cannot name").says("\"http.status\"");
+    site.run(&["check", "--connect"]).exits(0);
+    let printed = metastore.sql(&[
+        "SELECT id, req, items, `at`, `_rest`, site FROM t",
+        "SELECT id, req.tookms, items[0].cost FROM t WHERE req.tookms = 30",
+    ]);
+    let mut rows: Vec<_> = printed.lines().map(|row| row.replace('\t', "|")).collect();
+    rows.sort();
+    let expected = [
+        r#"1|{"path":"/","tookms":null}|[{"sku":"a","cost":null}]|NULL|NULL|old"#,
+        r#"2|{"path":"/","tookms":null}|[{"sku":"a","cost":null}]|NULL|NULL|web"#,
+        "3|30|1.5",
+        r#"3|{"path":null,"tookms":30}|[{"sku":null,"cost":1.5}]|2027-01-02 03:04:05|{"Req":{"path":7}}|web"#,
+    ];
+    assert_eq!(rows, expected);
 }

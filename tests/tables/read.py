@@ -1,4 +1,4 @@
-"""Usage: read.py files FOLDER | duckdb|spark STATEMENT... | iceberg URL CODE
+"""Usage: read.py files|polars FOLDER | duckdb|spark STATEMENT... | iceberg URL CODE
 
 Prints a line of JSON for each reader: its name, and the rows of the folder or the last query.
 """
@@ -60,6 +60,15 @@ def with_files(folder: str) -> None:
     paths = [str(path) for path in Path(folder).glob("[!_]*/**/*.parquet")]
     show("pyarrow", arrow_rows(pyarrow.parquet.read_table(paths, partitioning=None)))
     show("polars", arrow_rows(polars.scan_parquet(paths).collect().to_arrow()))
+
+
+def with_polars(folder: str) -> None:
+    """Reads files whose schemas differ, as the manual says to."""
+    import polars
+
+    paths = Path(folder).glob("[!_]*/**/*.parquet")
+    files = [polars.scan_parquet(path, hive_partitioning=True) for path in paths]
+    show("polars", arrow_rows(polars.concat(files, how="diagonal_relaxed").collect().to_arrow()))
 
 
 def with_duckdb(*statements: str) -> None:

@@ -124,8 +124,8 @@ fn spark_reads_every_type_and_codec() {
 }
 
 #[test]
-#[ignore = "needs DuckDB and Spark"]
-fn duckdb_and_spark_read_a_table_whose_inferred_schema_has_grown() {
+#[ignore = "needs DuckDB, Polars and Spark"]
+fn duckdb_polars_and_spark_read_a_table_whose_inferred_schema_has_grown() {
     let mut site = Site::new();
     site.sink = "format = 'parquet'\npath = 'service=web'".into();
     for (name, line) in [
@@ -149,6 +149,7 @@ fn duckdb_and_spark_read_a_table_whose_inferred_schema_has_grown() {
         }),
     ];
     assert_read(NEW, &["duckdb", &ddl(&site, "duckdb"), "FROM lake"], &rows);
+    assert_read(NEW, &["polars", site.out.to_str().unwrap()], &rows);
     let create = ddl(&site, "spark");
     assert_read(
         NEW_SPARK,

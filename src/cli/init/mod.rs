@@ -110,17 +110,19 @@ impl Draft {
         let source = source.expect("each table has a source");
         let trial = Trial::new(&self.config, source, HeaderBuf::default())?;
         let mut reports = Vec::new();
+        let mut paths = Vec::new();
         for sample in &table.samples {
             let mut lines = lines_of(source, &sample.bytes, sample)?;
             if sample.is_cut {
                 drop_cut_event(&mut lines);
             }
             for (number, line) in spread(lines, table.samples.len()) {
-                let of_line = trial.follow(number, line)?;
-                reports.extend(of_line.into_iter().map(|report| (sample.path.as_path(), report)));
+                reports.extend(trial.follow(number, line)?);
             }
+            paths.resize(reports.len(), sample.path.as_path());
         }
-        Ok(reports)
+        trial.tables(&reports)?.add_rows(&mut reports)?;
+        Ok(paths.into_iter().zip(reports).collect())
     }
 }
 

@@ -146,7 +146,7 @@ fn json_is_read_in_each_of_its_layouts() {
     ] {
         ship(log).says(r#""user.email""#).gives(&json!([
             { "id": 1, "day_field": "Tue", "event_time": "2024-03-05T10:00:00.25Z" },
-            { "id": 2, "ts": 1_709_719_200, "folder": "day=2024-03-06" },
+            { "id": 2, "ts": 1_709_719_200.0, "folder": "day=2024-03-06" },
         ]));
     }
 }

@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use super::report::{Outcome, Report, SinkReport};
+use super::report::{Outcome, Report, SinkReport, alone};
+use super::rows::SampleTables;
 use crate::admin::shown::{ShownEvent, ShownRejection};
 use crate::base::clock::{Clock, SystemClock};
 use crate::config::{Config, SinkConfig, SourceConfig};
-use crate::event::{Batch, BatchBuilder, Event, HeaderBuf};
+use crate::event::{Batch, Event, HeaderBuf};
 use crate::interceptor::{Chain, InterceptorOptions, Pass, TryAgain, kind_of};
 use crate::source::sample::SampleLine;
 
@@ -88,7 +89,7 @@ impl<'a> Trial<'a> {
     }
 
     /// Returns one report for each event that the line becomes, or one report that says why it
-    /// becomes none.
+    /// becomes none. The reports lack their rows, which `tables` makes.
     pub fn follow(&self, line: u64, read: SampleLine) -> Result<Vec<Report>> {
         let source_step = format!("source {}", self.source.id.name);
         let mut taken = match read {
@@ -118,12 +119,15 @@ impl<'a> Trial<'a> {
             if let (Some(step), Some(rejection)) = (rejected_by, ShownRejection::of(&event)) {
                 report.reject(step.clone(), rejection);
             }
-            let mut alone = BatchBuilder::default();
-            alone.push(event);
-            self.route(&alone.finish(batch.common.clone()), &mut report)?;
+            self.route(&alone(&event), &mut report)?;
             reports.push(report);
         }
         Ok(reports)
+    }
+
+    /// Returns the tables that the sinks would make of all the reported events.
+    pub fn tables(&self, reports: &[Report]) -> Result<SampleTables> {
+        SampleTables::infer(&self.config.sinks, reports, self.now_ms)
     }
 
     /// Adds to `report` the channels that the event in `alone` goes to, and what their sinks do

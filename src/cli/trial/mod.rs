@@ -1,14 +1,21 @@
 //! `spoolway try`: runs a config on sample lines. It writes nothing and opens no socket.
+//!
+//! `journey.rs` makes a report on each line, and is the file to read first. `rows.rs` adds the
+//! rows, whose columns depend on the whole sample, and `summary.rs` counts the reports.
 
 mod journey;
 mod report;
+mod rows;
+mod summary;
 
+use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Write, stdout};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
+use serde::Serialize;
 
 use super::common::{AnyConfig, exit_code};
 use crate::admin::shown::printable_json;
@@ -18,10 +25,13 @@ use crate::event::HeaderBuf;
 use crate::source::{Compression, decompress};
 pub use journey::Trial;
 pub use report::{Outcome, Report};
+use summary::Summary;
 
 /// The sample is limited, since it is held in memory with all its events.
 const SAMPLE_MIB_MAX: u64 = 16;
 const SAMPLE_LINES_MAX: usize = 200_000;
+/// Rows are made for this many events at a time, since each row has a value for every column.
+const ROWS_AT_ONCE: usize = 500;
 /// The file name of a sample on standard input.
 const UNNAMED_SAMPLE: &str = "sample.log";
 
@@ -35,7 +45,10 @@ pub struct TryCommand {
     /// Give every event this header, as a sender might
     #[arg(long = "header", value_name = "NAME=VALUE", value_parser = name_and_value)]
     headers: Vec<(String, String)>,
-    /// Print a line of JSON for each event
+    /// Print the counts by outcome and each table's columns, in place of the events
+    #[arg(long)]
+    summary: bool,
+    /// Print a line of JSON for each event, or for the summary
     #[arg(long)]
     json: bool,
     /// Exit with 1 if any line is rejected
@@ -60,26 +73,38 @@ impl TryCommand {
         self.headers.iter().for_each(|(name, value)| headers.set(name, value.as_bytes()));
 
         let trial = Trial::new(&config, source, headers)?;
-        let mut out = BufWriter::new(stdout());
-        let mut outcomes = Vec::new();
+        let mut reports = Vec::new();
         for (number, line) in source.options.read_sample(&text, &path)? {
-            for report in trial.follow(number, line)? {
-                if self.json {
-                    writeln!(out, "{}", printable_json(&report)?)?
-                } else {
-                    writeln!(out, "{report}")?
+            reports.extend(trial.follow(number, line)?);
+        }
+        let mut tables = trial.tables(&reports)?;
+        let mut summary = Summary::default();
+        let mut out = BufWriter::new(stdout());
+        for some in reports.chunks_mut(ROWS_AT_ONCE) {
+            tables.add_rows(some)?;
+            for report in some {
+                summary.count(report);
+                if !self.summary {
+                    self.print(report, &mut out)?;
                 }
-                outcomes.push(report.outcome);
+                // The rows have been shown and counted, and would fill the memory.
+                report.sinks.clear();
             }
         }
-        let [published, filtered, rejected] =
-            [Outcome::Published, Outcome::Filtered, Outcome::Rejected]
-                .map(|wanted| outcomes.iter().filter(|outcome| **outcome == wanted).count());
+        if self.summary {
+            summary.tables = tables.describe();
+            self.print(&summary, &mut out)?;
+        }
         if !self.json {
-            writeln!(out, "{published} published, {filtered} filtered, {rejected} rejected")?;
+            writeln!(out, "{}", summary.totals())?;
         }
         out.flush()?;
-        Ok(exit_code(rejected == 0 || !self.fail_on_rejected))
+        Ok(exit_code(summary.rejected == 0 || !self.fail_on_rejected))
+    }
+
+    fn print(&self, shown: &(impl Serialize + Display), out: &mut impl Write) -> Result<()> {
+        let text = if self.json { printable_json(shown)? } else { shown.to_string() };
+        Ok(writeln!(out, "{text}")?)
     }
 }
 

@@ -6,11 +6,11 @@ use serde::{Serialize, Serializer};
 
 use crate::admin::shown::{ShownEvent, ShownRejection, printable};
 use crate::config::SinkConfig;
-use crate::event::Event;
+use crate::event::{Batch, BatchBuilder, Event};
 use crate::format::{Row, Written};
 use crate::sink::Preview;
 
-#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     Published,
@@ -28,14 +28,14 @@ pub struct Report {
     pub rejected: Option<ShownRejection>,
     /// The event, which is absent if the source made none of the line.
     #[serde(flatten)]
-    event: Option<ShownEvent>,
+    pub event: Option<ShownEvent>,
     pub channels: Vec<String>,
     pub sinks: Vec<SinkReport>,
 }
 
 #[derive(Serialize)]
 pub struct SinkReport {
-    name: String,
+    pub name: String,
     /// The group that this sink is a member of. A group gives each event to only one member.
     group: Option<String>,
     /// The URL of the event's object, or else the sink's peer.
@@ -43,7 +43,10 @@ pub struct SinkReport {
     pub rejected: Option<ShownRejection>,
     text: Option<String>,
     #[serde(serialize_with = "as_object")]
-    row: Option<Row>,
+    pub row: Option<Row>,
+    /// The event that `row` is still to be made of, once the sink's columns are known.
+    #[serde(skip)]
+    pub row_input: Option<Batch>,
 }
 
 impl Report {
@@ -74,7 +77,9 @@ impl Report {
 
 impl SinkReport {
     pub fn new(sink: &SinkConfig, preview: Preview, event: &Event<'_>) -> Self {
+        let row_input = matches!(preview, Preview::Row { .. }).then(|| alone(event));
         let (destination, rejected, written) = match preview {
+            Preview::Row { url } => (url, None, Written::Whole),
             Preview::Sent => (sink.options.describe(), ShownRejection::of(event), Written::Whole),
             Preview::Object { url, written } => (url, None, written),
             Preview::Rejected { url, reason, detail } => {
@@ -88,16 +93,23 @@ impl SinkReport {
         };
         let name = sink.id.name.clone();
         let group = sink.group.clone();
-        Self { name, group, destination, rejected, text, row }
+        Self { name, group, destination, rejected, text, row, row_input }
     }
 
     /// Shows the body that a channel's own interceptors have given the sink, unless the report
     /// shows what the sink makes of that body.
     pub fn show_body_of(&mut self, event: &Event<'_>) {
-        if self.row.is_none() {
+        if self.row.is_none() && self.row_input.is_none() {
             self.text.get_or_insert_with(|| ShownEvent::from(event).body);
         }
     }
+}
+
+/// Returns a batch of only this event.
+pub fn alone(event: &Event<'_>) -> Batch {
+    let mut batch = BatchBuilder::default();
+    batch.push(*event);
+    batch.finish(event.common.into())
 }
 
 fn as_object<S: Serializer>(row: &Option<Row>, out: S) -> Result<S::Ok, S::Error> {
@@ -107,13 +119,18 @@ fn as_object<S: Serializer>(row: &Option<Row>, out: S) -> Result<S::Ok, S::Error
     }
 }
 
+/// Says what became of an event, given the step that stopped it and why that step rejected it.
+pub fn describe_outcome(step: Option<&str>, rejection: Option<impl fmt::Display>) -> String {
+    match (step, rejection) {
+        (Some(step), Some(rejection)) => format!("rejected by {step} as {rejection}"),
+        (Some(step), None) => format!("filtered by {step}"),
+        (None, _) => "published".to_owned(),
+    }
+}
+
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let outcome = match (&self.step, &self.rejected) {
-            (Some(step), Some(rejection)) => format!("rejected by {step} as {rejection}"),
-            (Some(step), None) => format!("filtered by {step}"),
-            (None, _) => "published".to_owned(),
-        };
+        let outcome = describe_outcome(self.step.as_deref(), self.rejected.as_ref());
         writeln!(f, "line {}: {}", self.line, printable(&outcome))?;
         let mut field = |name: &str, text: &str| writeln!(f, "  {name:<9}{}", printable(text));
         if let Some(event) = &self.event {

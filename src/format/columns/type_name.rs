@@ -1,6 +1,7 @@
 //! Types as a config writes them, and as SQL engines do.
 
 use std::collections::HashSet;
+use std::fmt;
 
 use super::kind::Kind;
 use crate::fields::TimeReader;
@@ -33,7 +34,7 @@ fn parse_at(written: &str, times: Times<'_>, depth: usize) -> Result<Kind, Strin
         return Err(format!("types nest {DEPTH_MAX} deep at most"));
     }
     let within = |written: &str| parse_at(written, times, depth + 1);
-    match (outer.trim().to_lowercase().as_str(), &split(inner)[..]) {
+    match (outer.trim().to_lowercase().as_str(), &split_types(inner)[..]) {
         ("list" | "array", [element]) => Ok(Kind::List(within(element)?.into())),
         ("map", [key, value]) => match within(key)? {
             Kind::String => Ok(Kind::Map(within(value)?.into())),
@@ -57,8 +58,8 @@ fn parse_at(written: &str, times: Times<'_>, depth: usize) -> Result<Kind, Strin
     }
 }
 
-/// Splits a list at the commas that are outside all brackets.
-fn split(list: &str) -> Vec<&str> {
+/// Splits a list of types or members at the commas that are outside all brackets.
+pub fn split_types(list: &str) -> Vec<&str> {
     let mut depth = 0;
     let is_cut = |c| {
         depth += i32::from(matches!(c, '<' | '(')) - i32::from(matches!(c, '>' | ')'));
@@ -98,6 +99,23 @@ fn unknown(written: &str) -> String {
          struct<NAME:T,…>",
         written.trim()
     )
+}
+
+/// Shows the type as a config writes it.
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Int32 => f.write_str("int32"),
+            Self::Int64 => f.write_str("int64"),
+            Self::List(element) => write!(f, "list<{element}>"),
+            Self::Map(value) => write!(f, "map<string,{value}>"),
+            Self::Struct(members) => {
+                let members = members.iter().map(|(name, kind)| format!("{name}:{kind}"));
+                write!(f, "struct<{}>", members.collect::<Vec<_>>().join(", "))
+            }
+            named_as_in_hive => f.write_str(&Engine::Hive.type_of(named_as_in_hive)),
+        }
+    }
 }
 
 impl Engine {

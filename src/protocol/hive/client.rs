@@ -1,5 +1,5 @@
-//! The three calls that register a partition. Hive 2.3 to 4.0 have them all. The numbers in this
-//! file are the field ids of Hive's `hive_metastore.thrift`.
+//! The calls that register a partition and add columns. Hive 2.3 to 4.0 have them all. The numbers
+//! in this file are the field ids of Hive's `hive_metastore.thrift`.
 
 use std::io::{self, BufReader, Write};
 use std::net::{TcpStream, ToSocketAddrs};
@@ -25,16 +25,25 @@ pub struct TableName {
     pub table: String,
 }
 
+/// The name and the type of a column.
+pub type Column = (String, String);
+
 pub struct Table {
-    name: TableName,
-    /// The name and the type of each column.
-    pub columns: Vec<(String, String)>,
+    pub name: TableName,
+    pub columns: Vec<Column>,
     pub partition_keys: Vec<String>,
     pub input_format: String,
     pub is_transactional: bool,
+    /// Whether Hive finds the columns of the table's Parquet files by position.
+    pub is_by_position: bool,
     /// The table's storage descriptor. Each partition gets a copy, with its own location.
     storage: Fields,
+    /// The table as the metastore sent it. A change must send all of it back.
+    fields: Fields,
 }
+
+/// A partition as the metastore sent it.
+pub struct Partition(Fields);
 
 /// An error that the metastore itself has answered with. The connection can still be used.
 #[derive(Debug)]
@@ -82,32 +91,56 @@ impl Client {
         };
         let table = reply.get(1).context("its reply has no table")?;
         let storage = table.get(7).context("the table has no storage")?;
-        let transactional = (Value::text("transactional"), Value::text("true"));
-        let is_transactional =
-            matches!(table.get(9), Some(Value::Map(.., all)) if all.contains(&transactional));
+        let parameters = match table.get(9) {
+            Some(Value::Map(.., parameters)) => &parameters[..],
+            _ => &[],
+        };
+        let is_on = |key: &str| parameters.contains(&(Value::text(key), Value::text("true")));
         Ok(Some(Table {
             name: name.clone(),
-            columns: storage
-                .items_at(1)
-                .iter()
-                .map(|column| (column.text_at(1), column.text_at(2)))
-                .collect(),
+            columns: columns_of(storage),
             partition_keys: table.items_at(8).iter().map(|key| key.text_at(1)).collect(),
             input_format: storage.text_at(3),
-            is_transactional,
+            is_transactional: is_on("transactional"),
+            is_by_position: is_on("parquet.column.index.access"),
             storage: storage.fields().cloned().unwrap_or_default(),
+            fields: table.fields().cloned().unwrap_or_default(),
         }))
     }
 
     /// Returns `None` if there is no such partition.
-    pub fn partition_location(&mut self, of: &Table, values: &[String]) -> Result<Option<String>> {
+    pub fn partition(&mut self, of: &Table, values: &[String]) -> Result<Option<Partition>> {
         let database = Value::text(&of.name.database);
         let table = Value::text(&of.name.table);
         let found = self
             .get("get_partition", [(1, database), (2, table), (3, Value::texts(values))].into())?;
-        Ok(found.map(|partition| {
-            partition.get(6).map(|storage| storage.text_at(2)).unwrap_or_default()
-        }))
+        Ok(found.map(|partition| Partition(partition.fields().cloned().unwrap_or_default())))
+    }
+
+    /// Gives a table and all its partitions these columns, which must begin with the present ones.
+    pub fn set_columns(&mut self, table: &Table, columns: &[Column]) -> Result<()> {
+        let changed = with_columns(&table.fields, 7, columns);
+        let options = Value::text_map(&[("CASCADE", "true"), ("DO_NOT_UPDATE_STATS", "true")]);
+        self.alter("alter_table_with_environment_context", table, changed, options)
+    }
+
+    /// Gives one partition these columns, which must begin with the present ones.
+    pub fn set_partition_columns(
+        &mut self,
+        table: &Table,
+        partition: &Partition,
+        columns: &[Column],
+    ) -> Result<()> {
+        let changed = with_columns(&partition.0, 6, columns);
+        let options = Value::text_map(&[("DO_NOT_UPDATE_STATS", "true")]);
+        self.alter("alter_partition_with_environment_context", table, changed, options)
+    }
+
+    fn alter(&mut self, method: &str, of: &Table, changed: Value, options: Value) -> Result<()> {
+        let database = Value::text(&of.name.database);
+        let table = Value::text(&of.name.table);
+        let context = Value::from([(1, options)]);
+        self.call(method, [(1, database), (2, table), (3, changed), (4, context)].into()).map(drop)
     }
 
     /// Adds a partition, or does nothing if the partition exists.
@@ -123,7 +156,7 @@ impl Client {
             (4, Value::int(0)),
             (5, Value::int(0)),
             (6, Value::Struct(storage)),
-            (7, Value::no_parameters()),
+            (7, Value::text_map(&[])),
         ]);
         let if_not_exists = Value::boolean(true);
         let needs_result = Value::boolean(false);
@@ -151,7 +184,8 @@ impl Client {
             Reply::Returned(body) => match body.fields().and_then(Fields::first_key_value) {
                 Some((0, result)) => return Ok(result.clone()),
                 Some((field, exception)) => (*field, exception.text_at(1)),
-                None => (0, "no result".to_owned()),
+                // A call that returns nothing has an empty reply.
+                None => return Ok(body),
             },
             Reply::Failed(words) => (0, words),
         };
@@ -165,6 +199,38 @@ impl Client {
         self.socket.get_mut().write_all(request)?;
         Ok(thrift::read_reply(&mut self.socket)?)
     }
+}
+
+impl Partition {
+    pub fn location(&self) -> String {
+        self.0.get(&6).map(|storage| storage.text_at(2)).unwrap_or_default()
+    }
+
+    pub fn columns(&self) -> Vec<Column> {
+        self.0.get(&6).map(columns_of).unwrap_or_default()
+    }
+}
+
+fn columns_of(storage: &Value) -> Vec<Column> {
+    storage.items_at(1).iter().map(|column| (column.text_at(1), column.text_at(2))).collect()
+}
+
+/// Returns a table or a partition with other columns in the storage descriptor that is its field
+/// `storage_id`. The present columns keep their comments.
+fn with_columns(owner: &Fields, storage_id: i16, columns: &[Column]) -> Value {
+    let fields_of = |value: Option<&Value>| value.and_then(Value::fields).cloned();
+    let storage = owner.get(&storage_id);
+    let present = storage.map_or(&[][..], |storage| storage.items_at(1));
+    let columns = columns.iter().enumerate().map(|(index, (name, kind))| {
+        let mut column = fields_of(present.get(index)).unwrap_or_default();
+        column.extend([(1, Value::text(name)), (2, Value::text(kind))]);
+        Value::Struct(column)
+    });
+    let mut storage = fields_of(storage).unwrap_or_default();
+    storage.insert(1, Value::structs(columns.collect()));
+    let mut owner = owner.clone();
+    owner.insert(storage_id, Value::Struct(storage));
+    Value::Struct(owner)
 }
 
 /// Rewords timeouts and hang-ups, for which the standard library's messages tell an operator

@@ -6,5 +6,5 @@ mod gssapi;
 mod sasl;
 mod thrift;
 
-pub use client::{Client, Refusal, Table, TableName};
+pub use client::{Client, Column, Refusal, Table, TableName};
 pub use gssapi::Login;

@@ -72,8 +72,9 @@ impl Value {
         Self::Items(LIST, STRUCT, items)
     }
 
-    pub fn no_parameters() -> Self {
-        Self::Map(TEXT, TEXT, Vec::new())
+    pub fn text_map(entries: &[(&str, &str)]) -> Self {
+        let entries = entries.iter().map(|(key, value)| (Self::text(key), Self::text(value)));
+        Self::Map(TEXT, TEXT, entries.collect())
     }
 
     pub fn fields(&self) -> Option<&Fields> {
@@ -216,7 +217,7 @@ mod tests {
 
     #[test]
     fn a_reply_that_is_cut_short_or_is_something_else_is_an_error() {
-        let body = Value::from([(0, Value::texts(&["a".into()])), (7, Value::no_parameters())]);
+        let body = Value::from([(0, Value::texts(&["a".into()])), (7, Value::text_map(&[]))]);
         let mut reply = call("get", &body);
         reply[..4].copy_from_slice(&REPLY.to_be_bytes());
         assert!(matches!(read_reply(&mut &reply[..]), Ok(Reply::Returned(read)) if read == body));

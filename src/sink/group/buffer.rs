@@ -15,7 +15,7 @@ use super::buffer_link::BufferLink;
 use crate::audit::Lake;
 use crate::channel::Channel;
 use crate::event::Event;
-use crate::format::Engine;
+use crate::format::{Engine, Format, Limits};
 use crate::part::{Context, Runner};
 use crate::sink::interface::{Inlet, Preview, SinkOptions};
 use crate::sink::ledger::SinkKind;
@@ -57,6 +57,10 @@ impl SinkOptions for BufferedSink {
 
     fn preview(&self, event: &Event<'_>, now_ms: i64) -> Result<Preview> {
         self.sink.preview(event, now_ms)
+    }
+
+    fn row_format(&self) -> Option<(Format, Limits)> {
+        self.sink.row_format()
     }
 
     fn ddl(&self, engine: Engine, table: Option<&str>, name: &str) -> Result<String> {

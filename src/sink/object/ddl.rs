@@ -12,6 +12,10 @@ const BY_POSITION_NOTE: &str = "\
 -- Add new ones only at the end. Other engines go by name, and need a table of their own.
 ";
 
+const KEEP_INFERRING_NOTE: &str = "\
+-- Set infer = true beside `columns`, so that the other columns stay. For JSON, set input = \"json\".
+";
+
 impl ObjectSink {
     /// Returns the statement for `engine`. The table is called `table` if that is given, else as
     /// the sink's `hive` key says, and else after the sink.
@@ -61,6 +65,9 @@ impl ObjectSink {
                 properties = BY_POSITION;
             }
             notes.extend(for_hive.left_out.iter().map(|path| left_out_note(path)));
+            if !for_hive.left_out.is_empty() && self.format.inferred().is_some() {
+                notes += KEEP_INFERRING_NOTE;
+            }
         }
         columns.retain(|(name, _)| !keys.iter().any(|key| key.eq_ignore_ascii_case(name)));
         ensure!(!columns.is_empty(), "a table needs a column that is no partition; add one");

@@ -41,15 +41,16 @@ use crate::audit::Lake;
 use crate::base::clock::{Clock, SystemClock};
 use crate::channel::Channel;
 use crate::event::Event;
-use crate::format::Engine;
+use crate::format::{Engine, Format, InferredSchema, Limits};
 use crate::interceptor::RejectedKeys;
 use crate::part::{Context, Runner};
 use crate::store;
 use crate::telemetry::Stats;
 
+use announce::ReadFormat;
 pub use audited::{Audit, AuditOptions};
 pub use driver::{Driver, Ending};
-use inference::SchemaFiles;
+use inference::{SchemaFiles, SchemaStore};
 use marker_writer::MarkerWriter;
 #[cfg(all(test, feature = "iceberg"))]
 pub use naming::hadoop_url;
@@ -81,6 +82,14 @@ impl ObjectSink {
         let setup = store_setup(context, writer_id, scratch_folder.to_owned());
         let options = self.store.clone();
         Box::new(move |destination| destination.open(&options, &setup))
+    }
+
+    /// Returns a reader of the columns that the table's writers have agreed on, if the sink infers
+    /// any.
+    fn stored_format_reader(&self, open_store: OpenStore) -> Option<ReadFormat> {
+        self.format.inferred()?;
+        let mut files = SchemaFiles::new(self, Arc::new(Stores::new(open_store)));
+        Some(Box::new(move || files.agree(&InferredSchema::default())))
     }
 
     pub fn assemble(
@@ -177,6 +186,10 @@ impl SinkOptions for ObjectSink {
         self.preview_event(event, now_ms)
     }
 
+    fn row_format(&self) -> Option<(Format, Limits)> {
+        self.format.has_rows().then(|| (self.format.clone(), self.inference_limits()))
+    }
+
     fn headers_in_names(&self) -> Vec<(&'static str, String)> {
         self.template_headers()
     }
@@ -218,8 +231,13 @@ impl SinkOptions for ObjectSink {
             serializer.screen([])?;
         }
 
-        let open_store =
-            self.store_opener(&context, inlet.ledger.state().writer_id, &inlet.scratch_folder);
+        let writer_id = inlet.ledger.state().writer_id;
+        let opener = || self.store_opener(&context, writer_id, &inlet.scratch_folder);
+        let open_store = opener();
+        let registrar = self
+            .hive
+            .as_ref()
+            .map(|hive| hive.follower(context.stats.clone(), self.stored_format_reader(opener())));
         let channel = inlet.channel.clone();
         let mut parts =
             self.assemble(inlet, context.clock.clone(), context.stats.clone(), open_store)?;
@@ -227,9 +245,7 @@ impl SinkOptions for ObjectSink {
             parts.planner.expect_end();
         }
         let mut followers = std::mem::take(&mut parts.followers);
-        if let Some(hive) = &self.hive {
-            followers.push(hive.follower(context.stats.clone()));
-        }
+        followers.extend(registrar);
         if let Some(webhook) = &self.webhook {
             followers.push(webhook.follower(&context)?);
         }

@@ -22,9 +22,11 @@ impl ObjectSink {
         let bucket = &placement.bucket;
         let name = bucket.name(now_ms as u64);
         let Some(reason) = bucket.rejected.clone() else {
-            let format = self.format.extended_for([*event], &self.inference_limits())?;
-            let written = format.preview(event, now_ms)?;
-            return Ok(Preview::Object { url: self.destination.join(&name).to_string(), written });
+            let url = self.destination.join(&name).to_string();
+            if self.format.has_rows() {
+                return Ok(Preview::Row { url });
+            }
+            return Ok(Preview::Object { url, written: self.format.preview(event, now_ms)? });
         };
         let detail = explain(&self.format, event, &reason);
         let url = self.rejected_destination.join(&name).to_string();

@@ -1,14 +1,18 @@
-//! `hive`: registers each folder as a partition of a table.
+//! `hive`: registers each folder as a partition of a table, and gives the table the columns that
+//! the sink infers.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::delivery::{Answer, Listener, tell_all};
+use super::hive_growth::{
+    ReadFormat, grow_partition, grow_table, grown_type, plain_type, refuse_by_position,
+};
 use crate::format::{Engine, Format};
 use crate::options::{Interval, OneOrMany, Problem, Section};
 use crate::protocol::hive::{Client, Login, Refusal, Table, TableName};
@@ -70,6 +74,16 @@ pub struct Hive {
 struct Registrar {
     hive: Hive,
     stats: Arc<Stats>,
+    /// Reads the agreed columns, if the sink infers any.
+    read_format: Option<ReadFormat>,
+}
+
+/// A connection to the metastore, for one round of announcements.
+struct Session {
+    client: Client,
+    table: Table,
+    /// Why the metastore has refused the table's new columns, if it has.
+    columns_refusal: Option<String>,
 }
 
 impl HiveOptions {
@@ -125,8 +139,12 @@ impl HiveOptions {
 }
 
 impl Hive {
-    pub fn follower(&self, stats: Arc<Stats>) -> Box<dyn Follower> {
-        Box::new(Registrar { hive: self.clone(), stats })
+    pub fn follower(
+        &self,
+        stats: Arc<Stats>,
+        read_format: Option<ReadFormat>,
+    ) -> Box<dyn Follower> {
+        Box::new(Registrar { hive: self.clone(), stats, read_format })
     }
 
     /// Fails unless the table can read what the sink writes. `spoolway check --connect` calls this.
@@ -143,6 +161,9 @@ impl Hive {
             input.contains("Parquet"),
             "the table {name} is not stored as Parquet, but {input}"
         );
+        if format.inferred().is_some() {
+            refuse_by_position(&table)?;
+        }
         let keys: Vec<_> = table.partition_keys.iter().map(String::as_str).collect();
         let for_hive = HiveColumns::of(format, &keys);
         let is_as_written =
@@ -167,7 +188,12 @@ impl Hive {
             let declared = table.columns.iter().find(|(it, _)| it.eq_ignore_ascii_case(column));
             let by_ddl = for_hive.declared.iter().find(|(it, _)| it == column);
             let fits = |kind: &str| {
-                can_read(kind, &written) || by_ddl.is_some_and(|(_, own)| can_read(kind, own))
+                let fits_ddl = |(_, own): &(String, String)| {
+                    // The sink adds the members that a struct of an inferred column still lacks.
+                    let grows = format.inferred().is_some();
+                    can_read(kind, own) || (grows && can_read(&grown_type(kind, own), own))
+                };
+                can_read(kind, &written) || by_ddl.is_some_and(fits_ddl)
             };
             if let Some((_, declared)) = declared.filter(|(_, kind)| !fits(kind)) {
                 bail!(
@@ -217,8 +243,7 @@ impl Hive {
 
 /// Returns whether Hive can read a column of the `written` type through one of the `declared` type.
 fn can_read(declared: &str, written: &str) -> bool {
-    let plain = |kind: &str| kind.to_lowercase().replace(['`', ' '], "");
-    match (&*plain(declared), &*plain(written)) {
+    match (&*plain_type(declared), &*plain_type(written)) {
         (text, "string") if text.starts_with("varchar(") || text.starts_with("char(") => true,
         ("bigint", "int") | ("double", "float") => true,
         (declared, written) => declared == written,
@@ -226,13 +251,27 @@ fn can_read(declared: &str, written: &str) -> bool {
 }
 
 impl Registrar {
+    /// Connects, and gives the table the columns that it lacks.
+    fn begin(&mut self) -> Result<Session> {
+        let (mut client, mut table) = self.hive.open()?;
+        let mut columns_refusal = None;
+        if let Some(read_format) = &mut self.read_format {
+            let grown = grow_table(&mut client, &mut table, read_format, &self.stats);
+            match grown.with_context(|| format!("cannot add columns to {}", self.hive.table)) {
+                Err(error) if error.is::<Refusal>() => columns_refusal = Some(format!("{error:#}")),
+                outcome => outcome?,
+            }
+        }
+        Ok(Session { client, table, columns_refusal })
+    }
+
     fn register(
         &self,
         client: &mut Client,
         table: &Table,
         announcement: &Announcement,
     ) -> Result<()> {
-        let Self { hive, stats } = self;
+        let Self { hive, stats, read_format } = self;
         let folder = &announcement.folder;
         let Some(values) = hive.layout.values(folder) else {
             stats.add(Metric::SinkAnnouncementsDropped, 1);
@@ -246,7 +285,7 @@ impl Registrar {
         } else {
             locate(&hadoop_url(&announcement.destination)?, folder)
         };
-        match client.partition_location(table, &values)? {
+        match client.partition(table, &values)?.map(|partition| partition.location()) {
             None => {
                 client.add_partition(table, &values, &location)?;
                 stats.add(Metric::SinkPartitions, 1);
@@ -262,7 +301,11 @@ impl Registrar {
                 if stats.set_notice(ELSEWHERE, Some(text.clone())) {
                     tracing::warn!("{stats}: {text}");
                 }
+                return Ok(());
             }
+        }
+        if read_format.is_some() {
+            grow_partition(client, table, &values)?;
         }
         Ok(())
     }
@@ -288,18 +331,21 @@ impl Follower for Registrar {
 
     fn step(&mut self, ledger: &LedgerLoan) -> Result<NextStep> {
         let mut session = None;
-        tell_all(Listener::Hive, ledger, &self.stats, |announcement| {
+        let stats = self.stats.clone();
+        tell_all(Listener::Hive, ledger, &stats, |announcement| {
             // The metastore is not asked unless an announcement waits.
-            let (client, table) = match &mut session {
+            let Session { client, table, columns_refusal } = match &mut session {
                 Some(session) => session,
-                none => none.insert(self.hive.open()?),
+                none => none.insert(self.begin()?),
             };
             let failed =
                 || format!("cannot register {:?} in {}", announcement.folder, self.hive.table);
             match self.register(client, table, announcement).with_context(failed) {
-                Err(error) if error.is::<Refusal>() => Ok(Answer::Refused(error)),
-                outcome => outcome.map(|()| Answer::Taken),
+                Err(error) if error.is::<Refusal>() => return Ok(Answer::Refused(error)),
+                outcome => outcome?,
             }
+            // The announcement stays in the outbox, so that the columns are tried again.
+            Ok(columns_refusal.clone().map_or(Answer::Taken, |why| Answer::Refused(anyhow!(why))))
         })
     }
 }

@@ -5,10 +5,12 @@
 
 mod delivery;
 mod hive;
+mod hive_growth;
 mod rules;
 
 mod webhook;
 
 pub use hive::{Hive, HiveOptions};
+pub use hive_growth::ReadFormat;
 pub use rules::Rules;
 pub use webhook::{Webhook, WebhookOptions};

@@ -147,7 +147,7 @@ impl ObjectSink {
     }
 
     /// Does what `format_in_store` does for a command that runs no agent, and fails if that leaves
-    /// the table without columns.
+    /// the table without columns. A table in a metastore may start so, since the sink adds them.
     pub fn stored_format(&self) -> Result<Format> {
         if self.format.inferred().is_none() {
             return Ok(self.format.clone());
@@ -161,7 +161,7 @@ impl ObjectSink {
             scratch_folder: std::env::temp_dir(),
         })?;
         ensure!(
-            format.kinds().count() > 1,
+            format.kinds().count() > 1 || self.hive.is_some(),
             "its columns are inferred, and {} has none yet; run the sink first",
             self.destination
         );

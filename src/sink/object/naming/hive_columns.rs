@@ -4,6 +4,7 @@
 //! member's name, even between backticks. A table can give those other names, and find its columns
 //! by position. But Hive picks the members of a struct column by name even then, and would give one
 //! member the value of another. So a table with such a column leaves out what Hive cannot name.
+//! So does a table with inferred columns, whose files have `_rest` at different positions.
 
 use crate::format::{Engine, Format, Kind};
 
@@ -28,7 +29,7 @@ impl HiveColumns {
             columns
         };
         let has_struct = format.kinds().any(|(_, kind)| matches!(kind, Kind::Struct(_)));
-        if !has_struct && declare(true, &[]).has_renamed {
+        if !has_struct && format.inferred().is_none() && declare(true, &[]).has_renamed {
             declare(true, partition_keys)
         } else {
             declare(false, &[])
