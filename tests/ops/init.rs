@@ -65,3 +65,27 @@ fn a_named_encoding_decodes_the_header_row_and_the_values() {
     trial.args(["try", "--config"]).arg(&site.config).arg(&sample);
     Running::spawn(&mut trial).finish().exits(0).says("Größe=1.5").says(r#"Name="Müller""#);
 }
+
+#[test]
+fn gaps_in_numbers_compact_times_and_blank_lines_give_the_rows_of_a_clean_log() {
+    let prices = ["1.5", "2", "n/a", "3", "4", "#DIV/0!", "5", "6"];
+    let sales = prices.map(|price| format!("20240305,203615,{price}\n")).concat();
+    for (log, expected) in [
+        (
+            format!("Date,Time,Price\n{sales}"),
+            &["Price=1.5,", "Price=null,", r#"event_time="2024-03-05T20:36:15Z""#][..],
+        ),
+        ("\n2024-03-05 10:00:00 INFO up\n\n \n".to_owned(), &[r#"message="up","#][..]),
+    ] {
+        let site = Site::new();
+        let sample = site.root().join("sample.log");
+        fs::write(&sample, log).unwrap();
+        let mut init = spoolway();
+        init.arg("init").arg(&sample).current_dir(site.root()).env("TZ", "UTC");
+        fs::write(&site.config, Running::spawn(&mut init).finish().exits(0).stdout).unwrap();
+        let mut trial = spoolway();
+        trial.args(["try", "--fail-on-rejected", "--config"]).arg(&site.config).arg(&sample);
+        let printed = Running::spawn(&mut trial).finish().exits(0).stdout;
+        assert!(expected.iter().all(|value| printed.contains(value)), "{printed}");
+    }
+}

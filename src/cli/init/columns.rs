@@ -39,8 +39,12 @@ pub fn list_columns(recipe: &mut Recipe, delimiter: Option<&str>) {
         let is_inferred = match content {
             _ if recipe.input == Input::Listed => false,
             Content::Text => true,
-            // Without a delimiter the values are logfmt's, which the sink gets as strings.
-            Content::Numbers(notation) => notation == PLAIN && delimiter.is_some(),
+            // Without a delimiter the values are logfmt's, which the sink gets as strings. In CSV,
+            // one `n/a` among the numbers would make the sink infer text.
+            Content::Numbers(notation) => {
+                let has_only_numbers = field.present_values().into_iter().all(may_be_number);
+                notation == PLAIN && delimiter.is_some() && has_only_numbers
+            }
             Content::Ambiguous => false,
         };
         let name_key = format!("{{ name = {},", quoted(&field.name));
@@ -98,8 +102,7 @@ impl Notation {
 /// values. A few may be something else, such as `n/a`.
 fn fitting_notations(field: &Field) -> Vec<Notation> {
     let values = field.present_values();
-    let numeric = values.iter().filter(|value| value.contains(|c: char| c.is_ascii_digit()));
-    let numeric: Vec<_> = numeric.collect();
+    let numeric: Vec<_> = values.iter().filter(|value| may_be_number(value)).collect();
     if !is_share(numeric.len(), values.len(), 75) {
         return Vec::new();
     }
@@ -109,6 +112,11 @@ fn fitting_notations(field: &Field) -> Vec<Notation> {
         notations.find(|notation| numeric.iter().all(|value| notation.read(value).is_some()))
     };
     ['.', ','].into_iter().filter_map(simplest).collect()
+}
+
+/// Returns false for what people and spreadsheets write in place of a number.
+fn may_be_number(value: &str) -> bool {
+    value.contains(|c: char| c.is_ascii_digit()) && value != "#DIV/0!"
 }
 
 fn has_fraction(field: &Field, notation: Notation) -> bool {

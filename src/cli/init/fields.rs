@@ -32,6 +32,11 @@ static OTHER_TIME_NAMES: LazyLock<Regex> = LazyLock::new(|| {
         .expect("the pattern is fixed")
 });
 
+/// Matches a time of day without separators, such as `203615`.
+static COMPACT_CLOCK: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"^([01][0-9]|2[0-3])[0-5][0-9][0-5][0-9]$").expect("the pattern is fixed")
+});
+
 /// A JSON field or a delimited column.
 #[derive(Clone)]
 pub struct Field {
@@ -199,7 +204,11 @@ fn clock_beside<'a>(date: &Field, fields: &'a [Field]) -> Option<&'a Field> {
         let is_named = ["time", "zeit", "heure", "hora", "column_"]
             .iter()
             .any(|word| field.name.to_lowercase().contains(word));
-        let clocks = field.values.iter().filter(|value| clock_at_start(value).is_some());
+        // Six digits alone are a time of day only under the name `time`.
+        let may_be_compact = field.name.eq_ignore_ascii_case("time");
+        let clocks = field.values.iter().filter(|value| {
+            clock_at_start(value).is_some() || (may_be_compact && COMPACT_CLOCK.is_match(value))
+        });
         is_named && is_share(clocks.count(), date.present_values().len(), 100)
     };
     let index = fields.iter().position(|field| field.name == date.name)?;

@@ -115,6 +115,7 @@ pub fn events_start_with(start: &str) -> Block {
     Block::default()
         .comment("A line without a time, such as one of a stack trace, belongs to the line before.")
         .key("multiline", format!("{{ start = {} }}", quoted(start)))
+        .key("skip_blank_lines", true)
 }
 
 /// Returns a parser that puts the whole event in the field `message`.
