@@ -264,7 +264,10 @@ fn hive_reads_a_table_whose_inferred_schema_has_grown() {
          hive = {{ metastore = '127.0.0.1:{PORT}', table = 't' }}"
     );
     metastore.sql(&[&ddl(&site, "hive")]);
-    let first = |name: &str, id: u32| json!({ "site": name, "id": id, "Req": { "path": "/" }, "items": [{ "sku": "a" }] });
+    // Hive fails on a query for only new members if their struct is a file's first column.
+    let first = |name: &str, id: u32| {
+        format!(r#"{{"id":{id},"site":"{name}","Req":{{"path":"/"}},"items":[{{"sku":"a"}}]}}"#)
+    };
     site.drop_file("first", format!("{}\n{}\n", first("old", 1), first("web", 2)));
     site.once();
     let grown = json!({
