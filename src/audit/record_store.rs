@@ -83,7 +83,14 @@ impl RecordStore for RecordFolder {
         let Record { book, sequence, written_ms, .. } = record;
         let day = day_of(*written_ms);
         let name = format!("{FOLDER}/{day}/{}-{sequence:06}-{written_ms}.json", book.writer);
-        Self::create(&*(self.open_store)(&self.root)?, &name, &record.encode()?)
+        let store = (self.open_store)(&self.root)?;
+        let outcome = Self::create(&*store, &name, &record.encode()?);
+        if outcome.is_err() {
+            // The lake's folder may have been removed, and the next try then needs it made again.
+            // If that fails too, the next try reports the cause.
+            let _ = store.prepare();
+        }
+        outcome
     }
 
     fn read(&self, span: Range<i64>) -> Result<Vec<Result<Record>>> {
