@@ -24,22 +24,30 @@ fn main() {
     run("128 MiB objects", "", large);
     run("1000 lines an object", BY_COUNT, large);
     run("1 KiB lines", "", long);
-    run_taildir("taildir, 128 MiB objects", large);
+    let taildir = "type = 'taildir'\npaths = 'spool/*.log'";
+    run_beside_plain("taildir, 128 MiB objects", taildir, "", 1.2, large);
+    run_beside_plain("audit, 128 MiB objects", SPOOLDIR, "audit = true", 1.03, large);
 }
 
-/// The same files through both sources in turn.
-fn run_taildir(case: &str, files: impl Fn() -> Vec<Vec<u8>>) {
+/// Takes the same files in turn through a plain `spooldir` config, and through one with this `source`
+/// and these further `sink` keys. `goal` is the most that the ratio of their times should be.
+fn run_beside_plain(
+    case: &str,
+    source: &str,
+    sink: &str,
+    goal: f64,
+    files: impl Fn() -> Vec<Vec<u8>>,
+) {
     if !is_chosen(case) {
         return;
     }
     let mut site = Site::new();
     let files = files();
-    site.sink = BUCKETS.to_owned();
-    let taildir = "type = 'taildir'\npaths = 'spool/*.log'";
-    let mut spooled = Vec::new();
-    let mut tailed = Vec::new();
+    let mut plain = Vec::new();
+    let mut changed = Vec::new();
     for _ in 0..setting("ROUNDS", 5) {
-        for (source, rounds) in [(SPOOLDIR, &mut spooled), (taildir, &mut tailed)] {
+        for (source, sink, rounds) in [(SPOOLDIR, "", &mut plain), (source, sink, &mut changed)] {
+            site.sink = format!("{BUCKETS}{sink}");
             site.set_source(source);
             reset(&site, &files);
             rounds.push(measure(&mut site.command(&["run", "--once"])));
@@ -48,9 +56,13 @@ fn run_taildir(case: &str, files: impl Fn() -> Vec<Vec<u8>>) {
     let sent = files.concat();
     audit(&sent, &site.published());
     let ratio =
-        median(tailed.iter().zip(&spooled).map(|(tail, spool)| tail.seconds / spool.seconds));
+        median(changed.iter().zip(&plain).map(|(changed, plain)| changed.seconds / plain.seconds));
     let events = memchr::memchr_iter(b'\n', &sent).count() as u64;
-    Measured::over(&tailed).print(case, events, &format!("{ratio:.2} x spooldir; the goal is 1.2"));
+    Measured::over(&changed).print(
+        case,
+        events,
+        &format!("{ratio:.2} x spooldir; the goal is {goal}"),
+    );
 }
 
 fn run(case: &str, sink: &str, files: impl Fn() -> Vec<Vec<u8>>) {
