@@ -36,6 +36,8 @@ pub struct ObjectFolders {
 pub struct Listing {
     destination: Destination,
     store: Arc<dyn Store>,
+    /// The folders that were listed, each with its last slash. An empty name is the destination.
+    folders: Vec<String>,
     objects: BTreeMap<String, Listed>,
 }
 
@@ -133,14 +135,17 @@ impl ObjectFolders {
         })?;
         let objects = pages.into_iter().flatten().map(|object| (plain(&object.name), object));
         let store = open_store(destination)?;
-        Ok(Listing { destination: destination.clone(), store, objects: objects.collect() })
+        Ok(Listing { destination: destination.clone(), store, folders, objects: objects.collect() })
     }
 }
 
 impl Listing {
-    pub fn size_of(&self, name: &str) -> Option<u64> {
-        self.objects.get(&plain(name)).map(|object| object.size)
+    /// Returns true if the object's folder was listed, and has no such object of this size.
+    pub fn lacks(&self, name: &str, size: u64) -> bool {
+        self.objects.get(&plain(name)).is_none_or(|object| object.size != size)
+            && self.folders.iter().any(|folder| name.starts_with(folder))
     }
+
     /// Checks that each batch is there with its size, and in a deep audit with its content.
     pub fn compare<'a>(
         &self,

@@ -43,4 +43,28 @@ fn a_compacted_table_balances_and_one_that_has_lost_rows_does_not() {
     files.retain(|path| path.extension().is_some_and(|extension| extension == "parquet"));
     files.iter().for_each(|path| std::fs::remove_file(path).unwrap());
     site.books(&[]).fail_for(&["missing"; 3]).show(&[("read", 6), ("published", 5), ("lost", 1)]);
+    let books = site.books(&["--from", "2020-01-01"]);
+    assert!(books.problems().iter().any(|problem| problem.contains("the table lists")));
+}
+
+#[test]
+#[ignore = "needs Iceberg's jars and Spark"]
+fn a_row_that_is_deleted_by_position_is_missed_and_an_updated_row_is_not() {
+    let catalog = Catalog::start(None);
+    let mut site = site(&catalog.url, "columns = [{ name = 'id', type = 'long' }]\naudit = true");
+    site.drop_file("a", "1\n2\n3\n4\n");
+    site.once();
+    rows_of(catalog.spark(&[
+        "ALTER TABLE r.shop.t SET TBLPROPERTIES \
+         ('write.delete.mode' = 'merge-on-read', 'write.update.mode' = 'merge-on-read')",
+        "UPDATE r.shop.t SET id = 9 WHERE id = 1",
+        "DELETE FROM r.shop.t WHERE id = 2",
+        "SELECT 0 AS id",
+    ]));
+    assert!(site.books(&[]).fail_for(&["missing"]).problems()[0].contains("lacks 1 rows"));
+    site.parts = site
+        .parts
+        .take()
+        .map(|parts| parts.replace("audit = true", "audit = true\naudit_retention = '1ms'"));
+    site.books(&[]).pass();
 }

@@ -24,6 +24,8 @@ use crate::part::Context;
 const DELETED: i64 = 2;
 /// The content of a file that holds rows, and not deletions.
 const DATA: i64 = 0;
+/// The content of a file that has one row for each row that it deletes.
+const POSITION_DELETES: i64 = 1;
 
 struct TableContents {
     sink: IcebergSink,
@@ -44,6 +46,8 @@ struct LiveFile {
 struct LiveFiles {
     data: Vec<LiveFile>,
     delete_files: u64,
+    /// The rows that are still in their data files, and are deleted by their position.
+    hidden_rows: u64,
 }
 
 impl IcebergSink {
@@ -94,7 +98,9 @@ impl Contents for TableContents {
                 "{elsewhere} files are in the table, and not checked outside {folder}"
             ));
         }
-        let listing = self.folders.list(&self.folders.accepted, &kept, inspection)?;
+        // An engine puts its files into the folders of those that it has rewritten.
+        let all = [&kept[..], &gone].concat();
+        let listing = self.folders.list(&self.folders.accepted, &all, inspection)?;
         listing.compare(&kept, inspection)?;
         let known: BTreeSet<_> = inspection.known_batches().map(|it| file_name(&it.name)).collect();
         let mut other_rows = 0u64;
@@ -104,8 +110,7 @@ impl Contents for TableContents {
                 None => other_rows = other_rows.saturating_add(file.rows),
             }
             if let Some(name) = file.url.strip_prefix(&folder)
-                && inspection.is_of_all_time()
-                && listing.size_of(name) != Some(file.size)
+                && listing.lacks(name, file.size)
             {
                 let LiveFile { url, rows, size } = file;
                 inspection.add_problem(format!(
@@ -118,7 +123,10 @@ impl Contents for TableContents {
                 "the table has delete files, which hide rows that count as published".to_owned(),
             );
         }
-        self.judge_rewritten(gone, other_rows, deleted_rows(&table), inspection);
+        let old = kept.iter().filter(|it| inspection.may_have_expired(**it));
+        let expired_rows = old.map(|it| it.batch.events).fold(0, u64::saturating_add);
+        let deleted_rows = deleted_rows(&table).saturating_sub(expired_rows.min(live.hidden_rows));
+        self.judge_rewritten(gone, other_rows, deleted_rows, live.hidden_rows, inspection);
         Ok(())
     }
 }
@@ -144,6 +152,9 @@ impl TableContents {
                     });
                 } else {
                     live.delete_files += 1;
+                    if described.long(file::CONTENT) == Some(POSITION_DELETES) {
+                        live.hidden_rows = live.hidden_rows.saturating_add(number(file::ROWS));
+                    }
                 }
                 Ok(())
             });
@@ -154,19 +165,24 @@ impl TableContents {
 
     /// Judges the recorded files that have left the table, oldest first. `other_rows` are in files
     /// that an engine has written, and `deleted_rows` are those that engines are known to have
-    /// deleted.
+    /// deleted. Up to `hidden_rows` of those may be in files that have not left.
     fn judge_rewritten<'a>(
         &self,
         gone: Vec<Recorded<'a>>,
         other_rows: u64,
         deleted_rows: u64,
+        hidden_rows: u64,
         inspection: &mut Inspection<'a>,
     ) {
         let rows = gone.iter().map(|it| it.batch.events).fold(0, u64::saturating_add);
         // Rows that were deleted in another time must not count against an audit of one day.
-        let deleted_rows = if inspection.is_of_all_time() { deleted_rows.min(rows) } else { 0 };
+        let deleted_rows = if inspection.is_of_all_time() {
+            deleted_rows.min(rows.saturating_add(hidden_rows))
+        } else {
+            0
+        };
         let mut lacking = rows.saturating_sub(other_rows).max(deleted_rows);
-        let is_all_lacking = lacking == rows;
+        let is_all_lacking = other_rows == 0 || (lacking == rows && hidden_rows == 0);
         for recorded in gone {
             if is_all_lacking || (lacking > 0 && inspection.may_have_expired(recorded)) {
                 lacking = lacking.saturating_sub(recorded.batch.events);
@@ -179,7 +195,7 @@ impl TableContents {
         if lacking > 0 {
             let table = &self.sink.table;
             inspection.add_problem(format!(
-                "missing: {table} lacks {lacking} rows of files that were rewritten or deleted"
+                "missing: {table} lacks {lacking} rows, which an engine has deleted"
             ));
         }
     }
@@ -198,7 +214,11 @@ fn deleted_rows(table: &Metadata) -> u64 {
                 all -= rows("added-records").min(std::mem::take(&mut last))
             }
             Some("delete" | "overwrite") => {
-                last = rows("deleted-records").saturating_sub(rows("added-records"));
+                let removed =
+                    rows("deleted-records").saturating_add(rows("added-position-deletes"));
+                let put_back =
+                    rows("added-records").saturating_add(rows("removed-position-deletes"));
+                last = removed.saturating_sub(put_back);
                 all = all.saturating_add(last);
             }
             _ => last = 0,
