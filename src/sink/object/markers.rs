@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use super::clock_skew::ClockSkew;
 use super::marker_options::MarkerOptions;
-use super::state::{Entry, MARKERS, Marked, Marker};
+use super::state::{Entry, MARKERS, Marked, Marker, ObjectState};
 use super::writers::Writers;
 use crate::channel::Watermark;
 use crate::sink::ledger::Ledger;
@@ -38,6 +38,8 @@ pub struct Markers {
     name: String,
     grace_ms: i64,
     started_ms: i64,
+    /// Whether the ledger knew no bucket at the start, as after the loss of the data folder.
+    is_ledger_new: bool,
     stats: Arc<Stats>,
     waiting: BTreeMap<String, WaitingBucket>,
     /// A copy of the ledger's list of marked buckets, so that placing events needs no lock.
@@ -51,15 +53,15 @@ pub struct Markers {
 }
 
 impl Markers {
-    /// Senders may have been cut off by the restart, so every bucket's grace starts again.
+    /// Takes up the buckets that wait in the ledger's `state`. The grace of each starts again,
+    /// because the restart may have cut senders off.
     pub fn new(
         options: &MarkerOptions,
         writers: Option<Arc<Writers>>,
-        ledger: &Ledger,
+        state: &ObjectState,
         stats: Arc<Stats>,
         now_ms: i64,
     ) -> Self {
-        let state = ledger.objects();
         let waiting = state.unmarked.iter().map(|(path, &ends_ms)| {
             let is_marked = state.marked.contains(ends_ms, path);
             (path.clone(), WaitingBucket { ends_ms, last_arrival_ms: now_ms, is_marked })
@@ -68,6 +70,7 @@ impl Markers {
             name: options.name.clone(),
             grace_ms: options.grace.0.as_millis() as i64,
             started_ms: now_ms,
+            is_ledger_new: state.unmarked.is_empty() && state.marked.folders().next().is_none(),
             stats,
             waiting: waiting.collect(),
             marked: state.marked.clone(),
@@ -115,7 +118,8 @@ impl Markers {
                  read it must read it again. A longer `success.grace` waits for such events"
             );
         }
-        // A collector with a new data folder is sent old events, before it knows all its senders.
+        // A collector with a new data folder gets old events from one sender before the others have
+        // connected. So the grace counts from this sink's start at the earliest.
         let last_arrival_ms = arrival_ms.max(self.started_ms);
         let waiting = WaitingBucket { ends_ms, last_arrival_ms, is_marked };
         self.waiting.insert(path.clone(), waiting);
@@ -141,8 +145,8 @@ impl Markers {
         folders.iter().map(|path| self.waiting[path].ends_ms).collect()
     }
 
-    /// Removes from `complete`, the folders that are complete at this writer, those to which
-    /// another writer may still add. Also tells `Writers` how far this writer has come.
+    /// `complete` has the folders that this writer has finished. Removes those to which another
+    /// writer may still add, and tells `Writers` how far this writer has come.
     pub fn await_writers(
         &self,
         complete: &mut BTreeSet<String>,
@@ -150,18 +154,31 @@ impl Markers {
         now_ms: i64,
     ) {
         let Some(writers) = &self.writers else { return };
-        // This writer is complete up to the watermark less the grace, or up to the end of its
-        // oldest unfinished bucket if that is earlier.
-        let unfinished = (self.waiting.iter())
-            .filter(|(path, bucket)| !bucket.is_marked && !complete.contains(*path));
-        let due_ms = watermark.at_ms.map(|at_ms| at_ms.min(now_ms).saturating_sub(self.grace_ms));
-        let complete_ms = due_ms.map(|due_ms| {
-            unfinished.map(|(_, bucket)| bucket.ends_ms).fold(due_ms, i64::min).saturating_sub(1)
-        });
+        let complete_ms = self.complete_until_ms(complete, watermark, now_ms);
         let ends = complete.iter().map(|path| self.waiting[path].ends_ms);
         let wanted_ms = ends.filter(|ends_ms| writers.awaited(*ends_ms).is_some()).min();
         writers.note_progress(complete_ms, wanted_ms, now_ms);
         complete.retain(|path| writers.awaited(self.waiting[path].ends_ms).is_none());
+    }
+
+    /// Returns the time up to which this writer has published all its buckets. That is the
+    /// watermark less the grace, or the end of the oldest bucket that is not `complete` if that is
+    /// earlier.
+    fn complete_until_ms(
+        &self,
+        complete: &BTreeSet<String>,
+        watermark: &Watermark,
+        now_ms: i64,
+    ) -> Option<i64> {
+        let due_ms = watermark.at_ms?.min(now_ms).saturating_sub(self.grace_ms);
+        // A collector with a new data folder knows no sender, so its watermark is the present. The
+        // edges still need the grace to connect and to send again what the old folder held.
+        if self.is_ledger_new && !watermark.is_final && due_ms <= self.started_ms {
+            return None;
+        }
+        let unfinished = (self.waiting.iter())
+            .filter(|(path, bucket)| !bucket.is_marked && !complete.contains(*path));
+        Some(unfinished.map(|(_, bucket)| bucket.ends_ms).fold(due_ms, i64::min).saturating_sub(1))
     }
 
     fn is_due(&self, waiting: &WaitingBucket, watermark: &Watermark, now_ms: i64) -> bool {
@@ -219,5 +236,43 @@ impl Markers {
             format!("the marker of {path:?} waits for {awaited}")
         });
         self.stats.set_notice(WAITING, notice);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::telemetry::Role;
+
+    const STARTED_MS: i64 = 86_400_000;
+    /// The end of the default grace of five minutes.
+    const GRACE_ENDS_MS: i64 = STARTED_MS + 300_000;
+
+    fn of_new_collector() -> Markers {
+        let stats = Stats::new(Role::Sink, "lake");
+        Markers::new(&MarkerOptions::default(), None, &ObjectState::default(), stats, STARTED_MS)
+    }
+
+    fn caught_up(at_ms: i64) -> Watermark {
+        Watermark { at_ms: Some(at_ms), ..Watermark::default() }
+    }
+
+    #[test]
+    fn a_new_collector_marks_no_old_bucket_within_its_grace() {
+        let mut markers = of_new_collector();
+        markers.note_events(&Folder { path: "old".to_owned(), ends_ms: 1000 }, 1, 500);
+        let due_at = |now_ms| markers.due(&caught_up(now_ms), now_ms).len();
+        assert_eq!([STARTED_MS, GRACE_ENDS_MS, GRACE_ENDS_MS + 1].map(due_at), [0, 0, 1]);
+    }
+
+    #[test]
+    fn a_new_collector_tells_other_writers_nothing_within_its_grace() {
+        let markers = of_new_collector();
+        let complete_at =
+            |now_ms| markers.complete_until_ms(&BTreeSet::new(), &caught_up(now_ms), now_ms);
+        assert_eq!(
+            [STARTED_MS, GRACE_ENDS_MS, GRACE_ENDS_MS + 1].map(complete_at),
+            [None, None, Some(STARTED_MS)]
+        );
     }
 }

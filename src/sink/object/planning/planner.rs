@@ -106,7 +106,7 @@ impl Planner {
         let sealed = state.intents.values().map(|intent| &intent.extents);
         let skipped = Merged::new(sealed.chain(&state.done).cloned().collect());
         let markers = options.success.as_ref().map(|success| {
-            Markers::new(success, writers, &ledger, publisher.stats.clone(), clock.wall_ms())
+            Markers::new(success, writers, state, publisher.stats.clone(), clock.wall_ms())
         });
         let step_bytes = 2 * ledger.size_step() as usize;
         drop(ledger);
