@@ -26,7 +26,7 @@ mod routing;
 mod selector;
 mod sender;
 #[cfg(test)]
-mod tests;
+pub mod tests;
 mod watermark;
 mod wiring;
 

@@ -10,7 +10,7 @@ use crate::telemetry::{Role, Stats};
 
 const KEY: &[u8] = b"input";
 
-fn channel(name: &str, folder: &tempfile::TempDir) -> Arc<Channel> {
+pub fn channel(name: &str, folder: &tempfile::TempDir) -> Arc<Channel> {
     let folder = folder.path().join(name);
     std::fs::create_dir(&folder).unwrap();
     let setup = Setup {
@@ -23,15 +23,19 @@ fn channel(name: &str, folder: &tempfile::TempDir) -> Arc<Channel> {
     Channel::open(setup, Position::default()).unwrap()
 }
 
-fn queue_into(channels: &[Arc<Channel>]) -> WriteQueue {
+pub fn outlet(source: &str, channels: &[Arc<Channel>]) -> Arc<Outlet> {
     let interceptors = Chain::new(Vec::new()).unwrap();
-    WriteQueue::new(Arc::new(Outlet {
-        stats: Stats::new(Role::Source, "in"),
+    Arc::new(Outlet {
+        stats: Stats::new(Role::Source, source),
         clock: Arc::new(SystemClock),
         rules: Rules::new(interceptors, Routing::default()).into(),
         channels: channels.to_vec(),
         counter: Default::default(),
-    }))
+    })
+}
+
+fn queue_into(channels: &[Arc<Channel>]) -> WriteQueue {
+    WriteQueue::new(outlet("in", channels))
 }
 
 fn lines(text: &'static str) -> Batch {
@@ -42,7 +46,7 @@ fn cursor_at(position: u64) -> Vec<Change> {
     vec![(KEY.to_vec(), Some(Cursor::at(position)))]
 }
 
-fn text_in(channel: &Arc<Channel>) -> String {
+pub fn text_in(channel: &Arc<Channel>) -> String {
     channel.sync().unwrap();
     let mut reader = Reader::new(channel.clone());
     let mut text = String::new();

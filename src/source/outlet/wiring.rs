@@ -177,7 +177,8 @@ pub(super) fn record(
 }
 
 impl Gaps {
-    /// Takes each input as a gap up to its furthest cursor. Call `forget_filled` next.
+    /// Lists every input with its furthest cursor. Call `forget_filled` next, which keeps only the
+    /// inputs on which the channels differ.
     fn find(cursors: SourceCursors<'_>, wiring: Wiring) -> Self {
         let ends = cursors.keys(&[]).into_iter().filter_map(|key| {
             let furthest = cursors.of_each_channel(&key).pop()??;

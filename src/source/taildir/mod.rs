@@ -66,6 +66,8 @@ mod saver;
 mod setup;
 mod tail;
 mod tailer;
+#[cfg(test)]
+mod tests;
 mod unfinished;
 mod watermark;
 

@@ -56,6 +56,10 @@ pub struct Record {
     /// becomes a log of its own.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_copy: bool,
+    /// Whether the config selects neither the file's first name nor its present one. Such a tail
+    /// keeps its cursor but is not read.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_dormant: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub loss: Option<Loss>,
 }
@@ -116,6 +120,7 @@ impl CursorState for Record {
             was_padded: false,
             archive_size: if is_compressed { old.spent_at } else { None },
             is_copy: old.spent_at.is_some(),
+            is_dormant: false,
             loss: None,
         })
     }

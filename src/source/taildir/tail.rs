@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::content::Content;
 use super::content::signature::{CONCLUSIVE_BYTES, Signature};
+use super::files::events::SizeAtEvent;
 use super::record::{Loss, Record};
 use super::setup::Setup;
 use super::watermark::FileWatermark;
@@ -82,9 +83,6 @@ pub struct Tail {
     pub must_reach: u64,
     /// Whether the file has lost the name by which it was first selected.
     pub has_other_name: bool,
-    /// Whether the config selects neither the file's first name nor its present one. Such a tail
-    /// keeps its cursor but is not read.
-    pub is_dormant: bool,
 }
 
 impl Tail {
@@ -110,7 +108,6 @@ impl Tail {
             compared_in: 0,
             must_reach: 0,
             has_other_name: false,
-            is_dormant: false,
         }
     }
 
@@ -180,7 +177,7 @@ impl Tail {
         has_work
             && self.last_stat.is_some()
             && !self.is_lost()
-            && !self.is_dormant
+            && !self.record.is_dormant
             && !self.is_drained
     }
 
@@ -217,7 +214,8 @@ impl Tail {
     }
 
     /// Returns true if the file has been written anew with the same bytes, as by a job's `> log`.
-    /// An append sets the time before the size, so the writer must be gone.
+    /// A file in the middle of an append has a new time and its old size too, so this is judged
+    /// only once the writer has gone.
     fn is_rerun(&self, content: &Content, stat: &Stat, setup: &Setup) -> io::Result<bool> {
         if !self.has_only_new_time(stat) {
             return Ok(false);
@@ -232,8 +230,21 @@ impl Tail {
         Ok(is_written && content.file.stat()? == *stat)
     }
 
-    /// Takes over the time that `touch` has given the file, so that this time is no sign of a rerun.
-    /// An earlier write that is not judged yet stays such a sign.
+    /// Makes the tail lost if its file has been shorter than its content since the last refresh,
+    /// even if the file has the same bytes again by now.
+    pub fn note_size(&mut self, size: &SizeAtEvent, setup: &Setup) -> io::Result<()> {
+        let was_truncated = size.inode == self.record.file.inode
+            && size.bytes < self.record.seen.len
+            && self.record.archive_size.is_none()
+            && self.last_stat.is_some_and(|(_, since)| since < size.at);
+        if was_truncated && let Some(content) = self.open(setup)? {
+            self.give_up_file(&content, setup)?;
+        }
+        Ok(())
+    }
+
+    /// Records the modification time that `touch` has given the file, so that `is_rerun` does not
+    /// take it for a write. Does nothing if the time had changed before, as that may be a rerun.
     pub fn note_touch(&mut self, modified_ns: i64) {
         if let Some((stat, _)) = &mut self.last_stat
             && stat.modified_ns == self.record.modified_ns
@@ -244,14 +255,15 @@ impl Tail {
         }
     }
 
-    /// Returns true if the file is rotated and too short for its last lines to tell anything.
+    /// Returns true if the file is rotated and `len` is too short to be conclusive. Generations of
+    /// a log often have the same few lines, so such a file is not recognised by its last lines.
     pub fn is_short_generation(&self, len: u64) -> bool {
         self.has_other_name && len < CONCLUSIVE_BYTES
     }
 
     /// Returns true if the tail may yet send lines, so that its watermark counts.
     pub fn holds_watermark(&self) -> bool {
-        !self.is_dormant && (!self.is_lost() || self.is_loss_unreported())
+        !self.record.is_dormant && (!self.is_lost() || self.is_loss_unreported())
     }
 
     /// Opens the tail's file. Returns `None` if the file has moved since the last scan.
@@ -341,7 +353,8 @@ impl Tail {
         setup.is_settling.set(true);
     }
 
-    /// Notes that a listed file holds the content. After an absence that may be another file.
+    /// Notes that a listed file holds the content. If the tail was not listed, that may be another
+    /// file, so the stored metadata is dropped and the next refresh verifies the content.
     pub fn find_again(&mut self) {
         if self.state != TailState::Listed {
             self.is_unsaved |= self.record.loss.is_some();
@@ -363,7 +376,7 @@ impl Tail {
     /// Reports that the bytes seen from `offset` on cannot be read.
     pub fn report_loss_from(&self, offset: u64, cause: &str, setup: &Setup) {
         let bytes = self.record.seen.len.saturating_sub(offset);
-        if bytes > 0 && !self.is_dormant {
+        if bytes > 0 && !self.record.is_dormant {
             report_loss(&self.record, bytes, cause, setup);
         }
     }

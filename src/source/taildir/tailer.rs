@@ -13,7 +13,7 @@ use tokio::sync::Notify;
 
 use super::files::events::{ChangedPaths, FileEvents};
 use super::files::listing::Listing;
-use super::handover::tails_of_other_sources;
+use super::handover::{Selection, tails_of_other_sources};
 use super::options::Taildir;
 use super::reader::{Reader, Taken};
 use super::rotation::FollowedFiles;
@@ -30,8 +30,8 @@ use crate::source::outlet::{Outlet, Rereadable, Step, WriteQueue};
 use crate::source::text::note_origin;
 use crate::telemetry::Metric;
 
-/// The key of a cursor which records that the very first start is over. A tail's key has eight
-/// bytes, so the two cannot clash.
+/// The key of a cursor which records that the very first start is over, and holds the source's
+/// `Selection`. A tail's key has eight bytes, so the two cannot clash.
 pub const STARTED: &[u8] = b"started";
 const MATCHING: &str = "matching";
 /// However large the folders are, listing them takes at most this share of the time.
@@ -58,7 +58,7 @@ pub struct Tailer {
     /// File events can bring the next scan forward, but not to before this time.
     earliest_scan: Duration,
     earliest_events: Duration,
-    /// The last scan of which all that the files then held has been handed to the queue.
+    /// The last scan whose files have been handed to the queue, up to their lengths at that scan.
     watermark: ScanTime,
 }
 
@@ -147,9 +147,7 @@ impl Tailer {
             earliest_events: Duration::ZERO,
             watermark: ScanTime::default(),
         };
-        if !has_started {
-            tailer.start_for_the_first_time()?;
-        }
+        tailer.take_up_selection(has_started)?;
         Ok(tailer)
     }
 
@@ -159,19 +157,45 @@ impl Tailer {
     }
 
     pub fn watch_folders(&mut self) {
-        self.events = Some(FileEvents::new(self.setup.outlet.stats.clone()));
+        let outlet = &self.setup.outlet;
+        self.events = Some(FileEvents::new(outlet.stats.clone(), outlet.clock.clone()));
     }
 
-    fn start_for_the_first_time(&mut self) -> anyhow::Result<()> {
-        let first = FirstStart::new(&*self.setup.disk, &self.setup.options)?;
-        let others = tails_of_other_sources(&self.setup);
+    /// Decides where to begin in the files that are new to the source, because this is its very
+    /// first start or because its globs were edited.
+    fn take_up_selection(&mut self, has_started: bool) -> anyhow::Result<()> {
+        let selection = Selection::of(&self.setup.options);
+        let stored = self.setup.outlet.resume(STARTED);
+        let stored = stored.and_then(|resume| resume.furthest.state::<Selection>());
+        if stored == Some(selection) {
+            return Ok(());
+        }
+        // An earlier release stored no selection, so nothing shows that it has been edited.
+        if !has_started || stored.is_some() {
+            self.take_over_from_other_sources();
+        }
+        if !has_started {
+            self.skip_at_first_start()?;
+        }
+        self.saver.save(&mut self.followed, QueueState::Written, &self.setup)?;
+        let started = (STARTED.to_vec(), Some(Cursor::new(0, &selection)?));
+        self.saver.cursor_queue.push(Batch::default(), vec![started]);
+        Ok(self.saver.cursor_queue.flush()?)
+    }
+
+    fn take_over_from_other_sources(&mut self) {
+        let others = tails_of_other_sources(&self.followed.tails, &self.setup);
         if !others.is_empty() {
             let stats = &self.setup.outlet.stats;
             tracing::info!("{stats}: going on where other sources stand in {} logs", others.len());
         }
         for (key, tail) in others {
-            self.followed.take_over(key, tail);
+            self.followed.take_over(key, tail, &self.setup);
         }
+    }
+
+    fn skip_at_first_start(&mut self) -> anyhow::Result<()> {
+        let first = FirstStart::new(&*self.setup.disk, &self.setup.options)?;
         let listing = self.followed.list(&self.setup);
         // A crash may have come between the first cursors and the one that ends the first start.
         let tracked: HashSet<_> =
@@ -180,11 +204,7 @@ impl Tailer {
         let skips = untracked.filter_map(|(id, file)| Some((*id, first.skip_in(file)?)));
         self.followed.skips = skips.collect();
         self.followed.skip_files(&listing, &self.setup);
-        self.saver.save(&mut self.followed, QueueState::Written, &self.setup)?;
-        self.saver
-            .cursor_queue
-            .push(Batch::default(), vec![(STARTED.to_vec(), Some(Cursor::default()))]);
-        Ok(self.saver.cursor_queue.flush()?)
+        Ok(())
     }
 
     fn scan(&mut self, queue: &WriteQueue) {
@@ -197,7 +217,7 @@ impl Tailer {
         setup.scan.update(|last| ScanTime { number: last.number + 1, wall_ms: setup.wall_ms() });
         if let Some(events) = &self.events {
             // The scan covers whatever else the events so far have reported.
-            note_touched(&events.take_changes(), &self.by_path, &mut self.followed.tails);
+            note_events(&events.take_changes(), &self.by_path, &mut self.followed.tails, setup);
         }
         for tail in self.followed.tails.values_mut() {
             if let Some((_, position)) =
@@ -239,7 +259,7 @@ impl Tailer {
     fn follow_events(&mut self) {
         let Some(changed) = self.events.as_ref().map(FileEvents::take_changes) else { return };
         let setup = &self.setup;
-        note_touched(&changed, &self.by_path, &mut self.followed.tails);
+        note_events(&changed, &self.by_path, &mut self.followed.tails, setup);
         let mut needs_scan = false;
         for path in &changed.paths {
             let key = self.by_path.get(path).copied();
@@ -249,7 +269,7 @@ impl Tailer {
                     setup.options.pattern_of(path).is_some() || self.link_targets.contains(path);
                 continue;
             };
-            if !tail.is_dormant
+            if !tail.record.is_dormant
                 && let Err(error) = tail.refresh(setup)
             {
                 setup.fail_on(path, &error);
@@ -326,7 +346,7 @@ impl Tailer {
     fn measure(&mut self) {
         let stats = &self.setup.outlet.stats;
         let tails = &self.followed.tails;
-        let followed = tails.values().filter(|tail| !tail.is_lost() && !tail.is_dormant);
+        let followed = tails.values().filter(|tail| !tail.is_lost() && !tail.record.is_dormant);
         let (files, unread) = followed
             .fold((0, 0), |(files, unread), tail| (files + 1, unread + tail.unread_bytes()));
         stats.set(Metric::SourceFilesFollowed, files);
@@ -335,7 +355,20 @@ impl Tailer {
     }
 }
 
-fn note_touched(changed: &ChangedPaths, by_path: &HashMap<PathBuf, u64>, tails: &mut Tails) {
+/// Tells the tails of the truncations and touches that a later look at their files could not show.
+fn note_events(
+    changed: &ChangedPaths,
+    by_path: &HashMap<PathBuf, u64>,
+    tails: &mut Tails,
+    setup: &Setup,
+) {
+    for (path, size) in &changed.sizes {
+        if let Some(tail) = by_path.get(path).and_then(|key| tails.get_mut(key))
+            && let Err(error) = tail.note_size(size, setup)
+        {
+            setup.fail_on(path, &error);
+        }
+    }
     for (path, modified_ns) in &changed.touched {
         if !changed.paths.contains(path)
             && let Some(tail) = by_path.get(path).and_then(|key| tails.get_mut(key))

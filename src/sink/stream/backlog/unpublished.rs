@@ -47,8 +47,9 @@ pub struct Receiver {
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Span {
     pub start: EventPosition,
-    /// The offset in the log at which the span ends, without the shift.
+    /// The offset in the log at which the span ends.
     pub end: u64,
+    /// The number that is added to an offset in the log to give the member's stream offset.
     pub shift: u64,
     pub events: u64,
     pub arrival_ms: i64,
@@ -88,7 +89,8 @@ pub enum Change {
 pub enum Placement {
     ExtendLast,
     Append,
-    /// The span is appended, and the two oldest make room by becoming one that is only counted.
+    /// The span is appended. To make room, the two oldest spans are merged into one that keeps only
+    /// their count, so their events can no longer be sent again.
     AppendAndFold,
 }
 

@@ -33,7 +33,8 @@ pub fn review_welcome(
         && (is_replaced || has_gone_back)
     {
         let mut recalled = recall(backlog, known, least)?;
-        // What was on its way is sent again anyway, and may have been published too.
+        // The unacknowledged ranges are sent again too. They count as possible repeats, since the
+        // receiver may have published them before it lost its data folder.
         recalled.events += backlog.ranges_of(member).map(|range| range.events).sum::<u64>();
         if least == 0 || known.id != id {
             recalled

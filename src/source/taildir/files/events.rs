@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use notify::event::ModifyKind;
 use notify::{EventKind, EventKindMask, RecursiveMode};
@@ -12,6 +13,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::listing::Listing;
+use crate::base::clock::Clock;
 use crate::source::watcher::FolderWatcher;
 use crate::telemetry::Stats;
 
@@ -31,10 +33,20 @@ pub struct ChangedPaths {
     pub renewed: HashSet<PathBuf>,
     /// The paths that `touch` has given a new modification time, with that time.
     pub touched: HashMap<PathBuf, i64>,
+    /// The size of each of `paths` just after its first event. A job may truncate its log and write
+    /// a longer one before the source looks, and then only this size shows the truncation.
+    pub sizes: HashMap<PathBuf, SizeAtEvent>,
+}
+
+pub struct SizeAtEvent {
+    pub inode: u64,
+    pub bytes: u64,
+    /// A time just before the size was taken.
+    pub at: Duration,
 }
 
 impl FileEvents {
-    pub fn new(stats: Arc<Stats>) -> Self {
+    pub fn new(stats: Arc<Stats>, clock: Arc<dyn Clock>) -> Self {
         let changed = Arc::<Mutex<ChangedPaths>>::default();
         let shared = changed.clone();
         let note = move |event: &notify::Event| {
@@ -47,7 +59,14 @@ impl FileEvents {
                 return true;
             }
             if changed.paths.len() < PATHS_MAX {
-                changed.paths.extend(event.paths.iter().cloned());
+                for path in &event.paths {
+                    let is_first_event = changed.paths.insert(path.clone());
+                    let at = clock.elapsed();
+                    if is_first_event && let Ok(file) = path.metadata() {
+                        let size = SizeAtEvent { inode: file.ino(), bytes: file.len(), at };
+                        changed.sizes.insert(path.clone(), size);
+                    }
+                }
                 if !matches!(event.kind, EventKind::Modify(ModifyKind::Data(_))) {
                     changed.renewed.extend(event.paths.iter().cloned());
                 }
@@ -85,8 +104,8 @@ impl FileEvents {
     }
 }
 
-/// Returns the file's modification time if `touch` has set it, which sets the time of access too.
-/// The event alone may come from a `chmod` after a write.
+/// Returns the file's modification time if `touch` has set it. A `chmod` after a write gives the
+/// same event, so `touch` is recognised by the time of access, which it sets to the same value.
 fn time_of_touch(path: &Path) -> Option<i64> {
     let file = path.metadata().ok()?;
     let is_touched = (file.atime(), file.atime_nsec()) == (file.mtime(), file.mtime_nsec());

@@ -57,6 +57,15 @@ impl FilePattern {
         })
     }
 
+    /// Returns a text that differs between any two patterns that select different files.
+    pub fn identity(&self) -> String {
+        let regex = match self.levels.last() {
+            Some(Level::Regex(regex)) => regex.as_str(),
+            _ => "",
+        };
+        format!("{:?} {:?} {regex}", self.base, self.written)
+    }
+
     /// Returns a warning if the pattern's folder does not exist.
     pub fn warning(&self) -> Option<String> {
         let base = &self.base;

@@ -259,7 +259,8 @@ impl Admission<'_> {
     }
 
     /// Returns true if one of the `others`, which were shorter when they were listed, now holds all
-    /// of this file. In that case this file was only listed later, and may be a copy of the other.
+    /// of this file. That other file may be the growing original and this file its copy, which
+    /// seemed longer only because the listing reached it later.
     fn is_outgrown(
         &self,
         file: &Untracked,
@@ -307,8 +308,9 @@ impl Admission<'_> {
 }
 
 /// Returns true if the file is short and has the name of a live log, so that its likeness to an
-/// older generation means nothing. `origins` may also hold rotated names that the first start
-/// found. Copies are made under those, so a name that extends another origin is not live.
+/// older generation means nothing. `origins` has the names under which tails were first selected.
+/// It includes `app.log.1` if that was there at the first start. Rotation puts copies under such a
+/// name, so a name that extends another origin does not count as live.
 fn is_next_generation(file: &Untracked, origins: &HashSet<PathBuf>) -> bool {
     let is_live_name = |path: &Path| {
         origins.contains(path) && !shorter_names(path).any(|name| origins.contains(&name))
@@ -338,6 +340,7 @@ fn new_record(id: FileId, listed: &Listed, content: &Content, setup: &Setup) -> 
         was_padded: false,
         archive_size: content.is_compressed().then_some(stat.size),
         is_copy: false,
+        is_dormant: false,
         loss: None,
     }
 }

@@ -133,8 +133,9 @@ fn hashes(record: &Record) -> impl Iterator<Item = u64> {
     names.into_iter().chain(file).chain(content)
 }
 
-/// Returns a hash for each start of the content, up to the first that is conclusive. A shorter
-/// start counts only within its folder.
+/// Returns a hash for each checkpoint of the content, up to the first that is conclusive. The
+/// hashes of earlier checkpoints include the folder, since logs in other folders often share a
+/// banner.
 fn content_hashes(path: &Path, signature: &Signature) -> impl Iterator<Item = u64> {
     let lengths = std::iter::once(0).chain(checkpoint_ends());
     let starts = lengths.take_while(|len| *len <= CONCLUSIVE_BYTES).zip(signature.keys());

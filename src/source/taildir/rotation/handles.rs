@@ -37,7 +37,7 @@ fn release_unlisted(tails: &mut Tails, setup: &Setup) -> usize {
         if tail.state == TailState::Unlisted && writer != Some(true) {
             let is_finished = is_read(tail)
                 && (writer == Some(false) || is_idle(tail, setup))
-                && (tail.is_dormant || handle.is_compressed() || tail.is_unchanged(handle));
+                && (tail.record.is_dormant || handle.is_compressed() || tail.is_unchanged(handle));
             let size = tail.record.archive_size.unwrap_or(tail.record.seen.len);
             let is_surplus =
                 deleted_bytes > 0 && deleted_bytes + size > setup.options.max_deleted.0;
@@ -54,7 +54,7 @@ fn release_unlisted(tails: &mut Tails, setup: &Setup) -> usize {
 
 /// Returns true if nothing is left to send, not even an unfinished line.
 fn is_read(tail: &Tail) -> bool {
-    tail.is_dormant || !(tail.is_due() || tail.retry_at.is_some())
+    tail.record.is_dormant || !(tail.is_due() || tail.retry_at.is_some())
 }
 
 fn is_idle(tail: &Tail, setup: &Setup) -> bool {

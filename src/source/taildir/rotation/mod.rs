@@ -53,7 +53,7 @@ pub struct FollowedFiles {
     pub tails: Tails,
     gone: GoneLogs,
     untracked: UntrackedFiles,
-    /// What the very first start skips in each file that has no tail yet.
+    /// The part of each file that the very first start skips, until the file has its tail.
     pub skips: HashMap<FileId, Skip>,
     /// The keys whose cursors the channels must drop.
     pub forgotten: Vec<u64>,
@@ -94,11 +94,14 @@ impl FollowedFiles {
     }
 
     /// Adds a tail of another source. Sources may use the same keys, so it may get a new one.
-    pub fn take_over(&mut self, mut key: u64, tail: Tail) {
-        if let Some(known) = self.tails.get(&key) {
-            if known.record.file == tail.record.file {
+    /// If this source has the same tail from an earlier time, the one that is further counts.
+    pub fn take_over(&mut self, mut key: u64, tail: Tail, setup: &Setup) {
+        let known = self.tails.get(&key);
+        if let Some(known) = known.filter(|known| known.record.file == tail.record.file) {
+            if known.position >= tail.position {
                 return;
             }
+        } else if known.is_some() || setup.outlet.resume(&key.to_be_bytes()).is_some() {
             key = self.next_key;
         }
         self.next_key = self.next_key.max(key + 1);
@@ -109,7 +112,8 @@ impl FollowedFiles {
     pub fn watermark(&mut self) -> ScanTime {
         let mut least = self.last_complete_scan;
         for tail in self.tails.values_mut().filter(|tail| tail.holds_watermark()) {
-            // A copy that ends early leaves the tail with less than the watermark waits for.
+            // A tail that has moved to a short copy can never reach the length that its watermark
+            // waits for, so a tail with nothing unread counts as having reached it.
             if tail.unread_bytes() == 0 && !tail.is_rereading() {
                 tail.watermark.pass_over_rest();
             }
@@ -150,8 +154,8 @@ impl FollowedFiles {
         for tail in self.tails.values().filter(|tail| tail.state == TailState::Missed) {
             unsure.insert(tail);
         }
-        // Files that start alike get their cursors together, or a crash could leave the shorter
-        // to be taken for a copy of the longer.
+        // A file that starts like a waiting file waits too, so that both get their cursors in one
+        // write. After a crash between two writes, the shorter could pass for a copy of the longer.
         let mut waiting = SignatureFilter::default();
         for file in self.untracked.values().filter(|file| unsure.may_concern(file)) {
             file.signature().into_iter().for_each(|signature| waiting.insert(signature));
@@ -233,7 +237,7 @@ impl FollowedFiles {
                 Some(listed) => {
                     tail.find_again();
                     note_name(tail, listed, setup);
-                    !tail.is_dormant && tail.may_have_changed(&listed.stat)
+                    !tail.record.is_dormant && tail.may_have_changed(&listed.stat)
                 }
                 None if listing.unreadable.contains(folder_of(&tail.record.path)) => false,
                 None => {
@@ -394,8 +398,10 @@ fn note_name(tail: &mut Tail, listed: &Listed, setup: &Setup) {
         // Half a line that was held back in a live file may be the last line of a rotated one.
         tail.is_drained = false;
     }
-    tail.is_dormant =
+    let is_dormant =
         listed.selected_as.is_none() && setup.options.pattern_of(&tail.record.origin).is_none();
+    tail.is_unsaved |= tail.record.is_dormant != is_dormant;
+    tail.record.is_dormant = is_dormant;
 }
 
 /// Moves on the state of a tail whose file is not listed.

@@ -61,7 +61,9 @@ impl UnsureTails {
     /// Returns true if the file may be a copy of one of the tails, and so must wait.
     pub fn may_concern(&self, file: &Untracked) -> bool {
         let Some(signature) = file.signature() else { return false };
-        // Any other file in the folder waits for one scan, so that a resemblance is counted.
+        // A new file in the tail's folder waits for one scan even if it is not named like a copy.
+        // If the tail is lost by then, the lines that the two share are counted as possible
+        // repeats.
         let is_new = file.watermark.number + 1 == self.scan_number;
         let is_original = |record: &Record| {
             (is_new && folder_of(file.path()) == folder_of(&record.path))
@@ -161,8 +163,9 @@ pub fn judge(file: &mut Untracked, content: &Content, original: &Tail, setup: &S
     let len = file.signature().map_or(0, |signature| signature.len);
     let is_named_as_copy =
         extends_name_of(file.path(), &record.origin) || extends_name_of(file.path(), &record.path);
-    // A job's log may be deleted at any moment, so it does not wait. But `saved.log` beside
-    // `app.log` may be a copy that is made before a truncation.
+    // A file that is named like another job's log is read at once, since it may soon be deleted.
+    // The exception is a name without digits beside a live log, such as `saved.log` beside
+    // `app.log`, which may be a copy that is made just before a truncation.
     let may_precede_truncation = original.state == TailState::Listed
         && folder_of(file.path()) == folder_of(&record.path)
         && !has_digit(file.path());

@@ -237,7 +237,8 @@ impl SuccessorSearch {
         let has_other_owner =
             rival.is_some_and(Tail::is_loss_unreported) || original_of(file, tails).is_some();
         let is_outranked = |tail: &Tail| {
-            // A file from before the rival was first seen is no copy of the rival's later state.
+            // A tail that was lost before the rival was first seen does not yield to it, unless the
+            // file is an archive or has a copied time, which suggest a copy of the rival.
             let is_before_rival = |rival: &Tail| {
                 let since_ms = rival.record.followed_since_ms;
                 !file.is_compressed()
@@ -253,7 +254,8 @@ impl SuccessorSearch {
         for slot in slots.into_iter().filter(|(_, last)| last.end >= len_to_beat) {
             let chosen = nearest(self.by_content.items(slot), file).find(|key| {
                 let tail = &tails[key];
-                // One generation can be the start of another, as in a log of heartbeats.
+                // An archive with exactly this tail's length and name is its successor, even if it
+                // also repeats a live log. In a log of heartbeats, all generations start alike.
                 let is_exact_archive = file.is_compressed()
                     && signature.len == tail.record.seen.len
                     && is_named_after(file, tail);
@@ -354,8 +356,8 @@ fn original_of<'t>(file: &Untracked, tails: &'t Tails) -> Option<&'t Tail> {
     file.repeats.and_then(|key| tails.get(&key)).filter(|tail| !seeks_successor(tail))
 }
 
-/// Returns true if the file is better explained as a copy of a log that is still there. It is not
-/// if its name points to `tail` alone.
+/// Returns true if the file repeats a log that is still there, and so is no successor of `tail`.
+/// Returns false all the same if the file is named after `tail` and not after that log.
 fn belongs_to_another(file: &Untracked, tail: &Tail, tails: &Tails) -> bool {
     original_of(file, tails)
         .is_some_and(|original| is_named_after(file, original) || !is_named_after(file, tail))

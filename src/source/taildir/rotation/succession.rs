@@ -112,7 +112,8 @@ fn move_tail(
     let signature = file.signature().expect("only signed files are offered");
     let is_reported = tail.is_lost() && !tail.is_loss_unreported();
     warn_of_weak_fit(tail, file, fit, setup);
-    // If such a file grows after all, it is read from its start.
+    // A successor that is named like another job's log counts as a copy. If it grows, it is that
+    // job's log after all, and is read from its start.
     tail.record.is_copy |= file.looks_like_another_job(&tail.record);
     match fit {
         Fit::Whole if !content.is_compressed() => {}
