@@ -12,6 +12,7 @@ use crate::fields::{
 };
 use crate::interceptor::chain::editor::{Change, Editor};
 use crate::interceptor::chain::effect::Effect;
+use crate::interceptor::chain::links::{CopiedHeader, Summary};
 use crate::interceptor::select::subject::{Subject, SubjectOptions};
 use crate::options::{KeySet, OneOrMany, Options, Problem, Section, Zone};
 
@@ -137,6 +138,16 @@ impl Options for RegexExtractorOptions {
 impl Editor for RegexExtractor {
     fn effect(&self) -> Effect {
         Effect::setting(self.captures.iter().map(|capture| &capture.header))
+    }
+
+    fn summary(&self) -> Summary {
+        let mut summary = Summary::default();
+        let Subject::Field(path) = &self.subject else { return summary };
+        for Capture { header, .. } in &self.captures {
+            let origin = path.as_str().to_owned();
+            summary.copied_headers.push(CopiedHeader { header: header.clone(), origin });
+        }
+        summary
     }
 
     fn begin(&self) -> Change<'_> {

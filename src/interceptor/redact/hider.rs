@@ -114,7 +114,7 @@ impl<'r> Hider<'r> {
         let keys = self.may_have_keys(line);
         let has_only_keys =
             rules.kinds.is_empty() && rules.patterns.is_empty() && rules.fields.is_empty();
-        // A key can also stand in a list of bytes, where its name does not show.
+        // A line with `[` is searched anyway, since a list of numbers may be the bytes of a key.
         if has_only_keys && !keys && memchr::memchr(b'[', line).is_none() {
             return;
         }

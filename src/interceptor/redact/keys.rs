@@ -1,6 +1,7 @@
 //! Recognises the entries of `keys` in the names of fields, columns and headers, and in text.
 
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
@@ -8,6 +9,17 @@ use super::layers::{Layers, may_have_escapes};
 use super::names::{can_precede_name, strip_entry, with_spaced_words, without_number};
 use super::pairs::ValueLabels;
 use super::value::{self, Key, Value};
+
+/// The entries that also hide the password in a URL, which has no name there.
+const PASSWORD_NAMES: [&str; 4] = ["password", "passwd", "pass", "pwd"];
+
+/// Matches a URL up to its host, with the password as the first group. A password may hold `@` and
+/// `/` unescaped, so it ends at the URL's last `@`. Digits that end the host's part are a port.
+static URL_PASSWORD: LazyLock<Regex> = LazyLock::new(|| {
+    let user = r#"[^\s"/?#:\[]*"#;
+    let password = r#"(?:[^\s"0-9]|[0-9]+[^\s"0-9/?#,;'\\<])[^\s"]*|[0-9]+"#;
+    Regex::new(&format!("(?-u)://{user}:({password})@")).expect("the pattern is valid")
+});
 
 #[derive(Clone)]
 pub struct Keys {
@@ -17,6 +29,8 @@ pub struct Keys {
     parts: Vec<Part>,
     /// The pattern that finds any part, in any letter case.
     any_part: Regex,
+    /// Whether an entry is one of `PASSWORD_NAMES`.
+    hides_url_passwords: bool,
 }
 
 /// One part of an entry, such as the `customer` of `customer.name`.
@@ -69,13 +83,18 @@ impl Keys {
             |name: &Vec<u8>| regex::escape(&String::from_utf8_lossy(name)).replace(' ', "[ _-]?");
         let patterns: Vec<_> = names.into_iter().map(pattern_of).collect();
         let any_part = Regex::new(&format!("(?i:{})", patterns.join("|")));
-        Ok(Some(Self { paths, parts, any_part: any_part.map_err(|why| why.to_string())? }))
+        let any_part = any_part.map_err(|why| why.to_string())?;
+        let mut keys = Self { paths, parts, any_part, hides_url_passwords: false };
+        keys.hides_url_passwords = PASSWORD_NAMES.iter().any(|name| keys.matches(name.as_bytes()));
+        Ok(Some(keys))
     }
 
     /// Returns false if no entry is anywhere in the text, in any layer of escapes.
     #[inline]
     pub fn may_be_in(&self, text: &[u8]) -> bool {
-        may_have_escapes(text) || self.any_part.is_match(text)
+        may_have_escapes(text)
+            || self.any_part.is_match(text)
+            || (self.hides_url_passwords && URL_PASSWORD.is_match(text))
     }
 
     /// Appends a name to the path of the objects around it, and returns whether an entry matches.
@@ -113,11 +132,17 @@ impl Keys {
         written: &[u8],
         layers: &Layers,
         buffers: &mut KeyBuffers,
-        found: impl FnMut(Value),
+        mut found: impl FnMut(Value),
     ) {
         buffers.names.clear();
         for depth in layers.base..=layers.deepest {
             let text = layers.text(written, depth);
+            // The test for a match comes first, because it needs no memory for the groups.
+            if self.hides_url_passwords && URL_PASSWORD.is_match(text) {
+                for password in URL_PASSWORD.captures_iter(text).filter_map(|url| url.get(1)) {
+                    found(layers.map(password.range(), depth, layers.base).into());
+                }
+            }
             let mut from = 0;
             while let Some(name) = self.any_part.find_at(text, from) {
                 from = name.start() + 1;
@@ -182,8 +207,9 @@ impl Keys {
                     continue;
                 }
                 let next_value = value::after(&key);
-                // A value that directly follows its name has a known end, so the search for a
-                // pair adds only a value that comes before the name.
+                // The name may also be half of a pair, as in `value="x" name="password"`. If
+                // `next_value` has been found, its end is known and must not be widened, so the
+                // pair's value counts only if it comes before the name.
                 let pair_value = labels
                     .value_of(decoded, decoded_span.clone())
                     .filter(|span| next_value.is_none() || span.end <= decoded_span.start)

@@ -147,7 +147,8 @@ impl<'r> Search<'r> {
             matches[deeper.clone()].sort_unstable_by_key(|found| found.span.end);
             kind.find(layers.text(written, depth), piece.key, |span| {
                 let decoded = layers.map(span.clone(), depth, layers.deepest);
-                // An escape of a byte that is not text, as in `%adam@example.com`, is none.
+                // The `%ad` of `%adam@example.com` decodes to a byte that is not text, so it is
+                // no escape, and the match in this layer counts as well as the deeper one.
                 let first_byte = layers.text(written, layers.deepest)[decoded.start];
                 let starts_as_text =
                     first_byte.is_ascii_graphic() || first_byte.is_ascii_whitespace();

@@ -53,7 +53,7 @@ pub enum Separator {
     /// A colon and a space, as in a header.
     ColonSpace,
     Arrow,
-    /// The comma of a pair, or the space after a command's option.
+    /// A tab, the comma of a pair, or the space after a command's option.
     Other,
 }
 
@@ -114,6 +114,8 @@ fn read(key: &Key<'_>, mut cursor: Cursor<'_>) -> Reading<Option<Value>> {
     require_decoded(&cursor)?;
     let is_bracketed =
         cursor.eat_up_to(1, |byte| b"]}".contains(&byte)) > 0 || key.before.ends_with(b"[");
+    // The last part of a path, as in `/reset/password`, is a whole column and not a name.
+    let has_tab = !lead.ends_with(b"/") && eat_tab(&mut cursor);
     let spaces = cursor.eat_all(if is_quoted { WHITE_SPACE } else { SPACES });
     skip_colors(&mut cursor);
     require_decoded(&cursor)?;
@@ -126,6 +128,7 @@ fn read(key: &Key<'_>, mut cursor: Cursor<'_>) -> Reading<Option<Value>> {
         || matches!(prefix, [b'-', b'-', ..] | [b'[', b'-', b'-', ..]);
     let separator = match read_separator(&mut cursor)? {
         Some(separator) => separator,
+        None if has_tab => Separator::Other,
         None if is_quoted => return after_quoted_name(key, lead, cursor),
         // As in Ruby's `[:password, "x"]`.
         None if prefix.ends_with(b"[:") && cursor.eat(b",") => return item_at(key, cursor),
@@ -165,6 +168,18 @@ fn read(key: &Key<'_>, mut cursor: Cursor<'_>) -> Reading<Option<Value>> {
 pub fn without_last<'a>(text: &'a [u8], set: &[u8]) -> &'a [u8] {
     let count = text.iter().rev().take_while(|byte| set.contains(*byte)).count();
     &text[..text.len() - count]
+}
+
+/// Passes over a tab and the spaces before it, also as rsyslog and a terminal write a tab. Returns
+/// false if no tab comes next.
+fn eat_tab(cursor: &mut Cursor<'_>) -> bool {
+    let mut ahead = cursor.clone();
+    ahead.eat_all(b" ");
+    let has_tab = [&b"\t"[..], b"#011", b"^I"].iter().any(|tab| ahead.eat(tab));
+    if has_tab {
+        *cursor = ahead;
+    }
+    has_tab
 }
 
 /// Passes over the rest of a name such as `user[password][0]`. A URL escapes these brackets but not

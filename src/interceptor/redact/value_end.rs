@@ -138,8 +138,9 @@ impl Style<'_> {
     /// `None` if the string is not closed, or if that is in doubt.
     fn skip_string(&self, cursor: &mut Cursor<'_>) -> Option<usize> {
         let quote = cursor.next()?;
-        // Within a string that has the other quotes, backslashes are doubled while these quotes are
-        // left alone. There `\\'` is an escaped quote, and elsewhere it ends the string.
+        // `\\'` is normally an escaped backslash and then the closing quote. But if the record is
+        // itself inside double quotes, its backslashes were doubled, and `\\'` is an escaped quote.
+        // So the end is in doubt if a quote of the other kind comes before the key.
         let may_be_nested = match quote {
             b'"' if !cursor.decodes(Escaping::Entity) => self.key.follows_single_quote,
             _ => self.key.follows_double_quote,

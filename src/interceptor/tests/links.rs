@@ -43,6 +43,8 @@ fn a_header_is_hidden_though_its_field_is_gone() {
         masked(steps, r#"{"password":{"old":"a"},"n":1}"#),
         r#"{"n":1} n=1 p=[redacted] q=[redacted]"#
     );
+    let steps = "{ type = 'regex_extractor', field = 'password', regex = '(?<p>..)' }";
+    assert_eq!(masked(steps, r#"{"password":"abc"}"#), r#"{"password":"[redacted]"} p=[redacted]"#);
     let mut common = HeaderBuf::default();
     common.set("csv.delimiter", b",");
     common.set("csv.columns", b"id,password");

@@ -19,6 +19,15 @@ fn a_value_is_hidden_in_each_form_as_text_and_within_json() {
         "GET / HTTP/1.1#015#012Password: Bearer ZQ",
         r"x\012password=ZQ",
         "java -Dpassword=ZQ",
+        "user\tbob\tpassword\tZQ",
+        "\"password\"\t\"ZQ\"",
+        r"password\tZQ",
+        "password#011ZQ",
+        "postgres://bob:ZQ@db:5432/shop",
+        "redis://:12ZQ@db",
+        "amqp://bob@tenant:a@b/ZQ@db",
+        r"https:\/\/bob:ZQ@db",
+        "/in?next=https%3A%2F%2Fbob%3AZQ%40db",
         "a^Mpassword=ZQ",
         "(Password,Bearer ZQ)",
         "[mysql, --password, ZQ]",
@@ -62,6 +71,23 @@ fn other_names_and_pairs_keep_their_values() {
         "ampin=1 12pin=2 IDpin=3",
     ] {
         assert_eq!(redacted("keys = 'pin'", line), line);
+    }
+}
+
+#[test]
+fn only_the_password_of_a_url_is_hidden() {
+    for (line, expected) in [
+        ("to postgres://bob:pw@db:5432/shop now", "to postgres://bob:*@db:5432/shop now"),
+        ("ftp://bob:1234@db", "ftp://bob:*@db"),
+    ] {
+        assert_eq!(redacted("keys = 'password', replacement = '*'", line), expected);
+        assert_eq!(redacted("keys = 'pin'", line), line);
+    }
+    for line in [
+        "http://db:80/?to=a@b.c http://[::1]:80/@bob https://db/a:b@c ssh://git@db:22/a",
+        "GET\t/reset/password\t200",
+    ] {
+        assert_eq!(redacted("keys = 'password'", line), line);
     }
 }
 
