@@ -11,7 +11,7 @@ use super::{
     FieldRules, FileSummary, Format, FormatOptions, Screening, TableLayout, TypedColumn, Value,
     Written,
 };
-use crate::event::Event;
+use crate::event::{Event, HeaderBuf};
 use crate::telemetry::{DROPPED_KEYS_MAX, OTHER_KEYS};
 
 fn options(keys: &str) -> FormatOptions {
@@ -283,4 +283,35 @@ fn a_tables_names_match_keys_in_any_letter_case() {
     let both = r#"{"userid":"a","userId":"b","geo":{"zipcode":"c","ZIPCODE":"d"}}"#;
     assert_eq!(row(&table, both), Ok(json!(["a", null, null, { "zipcode": "c" }])));
     assert_eq!(dropped(&table, &[both]), json!({ "userId": 1, "geo.ZIPCODE": 1 }));
+}
+
+#[test]
+fn a_broken_line_shows_no_value_that_the_columns_drop() {
+    let shown = |format: &Format, header_row: &str, line: &str| {
+        let mut headers = HeaderBuf::default();
+        headers.set("csv.delimiter", b",");
+        headers.set("csv.columns", header_row.as_bytes());
+        let event = Event { body: line.as_bytes(), own: headers.view(), ..Event::default() };
+        let body = format.kept().unwrap().body(&event);
+        body.map_or_else(|| line.to_owned(), |body| String::from_utf8(body).unwrap())
+    };
+    let columns = "columns = [{ name = 'id' }, { name = 'n' }]";
+    let of_json = format(columns);
+    for (line, expected) in [
+        (r#"{"id":1,"ssn":"ZQ","n":"#, r#"{"id":1,"ssn":[withheld]"#),
+        ("{'id': 1, 'ssn': 'ZQ'}", "{'id': 1, 'ssn':[withheld]"),
+        (r#"{"id":1,"n":"a"#, r#"{"id":1,"n":"a"#),
+        ("plain text", "plain text"),
+    ] {
+        assert_eq!(shown(&of_json, "", line), expected);
+    }
+    let options: FormatOptions = toml::from_str(&format!("format = 'parquet'\n{columns}")).unwrap();
+    let of_rows = Format::new(options, None).unwrap();
+    for (header_row, line, expected) in [
+        ("id,n,ssn", "1,\"a,ZQ", "1,"),
+        ("ssn,id,n", "ZQ,\"1,a", ",\"1,a"),
+        ("id,ssn", "1,ZQ", "1,"),
+    ] {
+        assert_eq!(shown(&of_rows, header_row, line), expected);
+    }
 }
