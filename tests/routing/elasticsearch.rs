@@ -1,7 +1,7 @@
 //! The `elasticsearch` sink: against a server with scripted answers, and against a real OpenSearch.
 
 use std::fs;
-use std::sync::mpsc::Receiver;
+use std::sync::mpsc::{self, Receiver};
 
 use serde_json::{Value, json};
 
@@ -188,6 +188,25 @@ fn mistakes_in_the_keys_name_their_remedy() {
     ] {
         site_for("http://127.0.0.1:1", keys).run(&["check"]).exits(2).says(remedy);
     }
+}
+
+#[test]
+fn an_event_keeps_its_id_and_its_time_through_a_kill_in_the_middle_of_a_batch() {
+    let (outage, is_down) = mpsc::channel::<()>();
+    let (site, requests) = serve("index = 'logs-%s'", move |line| {
+        let is_down = is_down.try_recv() == Err(mpsc::TryRecvError::Empty);
+        if is_down && line.contains("wait") { failed(429, "busy", "") } else { created(line) }
+    });
+    site.drop_file("a.log", "same\nsame\nwait\nlast\n");
+    let agent = site.daemon();
+    // The position is saved in the waits between five attempts.
+    let attempts: Vec<_> = requests.iter().take(5).collect();
+    agent.kill();
+    drop(outage);
+    site.once();
+    let first = items(&attempts[0]);
+    assert_ne!(first[0].0["_id"], first[1].0["_id"]);
+    assert_eq!(items(&requests.try_iter().last().unwrap()), first[2..]);
 }
 
 #[test]
