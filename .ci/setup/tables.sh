@@ -1,8 +1,10 @@
-# Engines of two years ago, Iceberg's readers, and the Java that Hive 3 needs.
-# java.sh brings Hive and the catalog, and formats.sh and examples.sh today's engines.
+# Engines of two years ago, Iceberg's readers, and the Javas that Hive 3 and Nessie need.
+# java.sh brings Hive and the catalogs, and formats.sh and examples.sh today's engines.
 debian iproute2
 export SPOOLWAY_JAVA8=$TOOLS/java8/bin/java
 [ -x "$SPOOLWAY_JAVA8" ] || micromamba create -q -y -p "$TOOLS/java8" -c conda-forge openjdk=8
+export SPOOLWAY_JAVA21=$TOOLS/java21/bin/java
+[ -x "$SPOOLWAY_JAVA21" ] || micromamba create -q -y -p "$TOOLS/java21" -c conda-forge openjdk=21
 for kind in old iceberg; do
   readers=$TOOLS/$kind-readers
   if ! cmp -s "tests/tables/$kind-requirements.txt" "$readers/requirements.txt"; then

@@ -121,6 +121,19 @@ impl Assembly {
         clear().and(outcome)
     }
 
+    /// Asks a sink that a reload would start whether its destination fits its config.
+    pub fn check_for_reload(&self, sink: &SinkConfig) -> Result<()> {
+        let stats = Stats::new(Role::Sink, &sink.id.name);
+        let context = self.context(&Part::new(stats.clone(), Handle::Sink(Weak::new())));
+        // A sink blocks on the runtime, which the caller's own thread is driving.
+        let outcome = std::thread::scope(|scope| {
+            let check = || sink.options.check_for_reload(&context);
+            let thread = std::thread::Builder::new().spawn_scoped(scope, check)?;
+            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        });
+        outcome.context(stats)
+    }
+
     fn open_source(&self, source: &SourceConfig, opened: &Opened) -> Result<(Part, Runner)> {
         let stats = Stats::new(Role::Source, &source.id.name);
         let outlet = Arc::new(Outlet {

@@ -19,7 +19,7 @@ pub struct Catalog {
     pub folder: TempDir,
     /// The store's properties for pyiceberg, as JSON.
     pub store: String,
-    port: u16,
+    pub port: u16,
     _process: Running,
 }
 

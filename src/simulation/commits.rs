@@ -1,6 +1,6 @@
 //! The commit step of the `iceberg` sink by itself, with real ledgers and manifests. Three writers
 //! crash and lose power, the store answers 403, and the catalog refuses, loses replies and takes
-//! requests late.
+//! requests late. Each writer expires snapshots and deletes their manifests.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -16,11 +16,12 @@ use super::{chance, pick};
 use crate::format::{FileSummary, TableId};
 use crate::sink::follow::LedgerLoan;
 use crate::sink::iceberg::parts::{
-    Attempt, Catalog, Committer, Files, Metadata, entry, file, listed, manifests_of, read,
+    Attempt, Catalog, Committer, Expiry, Files, Metadata, Outcome, Snapshots, Storage, entry, file,
+    listed, manifests_of, read,
 };
 use crate::sink::ledger::Ledger;
 use crate::sink::object::state::{DATA_FILES, DataFile};
-use crate::store::{Destination, Found, StoreOptions};
+use crate::store::{Destination, Found};
 use crate::telemetry::{Metric, Role, Stats};
 
 const DATA: &str = "s3://cloud/t/data";
@@ -54,30 +55,40 @@ struct Writer {
 impl Table {
     fn new(flaw: Flaw) -> Arc<Mutex<Self>> {
         let metadata = json!({
-            "format-version": 2, "table-uuid": "u", "location": "s3://cloud/t", "properties": {},
+            "format-version": 2, "table-uuid": "u", "location": "s3://cloud/t", "snapshots": [],
+            "properties": { "history.expire.max-snapshot-age-ms": "60000" },
             "schemas": [{ "schema-id": 0 }], "partition-specs": [{ "spec-id": 0, "fields": [] }],
         });
         Arc::new(Mutex::new(Self { metadata, in_flight: Vec::new(), flaw }))
     }
 
-    /// Applies a commit unless its requirement fails. Every snapshot but the newest expires at
-    /// once.
-    fn apply(&mut self, request: &Json) -> bool {
+    /// Applies a commit unless `main` has moved.
+    fn apply(&mut self, request: &Json) -> Outcome {
         let table = &mut self.metadata;
-        let [add, _, set] = [0, 1, 2].map(|at| &request["updates"][at]);
         if request["requirements"][1]["snapshot-id"] != table["current-snapshot-id"]
             && self.flaw != Flaw::IgnoresRequirements
         {
-            return false;
+            return Outcome::Conflict("`main` has moved".to_owned());
         }
-        table["current-snapshot-id"] = add["snapshot"]["snapshot-id"].clone();
-        table["last-sequence-number"] = add["snapshot"]["sequence-number"].clone();
-        table["snapshots"] = json!([add["snapshot"]]);
-        if self.flaw != Flaw::ForgetsProperties {
-            let properties = table["properties"].as_object_mut().unwrap();
-            properties.extend(set["updates"].as_object().unwrap().clone());
+        for update in request["updates"].as_array().unwrap() {
+            let snapshots = table["snapshots"].as_array_mut().unwrap();
+            match update["action"].as_str().unwrap() {
+                "add-snapshot" => {
+                    snapshots.push(update["snapshot"].clone());
+                    table["last-sequence-number"] = update["snapshot"]["sequence-number"].clone();
+                }
+                "set-snapshot-ref" => table["current-snapshot-id"] = update["snapshot-id"].clone(),
+                "remove-snapshots" => {
+                    snapshots.retain(|it| it["snapshot-id"] != update["snapshot-ids"][0]);
+                }
+                _ if self.flaw == Flaw::ForgetsProperties => {}
+                _ => {
+                    let properties = table["properties"].as_object_mut().unwrap();
+                    properties.extend(update["updates"].as_object().unwrap().clone());
+                }
+            }
         }
-        true
+        Outcome::Applied
     }
 
     fn land_one(&mut self) {
@@ -97,7 +108,7 @@ impl SimCatalog {
 }
 
 impl Catalog for SimCatalog {
-    fn load(&mut self, _: &str) -> Result<Option<Metadata>> {
+    fn load(&mut self, _: &str, _: Snapshots) -> Result<Option<Metadata>> {
         self.request()?;
         let mut table = self.table.lock();
         let loaded = serde_json::from_value(table.metadata.clone())?;
@@ -108,13 +119,13 @@ impl Catalog for SimCatalog {
         Ok(Some(loaded))
     }
 
-    fn commit(&mut self, _: &str, request: &Json) -> Result<bool> {
+    fn commit(&mut self, _: &str, request: &Json) -> Result<Outcome> {
         if self.request().is_err() {
             self.table.lock().in_flight.extend(chance(0.8).then(|| request.clone()));
             bail!("timed out");
         }
-        let is_done = self.table.lock().apply(request);
-        self.request().map(|()| is_done)
+        let outcome = self.table.lock().apply(request);
+        self.request().map(|()| outcome)
     }
 }
 
@@ -130,12 +141,13 @@ impl Writer {
         let committer = Committer {
             table: "shop.t".into(),
             catalog: Box::new(SimCatalog { table: table.clone(), machine: machine.clone() }),
-            files: Files::new(StoreOptions::default(), Box::new(open)),
+            files: Files::new(Storage::default(), Box::new(open)),
             clock: machine,
             stats: Stats::new(Role::Sink, "table"),
             rejected: None,
             last_vetting: None,
             watermarks: None,
+            expiry: Expiry::new(Some(true)),
         };
         Self { site, ledger: None, committer }
     }
@@ -185,6 +197,25 @@ impl Writer {
     }
 }
 
+/// Returns the data files of the newest snapshot. Fails unless every snapshot can be read.
+fn files_in(table: &Mutex<Table>, files: &Files) -> Result<BTreeSet<String>> {
+    let metadata: Metadata = serde_json::from_value(table.lock().metadata.clone())?;
+    for snapshot in &metadata.snapshots {
+        for manifest in manifests_of(snapshot, files)? {
+            files.read(manifest.text(listed::PATH).unwrap())?;
+        }
+    }
+    let mut found = BTreeSet::new();
+    for manifest in manifests_of(metadata.head()?.expect("something is committed"), files)? {
+        read(&files.read(manifest.text(listed::PATH).unwrap())?, |added| {
+            let url = added.get(entry::FILE).text(file::PATH).unwrap();
+            ensure!(found.insert(url.to_owned()), "the table has {url} twice");
+            Ok(())
+        })?;
+    }
+    Ok(found)
+}
+
 /// Returns the number of files audited.
 fn run(seed: u64, flaw: Flaw) -> Result<usize> {
     fastrand::seed(seed);
@@ -223,16 +254,7 @@ fn run(seed: u64, flaw: Flaw) -> Result<usize> {
         table.lock().land_one();
     }
 
-    let metadata: Metadata = serde_json::from_value(table.lock().metadata.clone())?;
-    let files = &writers[0].committer.files;
-    let mut found = BTreeSet::new();
-    for manifest in manifests_of(metadata.head()?.expect("something is committed"), files)? {
-        read(&files.read(manifest.text(listed::PATH).unwrap())?, |added| {
-            let url = added.get(entry::FILE).text(file::PATH).unwrap();
-            ensure!(found.insert(url.to_owned()), "the table has {url} twice");
-            Ok(())
-        })?;
-    }
+    let found = files_in(&table, &writers[0].committer.files)?;
     ensure!(
         published.is_subset(&found),
         "the table lacks {:?}",
@@ -273,4 +295,57 @@ fn a_file_that_was_deleted_while_it_waited_is_left_out_and_counted() {
     assert!(writer.attempt().unwrap() == Attempt::Finished);
     assert_eq!(table.lock().metadata["snapshots"][0]["summary"]["total-records"], "1");
     assert_eq!(writer.committer.stats.get(Metric::SinkAbandonedRows), 1);
+}
+
+/// Has two writers commit once a minute to a table that keeps 20 minutes, and compares the largest
+/// sizes in the second half of the commits with those in the first half.
+fn assert_metadata_stops_growing(commits: usize) {
+    fastrand::seed(1);
+    let table = Table::new(Flaw::Nothing);
+    table.lock().metadata["properties"]["history.expire.max-snapshot-age-ms"] = "1200000".into();
+    let cloud = Arc::<Mutex<Cloud>>::default();
+    let mut writers = [(); 2].map(|()| Writer::new(&table, &cloud));
+    // Each half has the bytes of the metadata, the number of files beside it, and the number of
+    // manifests that a commit must list.
+    let mut largest = [[0; 3]; 2];
+    for commit in 0..commits {
+        for writer in &writers {
+            writer.site.disk.machine.pass(std::time::Duration::from_secs(60));
+        }
+        let writer = &mut writers[commit % 2];
+        cloud.lock().objects.insert(format!("{DATA}/{commit}"), (0, Vec::new()));
+        writer.publish(&commit.to_string()).unwrap();
+        assert!(writer.attempt().unwrap() == Attempt::Finished);
+        // Expiry and merging run in tens, so the sizes peak just before one of them.
+        if commit % 10 == 8 {
+            let json = table.lock().metadata.clone();
+            let metadata: Metadata = serde_json::from_value(json.clone()).unwrap();
+            let head = metadata.head().unwrap().unwrap();
+            let manifests = manifests_of(head, &writer.committer.files).unwrap().len();
+            let sizes =
+                [json.to_string().len(), cloud.lock().objects.len() - commit - 1, manifests];
+            for (largest, size) in largest[commit * 2 / commits].iter_mut().zip(sizes) {
+                *largest = size.max(*largest);
+            }
+        }
+    }
+    println!("{commits} commits: bytes, files and manifests by half: {largest:?}");
+    let [[early_bytes, early_files, early_manifests], [bytes, files, manifests]] = largest;
+    assert!(bytes <= early_bytes + early_bytes / 20, "{largest:?}");
+    // Manifests are merged as digits carry, so each size class may hold up to nine.
+    assert!(files <= early_files + 9 && manifests <= early_manifests + 9, "{largest:?}");
+    let found = files_in(&table, &writers[0].committer.files).unwrap();
+    assert_eq!(found.len(), commits);
+    assert!(found.iter().all(|url| cloud.lock().objects.contains_key(url)));
+}
+
+#[test]
+fn metadata_stops_growing() {
+    assert_metadata_stops_growing(200);
+}
+
+#[test]
+#[ignore = "takes half a minute"]
+fn metadata_stops_growing_over_ten_thousand_commits() {
+    assert_metadata_stops_growing(10_000);
 }

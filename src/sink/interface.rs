@@ -79,6 +79,12 @@ pub trait SinkOptions: Send + Sync {
     /// Checks that the destination can be reached, for `spoolway check --connect`.
     fn connect(&self, context: &Context) -> anyhow::Result<()>;
 
+    /// Fails if the destination shows that the sink could deliver nothing with this config. A reload
+    /// asks before it stops any part, so the answer must come within seconds.
+    fn check_for_reload(&self, _context: &Context) -> anyhow::Result<()> {
+        Ok(())
+    }
+
     /// Opens the sink, whose ledger has been claimed for its kind. The runner returns once it has
     /// been told to stop and has delivered the whole channel, or has been told to halt.
     fn open(&self, context: Context, inlet: Inlet) -> anyhow::Result<Runner>;

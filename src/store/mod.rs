@@ -19,6 +19,8 @@ mod setup;
 mod staged;
 mod tree;
 
+#[cfg(feature = "iceberg")]
+pub use cloud::s3::aws_credentials;
 pub use destination::Destination;
 pub use interface::{BundleLimit, Created, Found, Listed, Page, Store, Unreadable, WHOLE};
 pub use local::LocalStore;

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Context;
+use object_store::aws::AwsCredentialProvider;
 use object_store::azure::{AzureAccessKey, AzureCredential, split_sas};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -62,6 +63,9 @@ pub struct StoreOptions {
     pub kerberos_keytab: Option<PathBuf>,
     /// The folder in HDFS where objects are written before they get their names.
     pub staging_dir: Option<String>,
+    /// A source of S3 credentials that outranks all others, such as a table's catalog.
+    #[serde(skip)]
+    pub s3_credentials: Option<AwsCredentialProvider>,
 }
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]

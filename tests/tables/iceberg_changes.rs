@@ -172,3 +172,107 @@ fn nothing_is_written_or_given_up_while_the_warehouse_is_not_mounted() {
     site.once();
     assert_eq!(ids(&catalog.python("scan()")[0]), [1, 2]);
 }
+
+#[test]
+#[ignore = "needs Iceberg's jars, pyiceberg and DuckDB"]
+fn an_upgraded_table_with_dropped_partitions_takes_commits() {
+    let catalog = start_with(&[(1, "id", "long")]);
+    catalog.request("DELETE", TABLE, &json!({}));
+    let columns = [
+        (1, "id", "long"),
+        (2, "a", "uuid"),
+        (3, "b", "double"),
+        (4, "c", "time"),
+        (5, "d", "fixed[3]"),
+    ];
+    let dropped = (2..=5).map(|id| {
+        json!({ "source-id": id, "field-id": 998 + id, "name": format!("p{id}"), "transform": "void" })
+    });
+    let table = json!({
+        "name": "t", "schema": schema(&columns), "properties": { "format-version": "1" },
+        "partition-spec": { "spec-id": 0, "fields": dropped.collect::<Value>() },
+    });
+    catalog.request("POST", "/v1/namespaces/shop/tables", &table);
+    update(&catalog, json!([{ "action": "upgrade-format-version", "format-version": 2 }]));
+    let site = site(&catalog.url, KEYS);
+    site.drop_file("a", "{\"id\": 1}\n");
+    site.once();
+    let found = catalog.python("scan(); query('SELECT id FROM r.shop.t')");
+    assert_eq!(found.iter().map(ids).collect::<Vec<_>>(), [[1], [1]]);
+}
+
+#[test]
+#[ignore = "needs Iceberg's jars"]
+fn check_and_reload_agree_with_the_running_sink() {
+    let catalog = Catalog::start(None);
+    let keys = format!("{KEYS}\ncolumns = [{{ name = 'user', type = 'struct<id:int>' }}]");
+    let mut site = Site::new();
+    let port = site.with_admin();
+    configure(&mut site, &catalog.url, &keys);
+    let _agent = site.daemon();
+    site.drop_file("1", "{\"user\": {\"id\": 1}}\n");
+    wait_for("the commit", || metric(port, COMMITS) == Some(1));
+
+    let mut wider = schema(&[(1, "user", "")]);
+    wider["fields"][0]["type"] = schema(&[(2, "id", "long"), (3, "name", "string")]);
+    let add = json!({ "action": "add-schema", "schema": wider });
+    update(&catalog, json!([add, { "action": "set-current-schema", "schema-id": -1 }]));
+    site.run(&["check", "--connect"]).exits(0);
+
+    configure(&mut site, &catalog.url, &keys.replace("}]", "}, { name = 'new' }]"));
+    site.run(&["check", "--connect"]).exits(1).says("it has no column \"new\"");
+    site.run(&["reload"]).exits(1).says("it has no column \"new\"");
+    site.drop_file("2", "{\"user\": {\"id\": 2}}\n");
+    wait_for("the next commit", || metric(port, COMMITS) == Some(2));
+}
+
+#[test]
+#[ignore = "needs Iceberg's jars and pyiceberg"]
+fn old_snapshots_expire_where_that_is_wanted_and_tags_and_branches_stay() {
+    let catalog = Catalog::start(None);
+    let keys = "columns = [{ name = 'id', type = 'int' }]";
+    let mut site = site(&catalog.url, keys);
+    let mut sent = 0;
+    // Each run commits once, and expires what is due after its first commit.
+    let mut commit = |site: &Site| {
+        sent += 1;
+        site.drop_file(sent.to_string(), format!("{sent}\n"));
+        site.once();
+        catalog.request("GET", TABLE, &json!({}))["metadata"].take()
+    };
+    let count = |table: Value| table["snapshots"].as_array().unwrap().len();
+    for kind in ["tag", "branch"] {
+        let id = commit(&site)["current-snapshot-id"].take();
+        let set = json!({ "action": "set-snapshot-ref", "ref-name": kind, "type": kind, "snapshot-id": id });
+        update(&catalog, json!([set]));
+    }
+    assert_eq!(count(commit(&site)), 3);
+    let retention = json!({
+        "history.expire.max-snapshot-age-ms": "1", "history.expire.min-snapshots-to-keep": "2",
+    });
+    update(&catalog, json!([{ "action": "set-properties", "updates": retention }]));
+    for _ in 4..12 {
+        assert_eq!(count(commit(&site)), 4);
+    }
+
+    // Without the property, the table is like one that another program has created.
+    let removals = ["spoolway.expire-snapshots"];
+    update(&catalog, json!([{ "action": "remove-properties", "removals": removals }]));
+    assert_eq!(count(commit(&site)), 5);
+    configure(&mut site, &catalog.url, &format!("{keys}\nexpire_snapshots = true"));
+    assert_eq!(count(commit(&site)), 4);
+
+    let found = catalog.python(
+        "scan(); t = catalog.load_table('shop.t')\n\
+         for name in ['tag', 'branch']: \
+         show(name, t.scan(snapshot_id=t.refs()[name].snapshot_id).to_arrow().to_pylist())",
+    );
+    assert_eq!(
+        found.iter().map(ids).collect::<Vec<_>>(),
+        [(1..=13).collect(), vec![1], vec![1, 2]]
+    );
+    // Four lists are left, with the manifests of the first two commits and those from the tenth on.
+    let files = files_under(&catalog.folder.path().join("warehouse/shop/t/metadata"));
+    let avro = files.iter().filter(|path| path.extension().is_some_and(|it| it == "avro"));
+    assert_eq!(avro.count(), 4 + 2 + 4);
+}

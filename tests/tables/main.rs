@@ -7,6 +7,8 @@ mod hive;
 mod iceberg;
 #[cfg(feature = "iceberg")]
 mod iceberg_changes;
+#[cfg(feature = "iceberg")]
+mod iceberg_hosted;
 mod metastore;
 mod readers;
 #[cfg(feature = "iceberg")]

@@ -68,6 +68,13 @@ impl<'c> Reload<'c> {
                 reload.rules.insert(source.id.name.clone(), rules(source)?);
             }
         }
+        // A sink that is failing already must not stand in the way of other changes.
+        for sink in &new.sinks {
+            let name = &sink.id.name;
+            if !reload.plan.kept.sinks.contains(name) && !stale.sinks.contains(name) {
+                agent.assembly.check_for_reload(sink)?;
+            }
+        }
         reload.ports = agent.assembly.rehearse(new, &reload.plan.kept)?;
         Ok(reload)
     }

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context as _, Result};
 
-use super::catalog::Catalog;
+use super::catalog::{Catalog, Snapshots};
 use super::commit::completeness::SUMMARY_KEY;
 use super::commit::layout::{entry, file, listed};
 use super::commit::snapshot::manifests_of;
@@ -19,6 +19,7 @@ use super::rest::RestCatalog;
 use super::table::NO_TABLE;
 use crate::audit::{Contents, Inspection, Lake, ObjectFolders, Recorded};
 use crate::part::Context;
+use crate::sink::object::store_setup;
 
 /// The status of a manifest's entry for a file that has left the table.
 const DELETED: i64 = 2;
@@ -28,8 +29,8 @@ const DATA: i64 = 0;
 const POSITION_DELETES: i64 = 1;
 
 struct TableContents {
-    sink: IcebergSink,
-    context: Context,
+    table: String,
+    catalog: RestCatalog,
     folders: ObjectFolders,
     files: Files,
 }
@@ -52,23 +53,19 @@ struct LiveFiles {
 
 impl IcebergSink {
     pub(super) fn open_lake(&self, context: &Context) -> Result<Lake> {
-        let sink = self.object_sink(&self.load_existing(context)?, 0)?;
-        let open_store = sink.reading_opener(context);
+        let (mut catalog, storage) = self.clients(context)?;
+        let table = catalog.load(&self.table, Snapshots::Heads)?.context(NO_TABLE)?;
+        let sink = self.object_sink(&table, &storage, 0)?;
+        let opener = || storage.opener(store_setup(context, 0, std::env::temp_dir()));
         let contents = Box::new(TableContents {
-            sink: self.clone(),
-            context: context.clone(),
-            folders: sink.folders(open_store.clone()),
-            files: Files::new(
-                self.store.clone(),
-                sink.store_opener(context, 0, &std::env::temp_dir()),
-            ),
+            table: self.table.clone(),
+            catalog,
+            folders: sink.folders(opener().into()),
+            files: Files::new(storage.clone(), opener()),
         });
-        let lake = sink.lake_in(&context.stats.name, open_store).context("it keeps no books")?;
+        let lake =
+            sink.lake_in(&context.stats.name, opener().into()).context("it keeps no books")?;
         Ok(Lake { contents, ..lake })
-    }
-
-    fn load_existing(&self, context: &Context) -> Result<Metadata> {
-        RestCatalog::new(&self.catalog, context)?.load(&self.table)?.context(NO_TABLE)
     }
 }
 
@@ -76,7 +73,7 @@ impl Contents for TableContents {
     fn inspect(&self, inspection: &mut Inspection<'_>) -> Result<()> {
         self.folders.inspect_rejected(inspection)?;
         // The table is loaded after the records, so it has had every file that they name.
-        let table = self.sink.load_existing(&self.context)?;
+        let table = self.catalog.clone().load(&self.table, Snapshots::All)?.context(NO_TABLE)?;
         let live = self.live_files(&table)?;
         let mut by_name = BTreeMap::new();
         for file in &live.data {
@@ -193,7 +190,7 @@ impl TableContents {
             }
         }
         if lacking > 0 {
-            let table = &self.sink.table;
+            let table = &self.table;
             inspection.add_problem(format!(
                 "missing: {table} lacks {lacking} rows, which an engine has deleted"
             ));

@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
-use serde_json::Value as Json;
+use serde_json::{Value as Json, json};
+
+/// The table property that asks every sink to expire the table's snapshots.
+pub const EXPIRE_SNAPSHOTS: &str = "spoolway.expire-snapshots";
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -32,7 +35,7 @@ pub struct Metadata {
     pub properties: BTreeMap<String, String>,
     current_snapshot_id: Option<i64>,
     #[serde(default)]
-    snapshots: Vec<Snapshot>,
+    pub snapshots: Vec<Snapshot>,
     #[serde(default)]
     pub refs: BTreeMap<String, Json>,
 }
@@ -50,6 +53,8 @@ pub struct Snapshot {
     pub snapshot_id: i64,
     #[serde(default)]
     sequence_number: i64,
+    pub parent_snapshot_id: Option<i64>,
+    pub timestamp_ms: Option<i64>,
     pub manifest_list: Option<String>,
     #[serde(default)]
     pub summary: BTreeMap<String, String>,
@@ -111,6 +116,15 @@ impl Metadata {
         let mut history = Vec::from_iter(&self.snapshots);
         history.sort_by_key(|snapshot| snapshot.sequence_number);
         history
+    }
+
+    /// Returns the tags and branches, with `main` even if the catalog leaves it out of `refs`.
+    pub fn all_refs(&self) -> BTreeMap<String, Json> {
+        let mut refs = self.refs.clone();
+        if let Some(id) = self.current_snapshot_id.filter(|id| *id != -1) {
+            refs.entry("main".to_owned()).or_insert(json!({ "type": "branch", "snapshot-id": id }));
+        }
+        refs
     }
 
     /// Returns the snapshot at the head of the branch `main`, or `None` for an empty table.

@@ -8,8 +8,8 @@
 //! records a new schema and places the events of its open files again. Sealed files keep the schema
 //! that they were sealed with, and the commit writes them again if they do not fit.
 //!
-//! Read `IcebergSink::run` first, and then `commit/mod.rs`. `rest.rs` talks to the catalog, and
-//! `schema` fits the files' columns and partitions to the table.
+//! Read `IcebergSink::run` first, and then `commit/mod.rs`. `rest` talks to the catalog,
+//! `storage.rs` reaches the store, and `schema` fits the files' columns and partitions to the table.
 
 mod audited;
 mod catalog;
@@ -18,8 +18,8 @@ mod metadata;
 mod options;
 mod rejected_store;
 mod rest;
-mod rest_options;
 mod schema;
+mod storage;
 mod table;
 mod watch;
 
@@ -34,23 +34,27 @@ use parking_lot::Mutex;
 use super::interface::{Inlet, Preview, SinkOptions};
 use super::ledger::{Ledger, SinkKind};
 use super::object::state::ICEBERG;
-use super::object::{Driver, Ending, ObjectSink, OpenStore, store_setup};
+use super::object::{Driver, Ending, ObjectSink, store_setup};
 use super::rejected::RejectedStore;
 use crate::audit::Lake;
 use crate::base::backoff::Backoff;
 use crate::event::Event;
 use crate::format::Format;
 use crate::interceptor::RejectedKeys;
+use crate::options::Interval;
 use crate::part::{Context, Runner};
 use crate::store;
 use crate::telemetry::Metric;
-use catalog::Catalog;
-use commit::{Committer, Files, TableFollower};
+use catalog::{Catalog, Snapshots};
+use commit::{Committer, Expiry, Files, TableFollower};
 pub use options::{IcebergOptions, IcebergSink};
-use rest::RestCatalog;
+use rest::{CatalogOptions, RestCatalog};
+use storage::Storage;
 use watch::TableWatch;
 
 const LOADING: &str = "loading its table";
+/// How long a reload waits for each answer of the catalog.
+const RELOAD_TIMEOUT: Interval = Interval::seconds(3);
 
 impl SinkOptions for IcebergSink {
     fn set_rejected_keys(&mut self, keys: Arc<RejectedKeys>) {
@@ -99,40 +103,56 @@ impl SinkOptions for IcebergSink {
 
     /// Checks the table if it exists, and does not create it.
     fn connect(&self, context: &Context) -> Result<()> {
-        let check = || match RestCatalog::new(&self.catalog, context)?.load(&self.table)? {
-            Some(table) => {
-                schema::compare_types(&self.rows, &table)?;
-                let open_store = self.store_opener(context, 0, &std::env::temp_dir());
-                Files::new(self.store.clone(), open_store).check_mounted(&table)?;
-                self.object_sink(&table, 0)?.connect(context)
-            }
-            None => self.creation.as_ref().map(drop).context(table::NO_TABLE),
+        let check = || {
+            let (mut catalog, storage) = self.clients(context)?;
+            let Some(table) = catalog.load(&self.table, Snapshots::Heads)? else {
+                return self.creation.as_ref().map(drop).context(table::NO_TABLE);
+            };
+            schema::compare_types(&self.rows, &table)?;
+            let open_store = storage.opener(store_setup(context, 0, std::env::temp_dir()));
+            Files::new(storage.clone(), open_store).check_mounted(&table)?;
+            self.object_sink(&table, &storage, 0)?.connect(context)
         };
         check().with_context(|| format!("cannot use the table {}", self.table))
     }
 
+    /// A catalog that is down or has no such table proves nothing, so the sink will wait for it.
+    fn check_for_reload(&self, context: &Context) -> Result<()> {
+        let options = CatalogOptions { timeout: Some(RELOAD_TIMEOUT), ..self.catalog.clone() };
+        let mut catalog = RestCatalog::new(&options, &self.store, context)?;
+        let Ok(Some(table)) = catalog.load(&self.table, Snapshots::Heads) else { return Ok(()) };
+        let format = schema::format_for(&self.rows, &self.table, &table);
+        format.map(drop).with_context(|| format!("cannot use the table {}", self.table))
+    }
+
     fn open(&self, context: Context, inlet: Inlet) -> Result<Runner> {
         let sink = self.clone();
-        let catalog = RestCatalog::new(&self.catalog, &context)?;
-
+        let (catalog, storage) = self.clients(&context)?;
         inlet.ledger.declare_buffers(&[]);
         if self.audit.is_some() {
             inlet.channel.keep_totals();
         }
-        Ok(Box::new(move || sink.run(catalog, &context, inlet)))
+        Ok(Box::new(move || sink.run(catalog, &storage, &context, inlet)))
     }
 }
 
 impl IcebergSink {
-    fn run(&self, catalog: RestCatalog, context: &Context, inlet: Inlet) -> Result<()> {
+    fn run(
+        &self,
+        catalog: RestCatalog,
+        storage: &Storage,
+        context: &Context,
+        inlet: Inlet,
+    ) -> Result<()> {
         let Inlet { channel, ledger, scratch_folder } = inlet;
         let writer_id = ledger.state().writer_id;
         let ledger = Arc::new(Mutex::new(ledger));
-        let open_store = || self.store_opener(context, writer_id, &scratch_folder);
+        let open_store = || storage.opener(store_setup(context, writer_id, scratch_folder.clone()));
         let watch = Arc::new(Mutex::new(TableWatch {
             table: self.table.clone(),
-            catalog,
-            files: Files::new(self.store.clone(), open_store()),
+            catalog: catalog.clone(),
+            storage: storage.clone(),
+            files: Files::new(storage.clone(), open_store()),
             channel: channel.clone(),
             clock: context.clock.clone(),
             written_for: None,
@@ -146,13 +166,14 @@ impl IcebergSink {
         let follower = TableFollower {
             committer: Committer {
                 table: self.table.clone(),
-                catalog: Box::new(RestCatalog::new(&self.catalog, context)?),
-                files: Files::new(self.store.clone(), open_store()),
+                catalog: Box::new(catalog),
+                files: Files::new(storage.clone(), open_store()),
                 clock: context.clock.clone(),
                 stats: context.stats.clone(),
                 rejected: self.rejected_destination.clone(),
                 last_vetting: None,
                 watermarks: Some(channel.watermarks()),
+                expiry: Expiry::new(self.expire_snapshots),
             },
             interval: self.commit_interval,
             context: context.clone(),
@@ -182,12 +203,6 @@ impl IcebergSink {
         }
     }
 
-    fn store_opener(&self, context: &Context, writer_id: u64, scratch_folder: &Path) -> OpenStore {
-        let setup = store_setup(context, writer_id, scratch_folder.to_owned());
-        let options = self.store.clone();
-        Box::new(move |destination| destination.open(&options, &setup))
-    }
-
     /// Tries until the table can be written, and returns the sink that writes its files. Returns
     /// `None` if the sink is to end first.
     fn wait_for_table(
@@ -207,7 +222,7 @@ impl IcebergSink {
             stats.set(Metric::SinkLagEvents, left.saturating_sub(uncommitted));
             stats.set(Metric::SinkUncommittedRows, uncommitted);
             let loaded = watch.follow(|catalog| self.load_or_create(catalog));
-            match loaded.and_then(|table| self.object_sink(&table, writer_id)) {
+            match loaded.and_then(|table| self.object_sink(&table, &watch.storage, writer_id)) {
                 Ok(found) => {
                     stats.recover(LOADING);
                     return Some(found);
@@ -232,10 +247,11 @@ impl IcebergSink {
 /// The commit step and its files, for the simulation.
 #[cfg(test)]
 pub mod parts {
-    pub use super::catalog::Catalog;
+    pub use super::catalog::{Catalog, Outcome, Snapshots};
     pub use super::commit::avro::read;
     pub use super::commit::layout::{entry, file, listed};
     pub use super::commit::snapshot::manifests_of;
-    pub use super::commit::{Attempt, Committer, Files};
+    pub use super::commit::{Attempt, Committer, Expiry, Files};
     pub use super::metadata::Metadata;
+    pub use super::storage::Storage;
 }

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value as Json;
 
-use super::rest_options::CatalogOptions;
+use super::rest::CatalogOptions;
 use super::schema::{PartitionBy, new_table};
 use crate::format::{Format, RowOptions};
 use crate::interceptor::RejectedKeys;
@@ -27,6 +27,10 @@ pub struct IcebergOptions {
     /// id)"].
     #[serde(default)]
     partition_by: OneOrMany<PartitionBy>,
+    /// The folder of a table that is created from `columns`. Unless set, the catalog chooses.
+    location: Option<String>,
+    /// Whether to expire old snapshots. Unless set, only in a table that a sink has created.
+    expire_snapshots: Option<bool>,
     /// How long a published file may wait, so that others share its snapshot. A minute unless set.
     commit_interval: Option<Interval>,
     /// When a file is sealed. The first limit that is reached counts, and zero turns a limit off.
@@ -46,6 +50,7 @@ pub struct IcebergSink {
     pub rows: RowOptions,
     /// The request that creates the table. There is none unless the config has `columns`.
     pub creation: Option<Json>,
+    pub expire_snapshots: Option<bool>,
     pub commit_interval: Duration,
     pub roll: Roll,
     pub rejected_destination: Option<Destination>,
@@ -71,20 +76,38 @@ impl Options for IcebergOptions {
         }
         let rows = section.parse_some::<RowOptions>()?;
         let creation = Format::of_rows(&rows).map(|own| new_table(&own, &self.partition_by.0));
-        let creation = creation.transpose().map_err(|why| section.problem("partition_by", why))?;
-        if creation.is_none() && section.has("partition_by") {
-            let message = "`partition_by` is for a table that is created from `columns`";
-            return Err(section.problem("partition_by", message));
+        let mut creation =
+            creation.transpose().map_err(|why| section.problem("partition_by", why))?;
+        for key in ["partition_by", "location"] {
+            if creation.is_none() && section.has(key) {
+                let message = format!("`{key}` is for a table that is created from `columns`");
+                return Err(section.problem(key, message));
+            }
         }
-        let store = self.store.resolve(section)?;
+        if let (Some(request), Some(location)) = (&mut creation, &self.location) {
+            request["location"] = location.trim().trim_end_matches('/').into();
+        }
+        let catalog = self.catalog.resolve(section)?;
+        if catalog.signing_name.as_deref() == Some("s3tables") && self.rejected_url.is_none() {
+            let message = "S3 Tables deletes unknown files in a table's folder, so set \
+                           `rejected_url` to a folder in an ordinary bucket";
+            return Err(section.problem("catalog", message));
+        }
+        let mut store = self.store.resolve(section)?;
+        // An AWS catalog's tables are in its own region, unless something says otherwise.
+        let is_set = |variable: &&str| std::env::var_os(variable).is_some();
+        if store.region.is_none() && !["AWS_REGION", "AWS_DEFAULT_REGION"].iter().any(is_set) {
+            store.region.clone_from(&catalog.signing_region);
+        }
         let rejected =
             self.rejected_url.map(|url| Destination::parse(section, "rejected_url", &url, &store));
         Ok(IcebergSink {
             rejected_keys: None,
-            catalog: self.catalog.resolve(section)?,
+            catalog,
             table,
             rows,
             creation,
+            expire_snapshots: self.expire_snapshots,
             commit_interval: self.commit_interval.unwrap_or(Interval::seconds(60)).0,
             roll: self.roll,
             rejected_destination: rejected.transpose()?,

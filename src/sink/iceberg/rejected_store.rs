@@ -7,9 +7,8 @@ use std::path::Path;
 
 use anyhow::{Context as _, Result};
 
-use super::catalog::Catalog;
+use super::catalog::{Catalog, Snapshots};
 use super::options::IcebergSink;
-use super::rest::RestCatalog;
 use super::table::NO_TABLE;
 use crate::event::Batch;
 use crate::part::Context;
@@ -48,10 +47,11 @@ impl TableRejectedStore {
             halt: setup.halt.clone(),
             once: true,
         };
-        let table =
-            RestCatalog::new(&sink.catalog, &context)?.load(&sink.table)?.context(NO_TABLE)?;
-        let rejected_store =
-            sink.object_sink(&table, 0)?.rejected_store(name, Path::new(""), setup)?;
+        let (mut catalog, storage) = sink.clients(&context)?;
+        let table = catalog.load(&sink.table, Snapshots::Heads)?.context(NO_TABLE)?;
+        let mut objects = sink.object_sink(&table, &storage, 0)?;
+        objects.store = storage.options_for(&objects.rejected_destination.url);
+        let rejected_store = objects.rejected_store(name, Path::new(""), setup)?;
         Ok(&**self.found.get_or_init(|| rejected_store))
     }
 }

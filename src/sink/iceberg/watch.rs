@@ -9,10 +9,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::catalog::Catalog;
+use super::catalog::{Catalog, Snapshots};
 use super::commit::Files;
 use super::metadata::{Metadata, Revision};
 use super::rest::RestCatalog;
+use super::storage::Storage;
 use crate::base::clock::Clock;
 use crate::channel::Channel;
 
@@ -23,6 +24,7 @@ const PAUSE_FACTOR: u32 = 10;
 pub struct TableWatch {
     pub table: String,
     pub catalog: RestCatalog,
+    pub storage: Storage,
     pub files: Files,
     pub channel: Arc<Channel>,
     pub clock: Arc<dyn Clock>,
@@ -59,7 +61,7 @@ impl TableWatch {
             return true;
         }
         let end = self.channel.progress().synced.offset;
-        let Ok(table) = self.catalog.load(&self.table) else {
+        let Ok(table) = self.catalog.load(&self.table, Snapshots::Heads) else {
             let now = self.clock.elapsed();
             self.ask_again_at = now + (now - began) * PAUSE_FACTOR;
             return true;

@@ -83,7 +83,7 @@ impl ObjectSink {
     }
 
     /// Returns the function by which an audit opens the sink's stores, as a writer of nothing.
-    pub fn reading_opener(&self, context: &Context) -> OpenStore {
+    pub(super) fn reading_opener(&self, context: &Context) -> OpenStore {
         self.store_opener(context, 0, &std::env::temp_dir()).into()
     }
 

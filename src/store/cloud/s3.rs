@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use object_store::StaticCredentialProvider;
-use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key, AwsCredential};
+use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Key, AwsCredential};
 
 use super::http::{Connector, is_on};
 use super::s3_address::{partition_domain, region_of, with_bucket_in_host};
@@ -17,6 +17,20 @@ pub fn client(
     endpoint: Option<&str>,
     options: &StoreOptions,
 ) -> Result<Arc<dyn Client>> {
+    Ok(Arc::new(build(bucket, endpoint, options)?))
+}
+
+/// Returns the credentials that a client for S3 would use in `region`, for another AWS service.
+#[cfg(feature = "iceberg")]
+pub fn aws_credentials(
+    options: &StoreOptions,
+    region: &str,
+) -> Result<object_store::aws::AwsCredentialProvider> {
+    let options = StoreOptions { region: Some(region.to_owned()), ..options.clone() };
+    Ok(build("unused", None, &options)?.credentials().clone())
+}
+
+fn build(bucket: &str, endpoint: Option<&str>, options: &StoreOptions) -> Result<AmazonS3> {
     let ca = options.ca.clone().or_else(|| variable("AWS_CA_BUNDLE").map(PathBuf::from));
     let mut builder = AmazonS3Builder::from_env()
         .with_bucket_name(bucket)
@@ -38,7 +52,7 @@ pub fn client(
             Checksum::Crc64nvme => object_store::aws::Checksum::CRC64NVME,
         });
     }
-    Ok(Arc::new(builder.build()?))
+    Ok(builder.build()?)
 }
 
 /// Returns the endpoint that the environment names, if any.
@@ -85,6 +99,9 @@ fn with_address(
 }
 
 fn with_credentials(builder: AmazonS3Builder, options: &StoreOptions) -> Result<AmazonS3Builder> {
+    if let Some(source) = &options.s3_credentials {
+        return Ok(builder.with_credentials(source.clone()));
+    }
     if let (Some(id), Some(key)) = (&options.access_key_id, &options.secret_access_key) {
         let credential = AwsCredential {
             key_id: id.expose().trim().to_owned(),

@@ -1,47 +1,28 @@
 //! Reads and creates a table's files, by the URLs that its metadata gives them.
 
-use std::cell::RefCell;
 use std::io::Write;
 use std::ops::Range;
-use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 
-use crate::options::Section;
 use crate::sink::iceberg::metadata::Metadata;
+use crate::sink::iceberg::storage::Storage;
 use crate::sink::object::{OpenStore, Stores};
-use crate::store::{Created, Destination, Store, StoreOptions, WHOLE};
+use crate::store::{Created, Destination, Store, WHOLE};
 
 pub struct Files {
-    options: StoreOptions,
+    storage: Storage,
     stores: Stores,
 }
 
-/// Parses a folder's URL as Hadoop or Iceberg spell it.
-pub fn destination(url: &str, options: &StoreOptions) -> Result<Destination> {
-    let own = match url.split_once(':') {
-        Some(("file", path)) => format!("/{}", path.trim_start_matches('/')),
-        Some(("s3a" | "s3n", rest)) => format!("s3:{rest}"),
-        Some(("abfs" | "abfss" | "wasb" | "wasbs", rest)) => {
-            let (container, rest) = rest.split_once('@').unwrap_or((rest, ""));
-            format!("az:{container}{}", &rest[rest.find('/').unwrap_or(rest.len())..])
-        }
-        _ => url.to_owned(),
-    };
-    let warnings = RefCell::default();
-    let section = Section::root(Default::default(), Path::new("/"), &warnings);
-    Destination::parse(&section, "url", &own, options)
-        .map_err(|problem| anyhow!("cannot use {url:?}: {}", problem.message))
-}
-
 impl Files {
-    pub fn new(options: StoreOptions, open_store: OpenStore) -> Self {
-        Self { options, stores: Stores::new(open_store) }
+    pub fn new(storage: Storage, open_store: OpenStore) -> Self {
+        Self { storage, stores: Stores::new(open_store) }
     }
 
     pub fn destination(&self, folder: &str) -> Result<Destination> {
-        destination(folder, &self.options)
+        self.storage.destination(folder)
     }
 
     pub fn store(&self, destination: &Destination) -> Result<Arc<dyn Store>> {
@@ -63,6 +44,12 @@ impl Files {
         let mut bytes = Vec::new();
         self.store(folder)?.read(name, range, None, &mut bytes)?;
         Ok(bytes)
+    }
+
+    pub fn delete(&self, url: &str) -> Result<()> {
+        let (folder, name) = url.rsplit_once('/').unwrap_or_default();
+        let deleted = self.store(&self.destination(folder)?)?.delete(name);
+        deleted.with_context(|| format!("cannot delete {url:?}"))
     }
 
     /// Fails if the table is in a local folder and the catalog's own file is not there. Files that
@@ -116,24 +103,5 @@ impl Files {
             connection.note_failure();
         }
         outcome.with_context(|| format!("cannot write in {:?}", folder.url))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use crate::sink::object::hadoop_url;
-
-    #[test]
-    fn a_url_is_read_and_written_as_hadoop_spells_it() {
-        let options = toml::from_str("account = 'acme'").unwrap();
-        for (hadoop, own) in [
-            ("file:///srv/a%20b", "/srv/a%20b"),
-            ("s3a://lake/t", "s3://lake/t"),
-            ("abfss://lake@acme.dfs.core.windows.net/t", "az://lake/t"),
-            ("hdfs://names:8020/t", "hdfs://names:8020/t"),
-        ] {
-            let read = super::destination(hadoop, &options).unwrap();
-            assert_eq!((&*read.url, &*hadoop_url(&read).unwrap()), (own, hadoop));
-        }
     }
 }

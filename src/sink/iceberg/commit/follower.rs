@@ -11,6 +11,8 @@ use crate::sink::follow::{Follower, LedgerLoan, NextStep};
 
 /// With backoff, this many conflicts take about two minutes.
 const CONFLICTS_MAX: u32 = 20;
+/// After this many conflicts over a table that has not changed, other writers are not the cause.
+const REPEATS_MAX: u32 = 3;
 
 pub struct TableFollower {
     pub committer: Committer,
@@ -23,15 +25,22 @@ impl TableFollower {
     fn commit_all(&mut self, ledger: &LedgerLoan) -> Result<()> {
         let mut backoff = Backoff::default();
         let mut conflicts = 0;
+        let mut repeats = 0;
+        let mut last_updated_ms = None;
         loop {
             match self.committer.attempt(ledger)? {
                 Attempt::Finished => return Ok(()),
                 Attempt::Unfinished => {}
-                Attempt::Conflict => {
+                Attempt::Conflict { reason, table_updated_ms } => {
                     conflicts += 1;
+                    let is_unchanged = last_updated_ms == Some(table_updated_ms);
+                    repeats = if is_unchanged { repeats + 1 } else { 0 };
+                    last_updated_ms = Some(table_updated_ms);
+                    ensure!(repeats < REPEATS_MAX, "the catalog refuses the commit: {reason}");
                     ensure!(
                         conflicts < CONFLICTS_MAX,
-                        "other writers came first {conflicts} times; lengthen `commit_interval`"
+                        "other writers came first {conflicts} times, and {reason}; lengthen \
+                         `commit_interval`"
                     );
                     self.context.wait(backoff.next_delay(), std::future::pending::<()>());
                 }

@@ -12,6 +12,9 @@ use crate::format::ColumnSummary;
 use crate::sink::iceberg::metadata::Metadata;
 use crate::sink::object::state::DataFile;
 
+/// The start of the name of every manifest that the sink writes.
+pub const OWN_PREFIX: &str = "spoolway-";
+
 /// The snapshot that is being made.
 #[derive(Clone, Copy)]
 pub struct NewSnapshot {
@@ -61,7 +64,7 @@ impl Manifest {
         ];
         let schema_sum = checksum::of(schema.to_string().as_bytes());
         Ok(Self {
-            name_prefix: format!("spoolway-{spec_id}-{schema_sum:08x}-"),
+            name_prefix: format!("{OWN_PREFIX}{spec_id}-{schema_sum:08x}-"),
             spec_id,
             snapshot,
             partition,

@@ -8,10 +8,11 @@
 //!
 //! Read this file first. `follower.rs` runs the attempts, and `vetting.rs` sees to it that the files
 //! are there and fit the table. `snapshot.rs` prepares a request, and the files that it uses write
-//! and read manifests.
+//! and read manifests. `expiry.rs` removes old snapshots after a commit.
 
 pub(super) mod avro;
 pub(super) mod completeness;
+mod expiry;
 mod files;
 mod follower;
 pub(super) mod layout;
@@ -27,7 +28,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use super::catalog::Catalog;
+use super::catalog::{Catalog, Outcome, Snapshots};
 use super::metadata::{Metadata, Revision};
 use crate::base::clock::Clock;
 use crate::channel::WatermarkReader;
@@ -39,7 +40,9 @@ use crate::sink::object::state::{
 use crate::store::Destination;
 use crate::telemetry::{Metric, Stats};
 use completeness::Completeness;
-pub use files::{Files, destination};
+use expiry::Committed;
+pub use expiry::Expiry;
+pub use files::Files;
 pub use follower::TableFollower;
 use rebuild::Rebuilder;
 use snapshot::Addition;
@@ -60,6 +63,7 @@ pub struct Committer {
     pub last_vetting: Option<Vetting>,
     /// The channel's watermarks, by which a snapshot says how far the table is complete.
     pub watermarks: Option<WatermarkReader>,
+    pub expiry: Expiry,
 }
 
 /// The result of vetting a batch, which is kept so that a conflict does not repeat the work.
@@ -76,8 +80,9 @@ pub enum Attempt {
     Finished,
     /// A batch is settled, and further files wait.
     Unfinished,
-    /// Another writer has changed the table first, so the batch must be tried again.
-    Conflict,
+    /// The catalog says that the table has changed, so the batch must be tried again. The attempt
+    /// built on the table as it was at `table_updated_ms`.
+    Conflict { reason: String, table_updated_ms: i64 },
 }
 
 struct Batch {
@@ -100,8 +105,9 @@ impl Committer {
             }
             None => None,
         };
-        if !self.commit(&name, &table, &batch, complete_until_ms)? {
-            return Ok(Attempt::Conflict);
+        if let Outcome::Conflict(reason) = self.commit(&name, &table, &batch, complete_until_ms)? {
+            self.stats.add(Metric::SinkCommitConflicts, 1);
+            return Ok(Attempt::Conflict { reason, table_updated_ms: table.last_updated_ms });
         }
         let vetting = self.last_vetting.take().filter(|vetting| vetting.token == batch.token);
         ledger.with(|ledger| {
@@ -113,6 +119,14 @@ impl Committer {
             self.stats.set(Metric::SinkUncommittedRows, ledger.state().outbox.events());
             Ok(())
         })?;
+        let committed = Committed {
+            name: &name,
+            table: &table,
+            catalog: &mut *self.catalog,
+            files: &self.files,
+            now_ms: self.clock.wall_ms(),
+        };
+        self.expiry.after_commit(committed, &self.stats);
         Ok(if batch.is_all { Attempt::Finished } else { Attempt::Unfinished })
     }
 
@@ -121,12 +135,12 @@ impl Committer {
     fn load_table_for(&mut self, batch: &Batch) -> Result<(String, Metadata)> {
         let own = &batch.files[0].summary.table;
         if own.name != self.table
-            && let Some(table) = self.catalog.load(&own.name)?
+            && let Some(table) = self.catalog.load(&own.name, Snapshots::Heads)?
             && table.table_uuid == own.uuid
         {
             return Ok((own.name.clone(), table));
         }
-        let table = self.catalog.load(&self.table)?;
+        let table = self.catalog.load(&self.table, Snapshots::Heads)?;
         Ok((self.table.clone(), table.context("the catalog no longer has it; create it again")?))
     }
 
@@ -164,19 +178,19 @@ impl Committer {
         })
     }
 
-    /// Makes sure that the table has the batch. Returns false if another writer came first.
+    /// Makes sure that the table has the batch, unless another writer comes first.
     fn commit(
         &mut self,
         name: &str,
         table: &Metadata,
         batch: &Batch,
         complete_until_ms: Option<i64>,
-    ) -> Result<bool> {
+    ) -> Result<Outcome> {
         let commit_property = format!("spoolway.{:016x}", batch.writer_id);
         let token = format!("{:016x}", batch.token);
         if table.properties.get(&commit_property) == Some(&token) {
             self.stats.add(Metric::SinkCommits, 1);
-            return Ok(true);
+            return Ok(Outcome::Applied);
         }
         table.check()?;
         let now_ms = self.clock.wall_ms();
@@ -194,9 +208,8 @@ impl Committer {
             let addition =
                 Addition { files: files.collect(), commit_property, token, now_ms, completeness };
             let request = snapshot::prepare(table, &addition, &self.files)?;
-            if !self.catalog.commit(name, &request)? {
-                self.stats.add(Metric::SinkCommitConflicts, 1);
-                return Ok(false);
+            if let conflict @ Outcome::Conflict(_) = self.catalog.commit(name, &request)? {
+                return Ok(conflict);
             }
             self.stats.add(Metric::SinkCommits, 1);
             tracing::debug!("{}: added {} files to {name}", self.stats, added.len());
@@ -209,7 +222,7 @@ impl Committer {
                 "the {rows} rows of {url:?} cannot go into {name}: the file has been deleted"
             ));
         }
-        Ok(true)
+        Ok(Outcome::Applied)
     }
 
     fn vet(&self, name: &str, table: &Metadata, batch: &Batch) -> Result<Vetting> {

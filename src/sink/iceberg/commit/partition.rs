@@ -33,8 +33,8 @@ impl Field {
     pub fn new(field: &Json, table: &Metadata) -> Result<Self> {
         let id = field["field-id"].as_i64().context("a partition has no id")?;
         // The column of an earlier spec may be only in an earlier schema.
-        let schemas = [table.schema()?].into_iter().chain(table.schemas.iter().rev());
-        let source = schemas.flat_map(members).find(|column| column["id"] == field["source-id"]);
+        let mut schemas = [table.schema()?].into_iter().chain(table.schemas.iter().rev());
+        let source = schemas.find_map(|schema| find_member(schema, &field["source-id"]));
         let source = source.and_then(|column| column["type"].as_str()).unwrap_or("int");
         let transform = field["transform"].as_str().unwrap_or_default();
         let kind = match transform.split('[').next() {
@@ -42,6 +42,7 @@ impl Field {
             Some("year" | "month" | "hour" | "bucket") => "int",
             _ => source,
         };
+        let is_void = transform == "void";
         let digits =
             kind.strip_prefix("decimal(").and_then(|it| it.strip_suffix(')')?.split_once(','));
         let (form, avro) = match (kind, digits) {
@@ -66,6 +67,12 @@ impl Field {
                 });
                 (Form::Decimal(size as usize), avro)
             }
+            // A table of format version 1 keeps a dropped partition as a field that is always null.
+            ("float" | "double", _) if is_void => (Form::Text, kind.into()),
+            ("time", _) if is_void => {
+                (Form::Text, json!({ "type": "long", "logicalType": "time-micros" }))
+            }
+            _ if is_void => (Form::Text, fixed_type(kind, id)?),
             _ => bail!("a partition of the type {kind} cannot be written"),
         };
         let name = field["name"].as_str().unwrap_or_default();
@@ -118,4 +125,22 @@ impl Field {
             [(listed::HAS_NULL, i64::from(self.has_null).into()), (listed::HAS_NAN, 0.into())];
         Datum::record(bounds.chain(flags))
     }
+}
+
+/// Returns the column, or the member of a struct, that has this id.
+fn find_member<'a>(of: &'a Json, id: &Json) -> Option<&'a Json> {
+    members(of).find_map(|member| {
+        if member["id"] == *id { Some(member) } else { find_member(&member["type"], id) }
+    })
+}
+
+/// Returns the Avro type of `uuid` or of `fixed[N]`.
+fn fixed_type(kind: &str, id: i64) -> Result<Json> {
+    let name = format!("fixed_{id}");
+    if kind == "uuid" {
+        return Ok(json!({ "type": "fixed", "name": name, "size": 16, "logicalType": "uuid" }));
+    }
+    let size = kind.strip_prefix("fixed[").and_then(|it| it.strip_suffix(']')?.parse::<u32>().ok());
+    let size = size.with_context(|| format!("a partition of the type {kind} cannot be written"))?;
+    Ok(json!({ "type": "fixed", "name": name, "size": size }))
 }

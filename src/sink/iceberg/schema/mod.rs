@@ -14,8 +14,7 @@ use std::str::FromStr;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::{Value as Json, json};
 
-use super::metadata::Metadata;
-
+use super::metadata::{EXPIRE_SNAPSHOTS, Metadata};
 use crate::format::{FieldRules, Format, Kind, RowOptions, TableColumn, TableId};
 use crate::options::from_string;
 pub use fit::{entry_fields, field_id, is_readable, names_by_id};
@@ -112,28 +111,56 @@ pub fn format_for(rows: &RowOptions, name: &str, table: &Metadata) -> Result<For
     Format::for_table(rows, &columns, layout).map_err(anyhow::Error::msg)
 }
 
-/// Fails if a column's `type` is not the table's, nor one that has been widened to it.
+/// Fails if a column's `type` is not the table's, nor one from which the table's can have evolved.
 pub fn compare_types(rows: &RowOptions, table: &Metadata) -> Result<()> {
     let Some(own) = Format::of_rows(rows) else { return Ok(()) };
-    let own = columns_of(&schema_of(&own));
-    let found = columns_of(table.schema()?);
+    let own = schema_of(&own);
+    let found = table.schema()?;
     for name in rows.typed_columns() {
-        let kind = |all: &[TableColumn]| {
-            all.iter().find(|it| it.name.eq_ignore_ascii_case(name))?.kind.clone().ok()
+        let (Some(own), Some(found)) = (type_named(&own, name), type_named(found, name)) else {
+            continue;
         };
-        let Some((own, found)) = kind(&own).zip(kind(&found)) else { continue };
-        let digits = |kind: &str| {
-            let (precision, scale) = kind.strip_prefix("decimal(")?.split_once(',')?;
-            Some((precision.parse::<u32>().ok()?, scale.to_owned()))
-        };
-        let is_widened = matches!((&*own, &*found), ("int", "long") | ("float", "double"))
-            || digits(&own).zip(digits(&found)).is_some_and(|(a, b)| a.0 <= b.0 && a.1 == b.1);
-        ensure!(
-            own == found || is_widened,
-            "column {name:?} is {found} there, and {own} in `columns`"
-        );
+        let spelled = |kind| describe(kind, &Json::Null, &Json::Null).0;
+        if let (Ok(listed), Ok(there)) = (spelled(own), spelled(found)) {
+            ensure!(
+                can_evolve(own, found),
+                "column {name:?} is {there} there, and {listed} in `columns`"
+            );
+        }
     }
     Ok(())
+}
+
+fn type_named<'a>(of: &'a Json, name: &str) -> Option<&'a Json> {
+    let is_named =
+        |member: &&Json| member["name"].as_str().is_some_and(|own| own.eq_ignore_ascii_case(name));
+    members(of).find(is_named).map(|member| &member["type"])
+}
+
+/// Returns whether a type becomes `later` by widening numbers and by adding members to structs.
+fn can_evolve(kind: &Json, later: &Json) -> bool {
+    if let (Some(kind), Some(later)) = (kind.as_str(), later.as_str()) {
+        let digits = |kind: &str| {
+            let (precision, scale) = kind.strip_prefix("decimal(")?.split_once(',')?;
+            Some((precision.trim().parse::<u32>().ok()?, scale.trim().to_owned()))
+        };
+        // `columns` has one type for timestamps with and without a zone.
+        return kind == later
+            || matches!(
+                (kind, later),
+                ("int", "long") | ("float", "double") | ("timestamptz", "timestamp")
+            )
+            || digits(kind).zip(digits(later)).is_some_and(|(a, b)| a.0 <= b.0 && a.1 == b.1);
+    }
+    kind["type"] == later["type"]
+        && match kind["type"].as_str() {
+            Some("list") => can_evolve(&kind["element"], &later["element"]),
+            Some("map") => can_evolve(&kind["value"], &later["value"]),
+            _ => members(kind).all(|member| {
+                let later = type_named(later, member["name"].as_str().unwrap_or_default());
+                later.is_some_and(|later| can_evolve(&member["type"], later))
+            }),
+        }
 }
 
 fn type_of(kind: &Kind, last_id: &mut i32) -> Json {
@@ -214,6 +241,7 @@ pub fn new_table(format: &Format, partition_by: &[PartitionBy]) -> Result<Json> 
             "format-version": "2",
             // Each commit leaves a copy of the metadata, and no expiry removes those.
             "write.metadata.delete-after-commit.enabled": "true",
+            EXPIRE_SNAPSHOTS: "true",
         },
     }))
 }
