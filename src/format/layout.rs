@@ -1,5 +1,6 @@
 //! What a table format, such as Iceberg, asks of its Parquet files, and what it learns about each.
 
+use std::collections::BTreeSet;
 use std::fmt::Debug;
 use std::sync::Arc;
 
@@ -18,6 +19,12 @@ use super::columns::kind::Value;
 pub trait TableLayout: Debug + Send + Sync {
     /// Returns the rules for each column, in the order of the columns.
     fn fields(&self) -> &[FieldRules];
+
+    /// Returns the dotted paths, in lower case, that a new inferred field must not have. Returns
+    /// `None` if the table has no such rule.
+    fn taken_paths(&self) -> Option<&BTreeSet<String>> {
+        None
+    }
 
     /// Returns whether rows are partitioned by the column at `index`, or an error if they should
     /// be and the column's type does not allow it.
@@ -52,6 +59,10 @@ pub struct FieldRules {
     /// stay in the partition that they were placed in.
     #[serde(default)]
     pub ignores_case: bool,
+    /// Whether the column is filled beside inferred ones though the config does not list it. Like
+    /// them, it takes a key of JSON or a name of a header row, and never a field by its position.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_unlisted: bool,
     /// The rules for a list's element, for a map's key and value, or for a struct's members.
     pub within: Vec<FieldRules>,
 }

@@ -25,6 +25,7 @@ mod parquet;
 mod preview;
 #[cfg(test)]
 mod row_tests;
+mod rows;
 #[cfg(test)]
 mod tests;
 
@@ -48,17 +49,18 @@ use crate::telemetry::RestKeys;
 pub use columns::column::TypedColumn;
 pub use columns::kind::{Kind, Value};
 pub use columns::kind::{decimal_to_bytes, signed_from_bytes};
-pub use columns::rows::{RowOptions, TableColumn};
 use compression::{Codec, Compression};
 use container::java::Serializer;
 use container::{avro, blocks, java, sequence, text};
 use encoder::{Encoder, Finished, Output};
-pub use infer::{InferredSchema, Limits, Observations};
+pub use infer::{Field, FieldType, InferredSchema, Limits, Observations, REST, Scalar};
 pub use layout::{ColumnSummary, FieldRules, FileSummary, TableId, TableLayout};
 pub use options::FormatOptions;
 use options::Mistake;
 use options::{Container, Timestamps};
 pub use preview::{Row, Written};
+use rows::Fitted;
+pub use rows::{RowOptions, TableColumn};
 
 pub use columns::type_name::{Engine, split_types};
 
@@ -125,20 +127,23 @@ impl Format {
         })
     }
 
-    /// Makes a format from the listed `columns` alone. Returns `None` if no columns are listed.
+    /// Makes the format of a table that the config creates. Returns `None` if the config lists no
+    /// columns and turns inference off.
     pub fn of_rows(rows: &RowOptions) -> Option<Self> {
-        if rows.has_columns() { Self::new(rows.0.clone(), None).ok() } else { None }
+        Self::new(rows.0.clone(), None).ok()
     }
 
     /// Makes the format for a table with these columns. `layout` is given the rules of the columns
-    /// that the files will have.
+    /// that the files will have. `infers` says whether the sink adds columns to this table.
     pub fn for_table<L: TableLayout + 'static>(
         rows: &RowOptions,
         columns: &[TableColumn],
+        infers: bool,
         layout: impl FnOnce(Vec<FieldRules>) -> L,
     ) -> Result<Self, String> {
-        let (options, fields) = rows.fit(columns)?;
-        Self::new(options, Some(Arc::new(layout(fields)))).map_err(|Mistake(_, why)| why)
+        let Fitted { options, fields, inferred } = rows.fit(columns, infers)?;
+        Self::with_parts(options, Some(Arc::new(layout(fields))), inferred)
+            .map_err(|Mistake(_, why)| why)
     }
 
     fn layout(&self) -> Option<&dyn TableLayout> {

@@ -5,128 +5,28 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use parking_lot::Mutex;
-use serde_json::{Value as Json, json};
 
+use super::catalog::{Flaw, SimCatalog, Table, files_in};
+use super::process::parse;
 use super::site::Site;
 use super::site::cloud::{Cloud, SimStore};
-use super::site::machine::Machine;
 use super::{chance, pick};
-use crate::format::{FileSummary, TableId};
+use crate::format::{FileSummary, RowOptions, TableId};
 use crate::sink::follow::LedgerLoan;
-use crate::sink::iceberg::parts::{
-    Attempt, Catalog, Committer, Expiry, Files, Metadata, Outcome, Snapshots, Storage, entry, file,
-    listed, manifests_of, read,
-};
+use crate::sink::iceberg::parts::{Attempt, Committer, Metadata, manifests_of};
 use crate::sink::ledger::Ledger;
 use crate::sink::object::state::{DATA_FILES, DataFile};
 use crate::store::{Destination, Found};
-use crate::telemetry::{Metric, Role, Stats};
+use crate::telemetry::Metric;
 
 const DATA: &str = "s3://cloud/t/data";
-
-#[derive(Clone, Copy, PartialEq)]
-enum Flaw {
-    Nothing,
-    IgnoresRequirements,
-    ForgetsProperties,
-    /// The store's client takes a 403 to mean that a data file has been deleted.
-    ForbiddenIsAbsent,
-}
-
-struct Table {
-    metadata: Json,
-    in_flight: Vec<Json>,
-    flaw: Flaw,
-}
-
-struct SimCatalog {
-    table: Arc<Mutex<Table>>,
-    machine: Arc<Machine>,
-}
 
 struct Writer {
     site: Site,
     ledger: Option<Arc<Mutex<Ledger>>>,
     committer: Committer,
-}
-
-impl Table {
-    fn new(flaw: Flaw) -> Arc<Mutex<Self>> {
-        let metadata = json!({
-            "format-version": 2, "table-uuid": "u", "location": "s3://cloud/t", "snapshots": [],
-            "properties": { "history.expire.max-snapshot-age-ms": "60000" },
-            "schemas": [{ "schema-id": 0 }], "partition-specs": [{ "spec-id": 0, "fields": [] }],
-        });
-        Arc::new(Mutex::new(Self { metadata, in_flight: Vec::new(), flaw }))
-    }
-
-    /// Applies a commit unless `main` has moved.
-    fn apply(&mut self, request: &Json) -> Outcome {
-        let table = &mut self.metadata;
-        if request["requirements"][1]["snapshot-id"] != table["current-snapshot-id"]
-            && self.flaw != Flaw::IgnoresRequirements
-        {
-            return Outcome::Conflict("`main` has moved".to_owned());
-        }
-        for update in request["updates"].as_array().unwrap() {
-            let snapshots = table["snapshots"].as_array_mut().unwrap();
-            match update["action"].as_str().unwrap() {
-                "add-snapshot" => {
-                    snapshots.push(update["snapshot"].clone());
-                    table["last-sequence-number"] = update["snapshot"]["sequence-number"].clone();
-                }
-                "set-snapshot-ref" => table["current-snapshot-id"] = update["snapshot-id"].clone(),
-                "remove-snapshots" => {
-                    snapshots.retain(|it| it["snapshot-id"] != update["snapshot-ids"][0]);
-                }
-                _ if self.flaw == Flaw::ForgetsProperties => {}
-                _ => {
-                    let properties = table["properties"].as_object_mut().unwrap();
-                    properties.extend(update["updates"].as_object().unwrap().clone());
-                }
-            }
-        }
-        Outcome::Applied
-    }
-
-    fn land_one(&mut self) {
-        if !self.in_flight.is_empty() {
-            let request = self.in_flight.swap_remove(fastrand::usize(..self.in_flight.len()));
-            self.apply(&request);
-        }
-    }
-}
-
-impl SimCatalog {
-    fn request(&self) -> Result<()> {
-        self.machine.call()?;
-        ensure!(!chance(self.machine.conditions.lock().store_faults), "timed out");
-        Ok(())
-    }
-}
-
-impl Catalog for SimCatalog {
-    fn load(&mut self, _: &str, _: Snapshots) -> Result<Option<Metadata>> {
-        self.request()?;
-        let mut table = self.table.lock();
-        let loaded = serde_json::from_value(table.metadata.clone())?;
-        // Just after a load is the worst moment for an old commit to land.
-        if chance(0.5) {
-            table.land_one();
-        }
-        Ok(Some(loaded))
-    }
-
-    fn commit(&mut self, _: &str, request: &Json) -> Result<Outcome> {
-        if self.request().is_err() {
-            self.table.lock().in_flight.extend(chance(0.8).then(|| request.clone()));
-            bail!("timed out");
-        }
-        let outcome = self.table.lock().apply(request);
-        self.request().map(|()| outcome)
-    }
 }
 
 impl Writer {
@@ -138,17 +38,8 @@ impl Writer {
         let open = move |to: &Destination| {
             Ok(Arc::new(SimStore { url: to.url.clone(), ..store.clone() }) as _)
         };
-        let committer = Committer {
-            table: "shop.t".into(),
-            catalog: Box::new(SimCatalog { table: table.clone(), machine: machine.clone() }),
-            files: Files::new(Storage::default(), Box::new(open)),
-            clock: machine,
-            stats: Stats::new(Role::Sink, "table"),
-            rejected: None,
-            last_vetting: None,
-            watermarks: None,
-            expiry: Expiry::new(Some(true)),
-        };
+        let catalog = SimCatalog { table: table.clone(), machine };
+        let committer = catalog.committer(parse::<RowOptions>("infer = false"), Box::new(open));
         Self { site, ledger: None, committer }
     }
 
@@ -195,25 +86,6 @@ impl Writer {
         let ledger = self.ledger()?;
         self.committer.attempt(&LedgerLoan::new(&ledger))
     }
-}
-
-/// Returns the data files of the newest snapshot. Fails unless every snapshot can be read.
-fn files_in(table: &Mutex<Table>, files: &Files) -> Result<BTreeSet<String>> {
-    let metadata: Metadata = serde_json::from_value(table.lock().metadata.clone())?;
-    for snapshot in &metadata.snapshots {
-        for manifest in manifests_of(snapshot, files)? {
-            files.read(manifest.text(listed::PATH).unwrap())?;
-        }
-    }
-    let mut found = BTreeSet::new();
-    for manifest in manifests_of(metadata.head()?.expect("something is committed"), files)? {
-        read(&files.read(manifest.text(listed::PATH).unwrap())?, |added| {
-            let url = added.get(entry::FILE).text(file::PATH).unwrap();
-            ensure!(found.insert(url.to_owned()), "the table has {url} twice");
-            Ok(())
-        })?;
-    }
-    Ok(found)
 }
 
 /// Returns the number of files audited.

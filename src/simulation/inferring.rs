@@ -2,6 +2,7 @@
 //! sinks crash and lose power, and the store refuses requests, loses replies and takes them late.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,8 +28,12 @@ const URL: &str = "s3://cloud/t";
 const WRITERS: u64 = 3;
 const LINES_EACH: u64 = 40;
 
-struct Writer {
-    site: Site,
+/// Makes the parts of a writer's sink, which has these keys besides its own.
+pub type Assemble = Rc<dyn Fn(&Site, &str, Inlet) -> Result<Parts>>;
+
+pub struct Writer {
+    pub site: Site,
+    assemble: Assemble,
     keys: String,
     lines: Vec<String>,
     life: Option<Life>,
@@ -41,18 +46,15 @@ struct Life {
 }
 
 impl Writer {
-    fn new(number: u64, cloud: &Shared<Cloud>) -> Self {
+    fn new(number: u64, cloud: &Shared<Cloud>, assemble: Assemble) -> Self {
         let mut rng = Rng::with_seed(fastrand::u64(..));
         let first_era = fastrand::u64(..1 << 32);
         let line =
             |index| drift::line(&mut rng, number * LINES_EACH + index, first_era + index / 14);
-        let keys = format!(
-            "url = '{URL}'\nformat = 'parquet'\nroll.count = {}\nmax_columns = {}",
-            pick(&[2, 7, 30]),
-            pick(&[10, 1000])
-        );
+        let keys =
+            format!("roll.count = {}\nmax_columns = {}", pick(&[2, 7, 30]), pick(&[10, 1000]));
         let site = Site { cloud: cloud.clone(), ..Site::new(None) };
-        Self { site, keys, lines: (0..LINES_EACH).map(line).collect(), life: None }
+        Self { site, assemble, keys, lines: (0..LINES_EACH).map(line).collect(), life: None }
     }
 
     /// Ends the writer's life, perhaps with a power cut, and sets the conditions of its next life.
@@ -69,14 +71,9 @@ impl Writer {
 
     fn start(&self) -> Result<Life> {
         let (channel, mut ledgers) = self.site.data_dir().open("records", 64 << 10, &["lake"])?;
-        let mut ledger = ledgers.remove(0);
-        ledger.claim(OBJECT_STORE)?;
-        let open_store = self.site.store_opener(ledger.state().writer_id);
+        let ledger = ledgers.remove(0);
         let inlet = Inlet { channel: channel.clone(), ledger, scratch_folder: "/data".into() };
-        let clock = self.site.disk.machine.clone();
-        let options = parse::<ObjectSinkOptions>(&self.keys);
-        let mut parts =
-            options.assemble(inlet, clock, Stats::new(Role::Sink, "lake"), open_store)?;
+        let mut parts = (self.assemble)(&self.site, &self.keys, inlet)?;
         if chance(0.5) {
             parts.planner.expect_end();
         }
@@ -103,7 +100,10 @@ impl Writer {
                 channel.append(&Draft::new(&batch, no_cursors)?)?;
                 channel.sync()?;
             }
-            1 | 2 => drop(parts.followers[0].step(&LedgerLoan::new(&parts.publisher.ledger))),
+            1 | 2 => {
+                let index = fastrand::usize(..parts.followers.len());
+                drop(parts.followers[index].step(&LedgerLoan::new(&parts.publisher.ledger)));
+            }
             3..6 => {
                 if let Some(bundle) = parts.schedule.next_bundle(machine.elapsed()) {
                     let outcomes =
@@ -113,16 +113,19 @@ impl Writer {
             }
             _ => drop(parts.planner.step(unsent.is_empty(), &mut parts.schedule.ready)?),
         }
-        Ok(unsent.is_empty() && parts.planner.is_drained())
+        let uncommitted = parts.publisher.ledger.lock().state().outbox.events();
+        Ok(unsent.is_empty() && uncommitted == 0 && parts.planner.is_drained())
     }
 }
 
-/// Returns the number of schema files. With `loses_schemas`, the store forgets them at each crash.
-fn run(seed: u64, loses_schemas: bool) -> Result<usize> {
-    fastrand::seed(seed);
-    let cloud = Shared::<Cloud>::default();
-    cloud.lock().forbids_listing = chance(0.3);
-    let mut writers: Vec<_> = (0..WRITERS).map(|number| Writer::new(number, &cloud)).collect();
+/// Runs writers through crashes, and then until each has delivered all its lines.
+pub fn run_writers(
+    cloud: &Shared<Cloud>,
+    assemble: &Assemble,
+    after_crash: impl Fn(),
+) -> Result<Vec<Writer>> {
+    let mut writers: Vec<_> =
+        (0..WRITERS).map(|number| Writer::new(number, cloud, assemble.clone())).collect();
     for _ in 0..900 {
         let writer = &mut writers[fastrand::usize(..WRITERS as usize)];
         if chance(0.02) {
@@ -130,7 +133,7 @@ fn run(seed: u64, loses_schemas: bool) -> Result<usize> {
         }
         if chance(0.02) || writer.site.disk.machine.is_dead() || writer.step().is_err() {
             writer.crash();
-            cloud.lock().objects.retain(|url, _| !(loses_schemas && url.contains("/_schema/")));
+            after_crash();
         }
     }
     for writer in &mut writers {
@@ -145,20 +148,40 @@ fn run(seed: u64, loses_schemas: bool) -> Result<usize> {
     while !cloud.lock().in_flight.is_empty() {
         cloud.lock().land_one();
     }
-    audit_rows(&writers)?;
+    Ok(writers)
+}
+
+fn assemble_object_sink(site: &Site, keys: &str, mut inlet: Inlet) -> Result<Parts> {
+    inlet.ledger.claim(OBJECT_STORE)?;
+    let open_store = site.store_opener(inlet.ledger.state().writer_id);
+    let options = parse::<ObjectSinkOptions>(&format!("url = '{URL}'\nformat = 'parquet'\n{keys}"));
+    options.assemble(inlet, site.disk.machine.clone(), Stats::new(Role::Sink, "lake"), open_store)
+}
+
+/// Returns the number of schema files. With `loses_schemas`, the store forgets them at each crash.
+fn run(seed: u64, loses_schemas: bool) -> Result<usize> {
+    fastrand::seed(seed);
+    let cloud = Shared::<Cloud>::default();
+    cloud.lock().forbids_listing = chance(0.3);
+    let assemble: Assemble = Rc::new(assemble_object_sink);
+    let writers = run_writers(&cloud, &assemble, || {
+        cloud.lock().objects.retain(|url, _| !(loses_schemas && url.contains("/_schema/")));
+    })?;
+    let objects = writers[0].site.objects_below(URL);
+    audit_rows(&writers, objects.iter().filter(|it| it.holds_events()).map(|it| &it.bytes[..]))?;
     audit_schemas(&writers[0].site)
 }
 
 /// Checks that each line is in the table once with all its values, and that the files agree on types.
-fn audit_rows(writers: &[Writer]) -> Result<()> {
+pub fn audit_rows<'a>(writers: &[Writer], files: impl Iterator<Item = &'a [u8]>) -> Result<()> {
     let mut types = BTreeMap::new();
     let mut found = Vec::new();
-    for object in writers[0].site.objects_below(URL).iter().filter(|it| it.holds_events()) {
-        for (path, kind) in drift::leaves(&object.bytes) {
+    for file in files {
+        for (path, kind) in drift::leaves(file) {
             let first = types.entry(path.clone()).or_insert_with(|| kind.clone());
             ensure!(*first == kind, "the files disagree: {path:?} is {first} and {kind}");
         }
-        found.extend(drift::rows(&object.bytes).iter().map(|row| row.line().to_string()));
+        found.extend(drift::rows(file).iter().map(|row| row.line().to_string()));
     }
     let lines = writers.iter().flat_map(|writer| &writer.lines);
     let mut sent: Vec<_> = lines.map(|line| normal_form(line).to_string()).collect();

@@ -10,6 +10,8 @@
 //! | `fleet` | Several agents, joined by the hop and by sink groups |
 //! | `inferring` | Several `object_store` sinks that infer the columns of one table |
 //! | `commits` | The commit step of the `iceberg` sink, by itself |
+//! | `growing` | Several `iceberg` sinks that infer the columns of one table |
+//! | `catalog` | The Iceberg catalog of those two |
 //!
 //! Read `process` first, and then `spooling/world.rs`.
 //!
@@ -19,8 +21,12 @@
 //!   of the product's safeguards from outside, and tests that its audit notices them.
 
 #[cfg(feature = "iceberg")]
+mod catalog;
+#[cfg(feature = "iceberg")]
 mod commits;
 mod fleet;
+#[cfg(feature = "iceberg")]
+mod growing;
 mod importing;
 mod inferring;
 mod line;

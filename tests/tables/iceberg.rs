@@ -133,7 +133,7 @@ fn the_sink_follows_a_table_that_another_program_keeps() {
     let check = |keys: &str| site(&url, keys).run(&["check", "--connect"]);
     check("catalog.token = 'token-9'").exits(1).says("401 Unauthorized \"not this token\"");
     check(&LOGIN.replace("word", "guess")).exits(1).says("the OAuth login failed");
-    check("catalog.token = 'token-0'").exits(1).says("no such table; create it");
+    check("catalog.token = 'token-0'\ninfer = false").exits(1).says("no such table; create it");
     let create = "from pyiceberg.schema import Schema\nfrom pyiceberg.types import *\n\
         catalog.create_table('shop.t', Schema(NestedField(1, 'id', IntegerType(), True), \
         NestedField(2, 'at', TimestampType()), NestedField(3, 'key', UUIDType()), \

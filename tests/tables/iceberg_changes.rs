@@ -9,7 +9,7 @@ use crate::readers::{COLUMNS, cases};
 use spoolway::harness::catalog::Catalog;
 use spoolway::harness::{Site, files_under, metric, wait_for};
 
-const TABLE: &str = "/v1/namespaces/shop/tables/t";
+pub const TABLE: &str = "/v1/namespaces/shop/tables/t";
 const KEYS: &str = "input = 'json'\nroll.idle = '20ms'";
 
 /// Returns a schema. Each column is an id, a name and a type, and `!` ends a required one's name.
@@ -26,7 +26,7 @@ fn create(catalog: &Catalog, schema: &Value) {
     catalog.request("POST", "/v1/namespaces/shop/tables", &table);
 }
 
-fn start_with(columns: &[(u32, &str, &str)]) -> Catalog {
+pub fn start_with(columns: &[(u32, &str, &str)]) -> Catalog {
     let catalog = Catalog::start(None);
     catalog.request("POST", "/v1/namespaces", &json!({ "namespace": ["shop"] }));
     create(&catalog, &schema(columns));
@@ -43,7 +43,7 @@ fn set_schema(catalog: &Catalog, columns: &[(u32, &str, &str)]) {
 }
 
 /// Has the sink publish these lines while its commits are refused, and then kills it.
-fn leave_uncommitted(catalog: &Catalog, site: &mut Site, lines: &str) {
+pub fn leave_uncommitted(catalog: &Catalog, site: &mut Site, lines: &str) {
     let (url, faults) = catalog.proxy();
     faults.lock().unwrap().is_refusing = true;
     let parts = site.parts.take().unwrap();

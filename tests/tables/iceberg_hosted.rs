@@ -36,8 +36,9 @@ fn mistakes_in_the_login_are_named() {
         ("catalog.signing_name = 'glue'".to_owned(), "needs both a `signing_name`"),
         (format!("{signing} = 'glue'\ncatalog.token = 'a'"), "take no `token`"),
         (format!("{signing} = 's3tables'"), "set `rejected_url`"),
+        (format!("{signing} = 's3tables'\naudit = true"), "take out `audit`"),
         ("catalog.headers = { 'a b' = 'c' }".to_owned(), "HTTP does not allow"),
-        ("location = 's3://lake/t'".to_owned(), "created from `columns`"),
+        ("location = 's3://lake/t'\ninfer = false".to_owned(), "created from `columns`"),
     ] {
         site("http://127.0.0.1:1", &keys).run(&["check"]).exits(2).says(expected);
     }

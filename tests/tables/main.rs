@@ -9,6 +9,8 @@ mod iceberg;
 mod iceberg_changes;
 #[cfg(feature = "iceberg")]
 mod iceberg_hosted;
+#[cfg(feature = "iceberg")]
+mod iceberg_inferred;
 mod metastore;
 mod readers;
 #[cfg(feature = "iceberg")]

@@ -85,6 +85,8 @@ pub struct TypedColumn {
     pub field: Option<String>,
     /// Whether the path is the column's name, because the config gives no `field`.
     pub is_field_implied: bool,
+    /// See [`FieldRules::is_unlisted`].
+    pub is_unlisted: bool,
     pub letter_case: LetterCase,
     pub header: Option<String>,
     pub is_body: bool,
@@ -152,6 +154,7 @@ impl TypedColumn {
         let is_field = is_json && header.is_none() && !body && !rest;
         Ok(Self {
             is_field_implied: field.is_none(),
+            is_unlisted: false,
             letter_case: LetterCase::Exact,
             field: is_field.then(|| field.unwrap_or_else(|| name.clone())),
             name,
@@ -171,6 +174,10 @@ impl TypedColumn {
         self.forbidden_nulls = nested::forbidden_nulls(&self.kind, rules, 0, 0);
         if rules.ignores_case {
             self.letter_case = LetterCase::Ignored;
+        }
+        if rules.is_unlisted {
+            self.is_unlisted = true;
+            self.field = Some(self.name.clone());
         }
     }
 

@@ -6,5 +6,4 @@
 pub mod column;
 pub mod kind;
 pub mod nested;
-pub mod rows;
 pub mod type_name;

@@ -8,9 +8,11 @@
 //!
 //! Read `schema.rs` first. `scalar.rs` says which values a type holds, `observations.rs` tallies
 //! the values of lines and proposes a schema, and `names.rs` says which keys may name a column.
+//! `paths.rs` adds a table format's rule for names.
 
 mod names;
 mod observations;
+mod paths;
 mod scalar;
 mod schema;
 

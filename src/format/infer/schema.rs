@@ -2,7 +2,7 @@
 //!
 //! Ledgers and `_schema/N.json` store these types as JSON, so their names must not change.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -54,6 +54,9 @@ pub struct Limits {
     pub taken_names: Vec<String>,
     /// The keys of the table's partition folders, in lower case.
     pub partition_keys: Vec<String>,
+    /// If no two fields of the table may have the same dotted path, the paths that are in use, in
+    /// lower case.
+    pub taken_paths: Option<BTreeSet<String>>,
 }
 
 impl InferredSchema {
@@ -66,7 +69,8 @@ impl InferredSchema {
     pub fn extended(&self, wanted: &Self, limits: &Limits) -> Self {
         let mut columns = self.columns.clone();
         let mut room = limits.leaves_max.saturating_sub(self.leaves());
-        extend_fields(&mut columns, &wanted.columns, limits, &mut room);
+        let free = limits.taken_paths.as_ref().map(|taken| wanted.with_free_paths(self, taken));
+        extend_fields(&mut columns, &free.as_ref().unwrap_or(wanted).columns, limits, &mut room);
         Self { columns }
     }
 

@@ -59,13 +59,15 @@ impl FieldMap {
         let mut initials = [false; 256];
         for (index, column) in in_line() {
             let key = column.key.clone().unwrap_or_else(|| {
-                if goes_by_name {
+                if goes_by_name || column.is_unlisted {
                     ColumnKey::Name(column.name.clone())
                 } else {
                     ColumnKey::Index(positions.last().map_or(0, |(field_index, _)| field_index + 1))
                 }
             });
-            match shape.find(&key)? {
+            let is_findable = !column.is_unlisted || shape.names().is_some();
+            let found = if is_findable { shape.find(&key)? } else { None };
+            match found {
                 Some(field_index) => positions.push((field_index, index)),
                 None if column.required == Some(false) => absent.push(index),
                 None => return Err(shape.lacks(&key)),

@@ -91,6 +91,7 @@ impl Table {
             leaves_max: options.max_columns().saturating_sub(next_leaf),
             taken_names: names.chain([REST.to_owned()]).collect(),
             partition_keys: Vec::new(),
+            taken_paths: layout.as_ref().and_then(|layout| layout.taken_paths().cloned()),
         };
         let inferred = InferredColumns::new(inferred, limits, next_leaf, separators)
             .map_err(|why| Mistake("infer", why))?;
@@ -152,7 +153,7 @@ impl Table {
     }
 
     fn takes_lines_apart(&self) -> bool {
-        self.columns.iter().any(TypedColumn::is_part_of_line)
+        self.columns.iter().any(|column| column.is_part_of_line() && !column.is_unlisted)
     }
 
     pub(super) fn syntax_under(&self, heading: &Heading) -> Result<Syntax, Rejection> {

@@ -54,7 +54,7 @@ struct LiveFiles {
 impl IcebergSink {
     pub(super) fn open_lake(&self, context: &Context) -> Result<Lake> {
         let (mut catalog, storage) = self.clients(context)?;
-        let table = catalog.load(&self.table, Snapshots::Heads)?.context(NO_TABLE)?;
+        let table = self.load_as_prepared(&mut catalog)?.context(NO_TABLE)?;
         let sink = self.object_sink(&table, &storage, 0)?;
         let opener = || storage.opener(store_setup(context, 0, std::env::temp_dir()));
         let contents = Box::new(TableContents {

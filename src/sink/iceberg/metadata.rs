@@ -8,6 +8,8 @@ use serde_json::{Value as Json, json};
 
 /// The table property that asks every sink to expire the table's snapshots.
 pub const EXPIRE_SNAPSHOTS: &str = "spoolway.expire-snapshots";
+/// The table property that asks every sink without `columns` to infer the table's columns.
+pub const INFER: &str = "spoolway.infer";
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -24,13 +26,15 @@ pub struct Metadata {
     #[serde(default)]
     pub last_updated_ms: i64,
     #[serde(default)]
+    pub last_column_id: i32,
+    #[serde(default)]
     pub current_schema_id: i64,
     #[serde(default)]
     pub schemas: Vec<Json>,
     #[serde(default)]
     pub default_spec_id: i32,
     #[serde(default)]
-    partition_specs: Vec<Spec>,
+    pub partition_specs: Vec<Spec>,
     #[serde(default)]
     pub properties: BTreeMap<String, String>,
     current_snapshot_id: Option<i64>,
@@ -70,6 +74,12 @@ pub struct Revision {
     data_folder: String,
 }
 
+impl Revision {
+    pub fn is_same_but_for_schema(&self, other: &Self) -> bool {
+        *self == Self { schema_id: self.schema_id, ..other.clone() }
+    }
+}
+
 impl Metadata {
     /// Fails if the sink cannot write to a table like this one.
     pub fn check(&self) -> Result<()> {
@@ -86,6 +96,11 @@ impl Metadata {
             spec_id: self.default_spec_id,
             data_folder: self.folder("data"),
         }
+    }
+
+    /// Returns a property that is true or false, if the table has it.
+    pub fn flag(&self, key: &str) -> Option<bool> {
+        self.properties.get(key).map(|value| value.eq_ignore_ascii_case("true"))
     }
 
     /// Returns the URL of the table's folder for one `kind` of file, "data" or "metadata".

@@ -10,10 +10,12 @@
 //!
 //! Read `IcebergSink::run` first, and then `commit/mod.rs`. `rest` talks to the catalog,
 //! `storage.rs` reaches the store, and `schema` fits the files' columns and partitions to the table.
+//! `growth.rs` adds inferred columns to it.
 
 mod audited;
 mod catalog;
 mod commit;
+mod growth;
 mod metadata;
 mod options;
 mod rejected_store;
@@ -30,6 +32,7 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result};
 use parking_lot::Mutex;
+use serde_json::Value as Json;
 
 use super::interface::{Inlet, Preview, SinkOptions};
 use super::ledger::{Ledger, SinkKind};
@@ -45,8 +48,9 @@ use crate::options::Interval;
 use crate::part::{Context, Runner};
 use crate::store;
 use crate::telemetry::Metric;
-use catalog::{Catalog, Snapshots};
 use commit::{Committer, Expiry, Files, TableFollower};
+use growth::TableSchema;
+use metadata::Metadata;
 pub use options::{IcebergOptions, IcebergSink};
 use rest::{CatalogOptions, RestCatalog};
 use storage::Storage;
@@ -65,15 +69,19 @@ impl SinkOptions for IcebergSink {
         format!("the Iceberg table {} at {}", self.table, self.catalog.url)
     }
 
-    /// The preview follows `columns`, since only the catalog knows the table.
+    /// The preview follows `columns` and `infer`, since only the catalog knows the table.
     fn preview(&self, event: &Event<'_>, now_ms: i64) -> Result<Preview> {
-        if event.rejected.is_some() {
+        if event.rejected.is_some() || !(self.rows.has_columns() || self.rows.infers(false)) {
             return Ok(Preview::Sent);
         }
         let Some(format) = Format::of_rows(&self.rows) else { return Ok(Preview::Sent) };
         let url = self.table.clone();
         Ok(match format.screen(event) {
-            Ok(()) => Preview::Object { url, written: format.preview(event, now_ms)? },
+            Ok(()) => {
+                let limits = format.inference_limits(std::iter::empty());
+                let written = format.extended_for([*event], &limits)?.preview(event, now_ms)?;
+                Preview::Object { url, written }
+            }
             Err(why) => {
                 let url = match &self.rejected_destination {
                     Some(destination) => destination.to_string(),
@@ -105,7 +113,7 @@ impl SinkOptions for IcebergSink {
     fn connect(&self, context: &Context) -> Result<()> {
         let check = || {
             let (mut catalog, storage) = self.clients(context)?;
-            let Some(table) = catalog.load(&self.table, Snapshots::Heads)? else {
+            let Some(table) = self.load_as_prepared(&mut catalog)? else {
                 return self.creation.as_ref().map(drop).context(table::NO_TABLE);
             };
             schema::compare_types(&self.rows, &table)?;
@@ -120,7 +128,7 @@ impl SinkOptions for IcebergSink {
     fn check_for_reload(&self, context: &Context) -> Result<()> {
         let options = CatalogOptions { timeout: Some(RELOAD_TIMEOUT), ..self.catalog.clone() };
         let mut catalog = RestCatalog::new(&options, &self.store, context)?;
-        let Ok(Some(table)) = catalog.load(&self.table, Snapshots::Heads) else { return Ok(()) };
+        let Ok(Some(table)) = self.load_as_prepared(&mut catalog) else { return Ok(()) };
         let format = schema::format_for(&self.rows, &self.table, &table);
         format.map(drop).with_context(|| format!("cannot use the table {}", self.table))
     }
@@ -155,18 +163,19 @@ impl IcebergSink {
             files: Files::new(storage.clone(), open_store()),
             channel: channel.clone(),
             clock: context.clock.clone(),
-            written_for: None,
+            written_for: Arc::default(),
             checked_offset: 0,
             outdated_offset: 0,
             ask_again_at: Duration::ZERO,
         }));
-        let load = || self.wait_for_table(&mut watch.lock(), context, &ledger);
-        let Some(mut sink) = load() else { return Ok(()) };
+        let load = |creation| self.wait_for_table(&mut watch.lock(), creation, context, &ledger);
+        let Some((mut table, mut sink)) = load(self.creation.as_ref()) else { return Ok(()) };
 
         let follower = TableFollower {
             committer: Committer {
                 table: self.table.clone(),
-                catalog: Box::new(catalog),
+                rows: self.rows.clone(),
+                catalog: Box::new(catalog.clone()),
                 files: Files::new(storage.clone(), open_store()),
                 clock: context.clock.clone(),
                 stats: context.stats.clone(),
@@ -181,36 +190,51 @@ impl IcebergSink {
         let mut driver =
             Driver::start(vec![Box::new(follower)], &ledger, channel.clone(), context.clone())?;
         loop {
+            // Somebody who drops a table of their own is to make it anew, and not the sink.
+            let may_create = self.rows.has_columns() || schema::infers(&self.rows, &table);
+            let schema_store = TableSchema {
+                name: self.table.clone(),
+                rows: self.rows.clone(),
+                catalog: Box::new(catalog.clone()),
+                table,
+                written_for: watch.lock().written_for.clone(),
+            };
             let mut parts = sink.assemble_on(
                 ledger.clone(),
                 channel.clone(),
                 context.clock.clone(),
                 context.stats.clone(),
                 open_store(),
+                Some(Box::new(schema_store)),
             )?;
+            if context.once {
+                parts.planner.expect_end();
+            }
             // Some of the events that are placed again were due, and must not wait a second time.
             parts.planner.flush_offset = watch.lock().outdated_offset;
             let shared = watch.clone();
             parts.planner.may_seal = Box::new(move |offset| shared.lock().may_seal(offset));
-            let ending = driver.run(parts, || watch.lock().written_for.is_none());
+            let ending = driver.run(parts, || watch.lock().has_changed());
             if ending.context("cannot save its state")? == Ending::Stopped {
                 return Ok(());
             }
             let name = &self.table;
             tracing::info!("{}: {name} has changed, and further files follow it", context.stats);
-            let Some(changed) = load() else { return Ok(()) };
-            sink = changed;
+            let creation = if may_create { self.creation.as_ref() } else { None };
+            let Some(changed) = load(creation) else { return Ok(()) };
+            (table, sink) = changed;
         }
     }
 
-    /// Tries until the table can be written, and returns the sink that writes its files. Returns
-    /// `None` if the sink is to end first.
+    /// Tries until the table can be written, and returns it with the sink that writes its files.
+    /// Returns `None` if the sink is to end first.
     fn wait_for_table(
         &self,
         watch: &mut TableWatch,
+        creation: Option<&Json>,
         context: &Context,
         ledger: &Mutex<Ledger>,
-    ) -> Option<ObjectSink> {
+    ) -> Option<(Metadata, ObjectSink)> {
         let writer_id = ledger.lock().state().writer_id;
         let stats = &context.stats;
         let mut backoff = Backoff::default();
@@ -221,8 +245,12 @@ impl IcebergSink {
             let uncommitted = ledger.lock().state().outbox.events();
             stats.set(Metric::SinkLagEvents, left.saturating_sub(uncommitted));
             stats.set(Metric::SinkUncommittedRows, uncommitted);
-            let loaded = watch.follow(|catalog| self.load_or_create(catalog));
-            match loaded.and_then(|table| self.object_sink(&table, &watch.storage, writer_id)) {
+            let loaded = watch.follow(|catalog| self.prepare_table(catalog, creation));
+            let found = loaded.and_then(|table| {
+                let sink = self.object_sink(&table, &watch.storage, writer_id)?;
+                Ok((table, sink))
+            });
+            match found {
                 Ok(found) => {
                     stats.recover(LOADING);
                     return Some(found);
@@ -244,7 +272,7 @@ impl IcebergSink {
     }
 }
 
-/// The commit step and its files, for the simulation.
+/// The commit step, its files and the growth of a schema, for the simulation.
 #[cfg(test)]
 pub mod parts {
     pub use super::catalog::{Catalog, Outcome, Snapshots};
@@ -252,6 +280,7 @@ pub mod parts {
     pub use super::commit::layout::{entry, file, listed};
     pub use super::commit::snapshot::manifests_of;
     pub use super::commit::{Attempt, Committer, Expiry, Files};
+    pub use super::growth::TableSchema;
     pub use super::metadata::Metadata;
     pub use super::storage::Storage;
 }

@@ -27,7 +27,7 @@ pub struct IcebergOptions {
     /// id)"].
     #[serde(default)]
     partition_by: OneOrMany<PartitionBy>,
-    /// The folder of a table that is created from `columns`. Unless set, the catalog chooses.
+    /// The folder of a table that the sink creates. Unless set, the catalog chooses.
     location: Option<String>,
     /// Whether to expire old snapshots. Unless set, only in a table that a sink has created.
     expire_snapshots: Option<bool>,
@@ -48,7 +48,7 @@ pub struct IcebergSink {
     pub catalog: CatalogOptions,
     pub table: String,
     pub rows: RowOptions,
-    /// The request that creates the table. There is none unless the config has `columns`.
+    /// The request that creates the table. There is none with `infer = false` and no `columns`.
     pub creation: Option<Json>,
     pub expire_snapshots: Option<bool>,
     pub commit_interval: Duration,
@@ -75,20 +75,28 @@ impl Options for IcebergOptions {
             return Err(section.problem("table", "expected a name such as \"shop.purchases\""));
         }
         let rows = section.parse_some::<RowOptions>()?;
+        if section.has("partition_by") && !rows.has_columns() {
+            let message = "`partition_by` is for a table that is created from `columns`; list its \
+                           columns there, and set `infer = true` to have the others inferred";
+            return Err(section.problem("partition_by", message));
+        }
         let creation = Format::of_rows(&rows).map(|own| new_table(&own, &self.partition_by.0));
         let mut creation =
             creation.transpose().map_err(|why| section.problem("partition_by", why))?;
-        for key in ["partition_by", "location"] {
-            if creation.is_none() && section.has(key) {
-                let message = format!("`{key}` is for a table that is created from `columns`");
-                return Err(section.problem(key, message));
-            }
-        }
-        if let (Some(request), Some(location)) = (&mut creation, &self.location) {
+        if let Some(location) = &self.location {
+            let message = "`location` is for a table that is created from `columns` or inferred";
+            let request = creation.as_mut().ok_or_else(|| section.problem("location", message))?;
             request["location"] = location.trim().trim_end_matches('/').into();
         }
         let catalog = self.catalog.resolve(section)?;
-        if catalog.signing_name.as_deref() == Some("s3tables") && self.rejected_url.is_none() {
+        let audit = section.parse_some::<AuditOptions>()?;
+        let is_s3_tables = catalog.signing_name.as_deref() == Some("s3tables");
+        if is_s3_tables && audit.is_some() {
+            let message = "S3 Tables deletes unknown files in a table's folder, where the audit \
+                           keeps its books; take out `audit`";
+            return Err(section.problem("audit", message));
+        }
+        if is_s3_tables && self.rejected_url.is_none() {
             let message = "S3 Tables deletes unknown files in a table's folder, so set \
                            `rejected_url` to a folder in an ordinary bucket";
             return Err(section.problem("catalog", message));
@@ -112,7 +120,7 @@ impl Options for IcebergOptions {
             roll: self.roll,
             rejected_destination: rejected.transpose()?,
             rejected_format: section.parse_some::<RejectedOptions>()?,
-            audit: section.parse_some::<AuditOptions>()?,
+            audit,
             store,
         })
     }

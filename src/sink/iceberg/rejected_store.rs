@@ -7,7 +7,6 @@ use std::path::Path;
 
 use anyhow::{Context as _, Result};
 
-use super::catalog::{Catalog, Snapshots};
 use super::options::IcebergSink;
 use super::table::NO_TABLE;
 use crate::event::Batch;
@@ -48,7 +47,7 @@ impl TableRejectedStore {
             once: true,
         };
         let (mut catalog, storage) = sink.clients(&context)?;
-        let table = catalog.load(&sink.table, Snapshots::Heads)?.context(NO_TABLE)?;
+        let table = sink.load_as_prepared(&mut catalog)?.context(NO_TABLE)?;
         let mut objects = sink.object_sink(&table, &storage, 0)?;
         objects.store = storage.options_for(&objects.rejected_destination.url);
         let rejected_store = objects.rejected_store(name, Path::new(""), setup)?;

@@ -1,13 +1,16 @@
 //! Loads or creates the table, and makes the object sink that writes its files.
 
 use anyhow::{Context as _, Result};
+use serde_json::Value as Json;
 
 use super::catalog::{Catalog, Snapshots};
+use super::growth::add_columns;
 use super::metadata::Metadata;
 use super::options::IcebergSink;
 use super::rest::RestCatalog;
-use super::schema::format_for;
+use super::schema::{format_for, with_columns};
 use super::storage::Storage;
+use crate::format::InferredSchema;
 use crate::part::Context;
 use crate::sink::object::ObjectSink;
 
@@ -22,16 +25,31 @@ impl IcebergSink {
         Ok((catalog, storage))
     }
 
-    pub(super) fn load_or_create(&self, catalog: &mut RestCatalog) -> Result<Metadata> {
-        if let Some(table) = catalog.load(&self.table, Snapshots::Heads)? {
-            return Ok(table);
-        }
-        let request = self.creation.clone().context(NO_TABLE)?;
-        catalog.create(&self.table, request).context("cannot create it")
+    /// Returns the table, after creating it by the request `creation` if it is missing, and adding
+    /// the columns that inference needs.
+    pub(super) fn prepare_table(
+        &self,
+        catalog: &mut RestCatalog,
+        creation: Option<&Json>,
+    ) -> Result<Metadata> {
+        let table = match catalog.load(&self.table, Snapshots::Heads)? {
+            Some(table) => table,
+            None => {
+                let request = creation.context(NO_TABLE)?.clone();
+                catalog.create(&self.table, request).context("cannot create it")?
+            }
+        };
+        add_columns(catalog, &self.table, &self.rows, table, &InferredSchema::default())
+    }
+
+    /// Returns an existing table as `prepare_table` would leave it, and changes nothing.
+    pub(super) fn load_as_prepared(&self, catalog: &mut RestCatalog) -> Result<Option<Metadata>> {
+        let Some(table) = catalog.load(&self.table, Snapshots::Heads)? else { return Ok(None) };
+        Ok(Some(with_columns(&self.rows, &table, &InferredSchema::default())?.unwrap_or(table)))
     }
 
     /// Returns the sink that writes the table's files, which it names after `writer_id`.
-    pub(super) fn object_sink(
+    pub fn object_sink(
         &self,
         table: &Metadata,
         storage: &Storage,

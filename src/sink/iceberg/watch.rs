@@ -11,7 +11,8 @@ use anyhow::Result;
 
 use super::catalog::{Catalog, Snapshots};
 use super::commit::Files;
-use super::metadata::{Metadata, Revision};
+use super::growth::WrittenFor;
+use super::metadata::Metadata;
 use super::rest::RestCatalog;
 use super::storage::Storage;
 use crate::base::clock::Clock;
@@ -28,8 +29,7 @@ pub struct TableWatch {
     pub files: Files,
     pub channel: Arc<Channel>,
     pub clock: Arc<dyn Clock>,
-    /// The table that files are written for, or `None` once the table has changed.
-    pub written_for: Option<Revision>,
+    pub written_for: WrittenFor,
     /// The events before this offset arrived before the table was last seen as `written_for`.
     pub checked_offset: u64,
     /// The offset up to which the sink had read when it learned of the last change.
@@ -46,16 +46,20 @@ impl TableWatch {
         let end = self.channel.progress().synced.offset;
         let table = load(&mut self.catalog)?;
         self.files.check_mounted(&table)?;
-        self.written_for = Some(table.revision());
+        *self.written_for.lock() = Some(table.revision());
         self.checked_offset = end;
         Ok(table)
+    }
+
+    pub fn has_changed(&self) -> bool {
+        self.written_for.lock().is_none()
     }
 
     /// Returns whether files may be sealed with the events before `read_offset`. They may while the
     /// catalog is down, since the commit deals with a file that no longer fits.
     pub fn may_seal(&mut self, read_offset: u64) -> bool {
         let began = self.clock.elapsed();
-        if self.written_for.is_none() {
+        if self.has_changed() {
             return false;
         } else if read_offset <= self.checked_offset || began < self.ask_again_at {
             return true;
@@ -67,12 +71,13 @@ impl TableWatch {
             return true;
         };
         let is_unchanged = table.is_some_and(|table| {
-            self.written_for == Some(table.revision()) && self.files.check_mounted(&table).is_ok()
+            let is_known = *self.written_for.lock() == Some(table.revision());
+            is_known && self.files.check_mounted(&table).is_ok()
         });
         if is_unchanged {
             self.checked_offset = end;
         } else {
-            self.written_for = None;
+            *self.written_for.lock() = None;
             self.outdated_offset = read_offset;
         }
         is_unchanged

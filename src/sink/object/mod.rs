@@ -50,7 +50,8 @@ use crate::telemetry::Stats;
 use announce::ReadFormat;
 pub use audited::{Audit, AuditOptions};
 pub use driver::{Driver, Ending};
-use inference::{SchemaFiles, SchemaStore};
+use inference::SchemaFiles;
+pub use inference::SchemaStore;
 use marker_writer::MarkerWriter;
 #[cfg(all(test, feature = "iceberg"))]
 pub use naming::hadoop_url;
@@ -105,10 +106,12 @@ impl ObjectSink {
             clock,
             stats,
             open_store,
+            None,
         )
     }
 
-    /// Makes the parts for a ledger that followers or earlier parts may already use.
+    /// Makes the parts for a ledger that followers or earlier parts may already use. Inferred columns
+    /// are agreed through `schema_store`, or else through objects beside the data.
     pub fn assemble_on(
         &self,
         ledger: Arc<Mutex<Ledger>>,
@@ -116,6 +119,7 @@ impl ObjectSink {
         clock: Arc<dyn Clock>,
         stats: Arc<Stats>,
         open_store: OpenStore,
+        schema_store: Option<Box<dyn SchemaStore>>,
     ) -> anyhow::Result<Parts> {
         let placer = Placer::new(self, &HostWord::look_up)?;
         ledger.lock().declare_buffers(&[]);
@@ -135,7 +139,8 @@ impl ObjectSink {
             Planner::new(channel, clock.clone(), publisher.clone(), placer, self, writers.clone());
         let mut followers: Vec<Box<dyn Follower>> = Vec::new();
         if self.format.inferred().is_some() {
-            let store = Box::new(SchemaFiles::new(self, stores.clone()));
+            let store =
+                schema_store.unwrap_or_else(|| Box::new(SchemaFiles::new(self, stores.clone())));
             let (agreements, follower) = inference::agree_through(store, &publisher.ledger.lock());
             planner.infer_columns(Growth::new(self, agreements, clock));
             followers.push(follower);

@@ -94,8 +94,10 @@ impl Walk<'_> {
             name.eq_ignore_ascii_case(key)
                 || (!key.is_ascii() && name.to_lowercase() == key.to_lowercase())
         };
-        let is_taken = depth == 0 && self.inferred.limits.taken_names.iter().any(|it| is_alike(it));
-        if self.inferred.limits.leaves_max == 0 && !is_taken && !self.listed.is_empty() {
+        let limits = &self.inferred.limits;
+        let is_taken = (depth == 0 && limits.taken_names.iter().any(|it| is_alike(it)))
+            || limits.taken_paths.iter().any(|paths| paths.contains(&self.path.to_lowercase()));
+        if limits.leaves_max == 0 && !is_taken && !self.listed.is_empty() {
             // Only listed columns exist, so the key is a list that one of their paths goes into.
             RestReason::WrongType
         } else if !is_usable_name(key) {

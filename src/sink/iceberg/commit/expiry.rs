@@ -49,12 +49,9 @@ impl Expiry {
 
     /// Expires snapshots if that is due. A failure holds up no row, so it is only a notice.
     pub fn after_commit(&mut self, mut committed: Committed<'_>, stats: &Stats) {
-        let is_on = |key: &str| {
-            committed.table.properties.get(key).map(|value| value.eq_ignore_ascii_case("true"))
-        };
         // `gc.enabled = false` says that others share the table's files, as on Nessie's branches.
-        if self.is_asked.or(is_on(EXPIRE_SNAPSHOTS)) != Some(true)
-            || is_on("gc.enabled") == Some(false)
+        if self.is_asked.or(committed.table.flag(EXPIRE_SNAPSHOTS)) != Some(true)
+            || committed.table.flag("gc.enabled") == Some(false)
         {
             return;
         }

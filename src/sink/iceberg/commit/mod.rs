@@ -29,9 +29,12 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 
 use super::catalog::{Catalog, Outcome, Snapshots};
+use super::growth::add_columns;
 use super::metadata::{Metadata, Revision};
+use super::schema::infers;
 use crate::base::clock::Clock;
 use crate::channel::WatermarkReader;
+use crate::format::{InferredSchema, RowOptions};
 use crate::sink::follow::LedgerLoan;
 use crate::sink::ledger::MessageId;
 use crate::sink::object::state::{
@@ -54,6 +57,7 @@ const VET_AGAIN_AFTER_MS: i64 = 600_000;
 
 pub struct Committer {
     pub table: String,
+    pub rows: RowOptions,
     pub catalog: Box<dyn Catalog>,
     pub files: Files,
     pub clock: Arc<dyn Clock>,
@@ -141,7 +145,11 @@ impl Committer {
             return Ok((own.name.clone(), table));
         }
         let table = self.catalog.load(&self.table, Snapshots::Heads)?;
-        Ok((self.table.clone(), table.context("the catalog no longer has it; create it again")?))
+        let table = table.context("the catalog no longer has it; create it again")?;
+        // If the table has been made anew, rows that are written again need its `_rest`.
+        let nothing = InferredSchema::default();
+        let table = add_columns(&mut *self.catalog, &self.table, &self.rows, table, &nothing)?;
+        Ok((self.table.clone(), table))
     }
 
     /// Returns the batch that is under way, or else begins a new one. The batch is durable by then.
@@ -229,6 +237,7 @@ impl Committer {
         let rebuilder = Rebuilder {
             name,
             table,
+            infers: name == self.table && infers(&self.rows, table),
             files: &self.files,
             rejected: match &self.rejected {
                 Some(own) => own.clone(),

@@ -10,6 +10,8 @@ use parquet::record::{Field, Row};
 use parquet::schema::types::Type;
 use serde_json::{Map, Value as Json};
 
+use crate::fields::document::{Document, Index, NodeId, push_quoted};
+use crate::format::REST;
 use crate::sink::iceberg::schema::{entry_fields, field_id};
 
 pub struct RowReader<'a> {
@@ -79,6 +81,56 @@ impl RowReader<'_> {
             _ => bail!("its field {:?} has a type that the sink does not write", field.name()),
         })
     }
+}
+
+/// Returns the line that a row was made from, by laying its `_rest` over its columns. The values of
+/// `_rest` keep their text, since parsing could round a number.
+pub fn with_rest(mut row: Json) -> Result<String> {
+    let rest = row[REST].as_str().unwrap_or_default().to_owned();
+    let mut index = Index::default();
+    let is_json = index.read_anew(rest.as_bytes()).is_ok();
+    let rest = Document::new(rest.as_bytes(), &index);
+    if !is_json || !rest.is_object(0) {
+        return Ok(row.to_string());
+    }
+    let mut columns = row.as_object_mut().map(std::mem::take).unwrap_or_default();
+    columns.remove(REST);
+    let mut line = Vec::new();
+    merge(columns, rest, 0, &mut line);
+    Ok(String::from_utf8(line)?)
+}
+
+/// Appends an object with the members of both. Objects merge, and otherwise the value in `rest` wins.
+fn merge(
+    mut columns: Map<String, Json>,
+    rest: Document<'_, '_>,
+    object: NodeId,
+    out: &mut Vec<u8>,
+) {
+    let start = out.len();
+    let put_key = |key: &[u8], out: &mut Vec<u8>| {
+        if out.len() > start + 1 {
+            out.push(b',');
+        }
+        push_quoted(out, key);
+        out.push(b':');
+    };
+    out.push(b'{');
+    for member in rest.children(object) {
+        let key = rest.key(member);
+        put_key(&key, out);
+        match columns.remove(&*String::from_utf8_lossy(&key)) {
+            Some(Json::Object(members)) if rest.is_object(member) => {
+                merge(members, rest, member, out)
+            }
+            _ => out.extend_from_slice(rest.json(member)),
+        }
+    }
+    for (key, value) in columns {
+        put_key(key.as_bytes(), out);
+        out.extend_from_slice(value.to_string().as_bytes());
+    }
+    out.push(b'}');
 }
 
 /// Returns a number, or else the text, because JSON has no NaN and no infinity.

@@ -13,7 +13,7 @@ use parquet::file::reader::{FileReader, SerializedFileReader};
 use serde_json::json;
 
 use super::files::Files;
-use super::read_back::RowReader;
+use super::read_back::{RowReader, with_rest};
 use crate::base::checksum;
 use crate::event::{BatchBuilder, Event};
 use crate::format::{Format, RowOptions, Screening};
@@ -30,6 +30,8 @@ const HELD_BYTES_MAX: usize = 64 << 20;
 pub struct Rebuilder<'a> {
     pub name: &'a str,
     pub table: &'a Metadata,
+    /// Whether the sink infers the table's columns, so that `_rest` takes what they do not.
+    pub infers: bool,
     pub files: &'a Files,
     /// The folder for the rows that the table cannot hold.
     pub rejected: Destination,
@@ -52,7 +54,9 @@ impl Rebuilder<'_> {
     /// Creates files that hold the rows of `old` and fit the table, and returns them. The rows that
     /// cannot fit are set aside.
     pub fn rebuild(&self, old: &DataFile) -> Result<Vec<DataFile>> {
-        let options = json!({ "input": "json", "format": "parquet", "compression": "snappy" });
+        let options = json!({
+            "input": "json", "format": "parquet", "compression": "snappy", "infer": self.infers,
+        });
         let options: RowOptions = serde_json::from_value(options)?;
         let format = format_for(&options, self.name, self.table)?;
         // Field ids mean nothing in another table.
@@ -67,7 +71,7 @@ impl Rebuilder<'_> {
         for row in parquet.get_row_iter(None)? {
             let mut reader = RowReader { names: &names, has_base64: false };
             let line = reader.object(&row?, parquet.metadata().file_metadata().schema())?;
-            let line = line.to_string();
+            let line = if self.infers { with_rest(line)? } else { line.to_string() };
             let event = Event { body: line.as_bytes(), ..Event::default() };
             let mut key = Vec::new();
             screening.rows.clear();

@@ -2,10 +2,11 @@
 //!
 //! `table_rules.rs` has the result, which is stored with the format of the table's files.
 //! `transform.rs` computes partition values, and `bounds.rs` each file's statistics. `fit.rs`
-//! compares a finished file with a later schema.
+//! compares a finished file with a later schema, and `inferred.rs` finds and adds inferred columns.
 
 mod bounds;
 mod fit;
+mod inferred;
 mod table_rules;
 mod transform;
 
@@ -14,10 +15,11 @@ use std::str::FromStr;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::{Value as Json, json};
 
-use super::metadata::{EXPIRE_SNAPSHOTS, Metadata};
+use super::metadata::{EXPIRE_SNAPSHOTS, INFER, Metadata};
 use crate::format::{FieldRules, Format, Kind, RowOptions, TableColumn, TableId};
 use crate::options::from_string;
 pub use fit::{entry_fields, field_id, is_readable, names_by_id};
+pub use inferred::{has_only_grown, infers, with_columns};
 use table_rules::{PartitionField, TableRules};
 use transform::Transform;
 
@@ -32,6 +34,10 @@ pub struct PartitionBy {
 
 pub fn members(of: &Json) -> impl Iterator<Item = &Json> {
     of["fields"].as_array().into_iter().flatten()
+}
+
+fn name_of(field: &Json) -> &str {
+    field["name"].as_str().unwrap_or_default()
 }
 
 pub fn id_of(id: &Json) -> i32 {
@@ -55,14 +61,17 @@ fn describe(kind: &Json, id: &Json, required: &Json) -> (Result<String, String>,
             .map(|value| format!("map<string,{value}>")),
         "struct" => {
             let all = members(kind).map(|member| {
-                let name = member["name"].as_str().unwrap_or_default();
+                let name = name_of(member);
+                let kind = inner(&member["type"], &member["id"], &member["required"])?;
                 if name.contains([',', ':', '<', '>', '(', ')']) || name != name.trim() {
                     return Err(format!("struct with the member {name:?}"));
                 }
-                let kind = inner(&member["type"], &member["id"], &member["required"])?;
                 Ok(format!("{name}:{kind}"))
             });
-            all.collect::<Result<Vec<_>, _>>().map(|all| format!("struct<{}>", all.join(",")))
+            // An inferred struct may have any names, and needs the rules of every member.
+            let all: Vec<_> = all.collect();
+            let all: Result<Vec<_>, _> = all.into_iter().collect();
+            all.map(|all| format!("struct<{}>", all.join(",")))
         }
         "timestamptz" => Ok("timestamp".to_owned()),
         name @ ("string" | "binary" | "boolean" | "int" | "long" | "float" | "double" | "date"
@@ -72,24 +81,27 @@ fn describe(kind: &Json, id: &Json, required: &Json) -> (Result<String, String>,
     };
     let is_required = required == true;
     let is_local = kind == "timestamp";
-    (name, FieldRules { id: id_of(id), is_required, is_local, ignores_case: true, within })
+    let plain = FieldRules { id: id_of(id), ignores_case: true, ..FieldRules::default() };
+    (name, FieldRules { is_required, is_local, within, ..plain })
 }
 
-fn columns_of(schema: &Json) -> Vec<TableColumn> {
-    let columns = members(schema).map(|field| {
+fn columns_of(table: &Metadata) -> Result<Vec<TableColumn>> {
+    let mut inferred = inferred::types_by_id(table)?;
+    let columns = members(table.schema()?).map(|field| {
         let (kind, rules) = describe(&field["type"], &field["id"], &field["required"]);
-        TableColumn { name: field["name"].as_str().unwrap_or_default().to_owned(), kind, rules }
+        let name = name_of(field).to_owned();
+        TableColumn { name, kind, inferred: inferred.remove(&rules.id), rules }
     });
-    columns.collect()
+    Ok(columns.collect())
 }
 
 /// Returns the format of the files that the table takes in its present state.
 pub fn format_for(rows: &RowOptions, name: &str, table: &Metadata) -> Result<Format> {
     table.check()?;
-    let columns = columns_of(table.schema()?);
+    let columns = columns_of(table)?;
     let spec = table.spec(table.default_spec_id)?;
     let partitions = spec.fields.iter().map(|field| {
-        let name = field["name"].as_str().unwrap_or_default().to_owned();
+        let name = name_of(field).to_owned();
         let transform = field["transform"].as_str().unwrap_or_default().parse();
         let transform = transform.map_err(|why| anyhow!("{why}"))?;
         let source_id = id_of(&field["source-id"]);
@@ -101,14 +113,17 @@ pub fn format_for(rows: &RowOptions, name: &str, table: &Metadata) -> Result<For
     });
     let id = TableId { name: name.to_owned(), uuid: table.table_uuid.clone() };
     let partitions = partitions.collect::<Result<_>>()?;
+    let infers = infers(rows, table);
+    let taken_paths = if infers { Some(inferred::taken_paths(table)?) } else { None };
     let layout = |fields| TableRules {
         table: id,
         schema_id: Some(table.current_schema_id),
         spec_id: spec.spec_id,
         fields,
         partitions,
+        taken_paths,
     };
-    Format::for_table(rows, &columns, layout).map_err(anyhow::Error::msg)
+    Format::for_table(rows, &columns, infers, layout).map_err(anyhow::Error::msg)
 }
 
 /// Fails if a column's `type` is not the table's, nor one from which the table's can have evolved.
@@ -157,7 +172,7 @@ fn can_evolve(kind: &Json, later: &Json) -> bool {
             Some("list") => can_evolve(&kind["element"], &later["element"]),
             Some("map") => can_evolve(&kind["value"], &later["value"]),
             _ => members(kind).all(|member| {
-                let later = type_named(later, member["name"].as_str().unwrap_or_default());
+                let later = type_named(later, name_of(member));
                 later.is_some_and(|later| can_evolve(&member["type"], later))
             }),
         }
@@ -191,12 +206,14 @@ fn type_of(kind: &Kind, last_id: &mut i32) -> Json {
     }
 }
 
+fn field_of(name: &str, kind: &Kind, last_id: &mut i32) -> Json {
+    *last_id += 1;
+    let id = *last_id;
+    json!({ "id": id, "name": name, "required": false, "type": type_of(kind, last_id) })
+}
+
 fn struct_of<'a>(members: impl Iterator<Item = (&'a str, &'a Kind)>, last_id: &mut i32) -> Json {
-    let fields = members.map(|(name, kind)| {
-        *last_id += 1;
-        let id = *last_id;
-        json!({ "id": id, "name": name, "required": false, "type": type_of(kind, last_id) })
-    });
+    let fields = members.map(|(name, kind)| field_of(name, kind, last_id));
     json!({ "type": "struct", "fields": fields.collect::<Vec<_>>() })
 }
 
@@ -234,7 +251,7 @@ pub fn new_table(format: &Format, partition_by: &[PartitionBy]) -> Result<Json> 
             json!({ "source-id": field["id"], "field-id": id, "name": name, "transform": transform }),
         );
     }
-    Ok(json!({
+    let mut request = json!({
         "schema": schema,
         "partition-spec": { "spec-id": 0, "fields": partitions },
         "properties": {
@@ -243,7 +260,11 @@ pub fn new_table(format: &Format, partition_by: &[PartitionBy]) -> Result<Json> 
             "write.metadata.delete-after-commit.enabled": "true",
             EXPIRE_SNAPSHOTS: "true",
         },
-    }))
+    });
+    if format.inferred().is_some() {
+        request["properties"][INFER] = "true".into();
+    }
+    Ok(request)
 }
 
 impl FromStr for PartitionBy {

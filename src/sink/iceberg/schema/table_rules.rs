@@ -3,6 +3,7 @@
 //! A row's partition key has an entry for each partition field that is not null: the field's index
 //! as a varint, the value's length in four bytes, and the value in Iceberg's binary form.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use parquet::file::metadata::RowGroupMetaData;
@@ -25,6 +26,9 @@ pub struct TableRules {
     /// The rules for each column that the files have.
     pub fields: Vec<FieldRules>,
     pub partitions: Vec<PartitionField>,
+    /// The names of the table's fields and partitions, if the sink infers columns.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub taken_paths: Option<BTreeSet<String>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -59,6 +63,10 @@ impl TableRules {
 impl TableLayout for TableRules {
     fn fields(&self) -> &[FieldRules] {
         &self.fields
+    }
+
+    fn taken_paths(&self) -> Option<&BTreeSet<String>> {
+        self.taken_paths.as_ref()
     }
 
     fn is_partitioned_by(&self, index: usize, column: &TypedColumn) -> Result<bool, String> {
