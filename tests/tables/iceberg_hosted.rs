@@ -60,7 +60,7 @@ fn requests_are_signed_and_tables_created_as_glue_needs() {
          session_token = 'session-token-of-the-signer' }}"
     );
     let refused = site(&url, &keys.replace("signing-secret", "guess")).run(CHECK).exits(1);
-    refused.says("The signature does not match. x-amz-security-token:[hidden]");
+    refused.says("The signature does not match. x-amz-security-token:***");
 
     let good = site(&url, &keys);
     good.run(CHECK).exits(0);

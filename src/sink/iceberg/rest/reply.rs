@@ -4,15 +4,16 @@ use anyhow::{Context as _, Result, bail};
 use reqwest::StatusCode;
 use serde_json::Value as Json;
 
-const WORDS_CHARS_MAX: usize = 500;
+use crate::protocol::http::Endpoint;
+
 /// Some catalogs answer so to a token that has expired.
 const EXPIRED: u16 = 419;
 
 pub struct Reply {
     pub status: StatusCode,
     pub body: Vec<u8>,
-    /// The secrets that the request held. A server may quote them, as AWS does a session token.
-    pub secrets: Vec<String>,
+    /// Masks the secrets that the request held. A server may quote them, as AWS does a session token.
+    pub endpoint: Endpoint,
     /// What to check if the login is refused.
     pub login_keys: &'static str,
 }
@@ -45,15 +46,8 @@ impl Reply {
             &body["message"],
             &body["Message"],
         ];
-        let mut words = match fields.into_iter().find_map(Json::as_str) {
-            Some(words) => words.to_owned(),
-            None => String::from_utf8_lossy(&self.body).into_owned(),
-        };
-        for secret in self.secrets.iter().filter(|secret| !secret.is_empty()) {
-            words = words.replace(secret, "[hidden]");
-        }
-        let words: String = words.trim().chars().take(WORDS_CHARS_MAX).collect();
-        format!("it answered {} {words:?}", self.status)
+        let words = fields.into_iter().find_map(Json::as_str).map_or(&self.body[..], str::as_bytes);
+        format!("it answered {} {:?}", self.status, self.endpoint.quote(words))
     }
 
     pub fn error_body(&self) -> Json {

@@ -31,6 +31,7 @@ const SECRET_HEADER_BYTES_MIN: usize = 8;
 pub struct Session {
     pub options: CatalogOptions,
     pub context: Context,
+    endpoint: Endpoint,
     client: reqwest::Client,
     headers: HeaderMap,
     /// The source of the keys that sign each request, if the config asks for signing.
@@ -43,13 +44,19 @@ impl Session {
     /// Opens no socket. Requests are signed with the same AWS credentials as `store` has.
     pub fn new(options: &CatalogOptions, store: &StoreOptions, context: &Context) -> Result<Self> {
         let url = http::parse_url(&options.url).context("`catalog.url` is not a URL")?;
-        let endpoint = Endpoint::new(url, options.token.as_ref(), options.tls.clone())?;
+        let mut endpoint = Endpoint::new(url, options.token.as_ref(), options.tls.clone())?;
+        let values = options.headers.values();
+        let values = values.filter(|value| value.expose().len() >= SECRET_HEADER_BYTES_MIN);
+        values
+            .chain(&options.client_secret)
+            .for_each(|secret| endpoint.hide(secret.expose().trim()));
         let headers = options.request_headers()?;
         let aws_keys = options.signing_region.as_ref().map(|region| aws_credentials(store, region));
         Ok(Self {
             options: options.clone(),
             context: context.clone(),
             client: endpoint.client(headers.clone())?,
+            endpoint,
             headers,
             aws_keys: aws_keys.transpose()?,
             token: None,
@@ -80,7 +87,7 @@ impl Session {
             request = request.bearer_auth(token);
         }
         let mut reply = self.send(request)?;
-        reply.secrets.extend(session_token);
+        session_token.iter().for_each(|token| reply.endpoint.hide(token));
         if reply.is_unauthorized() {
             self.token = None;
             if may_be_stale {
@@ -156,15 +163,9 @@ impl Session {
         } else {
             "`catalog.token` or `catalog.client_secret`"
         };
-        Ok(Reply { status, body, secrets: self.secrets(), login_keys })
-    }
-
-    fn secrets(&self) -> Vec<String> {
-        let CatalogOptions { token, client_secret, headers, .. } = &self.options;
-        let headers = headers.values().filter(|it| it.expose().len() >= SECRET_HEADER_BYTES_MIN);
-        let configured = token.iter().chain(client_secret).chain(headers);
-        let granted = self.token.iter().map(|(token, _)| token.clone());
-        configured.map(|secret| secret.expose().trim().to_owned()).chain(granted).collect()
+        let mut endpoint = self.endpoint.clone();
+        self.token.iter().for_each(|(token, _)| endpoint.hide(token));
+        Ok(Reply { status, body, endpoint, login_keys })
     }
 
     fn timeout(&self) -> Interval {
