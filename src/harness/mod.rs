@@ -19,6 +19,7 @@ mod loop_disk;
 mod minio;
 mod net;
 mod opensearch;
+pub mod otlp;
 pub mod plugins;
 mod process;
 pub mod readers;
@@ -37,7 +38,7 @@ pub use java::{Flume, hadoop_fs, java};
 pub use kdc::Kdc;
 pub use loop_disk::LoopDisk;
 pub use minio::Minio;
-pub use net::{free_port, http_get, metric, relay};
+pub use net::{certificate, free_port, http_get, metric, relay};
 pub use opensearch::OpenSearch;
 pub use process::{
     Finished, Running, dies_with_this_thread, status_bytes, wait_for, with_descriptors,

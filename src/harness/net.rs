@@ -1,15 +1,30 @@
-//! Free ports, a slow relay and an HTTP client, all on loopback.
+//! Free ports, a certificate, a slow relay and an HTTP client, all on loopback.
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
+use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
+
+use super::Running;
 
 /// Returns a free port from below the range that the kernel hands out, so that no outgoing
 /// connection takes it first.
 pub fn free_port() -> u16 {
     let mut ports = std::iter::repeat_with(|| fastrand::u16(10_000..32_000));
     ports.find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).unwrap()
+}
+
+/// Makes a self-signed certificate for 127.0.0.1 with `openssl`. Returns its file and its key's.
+pub fn certificate(folder: &Path, name: &str) -> [PathBuf; 2] {
+    let [cert, key] = ["pem", "key"].map(|suffix| folder.join(name).with_extension(suffix));
+    let mut command = Command::new("openssl");
+    command.args("req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes".split(' '));
+    command.args(["-subj", &format!("/CN={name}"), "-addext", "subjectAltName=IP:127.0.0.1"]);
+    command.args(["-addext", "basicConstraints=critical,CA:FALSE"]);
+    Running::spawn(command.arg("-out").arg(&cert).arg("-keyout").arg(&key)).finish().exits(0);
+    [cert, key]
 }
 
 /// Relays connections to `port`, and holds each answer back for `delay`. Returns the relay's own

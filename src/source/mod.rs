@@ -17,6 +17,7 @@ mod kafka;
 mod netcat;
 pub mod object;
 mod options;
+mod otlp;
 pub mod outlet;
 pub mod sample;
 mod seq;
@@ -44,6 +45,7 @@ pub const KINDS: &[Kind<dyn SourceOptions>] = &[
     kind!("netcat", netcat::Netcat),
     kind!("syslog", syslog::Syslog),
     kind!("http", http::Http),
+    kind!("otlp", otlp::Otlp),
     kind!("seq", seq::Seq),
     kind!("java", java::JavaSourceOptions),
 ];

@@ -1,21 +1,15 @@
 //! The sinks and the avro source over TLS.
 
 use std::path::Path;
-use std::process::Command;
 
 use crate::avro::{collector, forwarder};
 use crate::hop::{copy_data, status};
 use crate::spool_to;
-use spoolway::harness::{Running, Site, audit, free_port, metric, records, wait_for};
+use spoolway::harness::{Site, audit, free_port, metric, records, wait_for};
 
 /// Makes a self-signed certificate for 127.0.0.1, and gives the keys that name it and its key.
 fn identity(folder: &Path, name: &str) -> (String, String) {
-    let [cert, key] = ["pem", "key"].map(|suffix| folder.join(name).with_extension(suffix));
-    let mut command = Command::new("openssl");
-    command.args("req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes".split(' '));
-    command.args(["-subj", &format!("/CN={name}"), "-addext", "subjectAltName=IP:127.0.0.1"]);
-    command.args(["-addext", "basicConstraints=critical,CA:FALSE"]);
-    Running::spawn(command.arg("-out").arg(&cert).arg("-keyout").arg(&key)).finish().exits(0);
+    let [cert, key] = spoolway::harness::certificate(folder, name);
     (format!("{cert:?}"), format!("cert = {cert:?}, key = {key:?}"))
 }
 

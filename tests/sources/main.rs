@@ -6,6 +6,7 @@ mod documents;
 mod http;
 mod netcat;
 mod objects;
+mod otlp;
 mod rotation;
 mod senders;
 mod syslog;

@@ -23,4 +23,4 @@ pub use index::{Index, NodeId};
 pub use outline::OutlineId;
 pub use path::{FieldPath, PathSet};
 pub use read::{Document, Member};
-pub use text::{lowercase, push_quoted};
+pub use text::{lowercase, push_quoted, value_text};

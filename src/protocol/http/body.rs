@@ -5,10 +5,9 @@ use std::io::{self, ErrorKind, Write};
 use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
-use axum::http::{HeaderMap, HeaderName, StatusCode, header};
+use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
 use flate2::write::MultiGzDecoder;
 use futures::StreamExt;
-use hyper::body::Incoming;
 
 use super::refusal::Refusal;
 use crate::protocol::net::{Account, is_crowded_out, make_room};
@@ -23,7 +22,7 @@ const GZIP_WRITE_BYTES: usize = 32 << 10;
 /// unpacked.
 pub async fn receive(
     headers: &HeaderMap,
-    body: Incoming,
+    body: Body,
     bytes_max: usize,
     account: &Account,
 ) -> Result<Vec<u8>, Refusal> {
@@ -31,11 +30,10 @@ pub async fn receive(
     check_size(usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX), bytes_max)?;
     let mut gzip = None;
     if is_gzipped {
-        account.add(GZIP_STATE_BYTES).await.map_err(Refusal::unavailable)?;
-        gzip = Some(MultiGzDecoder::new(Vec::new()));
+        gzip = Some(start_gzip(account).await?);
     }
     let read = async {
-        let mut chunks = Body::new(body).into_data_stream();
+        let mut chunks = body.into_data_stream();
         let mut plain = Vec::new();
         let mut sent = 0;
         while let Some(chunk) = chunks.next().await {
@@ -50,10 +48,30 @@ pub async fn receive(
                 }
             }
         }
-        let whole = gzip.map_or(Ok(plain), MultiGzDecoder::finish).map_err(cannot_unpack)?;
-        check_size(whole.len(), bytes_max).map(|()| whole)
+        gzip.map_or(Ok(plain), |gzip| finish_gzip(gzip, bytes_max))
     };
     tokio::time::timeout(BODY_WITHIN, read).await.unwrap_or_else(|_| Err(too_slow()))
+}
+
+/// Unpacks gzip that has been received whole.
+pub async fn gunzip(
+    packed: &[u8],
+    bytes_max: usize,
+    account: &Account,
+) -> Result<Vec<u8>, Refusal> {
+    let mut gzip = start_gzip(account).await?;
+    unpack(&mut gzip, packed, bytes_max, account).await?;
+    finish_gzip(gzip, bytes_max)
+}
+
+async fn start_gzip(account: &Account) -> Result<MultiGzDecoder<Vec<u8>>, Refusal> {
+    account.add(GZIP_STATE_BYTES).await.map_err(Refusal::unavailable)?;
+    Ok(MultiGzDecoder::new(Vec::new()))
+}
+
+fn finish_gzip(gzip: MultiGzDecoder<Vec<u8>>, bytes_max: usize) -> Result<Vec<u8>, Refusal> {
+    let whole = gzip.finish().map_err(cannot_unpack)?;
+    check_size(whole.len(), bytes_max).map(|()| whole)
 }
 
 /// Unpacks one chunk. Each write produces little output, so the account is charged before much
@@ -101,6 +119,11 @@ fn codings(headers: &HeaderMap, name: HeaderName) -> Vec<String> {
     let items = headers.get_all(name).iter().flat_map(|line| line.as_bytes().split(|&b| b == b','));
     let items = items.map(|item| String::from_utf8_lossy(item).trim().to_lowercase());
     items.filter(|item| !item.is_empty() && item != "identity").collect()
+}
+
+/// Returns a header's value, or an empty string if the header is absent or is not ASCII.
+pub fn header_text(headers: &HeaderMap, name: HeaderName) -> &str {
+    headers.get(name).map(HeaderValue::to_str).and_then(Result::ok).unwrap_or_default()
 }
 
 fn check_size(size: usize, limit: usize) -> Result<(), Refusal> {

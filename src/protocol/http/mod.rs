@@ -9,12 +9,15 @@ mod body;
 mod bulk;
 mod compression;
 mod endpoint;
+pub mod grpc;
+mod http2;
 mod reason;
 mod refusal;
 mod server;
 
+pub use body::header_text;
 pub use bulk::{BULK_REPLY_BYTES_MAX, BulkItem, BulkReply, is_bulk_url};
 pub use compression::Compression;
 pub use endpoint::{Endpoint, parse_url, read_body, resolve_tls, secret_header, send};
 pub use refusal::Refusal;
-pub use server::{BUSY_ANSWER, Handler, Request, ServerOptions, connection_builder, header_text};
+pub use server::{BUSY_ANSWER, Handler, Request, ServerOptions, connection_builder};

@@ -31,4 +31,9 @@ impl Refusal {
     pub fn unavailable(cause: impl Display) -> Self {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, cause)
     }
+
+    /// Does what `unavailable` does, for a cause that does not itself say what to do.
+    pub fn try_again(cause: impl Display) -> Self {
+        Self::unavailable(format!("{cause}; try again"))
+    }
 }

@@ -1,4 +1,4 @@
-//! Serves HTTP/1 on a listener, with a token, a limit on bodies, and gzip.
+//! Serves HTTP on a listener, with a token, a limit on bodies, and gzip.
 
 use std::convert::Infallible;
 use std::io;
@@ -6,8 +6,9 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::body::Body;
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
+use axum::http::{HeaderMap, HeaderValue, StatusCode, Version, header};
 use axum::response::{IntoResponse, Response};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
@@ -15,10 +16,12 @@ use hyper_util::rt::TokioIo;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use subtle::ConstantTimeEq;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 use tokio_util::sync::CancellationToken;
 
-use super::body::{io_cause, receive};
+use super::body::{header_text, io_cause, receive};
 use super::refusal::Refusal;
+use super::{grpc, http2};
 use crate::options::{KeySet, OneOrMany, Options, Problem, Secret, Section, Size};
 use crate::part::Context;
 use crate::protocol::net::{
@@ -40,6 +43,12 @@ pub trait Handler: Send + Sync + 'static {
     /// The methods that the handler takes, as the `Allow` header lists them.
     const METHODS: &'static str;
 
+    /// Whether the server also speaks HTTP/2, and takes the message out of a gRPC call for the
+    /// handler.
+    const SERVES_GRPC: bool = false;
+    /// The status for a body that is too slow in coming.
+    const TOO_SLOW: StatusCode = StatusCode::REQUEST_TIMEOUT;
+
     /// Refuses a request by its head alone, before the body is read.
     fn check(&self, head: &Parts) -> Result<(), Refusal>;
 
@@ -50,6 +59,11 @@ pub trait Handler: Send + Sync + 'static {
 
     /// Is called when a client has been told to send its request again.
     fn note_unavailable(&self);
+
+    /// Puts a refusal in the form that the client expects.
+    fn refusal_response(_head: &Parts, refusal: Refusal) -> Response {
+        (refusal.status, refusal.cause + "\n").into_response()
+    }
 }
 
 /// An authorized request whose body has been received whole.
@@ -124,7 +138,11 @@ impl ServerOptions {
         context: &Context,
         handler: H,
     ) -> anyhow::Result<impl Future<Output = ()> + use<H>> {
-        let listener = self.listen.bind(context)?;
+        let mut listen = self.listen.clone();
+        if H::SERVES_GRPC {
+            listen.alpn = &["h2", "http/1.1"];
+        }
+        let listener = listen.bind(context)?;
         let server = Arc::new(Server {
             options: self.clone(),
             handler,
@@ -138,9 +156,33 @@ impl ServerOptions {
 impl<H: Handler> Server<H> {
     async fn serve_connection(self: Arc<Self>, connection: Connection) -> io::Result<()> {
         let Connection { mut stream, account, peer, .. } = connection;
+        if !H::SERVES_GRPC {
+            return self.serve_http1(stream, peer, account).await;
+        }
+        let mut start = [0; http2::PREFACE_START.len()];
+        stream.read_exact(&mut start).await?;
+        let (reader, writer) = tokio::io::split(stream);
+        let reader = start.as_slice().chain(reader);
+        if start != *http2::PREFACE_START {
+            return self.serve_http1(tokio::io::join(reader, writer), peer, account).await;
+        }
+        let stop = self.stop.clone();
+        let answer = move |request, account| {
+            let server = self.clone();
+            async move { server.answer(request, peer, &account).await }
+        };
+        http2::serve(reader, writer, account, &stop, answer).await
+    }
+
+    async fn serve_http1(
+        &self,
+        mut stream: impl AsyncRead + AsyncWrite + Unpin,
+        peer: SocketAddr,
+        account: Account,
+    ) -> io::Result<()> {
         let metered = Metered::new(&mut stream, account.clone()).with_reads_of(READ_BYTES);
-        let service = hyper::service::service_fn(|request| async {
-            Ok::<_, Infallible>(self.answer(request, peer, &account).await)
+        let service = hyper::service::service_fn(|request: hyper::Request<Incoming>| async {
+            Ok::<_, Infallible>(self.answer(request.map(Body::new), peer, &account).await)
         });
         let mut builder = connection_builder();
         let served =
@@ -161,13 +203,15 @@ impl<H: Handler> Server<H> {
 
     async fn answer(
         &self,
-        request: hyper::Request<Incoming>,
+        request: hyper::Request<Body>,
         peer: SocketAddr,
         account: &Account,
     ) -> Response {
         let (head, body) = request.into_parts();
+        let bytes_max = self.options.body_bytes_max();
         let received = match self.check(&head) {
-            Ok(()) => receive(&head.headers, body, self.options.body_bytes_max(), account).await,
+            Ok(()) if grpc::is_call(&head) => grpc::receive(&head, body, bytes_max, account).await,
+            Ok(()) => receive(&head.headers, body, bytes_max, account).await,
             Err(refusal) => Err(refusal),
         };
         let is_body_unread = received.is_err();
@@ -181,10 +225,12 @@ impl<H: Handler> Server<H> {
             Err(refusal) => Err(refusal),
         };
         account.keep(0);
-        let mut response = outcome.unwrap_or_else(|refusal| self.refuse(refusal, peer));
+        let mut response = outcome.unwrap_or_else(|refusal| self.refuse(&head, refusal, peer));
         // After a stop, a busy client's next request could be written and never answered. After a
         // long head, hyper would keep its large buffer.
-        if is_body_unread || self.stop.is_cancelled() || head_bytes(&head) > READ_BYTES {
+        let must_close =
+            is_body_unread || self.stop.is_cancelled() || head_bytes(&head) > READ_BYTES;
+        if must_close && head.version != Version::HTTP_2 {
             response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
         }
         response
@@ -210,9 +256,13 @@ impl<H: Handler> Server<H> {
         scheme.eq_ignore_ascii_case("bearer") && tokens.iter().any(is_given)
     }
 
-    fn refuse(&self, Refusal { status, cause }: Refusal, peer: SocketAddr) -> Response {
+    fn refuse(&self, head: &Parts, mut refusal: Refusal, peer: SocketAddr) -> Response {
+        if refusal.status == StatusCode::REQUEST_TIMEOUT {
+            refusal.status = H::TOO_SLOW;
+        }
+        let Refusal { status, cause } = &refusal;
         self.client_errors.note(peer, format!("answered {}: {cause}", status.as_u16()));
-        let hint = match status {
+        let hint = match *status {
             StatusCode::UNAUTHORIZED => Some([(header::WWW_AUTHENTICATE, "Bearer")]),
             StatusCode::METHOD_NOT_ALLOWED => Some([(header::ALLOW, H::METHODS)]),
             StatusCode::SERVICE_UNAVAILABLE => {
@@ -221,7 +271,12 @@ impl<H: Handler> Server<H> {
             }
             _ => None,
         };
-        (status, hint, cause + "\n").into_response()
+        let response = if grpc::is_call(head) {
+            grpc::refusal_response(&refusal)
+        } else {
+            H::refusal_response(head, refusal)
+        };
+        (hint, response).into_response()
     }
 }
 
@@ -230,11 +285,6 @@ pub fn connection_builder() -> http1::Builder {
     let mut builder = http1::Builder::new();
     builder.max_buf_size(HEAD_BYTES_MAX);
     builder
-}
-
-/// Returns a header's value, or an empty string if the header is absent or is not ASCII.
-pub fn header_text(headers: &HeaderMap, name: HeaderName) -> &str {
-    headers.get(name).map(HeaderValue::to_str).and_then(Result::ok).unwrap_or_default()
 }
 
 fn head_bytes(head: &Parts) -> usize {

@@ -11,5 +11,5 @@ pub use listener::{
     ClientErrors, Connection, ConnectionKind, Datagrams, IDLE_TIMEOUT, Listen, ProtocolLimits,
     close_after, events_max, leaves_descriptors, turn_away,
 };
-pub use memory::{Account, Metered, is_crowded_out, make_room};
+pub use memory::{Account, Metered, Turn, is_crowded_out, make_room};
 pub use tls::{ClientTls, Connector, Stream};

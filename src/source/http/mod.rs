@@ -101,14 +101,14 @@ impl Handler for EventHandler {
         let content_type = header_text(&head.headers, header::CONTENT_TYPE).to_owned();
         let query = head.uri.query().unwrap_or_default().to_owned();
         let parse = move || body::parse(body, &content_type, &query, format, events_max);
-        let parsed = tokio::task::spawn_blocking(parse).await.map_err(try_again)??;
+        let parsed = tokio::task::spawn_blocking(parse).await.map_err(Refusal::try_again)??;
         if parsed.has_ignored_members {
             client_errors.note(peer, "members other than `headers` and `body` are left out");
         }
         let written = self.sender.write_within(Duration::ZERO, parsed.batch).await;
         drop(turn);
         account.keep(0);
-        written.map_err(try_again)?.synced().await;
+        written.map_err(Refusal::try_again)?.synced().await;
         Ok(StatusCode::OK.into_response())
     }
 
@@ -116,8 +116,4 @@ impl Handler for EventHandler {
         // The client will send its events again, so their bucket is not complete.
         self.sender.note_held_up();
     }
-}
-
-fn try_again(cause: impl std::fmt::Display) -> Refusal {
-    Refusal::unavailable(format!("{cause}; try again"))
 }

@@ -27,7 +27,7 @@ use crate::part::Context;
 use crate::protocol::net::Address;
 use crate::protocol::net::Stream;
 use crate::protocol::net::memory::{Account, Budget};
-use crate::protocol::net::tls::{ServerTls, owner_of};
+use crate::protocol::net::tls::owner_of;
 pub use admission::{ConnectionKind, close_after, leaves_descriptors, turn_away};
 pub use client_errors::ClientErrors;
 pub use datagrams::Datagrams;
@@ -87,7 +87,7 @@ impl Listen {
         let limits = self.limits;
         Ok(Listener {
             sockets: sockets.collect::<Result<_>>()?,
-            tls: self.tls.as_ref().map(ServerTls::acceptor).transpose()?,
+            tls: self.tls.as_ref().map(|tls| tls.acceptor(self.alpn)).transpose()?,
             max_connections: self.max_connections,
             idle_timeout: limits.idle_timeout,
             // A client that expects TLS could not read a plain answer.

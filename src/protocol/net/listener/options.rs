@@ -55,6 +55,8 @@ pub struct ProtocolLimits {
 pub struct Listen {
     pub addresses: Vec<Address>,
     pub tls: Option<ServerTls>,
+    /// The protocols that TLS offers to clients by name.
+    pub alpn: &'static [&'static str],
     /// The limit on connections, which counts all the addresses together.
     pub(super) max_connections: usize,
     pub(super) max_memory: usize,
@@ -106,6 +108,7 @@ impl Listen {
         Ok(Self {
             addresses: keys.listen.0,
             tls: keys.tls,
+            alpn: &[],
             max_connections: keys.max_connections.get(),
             max_memory: usize::try_from(max_memory).unwrap_or(usize::MAX),
             limits,

@@ -109,6 +109,11 @@ impl Budget {
 }
 
 impl Account {
+    /// Opens another account in the same budget, for one of a connection's concurrent requests.
+    pub fn open_another(&self) -> Self {
+        self.budget.account()
+    }
+
     /// Counts bytes that did not come through a [`Metered`](super::Metered) stream, such as
     /// unpacked ones, and waits until there is room for more.
     pub async fn add(&self, bytes: usize) -> io::Result<()> {
@@ -129,7 +134,13 @@ impl Account {
 
     /// Waits for a turn to work on the message that the account holds.
     pub async fn turn(&self, events_at_most: usize) -> Turn {
-        let need = COPIES_IN_A_TURN * self.used() + WORK_BYTES_PER_EVENT * events_at_most;
+        self.turn_for(self.used(), events_at_most).await
+    }
+
+    /// Waits for a turn to work on a message that takes about `bytes` once it is decoded.
+    pub async fn turn_for(&self, bytes: usize, events_at_most: usize) -> Turn {
+        let need = COPIES_IN_A_TURN.saturating_mul(bytes);
+        let need = need.saturating_add(WORK_BYTES_PER_EVENT * events_at_most);
         let need = need.clamp(WORK_BYTES / TURNS_MAX, WORK_BYTES);
         Turn { _permit: self.budget.work.clone().acquire_many_owned(need as u32).await.ok() }
     }

@@ -4,7 +4,7 @@
 mod budget;
 mod metered;
 
-pub use budget::{Account, Budget, is_crowded_out};
+pub use budget::{Account, Budget, Turn, is_crowded_out};
 pub use metered::Metered;
 
 const GROWTH_BYTES_MAX: usize = 1 << 20;

@@ -35,13 +35,14 @@ impl Options for ServerTls {
         for path in [&mut self.cert, &mut self.key].into_iter().chain(&mut self.client_ca) {
             *path = section.path_to_load(path);
         }
-        self.acceptor().map_err(|error| section.problem("tls", format!("{error:#}")))?;
+        self.acceptor(&[]).map_err(|error| section.problem("tls", format!("{error:#}")))?;
         Ok(self)
     }
 }
 
 impl ServerTls {
-    pub fn acceptor(&self) -> Result<TlsAcceptor> {
+    /// `alpn` lists the protocols that a client may choose from, and may be empty.
+    pub fn acceptor(&self, alpn: &[&str]) -> Result<TlsAcceptor> {
         let clients = match &self.client_ca {
             None => WebPkiClientVerifier::no_client_auth(),
             Some(path) => {
@@ -56,6 +57,7 @@ impl ServerTls {
             .with_context(|| format!("cannot use {:?} with {:?}", self.cert, self.key))?;
         // A sender that closes without reading a ticket resets the connection, and loses its tail.
         config.send_tls13_tickets = 0;
+        config.alpn_protocols = alpn.iter().map(|name| name.as_bytes().to_vec()).collect();
         Ok(Arc::new(config).into())
     }
 }
