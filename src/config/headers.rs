@@ -59,7 +59,7 @@ fn implicit_headers(kind: &str) -> Option<&'static [&'static str]> {
         "static" | "remove_header" | "regex_filter" | "search_replace" => &[],
         "regex_extractor" | "columns" | "json" => &[],
         "set" | "rename" | "remove_field" | "drop" | "redact" => &[],
-        "timestamp" | "event_time" => &["timestamp"],
+        "timestamp" | "event_time" | "otlp" => &["timestamp"],
         "host" => &["host"],
         "journald" => &["timestamp", "host", "unit", "priority"],
         "uuid" => &["id"],

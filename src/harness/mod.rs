@@ -15,6 +15,7 @@ pub mod engines;
 mod hdfs;
 mod java;
 mod kdc;
+pub mod kubernetes;
 mod loop_disk;
 mod minio;
 mod net;

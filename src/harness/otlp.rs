@@ -49,7 +49,7 @@ pub fn export_request(order_ids: Range<u64>) -> Vec<u8> {
     field(1, &[&field(1, &[&resource]), &field(2, &[&scope_logs])])
 }
 
-/// Returns a message with gRPC's prefix. [`Client::call`] declares gzip.
+/// Returns a message in gzip, after gRPC's prefix.
 pub fn grpc_frame(message: &[u8]) -> Vec<u8> {
     let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     packer.write_all(message).unwrap();

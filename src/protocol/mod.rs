@@ -8,4 +8,5 @@ pub mod hive;
 pub mod hop;
 pub mod http;
 pub mod kafka;
+pub mod kubernetes;
 pub mod net;

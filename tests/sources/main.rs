@@ -7,6 +7,7 @@ mod http;
 mod netcat;
 mod objects;
 mod otlp;
+mod pods;
 mod rotation;
 mod senders;
 mod syslog;

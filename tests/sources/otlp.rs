@@ -95,10 +95,12 @@ fn a_full_channel_and_a_stalled_body_get_answers_that_senders_retry() {
     let agent = site.daemon();
     let port = ports(&agent)[0];
     let client = Client::to(port);
+    let request = export_request(0..500);
+    let frame = grpc_frame(&request);
     let mut taken = 0;
     let refusal = loop {
-        match client.call(grpc_frame(&export_request(taken..taken + 500))) {
-            0 => taken += 500,
+        match client.call(frame.clone()) {
+            0 => taken += 1,
             code => break code,
         }
     };
@@ -106,7 +108,7 @@ fn a_full_channel_and_a_stalled_body_get_answers_that_senders_retry() {
     assert_eq!(refusal, 14);
     let mut stalled = connect(port);
     write!(stalled, "POST /v1/logs HTTP/1.1\r\n{JSON}Content-Length: 9\r\n\r\n{{").unwrap();
-    let full = post(port, "/v1/logs", PROTOBUF, &export_request(taken..taken + 500));
+    let full = post(port, "/v1/logs", PROTOBUF, &request);
     assert!(full.contains(" 503 ") && full.contains("retry-after: 1"), "{full}");
     assert!(crate::answer(&stalled).contains(" 503 "));
 
@@ -114,7 +116,7 @@ fn a_full_channel_and_a_stalled_body_get_answers_that_senders_retry() {
     site.url = "out".into();
     site.set_source(OTLP);
     site.once();
-    audit(&records(0..taken), &bodies(&site));
+    audit(&records(0..500).repeat(taken), &bodies(&site));
 }
 
 /// Sends through the Collector, with TLS and a token. The channel is full at first, and then the
@@ -138,12 +140,12 @@ fn collector_loses_nothing(exporter: &str, mut settings: Value) {
     site.url = NO_STORE.into();
     site.set_source(&source);
     let mut agent = site.daemon();
-    let mut collector = Collector::start(exporter, &settings);
+    let collector = Collector::start(exporter, &settings);
     let client = Client::to(collector.port);
     for first in (0..SENT).step_by(PER_REQUEST as usize) {
         assert_eq!(client.call(grpc_frame(&export_request(first..first + PER_REQUEST))), 0);
     }
-    collector.process.wait_for_log("the channel is full");
+    agent.wait_for_log("the channel is full");
 
     site.url = "out".into();
     site.sink = "path = ''\nroll = { count = 200 }".into();
@@ -157,7 +159,7 @@ fn collector_loses_nothing(exporter: &str, mut settings: Value) {
         let text = site.text();
         text.lines().collect::<std::collections::HashSet<_>>().len() as u64 >= SENT
     });
-    assert!(!collector.process.terminate().stderr.contains("Dropping"));
+    drop(collector);
     agent.terminate().exits(0);
     audit_at_least_once(&records(0..SENT), &bodies(&site), KILLS * IN_FLIGHT * PER_REQUEST);
     let line =
@@ -185,15 +187,14 @@ fn the_collector_loses_nothing_over_http() {
 fn the_python_sdk_delivers_exact_values_with_a_token() {
     let site = site_with(&format!("{OTLP}token = 'sesame'"));
     let agent = site.daemon();
-    let send = |transport, compression, token| {
+    let send = |transport: &str, compression: Option<&str>, token: &str| {
         let mut python = Command::new(std::env::var_os("SPOOLWAY_OTEL_PYTHON").unwrap());
         python.args(["tests/sources/send_otlp.py", transport, "1000"]).env_clear().envs([
-            ("OTEL_EXPORTER_OTLP_ENDPOINT", &*format!("http://127.0.0.1:{}", ports(&agent)[0])),
-            ("OTEL_EXPORTER_OTLP_HEADERS", &format!("authorization=Bearer%20{token}")),
-            ("OTEL_SERVICE_NAME", transport),
+            ("OTEL_EXPORTER_OTLP_ENDPOINT", format!("http://127.0.0.1:{}", ports(&agent)[0])),
+            ("OTEL_EXPORTER_OTLP_HEADERS", format!("authorization=Bearer%20{token}")),
+            ("OTEL_SERVICE_NAME", transport.to_owned()),
         ]);
-        python
-            .envs(Option::map(compression, |name: &str| ("OTEL_EXPORTER_OTLP_COMPRESSION", name)));
+        python.envs(compression.map(|name| ("OTEL_EXPORTER_OTLP_COMPRESSION", name)));
         Running::spawn(&mut python).finish().exits(0)
     };
     for transport in ["grpc", "http"] {

@@ -2,11 +2,11 @@
 
 import sys
 
-from opentelemetry._logs import SeverityNumber
-from opentelemetry.exporter.otlp.proto.grpc import _log_exporter as over_grpc
-from opentelemetry.exporter.otlp.proto.http import _log_exporter as over_http
-from opentelemetry.sdk._logs import LoggerProvider
-from opentelemetry.sdk._logs.export import BatchLogRecordProcessor
+from opentelemetry.logs import SeverityNumber
+from opentelemetry.exporter.otlp.proto.grpc import log_exporter as over_grpc
+from opentelemetry.exporter.otlp.proto.http import log_exporter as over_http
+from opentelemetry.sdk.logs import LoggerProvider
+from opentelemetry.sdk.logs.export import BatchLogRecordProcessor
 
 transport, count = sys.argv[1:]
 exporter = {"grpc": over_grpc, "http": over_http}[transport].OTLPLogExporter()

@@ -162,7 +162,7 @@ impl<H: Handler> Server<H> {
         let mut start = [0; http2::PREFACE_START.len()];
         stream.read_exact(&mut start).await?;
         let (reader, writer) = tokio::io::split(stream);
-        let reader = start.as_slice().chain(reader);
+        let reader = io::Cursor::new(start).chain(reader);
         if start != *http2::PREFACE_START {
             return self.serve_http1(tokio::io::join(reader, writer), peer, account).await;
         }

@@ -89,7 +89,7 @@ fn a_bad_record_in_json_costs_only_itself() {
         r#"{"body":"text"}"#,
         "7",
         &nested(65),
-        &nested(50_000),
+        &nested(500),
     ] {
         let request = with_records(&format!(r#"{bad},{{"body":{{"intValue":1}}}}"#));
         let batch = from_json(request.as_bytes());

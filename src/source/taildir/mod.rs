@@ -51,13 +51,14 @@
 //!
 //! Start with `tailer.rs`, which has the main loop, and then `tail.rs` and `reader.rs`. The folder
 //! `files` lists what is on disk, `content` reads and recognises it, and `rotation` matches files
-//! to tails.
+//! to tails. `pods` adds what Kubernetes knows about a log.
 
 mod column_names;
 mod content;
 mod files;
 mod handover;
 mod options;
+mod pods;
 mod reader;
 mod record;
 mod rotation;
@@ -73,6 +74,8 @@ mod watermark;
 
 use std::path::Path;
 use std::sync::Arc;
+
+use anyhow::Context as _;
 
 use super::SourceOptions;
 use super::outlet::{Driver, Outlet, StoredCursors, count_inputs};
@@ -119,8 +122,17 @@ impl SourceOptions for Taildir {
         Ok(sample::lines(self.lines.clone(), text, &self.headers(path, path)))
     }
 
+    fn connect(&self, context: &Context) -> Option<anyhow::Result<()>> {
+        let kubernetes = self.kubernetes.as_ref()?;
+        let list = async { kubernetes.server()?.list_pods(&kubernetes.node).await.map(drop) };
+        Some(context.runtime.block_on(list).context("cannot list the node's pods"))
+    }
+
     fn open(&self, context: Context, outlet: Arc<Outlet>) -> anyhow::Result<Runner> {
         let mut tailer = Tailer::open(self.clone(), context.disk.clone(), outlet.clone())?;
+        if let Some(kubernetes) = &self.kubernetes {
+            tailer.use_pods(pods::Pods::open(kubernetes, &context, &outlet)?);
+        }
         if context.once {
             tailer.end_when_read()
         } else {

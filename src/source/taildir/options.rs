@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::files::pattern::FilePattern;
+use super::pods::{Kubernetes, KubernetesOptions};
 use crate::event::HeaderBuf;
 use crate::fields::pattern::Pattern;
 use crate::options::{Interval, KeySet, OneOrMany, Options, Problem, Section, Size};
@@ -44,6 +45,8 @@ pub struct TaildirOptions {
     pub offset_header: Option<String>,
     /// The files are a container runtime's, in CRI's format or Docker's.
     pub container_logs: bool,
+    /// Adds the labels, owner and node of each log's pod, and selects pods.
+    pub kubernetes: Option<KubernetesOptions>,
 }
 
 /// A `taildir` source's settings, once its keys are checked.
@@ -62,6 +65,7 @@ pub struct Taildir {
     pub lines: LineRules,
     pub file_header: Option<String>,
     pub basename_header: Option<String>,
+    pub kubernetes: Option<Kubernetes>,
 }
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]
@@ -101,6 +105,7 @@ impl Default for TaildirOptions {
             basename_header: None,
             offset_header: None,
             container_logs: false,
+            kubernetes: None,
         }
     }
 }
@@ -132,6 +137,9 @@ impl Options for TaildirOptions {
         if self.poll_interval.0.is_zero() {
             return Err(section.problem("poll_interval", "`poll_interval` must be above zero"));
         }
+        if self.kubernetes.is_some() && !self.container_logs {
+            return Err(section.problem("kubernetes", "`kubernetes` needs `container_logs = true`"));
+        }
         let lines = section.parse_some::<TextOptions>()?;
         let lines = if self.container_logs { lines.for_container_logs(section)? } else { lines };
         Ok(Taildir {
@@ -147,6 +155,7 @@ impl Options for TaildirOptions {
             lines: LineRules { offset_header: self.offset_header, keeps_long_lines: true, ..lines },
             file_header: self.file_header,
             basename_header: self.basename_header,
+            kubernetes: section.nested(self.kubernetes)?,
         })
     }
 }

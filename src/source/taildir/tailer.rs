@@ -4,7 +4,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,6 +15,7 @@ use super::files::events::{ChangedPaths, FileEvents};
 use super::files::listing::Listing;
 use super::handover::{Selection, tails_of_other_sources};
 use super::options::Taildir;
+use super::pods::{self, Pods};
 use super::reader::{Reader, Taken};
 use super::rotation::FollowedFiles;
 use super::rotation::start::FirstStart;
@@ -48,6 +49,7 @@ pub struct Tailer {
     rounds: Rounds,
     saver: Saver,
     events: Option<FileEvents>,
+    pods: Option<Pods>,
     /// The key of the tail at each path, by which a file event finds its tail.
     by_path: HashMap<PathBuf, u64>,
     link_targets: HashSet<PathBuf>,
@@ -69,7 +71,7 @@ impl Rereadable for Tailer {
         let has_changes = self.events.as_ref().is_some_and(FileEvents::has_changes);
         let may_look = !std::mem::take(&mut self.owes_turn);
         if may_look && now >= self.scan_at {
-            self.scan(queue);
+            self.scan(queue)?;
             self.owes_turn = true;
         } else if may_look && has_changes && now >= self.earliest_events {
             self.follow_events();
@@ -123,6 +125,7 @@ impl Tailer {
         let mut keys = outlet.keys(&[]);
         let mut followed = FollowedFiles::new(&setup);
         let has_started = keys.remove(STARTED);
+        keys.retain(|key| key.len() == size_of::<u64>() || !key.starts_with(pods::KEY_PREFIX));
         for key in keys {
             let tail = outlet.resume(&key).and_then(|resume| Tail::resume(resume, &setup));
             let number = key.try_into().ok().map(u64::from_be_bytes);
@@ -138,6 +141,7 @@ impl Tailer {
             rounds: Rounds::default(),
             saver: Saver::new(outlet),
             events: None,
+            pods: None,
             by_path: HashMap::new(),
             link_targets: HashSet::new(),
 
@@ -154,6 +158,10 @@ impl Tailer {
     /// Makes the source finish once it has read what the files hold, for `--once`.
     pub fn end_when_read(&mut self) {
         self.setup.is_once = true;
+    }
+
+    pub(super) fn use_pods(&mut self, pods: Pods) {
+        self.pods = Some(pods);
     }
 
     pub fn watch_folders(&mut self) {
@@ -207,7 +215,7 @@ impl Tailer {
         Ok(())
     }
 
-    fn scan(&mut self, queue: &WriteQueue) {
+    fn scan(&mut self, queue: &WriteQueue) -> io::Result<()> {
         let setup = &self.setup;
         let stats = &self.setup.outlet.stats;
         if !setup.has_failed.take() {
@@ -240,6 +248,12 @@ impl Tailer {
         }
         self.followed.scan(&listing, began, setup);
         report_unmatched(&listing, setup);
+        if let Some(pods) = &mut self.pods {
+            let changes = pods.update(log_paths(&listing, &self.followed.tails))?;
+            if !changes.is_empty() {
+                self.saver.cursor_queue.push(Batch::default(), changes);
+            }
+        }
 
         for (key, _) in self.followed.tails.iter().filter(|(_, tail)| tail.is_due()) {
             self.rounds.add(*key);
@@ -252,6 +266,7 @@ impl Tailer {
         }
         self.saver.has_changes = true;
         self.measure();
+        Ok(())
     }
 
     /// Refreshes the tails whose files were written to. Any other change to a selected name brings
@@ -303,6 +318,17 @@ impl Tailer {
             self.rounds.add(key);
             return Ok(());
         }
+        let headers = setup.options.headers(&tail.record.origin, &tail.record.path);
+        let mut verdict = None;
+        if let Some(pods) = &mut self.pods {
+            verdict = pods.judge([&tail.record.origin, &tail.record.path], &headers);
+            if verdict.is_none() {
+                // The next scan gives the tail another turn. `--once` does not outwait an outage.
+                self.reader.release_decoder(key);
+                setup.is_settling.update(|is_settling| is_settling || !pods.is_failing());
+                return Ok(());
+            }
+        }
         let before = LastBatch {
             key,
             position: tail.position,
@@ -329,7 +355,10 @@ impl Tailer {
         if let Some(mut batch) = batch {
             let options = &setup.options;
             let record = &tail.record;
-            batch.common.set_all(&options.headers(&record.origin, &record.path));
+            batch.common.set_all(&headers);
+            if let Some((pods, verdict)) = self.pods.as_ref().zip(verdict) {
+                batch = pods.apply(verdict, batch);
+            }
             // Lines are counted only in a file that is read from its start.
             let first_line = before.record.lines.max(options.lines.skip_lines) + 1;
             let lines = (record.start == 0).then_some(first_line..=record.lines);
@@ -353,6 +382,14 @@ impl Tailer {
         stats.set(Metric::SourceUnreadBytes, unread + self.followed.held_bytes);
         self.watermark = self.watermark.max(self.followed.watermark());
     }
+}
+
+/// Returns the paths of the files that are listed, and of the tails, whose files may be deleted.
+fn log_paths<'a>(listing: &'a Listing, tails: &'a Tails) -> impl Iterator<Item = &'a Path> {
+    let listed =
+        listing.files.values().flat_map(|file| file.selected_as.iter().chain([&file.path]));
+    let followed = tails.values().flat_map(|tail| [&tail.record.origin, &tail.record.path]);
+    listed.chain(followed).map(PathBuf::as_path)
 }
 
 /// Tells the tails of the truncations and touches that a later look at their files could not show.

@@ -239,7 +239,7 @@ impl Template {
             let is_word = word.chars().all(|c| c.is_ascii_alphanumeric() || also.contains(c));
             (is_word && !word.is_empty()).then_some((word, rest))
         };
-        if let Some((name, rest)) = enclosed('{', '}', "_.-") {
+        if let Some((name, rest)) = enclosed('{', '}', "_.-/") {
             self.parts.push(Part::Header(name.to_owned()));
             return Ok(rest);
         }
