@@ -2,9 +2,9 @@
 
 import sys
 
-from opentelemetry.logs import SeverityNumber
 from opentelemetry.exporter.otlp.proto.grpc import log_exporter as over_grpc
 from opentelemetry.exporter.otlp.proto.http import log_exporter as over_http
+from opentelemetry.logs import SeverityNumber
 from opentelemetry.sdk.logs import LoggerProvider
 from opentelemetry.sdk.logs.export import BatchLogRecordProcessor
 
