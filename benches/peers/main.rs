@@ -9,7 +9,6 @@ mod chart;
 mod flow;
 mod goals;
 mod kills;
-mod logs;
 mod parsed;
 mod shipper;
 mod trial;

@@ -5,12 +5,12 @@ use std::fs;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use crate::logs::{self, WriteLine};
 use crate::shipper::Shipper::{self, FluentBit, Vector};
 use crate::shipper::{bare, fill_in};
-use crate::support::{Measured, is_chosen, measure, median, reset, setting};
+use crate::support::logs::{self, WriteLine};
+use crate::support::{Measured, is_chosen, measure, median, reset, setting, statement};
 use crate::trial::cpu_seconds;
-use spoolway::harness::readers::{read, reader};
+use spoolway::harness::readers::read;
 use spoolway::harness::{Running, Site, files_under};
 
 const PEER_WITHIN: Duration = Duration::from_secs(120);
@@ -130,18 +130,4 @@ impl Case {
         command.arg("--config").arg(config);
         command
     }
-}
-
-/// Its seconds are by DuckDB's own clock, and its CPU time is less that of starting Python.
-fn statement(site: &Site, sql: &str) -> Measured {
-    let times = site.root().join("times");
-    let note = |name| format!("SET VARIABLE {name} = epoch(now())");
-    let save = format!(
-        "COPY (SELECT getvariable('ended') - getvariable('began')) TO '{}' (HEADER false)",
-        times.display()
-    );
-    let start = measure(&mut reader("duckdb", ["SELECT 1"]));
-    let all = measure(&mut reader("duckdb", [&note("began"), sql, &note("ended"), &save]));
-    let seconds = fs::read_to_string(times).unwrap().trim().parse().unwrap();
-    Measured { seconds, cpu_seconds: all.cpu_seconds - start.cpu_seconds, ..all }
 }

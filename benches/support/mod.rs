@@ -3,6 +3,8 @@
 // Each benchmark uses a part of this.
 #![allow(dead_code)]
 
+pub mod logs;
+
 use std::fs;
 use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
@@ -10,6 +12,7 @@ use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
+use spoolway::harness::readers::reader;
 use spoolway::harness::{Running, Site, records};
 
 const LINES_PER_FILE: u64 = 100_000;
@@ -97,6 +100,21 @@ pub fn measure_exit(command: &mut Command, code: i32) -> Measured {
     measured.cpu_seconds = children_cpu_seconds() - cpu_before;
     process.finish().exits(code);
     measured
+}
+
+/// Measures one statement of DuckDB. The seconds are by DuckDB's own clock, and the CPU time is less
+/// that of starting Python.
+pub fn statement(site: &Site, sql: &str) -> Measured {
+    let times = site.root().join("times");
+    let note = |name| format!("SET VARIABLE {name} = epoch(now())");
+    let save = format!(
+        "COPY (SELECT getvariable('ended') - getvariable('began')) TO '{}' (HEADER false)",
+        times.display()
+    );
+    let start = measure(&mut reader("duckdb", ["SELECT 1"]));
+    let all = measure(&mut reader("duckdb", [&note("began"), sql, &note("ended"), &save]));
+    let seconds = fs::read_to_string(times).unwrap().trim().parse().unwrap();
+    Measured { seconds, cpu_seconds: all.cpu_seconds - start.cpu_seconds, ..all }
 }
 
 pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
