@@ -207,7 +207,8 @@ pub fn logback(out: &mut Vec<u8>, time: Timestamp, rng: &mut Rng) {
     let thread = rng.u8(..16);
     let service = pick(SERVICES, rng);
     let text = message(rng);
-    writeln!(out, "{time} {level:5} [worker-{thread}] com.shop.{service}.Handler - {text}").unwrap();
+    writeln!(out, "{time} {level:5} [worker-{thread}] com.shop.{service}.Handler - {text}")
+        .unwrap();
     if rng.u8(..30) == 0 {
         writeln!(out, "{}", stack_trace(rng)).unwrap();
     }

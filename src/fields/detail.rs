@@ -40,7 +40,11 @@ pub fn encoding_hint(line: &[u8]) -> Option<&'static str> {
 /// Checks bytes as `utf8` does, but more quickly, for callers that do not need the `str`.
 #[inline(always)]
 pub fn check_utf8(bytes: &[u8]) -> Result<(), Rejection> {
-    if is_ascii(bytes) { Ok(()) } else { utf8(bytes).map(drop) }
+    if is_ascii(bytes) || simdutf8::basic::from_utf8(bytes).is_ok() {
+        Ok(())
+    } else {
+        utf8(bytes).map(drop)
+    }
 }
 
 #[inline]

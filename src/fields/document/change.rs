@@ -21,7 +21,6 @@ pub struct DocumentMut<'a> {
 impl<'a> DocumentMut<'a> {
     /// Wraps a text that `index` has already read.
     pub fn new(text: &'a mut Vec<u8>, index: &'a mut Index) -> Self {
-        index.outline = None;
         Self { text, index }
     }
 
@@ -95,16 +94,16 @@ impl<'a> DocumentMut<'a> {
         let added = self.text.len() - old_len;
         self.text[brace..].rotate_right(added);
         self.move_nodes(node..node, brace..brace, added);
-        let depth = self.index.nodes[object].depth + 1;
-        self.index_again(node, brace + usize::from(has_comma), depth, true)
+        self.index_again(node, brace + usize::from(has_comma)..brace + added, true)
     }
 
     pub fn replace(&mut self, node: NodeId, json: &[u8]) -> Result<NodeId, Rejection> {
         let old = self.index.nodes[node];
         let span = self.read().span(node);
+        let new_span = old.start as usize..span.start + json.len();
         self.move_nodes(node..self.read().after(node), span.clone(), json.len());
         self.text.splice(span, json.iter().copied());
-        self.index_again(node, old.start as usize, old.depth, old.key_len > 0)
+        self.index_again(node, new_span, old.key_len > 0)
     }
 
     /// Removes all these values, which may lie within one another.
@@ -118,17 +117,15 @@ impl<'a> DocumentMut<'a> {
                 continue;
             }
             let old = self.index.nodes[node];
-            let all = &self.index.nodes;
             next = self.read().after(node);
             self.text.copy_within(copied..old.start as usize, kept);
             kept += old.start as usize - copied;
-            match all.get(next).filter(|sibling| sibling.depth == old.depth) {
-                Some(sibling) => copied = sibling.start as usize,
-                None => {
-                    let before = self.text[..kept].trim_ascii_end();
-                    kept = before.strip_suffix(b",").unwrap_or(before).len();
-                    copied = old.end as usize;
-                }
+            if self.text[old.end as usize..].trim_ascii_start().starts_with(b",") {
+                copied = self.index.nodes[next].start as usize;
+            } else {
+                let before = self.text[..kept].trim_ascii_end();
+                kept = before.strip_suffix(b",").unwrap_or(before).len();
+                copied = old.end as usize;
             }
         }
         self.text.drain(kept..copied);
@@ -136,7 +133,7 @@ impl<'a> DocumentMut<'a> {
         // a key.
         if !nodes.is_empty() {
             self.index.forget();
-            let scanned = self.index.scan_whole(self.text);
+            let scanned = self.index.scan(self.text, 0, false);
             debug_assert!(scanned.is_some(), "removing values leaves JSON");
         }
     }
@@ -148,6 +145,7 @@ impl<'a> DocumentMut<'a> {
         let (before, after) = self.index.nodes.split_at_mut(nodes.start);
         for around in before.iter_mut().filter(|node| node.end as usize > span.start) {
             around.end = around.end.wrapping_add(shift);
+            around.descendants -= nodes.len() as u32;
         }
         for node in after {
             for offset in [&mut node.start, &mut node.value_start, &mut node.end] {
@@ -156,19 +154,22 @@ impl<'a> DocumentMut<'a> {
         }
     }
 
-    /// Indexes the value or member at `start`, and inserts its nodes at `node`.
+    /// Indexes the value or member in `span`, and inserts its nodes at `node`.
     fn index_again(
         &mut self,
         node: NodeId,
-        start: usize,
-        depth: u32,
+        span: Range<usize>,
         has_key: bool,
     ) -> Result<NodeId, Rejection> {
         let old_count = self.index.nodes.len();
-        (self.index.scan(self.text, start, depth, has_key))
+        (self.index.scan(&self.text[..span.end], span.start, has_key))
             .ok_or_else(|| Rejection::new("too_long", "the line would have more than 4 GiB"))?;
         let added = self.index.nodes.len() - old_count;
         self.index.nodes[node..].rotate_right(added);
+        for around in self.index.nodes[..node].iter_mut().filter(|it| it.end as usize > span.start)
+        {
+            around.descendants += added as u32;
+        }
         Ok(node)
     }
 }

@@ -24,7 +24,7 @@ pub fn why_not_json(line: &[u8]) -> Rejection {
 }
 
 #[cold]
-pub fn not_json(line: &str, error: &serde_json::Error) -> Rejection {
+fn not_json(line: &str, error: &serde_json::Error) -> Rejection {
     let bare = line.trim_ascii();
     let is_of_a_list =
         bare == "[" || bare == "]" || (bare.starts_with('{') && bare.ends_with("},"));

@@ -1,9 +1,8 @@
 //! Checks that a line is JSON, and records where its values are.
 
 use super::fault::why_not_json;
-use super::outline::Outlines;
-use super::token::{skip_scalar, skip_spaces, skip_string, skip_word};
-use crate::fields::detail::check_utf8;
+use super::token::Tokens;
+use crate::fields::detail::utf8;
 use crate::fields::reason::Rejection;
 
 /// A value's position in the index. The whole line is 0, and a value precedes those within it.
@@ -18,30 +17,29 @@ pub struct Node {
     pub key_len: u32,
     pub value_start: u32,
     pub end: u32,
-    /// The number of objects and arrays around the value.
-    pub depth: u32,
+    /// The number of nodes within the value, at any depth.
+    pub descendants: u32,
+    /// The value's first byte, which tells its type.
+    pub first_byte: u8,
     pub is_key_escaped: bool,
     /// Whether the value is a string with an escape.
     pub is_escaped: bool,
 }
 
-/// The nodes of one line. Reuse an index for many lines, because it keeps its memory and outlines.
+/// The nodes of one line. Reuse an index for many lines, because it keeps its memory.
 #[derive(Default)]
 pub struct Index {
     pub(super) nodes: Vec<Node>,
-    /// The objects and arrays that the scan has entered and not yet left.
-    open: Vec<NodeId>,
-    pub(super) outlines: Outlines,
-    /// The slot of the line's outline, if the line has one and has not been changed.
-    pub(super) outline: Option<usize>,
 }
 
+/// Stands for the parent of a value that has none.
+const NO_PARENT: u32 = u32::MAX;
+
 impl Index {
-    /// Indexes a text that stands alone, without the cost of learning its outline. Returns `None`
-    /// if the text is not JSON.
+    /// Indexes a text that stands alone. Returns `None` if the text is not JSON.
     pub fn of_text(text: &str) -> Option<Self> {
         let mut index = Self::default();
-        index.scan_whole(text.as_bytes())?;
+        index.scan(text.as_bytes(), 0, false)?;
         Some(index)
     }
 
@@ -49,7 +47,6 @@ impl Index {
     #[inline]
     pub fn forget(&mut self) {
         self.nodes.clear();
-        self.outline = None;
     }
 
     /// Indexes the line, unless that has been done since the last `forget`.
@@ -62,90 +59,81 @@ impl Index {
     #[inline]
     pub fn read_anew(&mut self, line: &[u8]) -> Result<(), Rejection> {
         self.forget();
-        check_utf8(line)?;
-        self.outline = self.outlines.follow(line, &mut self.nodes);
-        if self.outline.is_some() {
-            return Ok(());
-        }
-        if self.scan_whole(line).is_none() {
+        if self.scan(line, 0, false).is_none() {
             self.forget();
+            utf8(line)?;
             return Err(why_not_json(line));
         }
-        self.outline = self.outlines.learn(line, &self.nodes);
         Ok(())
     }
 
-    /// Fills `found` by `search`, unless the line's outline has the results for this set of paths.
-    #[inline(always)]
-    pub(super) fn cached(
-        &self,
-        path_set: u64,
-        found: &mut [Option<NodeId>],
-        search: impl FnOnce(&mut [Option<NodeId>]),
-    ) {
-        match self.outline {
-            Some(slot) => self.outlines.cached(slot, path_set, found, search),
-            None => search(found),
-        }
-    }
-
-    /// Scans a text that must be exactly one value.
-    pub(super) fn scan_whole(&mut self, text: &[u8]) -> Option<()> {
-        let end = self.scan(text, 0, 0, false)?;
-        (skip_spaces(text, end) == text.len()).then_some(())
-    }
-
-    /// Adds the nodes of the single value or member at `at`, and returns where it ends.
-    pub(super) fn scan(
-        &mut self,
-        text: &[u8],
-        mut at: usize,
-        depth: u32,
-        mut has_key: bool,
-    ) -> Option<usize> {
+    /// Adds the nodes of the text from the offset `from` on. Returns `None` unless that text is UTF-8, and is
+    /// exactly one value, or one member if it `has_key`.
+    pub(super) fn scan(&mut self, text: &[u8], from: usize, mut has_key: bool) -> Option<()> {
         u32::try_from(text.len()).ok()?;
-        self.open.clear();
+        let nodes = &mut self.nodes;
+        let mut tokens = Tokens::new(text, from);
+        // This is the innermost object or array that has not ended. Until such a node ends, its
+        // `descendants` holds its own parent.
+        let mut parent = NO_PARENT;
         loop {
-            at = skip_spaces(text, at);
-            let start = at as u32;
+            let mut first_byte = tokens.skip_spaces();
+            let start = tokens.offset();
             let mut key_len = 0;
             let mut is_key_escaped = false;
             if has_key {
-                (at, is_key_escaped) = skip_string(text, at)?;
-                key_len = at as u32 - start;
-                at = skip_spaces(text, skip_word(text, skip_spaces(text, at), b":")?);
+                if first_byte != b'"' {
+                    return None;
+                }
+                is_key_escaped = tokens.skip_string()?;
+                key_len = tokens.offset() - start;
+                if !tokens.take(b':') {
+                    return None;
+                }
+                first_byte = tokens.skip_spaces();
             }
-            let value_start = at as u32;
-            let first = *text.get(at)?;
-            let is_escaped;
-            (at, is_escaped) = match first {
-                b'{' | b'[' => (skip_spaces(text, at + 1), false),
-                _ => skip_scalar(text, at)?,
+            let value_start = tokens.offset();
+            let node = |end, descendants, is_escaped| Node {
+                start,
+                key_len,
+                value_start,
+                end,
+                descendants,
+                first_byte,
+                is_key_escaped,
+                is_escaped,
             };
-            let end = at as u32;
-            let depth = depth + self.open.len() as u32;
-            let node = Node { start, key_len, value_start, end, depth, is_key_escaped, is_escaped };
-            self.nodes.push(node);
-            if matches!(first, b'{' | b'[') {
-                self.open.push(self.nodes.len() - 1);
-                if !matches!(text.get(at), Some(b'}' | b']')) {
-                    has_key = first == b'{';
+            if first_byte == b'"' {
+                let is_escaped = tokens.skip_string()?;
+                nodes.push(node(tokens.offset(), 0, is_escaped));
+            } else if matches!(first_byte, b'{' | b'[') {
+                tokens.take(first_byte);
+                nodes.push(node(0, parent, false));
+                parent = nodes.len() as u32 - 1;
+                has_key = first_byte == b'{';
+                if !matches!(tokens.skip_spaces(), b'}' | b']') {
                     continue;
                 }
+            } else {
+                tokens.skip_bare_value(first_byte)?;
+                nodes.push(node(tokens.offset(), 0, false));
             }
             loop {
-                let Some(&parent) = self.open.last() else { return Some(at) };
-                let opening = text[self.nodes[parent].value_start as usize];
-                at = skip_spaces(text, at) + 1;
-                match (opening, *text.get(at - 1)?) {
-                    (b'{', b'}') | (b'[', b']') => self.nodes[parent].end = at as u32,
-                    (_, b',') => {
-                        has_key = opening == b'{';
-                        break;
-                    }
-                    _ => return None,
+                if parent == NO_PARENT {
+                    let is_utf8 =
+                        tokens.is_ascii() || simdutf8::basic::from_utf8(&text[from..]).is_ok();
+                    return (is_utf8 && tokens.is_at_end()).then_some(());
                 }
-                self.open.pop();
+                if tokens.take(b',') {
+                    break;
+                } else if !tokens.take(if has_key { b'}' } else { b']' }) {
+                    return None;
+                }
+                let descendants = nodes.len() as u32 - 1 - parent;
+                let ended = &mut nodes[parent as usize];
+                ended.end = tokens.offset();
+                parent = std::mem::replace(&mut ended.descendants, descendants);
+                has_key = ended.key_len > 0;
             }
         }
     }

@@ -8,9 +8,10 @@
 mod change;
 mod fault;
 mod index;
-mod outline;
+mod key_map;
 mod path;
 mod read;
+mod stops;
 mod text;
 mod token;
 
@@ -20,7 +21,7 @@ mod tests;
 pub use change::DocumentMut;
 pub use fault::{NOT_JSON, missing_field};
 pub use index::{Index, NodeId};
-pub use outline::OutlineId;
+pub use key_map::KeyMap;
 pub use path::{FieldPath, PathSet};
 pub use read::{Document, Member};
 pub use text::{lowercase, push_quoted, value_text};

@@ -11,11 +11,11 @@ use std::collections::HashMap;
 use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::index::NodeId;
-use super::read::Document;
-use super::text::lowercase;
+use super::key_map::{KeyMap, bit};
+use super::read::{Document, Member};
+use super::text::{lowercase, push_quoted};
 use crate::options::from_string;
 
 /// One compiled path.
@@ -30,8 +30,6 @@ pub struct FieldPath {
 /// Paths that are compiled together, so that one walk over a line finds them all.
 #[derive(Clone, Debug)]
 pub struct PathSet {
-    /// The key under which outlines cache the results. Only clones share an id.
-    id: u64,
     /// One branch for the root, and then one for each distinct start of a path.
     branches: Vec<Branch>,
     /// Whether keys are put in lower case before they are compared with the paths.
@@ -43,10 +41,8 @@ pub struct PathSet {
 struct Branch {
     /// The indexes of the paths that end here.
     ends: Vec<usize>,
-    /// The keys that lead on, each with its branch, shortest first.
-    keys: Vec<(Vec<u8>, usize)>,
-    /// The `bit` of each key's length, which rules out most members without comparing text.
-    key_lengths: u64,
+    /// The branch of each key that leads on.
+    keys: KeyMap,
     /// The array positions that lead on, each with its branch.
     items: Vec<(isize, usize)>,
 }
@@ -96,7 +92,6 @@ impl fmt::Debug for FieldPath {
 
 impl PathSet {
     pub fn new<'p>(paths: impl IntoIterator<Item = &'p str>) -> Self {
-        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let mut branches = vec![Branch::default()];
         let mut by_prefix = HashMap::new();
         for (index, path) in paths.into_iter().enumerate() {
@@ -109,7 +104,7 @@ impl PathSet {
                 if branch == branches.len() {
                     branches.push(Branch::default());
                     for &(from, start) in &key_starts {
-                        branches[from].add_key(&path.as_bytes()[start..end], branch);
+                        branches[from].keys.insert(&path.as_bytes()[start..end], branch);
                     }
                     if let Some(position) = array_position(&path[step_start..end]) {
                         branches[previous].items.push((position, branch));
@@ -127,7 +122,7 @@ impl PathSet {
             }
             branches[previous].ends.push(index);
         }
-        Self { id: NEXT_ID.fetch_add(1, Ordering::Relaxed), branches, ignores_case: false }
+        Self { branches, ignores_case: false }
     }
 
     /// Compiles paths that match keys in any letter case.
@@ -149,28 +144,32 @@ impl PathSet {
         let mut may_repeat = false;
         // This has a bit for each branch that the walk has entered from here.
         let mut entered = 0;
-        let mut visit = |index: usize, child| {
-            let next = &self.branches[index];
-            next.ends.iter().for_each(|path| found(*path, child));
-            let leads_on = !next.keys.is_empty() || !next.items.is_empty();
-            if leads_on && (hidden == Hidden::Visit || !json.is_hidden(child)) {
+        let mut enter = |index: usize, child, found: &mut _| {
+            if hidden == Hidden::Visit || !json.is_hidden(parent, child) {
                 may_repeat |= entered & bit(index) != 0;
                 entered |= bit(index);
-                may_repeat |= self.walk(next, json, child, hidden, found);
+                may_repeat |= self.walk(&self.branches[index], json, child, hidden, found);
             }
         };
         if json.is_object(parent) {
-            json.for_keys_of_lengths(parent, branch.key_lengths, |child| {
-                let key = json.key(child);
-                let key = if self.ignores_case { lowercase(&key) } else { (*key).into() };
-                if let Some(next) = branch.follow_key(&key) {
-                    visit(next, child);
+            for child in json.children(parent) {
+                let next = if self.ignores_case {
+                    branch.keys.get(&lowercase(&json.key(child)))
+                } else {
+                    branch.keys.get_member(json, child)
+                };
+                if let Some(next) = next
+                    && self.branches[next].arrive(child, found)
+                {
+                    enter(next, child, found);
                 }
-            });
+            }
         } else {
             for &(position, next) in &branch.items {
-                if let Some(item) = json.item(parent, position) {
-                    visit(next, item);
+                if let Some(item) = json.item(parent, position)
+                    && self.branches[next].arrive(item, found)
+                {
+                    enter(next, item, found);
                 }
             }
         }
@@ -181,7 +180,7 @@ impl PathSet {
     /// `None` if there are no such fields. An array that a path goes into is kept whole. The
     /// fields at the nodes in `taken` are left out too.
     pub fn rest(&self, json: Document<'_, '_>, taken: &[Option<NodeId>]) -> Option<Vec<u8>> {
-        let mut rest = Vec::new();
+        let mut rest = Vec::with_capacity(json.text.len());
         self.put_rest(&self.branches[0], json, 0, taken, &mut rest)?;
         if rest.is_empty() { None } else { Some(rest) }
     }
@@ -196,19 +195,28 @@ impl PathSet {
         taken: &[Option<NodeId>],
         out: &mut Vec<u8>,
     ) -> Option<()> {
+        if !json.is_object(object) {
+            return None;
+        }
+        let mut unnamed = Vec::new();
+        for node in json.children(object) {
+            let next = branch.keys.get_member(json, node).map(|next| &self.branches[next]);
+            if next.is_none_or(|next| next.ends.is_empty()) {
+                let parent = next.filter(|next| !next.keys.is_empty());
+                unnamed.push((Member { key: json.key(node), node }, parent));
+            }
+        }
+        unnamed.sort_unstable_by(|(a, _), (b, _)| a.order(b));
+        unnamed.dedup_by(|(a, _), (b, _)| a.key == b.key);
         let object_start = out.len();
-        for member in json.members(object)? {
-            let next = branch.follow_key(&member.key).map(|next| &self.branches[next]);
-            let parent = next.filter(|next| !next.keys.is_empty());
-            let is_named = next.is_some_and(|next| !next.ends.is_empty())
-                || taken.contains(&Some(member.node));
-            if is_named || (parent.is_some() && json.is_null(member.node)) {
+        for (member, parent) in unnamed {
+            if taken.contains(&Some(member.node)) || (parent.is_some() && json.is_null(member.node))
+            {
                 continue;
             }
             let member_start = out.len();
             out.push(if member_start == object_start { b'{' } else { b',' });
-            serde_json::to_writer(&mut *out, &String::from_utf8_lossy(&member.key))
-                .expect("a string can be written to memory");
+            push_quoted(out, &member.key);
             out.push(b':');
             let value_start = out.len();
             let pruned = parent.and_then(|next| self.put_rest(next, json, member.node, taken, out));
@@ -226,27 +234,12 @@ impl PathSet {
 }
 
 impl Branch {
-    fn add_key(&mut self, key: &[u8], branch: usize) {
-        let at = self.keys.partition_point(|(known, _)| known.len() < key.len());
-        self.keys.insert(at, (key.to_vec(), branch));
-        self.key_lengths |= bit(key.len());
-    }
-
-    /// Returns the branch that a key leads to.
+    /// Reports the paths that end at this branch, and returns whether others lead on.
     #[inline(always)]
-    fn follow_key(&self, key: &[u8]) -> Option<usize> {
-        let first = self.keys.partition_point(|(known, _)| known.len() < key.len());
-        let as_long = self.keys[first..].iter().take_while(|(known, _)| known.len() == key.len());
-        // Comparing the last byte avoids most calls to compare the rest.
-        let mut equal = as_long.filter(|(known, _)| known.last() == key.last() && known == key);
-        equal.next().map(|(_, branch)| *branch)
+    fn arrive(&self, node: NodeId, found: &mut impl FnMut(usize, NodeId)) -> bool {
+        self.ends.iter().for_each(|path| found(*path, node));
+        !self.keys.is_empty() || !self.items.is_empty()
     }
-}
-
-/// Returns the bit that stands for a number in a mask. Numbers that are 64 apart share a bit.
-#[inline(always)]
-pub fn bit(number: usize) -> u64 {
-    1 << (number % 64)
 }
 
 /// Reads a step such as `[0]` or `[-1]`.
@@ -266,16 +259,14 @@ impl Document<'_, '_> {
     /// Sets each element of `found` to the node of the path with the same index.
     #[inline(always)]
     pub fn find_each(self, paths: &PathSet, found: &mut [Option<NodeId>]) {
-        self.index.cached(paths.id, found, |found| {
-            // Keys seldom repeat, so the first walk spends no time on looking for hidden values.
-            for hidden in [Hidden::Visit, Hidden::Skip] {
-                found.fill(None);
-                let note = &mut |path: usize, node| found[path] = Some(node);
-                if !paths.walk(&paths.branches[0], self, 0, hidden, note) {
-                    break;
-                }
+        // Keys seldom repeat, so the first walk spends no time on looking for hidden values.
+        for hidden in [Hidden::Visit, Hidden::Skip] {
+            found.fill(None);
+            let note = &mut |path: usize, node| found[path] = Some(node);
+            if !paths.walk(&paths.branches[0], self, 0, hidden, note) {
+                break;
             }
-        });
+        }
     }
 
     /// Visits every value at `path`, including those that a repeated key hides, because a step that

@@ -1,18 +1,18 @@
 //! Reads the values of an indexed line.
 
 use std::borrow::Cow;
+use std::cmp::Ordering;
 use std::ops::Range;
 
 use super::index::{Index, Node, NodeId};
-use super::outline::OutlineId;
-use super::path::{FieldPath, bit};
-use super::text::value_text;
+use super::path::FieldPath;
+use super::text::unescaped;
 use crate::fields::reason::Rejection;
 
 /// A line of JSON together with its index.
 #[derive(Clone, Copy)]
 pub struct Document<'t, 'i> {
-    text: &'t [u8],
+    pub(super) text: &'t [u8],
     pub(super) index: &'i Index,
 }
 
@@ -20,6 +20,13 @@ pub struct Document<'t, 'i> {
 pub struct Member<'t> {
     pub key: Cow<'t, [u8]>,
     pub node: NodeId,
+}
+
+impl Member<'_> {
+    /// Orders members by their keys, and puts the last value of a repeated key first.
+    pub(super) fn order(&self, other: &Self) -> Ordering {
+        self.key.cmp(&other.key).then(other.node.cmp(&self.node))
+    }
 }
 
 impl<'t, 'i> Document<'t, 'i> {
@@ -43,21 +50,22 @@ impl<'t, 'i> Document<'t, 'i> {
     /// Returns what `text` would, unless the value is null or has escapes to decode.
     #[inline(always)]
     pub fn plain_text(self, node: NodeId) -> Option<&'t [u8]> {
-        let Node { value_start, end, is_escaped, .. } = self.index.nodes[node];
-        match &self.text[value_start as usize..end as usize] {
-            [b'"', text @ .., _] => (!is_escaped).then_some(text),
-            [b'n', ..] => None,
-            text => Some(text),
+        let Node { value_start, end, first_byte, is_escaped, .. } = self.index.nodes[node];
+        if is_escaped || first_byte == b'n' {
+            return None;
         }
+        let quote_len = usize::from(first_byte == b'"');
+        Some(&self.text[value_start as usize + quote_len..end as usize - quote_len])
     }
 
     /// Returns a string's text, or any other value as it is written.
     #[inline(always)]
     pub fn text(self, node: NodeId) -> Result<Cow<'t, [u8]>, Rejection> {
-        match self.plain_text(node) {
-            Some(text) => Ok(text.into()),
-            None => value_text(self.json(node)),
-        }
+        Ok(match (self.plain_text(node), self.json(node)) {
+            (Some(text), _) => text.into(),
+            (None, [b'"', escaped @ .., _]) => unescaped(escaped).into(),
+            (None, null) => null.into(),
+        })
     }
 
     /// Returns an array's item. A negative position counts from the end.
@@ -76,43 +84,43 @@ impl<'t, 'i> Document<'t, 'i> {
         for node in self.children(object) {
             members.push(Member { key: self.key(node), node });
         }
-        members.sort_unstable_by(|a, b| a.key.cmp(&b.key).then(b.node.cmp(&a.node)));
+        members.sort_unstable_by(Member::order);
         members.dedup_by(|a, b| a.key == b.key);
         Some(members)
     }
 
-    /// Returns whether a later member of the same object has this member's key.
-    pub(super) fn is_hidden(self, member: NodeId) -> bool {
+    /// Returns whether a later member of the object has this member's key.
+    pub(super) fn is_hidden(self, object: NodeId, member: NodeId) -> bool {
         let own = self.index.nodes[member];
-        let later = self.index.nodes.iter().enumerate().skip(member + 1);
         let may_match = |other: &Node| {
             other.key_len == own.key_len || other.is_key_escaped || own.is_key_escaped
         };
         own.key_len > 0
-            && later.take_while(|(_, other)| other.depth >= own.depth).any(|(node, other)| {
-                other.depth == own.depth && may_match(other) && self.key(node) == self.key(member)
+            && self.siblings(self.after(member)..self.after(object)).any(|other| {
+                may_match(&self.index.nodes[other]) && self.key(other) == self.key(member)
             })
     }
 
     /// Lists the members of an object or the items of an array, as they are written.
-    #[inline]
+    #[inline(always)]
     pub fn children(self, parent: NodeId) -> impl Iterator<Item = NodeId> {
-        let depth = self.index.nodes[parent].depth + 1;
-        let later = self.index.nodes.iter().enumerate().skip(parent + 1);
-        let within = later.take_while(move |(_, node)| node.depth >= depth);
-        within.filter(move |(_, node)| node.depth == depth).map(|(child, _)| child)
+        self.siblings(parent + 1..self.after(parent))
+    }
+
+    /// Lists the nodes of a range that are not within others of that range.
+    #[inline(always)]
+    fn siblings(self, mut nodes: Range<NodeId>) -> impl Iterator<Item = NodeId> {
+        std::iter::from_fn(move || {
+            let node = nodes.next()?;
+            nodes.start = self.after(node);
+            Some(node)
+        })
     }
 
     /// Returns the first node after `node` that is not within it.
+    #[inline(always)]
     pub fn after(self, node: NodeId) -> NodeId {
-        let depth = self.index.nodes[node].depth;
-        node + 1 + self.index.nodes[node + 1..].iter().take_while(|it| it.depth > depth).count()
-    }
-
-    /// Identifies the line's outline. Lines with the same id have the same keys at the same nodes.
-    #[inline]
-    pub fn outline_id(self) -> Option<OutlineId> {
-        Some(self.index.outlines.id(self.index.outline?))
+        node + 1 + self.index.nodes[node].descendants as usize
     }
 
     pub fn node_count(self) -> usize {
@@ -141,7 +149,7 @@ impl<'t, 'i> Document<'t, 'i> {
 
     #[inline]
     fn first_byte(self, node: NodeId) -> u8 {
-        self.text[self.index.nodes[node].value_start as usize]
+        self.index.nodes[node].first_byte
     }
 
     #[inline]
@@ -161,37 +169,10 @@ impl<'t, 'i> Document<'t, 'i> {
         if key_len == 0 { 0..0 } else { start as usize + 1..(start + key_len) as usize - 1 }
     }
 
-    /// Visits an object's members whose key may have a length whose `bit` is in `lengths`.
-    #[inline(always)]
-    pub(super) fn for_keys_of_lengths(
-        self,
-        object: NodeId,
-        lengths: u64,
-        mut visit: impl FnMut(NodeId),
-    ) {
-        let depth = self.index.nodes[object].depth + 1;
-        // A node's `key_len` counts the two quotes.
-        let quoted_lengths = lengths.rotate_left(2);
-        for (offset, node) in self.index.nodes[object + 1..].iter().enumerate() {
-            if node.depth < depth {
-                break;
-            }
-            let may_fit = quoted_lengths & bit(node.key_len as usize) != 0 || node.is_key_escaped;
-            if node.depth == depth && may_fit {
-                visit(object + 1 + offset);
-            }
-        }
-    }
-
     /// Returns a member's key, with its escapes decoded.
     #[inline(always)]
     pub fn key(self, node: NodeId) -> Cow<'t, [u8]> {
-        let span = self.key_span(node);
-        if self.index.nodes[node].is_key_escaped {
-            let quoted = &self.text[span.start - 1..=span.end];
-            value_text(quoted).unwrap_or_else(|_| self.text[span].into())
-        } else {
-            self.text[span].into()
-        }
+        let key = &self.text[self.key_span(node)];
+        if self.index.nodes[node].is_key_escaped { unescaped(key).into() } else { key.into() }
     }
 }

@@ -94,7 +94,40 @@ fn quoted_text_reads_back() {
     let mut json = Vec::new();
     push_quoted(&mut json, text);
     assert_eq!(serde_json::from_slice::<String>(&json).unwrap().as_bytes(), text);
-    assert_eq!(super::text::value_text(&json).unwrap(), text);
+    assert_eq!(Document::new(&json, &index_of(&json)).text(0).unwrap(), text);
+}
+
+#[test]
+fn escapes_are_decoded_as_serde_does_and_half_a_pair_is_replaced() {
+    let pieces = r#"a é \" \\ \/ \b \f \n \r \t \u0000 \u00E9 \ud83d\ude42 u0041 0123456789abcdef"#;
+    let pieces = Vec::from_iter(pieces.split(' ').map(|piece| (piece, piece)));
+    let halves = [(r"\ud83d.", r"\ufffd."), (r"\ude42", r"\ufffd"), (r"\ud83d\u0041", r"\ufffdA")];
+    let pieces = [&pieces[..], &halves].concat();
+    let mut rng = fastrand::Rng::with_seed(5);
+    for _ in 0..3000 {
+        let chosen = (0..rng.usize(..30)).map(|_| pieces[rng.usize(..pieces.len())]);
+        let (written, meant): (String, String) = chosen.unzip();
+        let expected: String = serde_json::from_str(&format!("\"{meant}\"")).unwrap();
+        let line = format!("{{\"{written}\":\t\"{written}\"}}").into_bytes();
+        let index = index_of(&line);
+        let json = Document::new(&line, &index);
+        assert_eq!([json.key(1), json.text(1).unwrap()], [expected.as_bytes(); 2], "{written}");
+    }
+}
+
+#[test]
+fn keys_of_any_length_are_told_apart_wherever_they_stand() {
+    let keys =
+        Vec::from_iter((0..70).flat_map(|len| ["a", "b", "\0"].map(|end| "a".repeat(len) + end)));
+    let mut map = KeyMap::default();
+    keys.iter().step_by(2).enumerate().for_each(|(number, key)| map.insert(key.as_bytes(), number));
+    for (at, key) in keys.iter().enumerate() {
+        for value in ["0", "\"a value of more than sixteen bytes\""] {
+            let line = format!("{{{}:{value}}}", json!(key)).into_bytes();
+            let found = map.get_member(Document::new(&line, &index_of(&line)), 1);
+            assert_eq!(found, (at % 2 == 0).then_some(at / 2), "{key:?}");
+        }
+    }
 }
 
 #[test]
@@ -118,60 +151,27 @@ fn a_set_of_paths_is_found_in_one_walk() {
     }
 }
 
-/// The same keys and brackets around other scalars.
-fn with_other_scalars(value: &Value, rng: &mut fastrand::Rng) -> Value {
-    match value {
-        Value::Array(items) => items.iter().map(|it| with_other_scalars(it, rng)).collect(),
-        Value::Object(members) => {
-            members.iter().map(|(key, it)| (key.clone(), with_other_scalars(it, rng))).collect()
-        }
-        _ => std::iter::repeat_with(|| any_value(rng, 0)).find(|it| !it.is_array()).unwrap(),
-    }
-}
-
 #[test]
 fn a_line_is_read_the_same_whatever_came_before_it() {
     let mut rng = fastrand::Rng::with_seed(3);
-    let paths = PathSet::new(["a", "b.a", "c.c.b"]);
-    let single_paths = ["a", "b.a", "c[-1]", "[0].a"].map(FieldPath::new);
-    let mut followed = 0;
-    for _ in 0..100 {
-        let trees: Vec<_> = (0..rng.usize(1..12)).map(|_| any_value(&mut rng, 3)).collect();
-        let mut index = Index::default();
-        let mut last = None;
-        for _ in 0..200 {
-            let tree = with_other_scalars(&trees[rng.usize(..trees.len())], &mut rng);
-            let mut text =
-                if trees.len() % 2 == 0 { format!("{tree}") } else { format!("{tree:#}") }
-                    .into_bytes();
-            if rng.u8(..5) == 0 {
-                let at = rng.usize(..=text.len());
-                let other =
-                    if rng.bool() { rng.choice(*b"{}[]\",:\\ \x01\xff-.e0a") } else { None };
-                text.splice(at..text.len().min(at + rng.usize(..2)), other);
-            }
-            let mut fresh = Index::default();
-            let shown = String::from_utf8_lossy(&text);
-            let is_json = index.read_anew(&text).is_ok();
-            assert_eq!(is_json, fresh.read(&text).is_ok(), "{shown}");
-            assert_eq!(index.nodes, fresh.nodes, "{shown}");
-            if is_json {
-                for path in &single_paths {
-                    let find = |index| Document::new(&text, index).find(path);
-                    assert_eq!(find(&index), find(&fresh), "{path:?} in {shown}");
-                }
-                let find_each = |index| {
-                    let mut nodes = [None; 3];
-                    Document::new(&text, index).find_each(&paths, &mut nodes);
-                    nodes
-                };
-                assert_eq!(find_each(&index), find_each(&fresh), "{shown}");
-            }
-            followed += u32::from(index.outline.is_some() && index.outline == last);
-            last = index.outline.or(last);
+    let mut index = Index::default();
+    for _ in 0..10_000 {
+        let tree = any_value(&mut rng, 3);
+        let mut text =
+            if rng.bool() { format!("{tree}") } else { format!("{tree:#}") }.into_bytes();
+        if rng.bool() {
+            let at = rng.usize(..=text.len());
+            let other = if rng.bool() { rng.choice(*b"{}[]\",:\\ \0\t\xff-.e0a") } else { None };
+            text.splice(at..text.len().min(at + rng.usize(..2)), other);
         }
+        let is_json =
+            str::from_utf8(&text).is_ok_and(|it| serde_json::from_str::<IgnoredAny>(it).is_ok());
+        let mut fresh = Index::default();
+        let shown = String::from_utf8_lossy(&text);
+        let verdicts = [index.read_anew(&text).is_ok(), fresh.read(&text).is_ok()];
+        assert_eq!(verdicts, [is_json; 2], "{shown}");
+        assert_eq!(index.nodes, fresh.nodes, "{shown}");
     }
-    assert!(followed > 2000, "only {followed} lines followed the outline of the line before");
 }
 
 #[test]

@@ -2,52 +2,48 @@
 
 use std::borrow::Cow;
 
-use super::fault::not_json;
-use super::token::skip_plain;
-use crate::fields::detail::utf8;
+use super::stops::Stops;
+use crate::fields::scan::{below, equal, len_before};
 
-use crate::fields::reason::Rejection;
-
-/// Returns a string's text, or any other value as it is written. Half of a surrogate pair, which
-/// JavaScript writes when it has cut a string inside a character, becomes U+FFFD.
-#[inline]
-pub fn value_text(json: &[u8]) -> Result<Cow<'_, [u8]>, Rejection> {
-    match json {
-        [b'"', inner @ .., b'"'] if skip_plain(inner, 0) == inner.len() => Ok(inner.into()),
-        [b'"', ..] => {
-            let json = utf8(json)?;
-            let text: String = serde_json::from_str(json)
-                .or_else(|_| serde_json::from_str(&without_lone_surrogates(json)))
-                .map_err(|error| not_json(json, &error))?;
-            Ok(text.into_bytes().into())
+/// Decodes the text between the quotes of a string that an index has accepted. Half of a surrogate
+/// pair, which JavaScript writes when it has cut a string inside a character, becomes U+FFFD.
+pub fn unescaped(escaped: &[u8]) -> Vec<u8> {
+    let mut text = Vec::with_capacity(escaped.len());
+    let mut stops = Stops::default();
+    let mut at = 0;
+    loop {
+        let backslash = stops.next(escaped, at);
+        text.extend_from_slice(&escaped[at..backslash]);
+        let Some(&letter) = escaped.get(backslash + 1) else { return text };
+        at = backslash + 2;
+        match letter {
+            b'b' => text.push(0x08),
+            b'f' => text.push(0x0c),
+            b'n' => text.push(b'\n'),
+            b'r' => text.push(b'\r'),
+            b't' => text.push(b'\t'),
+            b'u' => {
+                let (character, len) = unicode_escape(&escaped[backslash..]);
+                text.extend(character.encode_utf8(&mut [0; 4]).bytes());
+                at = backslash + len;
+            }
+            _ => text.push(letter),
         }
-        _ => Ok(json.into()),
     }
 }
 
-/// Returns a JSON string in which each escape of a surrogate without its partner is `\ufffd`.
-#[cold]
-fn without_lone_surrogates(mut json: &str) -> String {
+/// Reads the escape such as `\u00e9`, or the pair of them, at the start of a text. Also returns its
+/// length.
+fn unicode_escape(text: &[u8]) -> (char, usize) {
     const ESCAPE_LEN: usize = r"\u0000".len();
-    let unit_at = |text: &str, at: usize| {
-        u16::from_str_radix(text.get(at..at + ESCAPE_LEN)?.strip_prefix(r"\u")?, 16).ok()
-    };
-    let mut mended = String::with_capacity(json.len());
-    while let Some(at) = json.find('\\') {
-        let escape_len = match (unit_at(json, at), unit_at(json, at + ESCAPE_LEN)) {
-            (Some(0xD800..=0xDBFF), Some(0xDC00..=0xDFFF)) => 2 * ESCAPE_LEN,
-            (Some(0xD800..=0xDFFF), _) => {
-                mended.extend([&json[..at], r"\ufffd"]);
-                json = &json[at + ESCAPE_LEN..];
-                continue;
-            }
-            _ if json[at..].starts_with(r"\\") => 2,
-            _ => 1,
-        };
-        mended.push_str(&json[..at + escape_len]);
-        json = &json[at + escape_len..];
-    }
-    mended + json
+    let units = text.as_chunks::<ESCAPE_LEN>().0.iter().map_while(|escape| {
+        let add_digit =
+            |unit, digit: &u8| Some(unit << 4 | char::from(*digit).to_digit(16)? as u16);
+        escape.strip_prefix(br"\u")?.iter().try_fold(0, add_digit)
+    });
+    let decoded = char::decode_utf16(units).next().and_then(Result::ok);
+    let character = decoded.unwrap_or(char::REPLACEMENT_CHARACTER);
+    (character, character.len_utf16() * ESCAPE_LEN)
 }
 
 /// Returns a key in lower case.
@@ -61,12 +57,14 @@ pub fn lowercase(key: &[u8]) -> Cow<'_, [u8]> {
 
 /// Writes text, which must be UTF-8, as a JSON string.
 #[inline]
-pub fn push_quoted(out: &mut Vec<u8>, mut text: &[u8]) {
+pub fn push_quoted(out: &mut Vec<u8>, text: &[u8]) {
     out.push(b'"');
+    let mut stops = Stops::default();
+    let mut at = 0;
     loop {
-        let (plain, rest) = text.split_at(skip_plain(text, 0));
-        out.extend_from_slice(plain);
-        let Some((&special, rest)) = rest.split_first() else { break };
+        let stop = if text.len() < 64 { skip_plain(text, at) } else { stops.next(text, at) };
+        out.extend_from_slice(&text[at..stop]);
+        let Some(&special) = text.get(stop) else { break };
         match special {
             b'"' | b'\\' => out.extend([b'\\', special]),
             b'\n' => out.extend(br"\n"),
@@ -74,7 +72,14 @@ pub fn push_quoted(out: &mut Vec<u8>, mut text: &[u8]) {
             b'\t' => out.extend(br"\t"),
             _ => out.extend(format!(r"\u{special:04x}").bytes()),
         }
-        text = rest;
+        at = stop + 1;
     }
     out.push(b'"');
+}
+
+/// Finds the next stop in a text that is too short for `Stops` to be quicker.
+#[inline(always)]
+fn skip_plain(text: &[u8], at: usize) -> usize {
+    let in_word = |word| below(word, 0x20) | equal(word, b'"') | equal(word, b'\\');
+    at + len_before(&text[at..], in_word, |byte| matches!(byte, b'"' | b'\\' | ..0x20))
 }

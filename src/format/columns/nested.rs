@@ -47,7 +47,8 @@ pub fn from_node<'a>(
     node: NodeId,
     context: Context<'_>,
 ) -> Result<Value<'a>, Rejection> {
-    let mut shredder = Shredder { json, cells: Vec::new(), nulls: 0, letter_case, context };
+    let cells = Vec::with_capacity(json.after(node) - node);
+    let mut shredder = Shredder { json, cells, nulls: 0, letter_case, context };
     shredder.shred(kind, node, Position::default())?;
     Ok(Value::Nested(shredder.cells))
 }
@@ -83,26 +84,35 @@ pub fn forbidden_nulls(kind: &Kind, rules: &FieldRules, level: u32, above: u64) 
     }
 }
 
-/// Returns the node that the member `name` of a struct takes from an object's `entries`.
+/// Returns the node that each member of a struct takes from an object, which is the last under its
+/// name. Returns `None` if the node is not an object.
 #[inline]
-pub fn find_member(
-    name: &str,
+pub fn find_members(
     members: &[(String, Kind)],
-    entries: &[Member<'_>],
     letter_case: LetterCase,
-) -> Option<NodeId> {
-    if let Ok(found) = entries.binary_search_by_key(&name.as_bytes(), |entry| &entry.key) {
-        return Some(entries[found].node);
-    } else if letter_case == LetterCase::Exact {
+    json: Document<'_, '_>,
+    object: NodeId,
+) -> Option<Vec<Option<NodeId>>> {
+    if !json.is_object(object) {
         return None;
     }
-    let name = name.as_bytes();
-    let is_alike = |key: &[u8]| {
-        key.eq_ignore_ascii_case(name) || (!name.is_ascii() && lowercase(key) == lowercase(name))
-    };
-    let is_taken = |key: &[u8]| members.iter().any(|(other, _)| other.as_bytes() == key);
-    let free = entries.iter().filter(|entry| is_alike(&entry.key) && !is_taken(&entry.key));
-    free.map(|entry| entry.node).max()
+    let mut found = vec![None; members.len()];
+    for child in json.children(object) {
+        let key = json.key(child);
+        if let Some(index) = members.iter().position(|(name, _)| name.as_bytes() == &*key) {
+            found[index] = Some(child);
+        } else if letter_case == LetterCase::Ignored {
+            for ((name, _), found) in members.iter().zip(&mut found) {
+                let name = name.as_bytes();
+                let is_alike = key.eq_ignore_ascii_case(name)
+                    || (!name.is_ascii() && lowercase(&key) == lowercase(name));
+                if is_alike && found.is_none_or(|earlier| *json.key(earlier) != *name) {
+                    *found = Some(child);
+                }
+            }
+        }
+    }
+    Some(found)
 }
 
 #[cold]
@@ -163,10 +173,10 @@ impl Shredder<'_, '_, '_> {
                 }
             }
             Kind::Struct(members) => {
-                let entries = json.members(node).ok_or_else(misfit)?;
+                let found = find_members(members, self.letter_case, json, node);
                 let mut at = at.inside();
-                for (name, member) in members {
-                    match find_member(name, members, &entries, self.letter_case) {
+                for ((name, member), found) in members.iter().zip(found.ok_or_else(misfit)?) {
+                    match found {
                         Some(found) => self
                             .shred(member, found, at)
                             .map_err(|why| why.within(format_args!("member {name:?}")))?,

@@ -1,39 +1,58 @@
 //! Names and counts the keys of JSON whose values reach no column.
 //!
-//! Lines with the same outline have the same keys at the same nodes. So only the first such line is
-//! searched, and each later line costs one look at each of the nodes that were found.
+//! The paths that have been seen form a tree, so a known key costs one lookup and is not spelled
+//! out again.
 
 use foldhash::HashMap;
 
-use crate::fields::document::{Document, NodeId, OutlineId};
+use crate::fields::document::{Document, KeyMap, NodeId};
 use crate::format::columns::column::TypedColumn;
 use crate::format::columns::kind::Kind;
-use crate::format::columns::nested::{LetterCase, find_member};
+use crate::format::columns::nested::{LetterCase, find_members};
 use crate::telemetry::{DROPPED_KEYS_MAX, OTHER_KEYS};
 
 /// A longer path counts among the other keys.
 const PATH_BYTES_MAX: usize = 200;
+/// The tree is forgotten between two lines once it has this many paths.
+const PATHS_MAX: usize = 4096;
 /// The most digits in a key that is taken for a name, as `sha256` is.
 const NAME_DIGITS_MAX: usize = 3;
+/// The index of the line's own path, which is empty.
+const ROOT: usize = 0;
 
+/// A `DroppedKeys` must serve only one list of columns.
 #[derive(Default)]
 pub struct DroppedKeys {
     counts: Counts,
-    /// For each slot of the index's outlines, the outline that was last searched and its dropped
-    /// values.
-    by_outline: Vec<(Option<OutlineId>, Vec<Dropped>)>,
-    /// What was found in the latest line that had no outline.
-    unoutlined: Vec<Dropped>,
-    /// The buffers of a search.
-    taken: Vec<(NodeId, usize)>,
-    path: Vec<u8>,
+    paths: Vec<Path>,
+    /// What takes each node of the latest line.
+    takers: Vec<Taken>,
+    /// The nodes of the latest line whose values reach no column.
+    dropped: Vec<NodeId>,
+    has_rest_column: bool,
+    /// For each column, whether its type has a struct. Only a struct leaves anything out.
+    has_struct: Vec<bool>,
 }
 
-/// A value that reaches no column.
-struct Dropped {
-    node: NodeId,
-    /// The index of the value's path in `Counts::paths`.
-    path: usize,
+#[derive(Clone, Copy, PartialEq)]
+enum Taken {
+    No,
+    Whole,
+    /// The column with this index takes the value, but may leave out some of its members.
+    InPart(u32),
+}
+
+#[derive(Default)]
+struct Path {
+    /// The path, with `[]` for any item and `*` for a key that is data.
+    text: Vec<u8>,
+    /// The paths of the members, and of the items.
+    members: KeyMap,
+    items: Option<usize>,
+    /// Whether some column's path goes on from this one.
+    leads_on: bool,
+    /// The index in `Counts::paths`, once a value has been dropped here.
+    count: Option<usize>,
 }
 
 #[derive(Default)]
@@ -47,12 +66,7 @@ struct Counts {
 struct Search<'a> {
     json: Document<'a, 'a>,
     columns: &'a [TypedColumn],
-    /// Each node that a column takes, with the column's index, in the order of the line.
-    taken: &'a [(NodeId, usize)],
-    /// The path of the current node, with `[]` for any item and `*` for a key that is data.
-    path: &'a mut Vec<u8>,
-    counts: &'a mut Counts,
-    dropped: &'a mut Vec<Dropped>,
+    keys: &'a mut DroppedKeys,
     /// Whether a `rest` column keeps the current node if no other column does.
     is_in_rest: bool,
 }
@@ -67,35 +81,20 @@ impl DroppedKeys {
         columns: &[TypedColumn],
         taken: impl Iterator<Item = (NodeId, usize)>,
     ) {
-        let outline = json.outline_id();
-        let mut is_known = false;
-        let mut dropped = &mut self.unoutlined;
-        if let Some(OutlineId { slot, .. }) = outline {
-            if self.by_outline.len() <= slot {
-                self.by_outline.resize_with(slot + 1, Default::default);
-            }
-            is_known = std::mem::replace(&mut self.by_outline[slot].0, outline) == outline;
-            dropped = &mut self.by_outline[slot].1;
+        if !(1..PATHS_MAX).contains(&self.paths.len()) {
+            self.paths = vec![Path::default()];
+            self.has_rest_column = columns.iter().any(|column| column.is_rest);
+            self.has_struct = columns.iter().map(|column| has_struct(&column.kind)).collect();
         }
-        if !is_known {
-            dropped.clear();
-            self.taken.clear();
-            self.taken.extend(taken);
-            self.taken.sort_unstable();
-            let mut search = Search {
-                json,
-                columns,
-                taken: &self.taken,
-                path: &mut self.path,
-                counts: &mut self.counts,
-                dropped,
-                is_in_rest: columns.iter().any(|column| column.is_rest),
-            };
-            search.visit_children(0, |_| None);
+        self.dropped.clear();
+        self.takers.clear();
+        self.takers.resize(json.node_count(), Taken::No);
+        for (node, column) in taken {
+            let is_whole = !self.has_struct[column] || self.takers[node] == Taken::Whole;
+            self.takers[node] = if is_whole { Taken::Whole } else { Taken::InPart(column as u32) };
         }
-        for Dropped { node, path } in dropped {
-            self.counts.paths[*path].1 += u64::from(!json.is_null(*node));
-        }
+        let is_in_rest = self.has_rest_column;
+        Search { json, columns, keys: self, is_in_rest }.visit_children(0, ROOT, |_| None);
     }
 
     /// Returns the nodes of one line whose values reach no column. `taken` is as for `count`.
@@ -106,8 +105,7 @@ impl DroppedKeys {
     ) -> Vec<NodeId> {
         let mut keys = Self::default();
         keys.count(json, columns, taken);
-        let outlined = keys.by_outline.iter().flat_map(|(_, dropped)| dropped);
-        outlined.chain(&keys.unoutlined).map(|dropped| dropped.node).collect()
+        keys.dropped
     }
 
     /// Returns each path that has lost values since the last call, with their number.
@@ -142,72 +140,108 @@ fn is_data(key: &[u8]) -> bool {
         || !key.strip_prefix(b"@").unwrap_or(key).iter().all(is_in_name)
 }
 
+fn has_struct(kind: &Kind) -> bool {
+    kind.find(|kind| matches!(kind, Kind::Struct(_))).is_some()
+}
+
 /// The type that takes a value within a nested column, and how that column matches names.
 type Taker<'a> = (&'a Kind, LetterCase);
 
 impl<'a> Search<'a> {
-    /// Searches a value. `within` is set if the value is part of one that a column takes.
-    fn visit(&mut self, node: NodeId, within: Option<Taker<'a>>) {
+    #[inline(always)]
+    fn visit_children(
+        &mut self,
+        parent: NodeId,
+        path: usize,
+        taker: impl Fn(NodeId) -> Option<Taker<'a>>,
+    ) {
         let json = self.json;
-        let later = &self.taken[self.taken.partition_point(|(taken, _)| *taken < node)..];
-        let own = later.iter().take_while(|(taken, _)| *taken == node);
-        let own = own.map(|(_, index)| &self.columns[*index]);
-        let mut taker = None;
-        for (kind, case) in own.map(|column| (&column.kind, column.letter_case)).chain(within) {
-            // Only a struct leaves anything out.
-            if kind.find(|kind| matches!(kind, Kind::Struct(_))).is_none() {
-                return;
+        for child in json.children(parent) {
+            if self.keys.takers[child] == Taken::Whole {
+                continue;
             }
-            taker = Some((kind, case));
+            let child_path = if json.is_array(parent) {
+                self.path_of_items(path)
+            } else {
+                let known = self.keys.paths[path].members.get_member(json, child);
+                known.unwrap_or_else(|| self.path_of_member(path, &json.key(child)))
+            };
+            self.visit(child, child_path, taker(child));
         }
-        match taker {
+    }
+
+    /// Searches a value. `within` is set if the value is part of one that a column takes.
+    fn visit(&mut self, node: NodeId, path: usize, within: Option<Taker<'a>>) {
+        let json = self.json;
+        let own = match self.keys.takers[node] {
+            Taken::No => None,
+            Taken::Whole => return,
+            Taken::InPart(index) => Some(&self.columns[index as usize]),
+        };
+        match within.or(own.map(|column| (&column.kind, column.letter_case))) {
+            Some((kind, _)) if !has_struct(kind) => {}
             Some((Kind::Struct(members), case)) => {
-                let entries = json.members(node).unwrap_or_default();
-                let find = |name| find_member(name, members, &entries, case);
-                let found: Vec<_> = members.iter().map(|(name, _)| find(name)).collect();
-                self.visit_children(node, |child| {
+                let found = find_members(members, case, json, node).unwrap_or_default();
+                self.visit_children(node, path, |child| {
                     let member = found.iter().position(|found| *found == Some(child))?;
                     Some((&members[member].1, case))
                 });
             }
             Some((collection @ (Kind::List(inner) | Kind::Map(inner)), case)) => {
                 let was_in_rest = std::mem::replace(&mut self.is_in_rest, false);
-                let path_len = self.path.len();
-                self.path.extend(if matches!(collection, Kind::List(_)) { b"[]" } else { b".*" });
-                json.children(node).for_each(|child| self.visit(child, Some((inner, case))));
-                self.path.truncate(path_len);
+                let path = match collection {
+                    Kind::List(_) => self.path_of_items(path),
+                    _ => self.path_of_member(path, b"*"),
+                };
+                json.children(node).for_each(|child| self.visit(child, path, Some((inner, case))));
                 self.is_in_rest = was_in_rest;
             }
-            _ if self.leads_to_column(node, later) => self.visit_children(node, |_| None),
+            _ if self.leads_to_column(node, path) => self.visit_children(node, path, |_| None),
             _ if self.is_in_rest => {}
-            _ => self.dropped.push(Dropped { node, path: self.counts.index_of(self.path) }),
+            _ => {
+                let DroppedKeys { counts, paths, dropped, .. } = self.keys;
+                let Path { text, count, .. } = &mut paths[path];
+                let index = *count.get_or_insert_with(|| counts.index_of(text));
+                counts.paths[index].1 += u64::from(!json.is_null(node));
+                dropped.push(node);
+            }
         }
     }
 
     /// Returns whether a column's path goes on into this value, so that its parts need names.
-    fn leads_to_column(&self, node: NodeId, later: &[(NodeId, usize)]) -> bool {
+    #[inline(always)]
+    fn leads_to_column(&self, node: NodeId, path: usize) -> bool {
         let json = self.json;
-        let goes_on = |column: &TypedColumn| {
-            let field = column.field.as_deref().unwrap_or_default().as_bytes();
-            matches!(field.strip_prefix(&self.path[..]), Some([b'.' | b'[', ..]))
-        };
-        (json.is_object(node) || json.is_array(node))
-            && (later.first().is_some_and(|(taken, _)| *taken < json.after(node))
-                || self.columns.iter().any(goes_on))
+        let within = &self.keys.takers[node + 1..json.after(node)];
+        (self.keys.paths[path].leads_on && (json.is_object(node) || json.is_array(node)))
+            || within.iter().any(|taken| *taken != Taken::No)
     }
 
-    fn visit_children(&mut self, parent: NodeId, taker: impl Fn(NodeId) -> Option<Taker<'a>>) {
-        let path_len = self.path.len();
-        for child in self.json.children(parent) {
-            if self.json.is_array(parent) {
-                self.path.extend(b"[]");
-            } else {
-                self.path.extend((parent > 0).then_some(b'.'));
-                let key = self.json.key(child);
-                self.path.extend_from_slice(if is_data(&key) { b"*" } else { &key });
-            }
-            self.visit(child, taker(child));
-            self.path.truncate(path_len);
+    fn path_of_items(&mut self, parent: usize) -> usize {
+        let path = self.keys.paths[parent].items.unwrap_or_else(|| self.add_path(parent, b"[]"));
+        *self.keys.paths[parent].items.insert(path)
+    }
+
+    fn path_of_member(&mut self, parent: usize, key: &[u8]) -> usize {
+        // The rest of a key that is too long to be named makes no difference.
+        let key = if is_data(key) { b"*" } else { &key[..key.len().min(PATH_BYTES_MAX + 1)] };
+        if let Some(known) = self.keys.paths[parent].members.get(key) {
+            return known;
         }
+        let dot: &[u8] = if parent == ROOT { b"" } else { b"." };
+        let path = self.add_path(parent, &[dot, key].concat());
+        self.keys.paths[parent].members.insert(key, path);
+        path
+    }
+
+    #[cold]
+    fn add_path(&mut self, parent: usize, step: &[u8]) -> usize {
+        let text = [&self.keys.paths[parent].text, step].concat();
+        let leads_on = self.columns.iter().any(|column| {
+            let field = column.field.as_deref().unwrap_or_default().as_bytes();
+            matches!(field.strip_prefix(&text[..]), Some([b'.' | b'[', ..]))
+        });
+        self.keys.paths.push(Path { text, leads_on, ..Path::default() });
+        self.keys.paths.len() - 1
     }
 }

@@ -60,6 +60,9 @@ impl JsonFields {
     pub fn find(&self, all: &[TypedColumn], json: Document<'_, '_>, found: &mut Found) {
         let Found { nodes, in_other_case } = found;
         nodes.resize(self.columns.len(), None);
+        if nodes.is_empty() {
+            return;
+        }
         json.find_each(&self.paths, nodes);
         in_other_case.clear();
         let Some(any_case) = &self.any_case else { return };

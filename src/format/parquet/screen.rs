@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::mem::ManuallyDrop;
 
 use super::dropped_keys::DroppedKeys;
-use super::inferred::{NamedFields, Plans, Rest};
+use super::inferred::{NamedFields, Rest, Walk, WalkBuffers};
 use super::json_fields::{Found, JsonFields};
 use super::row::{put_cell, put_row, put_value};
 use super::table::{Syntax, Table};
@@ -35,7 +35,7 @@ pub struct Screening {
 struct JsonScratch {
     index: Index,
     found: Found,
-    plans: Plans,
+    buffers: WalkBuffers,
     /// The counts of the keys that no column takes, if the caller wants them.
     dropped: Option<DroppedKeys>,
     /// Whether the lines are already part of an object. See [`Screening::of_accepted_lines`].
@@ -286,7 +286,7 @@ impl Table {
         event: &Event<'_>,
         row: &mut Row<'_>,
     ) -> Result<(), Rejection> {
-        let JsonScratch { index, found, plans, is_accepted, .. } = scratch;
+        let JsonScratch { index, found, buffers, is_accepted, .. } = scratch;
         index.read_anew(event.body).map_err(|why| self.explain_not_json(why))?;
         let json = Document::new(event.body, index);
         fields.find(&self.columns, json, found);
@@ -302,8 +302,9 @@ impl Table {
                 return Err(Rejection::of_value("bad_object", event.body, complaint));
             }
             let kinds = fields.columns.iter().map(|column| &self.columns[*column].kind);
-            let plan = plans.plan_for(&self.inferred, json, nodes, kinds);
-            plan.run(json, &self.json_null_values, row.cells, row.rest)?;
+            let null_values = &self.json_null_values;
+            Walk { json, taken: nodes, null_values, cells: row.cells, rest: row.rest, buffers }
+                .put_line(&self.inferred, kinds)?;
         } else if is_all_null && !*is_accepted {
             // A row of nothing but nulls would lose the line.
             let first = self.columns.iter().find_map(|column| column.field.as_deref());

@@ -13,13 +13,12 @@ mod rest;
 
 use std::ops::Range;
 
-use foldhash::HashMap;
-
 use crate::fields::Separators;
+use crate::fields::document::KeyMap;
 use crate::format::columns::kind::Kind;
 use crate::format::infer::{Field, FieldType, InferredSchema, Limits, Scalar};
 pub use csv::NamedFields;
-pub use json::Plans;
+pub use json::{Walk, WalkBuffers};
 pub use reasons::count_rest_keys;
 pub use rest::Rest;
 
@@ -39,7 +38,7 @@ pub struct InferredColumns {
 struct Slots {
     all: Vec<Slot>,
     /// The index in `all` for each key.
-    by_key: HashMap<Vec<u8>, usize>,
+    by_key: KeyMap,
 }
 
 /// Where the values of one field, or the items of one list, go.
@@ -81,14 +80,14 @@ impl Slots {
         for field in fields {
             let slot = Slot::new(field.key(), &field.kind, next_leaf);
             next_leaf = slot.leaves.end;
-            slots.by_key.insert(field.key().into(), slots.all.len());
+            slots.by_key.insert(field.key().as_bytes(), slots.all.len());
             slots.all.push(slot);
         }
         slots
     }
 
     fn get(&self, key: &[u8]) -> Option<&Slot> {
-        Some(&self.all[*self.by_key.get(key)?])
+        Some(&self.all[self.by_key.get(key)?])
     }
 }
 
