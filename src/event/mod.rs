@@ -10,7 +10,7 @@ mod facts;
 mod headers;
 mod lines;
 
-pub use batch::{Batch, Event, Layout, Run, TIMESTAMP};
+pub use batch::{Batch, Event, Events, Layout, Run, TIMESTAMP};
 pub use builder::BatchBuilder;
 pub use facts::{Fact, Hidden, InputId};
 pub use headers::{HeaderBuf, Headers};

@@ -53,6 +53,8 @@ fn eight_digits(text: &[u8; 8]) -> Option<u64> {
 pub fn short_double(text: &[u8]) -> Option<f64> {
     const POWERS: [f64; 15] =
         [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14];
+    let is_negative = *text.first()? == b'-';
+    let text = &text[usize::from(is_negative)..];
     if text.len() > POWERS.len() || !text.first()?.is_ascii_digit() {
         return None;
     }
@@ -65,7 +67,8 @@ pub fn short_double(text: &[u8]) -> Option<f64> {
             _ => return None,
         }
     }
-    Some(value as f64 / POWERS[places.unwrap_or(0)])
+    let size = value as f64 / POWERS[places.unwrap_or(0)];
+    Some(if is_negative { -size } else { size })
 }
 
 fn scaled_in_general(text: &[u8], scale: u32) -> Option<(i128, bool)> {

@@ -98,6 +98,11 @@ impl Options for FormatOptions {
         }
         let mut format = Format::new(self, None)
             .map_err(|Mistake(key, message)| section.problem(key, message))?;
+        let filtered = format.options.bloom_filters();
+        if let Some(name) = format.table.as_ref().and_then(|table| table.unfilterable(filtered)) {
+            let message = format!("there is no column {name:?} of text or integers");
+            return Err(section.problem("bloom_filters", message));
+        }
         format.java = section.shared::<JavaOptions>()?.into();
         if let Some(written) = format.options.serializer.clone() {
             format.serializer = Some(Serializer::new(written.find(Contract::Serializer, section)?));

@@ -68,6 +68,13 @@ pub struct FormatOptions {
     /// Parquet: how timestamps are stored. Hive 3 and earlier need "int96".
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timestamps: Option<Timestamps>,
+    /// Parquet: the columns of text or integers, such as ids, that get a bloom filter.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bloom_filters: Option<Vec<String>>,
+    /// Parquet: store integers and times as their differences. Unless set, true, except with
+    /// `timestamps = "int96"` and in an Iceberg table.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub delta_encoding: Option<bool>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -129,6 +136,10 @@ impl FormatOptions {
         if self.infers() { self.max_columns.unwrap_or(MAX_COLUMNS_USUAL) } else { 0 }
     }
 
+    pub(super) fn bloom_filters(&self) -> &[String] {
+        self.bloom_filters.as_deref().unwrap_or_default()
+    }
+
     pub(super) fn usual_on_error(&self) -> OnError {
         self.on_error.unwrap_or(if self.infers() { OnError::Rest } else { OnError::Reject })
     }
@@ -164,6 +175,8 @@ impl FormatOptions {
             ("decimal_separator", self.decimal_separator.is_some(), parquet),
             ("thousands_separator", self.thousands_separator.is_some(), parquet),
             ("timestamps", self.timestamps.is_some(), parquet),
+            ("bloom_filters", self.bloom_filters.is_some(), parquet),
+            ("delta_encoding", self.delta_encoding.is_some(), parquet),
             ("delimiter", self.delimiter.is_some(), delimited),
             ("quoting", self.quoting.is_some(), delimited),
             ("trim", self.trim.is_some(), delimited),

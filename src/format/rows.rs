@@ -47,6 +47,8 @@ impl Options for RowOptions {
         let mut sample = self.0.clone();
         sample.infer = Some(sample.infers());
         sample.columns.get_or_insert_with(|| vec![ColumnOptions::named("sample")]);
+        // The filters may name columns that only the table has.
+        sample.bloom_filters = None;
         sample.resolve(section).map(|_| self)
     }
 }

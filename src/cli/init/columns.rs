@@ -1,6 +1,10 @@
 //! Lists the columns that a sink could not infer, or would infer wrongly: numbers as people write
 //! them, numbers in logfmt's strings, and those of a file without a header row.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
+
 use super::block::{Block, quoted};
 use super::fields::Field;
 use super::probe::is_share;
@@ -9,6 +13,8 @@ use crate::fields::{Separators, integer, scaled};
 
 /// A double holds every decimal number of this many digits.
 const DOUBLE_DIGITS_MAX: usize = 15;
+/// Each filter takes up to two bytes a row.
+const ID_COLUMNS_MAX: usize = 4;
 const PLAIN: Notation = Notation { decimal: '.', thousands: None };
 
 /// A way to write numbers.
@@ -80,6 +86,28 @@ pub fn list_columns(recipe: &mut Recipe, delimiter: Option<&str>) {
         let origin = if is_found_by_name { String::new() } else { format!(", {}", field.origin()) };
         recipe.columns.push(format!("{{ name = {name}{origin}{keys} }}"));
     }
+}
+
+/// Returns the columns that are named like ids, and that can have a bloom filter.
+pub fn id_columns(recipe: &Recipe) -> Vec<&str> {
+    static ID_NAME: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(
+            r"^([\w .-]*[ _.-])?(?i:(trace|span|request)?(id|uuid|guid))$|^[\w.]*[a-z]I[dD]$",
+        )
+        .expect("the pattern is fixed")
+    });
+    let can_have_filter = |name: &str| {
+        let name_key = format!("{{ name = {}", quoted(name));
+        match recipe.columns.iter().find(|column| column.starts_with(&name_key)) {
+            Some(listed) => !listed.contains("type = ") || listed.contains(r#"type = "int64""#),
+            None => recipe.input != Input::Listed,
+        }
+    };
+    let names = recipe.fields.iter().map(|field| field.name.as_str());
+    names
+        .filter(|name| ID_NAME.is_match(name) && can_have_filter(name))
+        .take(ID_COLUMNS_MAX)
+        .collect()
 }
 
 impl Notation {

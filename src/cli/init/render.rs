@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::block::{Block, one_or_list, quoted};
+use super::block::{Block, list, one_or_list, quoted};
+use super::columns::id_columns;
 use super::files::escape;
 use super::recipe::Input;
 use super::tables::Table;
@@ -115,6 +116,11 @@ fn sink(table: &Table, url: &str) -> Block {
         block = block.text("input", "json");
     }
     block = block.then(&recipe.sink);
+    let ids = id_columns(recipe);
+    if !ids.is_empty() {
+        block = block.comment("A search for one id passes over the parts of files that lack it.");
+        block = block.key("bloom_filters", list(&ids));
+    }
     if recipe.columns.is_empty() {
         return block;
     }

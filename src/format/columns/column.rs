@@ -11,7 +11,7 @@ use super::nested::{self, LetterCase};
 use super::type_name;
 use crate::fields::{
     ColumnKey, Context, DefaultDate, Locale, MISSING_COLUMN, MISSING_FIELD, MISSING_HEADER, Reason,
-    Rejection, Separators, TimeFormats, TimeReader, TimeRules, digits, short_double,
+    Rejection, Separators, TimeFormats, TimeReader, TimeRules, check_utf8, digits, short_double,
 };
 use crate::format::layout::FieldRules;
 use crate::options::Zone;
@@ -208,7 +208,9 @@ impl TypedColumn {
         // the rest.
         let is_bare = self.separators.is_none();
         let value = ManuallyDrop::new(match &self.kind {
-            Kind::String if utf8 == Utf8::Checked || text.is_ascii() => Value::Bytes(text.into()),
+            Kind::String if utf8 == Utf8::Checked || check_utf8(text).is_ok() => {
+                Value::Bytes(text.into())
+            }
             Kind::Int32 if is_bare => Value::Int32(digits(text)?.try_into().ok()?),
             Kind::Int64 if is_bare => Value::Int64(digits(text)?.try_into().ok()?),
             Kind::Double if is_bare => Value::Double(short_double(text)?),

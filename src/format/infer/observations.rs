@@ -92,6 +92,14 @@ impl Observations {
         self.fitting_lines.is_multiple_of(SAMPLE_EVERY).then_some(SAMPLE_EVERY)
     }
 
+    /// Counts a line that fits the schema, unless it would be tallied. Returns whether it did.
+    #[inline]
+    pub fn pass_over_fitting_line(&mut self) -> bool {
+        let is_passed_over = !(self.fitting_lines + 1).is_multiple_of(SAMPLE_EVERY);
+        self.fitting_lines += u64::from(is_passed_over);
+        is_passed_over
+    }
+
     /// Returns how many lines have had a value that no column held.
     pub fn unfitting_lines(&self) -> u64 {
         self.unfitting_lines

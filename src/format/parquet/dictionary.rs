@@ -5,6 +5,7 @@ use std::hash::Hash;
 
 use foldhash::HashMap;
 use parquet::basic::Type as Physical;
+use parquet::schema::types::ColumnDescriptor;
 
 use super::plain;
 
@@ -39,6 +40,17 @@ impl Dictionary {
             // Old readers do not support a dictionary for these types.
             Physical::BOOLEAN | Physical::FIXED_LEN_BYTE_ARRAY => None,
         }
+    }
+
+    /// Returns the values that these indices stand for, each once, in the plain encoding.
+    pub fn values_at(&self, leaf: &ColumnDescriptor, indices: &[u32]) -> Vec<u8> {
+        let mut is_used = vec![false; self.len as usize];
+        indices.iter().for_each(|index| is_used[*index as usize] = true);
+        let mut used = Vec::new();
+        for (value, _) in plain::values(leaf, &self.values).zip(is_used).filter(|(_, is)| *is) {
+            used.extend_from_slice(value);
+        }
+        used
     }
 
     fn gather<T: Copy + Eq + Hash>(

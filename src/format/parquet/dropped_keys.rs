@@ -166,7 +166,13 @@ impl<'a> Search<'a> {
                 let known = self.keys.paths[path].members.get_member(json, child);
                 known.unwrap_or_else(|| self.path_of_member(path, &json.key(child)))
             };
-            self.visit(child, child_path, taker(child));
+            let within = taker(child);
+            let is_scalar = !json.is_object(child) && !json.is_array(child);
+            if is_scalar && within.is_none() && self.keys.takers[child] == Taken::No {
+                self.leave_out(child, child_path);
+            } else {
+                self.visit(child, child_path, within);
+            }
         }
     }
 
@@ -197,15 +203,21 @@ impl<'a> Search<'a> {
                 self.is_in_rest = was_in_rest;
             }
             _ if self.leads_to_column(node, path) => self.visit_children(node, path, |_| None),
-            _ if self.is_in_rest => {}
-            _ => {
-                let DroppedKeys { counts, paths, dropped, .. } = self.keys;
-                let Path { text, count, .. } = &mut paths[path];
-                let index = *count.get_or_insert_with(|| counts.index_of(text));
-                counts.paths[index].1 += u64::from(!json.is_null(node));
-                dropped.push(node);
-            }
+            _ => self.leave_out(node, path),
         }
+    }
+
+    /// Notes a value that no column names.
+    #[inline(always)]
+    fn leave_out(&mut self, node: NodeId, path: usize) {
+        if self.is_in_rest {
+            return;
+        }
+        let DroppedKeys { counts, paths, dropped, .. } = self.keys;
+        let Path { text, count, .. } = &mut paths[path];
+        let index = *count.get_or_insert_with(|| counts.index_of(text));
+        counts.paths[index].1 += u64::from(!self.json.is_null(node));
+        dropped.push(node);
     }
 
     /// Returns whether a column's path goes on into this value, so that its parts need names.

@@ -41,22 +41,22 @@ fn put_groups(out: &mut Vec<u8>, numbers: &[u32], width: u32) {
         let groups = numbers.len().div_ceil(8);
         out.push((groups << 1 | 1) as u8);
         let end = out.len() + groups * width as usize;
-        put_bits(out, numbers.iter().copied(), width);
+        put_bits(out, numbers.iter().map(|number| u64::from(*number)), width);
         out.resize(end, 0);
     }
 }
 
-/// Packs numbers into bits, filling each byte from its lowest bit up.
-pub fn put_bits(out: &mut Vec<u8>, numbers: impl Iterator<Item = u32>, width: u32) {
-    let mut bits = 0u64;
+/// Packs numbers of under 64 bits, filling each byte from its lowest bit up.
+pub fn put_bits(out: &mut Vec<u8>, numbers: impl Iterator<Item = u64>, width: u32) {
+    let mut bits = 0;
     let mut count = 0;
     for number in numbers {
-        bits |= u64::from(number) << count;
+        bits |= number << count;
         count += width;
-        if count >= 32 {
-            out.extend_from_slice(&(bits as u32).to_le_bytes());
-            bits >>= 32;
-            count -= 32;
+        if count >= u64::BITS {
+            out.extend_from_slice(&bits.to_le_bytes());
+            count -= u64::BITS;
+            bits = number >> (width - count);
         }
     }
     out.extend_from_slice(&bits.to_le_bytes()[..count.div_ceil(8) as usize]);

@@ -5,7 +5,9 @@
 //! `table.rs` first, which has the columns, then `screen.rs`, which makes the rows, and then
 //! `file.rs`, which encodes them. `inferred` fills the inferred columns and `_rest`.
 
+mod bloom;
 mod chunk;
+mod delta;
 mod dictionary;
 mod dropped_keys;
 mod field_map;
@@ -14,6 +16,7 @@ mod hybrid;
 mod inferred;
 mod json_fields;
 mod kept;
+mod page;
 mod page_codec;
 mod plain;
 mod row;

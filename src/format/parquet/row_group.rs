@@ -4,7 +4,7 @@ use std::io;
 
 use bytes::Bytes;
 
-use super::chunk::Chunk;
+use super::chunk::{Chunk, ChunkOptions};
 use super::inferred::count_rest_keys;
 use super::plain::texts;
 use super::row::{distribute_cells, take_row};
@@ -61,7 +61,15 @@ impl RowGroup {
         values.iter_mut().for_each(|leaf| leaf.begin_row(row));
         let rest = table.rest_leaf.map_or(&[][..], |leaf| &values[leaf].plain);
         let rest_keys = count_rest_keys(texts(rest), &table.columns, &table.inferred);
-        let chunks = leaves.iter().zip(values).map(|(leaf, it)| Chunk::new(leaf, it, table.pages));
+        let chunks =
+            leaves.iter().zip(values).zip(&table.bloom_filters).map(|((leaf, it), has)| {
+                let allows_delta = table.allows_delta;
+                Chunk::new(
+                    leaf,
+                    it,
+                    ChunkOptions { codec: table.pages, allows_delta, has_bloom_filter: *has },
+                )
+            });
         Ok(EncodedGroup { chunks: chunks.collect::<io::Result<_>>()?, rest_keys })
     }
 }

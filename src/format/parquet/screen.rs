@@ -54,6 +54,11 @@ impl Screening {
         self.json.dropped.iter_mut().flat_map(DroppedKeys::take)
     }
 
+    /// Returns whether the line that last passed had a value that other inferred columns might hold.
+    pub fn has_misfit(&self) -> bool {
+        self.rest.has_misfit
+    }
+
     /// Prepares to read lines that passed screening before, possibly in a release whose paths found
     /// other values. Such a line is part of an object and cannot be rejected, so a
     /// field that does not fit its column is written as a null and counted as unreadable.
@@ -319,8 +324,9 @@ impl Table {
             row.put(column, &value?);
         }
         for (&column, &node) in fields.columns.iter().zip(nodes) {
-            if let Some(text) = node.and_then(|node| json.plain_text(node))
-                && let Some(value) = self.usual(column, text, Utf8::Checked)
+            if let Some(node) = unless_null(node)
+                && let text = json.text(node)?
+                && let Some(value) = self.usual(column, &text, Utf8::Checked)
             {
                 row.put_usual(column, &value);
                 continue;

@@ -1,12 +1,12 @@
 //! Computes the statistics in a file's footer: the least and greatest value of a column in one row
-//! group.
+//! group or page.
 
 use parquet::basic::{ConvertedType, Type as Physical};
 use parquet::data_type::ByteArray;
 use parquet::file::statistics::{Statistics, ValueStatistics};
 use parquet::schema::types::ColumnDescriptor;
 
-use super::plain::{numbers, texts};
+use super::plain::{numbers, put_text, texts};
 use crate::format::columns::kind::signed_from_bytes;
 
 /// A bound that is longer than this is cut, unless no shorter text is a valid bound.
@@ -83,7 +83,8 @@ fn bounds<T: Copy + PartialOrd>(mut values: impl Iterator<Item = T>) -> Option<(
     Some((least, greatest))
 }
 
-fn of_texts(values: &[u8], is_utf8: bool, nulls: u64) -> ValueStatistics<ByteArray> {
+/// Returns the least and the greatest of some texts, in the plain encoding as the texts are.
+pub fn extreme_texts(values: &[u8]) -> Vec<u8> {
     // The first 16 bytes, as a number, decide most comparisons. They are read from the column with
     // whatever follows, since a copy of the right length would cost a call.
     let mut start = 0;
@@ -94,7 +95,16 @@ fn of_texts(values: &[u8], is_utf8: bool, nulls: u64) -> ValueStatistics<ByteArr
         let head = u128::from_be_bytes(from_text.first_chunk().copied().unwrap_or_else(padded));
         (head & HEAD_MASKS[text.len().min(16)], text)
     });
-    let Some(((_, least), (_, greatest))) = bounds(with_heads) else {
+    let mut extremes = Vec::new();
+    if let Some(((_, least), (_, greatest))) = bounds(with_heads) {
+        put_text(&mut extremes, least);
+        put_text(&mut extremes, greatest);
+    }
+    extremes
+}
+
+fn of_texts(values: &[u8], is_utf8: bool, nulls: u64) -> ValueStatistics<ByteArray> {
+    let Some((least, greatest)) = bounds(texts(values)) else {
         return of(None, nulls);
     };
     let low = cut(least, is_utf8);

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use parquet::schema::types::{SchemaDescriptor, Type};
 
+use super::bloom::filtered_leaves;
 use super::field_map::FieldMap;
 use super::inferred::{InferredColumns, NamedFields};
 use super::json_fields::JsonFields;
@@ -19,12 +20,16 @@ use crate::format::columns::kind::Kind;
 use crate::format::compression::Codec;
 use crate::format::infer::{InferredSchema, Limits, REST};
 use crate::format::layout::TableLayout;
-use crate::format::options::{FormatOptions, Input, Mistake};
+use crate::format::options::{FormatOptions, Input, Mistake, Timestamps};
 
 #[derive(Debug)]
 pub struct Table {
     pub schema: SchemaDescriptor,
     pub pages: PageCodec,
+    /// Whether integers may be stored as their differences.
+    pub allows_delta: bool,
+    /// For each leaf, whether it has a bloom filter.
+    pub bloom_filters: Vec<bool>,
     /// The listed columns.
     pub columns: Vec<TypedColumn>,
     /// The inferred columns, of which there are none unless `infers` is set.
@@ -118,7 +123,11 @@ impl Table {
                     .map_err(|why| Mistake("columns", why))?;
             }
         }
+        // Readers that need INT96 may lack the encoding, and so does Iceberg's reader for Spark.
+        let has_new_readers = layout.is_none() && options.timestamps != Some(Timestamps::Int96);
         let mut table = Self {
+            allows_delta: options.delta_encoding.unwrap_or(has_new_readers),
+            bloom_filters: filtered_leaves(&schema, options.bloom_filters()),
             layout,
             partitions_rows,
             leaves,
@@ -150,6 +159,15 @@ impl Table {
     /// Lists the name and type of every column of the files.
     pub fn kinds(&self) -> impl Iterator<Item = (&str, &Kind)> {
         kinds(&self.columns, &self.inferred, self.rest_leaf.is_some())
+    }
+
+    /// Returns the first of `names` that can never give a column a bloom filter.
+    pub fn unfilterable<'n>(&self, names: &'n [String]) -> Option<&'n String> {
+        let gives_none = |name: &&String| {
+            !filtered_leaves(&self.schema, std::slice::from_ref(name)).contains(&true)
+        };
+        let is_listed = |name: &str| self.columns.iter().any(|column| column.name == name);
+        names.iter().filter(|name| !self.infers || is_listed(name)).find(gives_none)
     }
 
     fn takes_lines_apart(&self) -> bool {

@@ -8,8 +8,10 @@ use proptest::prelude::*;
 use super::ObjectSinkOptions;
 use super::naming::{Calendar, Template, Unit};
 use super::planning::Placer;
-use crate::event::{Event, HeaderBuf};
+use crate::event::{Batch, BatchBuilder, Event, HeaderBuf};
+use crate::format::take_row;
 use crate::options::{Section, Zone};
+use crate::telemetry::{Role, Stats};
 use crate::testing::seeded;
 
 /// These instants are 2024-03-05 07:08:09.123 and 2023-12-31 23:59:59.999, in UTC.
@@ -104,6 +106,63 @@ fn a_header_value_stays_one_visible_segment() {
         ("%{h}", &[b'x'; 256], "name_too_long"),
     ] {
         assert_eq!(folder("", path, &[("h", value)]), expected);
+    }
+}
+
+/// Each event's folder and row, with the dropped keys and the columns that the lines call for.
+fn placed(keys: &str, batch: &Batch, wants_help: bool) -> impl PartialEq + use<> {
+    let text = format!("url = '/out'\npath = '%{{h}}'\nformat = 'parquet'\ninput = 'json'\n{keys}");
+    let table = toml::de::DeTable::parse(&text).unwrap().into_inner();
+    let warnings = RefCell::default();
+    let options = Section::root(table, Path::new("/"), &warnings).parse::<ObjectSinkOptions>();
+    let Ok(options) = options else { panic!("the config has a mistake") };
+    let limits = options.inference_limits();
+    let mut placer = Placer::new(&options, &|word| Ok(format!("{word:?}"))).unwrap();
+    placer.set_format(options.format.extended_for(batch.iter().take(3), &limits).unwrap());
+    *placer.observations() = Some(Default::default());
+    placer.wants_help = wants_help;
+    let mut rest = batch.clone();
+    let mut events = Vec::new();
+    while rest.events > 0 {
+        for placed in placer.split(&rest.clone(), ARRIVAL_MS).unwrap() {
+            let (placement, mut rows) = placer.outcome(&placed);
+            for _ in 0..placed.run.events {
+                events
+                    .push((placement.bucket.stem.clone(), take_row(&mut rows).map(<[u8]>::to_vec)));
+            }
+            rest.drop_front(placed.run);
+        }
+    }
+    let stats = Stats::new(Role::Sink, "lake");
+    placer.report_dropped_keys(&stats);
+    let tallies = placer.observations().take().unwrap();
+    (
+        events,
+        stats.dropped_keys(),
+        tallies.unfitting_lines(),
+        tallies.propose(&Default::default(), &limits),
+    )
+}
+
+#[test]
+fn help_from_other_cores_changes_no_outcome() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut batch = BatchBuilder::default();
+    for id in 0..6000 {
+        let body = match rng.u16(..1000) {
+            0..2 => format!(r#"{{"id":{id},"rare":true}}"#),
+            2..20 => "not JSON".to_owned(),
+            20..30 => String::new(),
+            _ => format!(r#"{{"id":{id},"text":"{}"}}"#, "x".repeat(rng.usize(..200))),
+        };
+        let mut own = HeaderBuf::default();
+        own.set("h", &[rng.u8(b'a'..b'd')]);
+        let rejected = (rng.u8(..100) == 0).then_some("earlier");
+        batch.push(Event { body: body.as_bytes(), own: own.view(), rejected, ..Event::default() });
+    }
+    let batch = batch.finish(HeaderBuf::default());
+    for keys in ["", "columns = [{ name = 'id', type = 'int64' }]"] {
+        assert!(placed(keys, &batch, true) == placed(keys, &batch, false), "{keys}");
     }
 }
 

@@ -8,6 +8,7 @@
 //! The ledger's position never passes the first event of an open or held object. So a restart
 //! places those events again, and skips the events that intents already hold.
 
+mod ahead;
 mod blank_lines;
 mod growth;
 mod placer;

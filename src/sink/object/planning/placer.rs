@@ -8,8 +8,9 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 
+use super::ahead::{self, BLANK_JSON, ROW_BYTES_AT_ONCE, Screened};
 use crate::base::varint;
-use crate::event::{Batch, Event, Layout, Run, TIMESTAMP};
+use crate::event::{Batch, Event, Events, Layout, Run, TIMESTAMP};
 use crate::fields::integer;
 use crate::format::{Format, Observations, Screening};
 use crate::sink::object::markers::Folder;
@@ -19,11 +20,7 @@ use crate::sink::object::state::Bucket;
 use crate::sink::rejected::RejectedFormat;
 use crate::telemetry::Stats;
 
-/// Stands in for a reason where an event is a blank line of JSON Lines. No real reason is empty.
-const BLANK_JSON: &str = "";
 const RUNS_AT_ONCE: usize = 4096;
-/// A split ends at this many bytes of rows, since rows can be far larger than their lines.
-const ROW_BYTES_AT_ONCE: usize = 1 << 20;
 const REMEMBERED_MAX: usize = 20_000;
 /// File systems allow 255 bytes in a segment. S3 allows 1024 in a key, including the prefix from
 /// `url`.
@@ -56,6 +53,8 @@ pub struct Placed {
     placement: usize,
     pub run: Run,
     rows: Range<usize>,
+    /// Where the run ends in its batch's data.
+    end: usize,
 }
 
 pub struct Placer {
@@ -74,6 +73,10 @@ pub struct Placer {
     time: TimeSource,
     format: Format,
     screening: Screening,
+    /// The screenings that other cores use.
+    helpers: Vec<Screening>,
+    /// Whether the sink is so far behind that other cores should help with screening.
+    pub wants_help: bool,
     rejected_prefix: String,
     rejected_format: RejectedFormat,
     /// When the current batch first arrived, if it is being replayed. That time places its events
@@ -118,6 +121,8 @@ impl Placer {
             time: options.time,
             format: options.format.clone(),
             screening: Screening::counting_dropped_keys(),
+            helpers: Vec::new(),
+            wants_help: false,
             rejected_prefix: host(HostWord::Name)?.replace('/', "-"),
             rejected_format: options.rejected_format,
             first_arrival_ms: None,
@@ -137,19 +142,20 @@ impl Placer {
             let any = Event { common: batch.common.view(), ..Event::default() };
             let placement = self.screen_and_place(&any, arrival_ms);
             let run = batch.run_until(u64::MAX, u64::MAX);
-            return Ok(vec![Placed { placement, run, rows: 0..0 }]);
+            return Ok(vec![Placed { placement, run, rows: 0..0, end: run.len }]);
+        }
+        if self.format.has_rows() {
+            return Ok(self.split_into_rows(batch, arrival_ms));
         }
         let unrejected = || batch.iter().filter(|event| event.rejected.is_none());
         let verdicts = self.format.serializer().map(|serializer| serializer.screen(unrejected()));
         let mut verdicts = verdicts.transpose()?.map(Vec::into_iter);
-        let mut runs: Vec<Placed> = Vec::new();
+        let mut runs = Vec::new();
         let mut events = batch.iter();
-        let mut left = batch.data.len();
         let is_selective = self.format.is_selective();
         let mut last_headers = None;
         let mut placement = 0;
         while runs.len() < RUNS_AT_ONCE
-            && self.screening.rows.len() < ROW_BYTES_AT_ONCE
             && let Some(event) = events.next()
         {
             // Unless the format reads the body, the same headers mean the same bucket.
@@ -157,7 +163,6 @@ impl Placer {
             let headers = if goes_by_headers { Some(event.own.encoded()) } else { None };
             let is_as_last = headers.is_some() && headers == last_headers;
             last_headers = headers;
-            let rows_start = self.screening.rows.len();
             placement = match &mut verdicts {
                 Some(verdicts) if event.rejected.is_none() => {
                     let Some(verdict) = verdicts.next() else { break };
@@ -167,23 +172,94 @@ impl Placer {
                 _ if is_as_last => placement,
                 _ => self.screen_and_place(&event, arrival_ms),
             };
-            let len = left - events.bytes_left();
-            let rows = rows_start..self.screening.rows.len();
-            left -= len;
-            match runs.last_mut() {
-                Some(last) if last.placement == placement => {
-                    last.run.events += 1;
-                    last.run.len += len;
-                    last.run.body_bytes += event.body.len() as u64;
-                    last.rows.end = rows.end;
-                }
-                _ => {
-                    let run = Run { events: 1, len, body_bytes: event.body.len() as u64 };
-                    runs.push(Placed { placement, run, rows });
-                }
-            }
+            self.add_to_runs(&mut runs, placement, &event, batch, &events);
         }
         Ok(runs)
+    }
+
+    /// Does what `split` does, for a format that makes rows.
+    fn split_into_rows(&mut self, batch: &Batch, arrival_ms: i64) -> Vec<Placed> {
+        let (mut own_events, parts) = if self.wants_help {
+            ahead::start(&self.format, batch, RUNS_AT_ONCE, &mut self.helpers)
+        } else {
+            (RUNS_AT_ONCE, Vec::new())
+        };
+        let mut runs = Vec::new();
+        let mut events = batch.iter();
+        while own_events > 0
+            && self.screening.rows.len() < ROW_BYTES_AT_ONCE
+            && let Some(event) = events.next()
+        {
+            let placement = self.screen_and_place(&event, arrival_ms);
+            self.add_to_runs(&mut runs, placement, &event, batch, &events);
+            own_events -= 1;
+        }
+        let mut has_reached_part = own_events == 0;
+        for part in parts {
+            let part = part.join();
+            // A part after a gap is screened again later, so its counts of keys must go with it.
+            if !has_reached_part {
+                continue;
+            }
+            for screened in part.events() {
+                let event = events.next().expect("a part has only events of the batch");
+                let placement = self.place_ahead(&event, &screened, arrival_ms);
+                self.add_to_runs(&mut runs, placement, &event, batch, &events);
+            }
+            has_reached_part = part.is_whole;
+            self.helpers.push(part.screening);
+        }
+        runs
+    }
+
+    /// Takes the row of an event that another core has screened, and returns its placement.
+    #[inline]
+    fn place_ahead(
+        &mut self,
+        event: &Event<'_>,
+        screened: &Screened<'_>,
+        arrival_ms: i64,
+    ) -> usize {
+        let rejected = event.rejected.or(screened.rejected);
+        if rejected.is_none()
+            && let Some(observations) = &mut self.screening.observations
+            && !observations.pass_over_fitting_line()
+        {
+            return self.screen_and_place(event, arrival_ms);
+        }
+        self.screening.rows.extend_from_slice(screened.row);
+        self.key.clear();
+        self.key.extend_from_slice(screened.key);
+        self.place_screened(event, rejected, arrival_ms)
+    }
+
+    /// Adds an event of `batch`, with its row, to the last run or to a new one. `later` has the
+    /// batch's events after this one.
+    #[inline(always)]
+    fn add_to_runs(
+        &self,
+        runs: &mut Vec<Placed>,
+        placement: usize,
+        event: &Event<'_>,
+        batch: &Batch,
+        later: &Events<'_>,
+    ) {
+        let end = batch.data.len() - later.bytes_left();
+        let len = end - runs.last().map_or(0, |last| last.end);
+        let rows = runs.last().map_or(0, |last| last.rows.end)..self.screening.rows.len();
+        let body_bytes = event.body.len() as u64;
+        match runs.last_mut() {
+            Some(last) if last.placement == placement => {
+                last.run.events += 1;
+                last.run.len += len;
+                last.run.body_bytes += body_bytes;
+                last.rows.end = rows.end;
+                last.end = end;
+            }
+            _ => {
+                runs.push(Placed { placement, run: Run { events: 1, len, body_bytes }, rows, end })
+            }
+        }
     }
 
     /// Returns the placement of a run from the last split, and the run's typed rows if the format
@@ -204,6 +280,7 @@ impl Placer {
         let observations = self.screening.observations.take();
         self.screening = Screening::counting_dropped_keys();
         self.screening.observations = observations;
+        self.helpers.clear();
         self.format = format;
     }
 
@@ -214,7 +291,9 @@ impl Placer {
 
     /// Adds to `stats` the JSON keys that no column has taken since the last call.
     pub fn report_dropped_keys(&mut self, stats: &Stats) {
-        self.screening.take_dropped_keys().for_each(|(key, values)| stats.drop_key(key, values));
+        for screening in std::iter::once(&mut self.screening).chain(&mut self.helpers) {
+            screening.take_dropped_keys().for_each(|(key, values)| stats.drop_key(key, values));
+        }
     }
 
     /// Drops what only the last split needed.
@@ -234,12 +313,7 @@ impl Placer {
     #[inline]
     fn screen_and_place(&mut self, event: &Event<'_>, arrival_ms: i64) -> usize {
         self.key.clear();
-        let key = &mut self.key;
-        let kept = &mut self.screening;
-        let screen = || {
-            let why = self.format.screen_into(event, key, kept).err()?;
-            Some(if why.is_blank_json() { BLANK_JSON } else { why.reason })
-        };
+        let screen = || ahead::screen(&self.format, event, &mut self.key, &mut self.screening);
         let rejected = event.rejected.or_else(screen);
         self.place_screened(event, rejected, arrival_ms)
     }

@@ -27,6 +27,9 @@ const UNFINISHED_MAX: usize = 4096;
 const SEALED_AT_ONCE: usize = 512;
 /// Once intents and open objects take this much memory, the oldest open objects are sealed early.
 const STATE_BYTES_MAX: usize = 16 << 20;
+/// With this much of the log unread, other cores help with screening. A sink that keeps up would only
+/// take them from its sources.
+const BACKLOG_BYTES_FOR_HELP: u64 = 4 << 20;
 const UPKEEP_EVERY: Duration = Duration::from_millis(250);
 const SCREENING: &str = "its serializer";
 const READING: &str = "reading its channel";
@@ -163,6 +166,8 @@ impl Planner {
         }
         let load = self.reserve_in_ledger()?;
         let may_read = self.may_read(&load);
+        self.placer.wants_help =
+            progress.synced.offset >= self.next.frame.offset + BACKLOG_BYTES_FOR_HELP;
         let has_read = if may_read { self.read() } else { false };
         let input = if self.next.frame.offset < progress.synced.offset {
             Input::Unread
@@ -394,6 +399,7 @@ impl Planner {
         }
         // The lines have been tallied, and must not count twice.
         let observations = self.placer.observations().take();
+        self.placer.wants_help = false;
         let tallied = runs.iter().map(|placed| placed.run.len).sum();
         let runs = self.placer.split(&batch.slice(0..tallied), arrival_ms);
         *self.placer.observations() = observations;
