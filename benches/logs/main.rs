@@ -42,6 +42,8 @@ struct Case {
     duckdb: Option<String>,
     /// The columns in which both programs must have written the same rows.
     compared: Option<String>,
+    /// A column in which one value is then looked up, in the files of both programs.
+    lookup: Option<String>,
     /// The greatest ratio of the times that counts as good.
     goal: f64,
 }
@@ -140,6 +142,10 @@ impl Case {
         } else {
             compared += "plain lines";
         }
+        if let Some(column) = &self.lookup {
+            let [ours, theirs] = ["out", "copy"].map(|it| lookup_seconds(&site, it, column));
+            compared += &format!("; a lookup takes {:.2} x its {theirs:.3} s", ours / theirs);
+        }
         Measured::over(&ours).print(&self.name, lines, &format!("{compared}; goal {}", self.goal));
     }
 
@@ -154,6 +160,19 @@ impl Case {
         let (ours, theirs) = found.trim().split_once('\n').unwrap();
         assert_eq!(ours, theirs, "{}: the rows differ from DuckDB's", self.name);
     }
+}
+
+/// Measures how long DuckDB takes to fetch the row that has one value of a column.
+fn lookup_seconds(site: &Site, folder: &str, column: &str) -> f64 {
+    let root = site.root().display();
+    let value =
+        format!("SELECT {column} FROM '{root}/copy/*-12/*' WHERE {column} IS NOT NULL LIMIT 1");
+    let value = read("duckdb", [value]).trim().trim_matches(['[', '"', ']']).to_owned();
+    let query =
+        format!("FROM read_parquet('{root}/{folder}/**/*.parquet') WHERE {column} = '{value}'");
+    let found = read("duckdb", [format!("SELECT count(*) FROM ({query})")]);
+    assert_eq!(found, "[1]\n", "the lookup must find its row");
+    median((0..3).map(|_| statement(site, &format!("CREATE TABLE found AS {query}")).seconds))
 }
 
 fn gzip(file: &[u8]) -> Vec<u8> {

@@ -28,8 +28,12 @@ impl<T: Send + 'static> InOrder<T> {
         mut deliver: impl FnMut(T) -> io::Result<()>,
     ) -> io::Result<()> {
         if is_last && self.0.is_empty() {
-            // A small object is one job, which is not worth handing over.
-            return deliver(job()?);
+            // A small object is one job, which is not worth handing over. It still waits for a
+            // core, so that no more jobs than cores hold their working memory.
+            let permit = ENCODING.take();
+            let encoded = job()?;
+            drop(permit);
+            return deliver(encoded);
         }
         self.0.push_back(Task::spawn(Some(ENCODING.take()), job));
         let pending_max = if is_last { 0 } else { *CORES + 1 };

@@ -108,6 +108,56 @@ fn duckdb_polars_and_pyarrow_read_every_type_and_codec() {
     }
 }
 
+/// Writes one file with several pages in each column, with differences and with bloom filters.
+/// Returns its rows, of which those whose id ends in 3 have a trace.
+fn write_pages(site: &mut Site) -> Vec<Value> {
+    site.sink = "format = 'parquet'\npath = 'lake'\ninput = 'json'\nbloom_filters = ['trace', 'n']
+        columns = [{ name = 'id', type = 'int64' }, { name = 'n', type = 'int' }, { name = 'trace' },
+            { name = 't', type = 'timestamp' }, { name = 'sizes', type = 'list<bigint>' }]"
+        .into();
+    let mut rng = fastrand::Rng::with_seed(1);
+    let rows = Vec::from_iter((0..20_000).map(|id| {
+        let trace = (id % 10 == 3 || rng.bool()).then(|| format!("{:032x}", rng.u128(..)));
+        let sizes = Vec::from_iter((0..rng.u8(..4)).map(|_| rng.i64(-(1 << 46)..1 << 46)));
+        let n = (id % 10 == 3 || rng.bool()).then(|| rng.i32(-(1 << 22)..1 << 22));
+        let time = format!("2027-01-02 03:04:05.{:06}", id * 37);
+        json!({ "id": id, "n": n, "trace": trace, "t": time, "sizes": sizes })
+    }));
+    site.drop_file("a", rows.iter().map(|row| format!("{row}\n")).collect::<String>());
+    site.once();
+    assert_eq!(site.objects().len(), 1);
+    rows
+}
+
+/// Returns a query for three rows, each of which is found by another column, and those rows.
+fn lookups(table: &str, rows: &[Value]) -> (String, [Value; 3]) {
+    let wanted = [3, 10_003, 19_993].map(|id| rows[id].clone());
+    let conditions = [
+        format!("trace = '{}'", wanted[0]["trace"].as_str().unwrap()),
+        format!("n = {}", wanted[1]["n"]),
+        format!("id = {}", wanted[2]["id"]),
+    ];
+    (conditions.map(|it| format!("SELECT * FROM {table} WHERE {it}")).join(" UNION ALL "), wanted)
+}
+
+#[test]
+#[ignore = "needs DuckDB, Polars, pyarrow and Spark, old and new"]
+fn every_reader_takes_pages_differences_and_bloom_filters() {
+    let mut site = Site::new();
+    let rows = write_pages(&mut site);
+    let path = site.objects()[0].display().to_string();
+    let (query, wanted) = lookups(&format!("'{path}'"), &rows);
+    for python in [NEW, OLD] {
+        assert_read(python, &["files", site.out.to_str().unwrap()], &rows);
+        assert_read(python, &["duckdb", &format!("FROM '{path}'")], &rows);
+        assert_read(python, &["duckdb", &query], &wanted);
+    }
+    let (query, wanted) = lookups(&format!("parquet.`{path}`"), &rows);
+    for python in [NEW_SPARK, OLD] {
+        assert_read(python, &["spark", &query], &wanted);
+    }
+}
+
 #[test]
 #[ignore = "needs Spark, old and new"]
 fn spark_reads_every_type_and_codec() {

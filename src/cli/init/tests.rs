@@ -56,6 +56,14 @@ fn ship(log: impl AsRef<[u8]>) -> Shipped {
     try_folder(&[("app.log", log.as_ref())]).unwrap()
 }
 
+#[test]
+fn ids_get_bloom_filters() {
+    let line =
+        r#"{"time":"2027-01-02T03:04:05Z","trace_id":"a1","paid":1,"user":{"id":7},"orderId":3}"#;
+    let text = ship(format!("{line}\n").repeat(3)).draft.text;
+    assert!(text.contains(r#"bloom_filters = ["orderId", "trace_id", "user.id"]"#), "{text}");
+}
+
 impl Shipped {
     /// Asserts that no event is rejected, and that the rows have at least the expected values.
     #[track_caller]

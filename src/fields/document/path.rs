@@ -13,7 +13,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use super::index::NodeId;
-use super::key_map::{KeyMap, bit};
+use super::key_map::KeyMap;
 use super::read::{Document, Member};
 use super::text::{lowercase, push_quoted};
 use crate::options::from_string;
@@ -45,6 +45,8 @@ struct Branch {
     keys: KeyMap,
     /// The array positions that lead on, each with its branch.
     items: Vec<(isize, usize)>,
+    /// The index of the path that ends here, if there is just one and no other leads on.
+    only_path: Option<usize>,
 }
 
 /// Whether a walk visits the values that a repeated key hides.
@@ -122,6 +124,13 @@ impl PathSet {
             }
             branches[previous].ends.push(index);
         }
+        for branch in &mut branches {
+            if let [path] = branch.ends[..]
+                && !branch.leads_on()
+            {
+                branch.only_path = Some(path);
+            }
+        }
         Self { branches, ignores_case: false }
     }
 
@@ -141,39 +150,26 @@ impl PathSet {
         hidden: Hidden,
         found: &mut impl FnMut(usize, NodeId),
     ) -> bool {
-        let mut may_repeat = false;
-        // This has a bit for each branch that the walk has entered from here.
-        let mut entered = 0;
-        let mut enter = |index: usize, child, found: &mut _| {
-            if hidden == Hidden::Visit || !json.is_hidden(parent, child) {
-                may_repeat |= entered & bit(index) != 0;
-                entered |= bit(index);
-                may_repeat |= self.walk(&self.branches[index], json, child, hidden, found);
+        let mut walk = Level { paths: self, json, parent, hidden, entered: 0, may_repeat: false };
+        if !json.is_object(parent) {
+            for &(position, next) in &branch.items {
+                json.item(parent, position).inspect(|item| walk.enter(next, *item, found));
             }
-        };
-        if json.is_object(parent) {
+        } else if self.ignores_case {
             for child in json.children(parent) {
-                let next = if self.ignores_case {
-                    branch.keys.get(&lowercase(&json.key(child)))
-                } else {
-                    branch.keys.get_member(json, child)
-                };
-                if let Some(next) = next
-                    && self.branches[next].arrive(child, found)
-                {
-                    enter(next, child, found);
-                }
+                let next = branch.keys.get(&lowercase(&json.key(child)));
+                next.inspect(|next| walk.enter(*next, child, found));
             }
         } else {
-            for &(position, next) in &branch.items {
-                if let Some(item) = json.item(parent, position)
-                    && self.branches[next].arrive(item, found)
-                {
-                    enter(next, item, found);
+            for child in json.children(parent) {
+                let Some(next) = branch.keys.get_member(json, child) else { continue };
+                match self.branches[next].only_path {
+                    Some(path) => found(path, child),
+                    None => walk.enter(next, child, found),
                 }
             }
         }
-        may_repeat
+        walk.may_repeat
     }
 
     /// Returns an object of the line's fields that no path names, with its keys in order, or
@@ -234,11 +230,35 @@ impl PathSet {
 }
 
 impl Branch {
-    /// Reports the paths that end at this branch, and returns whether others lead on.
-    #[inline(always)]
-    fn arrive(&self, node: NodeId, found: &mut impl FnMut(usize, NodeId)) -> bool {
-        self.ends.iter().for_each(|path| found(*path, node));
+    fn leads_on(&self) -> bool {
         !self.keys.is_empty() || !self.items.is_empty()
+    }
+}
+
+/// The part of a walk that goes through the children of one node.
+struct Level<'a> {
+    paths: &'a PathSet,
+    json: Document<'a, 'a>,
+    parent: NodeId,
+    hidden: Hidden,
+    /// This has a bit for each branch that has been entered. Branches that are 64 apart share a bit.
+    entered: u64,
+    may_repeat: bool,
+}
+
+impl Level<'_> {
+    /// Reports the paths that end at a child's branch, and follows those that lead on.
+    #[inline(never)]
+    fn enter(&mut self, index: usize, child: NodeId, found: &mut impl FnMut(usize, NodeId)) {
+        let Self { paths, json, parent, hidden, .. } = *self;
+        let branch = &paths.branches[index];
+        branch.ends.iter().for_each(|path| found(*path, child));
+        if branch.leads_on() && (hidden == Hidden::Visit || !json.is_hidden(parent, child)) {
+            let bit = 1 << (index % 64);
+            self.may_repeat |= self.entered & bit != 0;
+            self.entered |= bit;
+            self.may_repeat |= paths.walk(branch, json, child, hidden, found);
+        }
     }
 }
 

@@ -13,7 +13,7 @@ use crate::fields::reason::Rejection;
 #[derive(Clone, Copy)]
 pub struct Document<'t, 'i> {
     pub(super) text: &'t [u8],
-    pub(super) index: &'i Index,
+    pub(super) nodes: &'i [Node],
 }
 
 /// A key of an object, with its escapes decoded, and the node of its value.
@@ -32,7 +32,7 @@ impl Member<'_> {
 impl<'t, 'i> Document<'t, 'i> {
     /// Wraps a text that `index` has already read.
     pub fn new(text: &'t [u8], index: &'i Index) -> Self {
-        Self { text, index }
+        Self { text, nodes: &index.nodes }
     }
 
     /// Returns the JSON of the value at `path`, unless the value is absent or null.
@@ -50,7 +50,7 @@ impl<'t, 'i> Document<'t, 'i> {
     /// Returns what `text` would, unless the value is null or has escapes to decode.
     #[inline(always)]
     pub fn plain_text(self, node: NodeId) -> Option<&'t [u8]> {
-        let Node { value_start, end, first_byte, is_escaped, .. } = self.index.nodes[node];
+        let Node { value_start, end, first_byte, is_escaped, .. } = self.nodes[node];
         if is_escaped || first_byte == b'n' {
             return None;
         }
@@ -91,14 +91,14 @@ impl<'t, 'i> Document<'t, 'i> {
 
     /// Returns whether a later member of the object has this member's key.
     pub(super) fn is_hidden(self, object: NodeId, member: NodeId) -> bool {
-        let own = self.index.nodes[member];
+        let own = self.nodes[member];
         let may_match = |other: &Node| {
             other.key_len == own.key_len || other.is_key_escaped || own.is_key_escaped
         };
         own.key_len > 0
-            && self.siblings(self.after(member)..self.after(object)).any(|other| {
-                may_match(&self.index.nodes[other]) && self.key(other) == self.key(member)
-            })
+            && self
+                .siblings(self.after(member)..self.after(object))
+                .any(|other| may_match(&self.nodes[other]) && self.key(other) == self.key(member))
     }
 
     /// Lists the members of an object or the items of an array, as they are written.
@@ -120,11 +120,11 @@ impl<'t, 'i> Document<'t, 'i> {
     /// Returns the first node after `node` that is not within it.
     #[inline(always)]
     pub fn after(self, node: NodeId) -> NodeId {
-        node + 1 + self.index.nodes[node].descendants as usize
+        node + 1 + self.nodes[node].descendants as usize
     }
 
     pub fn node_count(self) -> usize {
-        self.index.nodes.len()
+        self.nodes.len()
     }
 
     #[inline]
@@ -149,7 +149,7 @@ impl<'t, 'i> Document<'t, 'i> {
 
     #[inline]
     fn first_byte(self, node: NodeId) -> u8 {
-        self.index.nodes[node].first_byte
+        self.nodes[node].first_byte
     }
 
     #[inline]
@@ -159,13 +159,13 @@ impl<'t, 'i> Document<'t, 'i> {
 
     #[inline]
     pub fn span(self, node: NodeId) -> Range<usize> {
-        self.index.nodes[node].value_start as usize..self.index.nodes[node].end as usize
+        self.nodes[node].value_start as usize..self.nodes[node].end as usize
     }
 
     /// Returns the span between a key's quotes, which is empty if the node has no key.
     #[inline]
     pub fn key_span(self, node: NodeId) -> Range<usize> {
-        let Node { start, key_len, .. } = self.index.nodes[node];
+        let Node { start, key_len, .. } = self.nodes[node];
         if key_len == 0 { 0..0 } else { start as usize + 1..(start + key_len) as usize - 1 }
     }
 
@@ -173,6 +173,6 @@ impl<'t, 'i> Document<'t, 'i> {
     #[inline(always)]
     pub fn key(self, node: NodeId) -> Cow<'t, [u8]> {
         let key = &self.text[self.key_span(node)];
-        if self.index.nodes[node].is_key_escaped { unescaped(key).into() } else { key.into() }
+        if self.nodes[node].is_key_escaped { unescaped(key).into() } else { key.into() }
     }
 }
