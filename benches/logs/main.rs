@@ -165,8 +165,9 @@ impl Case {
 /// Measures how long DuckDB takes to fetch the row that has one value of a column.
 fn lookup_seconds(site: &Site, folder: &str, column: &str) -> f64 {
     let root = site.root().display();
-    let value =
-        format!("SELECT {column} FROM '{root}/copy/*-12/*' WHERE {column} IS NOT NULL LIMIT 1");
+    let value = format!(
+        "SELECT {column} FROM '{root}/copy/*-12/*.parquet' WHERE {column} IS NOT NULL LIMIT 1"
+    );
     let value = read("duckdb", [value]).trim().trim_matches(['[', '"', ']']).to_owned();
     let query =
         format!("FROM read_parquet('{root}/{folder}/**/*.parquet') WHERE {column} = '{value}'");

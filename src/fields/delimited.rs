@@ -137,6 +137,10 @@ impl Dialect {
     /// Returns whether the line has only delimiters, which is how a spreadsheet saves an empty row.
     #[inline]
     pub fn is_empty_row(&self, line: &[u8]) -> bool {
+        // Most lines show at once that their first field has text.
+        if line.first().is_some_and(|it| it.is_ascii_alphanumeric() && *it != self.delimiter[0]) {
+            return false;
+        }
         self.split(line).all(|field| field.is_ok_and(|field| field.is_empty()))
     }
 

@@ -248,7 +248,7 @@ impl<'a> Search<'a> {
 
     #[cold]
     fn add_path(&mut self, parent: usize, step: &[u8]) -> usize {
-        let text = [&self.keys.paths[parent].text, step].concat();
+        let text = [&self.keys.paths[parent].text[..], step].concat();
         let leads_on = self.columns.iter().any(|column| {
             let field = column.field.as_deref().unwrap_or_default().as_bytes();
             matches!(field.strip_prefix(&text[..]), Some([b'.' | b'[', ..]))

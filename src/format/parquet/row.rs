@@ -10,6 +10,7 @@ use crate::base::varint::{self, put_signed, take_signed};
 use crate::format::columns::kind::{Cell, Level, Value};
 
 const TAG_BITS: u32 = 4;
+const TAG_MASK: u64 = (1 << TAG_BITS) - 1;
 const NULL: u64 = 0;
 const ABSENT: u64 = 1;
 const UNREADABLE: u64 = 2;
@@ -80,8 +81,8 @@ pub fn put_cell(out: &mut Vec<u8>, leaf: usize, value: &Value<'_>) {
         Value::Absent => _ = put_head(out, leaf, ABSENT),
         Value::Unreadable => _ = put_head(out, leaf, UNREADABLE),
         Value::Boolean(value) => put_head(out, leaf, BOOLEAN).push(value.into()),
-        Value::Int32(value) => put_signed(put_head(out, leaf, INT32), value.into()),
-        Value::Int64(value) => put_signed(put_head(out, leaf, INT64), value),
+        Value::Int32(value) => put_integer(put_head(out, leaf, INT32), value.into()),
+        Value::Int64(value) => put_integer(put_head(out, leaf, INT64), value),
         Value::Decimal(value) => {
             put_signed(put_head(out, leaf, DECIMAL), value as i64);
             put_signed(out, (value >> 64) as i64);
@@ -98,6 +99,28 @@ fn put_head(out: &mut Vec<u8>, leaf: usize, tag: u64) -> &mut Vec<u8> {
     out
 }
 
+/// Appends an integer's length and then its low bytes. Unlike a varint, that takes no loop.
+#[inline(always)]
+fn put_integer(out: &mut Vec<u8>, value: i64) {
+    let spare_bytes = ((value ^ (value >> 63)).leading_zeros() as usize - 1) / 8;
+    let mut bytes = [(8 - spare_bytes) as u8; 9];
+    bytes[1..].copy_from_slice(&value.to_le_bytes());
+    out.extend_from_slice(&bytes);
+    out.truncate(out.len() - spare_bytes);
+}
+
+#[inline(always)]
+fn take_integer(cells: &mut &[u8]) -> Option<i64> {
+    let len = usize::from(*cells.split_off_first()?);
+    let word = match cells.first_chunk() {
+        Some(bytes) => i64::from_le_bytes(*bytes),
+        None => cells.iter().rfold(0, |word, byte| word << 8 | i64::from(*byte)),
+    };
+    cells.split_off(..len)?;
+    let spare_bits = 8 * 8usize.checked_sub(len)? as u32;
+    Some(word.checked_shl(spare_bits)? >> spare_bits)
+}
+
 #[inline(always)]
 fn take_array<const N: usize>(cells: &mut &[u8]) -> Option<[u8; N]> {
     cells.split_off(..N)?.try_into().ok()
@@ -108,18 +131,22 @@ fn take_array<const N: usize>(cells: &mut &[u8]) -> Option<[u8; N]> {
 #[inline(always)]
 pub fn distribute_cells(mut cells: &[u8], row: u32, leaves: &mut [Values]) -> Option<()> {
     let cells = &mut cells;
-    let mut next_level = Level::default();
-    while let Some(head) = varint::take(cells) {
+    while let Some(mut head) = varint::take(cells) {
+        let mut level = Level::default();
+        if head & TAG_MASK == LEVEL {
+            level.defined = take_signed(cells)? as i16;
+            level.repeated = take_signed(cells)? as i16;
+            head = varint::take(cells)?;
+        }
         let leaf = leaves.get_mut((head >> TAG_BITS) as usize)?;
         leaf.begin_row(row);
-        let level = std::mem::take(&mut next_level);
-        match head & ((1 << TAG_BITS) - 1) {
+        match head & TAG_MASK {
             NULL => leaf.push(level, &Value::Null),
             ABSENT => leaf.push(level, &Value::Absent),
             UNREADABLE => leaf.push(level, &Value::Unreadable),
             BOOLEAN => leaf.push(level, &Value::Boolean(take_array(cells)? == [1])),
-            INT32 => leaf.push(level, &Value::Int32(take_signed(cells)? as i32)),
-            INT64 => leaf.push(level, &Value::Int64(take_signed(cells)?)),
+            INT32 => leaf.push(level, &Value::Int32(take_integer(cells)? as i32)),
+            INT64 => leaf.push(level, &Value::Int64(take_integer(cells)?)),
             DECIMAL => {
                 let low = take_signed(cells)? as u64;
                 let high = take_signed(cells)?;
@@ -128,11 +155,6 @@ pub fn distribute_cells(mut cells: &[u8], row: u32, leaves: &mut [Values]) -> Op
             FLOAT => leaf.push(level, &Value::Float(f32::from_le_bytes(take_array(cells)?))),
             DOUBLE => leaf.push(level, &Value::Double(f64::from_le_bytes(take_array(cells)?))),
             BYTES => leaf.push(level, &Value::Bytes(varint::take_bytes(cells)?.into())),
-            LEVEL => {
-                let defined = take_signed(cells)?;
-                let repeated = take_signed(cells)?;
-                next_level = Level { defined: defined as i16, repeated: repeated as i16 };
-            }
             _ => return None,
         }
     }

@@ -111,11 +111,21 @@ impl Row<'_> {
         Ok(())
     }
 
-    /// Adds a value from `read_usual`, which is always a single cell.
+    /// Adds the value of a text that has one of the usual spellings. Returns whether it has.
     #[inline(always)]
-    fn put_usual(&mut self, column: usize, value: &Value<'_>) {
-        self.extend_partition_key(column, value);
-        put_cell(self.cells, self.table.leaves[column].start, value);
+    fn put_usual(&mut self, column: usize, text: &[u8], utf8: Utf8) -> bool {
+        if self.table.partitions_rows[column] {
+            return self.put_usual_of_partition(column, text, utf8);
+        }
+        let Some(value) = self.table.usual(column, text, utf8) else { return false };
+        put_cell(self.cells, self.table.leaves[column].start, &value);
+        true
+    }
+
+    /// This stands apart so that the values of other columns can stay in registers.
+    #[inline(never)]
+    fn put_usual_of_partition(&mut self, column: usize, text: &[u8], utf8: Utf8) -> bool {
+        self.table.usual(column, text, utf8).map(|value| self.put(column, &value)).is_some()
     }
 }
 
@@ -248,8 +258,7 @@ impl Table {
         event: &Event<'_>,
         row: &mut Row<'_>,
     ) -> Result<(), Rejection> {
-        if let Some(value) = self.usual(column, field, Utf8::Unchecked) {
-            row.put_usual(column, &value);
+        if row.put_usual(column, field, Utf8::Unchecked) {
             return Ok(());
         }
         row.put_read(column, field, self.value(column, field, Numerals::Configured, event))
@@ -325,10 +334,8 @@ impl Table {
         }
         for (&column, &node) in fields.columns.iter().zip(nodes) {
             if let Some(node) = unless_null(node)
-                && let text = json.text(node)?
-                && let Some(value) = self.usual(column, &text, Utf8::Checked)
+                && row.put_usual(column, &json.text(node)?, Utf8::Checked)
             {
-                row.put_usual(column, &value);
                 continue;
             }
             let value = match unless_null(node) {
