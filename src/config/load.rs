@@ -116,7 +116,7 @@ impl Config {
         root.refuse_urls_as_paths()?;
         let rejected_keys = Arc::new(RejectedKeys::new(&secrets, &data_dir));
         let wiring::Parts { sources, channels, sinks } =
-            wiring::read(&root, tables, &rejected_keys)?;
+            wiring::read(&root, tables, &rejected_keys, &data_dir)?;
         Ok(Self {
             rejected_keys,
             data_dir,

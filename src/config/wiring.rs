@@ -1,5 +1,6 @@
 //! Reads the sources, channels and sinks, and checks that they fit together.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
@@ -62,6 +63,7 @@ pub fn read(
     root: &Section<'_>,
     tables: PartTables<'_>,
     rejected_keys: &Arc<RejectedKeys>,
+    data_dir: &Path,
 ) -> Result<Parts, Problem> {
     let PartTables { mut sources, mut channels, mut sinks, sink_groups } = tables;
     let mut parts = Parts::default();
@@ -123,6 +125,7 @@ pub fn read(
         check_channel(section, "channel", &channel)?;
         let mut options = section.parse_kind(sink::KINDS)?;
         options.set_rejected_keys(rejected_keys.clone());
+        options.set_rejected_folder(&sink::stream::rejected_folder(data_dir, &id.name));
         let mut definition = section.definition(&["renamed_from"])?;
         // A reload must restart the sink when the key changes, or it would go on with the old key.
         if let Some(key) = rejected_keys.fingerprint() {

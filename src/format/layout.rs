@@ -10,6 +10,7 @@ use serde_bytes::ByteBuf;
 use serde_json::value::RawValue;
 
 use super::columns::column::TypedColumn;
+use super::columns::domain::Domain;
 use super::columns::kind::Value;
 
 /// How a table numbers its fields, partitions its rows and describes its files.
@@ -65,6 +66,12 @@ pub struct FieldRules {
     pub is_unlisted: bool,
     /// The rules for a list's element, for a map's key and value, or for a struct's members.
     pub within: Vec<FieldRules>,
+    /// The values that the table holds, if those are fewer than the values of the field's type.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub domain: Option<Domain>,
+    /// Whether the table has no null for the field, and takes an empty text in its place.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_null_empty: bool,
 }
 
 /// The table that a file was written for. Ledgers store this.

@@ -7,7 +7,8 @@
 //!
 //! Read [`Format`] in this file first. `container` has the formats that keep events whole, and
 //! `compression` has the codecs. `columns` turns text into typed values, which `parquet` writes.
-//! `infer` finds the columns that a config does not list.
+//! `infer` finds the columns that a config does not list. `native` writes the same typed values for
+//! ClickHouse.
 //! `layout.rs` is the seam through which a table format partitions rows and describes files.
 
 mod columns;
@@ -20,6 +21,7 @@ mod infer_tests;
 #[cfg(test)]
 mod json_tests;
 mod layout;
+pub mod native;
 mod options;
 mod parquet;
 mod preview;
@@ -47,20 +49,21 @@ use crate::jvm::{Contract, JavaOptions, Setup};
 use crate::options::{Options, Problem, Section};
 use crate::telemetry::RestKeys;
 pub use columns::column::TypedColumn;
+pub use columns::domain::Domain;
 pub use columns::kind::{Kind, Value};
 pub use columns::kind::{decimal_to_bytes, signed_from_bytes};
 use compression::{Codec, Compression};
 use container::java::Serializer;
 use container::{avro, blocks, java, sequence, text};
 use encoder::{Encoder, Finished, Output};
-pub use infer::{Field, FieldType, InferredSchema, Limits, Observations, REST, Scalar};
+pub use infer::{Field, FieldType, InferredSchema, LeafPath, Limits, Observations, REST, Scalar};
 pub use layout::{ColumnSummary, FieldRules, FileSummary, TableId, TableLayout};
 pub use options::FormatOptions;
 use options::Mistake;
 use options::{Container, Timestamps};
 pub use preview::{Row, Written};
 use rows::Fitted;
-pub use rows::{RowOptions, TableColumn};
+pub use rows::{GrowingRowOptions, RowOptions, TableColumn};
 
 pub use columns::type_name::{Engine, split_types};
 
@@ -375,6 +378,21 @@ impl Format {
         let mut file = Box::new(parquet::File::new(table, out)?);
         slices.into_iter().try_for_each(|rows| file.write_rows(rows?, partition_key))?;
         file.finish()
+    }
+
+    /// Returns the encoder of one batch for a ClickHouse table.
+    pub fn native_encoder(
+        &self,
+        names: &dyn native::ColumnNames,
+        batch_id: Option<u128>,
+    ) -> anyhow::Result<native::NativeEncoder> {
+        let table = self.table.clone().context("the format has no columns")?;
+        native::NativeEncoder::new(table, names, batch_id)
+    }
+
+    /// Returns the keys from which the format makes its rows.
+    pub fn row_options(&self) -> RowOptions {
+        RowOptions(FormatOptions::clone(&self.options))
     }
 
     pub fn encoder<'a>(&self, out: Output<'a>) -> io::Result<Box<dyn Encoder + 'a>> {

@@ -61,13 +61,12 @@ fn assemble(shared: &Shared<Table>, site: &Site, keys: &str, inlet: Inlet) -> Re
         written_for: Arc::new(Mutex::new(Some(table.revision()))),
         table,
     };
-    let mut parts = sink.assemble_on(
+    let mut parts = sink.assemble_with(Backend { schema_store: Some(Box::new(schema_store)), ..Backend::default() },
         Arc::new(Mutex::new(ledger)),
         channel,
         site.disk.machine.clone(),
         Stats::new(Role::Sink, "lake"),
         site.store_opener(writer_id),
-        Some(Box::new(schema_store)),
     )?;
     let committer = catalog().committer(options.rows, site.store_opener(writer_id));
     parts.followers.push(Box::new(Commits(committer)));

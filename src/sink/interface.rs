@@ -65,6 +65,9 @@ pub trait SinkOptions: Send + Sync {
     /// Takes the keys with which to encrypt what the sink hides of the events that it rejects.
     fn set_rejected_keys(&mut self, _keys: Arc<RejectedKeys>) {}
 
+    /// Takes the folder on the data disk that is for the sink's rejected events.
+    fn set_rejected_folder(&mut self, _folder: &Path) {}
+
     /// Lists the headers that the sink puts into names, each after the config key that uses it.
     fn headers_in_names(&self) -> Vec<(&'static str, String)> {
         Vec::new()

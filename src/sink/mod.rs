@@ -2,6 +2,7 @@
 
 mod avro;
 mod elasticsearch;
+mod clickhouse;
 pub mod follow;
 pub mod group;
 mod http;
@@ -54,6 +55,7 @@ pub const KINDS: &[Kind<dyn SinkOptions>] = &[
         own_keys: |_| true.into(),
         further_keys: &[],
     },
+    kind!("clickhouse", clickhouse::ClickHouseOptions),
     kind!("kafka", Streaming<kafka::KafkaSink>),
     kind!("avro", Streaming<avro::AvroSink>),
     kind!("http", Streaming<http::HttpSink>),

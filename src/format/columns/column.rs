@@ -6,6 +6,7 @@ use std::mem::ManuallyDrop;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::domain::Domain;
 use super::kind::{Cell, Kind, Value};
 use super::nested::{self, LetterCase};
 use super::type_name;
@@ -98,6 +99,8 @@ pub struct TypedColumn {
     /// The result of [`nested::forbidden_nulls`], which is empty unless the column belongs to a
     /// table.
     forbidden_nulls: Vec<u64>,
+    /// The domain of each leaf. It is empty if the column holds every value of its type.
+    domains: Vec<Option<Domain>>,
 }
 
 /// How the numbers in a text are written.
@@ -167,11 +170,16 @@ impl TypedColumn {
             separators,
             on_error,
             forbidden_nulls: Vec::new(),
+            domains: Vec::new(),
         })
     }
 
     pub fn follow(&mut self, rules: &FieldRules) {
         self.forbidden_nulls = nested::forbidden_nulls(&self.kind, rules, 0, 0);
+        let domains = nested::leaf_domains(rules);
+        if domains.iter().any(Option::is_some) {
+            self.domains = domains;
+        }
         if rules.ignores_case {
             self.letter_case = LetterCase::Ignored;
         }
@@ -217,7 +225,13 @@ impl TypedColumn {
             Kind::Timestamp(reader) => Value::Int64(reader.read_usual(text)?),
             _ => return None,
         });
-        Some(value)
+        if self.domain_without(0, &value).is_some() { None } else { Some(value) }
+    }
+
+    /// Returns the domain of a leaf, if the value lies outside it.
+    #[inline(always)]
+    fn domain_without(&self, leaf: usize, value: &Value<'_>) -> Option<&Domain> {
+        self.domains.get(leaf)?.as_ref().filter(|domain| !domain.holds(value))
     }
 
     /// Reads a text as the column's type.
@@ -243,7 +257,12 @@ impl TypedColumn {
         };
         match read {
             Ok(Value::Null) => self.allow(Value::Null),
-            Ok(value) => Ok(value),
+            Ok(value) => match self.domain_without(0, &value) {
+                None => Ok(value),
+                Some(_) if text.is_empty() => self.allow(Value::Null),
+                Some(_) if self.on_error == OnError::Null => Ok(Value::Unreadable),
+                Some(domain) => Err(domain.refuse(Some(text)).within(self.origin())),
+            },
             Err(_) if self.on_error == OnError::Null => Ok(Value::Unreadable),
             Err(reason) => Err(self.explain(reason, text, context)),
         }
@@ -261,6 +280,10 @@ impl TypedColumn {
         let read = read.and_then(|value| match &value {
             Value::Nested(cells) if cells.iter().any(is_forbidden) => {
                 Err(Rejection::new(MISSING_FIELD, "it lacks a value that the table requires"))
+            }
+            Value::Nested(cells) if !self.domains.is_empty() => {
+                let unfit = cells.iter().find_map(|it| self.domain_without(it.leaf, &it.value));
+                unfit.map_or(Ok(value), |domain| Err(domain.refuse(None)))
             }
             _ => Ok(value),
         });

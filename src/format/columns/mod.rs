@@ -4,6 +4,7 @@
 //! a null. Read `column.rs` first, and then `kind.rs` for the types.
 
 pub mod column;
+pub mod domain;
 pub mod kind;
 pub mod nested;
 pub mod type_name;

@@ -3,6 +3,7 @@
 //! Parquet stores each leaf of such a type as a column of its own, and gives each cell two levels
 //! from which a reader rebuilds the whole value.
 
+use super::domain::Domain;
 use super::kind::{Cell, Kind, Level, Value};
 use crate::fields::document::{Document, Index, Member, NodeId, lowercase};
 use crate::fields::{Context, Rejection, utf8};
@@ -82,6 +83,14 @@ pub fn forbidden_nulls(kind: &Kind, rules: &FieldRules, level: u32, above: u64) 
             .collect(),
         _ => vec![own],
     }
+}
+
+/// Returns the domain of each leaf of the field that has these rules.
+pub fn leaf_domains(rules: &FieldRules) -> Vec<Option<Domain>> {
+    if rules.within.is_empty() {
+        return vec![rules.domain.clone()];
+    }
+    rules.within.iter().flat_map(leaf_domains).collect()
 }
 
 /// Returns the node that each member of a struct takes from an object, which is the last under its

@@ -10,12 +10,14 @@
 //! the values of lines and proposes a schema, and `names.rs` says which keys may name a column.
 //! `paths.rs` adds a table format's rule for names.
 
+mod leaves;
 mod names;
 mod observations;
 mod paths;
 mod scalar;
 mod schema;
 
+pub use leaves::LeafPath;
 pub use names::{is_usable_name, looks_like_data};
 pub use observations::Observations;
 pub use scalar::{Fit, Origin, Scalar};

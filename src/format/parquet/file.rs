@@ -12,7 +12,7 @@ use super::table::Table;
 use crate::event::Batch;
 use crate::format::encoder::{Encoder, Finished, Output};
 
-use crate::format::encoder::{ColumnNulls, Nulls};
+use crate::format::encoder::Nulls;
 use crate::format::workers::InOrder;
 
 /// When the file reads rows from events itself, it passes them on in slices of about this size.
@@ -33,17 +33,10 @@ impl<'a> File<'a> {
     pub fn new(table: Arc<Table>, out: Output<'a>) -> io::Result<Self> {
         let writer =
             SerializedFileWriter::new(out, table.schema.root_schema_ptr(), Arc::default())?;
-        // A column's nulls are counted in its first leaf. Inferred columns are expected to have gaps.
-        let listed_leaves = table.leaves.last().map_or(0, |leaves| leaves.end);
-        let mut columns = vec![ColumnNulls::default(); listed_leaves];
-        for (column, leaves) in table.columns.iter().zip(&table.leaves) {
-            columns[leaves.start].origin =
-                (column.required != Some(false)).then(|| column.origin());
-        }
         let screening = Screening::of_accepted_lines();
         let open = RowGroup::default();
         let jobs = InOrder::new();
-        let nulls = Nulls { columns, ..Nulls::default() };
+        let nulls = table.no_nulls();
         Ok(Self { table, writer, screening, open, jobs, nulls, partition_key: None })
     }
 

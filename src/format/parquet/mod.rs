@@ -30,8 +30,9 @@ mod tests;
 mod values;
 
 pub use file::File;
+pub use inferred::count_rest_keys;
 pub use kept::Kept;
-pub use row::take_row;
+pub use row::{CellSink, distribute_cells, take_row};
 pub use schema::decimal_bytes;
 pub use screen::Screening;
 pub use statistics::BOUND_BYTES_MAX;

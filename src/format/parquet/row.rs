@@ -5,7 +5,6 @@
 
 use std::ops::Range;
 
-use super::values::Values;
 use crate::base::varint::{self, put_signed, take_signed};
 use crate::format::columns::kind::{Cell, Level, Value};
 
@@ -126,10 +125,17 @@ fn take_array<const N: usize>(cells: &mut &[u8]) -> Option<[u8; N]> {
     cells.split_off(..N)?.try_into().ok()
 }
 
+/// Gathers the cells of one leaf, from rows in their order.
+pub trait CellSink {
+    /// Starts the cells of this row. The leaf is absent in each earlier row that gave it no cell.
+    fn begin_row(&mut self, row: u32);
+    fn push(&mut self, level: Level, value: &Value<'_>);
+}
+
 /// Gives each leaf its cells of the row with this number. Returns `None` if the bytes are not a
 /// valid row.
 #[inline(always)]
-pub fn distribute_cells(mut cells: &[u8], row: u32, leaves: &mut [Values]) -> Option<()> {
+pub fn distribute_cells(mut cells: &[u8], row: u32, leaves: &mut [impl CellSink]) -> Option<()> {
     let cells = &mut cells;
     while let Some(mut head) = varint::take(cells) {
         let mut level = Level::default();

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use super::chunk::{Chunk, ChunkOptions};
 use super::inferred::count_rest_keys;
 use super::plain::texts;
-use super::row::{distribute_cells, take_row};
+use super::row::{CellSink, distribute_cells, take_row};
 use super::table::Table;
 use super::values::Values;
 use crate::telemetry::RestKeys;

@@ -18,6 +18,7 @@ use crate::fields::{DialectOptions, Heading, MISSING_COLUMN, Rejection, Separato
 use crate::format::columns::column::TypedColumn;
 use crate::format::columns::kind::Kind;
 use crate::format::compression::Codec;
+use crate::format::encoder::{ColumnNulls, Nulls};
 use crate::format::infer::{InferredSchema, Limits, REST};
 use crate::format::layout::TableLayout;
 use crate::format::options::{FormatOptions, Input, Mistake, Timestamps};
@@ -168,6 +169,18 @@ impl Table {
         };
         let is_listed = |name: &str| self.columns.iter().any(|column| column.name == name);
         names.iter().filter(|name| !self.infers || is_listed(name)).find(gives_none)
+    }
+
+    /// Returns the counts of nulls before the first row. A column's nulls are counted in its first
+    /// leaf. Inferred columns are expected to have gaps, and are left out.
+    pub fn no_nulls(&self) -> Nulls {
+        let listed_leaves = self.leaves.last().map_or(0, |leaves| leaves.end);
+        let mut columns = vec![ColumnNulls::default(); listed_leaves];
+        for (column, leaves) in self.columns.iter().zip(&self.leaves) {
+            columns[leaves.start].origin =
+                (column.required != Some(false)).then(|| column.origin());
+        }
+        Nulls { columns, ..Nulls::default() }
     }
 
     fn takes_lines_apart(&self) -> bool {

@@ -4,6 +4,7 @@ use parquet::basic::Type as Physical;
 use parquet::schema::types::ColumnDescriptor;
 
 use super::plain::put_text;
+use super::row::CellSink;
 use crate::format::columns::kind::{Level, Value};
 use crate::format::encoder::ColumnNulls;
 
@@ -35,9 +36,18 @@ impl Values {
         }
     }
 
-    /// Starts the cells of this row. The leaf is absent in each earlier row that gave it no cell.
     #[inline(always)]
-    pub fn begin_row(&mut self, row: u32) {
+    fn push_levels(&mut self, level: Level, cells: u32) {
+        match self.levels.last_mut() {
+            Some((last, count)) if *last == level => *count += cells,
+            _ => self.levels.push((level, cells)),
+        }
+    }
+}
+
+impl CellSink for Values {
+    #[inline(always)]
+    fn begin_row(&mut self, row: u32) {
         if row > self.rows {
             self.push_levels(Level::default(), row - self.rows);
             self.nulls.absent += u64::from(row - self.rows);
@@ -46,15 +56,7 @@ impl Values {
     }
 
     #[inline(always)]
-    fn push_levels(&mut self, level: Level, cells: u32) {
-        match self.levels.last_mut() {
-            Some((last, count)) if *last == level => *count += cells,
-            _ => self.levels.push((level, cells)),
-        }
-    }
-
-    #[inline(always)]
-    pub fn push(&mut self, mut level: Level, value: &Value<'_>) {
+    fn push(&mut self, mut level: Level, value: &Value<'_>) {
         level.defined += i16::from(!value.is_null());
         self.push_levels(level, 1);
         let plain = &mut self.plain;

@@ -199,13 +199,12 @@ impl IcebergSink {
                 table,
                 written_for: watch.lock().written_for.clone(),
             };
-            let mut parts = sink.assemble_on(
+            let mut parts = sink.assemble_with(Backend { schema_store: Some(Box::new(schema_store)), ..Backend::default() },
                 ledger.clone(),
                 channel.clone(),
                 context.clock.clone(),
                 context.stats.clone(),
                 open_store(),
-                Some(Box::new(schema_store)),
             )?;
             if context.once {
                 parts.planner.expect_end();

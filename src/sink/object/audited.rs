@@ -12,7 +12,7 @@ use super::naming::Template;
 use super::options::ObjectSink;
 use super::publishing::Stores;
 use super::state::{BookEntry, Entry};
-use crate::audit::{Lake, ObjectFolders, OpenStore, RecordFolder};
+use crate::audit::{Lake, ObjectFolders, OpenStore, RecordFolder, RecordStore};
 use crate::base::checksum;
 use crate::base::clock::Clock;
 use crate::channel::Channel;
@@ -92,27 +92,32 @@ impl ObjectSink {
     pub(super) fn bookkeeper(
         &self,
         sink: &str,
-        stores: &Arc<Stores>,
+        records: Option<Box<dyn RecordStore>>,
         ledger: &mut Ledger,
         channel: &Arc<Channel>,
         clock: &Arc<dyn Clock>,
     ) -> io::Result<Option<Arc<Bookkeeper>>> {
-        let Some(audit) = &self.audit else {
+        let Some(store) = records else {
             if !ledger.objects().books.is_off() {
                 ledger.record(Entry::Books(BookEntry::End))?;
             }
             return Ok(None);
         };
+        let layout_digest = self.layout_digest();
+        Bookkeeper::new(store, sink, layout_digest, ledger, channel.clone(), clock.clone())
+            .map(Some)
+    }
+
+    /// Returns the folder that the sink writes its records to, or `None` if it keeps no books.
+    pub(super) fn records_in(&self, stores: &Arc<Stores>) -> Option<Box<dyn RecordStore>> {
+        let audit = self.audit.as_ref()?;
         let stores = stores.clone();
         let open_prepared = move |destination: &Destination| {
             let connection = stores.connection(destination)?;
             connection.prepare()?;
             Ok(connection.store.clone())
         };
-        let store = Box::new(self.record_folder(audit, Arc::new(open_prepared)));
-        let layout_digest = self.layout_digest();
-        Bookkeeper::new(store, sink, layout_digest, ledger, channel.clone(), clock.clone())
-            .map(Some)
+        Some(Box::new(self.record_folder(audit, Arc::new(open_prepared))))
     }
 
     fn record_folder(&self, audit: &Audit, open_store: OpenStore) -> RecordFolder {

@@ -37,7 +37,7 @@ use super::follow::Follower;
 use super::interface::{Inlet, Preview, SinkOptions};
 use super::ledger::{Ledger, SinkKind};
 use super::rejected::RejectedStore;
-use crate::audit::Lake;
+use crate::audit::{Lake, RecordStore};
 use crate::base::clock::{Clock, SystemClock};
 use crate::channel::Channel;
 use crate::event::Event;
@@ -58,8 +58,8 @@ pub use naming::hadoop_url;
 pub use naming::{Calendar, HostWord, Template};
 pub use options::{ObjectSink, ObjectSinkOptions, Roll};
 use planning::{Growth, Placer, Planner};
-use publishing::{CreateOnlyObjects, Publisher, Schedule, Stash};
-pub use publishing::{OpenStore, Stores};
+use publishing::{Publisher, Schedule, Stash};
+pub use publishing::{Bundle, CreateOnlyObjects, Deliveries, Delivery, OpenStore, SealedBatch, Stored, Stores, Target};
 use rejected_store::ObjectRejectedStore;
 use writers::Writers;
 
@@ -72,6 +72,19 @@ pub struct Parts {
     /// The followers that write markers, progress files, schemas and records, if the sink has any.
     pub followers: Vec<Box<dyn Follower>>,
 }
+
+/// What a sink that writes a table keeps elsewhere than in objects.
+#[derive(Default)]
+pub struct Backend {
+    pub target: Option<MakeTarget>,
+    /// Where writers agree on inferred columns, in place of `_schema/`.
+    pub schema_store: Option<Box<dyn SchemaStore>>,
+    /// Where the audit's records lie, in place of `_audit/`.
+    pub records: Option<Box<dyn RecordStore>>,
+}
+
+/// Makes a sink's target. It is given the target that makes objects, for the rejected events.
+pub type MakeTarget = Box<dyn FnOnce(CreateOnlyObjects) -> Box<dyn Target>>;
 
 impl ObjectSink {
     pub fn store_opener(
@@ -100,26 +113,20 @@ impl ObjectSink {
         stats: Arc<Stats>,
         open_store: OpenStore,
     ) -> anyhow::Result<Parts> {
-        self.assemble_on(
-            Arc::new(Mutex::new(inlet.ledger)),
-            inlet.channel,
-            clock,
-            stats,
-            open_store,
-            None,
-        )
+        let ledger = Arc::new(Mutex::new(inlet.ledger));
+        self.assemble_with(Backend::default(), ledger, inlet.channel, clock, stats, open_store)
     }
 
-    /// Makes the parts for a ledger that followers or earlier parts may already use. Inferred columns
-    /// are agreed through `schema_store`, or else through objects beside the data.
-    pub fn assemble_on(
+    /// Makes the parts for a ledger that followers or earlier parts may already use, with the ones
+    /// that `backend` replaces.
+    pub fn assemble_with(
         &self,
+        backend: Backend,
         ledger: Arc<Mutex<Ledger>>,
         channel: Arc<Channel>,
         clock: Arc<dyn Clock>,
         stats: Arc<Stats>,
         open_store: OpenStore,
-        schema_store: Option<Box<dyn SchemaStore>>,
     ) -> anyhow::Result<Parts> {
         let placer = Placer::new(self, &HostWord::look_up)?;
         ledger.lock().declare_buffers(&[]);
@@ -129,9 +136,14 @@ impl ObjectSink {
         let writer_id = ledger.lock().state().writer_id;
         let target = CreateOnlyObjects::new(stores.clone(), &self.format, stats.clone(), writer_id)
             .with_rejected_keys(self.rejected_keys.clone());
+        let target = match backend.target {
+            Some(make_target) => make_target(target),
+            None => Box::new(target),
+        };
+        let records = backend.records.or_else(|| self.records_in(&stores));
         let bookkeeper =
-            self.bookkeeper(&stats.name, &stores, &mut ledger.lock(), &channel, &clock)?;
-        let mut publisher = Publisher::new(self, ledger, stash, stats, Box::new(target))?;
+            self.bookkeeper(&stats.name, records, &mut ledger.lock(), &channel, &clock)?;
+        let mut publisher = Publisher::new(self, ledger, stash, stats, target)?;
         publisher.bookkeeper = bookkeeper.clone();
         let publisher = Arc::new(publisher);
         let writers = Writers::new(self, stores.clone());
@@ -139,8 +151,8 @@ impl ObjectSink {
             Planner::new(channel, clock.clone(), publisher.clone(), placer, self, writers.clone());
         let mut followers: Vec<Box<dyn Follower>> = Vec::new();
         if self.format.inferred().is_some() {
-            let store =
-                schema_store.unwrap_or_else(|| Box::new(SchemaFiles::new(self, stores.clone())));
+            let in_files = || Box::new(SchemaFiles::new(self, stores.clone())) as _;
+            let store = backend.schema_store.unwrap_or_else(in_files);
             let (agreements, follower) = inference::agree_through(store, &publisher.ledger.lock());
             planner.infer_columns(Growth::new(self, agreements, clock));
             followers.push(follower);

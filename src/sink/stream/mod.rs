@@ -33,6 +33,7 @@ pub use backlog::grants::{Grants, Range, STREAMING};
 pub use backlog::unpublished::Unpublished;
 pub use driver::Driver;
 pub use options::Streaming;
+pub use rejected::{folder_of as rejected_folder, make_private};
 use rejected::store::DiskRejectedStore;
 
 const READING: &str = "reading its channel";

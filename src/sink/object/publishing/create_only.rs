@@ -11,6 +11,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 
 use super::build::{Built, ObjectBuilder};
+use super::gather::Gatherer;
 use super::stores::{Connection, Stores};
 use super::target::{Bundle, Deliveries, Delivery, SealedBatch, Stored, Target};
 use crate::channel::Reader;
@@ -89,6 +90,10 @@ impl CreateOnlyObjects {
             builder: ObjectBuilder::new(format, stats, writer_id),
             format: format.clone(),
         }
+    }
+
+    pub fn gatherer<'a>(&'a self, reader: &'a mut Reader) -> Gatherer<'a> {
+        self.builder.gatherer(reader)
     }
 
     /// Gives a delivery to each batch that need not be created here. Stops at the first error, since

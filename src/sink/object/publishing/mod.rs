@@ -23,3 +23,4 @@ pub use rejected::{RejectedBuilder, explain};
 pub use schedule::Schedule;
 pub use stash::{Rows, Stash};
 pub use stores::{OpenStore, Stores};
+pub use target::{Bundle, Deliveries, Delivery, SealedBatch, Stored, Target};

@@ -36,6 +36,7 @@ pub use messages::{
 
 pub const OBJECT_STORE: SinkKind = SinkKind { name: "object_store", state: ObjectState::NAME };
 pub const ICEBERG: SinkKind = SinkKind { name: "iceberg", state: ObjectState::NAME };
+pub const CLICKHOUSE: SinkKind = SinkKind { name: "clickhouse", state: ObjectState::NAME };
 
 /// The most bytes that the ledger stores for a marked or unmarked folder, besides its name.
 const FOLDER_BYTES: usize = 24;
@@ -287,7 +288,7 @@ impl SinkState for ObjectState {
         let state = ledger.state();
         let stranded = match next {
             OBJECT_STORE => 0,
-            ICEBERG => state.outbox.count(MARKERS),
+            ICEBERG | CLICKHOUSE => state.outbox.count(MARKERS),
             _ => state.due_announcements(),
         };
         let has_messages = state.outbox.count(DATA_FILES) + stranded > 0;

@@ -118,7 +118,7 @@ pub fn folder_of(data_dir: &Path, sink: &str) -> PathBuf {
 
 /// Lets only the agent's user read rejected events, whatever the umask. A failure is only a
 /// warning, since some file systems have no modes.
-fn make_private(sink_folder: &Path) {
+pub fn make_private(sink_folder: &Path) {
     let folder = sink_folder.parent().unwrap_or(sink_folder);
     if let Err(error) =
         absent_is_none(std::fs::set_permissions(folder, Permissions::from_mode(0o700)))
