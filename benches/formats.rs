@@ -1,5 +1,5 @@
 //! Event time, compression and Parquet, each beside what it should keep up with.
-//! Source `.ci/tools.sh` and `.ci/setup/formats.sh` first.
+//! Source `.ci/tools.sh` and `.ci/setup/formats.sh` first, and `clickhouse.sh` for its cases.
 
 mod support;
 
@@ -11,7 +11,7 @@ use std::process::Command;
 use spoolway::harness::readers::{
     COLUMNS, DUCKDB_COLUMNS, EVENT_TIME, assert_same_records, reader,
 };
-use spoolway::harness::{Site, audit};
+use spoolway::harness::{ClickHouse, Site, audit};
 use support::{Measured, input, is_chosen, measure, median, reset, setting};
 
 const FIRST_SECOND: u64 = 1_524_787_200;
@@ -26,6 +26,7 @@ fn main() {
     compressed("gzip", "pigz -6", lines);
     compressed("zstd", "zstd -3 -T2", lines);
     parquet(lines);
+    clickhouse("ClickHouse, listed columns", lines, COLUMNS, input);
 }
 
 /// Measures the site and `other` in turn. Gives the site's figures and how they compare.
@@ -138,6 +139,28 @@ fn parquet(lines: u64) {
     });
     assert_same_records(&format!("{}/**", site.out.display()), &csv);
     measured.print("Parquet", lines, &format!("{compared} of DuckDB; {}", size(&site, &copy)));
+}
+
+/// The goals are no more CPU than Parquet takes for the same rows, and 500,000 rows a CPU second.
+/// The server's own CPU is not counted.
+fn clickhouse(case: &str, lines: u64, keys: &str, make_input: impl FnOnce(u64) -> Vec<Vec<u8>>) {
+    if !is_chosen(case) {
+        return;
+    }
+    let files = make_input(lines);
+    let server = ClickHouse::start();
+    let mut site = Site::new();
+    server.configure(&mut site, "default.t", keys);
+    let mut lake = Site::new();
+    lake.sink = format!("format = 'parquet'\n{keys}");
+    let (measured, compared) = race(&site, &files, || {
+        server.sql("DROP TABLE IF EXISTS t SYNC");
+        reset(&lake, &files);
+        measure(&mut lake.command(&["run", "--once"]))
+    });
+    assert_eq!(server.sql("SELECT count() FROM t"), lines.to_string());
+    let rate = lines as f64 / measured.cpu_seconds;
+    measured.print(case, lines, &format!("{compared} of Parquet; {rate:.0} rows a CPU second"));
 }
 
 fn size(site: &Site, other: &Path) -> String {

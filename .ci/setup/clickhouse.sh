@@ -1,4 +1,4 @@
-# ClickHouse's own engine, which tests/tables/clickhouse/server.py puts behind HTTP.
+# ClickHouse's own engine, which tests/tables/clickhouse_server.py puts behind HTTP.
 engine=$TOOLS/clickhouse
 if [ ! -f "$engine/26.12.0" ]; then
   python3 -c 'import ensurepip' 2>/dev/null || debian python3-venv

@@ -9,6 +9,7 @@ mod books;
 #[cfg(feature = "kafka")]
 pub mod broker;
 pub mod catalog;
+mod clickhouse;
 mod crash;
 pub mod drift;
 pub mod engines;
@@ -33,6 +34,7 @@ use std::path::PathBuf;
 pub use audit::{Tally, audit, audit_at_least_once};
 pub use azurite::Azurite;
 pub use books::Books;
+pub use clickhouse::ClickHouse;
 pub use crash::{crash_rounds, crash_rounds_with};
 pub use hdfs::{Hdfs, hadoop_conf, write_site_xml};
 pub use java::{Flume, hadoop_fs, java};

@@ -1,6 +1,7 @@
 //! Tables: what engines read, and what metastores and webhooks are told.
 
 mod audit;
+mod clickhouse;
 mod ddl;
 mod hive;
 #[cfg(feature = "iceberg")]

@@ -42,7 +42,8 @@ impl Domain {
             }
             _ => return true,
         };
-        matches!(*self, Self::Range { min, max, .. } if (min.into()..=max.into()).contains(&number))
+        let Self::Range { min, max, .. } = *self else { return false };
+        (i128::from(min)..=i128::from(max)).contains(&number)
     }
 
     /// Returns the number that stands for a member of an enum, for a UUID or for an address.
@@ -56,7 +57,7 @@ impl Domain {
             }
             Self::Uuid => Uuid::try_parse(word()?).ok()?.as_u128(),
             Self::Ipv4 => word()?.parse::<Ipv4Addr>().ok()?.to_bits().into(),
-            Self::Ipv6 => match word()?.parse().ok()? {
+            Self::Ipv6 => match word()?.parse::<IpAddr>().ok()? {
                 IpAddr::V4(address) => address.to_ipv6_mapped().to_bits(),
                 IpAddr::V6(address) => address.to_bits(),
             },

@@ -46,7 +46,12 @@ impl Place {
 
 impl Column {
     /// Makes a column that holds a whole value of this type, and appends its leaves.
-    pub fn whole(name: &str, kind: &Kind, rules: Option<&FieldRules>, leaves: &mut Vec<Leaf>) -> Self {
+    pub fn whole(
+        name: &str,
+        kind: &Kind,
+        rules: Option<&FieldRules>,
+        leaves: &mut Vec<Leaf>,
+    ) -> Self {
         let mut streams = Vec::new();
         lay_out(kind, rules, &Place::default(), leaves, &mut streams);
         let type_name = type_name(kind, rules);
@@ -68,7 +73,9 @@ impl Column {
         for stream in &self.streams {
             match *stream {
                 Stream::Ends { leaf, depth } => {
-                    out.extend(leaves[leaf].lists[depth].ends.iter().flat_map(|it| it.to_le_bytes()));
+                    out.extend(
+                        leaves[leaf].lists[depth].ends.iter().flat_map(|it| it.to_le_bytes()),
+                    );
                 }
                 Stream::NullMap(leaf) => out.extend_from_slice(&leaves[leaf].null_map),
                 Stream::Values(leaf) => out.extend_from_slice(&leaves[leaf].values),

@@ -194,11 +194,11 @@ impl NativeEncoder {
         varint::put(&mut bytes, rows as u64);
         columns.iter().for_each(|column| column.put(&self.leaves, &mut bytes));
         if let Some(batch_id) = self.batch_id {
-        put_heading(BATCH_COLUMN, "UInt128", &mut bytes);
-        (0..rows).for_each(|_| bytes.extend_from_slice(&batch_id.to_le_bytes()));
-        put_heading(ROW_COLUMN, "UInt32", &mut bytes);
-        bytes.extend(self.row_numbers.iter().flat_map(|number| number.to_le_bytes()));
-}
+            put_heading(BATCH_COLUMN, "UInt128", &mut bytes);
+            (0..rows).for_each(|_| bytes.extend_from_slice(&batch_id.to_le_bytes()));
+            put_heading(ROW_COLUMN, "UInt32", &mut bytes);
+            bytes.extend(self.row_numbers.iter().flat_map(|number| number.to_le_bytes()));
+        }
         Block { rows: self.covered.clone(), column_names, bytes }
     }
 

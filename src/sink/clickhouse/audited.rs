@@ -70,7 +70,10 @@ impl RecordStore for RecordTable {
     fn put(&self, record: &Record) -> Result<()> {
         let table = self.name.in_sql();
         let mut row = record.written_ms.to_le_bytes().to_vec();
-        varint::put_bytes(&mut row, format!("{}-{}", record.book.writer, record.sequence).as_bytes());
+        varint::put_bytes(
+            &mut row,
+            format!("{}-{}", record.book.writer, record.sequence).as_bytes(),
+        );
         varint::put_bytes(&mut row, &record.encode()?);
         let statement = format!("INSERT INTO {table} (written_ms, name, record) FORMAT RowBinary");
         match self.server.insert(&statement, row.clone(), &[]) {
@@ -157,7 +160,8 @@ impl Contents for TableContents {
         }
         for id in counts.into_keys() {
             let number = (id >> 64) as u64;
-            inspection.note_unrecorded(number, &format!("{}/{:016x}.{number}", self.name, id as u64));
+            inspection
+                .note_unrecorded(number, &format!("{}/{:016x}.{number}", self.name, id as u64));
         }
         Ok(())
     }
@@ -170,8 +174,11 @@ impl TableContents {
         numbers: std::ops::RangeInclusive<u64>,
         inspection: &Inspection<'_>,
     ) -> Result<BTreeMap<u128, Counts>> {
-        let distinct =
-            if inspection.is_deep() { format!("groupBitmap({ROW_COLUMN})") } else { "count()".into() };
+        let distinct = if inspection.is_deep() {
+            format!("groupBitmap({ROW_COLUMN})")
+        } else {
+            "count()".into()
+        };
         let query = format!(
             "SELECT toString({BATCH_COLUMN}) AS batch_id, toUInt32(count()) AS all_rows, \
              toUInt32({distinct}) AS distinct_rows FROM {} \

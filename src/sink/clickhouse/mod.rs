@@ -34,7 +34,7 @@ use super::object::state::CLICKHOUSE;
 use super::object::{Backend, Driver, Ending};
 use super::rejected::RejectedStore;
 use super::stream::make_private;
-use crate::audit::Lake;
+use crate::audit::{Lake, RecordStore};
 use crate::base::backoff::Backoff;
 use crate::channel::Channel;
 use crate::event::Event;
@@ -165,7 +165,11 @@ impl ClickHouseSink {
             if ending.context("cannot save its state")? == Ending::Stopped {
                 break;
             }
-            tracing::info!("{}: {} has changed, and further rows follow it", context.stats, self.table);
+            tracing::info!(
+                "{}: {} has changed, and further rows follow it",
+                context.stats,
+                self.table
+            );
             prepared = self.prepare_table(server);
         }
         Ok(())
@@ -190,7 +194,7 @@ impl ClickHouseSink {
                 Box::new(TableTarget { sink, format, watch, objects, stats, writer_id })
             })),
             schema_store: Some(Box::new(schema)),
-            records: self.audit.as_ref().map(|_| Box::new(records) as _),
+            records: self.audit.as_ref().map(|_| Box::new(records) as Box<dyn RecordStore>),
         }
     }
 

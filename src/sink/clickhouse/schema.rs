@@ -18,7 +18,15 @@ use crate::sink::object::SchemaStore;
 
 /// ClickHouse keeps names that begin so for its virtual columns, and the sink for its own.
 const RESERVED_PREFIXES: &[&str] = &[
-    "_block", "_database", "_disk", "_distance", "_part", "_row", "_sample", "_shard", "_spoolway",
+    "_block",
+    "_database",
+    "_disk",
+    "_distance",
+    "_part",
+    "_row",
+    "_sample",
+    "_shard",
+    "_spoolway",
     "_table",
 ];
 /// Each round adds columns. A further one is needed only if another writer has taken their names.
@@ -82,7 +90,11 @@ impl ClickHouseSink {
             definitions.push(definition);
         }
         for (what, definition) in row_id_definitions() {
-            definitions.push(if what == "INDEX" { format!("INDEX {definition}") } else { definition });
+            definitions.push(if what == "INDEX" {
+                format!("INDEX {definition}")
+            } else {
+                definition
+            });
         }
         let time = format.kinds().find(|(_, kind)| matches!(kind, Kind::Timestamp(_)));
         let usual_order = || quote_name(time.map_or(BATCH_COLUMN, |(name, _)| name));
@@ -102,7 +114,8 @@ impl ClickHouseSink {
     /// Adds each `COLUMN` or `INDEX` with its definition, unless the table has its name.
     fn add_to_table(&self, server: &Server, additions: &[(&str, String)]) -> Result<()> {
         const SHOWN_CHARS_MAX: usize = 500;
-        let clauses = additions.iter().map(|(what, rest)| format!("ADD {what} IF NOT EXISTS {rest}"));
+        let clauses =
+            additions.iter().map(|(what, rest)| format!("ADD {what} IF NOT EXISTS {rest}"));
         let clauses = clauses.collect::<Vec<_>>().join(", ");
         let statement = format!("ALTER TABLE {} {clauses}", self.table.in_sql());
         let shown = || statement.chars().take(SHOWN_CHARS_MAX).collect::<String>();
@@ -158,7 +171,8 @@ fn take_name(path: &LeafPath, taken: &mut HashSet<String>) -> String {
     let mut stem = path.iter().flatten().map(String::as_str).collect::<Vec<_>>().join(".");
     // With a dot, ClickHouse takes an array for a part of a `Nested`, whose arrays must have equal
     // lengths, and `a.b` beside a column `a` for a part of that column.
-    let is_part = stem.split_once('.').is_some_and(|(head, _)| taken.contains(&head.to_lowercase()));
+    let is_part =
+        stem.split_once('.').is_some_and(|(head, _)| taken.contains(&head.to_lowercase()));
     if is_part || path.contains(&None) {
         stem = stem.replace('.', "_");
     }

@@ -66,8 +66,13 @@ impl Server {
         })
     }
 
-    pub fn select<T: DeserializeOwned>(&self, query: &str, settings: Settings<'_>) -> Result<Vec<T>> {
-        let reply = self.post(format!("{query} FORMAT JSON").into(), settings, Compression::None)?;
+    pub fn select<T: DeserializeOwned>(
+        &self,
+        query: &str,
+        settings: Settings<'_>,
+    ) -> Result<Vec<T>> {
+        let reply =
+            self.post(format!("{query} FORMAT JSON").into(), settings, Compression::None)?;
         let rows: Rows<T> = serde_json::from_slice(&reply).map_err(|_| self.nonsense(&reply))?;
         Ok(rows.data)
     }

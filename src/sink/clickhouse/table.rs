@@ -175,7 +175,8 @@ impl Table {
         // The arrays of one `Nested` must have equal lengths, or the server refuses the whole insert.
         let is_beside = |other: &Column| other.name != *name && other.nest() == column.nest();
         let is_nested = column.nest().is_some() && self.columns.iter().any(is_beside);
-        let parsed = if is_nested { None } else { types::parse(type_name, !default_kind.is_empty()) };
+        let parsed =
+            if is_nested { None } else { types::parse(type_name, !default_kind.is_empty()) };
         let (kind, rules) = match parsed {
             Some(parsed) => (Ok(parsed.kind), parsed.rules),
             None if is_nested => (Err("Nested".to_owned()), FieldRules::default()),
@@ -238,7 +239,7 @@ impl ColumnNames for Table {
 
     fn of_inferred(&self, path: &LeafPath, scalar: Scalar) -> Option<&str> {
         let column = &self.columns[*self.by_path.get(path)?];
-        (column.leaf.as_ref()?.1 == scalar).then_some(&column.name)
+        (column.leaf.as_ref()?.1 == scalar).then_some(column.name.as_str())
     }
 }
 

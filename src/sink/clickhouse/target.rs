@@ -19,8 +19,8 @@ use super::server::Settings;
 use super::table::Table;
 use super::watch::TableWatch;
 use crate::channel::Reader;
-use crate::format::Format;
 use crate::format::native::{BATCH_COLUMN, Block, ROW_COLUMN, quote_name};
+use crate::format::{Format, RowOptions};
 use crate::sink::object::state::Entry;
 use crate::sink::object::{
     Bundle, CreateOnlyObjects, Deliveries, Delivery, SealedBatch, Stored, Target,
@@ -151,7 +151,8 @@ impl Insertion<'_> {
         } else {
             (self.format_after_change(&sealed, reader)?, None)
         };
-        let mut encoder = format.native_encoder(&**table, table.has_row_ids().then_some(self.id))?;
+        let mut encoder =
+            format.native_encoder(&**table, table.has_row_ids().then_some(self.id))?;
         encoder.skip(stored_rows);
         let mut bytes = 0;
         let send = &mut |block: Block| {
@@ -206,7 +207,7 @@ impl Insertion<'_> {
     /// Returns a format for the changed table that every line of the batch fits. The keys that the
     /// batch was sealed under are tried before those of the running config.
     fn format_after_change(&self, sealed: &Format, reader: &mut Reader) -> Result<Format> {
-        let mut fit = |rows| {
+        let mut fit = |rows: &RowOptions| {
             let format = self.table.format_for(rows)?;
             let mut encoder = format.native_encoder(&*self.table, None)?;
             for found in self.target.objects.gatherer(reader).batches(&self.batch.intent.extents) {
@@ -237,7 +238,8 @@ impl Insertion<'_> {
     }
 
     fn stored(&self, events: u64, len: u64) -> Delivery {
-        let url = self.bundle.destination.join(&self.batch.intent.bucket.name(self.batch.number)).url;
+        let url =
+            self.bundle.destination.join(&self.batch.intent.bucket.name(self.batch.number)).url;
         Delivery::Stored(Stored { events, fingerprint: Fingerprint { len, crc: 0 }, url })
     }
 }

@@ -49,7 +49,7 @@ fn parse_at(written: &str, takes_null: bool, depth: usize) -> Option<ColumnType>
         ("Tuple", [_, ..]) => {
             let mut kinds = Vec::new();
             let mut rules = Vec::new();
-            for member in arguments {
+            for member in &arguments {
                 let (name, member) = take_name(member)?;
                 let member = within(member)?;
                 kinds.push(format!("{name}:{}", member.kind));
@@ -122,7 +122,7 @@ fn scalar(name: &str, arguments: &[&str]) -> Option<(String, Option<Domain>)> {
 /// Splits a list at the commas that are outside all brackets and quotes.
 fn split(list: &str) -> Vec<&str> {
     let mut depth = 0;
-    let mut quote = None;
+    let mut quote: Option<char> = None;
     let mut is_escaped = false;
     let is_cut = |c: char| {
         match (quote, c) {

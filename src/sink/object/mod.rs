@@ -58,8 +58,10 @@ pub use naming::hadoop_url;
 pub use naming::{Calendar, HostWord, Template};
 pub use options::{ObjectSink, ObjectSinkOptions, Roll};
 use planning::{Growth, Placer, Planner};
+pub use publishing::{
+    Bundle, CreateOnlyObjects, Deliveries, Delivery, OpenStore, SealedBatch, Stored, Stores, Target,
+};
 use publishing::{Publisher, Schedule, Stash};
-pub use publishing::{Bundle, CreateOnlyObjects, Deliveries, Delivery, OpenStore, SealedBatch, Stored, Stores, Target};
 use rejected_store::ObjectRejectedStore;
 use writers::Writers;
 
@@ -151,8 +153,9 @@ impl ObjectSink {
             Planner::new(channel, clock.clone(), publisher.clone(), placer, self, writers.clone());
         let mut followers: Vec<Box<dyn Follower>> = Vec::new();
         if self.format.inferred().is_some() {
-            let in_files = || Box::new(SchemaFiles::new(self, stores.clone())) as _;
-            let store = backend.schema_store.unwrap_or_else(in_files);
+            let store = backend
+                .schema_store
+                .unwrap_or_else(|| Box::new(SchemaFiles::new(self, stores.clone())));
             let (agreements, follower) = inference::agree_through(store, &publisher.ledger.lock());
             planner.infer_columns(Growth::new(self, agreements, clock));
             followers.push(follower);

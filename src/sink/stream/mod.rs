@@ -33,8 +33,8 @@ pub use backlog::grants::{Grants, Range, STREAMING};
 pub use backlog::unpublished::Unpublished;
 pub use driver::Driver;
 pub use options::Streaming;
-pub use rejected::{folder_of as rejected_folder, make_private};
 use rejected::store::DiskRejectedStore;
+pub use rejected::{folder_of as rejected_folder, make_private};
 
 const READING: &str = "reading its channel";
 const KEEPING: &str = "keeping rejected events";
