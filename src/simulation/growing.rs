@@ -22,7 +22,7 @@ use crate::sink::Inlet;
 use crate::sink::follow::{Follower, LedgerLoan, NextStep};
 use crate::sink::iceberg::parts::{Committer, Files, Metadata, Storage, TableSchema};
 use crate::sink::iceberg::{IcebergOptions, IcebergSink};
-use crate::sink::object::Parts;
+use crate::sink::object::{Backend, Parts};
 use crate::sink::object::state::ICEBERG;
 use crate::telemetry::{Role, Stats};
 

@@ -15,6 +15,7 @@ use parquet::schema::parser::parse_message_type;
 
 use super::chunk::{Chunk, ChunkOptions};
 use super::page_codec::PageCodec;
+use super::row::CellSink;
 use super::values::Values;
 use crate::format::columns::kind::{Level, Value};
 use crate::format::compression::{Codec, Compression};

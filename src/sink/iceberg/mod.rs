@@ -37,7 +37,7 @@ use serde_json::Value as Json;
 use super::interface::{Inlet, Preview, SinkOptions};
 use super::ledger::{Ledger, SinkKind};
 use super::object::state::ICEBERG;
-use super::object::{Driver, Ending, ObjectSink, store_setup};
+use super::object::{Backend, Driver, Ending, ObjectSink, store_setup};
 use super::rejected::RejectedStore;
 use crate::audit::Lake;
 use crate::base::backoff::Backoff;
