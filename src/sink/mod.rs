@@ -1,8 +1,8 @@
 //! Sinks deliver a channel's events. Each has its own [`Ledger`], and so sees every event.
 
 mod avro;
-mod elasticsearch;
 mod clickhouse;
+mod elasticsearch;
 pub mod follow;
 pub mod group;
 mod http;

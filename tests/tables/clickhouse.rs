@@ -1,7 +1,7 @@
 //! The `clickhouse` sink, against ClickHouse's own engine.
 
 use spoolway::harness::readers::COLUMNS;
-use spoolway::harness::{ClickHouse, Site, bodies_under, crash_rounds, records, wait_for};
+use spoolway::harness::{ClickHouse, Site, bodies_under, crash_rounds, metric, records, wait_for};
 
 const WINDOW: &str = "SETTINGS non_replicated_deduplication_window";
 const QUICK: &str = "roll = { interval = '100ms' }";
@@ -266,13 +266,16 @@ fn writers_agree_on_inferred_columns_whose_names_stay_names() {
 fn rows_follow_a_table_that_changes_and_are_never_wrapped_to_fit_it() {
     let server = ClickHouse::start();
     create(&server, "id Int64");
-    let site = site_for(&server, &format!("input = 'json'\n{QUICK}"));
+    let mut site = site_for(&server, &format!("input = 'json'\n{QUICK}"));
+    let port = site.with_admin();
     let mut agent = site.daemon();
     site.drop_file("a.log", numbered(1..2));
     wait_for("the first row", || server.sql("SELECT count() FROM t") == "1");
+    assert_eq!(metric(port, "spoolway_sink_rows_read_again_total").unwrap_or(0), 0);
     server.sql("ALTER TABLE t ADD COLUMN note String");
     site.drop_file("b.log", "{\"id\":2,\"note\":\"new\"}\n");
     agent.wait_for_log("has changed");
+    assert_eq!(metric(port, "spoolway_sink_rows_read_again_total"), Some(1));
     agent.terminate().exits(0);
     assert_eq!(server.sql("SELECT * FROM t ORDER BY id"), "1\t\n2\tnew");
 

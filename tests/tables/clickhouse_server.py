@@ -20,6 +20,7 @@ ENGINE = session.Session(str(FOLDER / "data"))
 LOGINS = {None, "Basic " + base64.b64encode(b"ann:s3cret").decode()}
 NOT_SETTINGS = {"query", "query_id", "wait_end_of_query"}
 LOCK = threading.Lock()
+RUNNING: dict[str, object] = {}
 
 
 class Faults:
@@ -69,8 +70,14 @@ class Handler(BaseHTTPRequestHandler):
             return
         if self.headers.get("Content-Encoding") == "gzip":
             body = gzip.decompress(body)
+        query_id = dict(parse_qsl(urlsplit(self.path).query)).get("query_id", str(id(self)))
+        if RUNNING.setdefault(query_id, self) is not self:
+            self.reply(500, b"Code: 216. DB::Exception: The query is already running", "216")
+            return
         with LOCK:
             try:
+                # Whatever comes with this id from now on waits for the lock, and so runs later.
+                del RUNNING[query_id]
                 self.serve(body)
             except RuntimeError as error:
                 code = re.search(r"Code: (\d+)", str(error))
@@ -101,7 +108,7 @@ class Handler(BaseHTTPRequestHandler):
     def serve_sink(self, settings: dict[str, str], body: bytes) -> None:
         query = settings.get("query")
         if query is None:
-            line, _, body = body.partition(b"\n") if body.startswith(b"INSERT") else (body, b"", b"")
+            line, _, body = body.partition(b"\n")
             query = line.decode()
         is_hit = query.endswith("FORMAT Native") and Faults.name != ""
         if is_hit and Faults.name == "hold_then_stop":
