@@ -22,8 +22,8 @@ use crate::sink::Inlet;
 use crate::sink::follow::{Follower, LedgerLoan, NextStep};
 use crate::sink::iceberg::parts::{Committer, Files, Metadata, Storage, TableSchema};
 use crate::sink::iceberg::{IcebergOptions, IcebergSink};
-use crate::sink::object::{Backend, Parts};
 use crate::sink::object::state::ICEBERG;
+use crate::sink::object::{Backend, Parts};
 use crate::telemetry::{Role, Stats};
 
 /// Each step makes one attempt at a commit.
@@ -61,7 +61,8 @@ fn assemble(shared: &Shared<Table>, site: &Site, keys: &str, inlet: Inlet) -> Re
         written_for: Arc::new(Mutex::new(Some(table.revision()))),
         table,
     };
-    let mut parts = sink.assemble_with(Backend { schema_store: Some(Box::new(schema_store)), ..Backend::default() },
+    let mut parts = sink.assemble_with(
+        Backend { schema_store: Some(Box::new(schema_store)), ..Backend::default() },
         Arc::new(Mutex::new(ledger)),
         channel,
         site.disk.machine.clone(),

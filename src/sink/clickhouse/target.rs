@@ -169,7 +169,7 @@ impl Insertion<'_> {
             }
         }
         let (events, nulls) = encoder.finish(send)?;
-        nulls.report(&target.stats);
+        nulls.report(&target.stats, "");
         Ok(if events == 0 { Delivery::Empty } else { self.stored(events, bytes) })
     }
 

@@ -199,7 +199,8 @@ impl IcebergSink {
                 table,
                 written_for: watch.lock().written_for.clone(),
             };
-            let mut parts = sink.assemble_with(Backend { schema_store: Some(Box::new(schema_store)), ..Backend::default() },
+            let mut parts = sink.assemble_with(
+                Backend { schema_store: Some(Box::new(schema_store)), ..Backend::default() },
                 ledger.clone(),
                 channel.clone(),
                 context.clock.clone(),

@@ -3,6 +3,8 @@
 //! It takes what the Collector takes: keys in either spelling, numbers with or without quotes,
 //! severities by name, and `null` for an absent field. Unknown keys are ignored.
 
+use std::borrow::Cow;
+
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
 use serde::de::IgnoredAny;
@@ -11,7 +13,7 @@ use super::record::SEVERITIES;
 use super::request::{ExportRequest, Limits, TOO_LARGE, refusal};
 use super::value::{DEPTH_MAX, TOO_DEEP};
 use super::wire::{self, Fault, WRONG_TYPE};
-use crate::fields::document::value_text;
+use crate::fields::document::unescaped;
 use crate::fields::{self, without_bom};
 use crate::protocol::http::Refusal;
 
@@ -127,7 +129,7 @@ impl Translator {
         let mut rest = json.strip_prefix(b"{").ok_or(WRONG_TYPE)?;
         while let Some(key) = take_value(&mut rest)? {
             let value = take_value(&mut rest)?.ok_or(NOT_JSON)?;
-            let key = value_text(key).unwrap_or_default();
+            let key = value_text(key);
             match message.field(&key) {
                 None => {}
                 Some(_) if value == b"null" => {}
@@ -184,8 +186,17 @@ fn take_value<'a>(rest: &mut &'a [u8]) -> Result<Option<&'a [u8]>, Fault> {
     Ok(rest.split_off(..values.byte_offset()))
 }
 
+/// Returns a string's text, or any other value as it is written.
+fn value_text(json: &[u8]) -> Cow<'_, [u8]> {
+    match json {
+        [b'"', inner @ .., b'"'] if inner.contains(&b'\\') => unescaped(inner).into(),
+        [b'"', inner @ .., b'"'] => inner.into(),
+        _ => json.into(),
+    }
+}
+
 fn put_scalar(out: &mut Vec<u8>, number: u64, scalar: Type, json: &[u8]) -> Result<(), Fault> {
-    let text = value_text(json).map_err(|_| "a string is not UTF-8")?;
+    let text = value_text(json);
     let is_string = json.starts_with(b"\"");
     match scalar {
         Type::Text if is_string => wire::put_bytes(out, number, &text),
