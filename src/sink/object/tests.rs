@@ -119,7 +119,7 @@ fn placed(keys: &str, batch: &Batch, wants_help: bool) -> impl PartialEq + use<>
     let limits = options.inference_limits();
     let mut placer = Placer::new(&options, &|word| Ok(format!("{word:?}"))).unwrap();
     placer.set_format(options.format.extended_for(batch.iter().take(3), &limits).unwrap());
-    *placer.observations() = Some(Default::default());
+    *placer.observations() = options.format.inferred().map(|_| Default::default());
     placer.wants_help = wants_help;
     let mut rest = batch.clone();
     let mut events = Vec::new();
@@ -135,7 +135,7 @@ fn placed(keys: &str, batch: &Batch, wants_help: bool) -> impl PartialEq + use<>
     }
     let stats = Stats::new(Role::Sink, "lake");
     placer.report_dropped_keys(&stats);
-    let tallies = placer.observations().take().unwrap();
+    let tallies = placer.observations().take().unwrap_or_default();
     (
         events,
         stats.dropped_keys(),
