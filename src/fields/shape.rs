@@ -171,8 +171,11 @@ impl Shape {
         }
         let count = |byte| memchr::memchr_iter(byte, line).count();
         let own = memchr::memmem::find_iter(line, self.dialect.delimiter()).count();
-        let others =
-            USUAL_DELIMITERS.iter().filter(|(byte, ..)| self.dialect.delimiter() != [*byte]);
+        // A header row that has several names rules out each delimiter that it does not hold.
+        let names = self.header_row.as_ref().filter(|row| row.named > 1);
+        let others = USUAL_DELIMITERS.iter().filter(|(byte, ..)| {
+            self.dialect.delimiter() != [*byte] && names.is_none_or(|row| row.text.contains(byte))
+        });
         // With a decimal comma in each column, a line has about as many commas as semicolons.
         let least = if is_misshapen { own.saturating_sub(1).max(1) } else { own + 1 };
         if let Some((byte, name, spelled)) = others.max_by_key(|(byte, ..)| count(*byte))

@@ -102,6 +102,7 @@ fn a_key_gets_the_type_that_holds_most_of_its_values() {
         (&[time, r#""never""#], "a string"),
         (&[r#""2027-01-02T03:04:05.123456789+02:00""#], "a timestamp"),
         (&[r#""2027-01-02 03:04:05""#], "a string"),
+        (&[r#""2027-01-02T03:04:05.12345Z0""#], "a string"),
         (&["[]", "[1]", "[null,2.5]"], "a array<double>"),
         (
             &["{}", r#"{"b":[{"c":1}]}"#, r#"{"d":"x"}"#],
@@ -170,6 +171,8 @@ fn common_keys_get_the_last_columns_and_a_partition_folder_hides_none() {
     let (rows, keys) = write(&format, &batches);
     assert_eq!(rows[1].line(), normal_form(r#"{"a":1,"Day_field":2}"#));
     assert_eq!(keys, [("rare".to_owned(), MaxColumns)]);
+    let (_, keys) = write(&format, &[json(&[r#"{"day_field":1}"#])]);
+    assert_eq!(keys, [("day_field".to_owned(), NameClash)]);
 }
 
 #[test]
@@ -259,4 +262,30 @@ fn only_a_line_without_named_values_is_rejected() {
         let event = batch.iter().next().unwrap();
         assert_eq!(format(keys).screen(&event).unwrap_err().reason, reason);
     }
+}
+
+#[test]
+fn a_listed_double_that_rounds_leaves_the_exact_number_in_rest() {
+    let listed = "infer = true\ncolumns = [{ name = 'n', type = 'double' }]";
+    let lines = [r#"{"n":9007199254740993}"#, r#"{"n":"0.1234567890123456789"}"#, r#"{"n":1.50e3}"#];
+    let (rows, keys) = write(&format(&format!("input = 'json'\n{listed}")), &[json(&lines)]);
+    assert_eq!(rests(&rows), [lines[0], lines[1], ""]);
+    assert_eq!(rows[0].columns, normal_form(r#"{"n":9007199254740992}"#));
+    assert_eq!(keys, [("n".to_owned(), MoreExact)]);
+    let (rows, _) = write(&format(listed), &[csv("n", &["9007199254740993", "1e3"])]);
+    assert_eq!(rests(&rows), [r#"{"n":"9007199254740993"}"#, ""]);
+}
+
+#[test]
+fn rest_has_no_half_of_a_surrogate_pair() {
+    let line = r#"{"s":"\ud83d\ude00 \\ud83d \uD83D \udc00\ud7ff"}"#;
+    let (rows, _) = write(&format(""), &[json(&[line])]);
+    assert_eq!(rests(&rows), [r#"{"s":"\ud83d\ude00 \\ud83d \ufffd \ufffd\ud7ff"}"#]);
+}
+
+#[test]
+fn names_that_differ_only_in_letter_case_are_not_swapped_by_another_order() {
+    let format = grown(&format(""), &[csv("Total,total", &["1,2"])]);
+    let (rows, _) = write(&format, &[csv("total,Total", &["2,1"])]);
+    assert_eq!(rows[0].line(), normal_form(r#"{"Total":1,"total_1":"2"}"#));
 }

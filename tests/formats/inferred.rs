@@ -59,6 +59,11 @@ fn a_running_sink_adds_columns_and_its_status_shows_them() {
     agent.terminate().exits(0);
     assert_eq!(rows(&site)[1].line(), normal_form(r#"{"id":"two","zip":"123","total":9.5}"#));
 
+    site.sink += "\ninfer = true\ncolumns = [{ name = 'Total', type = 'decimal(9,2)' }]";
+    site.run(&["check", "--connect"]).exits(1).says(r#"has the column "total" as double"#);
+    site.sink = site.sink.replace("decimal(9,2)", "double").replace("Total", "total");
+    site.run(&["check", "--connect"]).exits(0);
+
     // The latest schema counts even if earlier ones have expired, and a damaged one is never replaced.
     fs::remove_file(site.out.join("_schema/1.json")).unwrap();
     site.run(&["ddl", "--sink", "lake"]).exits(0).says("`total` double");
@@ -104,4 +109,31 @@ fn a_rejected_event_keeps_the_fields_that_inference_would() {
     let sent = site.drop_file("api.log", "{\"note\":\"no id\"}\n");
     site.once();
     assert_eq!(site.rejected_bodies(), sent);
+}
+
+#[test]
+#[ignore = "takes a quarter of a minute without optimisation"]
+fn a_million_distinct_keys_stay_within_128_mib() {
+    const LINES: usize = 200_000;
+    let site = site("");
+    // A key with many digits would be taken for an id at once, so these have letters instead.
+    let key = |number: usize| number.to_string().bytes().map(|it| char::from(it + 49)).collect();
+    let line = |id: usize| {
+        let [a, b, c, d, e]: [String; 5] = std::array::from_fn(|at| key(id * 5 + at));
+        format!(r#"{{"n":{id},"_{a}":1,"_{b}":{{"{c}":1}},"by":{{"{d}":"x"}},"l":[{{"{e}":1}}]}}"#)
+    };
+    site.drop_file("api.log", (0..LINES).map(|id| line(id) + "\n").collect::<String>());
+    let mut agent = site.start(&["run", "--once"]);
+    let mut peak_bytes = 0;
+    while agent.is_running() {
+        peak_bytes = peak_bytes.max(agent.status_bytes("VmHWM:"));
+        // Not a wait: the peak can be read only while the process lives.
+        std::thread::sleep(std::time::Duration::from_millis(10));
+    }
+    agent.finish().exits(0);
+    println!("peak resident memory: {} MiB", peak_bytes >> 20);
+    assert!((1..=128 << 20).contains(&peak_bytes));
+    let rows = rows(&site);
+    assert_eq!(rows.len(), LINES);
+    assert_eq!(rows[LINES - 1].line(), normal_form(&line(LINES - 1)));
 }

@@ -74,6 +74,10 @@ fn engines_read_a_table_that_the_sink_has_created_and_grown() {
     let spark = catalog.spark(&["SELECT * FROM r.shop.t"]);
     let mut found = catalog.python("scan(); query('FROM r.shop.t')");
     found.push(rows_of(spark).remove(0).1);
+    // pyiceberg turns a null list of structs into an empty one. DuckDB and Spark show the null.
+    if found[0][2]["items"] == json!([]) {
+        found[0][2]["items"] = Value::Null;
+    }
     found.iter().for_each(|rows| assert_eq!(compact(rows), expected));
 }
 
@@ -109,6 +113,9 @@ fn a_waiting_file_keeps_every_value_in_a_table_that_is_made_anew() {
     let catalog = Catalog::start(None);
     let mut site = site(&catalog.url, "roll.idle = '20ms'");
     let line = r#"{"id":1,"user":{"name":"Ann","big":123456789012345678901234567890},"x":[0.1]}"#;
+    // The columns come first, since the catalog will then refuse every change to the table.
+    site.drop_file("earlier", format!("{line}\n"));
+    site.once();
     leave_uncommitted(&catalog, &mut site, &format!("{line}\n"));
     catalog.request("DELETE", TABLE, &json!({}));
     site.once().says("are written again");

@@ -17,6 +17,18 @@ const DOUBLE_DIGITS_MAX: usize = 15;
 const ID_COLUMNS_MAX: usize = 4;
 const PLAIN: Notation = Notation { decimal: '.', thousands: None };
 
+/// Matches the name of a field whose digits are a code. As a number, version 1.10 would be 1.1, and
+/// a later postcode 01067 would lose its zero.
+static CODE_NAME: LazyLock<Regex> = LazyLock::new(|| {
+    let words = "v|ver|release|zip|plz|tel|mobile";
+    Regex::new(&format!("(?i)(?:(?:^|[ _.-])(?:{words})|version|phone|(?:zip|post|postal).?code)$"))
+        .expect("the pattern is fixed")
+});
+static ID_NAME: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"^([\w .-]*[ _.-])?(?i:(trace|span|request)?(id|uuid|guid))$|^[\w.]*[a-z]I[dD]$")
+        .expect("the pattern is fixed")
+});
+
 /// A way to write numbers.
 #[derive(Clone, Copy, PartialEq)]
 struct Notation {
@@ -28,6 +40,8 @@ struct Notation {
 enum Content {
     Text,
     Numbers(Notation),
+    /// Digits that name something, and that a sink would take for numbers.
+    Codes,
     /// Numbers such as `1,234`, which are a thousand times larger by one notation than by another.
     Ambiguous,
 }
@@ -51,7 +65,7 @@ pub fn list_columns(recipe: &mut Recipe, delimiter: Option<&str>) {
                 let has_only_numbers = field.present_values().into_iter().all(may_be_number);
                 notation == PLAIN && delimiter.is_some() && has_only_numbers
             }
-            Content::Ambiguous => false,
+            Content::Codes | Content::Ambiguous => false,
         };
         let name_key = format!("{{ name = {},", quoted(&field.name));
         let is_listed = recipe.columns.iter().any(|column| column.starts_with(&name_key));
@@ -60,7 +74,7 @@ pub fn list_columns(recipe: &mut Recipe, delimiter: Option<&str>) {
             continue;
         }
         let keys = match content {
-            Content::Text => String::new(),
+            Content::Text | Content::Codes => String::new(),
             Content::Numbers(notation) => number_keys(field, notation),
             Content::Ambiguous => {
                 let values = field.present_values();
@@ -90,12 +104,6 @@ pub fn list_columns(recipe: &mut Recipe, delimiter: Option<&str>) {
 
 /// Returns the columns that are named like ids, and that can have a bloom filter.
 pub fn id_columns(recipe: &Recipe) -> Vec<&str> {
-    static ID_NAME: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(
-            r"^([\w .-]*[ _.-])?(?i:(trace|span|request)?(id|uuid|guid))$|^[\w.]*[a-z]I[dD]$",
-        )
-        .expect("the pattern is fixed")
-    });
     let can_have_filter = |name: &str| {
         let name_key = format!("{{ name = {}", quoted(name));
         match recipe.columns.iter().find(|column| column.starts_with(&name_key)) {
@@ -168,7 +176,11 @@ fn content_of(
     delimiter: Option<&str>,
 ) -> Content {
     let has_separator = field.values.iter().any(|value| value.contains([',', '.']));
+    let is_code = CODE_NAME.is_match(&field.name);
     match *fitting {
+        // A listed column would read a later id `007` as 7, so logfmt's ids stay strings.
+        _ if delimiter.is_none() && (is_code || ID_NAME.is_match(&field.name)) => Content::Text,
+        [_, ..] if is_code => Content::Codes,
         // Programs that write logfmt write plain numbers.
         [PLAIN, ..] if delimiter.is_none() || !has_separator => Content::Numbers(PLAIN),
         _ if delimiter.is_none() => Content::Text,
@@ -179,6 +191,11 @@ fn content_of(
         [only] if file_decimal == Some(only.decimal) => Content::Numbers(only),
         [point, comma] => match file_decimal {
             Some('.') => Content::Numbers(point),
+            // Programs write `52.520` for a latitude even beside prices with a decimal comma. Only a
+            // small number without a point shows that the point marks thousands.
+            Some(_) if field.present_values().iter().all(|value| value.contains('.')) => {
+                Content::Ambiguous
+            }
             Some(_) => Content::Numbers(comma),
             // A spreadsheet that has decimal commas does not save with commas between its columns.
             None if point == PLAIN && delimiter == Some(",") => Content::Numbers(PLAIN),

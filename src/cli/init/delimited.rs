@@ -42,13 +42,11 @@ pub fn with_header_row(probe: Probe<'_>) -> Result<Option<Recipe>> {
     let mut recipe = read_table(probe, &layout)?;
     if !choose_time(&mut recipe, probe.samples) {
         // Sentences have commas too, and their first line must not be lost as a header row.
-        let name =
-            probe.samples[0].path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
         let is_prose = layout.row_count < 2
             || probe.samples[0]
                 .text
                 .contains(&format!("{} {}", layout.delimiter, layout.first_row[1]));
-        if is_prose && !name.contains(".csv") && !name.contains(".tsv") {
+        if is_prose && !is_named_like_a_table(probe) {
             return Ok(None);
         }
         recipe.warn_of_no_time();
@@ -83,22 +81,30 @@ pub fn without_header_row(probe: Probe<'_>) -> Result<Option<Recipe>> {
     Ok(Some(recipe))
 }
 
+fn is_named_like_a_table(probe: Probe<'_>) -> bool {
+    let name = probe.samples[0].path.file_name().unwrap_or_default();
+    let name = name.to_string_lossy().to_lowercase();
+    name.contains(".csv") || name.contains(".tsv")
+}
+
 fn find_layout(probe: Probe<'_>) -> Result<Option<Layout>> {
     let first = Probe { samples: &probe.samples[..1], ..probe };
     // Excel takes a first line such as `sep=;` for the delimiter.
     let first_line = probe.samples[0].text.split(['\r', '\n']).next().unwrap_or_default();
     let named = first_line.trim_matches('"').strip_prefix("sep=").and_then(|rest| rest.get(..1));
+    let even_percent = if is_named_like_a_table(probe) { 50 } else { 75 };
     let mut layouts = Vec::new();
     for delimiter in named.map_or(DELIMITERS.to_vec(), |named| vec![named]) {
         let source = csv_key(delimiter, Some(false)).text("line_header", LINE_HEADER);
         let mut rows = rows_of(&first.glance(&source, &[])?, delimiter);
         rows.retain(|row| named.is_none() || row.line > 1);
-        layouts.extend(layout_of(&rows, delimiter));
+        layouts.extend(layout_of(&rows, delimiter, even_percent));
     }
     Ok(layouts.into_iter().max_by_key(|layout| (layout.has_header, layout.row_count)))
 }
 
-fn layout_of(rows: &[Row], delimiter: &str) -> Option<Layout> {
+/// Finds the table among `rows`. At least `even_percent` of its rows must be as wide as its header.
+fn layout_of(rows: &[Row], delimiter: &str, even_percent: usize) -> Option<Layout> {
     let filled = |row: &Row| row.cells.iter().filter(|cell| !cell.is_empty()).count();
     let count_of = |width| rows.iter().filter(|row| row.cells.len() == width).count();
     let width =
@@ -119,7 +125,7 @@ fn layout_of(rows: &[Row], delimiter: &str) -> Option<Layout> {
     let below = rows.iter().filter(|row| row.line >= first.line);
     let row_count = below.clone().filter(|row| row.cells.len() == width).count();
     let is_table = if has_header {
-        is_share(row_count, below.count(), 75)
+        is_share(row_count, below.count(), even_percent)
     } else {
         row_count == below.count() && rows.len() - row_count <= 1
     };

@@ -140,7 +140,11 @@ pub fn choose_time(recipe: &mut Recipe, samples: &[&Sample]) -> bool {
             recipe.add_time_column(&name, Some(&origin), &best.keys);
             // A field that a listed column reads is not inferred.
             if recipe.columns[0].contains(&origin) && recipe.input != Input::Listed {
-                recipe.columns.push(format!("{{ name = {}, {origin} }}", quoted(&best.field.name)));
+                let is_whole = |value: &&str| value.parse::<i64>().is_ok();
+                let is_count = best.field.present_values().iter().all(is_whole);
+                let kind = if is_count { r#", type = "int64""# } else { "" };
+                let name = quoted(&best.field.name);
+                recipe.columns.push(format!("{{ name = {name}, {origin}{kind} }}"));
             }
         }
     }

@@ -70,6 +70,9 @@ fn container(probe: Probe<'_>) -> Result<Option<Recipe>> {
             recipe.columns.push(format!("{{ name = {name}, header = {} }}", quoted(header)));
         }
     }
+    if probe.samples.iter().any(|sample| sample.text.contains(r#","attrs":{"#)) {
+        recipe.warnings.push("the labels that Docker adds as `attrs` are not shipped".to_owned());
+    }
     recipe.time_location = Some("the runtime's record of each line".to_owned());
     Ok(Some(recipe))
 }
@@ -114,7 +117,15 @@ fn json(probe: Probe<'_>) -> Result<Option<Recipe>> {
         .comment("Each item of this list is an event. The keys beside the list are not shipped.")
         .key("json", format!("{{ array = {} }}", quoted(&key)));
     let format = format!("JSON with the list {key:?}");
-    Ok(json_objects(probe, &format, source)?.or(whole))
+    let Some(mut recipe) = json_objects(probe, &format, source)? else { return Ok(whole) };
+    let has_key_before = text.split('[').next().is_some_and(|head| head.matches(':').count() > 1);
+    if has_key_before || whole.is_some_and(|whole| whole.fields.len() > 1) {
+        recipe.warnings.push(format!(
+            "the keys beside the list {key:?} are not shipped. To ship each whole object as one \
+             event instead, set `json = {{}}`"
+        ));
+    }
+    Ok(Some(recipe))
 }
 
 /// Returns a recipe if `source` cuts the samples into objects of JSON.
@@ -197,7 +208,7 @@ fn logfmt(probe: Probe<'_>) -> Result<Option<Recipe>> {
     };
     let probed = probe.glance(&recipe.source, &recipe.steps)?;
     let pair_lines = probed.bodies().filter(has_only_pairs).count();
-    if !is_share(pair_lines, probed.accepted.len() + probed.rejected, 70) {
+    if !is_share(pair_lines, probed.accepted.len() + probed.rejected, 60) {
         return Ok(None);
     }
     recipe.fields = json_fields(&probe.read(&recipe.source, &recipe.steps)?);

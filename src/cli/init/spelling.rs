@@ -53,9 +53,9 @@ const DATES: &[Part] = &[
 
 const COMPACT_CLOCK: &str = "%H%M%S%.f";
 const CLOCKS: &[Part] = &[
-    (r"\d\d?:\d\d:\d\d(?:[.,]\d+)?\s?[AaPp][Mm]\b", &["%I:%M:%S%.f %p"]),
-    (r"\d\d?:\d\d\s?[AaPp][Mm]\b", &["%I:%M %p"]),
-    (r"\d\d?\.\d\d\.\d\d(?:[.,]\d+)?\s?[AaPp][Mm]\b", &["%I.%M.%S%.f %p"]),
+    (r"\d\d?:\d\d:\d\d(?:[.,]\d+)?\s?[AaPp](?:[Mm]\b|\.\s?[Mm]\.)", &["%I:%M:%S%.f %p"]),
+    (r"\d\d?:\d\d\s?[AaPp](?:[Mm]\b|\.\s?[Mm]\.)", &["%I:%M %p"]),
+    (r"\d\d?\.\d\d\.\d\d(?:[.,]\d+)?\s?[AaPp](?:[Mm]\b|\.\s?[Mm]\.)", &["%I.%M.%S%.f %p"]),
     (r"\d\d?:\d\d:\d\d:\d{3}\b", &["%H:%M:%S:%3f"]),
     (r"\d\d?:\d\d?:\d\d?(?:[.,]\d+)?", &["%H:%M:%S%.f"]),
     (r"\d\d?:\d\d", &["%H:%M"]),

@@ -256,3 +256,58 @@ fn a_file_that_is_no_log_is_refused_with_the_cause() {
         assert!(error.contains(cause), "{error}");
     }
 }
+
+#[test]
+fn a_column_with_a_number_does_not_shift_those_that_go_by_name() {
+    ship("Datum;Stk;Preis;2023;2024\n2024-03-05;7;1,5;2,5;3,5\n")
+        .gives(&json!([{ "Stk": 7, "Preis": 1.5, "2023": 2.5, "2024": 3.5, "_rest": null }]));
+}
+
+#[test]
+fn digits_that_may_be_no_quantity_stay_text() {
+    let head = "date;price;lat;units;appVersion;zip\n";
+    ship(format!("{head}2024-03-05;1,5;52.520;1.234;1.10;10115\n2024-03-05;2;48.137;12;1.1;80331\n"))
+        .says(r#""52.520" in "lat" is ambiguous"#)
+        .gives(&json!([
+            { "lat": "52.520", "units": 1234, "appVersion": "1.10", "zip": "10115" },
+            { "price": 2.0, "units": 12, "appVersion": "1.1" },
+        ]));
+    ship("ts=2024-03-05T10:00:00Z v=1.10 user_id=7 n=7\n")
+        .gives(&json!([{ "v": "1.10", "user_id": "7", "n": 7 }]));
+}
+
+#[test]
+fn each_spelling_of_the_afternoon_is_read() {
+    let spellings = ["\u{202F}PM", "\u{A0}p.\u{A0}m.", " p.m.", " pm"];
+    let lines = spellings.map(|half| format!("Mar 05, 2024 1:00:00{half} UTC up\n"));
+    let row = json!({ "time": "2024-03-05T13:00:00Z" });
+    ship(lines.concat()).gives(&json!([row, row, row, row]));
+    ship("2024-03-05 at tea up\n").says("no time of day was found");
+}
+
+#[test]
+fn an_event_keeps_its_blank_lines_and_the_dates_within_it() {
+    let entry = "# Time: 2024-03-05T10:00:00Z\nSELECT 1\n\nWHERE t > '2020-01-01 00:00:00';";
+    let row = json!({ "message": entry, "folder": "day=2024-03-05" });
+    ship(format!("{entry}\n\n{entry}\n")).gives(&json!([row, row]));
+}
+
+#[test]
+fn a_bad_row_is_rejected_alone() {
+    let tabs = "date\tmsg\tn\n2024-03-05\t\"a\t1\n2024-03-05\tb\t2\n2024-03-05\t5\"\t3\n\
+                2024-03-05\t\"c\nd\"\t4\n";
+    let ragged = "date;n;m\n2024-03-05;2;0\n2024-03-05;1,5\n2024-03-05;3;0\n2024-03-05;1;2;3\n\
+                  2024-03-05;4;0\n";
+    for (table, rejected) in [(tabs, 1), (ragged, 2)] {
+        let shipped = try_folder(&[("a.csv", table.as_bytes())]).unwrap();
+        let numbers: Vec<_> = shipped.rows.iter().map(|row| row["n"].as_i64().unwrap()).collect();
+        assert_eq!((numbers, shipped.rejected), (vec![2, 3, 4], rejected));
+        assert!(!shipped.messages.contains("csv.delimiter"), "{}", shipped.messages);
+    }
+}
+
+#[test]
+fn what_json_holds_is_kept_or_named() {
+    ship(r#"{"shop":"rome","items":[{"n":1}]}"#).says(r#"beside the list "items" are not shipped"#);
+    ship(r#"{"ts":1709632800123456}"#).gives(&json!([{ "ts": 1_709_632_800_123_456_i64 }]));
+}

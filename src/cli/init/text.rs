@@ -53,6 +53,9 @@ const JAVA_PATTERNS: &[&str] = &[
     "[TIME] %level %msg (%logger)%n",
 ];
 
+/// This label stands before the time of each entry in MySQL's log of slow queries.
+const TIME_LABEL: &str = "# Time: ";
+
 static COUNT: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&format!("(?:^|[^0-9])({COUNT_REGEX})")).expect("the pattern is fixed")
 });
@@ -114,7 +117,7 @@ pub fn recognise(probe: Probe<'_>) -> Result<Recipe> {
 pub fn events_start_with(start: &str) -> Block {
     Block::default()
         .comment("A line without a time, such as one of a stack trace, belongs to the line before.")
-        .key("multiline", format!("{{ start = {} }}", quoted(start)))
+        .key("multiline", format!("{{ start = {}, keep_blank_lines = true }}", quoted(start)))
         .key("skip_blank_lines", true)
 }
 
@@ -138,7 +141,8 @@ fn find_times(lines: &[&str], probe: Probe<'_>) -> Option<LineTimes> {
     }
 }
 
-/// Returns whether the first times have the same minute and second, which few zones change.
+/// Returns whether the first count and the first written time could be one instant. Only minutes and
+/// seconds are compared, since the written time's zone is unknown.
 fn agree(written: &LineTimes, counted: &LineTimes) -> bool {
     let seconds = counted.first_value.get(..10).and_then(|digits| digits.parse::<u64>().ok());
     let written = written.first_value.replace(['.', '-'], ":");
@@ -167,6 +171,12 @@ fn spelled_times(
     let mut found: Vec<_> = (lines.iter())
         .filter_map(|line| find(line).map(|(span, spelling)| Found { line, span, spelling }))
         .collect();
+    // In a log of slow queries, a time without the label is part of a query.
+    let is_labelled = |time: &Found<'_>| time.line[..time.span.start] == *TIME_LABEL;
+    if is_share(found.iter().filter(|time| is_labelled(time)).count(), found.len(), 20) {
+        found.retain(is_labelled);
+        return line_times(&found, probe, |regex| format!("^{TIME_LABEL}(?:{regex})"));
+    }
     let is_at_start = |found: &Found<'_>| {
         !found.line[..found.span.start].contains(char::is_alphanumeric) && found.span.start <= 2
     };
@@ -176,10 +186,24 @@ fn spelled_times(
     if !is_share(found.len(), lines.len(), if is_leading { 10 } else { 30 }) {
         return None;
     }
-    let count_of = |date| found.iter().filter(|time| time.spelling.date == date).count();
-    let dates = distinct(found.iter().map(|time| time.spelling.date));
-    let date = dates.into_iter().max_by_key(|date| count_of(*date))?;
+    let date = commonest_date(&found)?;
     found.retain(|time| if is_leading { is_at_start(time) } else { time.spelling.date == date });
+    let is_indented = lines[0].starts_with([' ', '\t']);
+    line_times(&found, probe, |regex| match (is_leading, is_indented) {
+        (true, _) if found.iter().all(|time| time.span.start == 0) => format!("^(?:{regex})"),
+        (true, false) => format!(r"^(?:[^\w\s]\W?)?(?:{regex})"),
+        (false, false) => format!(r"^(?:\S.*)?(?:{regex})"),
+        (_, true) => regex.to_owned(),
+    })
+}
+
+/// Returns how to read the times that were found, if most of them can be read. `event_start` makes
+/// the pattern for an event's first line from the pattern for its time.
+fn line_times(
+    found: &[Found<'_>],
+    probe: Probe<'_>,
+    event_start: impl FnOnce(&str) -> String,
+) -> Option<LineTimes> {
     let values: Vec<_> = found.iter().map(|time| &time.line[time.span.clone()]).collect();
     let keys = TimeKeys::for_dates(&values, probe.samples)?;
     if !is_share(keys.read_count, values.len(), 75) {
@@ -189,14 +213,19 @@ fn spelled_times(
     // A spelling with a zone must be tried before the same without.
     spellings.sort_by_key(|spelling| Reverse(spelling.formats[0].len()));
     let regex = distinct(spellings.iter().map(|spelling| spelling.regex.as_str())).join("|");
-    let is_indented = lines[0].starts_with([' ', '\t']);
-    let event_start = match (is_leading, is_indented) {
-        (true, _) if found.iter().all(|time| time.span.start == 0) => format!("^(?:{regex})"),
-        (true, false) => format!(r"^(?:[^\w\s]\W?)?(?:{regex})"),
-        (false, false) => format!(r"^(?:\S.*)?(?:{regex})"),
-        (_, true) => regex.clone(),
-    };
-    Some(LineTimes { regex, date, first_value: (*values.first()?).to_owned(), event_start, keys })
+    Some(LineTimes {
+        event_start: event_start(&regex),
+        regex,
+        date: commonest_date(found)?,
+        first_value: (*values.first()?).to_owned(),
+        keys,
+    })
+}
+
+fn commonest_date(found: &[Found<'_>]) -> Option<&'static str> {
+    let count_of = |date| found.iter().filter(|time| time.spelling.date == date).count();
+    let dates = distinct(found.iter().map(|time| time.spelling.date));
+    dates.into_iter().max_by_key(|date| count_of(*date))
 }
 
 fn counted_times(lines: &[&str]) -> Option<LineTimes> {
@@ -262,6 +291,13 @@ fn with_layout(source: Block, layout: Option<(&str, &str)>, times: &LineTimes) -
         recipe.columns.push(r#"{ name = "time", type = "timestamp" }"#.to_owned());
     } else {
         recipe.add_time_column("time", Some(&origin), &times.keys);
+    }
+    if !times.keys.has_clock {
+        recipe.warnings.push(format!(
+            "no time of day was found beside the date {:?}, so `time` is midnight. If the lines \
+             have one, extend `patterns` and `format`",
+            times.first_value
+        ));
     }
     if times.date.is_empty() {
         recipe.warnings.push(format!(

@@ -155,15 +155,16 @@ impl TimeKeys {
         }
     }
 
-    /// Returns a `default_date` if the files show that the agent, which goes by its clock, would
-    /// assume the wrong year.
+    /// Returns a `default_date` for times without a year: the date in each file's name, or else a
+    /// date from the files' age, if the agent's clock would give the times another year.
     fn year_from_files(&self, values: &[&str], samples: &[&Sample]) -> Option<String> {
         if has_dated_names(samples) {
             return Some(format!("%{{{FILE_HEADER}}}"));
         }
         let formats = [&self.formats[..], self.rival_formats.first().map_or(&[], Vec::as_slice)];
         let read_at = |now| read_all(&formats.concat(), "UTC", values, now);
-        // The reader allows a month beyond its clock, but no line is newer than its file.
+        // The reader accepts times up to a month after its clock. No line is newer than its file,
+        // so the clock is set to a month before the file's last change.
         let modified = samples.iter().map(|sample| sample.modified).max()?.as_microsecond();
         let by_file = read_at(Timestamp::from_microsecond(modified - 30 * DAY_MICROS).ok()?);
         if by_file == read_at(Timestamp::now()) {
@@ -225,8 +226,8 @@ impl TimeKeys {
             let rivals: Vec<_> =
                 self.rival_formats.iter().map(|rival| one_or_list(rival)).collect();
             warnings.push(format!(
-                "the time {:?} is ambiguous, since the order of day and month does not show. Set \
-                 `format` to {}; until then such lines are rejected",
+                "the time {:?} is ambiguous, since the order of its date's parts does not show. \
+                 Set `format` to {}; until then such lines are rejected",
                 self.ambiguous_value,
                 rivals.join(" or ")
             ));

@@ -121,8 +121,10 @@ fn list_columns(column_index: usize, path: &[&str], kind: &Kind, list: &mut Vec<
         }
         return;
     }
+    // The quotes tell the key `a.b` from the member `b` of a struct `a`.
+    let shown = |name: &&str| if name.contains('.') { format!("{name:?}") } else { (*name).into() };
     list.push(ColumnSummary {
-        name: path.join("."),
+        name: path.iter().map(shown).collect::<Vec<_>>().join("."),
         kind: kind.to_string(),
         nulls: 0,
         column_index,

@@ -46,6 +46,24 @@ fn unicode_escape(text: &[u8]) -> (char, usize) {
     (character, character.len_utf16() * ESCAPE_LEN)
 }
 
+/// Writes `\ufffd` over each escape in a valid JSON text that is only half of a surrogate pair.
+pub fn replace_lone_surrogates(json: &mut [u8]) {
+    const REPLACEMENT: &[u8] = br"\ufffd";
+    let mut at = 0;
+    while let Some(offset) = json.get(at..).and_then(|rest| memchr::memchr(b'\\', rest)) {
+        at += offset;
+        if !matches!(json[at..], [_, b'u', b'd' | b'D', ..]) {
+            at += 2;
+            continue;
+        }
+        let (character, len) = unicode_escape(&json[at..]);
+        if character == char::REPLACEMENT_CHARACTER {
+            json[at..at + len].copy_from_slice(REPLACEMENT);
+        }
+        at += len;
+    }
+}
+
 /// Returns a key in lower case.
 pub fn lowercase(key: &[u8]) -> Cow<'_, [u8]> {
     if key.iter().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase()) {

@@ -73,7 +73,9 @@ fn lists(glibc: Glibc) -> [Vec<&'static [&'static str]>; 3] {
     ];
     let weekdays =
         vec![locale_match!(glibc => LC_TIME::ABDAY), locale_match!(glibc => LC_TIME::DAY)];
-    [months, weekdays, vec![locale_match!(glibc => LC_TIME::AM_PM)]]
+    let halves_of_day: Vec<&[&str]> =
+        vec![locale_match!(glibc => LC_TIME::AM_PM), &["a.m.", "p.m."], &["a. m.", "p. m."]];
+    [months, weekdays, halves_of_day]
 }
 
 fn lower(letter: char) -> char {

@@ -12,6 +12,9 @@ const ZONE_SPELLINGS: [(&str, &[&str]); 3] = [
     ("%Z", &["Z", "GMT%:z", "%Q", "%:z", "%:::z"]),
 ];
 
+/// Java, since version 20, and browsers write one of these spaces before `PM`.
+const UNBROKEN_SPACES: [char; 2] = ['\u{A0}', '\u{202F}'];
+
 #[derive(Clone, Debug)]
 pub struct TimePattern {
     spellings: Vec<Spelling>,
@@ -62,9 +65,18 @@ impl TimePattern {
             return Some(parts);
         }
         let text = str::from_utf8(text).ok()?;
-        self.spellings.iter().find_map(|spelling| {
-            spelling.parse(&spelling.translated, spelling.translate(text, &self.locale)?.as_bytes())
-        })
+        let parse_translated = |text: &str| {
+            self.spellings.iter().find_map(|spelling| {
+                let english = spelling.translate(text, &self.locale)?;
+                spelling.parse(&spelling.translated, english.as_bytes())
+            })
+        };
+        match parse_translated(text) {
+            None if text.contains(UNBROKEN_SPACES) => {
+                parse_translated(&text.replace(UNBROKEN_SPACES, " "))
+            }
+            parts => parts,
+        }
     }
 }
 

@@ -20,5 +20,5 @@ mod schema;
 pub use leaves::LeafPath;
 pub use names::{is_usable_name, looks_like_data};
 pub use observations::Observations;
-pub use scalar::{Fit, Origin, Scalar};
+pub use scalar::{Fit, Origin, Scalar, has_digits_of};
 pub use schema::{DEPTH_MAX, Field, FieldType, InferredSchema, Limits, REST};

@@ -13,9 +13,9 @@ use crate::fields::name_letters;
 
 /// The most tallies. With their keys they take up to about 20 MiB.
 const TALLIES_MAX: usize = 30_000;
-/// The rare keys of crowded objects are forgotten whenever this many new tallies have been wanted.
+/// After this many new keys, with or without room for their tallies, rare keys are forgotten.
 const PRUNE_EVERY: usize = 10_000;
-/// An object with more distinct keys than this is crowded.
+/// An object with more distinct keys than this is *crowded*: its keys are taken for data.
 const KEYS_MAX: usize = 100;
 /// The same limit for the line itself, which is higher because one log holds many kinds of event.
 const LINE_KEYS_MAX: usize = 1000;
@@ -33,7 +33,7 @@ pub struct Observations {
 #[derive(Default)]
 struct Budget {
     tallies: usize,
-    /// The number of new tallies that have been wanted since the last pruning.
+    /// The number of new keys since the last pruning, including those that found no room.
     wanted: usize,
 }
 
@@ -44,7 +44,7 @@ struct Tally {
     values: u64,
     /// The number of objects that the parent had counted before this key first came.
     first_seen: u64,
-    /// For each of `Scalar::ALL`, the number of values that speak for that type.
+    /// For each of `Scalar::ALL`, the number of values that count towards that type.
     scalars: [u64; Scalar::ALL.len()],
     lists: u64,
     objects: u64,
@@ -226,7 +226,8 @@ impl Tally {
         member.values >= 2 && member.values * 10 >= self.objects - member.first_seen
     }
 
-    /// Returns whether a key has come often enough to be a name, even among keys that are data.
+    /// Returns whether a key has come often enough to be a name, even among keys that are data. It
+    /// must be in a tenth of all objects, or for a key that came late, of the objects since then.
     fn is_common(&self, member: &Self) -> bool {
         let is_frequent =
             member.values * 10 >= self.objects && member.values >= self.objects.clamp(2, 20);
@@ -247,6 +248,8 @@ impl Tally {
         1 + within.map(|tally| tally.prune(KEYS_MAX)).sum::<usize>()
     }
 
+    /// Returns whether the objects are maps, whose keys are values such as user names. That is so if
+    /// they are crowded, or if their keys have come less than twice on average.
     fn is_keyed_by_data(&self, known_fields: usize, depth: usize) -> bool {
         let keys = self.members.len().max(known_fields);
         if depth == 0 {

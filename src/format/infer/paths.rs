@@ -33,6 +33,8 @@ impl Paths {
         wanted.iter().filter_map(claim).collect()
     }
 
+    /// Takes the paths that `wanted` adds to `known`. Returns `wanted` without the members whose
+    /// paths are in use, or `None` if its own path is.
     fn claim(
         &mut self,
         wanted: &FieldType,

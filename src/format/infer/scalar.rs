@@ -39,7 +39,7 @@ pub enum Origin {
 
 /// A value as its column holds it.
 pub struct Fit<'a> {
-    /// The value owns no memory, so its destructor need not be called.
+    /// The value owns no memory, and not calling its destructor saves time for each cell.
     pub value: ManuallyDrop<Value<'a>>,
     /// Whether the value says all that the text did. If not, `_rest` must also keep the text.
     pub is_whole: bool,
@@ -87,8 +87,8 @@ impl Scalar {
         }
     }
 
-    /// Returns whether a value speaks for this type. An integer column holds `5.0`, but whoever
-    /// writes that will write `5.25` too.
+    /// Returns whether a value counts towards choosing this type. `5.0` does not count for `int64`,
+    /// although it fits, because a program that writes `5.0` will write `5.25` too.
     pub fn is_suggested_by(self, text: &[u8], origin: Origin) -> bool {
         let has_point = || match origin {
             Origin::Csv(separators) => {
@@ -151,19 +151,26 @@ fn long_double(text: &[u8]) -> Option<Fit<'static>> {
     } else if count > DOUBLE_DIGITS_MAX || !value.is_finite() {
         return None;
     }
-    let gives_the_digits = |printed: std::fmt::Arguments<'_>| {
-        let mut buffer = [0; 32];
-        (&mut buffer[..]).write_fmt(printed).is_ok()
-            && significant_digits(&buffer).eq(significant_digits(text))
-    };
-    if gives_the_digits(format_args!("{value:e}")) {
+    if has_digits_of(value, text) {
         return Some(Fit::whole(Value::Double(value)));
     }
     // C prints the double 0.1 as 0.10000000000000001. The column then has the writer's own double,
     // but a reader would show other digits.
     let is_whole = false;
-    gives_the_digits(format_args!("{value:.*e}", count - 1))
+    prints_digits_of(format_args!("{value:.*e}", count - 1), text)
         .then(|| Fit::new(Value::Double(value), is_whole))
+}
+
+/// Returns whether a reader that prints `value` shows the digits of the `text` it was read from.
+pub fn has_digits_of(value: f64, text: &[u8]) -> bool {
+    (text.len() <= DOUBLE_DIGITS_SAFE && value.is_normal())
+        || prints_digits_of(format_args!("{value:e}"), text)
+}
+
+fn prints_digits_of(printed: std::fmt::Arguments<'_>, text: &[u8]) -> bool {
+    let mut buffer = [0; 32];
+    (&mut buffer[..]).write_fmt(printed).is_ok()
+        && significant_digits(&buffer).eq(significant_digits(text))
 }
 
 /// Yields a number's digits from the first to the last that is not zero, without its exponent.
@@ -196,5 +203,5 @@ fn fine_timestamp(text: &[u8]) -> Option<Fit<'static>> {
     cut[HEAD..].copy_from_slice(zone);
     let (micros, _) = read_rfc3339(cut)?;
     let is_whole = nanos.iter().all(|digit| *digit == b'0');
-    (nanos.len() <= 3).then(|| Fit::new(Value::Int64(micros), is_whole))
+    (nanos.len() <= 3 && !zone.is_empty()).then(|| Fit::new(Value::Int64(micros), is_whole))
 }

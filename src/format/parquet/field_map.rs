@@ -32,7 +32,9 @@ impl FieldMap {
         dialect: &DialectOptions,
         heading: &Heading,
     ) -> Result<Self, Rejection> {
-        let map = Self::partial(columns, dialect, heading)?;
+        let mut in_line = columns.iter().filter(|column| column.is_part_of_line());
+        let has_numbers = in_line.any(|column| matches!(column.key, Some(ColumnKey::Index(_))));
+        let map = Self::locate(columns, Shape::new(dialect, heading), has_numbers)?;
         // A row of nulls would lose the line.
         if let Some(&first) = map.absent.first()
             && map.positions.is_empty()
@@ -43,21 +45,25 @@ impl FieldMap {
         Ok(map)
     }
 
-    /// Does what `new` does, but accepts a header row that has none of the columns.
+    /// Finds the listed columns of a sink that infers the others. Such a list has gaps, so its order
+    /// says nothing, and a column without a number goes by its name. The header row may have none
+    /// of the columns.
     pub fn partial(
         columns: &[TypedColumn],
         dialect: &DialectOptions,
         heading: &Heading,
     ) -> Result<Self, Rejection> {
-        let shape = Shape::new(dialect, heading);
-        let in_line = || columns.iter().enumerate().filter(|(_, column)| column.is_part_of_line());
-        let has_numbers =
-            in_line().any(|(_, column)| matches!(column.key, Some(ColumnKey::Index(_))));
+        Self::locate(columns, Shape::new(dialect, heading), false)
+    }
+
+    /// With `has_numbers`, a column that names no field takes the one after the previous column's.
+    fn locate(columns: &[TypedColumn], shape: Shape, has_numbers: bool) -> Result<Self, Rejection> {
+        let in_line = columns.iter().enumerate().filter(|(_, column)| column.is_part_of_line());
         let goes_by_name = shape.names().is_some() && !has_numbers;
         let mut positions = Vec::<(usize, usize)>::new();
         let mut absent = Vec::new();
         let mut initials = [false; 256];
-        for (index, column) in in_line() {
+        for (index, column) in in_line {
             let key = column.key.clone().unwrap_or_else(|| {
                 if goes_by_name || column.is_unlisted {
                     ColumnKey::Name(column.name.clone())

@@ -17,7 +17,7 @@ use crate::fields::{
 use crate::format::columns::column::{Numerals, Utf8};
 use crate::format::columns::kind::{Kind, Value};
 use crate::format::columns::nested;
-use crate::format::infer::Observations;
+use crate::format::infer::{Observations, has_digits_of};
 
 /// What screening keeps from one line to the next. A `Screening` must serve only one table.
 #[derive(Default)]
@@ -101,7 +101,12 @@ impl Row<'_> {
     ) -> Result<(), Rejection> {
         let typed = &self.table.columns[column];
         match read {
-            Ok(value) => self.put(column, &value),
+            Ok(value) => {
+                self.put(column, &value);
+                if self.needs_exact_copy(column, &value, text) {
+                    self.rest.keep_text(&typed.name, text);
+                }
+            }
             Err(_) if typed.keeps_misfits() && str::from_utf8(text).is_ok() => {
                 self.put(column, &Value::Null);
                 self.rest.keep_text(&typed.name, text);
@@ -109,6 +114,22 @@ impl Row<'_> {
             Err(why) => return Err(why),
         }
         Ok(())
+    }
+
+    /// Returns whether a listed column has rounded a number, which `_rest` must then keep too.
+    #[inline]
+    fn needs_exact_copy(&self, column: usize, value: &Value<'_>, text: &[u8]) -> bool {
+        matches!(value, Value::Double(number)
+            if self.table.columns[column].keeps_misfits() && !has_digits_of(*number, text))
+    }
+
+    /// Keeps in `_rest` the value of the line's JSON that a listed column was to hold.
+    fn keep_listed(&mut self, column: usize, json: Document<'_, '_>, node: NodeId) {
+        if json.is_object(0) {
+            self.rest.keep_node(node);
+        } else {
+            self.rest.keep_json(&self.table.columns[column].name, json.json(node));
+        }
     }
 
     /// Adds the value of a text that has one of the usual spellings. Returns whether it has.
@@ -343,14 +364,14 @@ impl Table {
                 None => self.columns[column].allow(Value::Absent),
             };
             match (value, node) {
+                (Ok(value), Some(node)) if row.needs_exact_copy(column, &value, json.json(node)) => {
+                    row.put(column, &value);
+                    row.keep_listed(column, json, node);
+                }
                 (Ok(value), _) => row.put(column, &value),
                 (Err(_), Some(node)) if self.columns[column].keeps_misfits() => {
                     row.put(column, &Value::Null);
-                    if json.is_object(0) {
-                        row.rest.keep_node(node);
-                    } else {
-                        row.rest.keep_json(&self.columns[column].name, json.json(node));
-                    }
+                    row.keep_listed(column, json, node);
                 }
                 (Err(_), _) if *is_accepted && !self.is_required_by_layout(column) => {
                     row.put(column, &Value::Unreadable);

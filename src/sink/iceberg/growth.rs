@@ -88,7 +88,7 @@ impl SchemaStore for TableSchema {
         if !wanted.columns.is_empty() {
             let grown = self.grow(wanted).with_context(|| format!("cannot grow {}", self.name))?;
             let mut written_for = self.written_for.lock();
-            // If the revision is another, the sink has started over already.
+            // A different revision means that the sink has seen a change and is starting over.
             if *written_for == Some(self.table.revision()) {
                 *written_for = grown.as_ref().map(Metadata::revision);
             }

@@ -18,7 +18,7 @@ pub const HEADER_ROW_BYTES_MAX: usize = 64 << 10;
 /// The limit on a record's lines, and so on how far a stray quote can hold back the lines after it.
 const RECORD_LINES_MAX: u64 = 1000;
 pub const STRAY_QUOTE: &str = "a quote opens a value, and no quote ends it properly within 1000 \
-    lines and `max_line`; the lines after this one were read as records of their own";
+    lines and `max_line`, or before the next whole row of a file with tabs; the lines after this one were read as records of their own";
 pub const NO_HEADER_ROW: &str = "no_header_row";
 pub const STARTS_WITH_VALUES: &str = "the file's first row has a number or a date, so it is taken \
     for data, and nothing names the columns; add a header row, or set csv.header = false, or set \
@@ -134,6 +134,7 @@ impl Csv {
                 return Framed::Stray;
             }
             match self.bad_quote(chunk, line, LineStart::InQuotes) {
+                None if self.spans_whole_rows(chunk, record) => return Framed::Stray,
                 None => return Framed::Record(record),
                 Some(BadQuote::Unclosed) => {
                     *open_until =
@@ -144,6 +145,21 @@ impl Csv {
             }
         }
         Framed::Open
+    }
+
+    /// Returns true if each line of a record of TSV has as many tabs as the record has delimiters.
+    /// Many programs write TSV without quoting, and two stray quotes then seem to enclose rows. With
+    /// any other delimiter, a quoted text could have that shape by chance.
+    fn spans_whole_rows(&self, chunk: Chunk<'_>, record: Span) -> bool {
+        if self.dialect.delimiter() != b"\t" {
+            return false;
+        }
+        let raw = &chunk.bytes[record.start..record.end];
+        let Some(text) = chunk.encoding.decode(raw, OnUndecodable::Replace) else { return false };
+        let delimiters = self.dialect.split(&text).count().saturating_sub(1);
+        let lines = text.split(|byte| matches!(byte, b'\n' | b'\r'));
+        let mut lines = lines.filter(|line| !line.is_empty());
+        delimiters > 0 && lines.all(|line| memchr::memchr_iter(b'\t', line).count() == delimiters)
     }
 
     fn bad_quote(&self, chunk: Chunk<'_>, line: Span, start: LineStart) -> Option<BadQuote> {

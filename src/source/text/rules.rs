@@ -169,10 +169,10 @@ impl LineRules {
         self.skip_blank_lines && line.trim_ascii_start().is_empty()
     }
 
-    /// Returns true if the line is passed over within an event. A stack trace keeps its blank lines.
+    /// Returns true if the line is passed over within an event.
     #[inline]
     pub(super) fn leaves_out_of_event(&self, line: &[u8]) -> bool {
-        self.skips(line) && !matches!(self.multiline, Some(Multiline::Auto))
+        self.skips(line) && !self.multiline.as_ref().is_some_and(Multiline::keeps_blank_lines)
     }
 
     /// Returns true if a row of each file names its columns.

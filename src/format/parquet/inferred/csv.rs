@@ -43,14 +43,8 @@ impl NamedFields {
         // Of two columns with the same letters, the earlier is inserted last and so counts.
         let by_letters: HashMap<_, _> =
             inferred.columns.all.iter().rev().map(|slot| (name_letters(&slot.key), slot)).collect();
-        let mut used = HashSet::new();
         let mut fields = Vec::new();
-        for (name, number) in shape.names().unwrap_or_default().iter().zip(1..) {
-            // A name that is missing or repeated is told apart by its position.
-            let mut key = if name.is_empty() { format!("column_{number}") } else { name.clone() };
-            while !used.insert(name_letters(&key)) {
-                key = format!("{key}_{number}");
-            }
+        for key in distinct_keys(shape.names().unwrap_or_default(), inferred) {
             let exact = inferred.columns.get(key.as_bytes());
             let slot = exact.or_else(|| by_letters.get(&name_letters(&key)).copied());
             let column = slot.and_then(|slot| match slot.kind {
@@ -107,6 +101,27 @@ impl NamedFields {
         });
         observations.add_csv(values, self.origin, weight);
     }
+}
+
+/// Returns a key for each name of a header row. A name that is missing or repeated is told apart by
+/// its position. Of `Total` and `total`, the one that is spelled like a column keeps its name, so
+/// that a file with the two in another order does not swap their values.
+fn distinct_keys(names: &[String], inferred: &InferredColumns) -> Vec<String> {
+    let mut order: Vec<_> = (0..names.len()).collect();
+    order.sort_by_key(|index| inferred.columns.get(names[*index].as_bytes()).is_none());
+    let mut keys = names.to_vec();
+    let mut used = HashSet::new();
+    for index in order {
+        let number = index + 1;
+        let key = &mut keys[index];
+        if key.is_empty() {
+            *key = format!("column_{number}");
+        }
+        while !used.insert(name_letters(key)) {
+            *key = format!("{key}_{number}");
+        }
+    }
+    keys
 }
 
 /// Returns whether a text is null in a column of any type but string.

@@ -13,7 +13,7 @@ use crate::format::parquet::row::{put_cell, put_level};
 /// cell, so a short list such as `[{},{},…]` could otherwise take a thousand times its size.
 const NULLS_MAX: usize = 200_000;
 
-/// Stands for no value in `WalkBuffers::found`. It is the node of the line, which is no member.
+/// Stands for no value in `WalkBuffers::found`. Node 0 is the whole line, so no member has it.
 const ABSENT: NodeId = 0;
 
 /// The buffers that each line's walk reuses.
@@ -251,7 +251,7 @@ impl Walk<'_> {
         Ok(nulls)
     }
 
-    /// Tells a slot's leaves that they have nothing below this level, and returns their number.
+    /// Appends a null at this level to each of a slot's leaves, and returns their number.
     #[inline(always)]
     fn put_nulls(&mut self, slot: &Slot, at: Position) -> usize {
         slot.leaves.clone().for_each(|leaf| put_null(self.cells, leaf, at.level));

@@ -4,8 +4,10 @@
 //! what was really written, and not what an earlier draft of the schema would have left over.
 
 use super::{InferredColumns, Slot, SlotType, Slots};
+use crate::fields::Context;
 use crate::fields::document::{Document, Index, NodeId};
-use crate::format::columns::column::TypedColumn;
+use crate::format::columns::column::{Numerals, TypedColumn};
+use crate::format::columns::kind::Value;
 use crate::format::infer::{DEPTH_MAX, Origin, Scalar, is_usable_name, looks_like_data};
 use crate::telemetry::{RestKeys, RestReason};
 
@@ -41,7 +43,7 @@ pub fn count_rest_keys<'a>(
     counts
 }
 
-impl Walk<'_> {
+impl<'a> Walk<'a> {
     fn visit_members(&mut self, object: NodeId, slots: &Slots, depth: usize) {
         let json = self.json;
         let parent_len = self.path.len();
@@ -51,8 +53,12 @@ impl Walk<'_> {
             self.path.extend((depth > 0).then_some('.'));
             let key_start = self.path.len();
             self.path.push_str(&key);
+            if let Some(column) = self.listed_column() {
+                self.count(why_beside_listed(column, json, node));
+                self.path.truncate(parent_len);
+                continue;
+            }
             match slots.get(key.as_bytes()) {
-                _ if self.is_listed() => self.count(RestReason::WrongType),
                 Some(Slot { kind: SlotType::Struct(members), .. }) if json.is_object(node) => {
                     self.visit_members(node, members, depth + 1);
                 }
@@ -77,10 +83,9 @@ impl Walk<'_> {
         self.counts.add(self.path, reason, 1);
     }
 
-    fn is_listed(&self) -> bool {
-        self.listed
-            .iter()
-            .any(|column| column.field.as_ref().unwrap_or(&column.name) == &*self.path)
+    fn listed_column(&self) -> Option<&'a TypedColumn> {
+        let mut listed = self.listed.iter();
+        listed.find(|column| column.field.as_ref().unwrap_or(&column.name) == &*self.path)
     }
 
     fn leads_to_listed(&self) -> bool {
@@ -95,7 +100,9 @@ impl Walk<'_> {
                 || (!key.is_ascii() && name.to_lowercase() == key.to_lowercase())
         };
         let limits = &self.inferred.limits;
-        let is_taken = (depth == 0 && limits.taken_names.iter().any(|it| is_alike(it)))
+        let inferred_names = self.inferred.kinds.iter().map(|(name, _)| name);
+        let mut column_names = limits.taken_names.iter().chain(inferred_names);
+        let is_taken = (depth == 0 && column_names.any(|name| is_alike(name)))
             || limits.taken_paths.iter().any(|paths| paths.contains(&self.path.to_lowercase()));
         if limits.leaves_max == 0 && !is_taken && !self.listed.is_empty() {
             // Only listed columns exist, so the key is a list that one of their paths goes into.
@@ -118,6 +125,15 @@ impl Walk<'_> {
 
 fn origin_of(json: Document<'_, '_>, node: NodeId) -> Origin {
     if json.is_string(node) { Origin::JsonString } else { Origin::JsonBare }
+}
+
+fn why_beside_listed(column: &TypedColumn, json: Document<'_, '_>, node: NodeId) -> RestReason {
+    let numerals = if json.is_string(node) { Numerals::Configured } else { Numerals::Json };
+    let read = json.text(node).and_then(|text| column.read(&text, numerals, Context::default()));
+    match read {
+        Ok(Value::Double(_)) => RestReason::MoreExact,
+        _ => RestReason::WrongType,
+    }
 }
 
 fn why_beside_column(slot: &Slot, json: Document<'_, '_>, node: NodeId) -> RestReason {

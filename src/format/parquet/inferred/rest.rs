@@ -3,7 +3,7 @@
 use std::iter::Peekable;
 use std::slice::Iter;
 
-use crate::fields::document::{Document, NodeId, push_quoted};
+use crate::fields::document::{Document, NodeId, push_quoted, replace_lone_surrogates};
 
 /// The buffers are reused for the next line.
 #[derive(Default)]
@@ -57,6 +57,8 @@ impl Rest {
         self.object.extend_from_slice(&self.members);
         self.object[0] = b'{';
         self.object.push(b'}');
+        // One such escape would make DuckDB refuse every query that looks into `_rest`.
+        replace_lone_surrogates(&mut self.object);
         Some(&self.object)
     }
 }

@@ -4,6 +4,7 @@
 //! of two writers that create the same number one wins, and the other starts over from the winner's.
 //! That also makes a create harmless that lands long after its writer gave up.
 
+use std::collections::HashMap;
 use std::io::Write;
 use std::sync::Arc;
 
@@ -11,7 +12,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::SchemaStore;
 use crate::base::disk::LinuxDisk;
-use crate::format::{Format, InferredSchema, Limits};
+use crate::format::{Field, Format, InferredSchema, Kind, Limits};
 use crate::sink::object::naming::Level;
 use crate::sink::object::options::ObjectSink;
 use crate::sink::object::publishing::{OpenStore, Stores};
@@ -53,8 +54,8 @@ impl SchemaFiles {
     /// Reads the latest file, if the store shows one that is later than the known one.
     fn catch_up(&mut self, store: &dyn Store) -> Result<()> {
         let mut latest = self.version;
-        // A listing finds the latest file even if earlier ones have expired. A writer that may not
-        // list finds it by the looks alone.
+        // A listing finds the latest file even if earlier ones have expired. Its failure is ignored,
+        // because a writer that may not list can still ask for each next number.
         let _ = store.for_each_object(|object| {
             let number = object.name.strip_suffix(".json").and_then(|it| it.parse::<u32>().ok());
             latest = latest.max(number.unwrap_or(0).into());
@@ -67,7 +68,7 @@ impl SchemaFiles {
 
     fn read(&mut self, store: &dyn Store, version: u64) -> Result<()> {
         let name = name_of(version);
-        // A look makes a file durable whose writer was killed before it could sync the file.
+        // The file's writer may have been killed before it synced the file, and `look` syncs it.
         store.look(&name)?;
         let mut json = Vec::new();
         store
@@ -106,9 +107,41 @@ impl SchemaFiles {
 
 impl SchemaStore for SchemaFiles {
     fn agree(&mut self, wanted: &InferredSchema) -> Result<Format> {
-        let format =
-            self.extend(wanted).and_then(|()| self.format.with_inferred(self.schema.clone()));
+        let format = self.extend(wanted).and_then(|()| {
+            let format = self.format.with_inferred(self.schema.clone())?;
+            check_types(&format, &self.schema)?;
+            Ok(format)
+        });
         format.with_context(|| format!("cannot use the schema in {}", self.folder))
+    }
+}
+
+/// Fails if a listed column has the name of an agreed column and another type. Files would then
+/// disagree about that column, and engines would refuse the table or convert its values.
+fn check_types(format: &Format, agreed: &InferredSchema) -> Result<()> {
+    let kinds: HashMap<_, _> =
+        format.kinds().map(|(name, kind)| (name.to_lowercase(), kind)).collect();
+    for Field { name, kind, .. } in &agreed.columns {
+        let Some(written) = kinds.get(&name.to_lowercase()) else { continue };
+        let stored = kind.to_kind().map_err(anyhow::Error::msg)?;
+        ensure!(
+            is_same_type(written, &stored),
+            "the table has the column {name:?} as {stored}, and `columns` lists it as {written}; \
+             give the listed column another name, or write to a new `url`"
+        );
+    }
+    Ok(())
+}
+
+/// Engines merge structs by their members' names, so only the members that both have must agree.
+fn is_same_type(one: &Kind, other: &Kind) -> bool {
+    match (one, other) {
+        (Kind::List(one), Kind::List(other)) => is_same_type(one, other),
+        (Kind::Struct(members), Kind::Struct(others)) => members.iter().all(|(name, kind)| {
+            let mut namesakes = others.iter().filter(|(other, _)| other == name);
+            namesakes.all(|(_, other)| is_same_type(kind, other))
+        }),
+        _ => one.to_string() == other.to_string(),
     }
 }
 
@@ -130,7 +163,7 @@ impl ObjectSink {
     /// Returns what the config leaves for inferred columns.
     pub fn inference_limits(&self) -> Limits {
         let levels = self.path.layout().map(|layout| layout.0).unwrap_or_default();
-        // A folder without a key is a partition only to a metastore.
+        // Engines take a folder such as `day=1` for a column. A metastore does so for any folder.
         let partitions =
             levels.iter().filter(|it| matches!(it, Level::Keyed(_)) || self.hive.is_some());
         self.format.inference_limits(partitions.filter_map(Level::key))

@@ -152,7 +152,8 @@ impl JsonState {
             if element.depth == 0 {
                 return (at, Ending::Closed);
             }
-            // The key of a long element may lie before `text`, so it is never looked for.
+            // An element over `max_line` is never taken for an envelope, since its earlier bytes,
+            // which may hold the key, are gone.
             if byte == b'['
                 && element.depth == 2
                 && !self.is_in_array

@@ -54,7 +54,11 @@ const PATTERNS: &[(Kind, &str)] = &[
           | (?:[A-Z][a-z]{2},?\ +){1,2}\d+,?\ \d | [A-Z],\ \[\d | [IWEF]\d{4}\  | \d+\.\d+\.\d+\.\d+\ -
           | (?:TRACE|DEBUG|INFO|NOTICE|WARN|WARNING|ERROR|SEVERE|CRITICAL|FATAL)\b)",
     ),
-    (Kind::Record, r#"\{\s*".*\}\s*$ | (?:time|ts|timestamp|level)="#),
+    (
+        Kind::Record,
+        r#"\{\s*".*\}\s*$ | (?:time|ts|timestamp|level)=
+          | [\w@.-]+=(?:"(?:[^"\\]|\\.)*"|[^\s",;]*)\ [\w@.-]+="#,
+    ),
     (Kind::DotnetLogged, r"(?:trce|dbug|info|warn|fail|crit):\ \S+\[\d+\]"),
     (
         Kind::Frame,

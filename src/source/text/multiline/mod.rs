@@ -24,8 +24,10 @@ pub use trace::{Trace, Verdict};
 pub enum Multiline {
     /// A line that matches begins an event, and any other is added to the event before it.
     Start(Pattern),
-    /// The same rule, as a parser's layout has supplied it. Lines are added only to a line that
-    /// matches, so that the lines of a log in another format stay apart.
+    /// The same rule, but a blank line is added only if more of the event follows it.
+    StartKeepingBlankLines(Pattern),
+    /// The rule of `Start`, as a parser's layout has supplied it. Lines are added only to a line
+    /// that matches, so that the lines of a log in another format stay apart.
     Implied(Pattern),
     /// Only the lines of stack traces are joined.
     Auto,
@@ -36,6 +38,9 @@ pub enum Multiline {
 struct StartOptions {
     /// A line that matches begins an event. Any other is added to the event before it.
     start: Pattern,
+    /// Keeps the blank lines between an event's other lines, even with `skip_blank_lines`.
+    #[serde(default)]
+    keep_blank_lines: bool,
 }
 
 impl Multiline {
@@ -46,7 +51,10 @@ impl Multiline {
         match self {
             Self::Auto => Trace::begin(without_bom(line)),
             Self::Implied(start) if !starts_event(start, line) => None,
-            Self::Start(_) | Self::Implied(_) => Some(Trace::default()),
+            Self::StartKeepingBlankLines(_) if line.trim_ascii_start().is_empty() => None,
+            Self::Start(_) | Self::StartKeepingBlankLines(_) | Self::Implied(_) => {
+                Some(Trace::default())
+            }
         }
     }
 
@@ -55,11 +63,16 @@ impl Multiline {
     pub(super) fn judge(&self, trace: &mut Trace, line: &[u8]) -> Verdict {
         match self {
             Self::Auto => trace.judge(without_bom(line)),
-            Self::Start(start) | Self::Implied(start) if starts_event(start, line) => {
-                Verdict::Starts
+            Self::StartKeepingBlankLines(_) if line.trim_ascii_start().is_empty() => Verdict::Unsure,
+            Self::Start(start) | Self::StartKeepingBlankLines(start) | Self::Implied(start) => {
+                if starts_event(start, line) { Verdict::Starts } else { Verdict::Joins }
             }
-            Self::Start(_) | Self::Implied(_) => Verdict::Joins,
         }
+    }
+
+    /// Returns whether `skip_blank_lines` leaves the blank lines within an event alone.
+    pub(super) fn keeps_blank_lines(&self) -> bool {
+        matches!(self, Self::Auto | Self::StartKeepingBlankLines(_))
     }
 }
 
@@ -93,7 +106,11 @@ impl<'de> Deserialize<'de> for Multiline {
             fn visit_map<A: de::MapAccess<'de>>(self, table: A) -> Result<Multiline, A::Error> {
                 let options =
                     StartOptions::deserialize(de::value::MapAccessDeserializer::new(table))?;
-                Ok(Multiline::Start(options.start))
+                Ok(if options.keep_blank_lines {
+                    Multiline::StartKeepingBlankLines(options.start)
+                } else {
+                    Multiline::Start(options.start)
+                })
             }
         }
 

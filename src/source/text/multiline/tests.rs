@@ -82,6 +82,20 @@ fn a_trace_becomes_a_field_of_the_record_before_it() {
 }
 
 #[test]
+fn logfmt_is_a_record_whatever_its_first_key() {
+    let text = "msg=\"a \\\"b\\\"\" n=1\njava.io.IOException: x\n\tat a.B.c(B.java:1)\nat=info n=2";
+    let first = r#"msg="a \"b\"" n=1 stack_trace="java.io.IOException: x\n\tat a.B.c(B.java:1)""#;
+    assert_eq!(events(&rules(), text), [first, "at=info n=2"]);
+}
+
+#[test]
+fn a_pattern_can_keep_the_blank_lines_within_an_event() {
+    let multiline = Some(Multiline::StartKeepingBlankLines("^S".parse().unwrap()));
+    let rules = LineRules { multiline, skip_blank_lines: true, ..rules() };
+    assert_eq!(events(&rules, "\nS1\n\n \na\n\nS2\n\n"), ["S1\n\n \na", "S2"]);
+}
+
+#[test]
 fn blank_lines_are_skipped_only_outside_a_trace() {
     let trace = "a.b.Oops: x\n\ny\n\tat a.B.c(B.java:1)";
     let rules = LineRules { skip_blank_lines: true, ..rules() };
