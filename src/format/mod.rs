@@ -56,6 +56,7 @@ use compression::{Codec, Compression};
 use container::java::Serializer;
 use container::{avro, blocks, java, sequence, text};
 use encoder::{Encoder, Finished, Output};
+pub use encoder::Nulls;
 pub use infer::{Field, FieldType, InferredSchema, LeafPath, Limits, Observations, REST, Scalar};
 pub use layout::{ColumnSummary, FieldRules, FileSummary, TableId, TableLayout};
 pub use options::FormatOptions;
@@ -63,7 +64,7 @@ use options::Mistake;
 use options::{Container, Timestamps};
 pub use preview::{Row, Written};
 use rows::Fitted;
-pub use rows::{GrowingRowOptions, RowOptions, TableColumn};
+pub use rows::{RowOptions, TableColumn};
 
 pub use columns::type_name::{Engine, split_types};
 
@@ -390,9 +391,15 @@ impl Format {
         native::NativeEncoder::new(table, names, batch_id)
     }
 
-    /// Returns the keys from which the format makes its rows.
+    /// Returns the keys from which the format makes its rows. The columns that a table has added
+    /// as unlisted ones are left out, so that fitting the keys to it again gives the same format.
     pub fn row_options(&self) -> RowOptions {
-        RowOptions(FormatOptions::clone(&self.options))
+        let mut options = FormatOptions::clone(&self.options);
+        if let (Some(columns), Some(layout)) = (&mut options.columns, self.layout()) {
+            let mut rules = layout.fields().iter();
+            columns.retain(|_| !rules.next().is_some_and(|rules| rules.is_unlisted));
+        }
+        RowOptions(options)
     }
 
     pub fn encoder<'a>(&self, out: Output<'a>) -> io::Result<Box<dyn Encoder + 'a>> {

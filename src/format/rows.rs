@@ -14,29 +14,6 @@ use crate::options::{Options, Problem, Section};
 #[serde(transparent)]
 pub struct RowOptions(pub(super) FormatOptions);
 
-/// The same keys, for a table that takes its rows in another format than Parquet.
-#[derive(Deserialize, JsonSchema)]
-#[serde(transparent)]
-pub struct GrowingRowOptions(FormatOptions);
-
-impl Options for GrowingRowOptions {
-    type Resolved = RowOptions;
-
-    fn resolve(mut self, section: &Section<'_>) -> Result<RowOptions, Problem> {
-        let refused = ["format", "timestamps", "compression_level", "bloom_filters"];
-        if let Some(key) = refused.into_iter().find(|key| section.has(key)) {
-            return Err(section.problem(key, format!("this sink has no `{key}`; leave it out")));
-        }
-        self.0.format = Container::Parquet;
-        self.0.compression = Compression::None;
-        let mut sample = self.0.clone();
-        if !sample.infers() {
-            sample.columns.get_or_insert_with(|| vec![ColumnOptions::named("sample")]);
-        }
-        sample.resolve(section).map(|_| RowOptions(self.0))
-    }
-}
-
 /// A column of the table.
 pub struct TableColumn {
     pub name: String,
@@ -89,16 +66,6 @@ impl RowOptions {
     /// Returns whether `columns` has this name, in any letter case.
     pub fn lists(&self, name: &str) -> bool {
         self.0.columns.iter().flatten().any(|column| column.name.eq_ignore_ascii_case(name))
-    }
-
-    pub fn has_input(&self) -> bool {
-        self.0.input.is_some()
-    }
-
-    /// Returns the keys with a value for `infer`, unless the config gives one.
-    pub fn inferring_by_default(&self, infers: bool) -> Self {
-        let infers = infers || self.0.max_columns.is_some();
-        Self(FormatOptions { infer: self.0.infer.or(Some(infers)), ..self.0.clone() })
     }
 
     /// Returns whether the table needs the column `_rest`.

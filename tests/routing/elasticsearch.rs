@@ -110,20 +110,23 @@ fn each_item_has_its_own_outcome_and_only_those_that_wait_are_sent_again() {
     let (site, requests) = serve(keys, move |line| match line {
         r#"{"message":"wait"}"# => waits.pop().unwrap_or_else(|| created(line)),
         r#"{"message":"repeat"}"# => failed(409, "version_conflict_engine_exception", "exists"),
+        _ if line.contains("pipeline") => {
+            failed(400, "illegal_argument_exception", &format!("no pattern matches [{line}]"))
+        }
         _ if line.contains("bad") => {
             failed(400, "mapper_parsing_exception", &format!("{line} hush-hush"))
         }
         _ => created(line),
     });
-    site.drop_file("a.log", "good\nbad 1\nwait\nrepeat\nbad 2\nlast\n");
-    let run = site.once().says("the queue is full").says("rejected 2 events as refused");
+    site.drop_file("a.log", "good\nbad 1\nwait\nrepeat\nbad 2\nlast\npipeline with id [x]\n");
+    let run = site.once().says("the queue is full").says("rejected 3 events as refused");
     let requests: Vec<_> = requests.try_iter().collect();
     assert!(requests[0].head.contains("authorization: ApiKey hush-hush\r"));
     assert_eq!(requests.len(), 5);
     for again in &requests[1..] {
         assert_eq!(items(again), items(&requests[0])[2..3]);
     }
-    assert_eq!(rejected(&site), "bad 1\nbad 2\n");
+    assert_eq!(rejected(&site), "bad 1\nbad 2\npipeline with id [x]\n");
     let kept = text_under(site.data.join("rejected/next"));
     for (record, body) in kept.lines().zip(["bad 1", "bad 2"]) {
         let record: Value = serde_json::from_str(record).unwrap();

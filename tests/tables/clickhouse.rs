@@ -78,8 +78,9 @@ fn a_retry_sends_only_what_the_table_lacks_however_late_it_is() {
     ));
     let site = site_for(&server, &format!("input = 'json'\n{QUICK}"));
     let outlast_window = || {
+        // The window counts only inserts of values, and only those that differ.
         for _ in 0..6 {
-            server.sql("INSERT INTO t SELECT -1 - rand() % 1000000 * 2");
+            server.sql(&format!("INSERT INTO t VALUES ({})", fastrand::i64(..0)));
         }
     };
     let counts = || server.sql("SELECT count(), uniqExact(id) FROM t WHERE id >= 0");
@@ -107,6 +108,30 @@ fn a_retry_sends_only_what_the_table_lacks_however_late_it_is() {
     site.once();
     server.fault("release");
     assert_eq!(counts(), "300\t300");
+
+    // A server that dies just after it has noted a token keeps the token, and lacks the rows.
+    site.drop_file("token.log", numbered(300..400));
+    strand(&server, &site, "lose_reply_then_stop");
+    server.sql("DELETE FROM t WHERE id >= 300");
+    server.fault("");
+    site.once();
+    assert_eq!(counts(), "400\t400");
+}
+
+#[test]
+#[ignore = "needs ClickHouse's engine"]
+fn a_late_retry_does_not_bring_back_a_replaced_row() {
+    let server = ClickHouse::start();
+    server.sql(&format!(
+        "CREATE TABLE t (id Int64, state String) ENGINE ReplacingMergeTree ORDER BY id {WINDOW} = 1"
+    ));
+    let site = site_for(&server, QUICK);
+    site.drop_file("a.log", "1,ordered\n1,paid\n");
+    strand(&server, &site, "lose_reply_then_stop");
+    server.sql("INSERT INTO t VALUES (2, 'other')");
+    server.fault("");
+    site.once();
+    assert_eq!(server.sql("SELECT state FROM t FINAL WHERE id = 1"), "paid");
 }
 
 #[test]
@@ -126,8 +151,11 @@ fn a_table_that_cannot_deduplicate_is_refused_with_its_remedy() {
     site.once();
     assert_eq!(server.sql("SELECT * FROM t ORDER BY id"), "0\n1\n2");
 
-    site.drop_file("b.log", numbered(3..4));
+    let agent = site.daemon();
     server.configure(&mut site, "default.memory", "input = 'json'");
+    site.run(&["reload"]).exits(1).says("its engine, Memory,");
+    agent.terminate().exits(0);
+    site.drop_file("b.log", numbered(3..4));
     site.run(&["run"]).exits(1).says("its engine, Memory,");
     server.configure(&mut site, "default.memory", "input = 'json'\nallow_repeats = true");
     site.once();
@@ -170,6 +198,7 @@ fn a_value_arrives_unchanged_or_its_line_is_rejected() {
         ("Int16", "-32768", "-32768", "32768"),
         ("UInt32", "4294967295", "4294967295", "-1"),
         ("UInt64", "18446744073709551615", "18446744073709551615", "18446744073709551616"),
+        ("UInt128", "18446744073709551616", "18446744073709551616", "-1"),
         ("Int64", "-5", "-5", "null"),
         ("Int32 DEFAULT 7", "null", "7", "1.5"),
         ("Decimal(9, 2)", "-19.99", "-19.99", "19.999"),
@@ -259,6 +288,25 @@ fn writers_agree_on_inferred_columns_whose_names_stay_names() {
     assert_eq!(found.replace('\t', "|"), expected.join("\n"));
     let names = "SELECT coalesce(`user.name`, `user.name_2`) FROM t WHERE id < 3 ORDER BY id";
     assert_eq!(server.sql(names), "Ann\ndotted");
+}
+
+#[test]
+#[ignore = "needs ClickHouse's engine"]
+fn an_inferred_table_takes_a_key_beside_its_dotted_forms_and_a_column_of_the_user_s() {
+    let server = ClickHouse::start();
+    let mut site = site_for(&server, QUICK);
+    site.drop_file("a.log", "{\"id\":1,\"log.level\":\"info\",\"log\":\"text\"}\n");
+    site.once();
+    server.sql("ALTER TABLE t ADD COLUMN status Nullable(UInt8)");
+    let port = site.with_admin();
+    let agent = site.daemon();
+    site.drop_file("b.log", "{\"id\":2,\"status\":200}\n{\"id\":3,\"status\":404}\n");
+    wait_for("the rows", || server.sql("SELECT count() FROM t") == "3");
+    assert_eq!(metric(port, "spoolway_sink_rows_read_again_total").unwrap_or(0), 0);
+    agent.terminate().exits(0);
+    let found = server.sql("SELECT `log.level`, log_2, status, _rest FROM t ORDER BY id");
+    let expected = [r"info|text|\N|\N", r"\N|\N|200|\N", r#"\N|\N|\N|{"status":404}"#];
+    assert_eq!(found.replace('\t', "|"), expected.join("\n"));
 }
 
 #[test]

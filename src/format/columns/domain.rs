@@ -17,6 +17,8 @@ pub enum Domain {
         max: u64,
         type_name: String,
     },
+    /// Numbers from zero upwards.
+    Unsigned,
     /// Texts of at most this many bytes.
     Length(usize),
     /// These texts, each with the number that stands for it.
@@ -42,15 +44,18 @@ impl Domain {
             }
             _ => return true,
         };
-        let Self::Range { min, max, .. } = *self else { return false };
-        (i128::from(min)..=i128::from(max)).contains(&number)
+        match *self {
+            Self::Range { min, max, .. } => (i128::from(min)..=i128::from(max)).contains(&number),
+            Self::Unsigned => number >= 0,
+            _ => false,
+        }
     }
 
     /// Returns the number that stands for a member of an enum, for a UUID or for an address.
     pub fn number_of(&self, text: &[u8]) -> Option<u128> {
         let word = || str::from_utf8(text.trim_ascii()).ok();
         Some(match self {
-            Self::Range { .. } | Self::Length(_) => return None,
+            Self::Range { .. } | Self::Unsigned | Self::Length(_) => return None,
             Self::Enum(members) => {
                 let (_, number) = members.iter().find(|(name, _)| name.as_bytes() == text)?;
                 number.cast_unsigned().into()
@@ -68,6 +73,7 @@ impl Domain {
     fn describe(&self) -> String {
         match self {
             Self::Range { type_name, .. } => format!("within the range of {type_name}"),
+            Self::Unsigned => "zero or more".into(),
             Self::Length(bytes_max) => format!("a text of at most {bytes_max} bytes"),
             Self::Enum(_) => "a member of the enum".into(),
             Self::Uuid => "a UUID".into(),

@@ -19,8 +19,8 @@ pub const BATCH_COLUMN: &str = "_spoolway_batch";
 /// The column that holds each row's number within its batch, as a `UInt32`.
 pub const ROW_COLUMN: &str = "_spoolway_row";
 const ID_BYTES: usize = size_of::<u128>() + size_of::<u32>();
-/// A block ends once it may take this much memory.
-const BLOCK_BYTES: usize = 32 << 20;
+/// A block ends once it may take this much memory. Each of a sink's workers holds one block.
+const BLOCK_BYTES: usize = 16 << 20;
 const DAMAGED: &str = "its rows are damaged";
 
 /// Tells what a table calls the columns of a format.
@@ -77,6 +77,7 @@ impl NativeEncoder {
         for (field_name, kind) in &table.inferred.kinds {
             let field = fields.find(|it| it.name == *field_name).expect("each kind has a field");
             let first_leaf = leaves.len();
+            // Only the field's leaves are wanted from this call, since each is a column of its own.
             Column::whole(field_name, kind, None, &mut leaves);
             for (leaf, (path, scalar)) in (first_leaf..).zip(field.leaf_paths()) {
                 let name = names.of_inferred(&path, scalar).with_context(|| lacking(field_name))?;

@@ -14,17 +14,18 @@ pub struct Leaf {
     /// The values. A null takes the room of an empty value.
     pub values: Vec<u8>,
     pub nulls: ColumnNulls,
-    /// The domain of a text that is sent as a number.
+    /// How a text becomes the number that is sent for it, in an enum, a UUID or an address.
     coding: Option<Domain>,
     /// The bytes that an empty value takes.
     width: usize,
-    /// The number of the block's rows that have been begun.
+    /// How many of the block's rows the leaf covers so far. Later rows have not given it a cell.
     pub rows: usize,
 }
 
 #[derive(Clone)]
 pub struct List {
-    /// The definition level from which a cell lies within an entry of the list.
+    /// A cell whose definition level is at least this lies within an entry of the list. Levels
+    /// mean the same as in Parquet.
     entry_level: i16,
     entries: u64,
     /// For each list, the number of entries in it and in all earlier lists.
@@ -43,7 +44,7 @@ impl Leaf {
             Some(Domain::Enum(_)) => Some(2),
             Some(Domain::Ipv4) => Some(4),
             Some(Domain::Uuid | Domain::Ipv6) => Some(16),
-            Some(Domain::Range { .. } | Domain::Length(_)) | None => None,
+            Some(Domain::Range { .. } | Domain::Unsigned | Domain::Length(_)) | None => None,
         };
         let width = match kind {
             Kind::Int32 | Kind::Float | Kind::Date(_) | Kind::Decimal { precision: ..=9, .. } => 4,
@@ -80,11 +81,12 @@ impl Leaf {
         self.rows = rows;
     }
 
-    /// Empties the leaf for the next block. The counts of nulls stay.
+    /// Empties the leaf for the next block, and frees its memory, since the block that has been
+    /// copied from it may wait long for the server. The counts of nulls stay.
     pub fn clear(&mut self) {
         self.lists.iter_mut().for_each(|list| *list = List::new(list.entry_level));
-        self.null_map.clear();
-        self.values.clear();
+        self.null_map = Vec::new();
+        self.values = Vec::new();
         self.rows = 0;
     }
 

@@ -32,7 +32,7 @@ pub struct BulkItem {
 pub struct BulkError {
     #[serde(rename = "type")]
     pub kind: String,
-    reason: Option<String>,
+    pub reason: Option<String>,
     caused_by: Option<Box<Self>>,
 }
 

@@ -40,6 +40,7 @@ use crate::channel::Channel;
 use crate::event::Event;
 use crate::format::Format;
 use crate::interceptor::RejectedKeys;
+use crate::options::Interval;
 use crate::part::{Context, Runner};
 use crate::store::{self, Destination};
 use crate::telemetry::Metric;
@@ -52,6 +53,8 @@ use target::TableTarget;
 use watch::TableWatch;
 
 const LOADING: &str = "loading its table";
+/// How long a reload waits for the server's answer.
+const RELOAD_TIMEOUT: Interval = Interval::seconds(3);
 
 impl SinkOptions for ClickHouseSink {
     fn set_rejected_keys(&mut self, keys: Arc<RejectedKeys>) {
@@ -101,7 +104,7 @@ impl SinkOptions for ClickHouseSink {
     /// Checks the table if it exists, and neither creates nor alters it.
     fn connect(&self, context: &Context) -> Result<()> {
         let check = || match Table::load(&Server::new(self, context)?, &self.table)? {
-            Some(table) => self.format_for(&table).map(drop),
+            Some(table) => self.format_for(&table).map(|_| self.warn_of_views(&table, context)),
             None => self.create_statement().map(drop),
         };
         check().with_context(|| format!("cannot use the table {}", self.destination()))?;
@@ -112,6 +115,14 @@ impl SinkOptions for ClickHouseSink {
             self.object_sink(Format::default(), 0).store_opener(context, 0, &std::env::temp_dir());
         let prepared = open_store(&self.rejected_destination).and_then(|store| store.prepare());
         prepared.with_context(|| format!("cannot use {}", self.rejected_destination))
+    }
+
+    /// A server that is down or has no such table proves nothing, so the sink will wait for it.
+    fn check_for_reload(&self, context: &Context) -> Result<()> {
+        let server = Server::new(&Self { timeout: RELOAD_TIMEOUT, ..self.clone() }, context)?;
+        let Ok(Some(table)) = Table::load(&server, &self.table) else { return Ok(()) };
+        let format = self.format_for(&table);
+        format.map(drop).with_context(|| format!("cannot use the table {}", self.destination()))
     }
 
     fn open(&self, context: Context, inlet: Inlet) -> Result<Runner> {

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::format::native::quote_name;
-use crate::format::{Format, GrowingRowOptions, RowOptions};
+use crate::format::{Format, RowOptions};
 use crate::interceptor::RejectedKeys;
 use crate::options::{Interval, KeySet, Options, Problem, Secret, Section, Size};
 use crate::protocol::http::{Compression, Endpoint};
@@ -28,7 +28,7 @@ pub struct ClickHouseOptions {
     username: Option<String>,
     /// That user's password.
     password: Option<Secret>,
-    /// For an https URL.
+    /// The TLS settings for an https URL.
     tls: Option<ClientTls>,
     /// How long one request may take. A minute unless set; zero is no limit.
     timeout: Option<Interval>,
@@ -49,7 +49,7 @@ pub struct ClickHouseOptions {
     store: StoreOptions,
 }
 
-/// The keys of [`Roll`], whose defaults suit files and would keep rows from a database for minutes.
+/// The keys of [`Roll`] with other defaults. Those for files would hold rows back for minutes.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct BatchRoll {
@@ -112,7 +112,7 @@ impl Options for ClickHouseOptions {
     type Resolved = ClickHouseSink;
 
     const ALSO: &'static [KeySet] = &[
-        KeySet::of::<GrowingRowOptions>(),
+        KeySet::of::<RowOptions>(),
         KeySet::of::<RejectedOptions>(),
         KeySet::of::<AuditOptions>(),
     ];
@@ -126,7 +126,12 @@ impl Options for ClickHouseOptions {
             let password = self.password.as_ref().map_or("", Secret::expose);
             endpoint.log_in(self.username.as_deref().unwrap_or("default"), password);
         }
-        // The keys of rows bring `compression`, with the further codecs of files.
+        // This sink shares its keys for rows with Parquet, though some of them describe only files.
+        let for_files = ["compression_level", "bloom_filters", "delta_encoding"];
+        if let Some(key) = for_files.into_iter().find(|key| section.has(key)) {
+            return Err(section.problem(key, format!("this sink has no `{key}`; leave it out")));
+        }
+        // `compression` is one of the shared keys. Here it applies to requests, with fewer codecs.
         let compression = match section.text("compression").map(str::to_lowercase).as_deref() {
             None | Some("none") => Compression::None,
             Some("gzip") => Compression::Gzip,
@@ -144,7 +149,7 @@ impl Options for ClickHouseOptions {
             table,
             timeout: self.timeout.unwrap_or(Interval::seconds(60)),
             compression,
-            rows: section.parse_some::<GrowingRowOptions>()?,
+            rows: section.parse_some::<RowOptions>()?,
             order_by: self.order_by,
             partition_by: self.partition_by,
             allow_repeats: self.allow_repeats,

@@ -3,7 +3,7 @@
 //! Each inferred scalar is a column, since ClickHouse adds a column at once but rewrites a table to
 //! add a member to a tuple. Of two writers that add one name, the first decides its type and path.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result, bail};
@@ -167,12 +167,11 @@ impl TableSchema {
 }
 
 /// Chooses a column's name, and adds it to the `taken` names, which are in lower case.
-fn take_name(path: &LeafPath, taken: &mut HashSet<String>) -> String {
+fn take_name(path: &LeafPath, taken: &mut BTreeSet<String>) -> String {
     let mut stem = path.iter().flatten().map(String::as_str).collect::<Vec<_>>().join(".");
     // With a dot, ClickHouse takes an array for a part of a `Nested`, whose arrays must have equal
     // lengths, and `a.b` beside a column `a` for a part of that column.
-    let is_part =
-        stem.split_once('.').is_some_and(|(head, _)| taken.contains(&head.to_lowercase()));
+    let is_part = stem.match_indices('.').any(|(at, _)| taken.contains(&stem[..at].to_lowercase()));
     if is_part || path.contains(&None) {
         stem = stem.replace('.', "_");
     }
@@ -181,5 +180,28 @@ fn take_name(path: &LeafPath, taken: &mut HashSet<String>) -> String {
     }
     let numbered = (2..).map(|number| format!("{stem}_{number}"));
     let mut names = std::iter::once(stem.clone()).chain(numbered);
-    names.find(|name| taken.insert(name.to_lowercase())).expect("some number is free")
+    // Beside a column `a.b`, ClickHouse holds that `a` exists too, and does not add it.
+    let is_free = |name: &String| {
+        let name = name.to_lowercase();
+        let dotted = format!("{name}.");
+        let next = taken.range(dotted.clone()..).next();
+        !taken.contains(&name) && !next.is_some_and(|next| next.starts_with(&dotted))
+    };
+    let name = names.find(is_free).expect("some number is free");
+    taken.insert(name.to_lowercase());
+    name
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_name_is_a_dotted_part_of_another() {
+        let mut taken = BTreeSet::new();
+        let keys = ["log.level", "log.file.path", "log", "log.file", "n", "n.null", "log.level.id"];
+        let names = keys.map(|key| take_name(&vec![Some(key.to_owned())], &mut taken));
+        let expected = "log.level log.file.path log_2 log.file_2 n n_null log_level_id";
+        assert_eq!(names.join(" "), expected);
+    }
 }

@@ -15,6 +15,7 @@ use crate::sink::transport::within;
 
 pub const UNKNOWN_TABLE: u32 = 60;
 pub const UNKNOWN_DATABASE: u32 = 81;
+const REQUIRED_PASSWORD: u32 = 194;
 const ACCESS_DENIED: u32 = 497;
 const AUTHENTICATION_FAILED: u32 = 516;
 
@@ -31,6 +32,8 @@ const SETTINGS: Settings<'_> = &[
     ("wait_end_of_query", "1"),
     // A statement may name 10,000 columns.
     ("max_query_size", "33554432"),
+    // A user's profile may turn the cache on, and an old answer would make a retry repeat rows.
+    ("use_query_cache", "0"),
 ];
 
 #[derive(Clone)]
@@ -127,7 +130,7 @@ pub fn code_of(error: &anyhow::Error) -> Option<u32> {
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let hint = match self.code {
-            Some(AUTHENTICATION_FAILED) => "; check `username` and `password`",
+            Some(AUTHENTICATION_FAILED | REQUIRED_PASSWORD) => "; check `username` and `password`",
             Some(ACCESS_DENIED) => "; grant the user that right",
             _ => "",
         };

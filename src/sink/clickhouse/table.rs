@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use parquet::file::metadata::RowGroupMetaData;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -18,12 +18,13 @@ use crate::format::{
     TableColumn, TableLayout, TypedColumn, Value,
 };
 
-/// An inferred column's comment is this text and then its path as JSON. So the table itself is where
-/// its writers agree, and a column and its meaning are added in one step.
+/// An inferred column's comment is this text and then the path of its values as JSON. One `ALTER`
+/// adds a column with its comment, so all writers learn from the table which value goes where.
 pub const PATH_COMMENT: &str = "spoolway: ";
-/// The comment of `_rest` in a table that was created to grow.
+/// The comment of `_rest` in a table that an inferring sink has created. It asks every sink without
+/// `columns` to infer the table's columns.
 pub const GROWS_COMMENT: &str = "spoolway: infers columns";
-/// How many parts a table that the sink creates remembers the tokens of.
+/// With this setting, a table remembers the deduplication tokens of its last 10,000 parts.
 pub const WINDOW_SETTING: &str = "non_replicated_deduplication_window = 10000";
 
 pub struct Table {
@@ -61,7 +62,7 @@ struct Description {
 #[derive(Debug)]
 pub struct CannotDeduplicate(String);
 
-/// The rules of a table's columns. Rows go to the server as they come, so it has no partitions.
+/// The rules of a table's columns. The server partitions the rows itself, so this layout does not.
 #[derive(Debug, Serialize, Deserialize)]
 struct Layout {
     fields: Vec<FieldRules>,
@@ -105,6 +106,12 @@ impl Table {
         self.engine.ends_with("ReplacingMergeTree")
     }
 
+    /// Returns whether every stored row shows in a query at once. A replica may lag, and an engine
+    /// that replaces rows may have dropped some.
+    pub fn shows_all_rows(&self) -> bool {
+        self.engine == "MergeTree"
+    }
+
     pub fn check_deduplicates(&self) -> Result<(), CannotDeduplicate> {
         let own_engine = self.engine.trim_start_matches("Replicated").trim_start_matches("Shared");
         if !["MergeTree", "ReplacingMergeTree"].contains(&own_engine) {
@@ -131,21 +138,13 @@ impl Table {
 
     /// Returns the format for these keys, with the inferred columns that the table has.
     pub fn format_for(&self, rows: &RowOptions) -> Result<Format> {
-        let grows = self.column(REST).is_some_and(|rest| rest.comment == GROWS_COMMENT);
-        let rows = rows.inferring_by_default(grows && !rows.has_columns());
+        let infers = self.infers(rows);
         let mut declared = Vec::new();
         for (id, column) in (0..).zip(&self.columns) {
-            if column.takes_values() && !column.is_inferred_under(&rows) {
+            if column.takes_values() && !(infers && column.is_inferred_under(rows)) {
                 declared.push(self.describe(column, id));
             }
         }
-        if let Some(TableColumn { name, .. }) = declared.first() {
-            ensure!(
-                !rows.infers(true) || rows.has_input() || rows.has_columns(),
-                "its column {name:?} is not an inferred one; set `input`, to say where its values are"
-            );
-        }
-        let infers = rows.infers(true);
         // The sink adds `_rest` to the table itself, so the format counts on it before it is there.
         const REST_ID: i32 = -1;
         if rows.has_rest(infers) {
@@ -153,17 +152,23 @@ impl Table {
             let kind = Ok("string".to_owned());
             declared.push(TableColumn { name: REST.to_owned(), kind, inferred: None, rules });
         }
-        let format = Format::for_table(&rows, &declared, infers, |mut fields| {
+        let format = Format::for_table(rows, &declared, infers, |mut fields| {
             fields.retain(|rules| rules.id != REST_ID);
             Layout { fields }
         });
-        format.map_err(anyhow::Error::msg)?.with_inferred(self.inferred_schema(&rows))
+        format.map_err(anyhow::Error::msg)?.with_inferred(self.inferred_schema(rows))
+    }
+
+    /// Returns whether a sink with these keys adds columns to the table.
+    fn infers(&self, rows: &RowOptions) -> bool {
+        rows.infers(self.column(REST).is_some_and(|rest| rest.comment == GROWS_COMMENT))
     }
 
     /// Returns the inferred columns. Of two that contradict each other, the earlier counts.
     pub fn inferred_schema(&self, rows: &RowOptions) -> InferredSchema {
         let mut schema = InferredSchema::default();
-        let inferred = self.columns.iter().filter(|column| column.is_inferred_under(rows));
+        let infers = self.infers(rows);
+        let inferred = self.columns.iter().filter(|it| infers && it.is_inferred_under(rows));
         for (path, scalar) in inferred.filter_map(|column| column.leaf.as_ref()) {
             schema.add_leaf(path, *scalar);
         }
@@ -208,8 +213,9 @@ impl Column {
             && ![REST, BATCH_COLUMN, ROW_COLUMN].contains(&&*self.name)
     }
 
+    /// Returns whether an inferring sink with these keys fills the column by the path in its comment.
     fn is_inferred_under(&self, rows: &RowOptions) -> bool {
-        self.leaf.is_some() && rows.infers(true) && !rows.lists(&self.name)
+        self.leaf.is_some() && !rows.lists(&self.name)
     }
 
     /// Returns the part of an array's name before its first dot.

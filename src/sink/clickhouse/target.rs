@@ -6,6 +6,7 @@
 //! | One still runs | The server refuses the question, which has that try's query id. |
 //! | They stored some rows, or all | Only the other rows are sent. |
 //! | One is still on its way | It has the same token as this try, so the table drops the later one. |
+//! | One left its token without its rows | The table drops this try too, so the rows that are still missing go under a second token. |
 
 use std::io;
 use std::sync::Arc;
@@ -20,7 +21,7 @@ use super::table::Table;
 use super::watch::TableWatch;
 use crate::channel::Reader;
 use crate::format::native::{BATCH_COLUMN, Block, ROW_COLUMN, quote_name};
-use crate::format::{Format, RowOptions};
+use crate::format::{Format, Nulls, RowOptions};
 use crate::sink::object::state::Entry;
 use crate::sink::object::{
     Bundle, CreateOnlyObjects, Deliveries, Delivery, SealedBatch, Stored, Target,
@@ -28,6 +29,8 @@ use crate::sink::object::{
 use crate::store::{BundleLimit, Destination, Fingerprint};
 use crate::telemetry::{Metric, Stats};
 
+/// What the second token of a block ends in.
+const SECOND_TOKEN: &str = "-again";
 /// The ledger needs to know only whether a batch has been tried, and not with which bytes.
 const TRIED: Fingerprint = Fingerprint { len: 0, crc: 0 };
 
@@ -55,6 +58,14 @@ pub struct TableTarget {
     pub writer_id: u64,
 }
 
+/// What one pass over a batch's rows has done.
+struct Sent {
+    /// The number of the batch's events, including those whose rows were skipped.
+    events: u64,
+    bytes: u64,
+    nulls: Nulls,
+}
+
 /// One try to insert a batch.
 struct Insertion<'a> {
     target: &'a TableTarget,
@@ -65,7 +76,8 @@ struct Insertion<'a> {
     id: u128,
 }
 
-/// Returns the value of a batch's rows in [`BATCH_COLUMN`]. It rises with time, whoever the writer.
+/// Returns the value that a batch's rows have in [`BATCH_COLUMN`]. A batch's number is the time of
+/// its sealing and comes first, so the ids of all writers rise together, which suits the index.
 pub fn batch_id(writer_id: u64, number: u64) -> u128 {
     u128::from(number) << 64 | u128::from(writer_id)
 }
@@ -139,12 +151,34 @@ fn commit_try(bundle: &Bundle<'_>, batch: &SealedBatch) -> io::Result<bool> {
 
 impl Insertion<'_> {
     fn run(&self, reader: &mut Reader) -> Result<Delivery> {
-        let Self { target, bundle, batch, table, .. } = self;
-        let SealedBatch { number, intent } = batch;
-        let stored_rows = self.stored_rows()?;
+        let intent = &self.batch.intent;
+        let is_retry = !intent.attempts.is_empty() && self.table.has_row_ids();
+        let mut stored_rows = if is_retry { self.stored_rows()? } else { Vec::new() };
         if stored_rows.len() as u64 == intent.events {
             return Ok(self.stored(intent.events, intent.body_bytes));
         }
+        // A missing row may have been replaced by a later one of its batch. Sent alone, it would be
+        // the newest of its key and replace that one in turn.
+        if self.table.replaces_rows() {
+            stored_rows.clear();
+        }
+        let Sent { events, bytes, nulls } = self.send_rows(stored_rows, "", reader)?;
+        // A server notes a token just before it stores the rows. If it died between the two, it has
+        // now answered with a success and stored nothing.
+        if is_retry && self.table.shows_all_rows() {
+            let stored_rows = self.stored_rows()?;
+            if (stored_rows.len() as u64) < events {
+                self.send_rows(stored_rows, SECOND_TOKEN, reader)?;
+            }
+        }
+        nulls.report(&self.target.stats, "");
+        Ok(if events == 0 { Delivery::Empty } else { self.stored(events, bytes) })
+    }
+
+    /// Inserts the batch's rows, apart from those with the numbers in `skipped`.
+    fn send_rows(&self, skipped: Vec<u32>, token_end: &str, reader: &mut Reader) -> Result<Sent> {
+        let Self { target, bundle, batch, table, .. } = self;
+        let SealedBatch { number, intent } = batch;
         let sealed = target.format.revive(&bundle.schema.format)?;
         let (format, rows) = if self.is_unchanged_for(&sealed) {
             (sealed, bundle.stash.take(*number))
@@ -153,11 +187,11 @@ impl Insertion<'_> {
         };
         let mut encoder =
             format.native_encoder(&**table, table.has_row_ids().then_some(self.id))?;
-        encoder.skip(stored_rows);
+        encoder.skip(skipped);
         let mut bytes = 0;
         let send = &mut |block: Block| {
             bytes += block.bytes.len() as u64;
-            self.insert(block)
+            self.insert(block, token_end)
         };
         if let Some(rows) = rows {
             rows.into_slices().try_for_each(|slice| encoder.write_rows(&slice?, send))?;
@@ -169,18 +203,14 @@ impl Insertion<'_> {
             }
         }
         let (events, nulls) = encoder.finish(send)?;
-        nulls.report(&target.stats, "");
-        Ok(if events == 0 { Delivery::Empty } else { self.stored(events, bytes) })
+        Ok(Sent { events, bytes, nulls })
     }
 
-    /// Returns the numbers of the rows that earlier tries have stored.
+    /// Returns the numbers of the batch's rows that the table has.
     fn stored_rows(&self) -> Result<Vec<u32>> {
         #[derive(Deserialize)]
         struct Found {
             numbers: Vec<u32>,
-        }
-        if self.batch.intent.attempts.is_empty() || !self.table.has_row_ids() {
-            return Ok(Vec::new());
         }
         let query = format!(
             "SELECT groupUniqArray({ROW_COLUMN}) AS numbers FROM {} \
@@ -222,13 +252,13 @@ impl Insertion<'_> {
         )
     }
 
-    fn insert(&self, Block { rows, column_names, bytes }: Block) -> Result<()> {
+    fn insert(&self, Block { rows, column_names, bytes }: Block, token_end: &str) -> Result<()> {
         let columns: Vec<_> = column_names.iter().map(|name| quote_name(name)).collect();
         let statement =
             format!("INSERT INTO {} ({}) FORMAT Native", self.name.in_sql(), columns.join(", "));
         let query_id = self.query_id();
         // A table drops a block whose token it knows, whatever its rows. So the token names them.
-        let token = format!("{query_id}-{}-{}", rows.start, rows.end);
+        let token = format!("{query_id}-{}-{}{token_end}", rows.start, rows.end);
         let own = [("query_id", &*query_id), ("insert_deduplication_token", &*token)];
         self.target.watch.server.insert(&statement, bytes, &[INSERT_SETTINGS, &own].concat())
     }

@@ -95,6 +95,7 @@ fn scalar(name: &str, arguments: &[&str]) -> Option<(String, Option<Domain>)> {
         "Int32" => ("int32", None),
         "Int64" => ("int64", None),
         "Int128" | "Int256" => ("decimal(38,0)", None),
+        "UInt128" | "UInt256" => ("decimal(38,0)", Some(Domain::Unsigned)),
         "UInt8" => ("int32", range(0, u8::MAX.into())),
         "UInt16" => ("int32", range(0, u16::MAX.into())),
         "UInt32" => ("int64", range(0, u32::MAX.into())),

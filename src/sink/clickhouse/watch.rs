@@ -23,7 +23,8 @@ impl TableWatch {
     }
 
     pub fn load(&self) -> Result<Arc<Table>> {
-        // Another thread may see a later table meanwhile, so the comparison is with an earlier one.
+        // The last table is taken before the request. Taken afterwards, it could be a newer one that
+        // another thread has loaded, and its further columns would seem to have been dropped.
         let earlier = self.last_seen.lock().clone();
         let Some(table) = Table::load(&self.server, &self.name)? else {
             self.has_changed.store(true, Relaxed);
@@ -38,7 +39,8 @@ impl TableWatch {
         Ok(table)
     }
 
-    /// Returns whether anything has happened to the columns, other than that more were inferred.
+    /// Returns whether the table is gone or its columns have changed. New inferred columns do not
+    /// count, since the planner learns of those by itself.
     pub fn has_changed(&self) -> bool {
         self.has_changed.load(Relaxed)
     }

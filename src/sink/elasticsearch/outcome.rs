@@ -9,10 +9,10 @@ const ALREADY_THERE: u16 = 409;
 /// The errors that come with the status 400, though the index or the cluster is at fault.
 const SERVER_FAULTS: &[&str] =
     &["index_closed_exception", "index_creation_exception", "validation_exception"];
-/// The same for `illegal_argument_exception`, which the server also gives for bad documents. Only
-/// the reason's words tell the two apart.
-const SERVER_FAULT_PHRASES: &[&str] =
-    &["no write index is defined", "pipeline with id [", "maximum shards open"];
+/// The server gives `illegal_argument_exception` for bad documents too. It is at fault itself only
+/// if its reason starts with one of these texts. Later in a reason, they may be a document's words.
+const SERVER_FAULT_REASONS: &[&str] =
+    &["no write index is defined", "pipeline with id [", "Validation Failed:"];
 
 #[derive(Clone)]
 pub enum Outcome {
@@ -29,11 +29,11 @@ impl Outcome {
         if matches!(item.status, 200..300 | ALREADY_THERE) {
             return Self::Done;
         }
-        let words = item.describe();
+        let reason = item.error.as_ref().and_then(|it| it.reason.as_deref()).unwrap_or_default();
         let is_server_fault = SERVER_FAULTS.contains(&kind)
             || (kind == "illegal_argument_exception"
-                && SERVER_FAULT_PHRASES.iter().any(|phrase| words.contains(phrase)));
-        let words = endpoint.quote(words.as_bytes());
+                && SERVER_FAULT_REASONS.iter().any(|start| reason.starts_with(start)));
+        let words = endpoint.quote(item.describe().as_bytes());
         let reason = match (item.status, kind) {
             _ if is_server_fault => return Self::Pending(words),
             (_, "invalid_index_name_exception") => BAD_INDEX,

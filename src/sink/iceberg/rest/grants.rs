@@ -23,7 +23,7 @@ pub struct StorageCredential {
     config: Properties,
 }
 
-/// The newest grant for each prefix of a URL.
+/// The newest grant for each folder of a table, by the folder's URL with a slash at its end.
 #[derive(Default)]
 pub struct Grants(BTreeMap<String, Grant>);
 
@@ -35,26 +35,27 @@ pub struct Grant {
 }
 
 impl Grants {
-    /// Takes in what a load of `table` has handed out. `config` serves the table's `folders` unless
-    /// there are `credentials`, which name their own prefixes.
+    /// Records what a load of `table` has handed out for its `folders`. Each folder gets `config`,
+    /// and over that the entry of `credentials` with the longest prefix of its URL.
+    ///
+    /// A prefix can be as short as "s3", though its key opens only the table's files. So it is not
+    /// applied to other folders, such as that of `rejected_url`.
     pub fn note(
         &mut self,
         table: &str,
         folders: &[String],
         config: &Properties,
-        mut credentials: Vec<StorageCredential>,
+        credentials: &[StorageCredential],
         clock: &dyn Clock,
     ) {
-        if credentials.is_empty() {
-            let bare = |folder: &String| StorageCredential {
-                prefix: format!("{}/", folder.trim_end_matches('/')),
-                config: Properties::new(),
-            };
-            credentials.extend(folders.iter().map(bare));
-        }
-        for credential in credentials {
+        for folder in folders {
+            let folder = s3_spelling(folder.trim_end_matches('/')) + "/";
+            let fitting = credentials.iter().map(|it| (s3_spelling(&it.prefix), &it.config));
+            let fitting = fitting.filter(|(prefix, _)| folder.starts_with(prefix));
             let mut properties = config.clone();
-            properties.extend(credential.config);
+            if let Some((_, own)) = fitting.max_by_key(|(prefix, _)| prefix.len()) {
+                properties.extend(own.clone());
+            }
             let mut life = RENEW_AFTER_MAX;
             if let Some(text) = properties.get("s3.session-token-expires-at-ms")
                 && let Ok(expires_ms) = text.parse::<i64>()
@@ -64,11 +65,11 @@ impl Grants {
             }
             let grant =
                 Grant { properties, table: table.to_owned(), renew_at: clock.elapsed() + life };
-            self.0.insert(s3_spelling(&credential.prefix), grant);
+            self.0.insert(folder, grant);
         }
     }
 
-    /// Returns the grant with the longest prefix of a folder's URL.
+    /// Returns the grant for this folder, or else for the nearest one above it.
     pub fn covering(&mut self, folder: &str) -> Option<&mut Grant> {
         let folder = s3_spelling(folder) + "/";
         // Of two prefixes of one text, the longer sorts last.
@@ -78,7 +79,8 @@ impl Grants {
 }
 
 impl Grant {
-    /// Returns the table to load, if the grant is due and nobody else has just set about it.
+    /// Returns the table to load if the grant is due for renewal. The next callers get `None` for a
+    /// while, so that only one of them asks the catalog.
     pub fn begin_renewal(&mut self, now: Duration) -> Option<String> {
         if now < self.renew_at {
             return None;
@@ -92,5 +94,33 @@ fn s3_spelling(url: &str) -> String {
     match url.split_once(':') {
         Some(("s3a" | "s3n", rest)) => format!("s3:{rest}"),
         _ => url.to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::clock::SystemClock;
+
+    #[test]
+    fn a_grant_serves_only_the_table_s_folders() {
+        let credentials = ["s3", "s3a://lake/orders", "s3://lake/orders/data/"].map(|prefix| {
+            let config = Properties::from([("key".to_owned(), prefix.to_owned())]);
+            StorageCredential { prefix: prefix.to_owned(), config }
+        });
+        let folders = ["s3://lake/orders", "s3://lake/orders/data", "s3://other/metadata"];
+        let mut grants = Grants::default();
+        let config = Properties::new();
+        grants.note("t", &folders.map(str::to_owned), &config, &credentials, &SystemClock);
+        for (folder, expected) in [
+            ("s3://lake/orders/_rejected", Some("s3a://lake/orders")),
+            ("s3://lake/orders/data", Some("s3://lake/orders/data/")),
+            ("s3://other/metadata", Some("s3")),
+            ("s3://lake/orders_rejected", None),
+            ("s3://rejected", None),
+        ] {
+            let found = grants.covering(folder).map(|grant| &*grant.properties["key"]);
+            assert_eq!(found, expected, "{folder}");
+        }
     }
 }

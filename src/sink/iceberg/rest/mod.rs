@@ -29,13 +29,13 @@ use session::Session;
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'-');
 
-/// A clone has a login of its own, and shares `grants`.
+/// A client of one catalog. A clone renews its OAuth token by itself, and shares `grants`.
 #[derive(Clone)]
 pub struct RestCatalog {
     pub session: Session,
     /// The routes are known once the catalog has been asked for its config.
     routes: Option<Routes>,
-    /// What the loads have handed out. It stays empty unless the config asks for credentials.
+    /// The store credentials that have come with loaded tables, if the config asks for them.
     pub grants: Arc<Mutex<Grants>>,
 }
 
@@ -203,7 +203,7 @@ impl Catalog for RestCatalog {
                 table,
                 &[metadata.location.clone(), metadata.folder("data"), metadata.folder("metadata")],
                 &vended.config.unwrap_or_default(),
-                vended.storage_credentials.unwrap_or_default(),
+                &vended.storage_credentials.unwrap_or_default(),
                 &*self.session.context.clock,
             );
         }

@@ -24,9 +24,9 @@ pub struct CatalogOptions {
     pub client_id: Option<String>,
     /// The secret of `client_id`.
     pub client_secret: Option<Secret>,
-    /// Where to get them. Unless set, the catalog's `/v1/oauth/tokens`.
+    /// Where to ask for OAuth tokens. Unless set, the catalog's `/v1/oauth/tokens`.
     pub oauth_url: Option<String>,
-    /// What to get them for. Unless set, "catalog", or else Polaris's "PRINCIPAL_ROLE:ALL".
+    /// The scope of OAuth tokens. Unless set, "catalog", or else Polaris's "PRINCIPAL_ROLE:ALL".
     pub scope: Option<String>,
     /// The AWS service to sign requests for, such as "glue". Unless set, the one that `url` names.
     pub signing_name: Option<String>,
@@ -40,7 +40,7 @@ pub struct CatalogOptions {
     pub headers: BTreeMap<String, Secret>,
     /// How long one request may take. 30 s unless set; zero is no limit.
     pub timeout: Option<Interval>,
-    /// For an https URL.
+    /// The TLS settings for an https URL.
     pub tls: Option<ClientTls>,
 }
 

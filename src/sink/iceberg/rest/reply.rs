@@ -6,7 +6,7 @@ use serde_json::Value as Json;
 
 use crate::protocol::http::Endpoint;
 
-/// Some catalogs answer so to a token that has expired.
+/// Some catalogs answer an expired token with this status, and not with 401.
 const EXPIRED: u16 = 419;
 
 pub struct Reply {
