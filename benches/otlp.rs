@@ -59,6 +59,8 @@ fn collector(frames: &[Vec<u8>]) -> Measured {
 /// Sends every frame and stops the server. The CPU time is that of the server's whole life.
 fn feed(server: Running, port: u16, frames: &[Vec<u8>]) -> Measured {
     let client = Client::to(port);
+    // An empty call opens the connection, so that the threads share it and know its limits.
+    assert_eq!(client.call(grpc_frame(&[])), 0);
     let cpu_before = children_cpu_seconds();
     let began = Instant::now();
     std::thread::scope(|scope| {

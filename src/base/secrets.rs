@@ -1,6 +1,7 @@
 //! Masks known secrets in a message that may repeat them.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use percent_encoding::percent_decode_str;
 use url::form_urlencoded;
@@ -12,8 +13,8 @@ pub const DISTINCT_BYTES_MIN: usize = 8;
 /// Some secrets, each in the spellings in which a message may repeat it.
 #[derive(Clone, Default)]
 pub struct Secrets {
-    /// The longest comes first, since it may contain a shorter one.
-    spellings: Vec<String>,
+    /// Each spelling with its length. The longest comes first, since it may contain a shorter one.
+    spellings: BTreeSet<(Reverse<usize>, String)>,
 }
 
 impl Secrets {
@@ -30,16 +31,13 @@ impl Secrets {
             form_urlencoded::byte_serialize(secret.as_bytes()).collect(),
             percent_decode_str(secret).decode_utf8_lossy().into_owned(),
         ];
-        for spelling in spellings {
-            if !spelling.is_empty() && !self.spellings.contains(&spelling) {
-                self.spellings.push(spelling);
-            }
+        for spelling in spellings.into_iter().filter(|spelling| !spelling.is_empty()) {
+            self.spellings.insert((Reverse(spelling.len()), spelling));
         }
-        self.spellings.sort_by_key(|spelling| Reverse(spelling.len()));
     }
 
     pub fn mask(&self, text: &str) -> String {
-        self.spellings.iter().fold(text.to_owned(), |text, spelling| mask_one(&text, spelling))
+        self.spellings.iter().fold(text.to_owned(), |text, (_, spelling)| mask_one(&text, spelling))
     }
 }
 

@@ -14,7 +14,8 @@ static SECRET_IN_TOML: LazyLock<Regex> = LazyLock::new(|| {
     let key = format!(r#"(?:{SECRET_WORDS})[\w.-]*["']?[ \t]*[=:][ \t]*"#);
     let long_string = r#""""(?s:.)*?"{3,5}|'''(?s:.)*?'{3,5}"#;
     let string = r#""(?:[^"\\\n]|\\.)*"?|'[^'\n]*'?"#;
-    let list = format!(r#"\[(?:{string}|[^\]"'])*\]?"#);
+    let comment = r"#[^\n]*";
+    let list = format!(r#"\[(?:{string}|{comment}|[^\]"'])*\]?"#);
     let value = format!(r"{long_string}|{string}|{list}|[^\s,}}]+");
     let user_and_password = r#"[^\s"'@]*:[^\s"'@]*"#;
     ignoring_case(&format!("{key}({value})|://({user_and_password})@"))

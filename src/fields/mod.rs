@@ -28,8 +28,8 @@ pub use heading::{ByHeading, CSV_COLUMNS, CSV_DELIMITER, Heading};
 
 pub use number::{digits, integer, scaled, short_double};
 pub use reason::{
-    BLANK_LINE, COLUMN_COUNT, MISSING_COLUMN, MISSING_FIELD, MISSING_HEADER, NOT_UTF8, Reason,
-    Rejection, refuse_blank, refuse_blank_json,
+    BAD_OTLP_RECORD, BLANK_LINE, COLUMN_COUNT, MISSING_COLUMN, MISSING_FIELD, MISSING_HEADER,
+    NOT_UTF8, Reason, Rejection, refuse_blank, refuse_blank_json,
 };
 pub use scan::{find_near, without_bom};
 pub use separators::Separators;

@@ -38,6 +38,7 @@ pub const COLUMN_COUNT: Reason = "column_count";
 pub const MISSING_COLUMN: Reason = "missing_column";
 pub const MISSING_FIELD: Reason = "missing_field";
 pub const MISSING_HEADER: Reason = "missing_header";
+pub const BAD_OTLP_RECORD: Reason = "bad_otlp_record";
 pub const NOT_UTF8: Reason = "not_utf8";
 
 #[inline]

@@ -26,7 +26,7 @@ const ANSWER_BYTES_MAX: usize = 64 << 20;
 #[derive(Clone)]
 pub struct ApiServer {
     pub url: Url,
-    /// This is read for each request, since the kubelet replaces a token before it expires.
+    /// This file is read for each request, since the kubelet replaces a token before it expires.
     pub token_file: Option<PathBuf>,
     pub tls: Option<ClientTls>,
 }
@@ -97,11 +97,15 @@ impl ApiServer {
         Ok(Self { url, token_file: Some(folder.join("token")), tls: Some(tls) })
     }
 
-    /// Returns the pods as they are now. It names no version, so the answer is never a stale one.
+    /// Returns the pods as they are now. The request names no version, since the server could then
+    /// answer from a stale cache.
     pub async fn list_pods(&self, node: &str) -> Result<PodList> {
         let response = self.get(node, "PartialObjectMetadataList", &[], Duration::ZERO).await?;
         let body = read_body(response, ANSWER_BYTES_MAX).await?;
-        serde_json::from_slice(&body.context("the list of pods is over 64 MiB")?)
+        let list = serde_json::from_slice(&body.context("the list of pods is over 64 MiB")?);
+        // An error's `Status` has `metadata` too, and must not pass for a node without pods.
+        list.ok()
+            .filter(|list: &PodList| !list.metadata.resource_version.is_empty())
             .context("the answer is not a list of pods")
     }
 
@@ -118,7 +122,8 @@ impl ApiServer {
         Ok(Watch { response, unparsed: Vec::new() })
     }
 
-    /// Asks for the node's pods without their specs. The answer's body may go on for `lasts`.
+    /// Asks for the node's pods without their specs. `lasts` is how long the server is expected to
+    /// keep the answer open, which is zero for a list.
     async fn get(
         &self,
         node: &str,

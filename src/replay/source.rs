@@ -14,7 +14,7 @@ use crate::event::{Batch, BatchBuilder, Event, Fact, TIMESTAMP};
 use crate::fields::CSV_COLUMNS;
 use crate::interceptor::{Branch, Chain, InterceptorOptions, Original, Pass, TryAgain, kind_of};
 use crate::sink::rejected::{Record, Stage};
-use crate::source::{Decoding, Routing, UNDECODABLE};
+use crate::source::{Decoding, Routing, UNDECODABLE, UNKNOWN_POD};
 
 const STALE_HEADERS: &str = "an interceptor that had set their headers is changed, moved or gone, and \
     the config does not set those headers again; put it back, and add the mend after it";
@@ -183,7 +183,8 @@ impl Source {
     fn decode(&self, record: &Record, original: &mut Original) -> Result<(), NotSent> {
         let impossible =
             |why: &str| NotSent::Impossible(format!("{why}; send them again from their origin"));
-        if record.stage != Stage::Source {
+        // The line of an unknown pod was read well, and lacks only that pod's headers.
+        if record.stage != Stage::Source || record.reason == UNKNOWN_POD {
             return Ok(());
         }
         if original.event().header(CSV_COLUMNS).is_some_and(<[u8]>::is_empty) {

@@ -32,6 +32,7 @@ use crate::options::{Kind, kind};
 pub use options::SourceOptions;
 pub use outlet::{Outlet, Routing, RoutingOptions};
 use outlet::{PendingSync, Sender};
+pub use taildir::UNKNOWN_POD;
 pub use text::{Compression, Decoding, Glob, UNDECODABLE, decompress};
 
 pub const KINDS: &[Kind<dyn SourceOptions>] = &[

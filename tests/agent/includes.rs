@@ -94,7 +94,7 @@ fn no_message_shows_what_a_file_holds_or_a_token_of_a_list() {
         "[sinks.b]\nchannel = '${file:secret}'",
         "[sources.b]\ntype = 'http'\nchannels = 'records'\nlisten = 0\ntoken = ['hush', '', 'hush']",
         "[sources.b]\ntype = 'http'\nchannels = 'records'\nlisten = 0\ntoken = [\n'hush', 40404]",
-        "[sources.b]\ntoken = [\n'hush',\n'hush' 'hush']",
+        "[sources.b]\ntoken = [\n'hush', # see [1]\n'hush' 'hush']",
     ] {
         write(&site, "conf.d/2-sink.toml", format!("{SINK}{keys}"));
         let last_line = format!("2-sink.toml:{}:", 4 + keys.lines().count());

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::http::gzip;
 use crate::{connect, ports, site_with};
-use spoolway::harness::otlp::{Client, Collector, export_request, grpc_frame};
+use spoolway::harness::otlp::{Client, Collector, export_request, field, grpc_frame};
 use spoolway::harness::{
     Running, Site, audit, audit_at_least_once, certificate, free_port, records, wait_for,
 };
@@ -58,6 +58,8 @@ fn one_port_takes_each_transport_and_an_answered_request_survives_a_kill() {
     assert_eq!(status("/v1/logs", "", &export_request(100..101)), "415");
     assert!(post(port, "/v1/logs", JSON, b"{}").ends_with("\r\n\r\n{}"));
     assert!(post(port, "/v1/logs", JSON, b"{").contains(r#"{"code":3,"message":"the request is"#));
+    let other_json = post(port, "/v1/logs", JSON, br#"{"message":"hello"}"#);
+    assert!(other_json.contains(" 200 ") && other_json.contains("nothing is taken"));
     let one_bad = br#"{"resourceLogs":[{"scopeLogs":[{"logRecords":[{"spanId":"x"},
         {"body":{"stringValue":"good"}}]}]}]}"#;
     assert!(post(port, "/v1/logs", JSON, one_bad).contains(r#""rejectedLogRecords":"1""#));
@@ -66,6 +68,34 @@ fn one_port_takes_each_transport_and_an_answered_request_survives_a_kill() {
     site.run(&["run", "--once"]);
     audit(&[&records(0..20)[..], b"good\n"].concat(), &bodies(&site));
     assert_eq!(site.rejected_bodies(), b"{\"spanId\":\"x\"}\n");
+}
+
+#[test]
+fn a_record_that_cannot_be_read_shows_nothing_that_the_config_hides() {
+    let in_json = br#"{"resourceLogs":[{"scopeLogs":[{"logRecords":[{"spanId":"x",
+        "attributes":[{"key":"pin","value":{"stringValue":"hush"}}]}]}]}]}"#;
+    let pin = field(6, &[&field(1, &[b"pin"]), &field(2, &[&field(1, &[b"hush"])])]);
+    let in_protobuf = field(1, &[&field(2, &[&field(2, &[&pin, &field(1, &[b"no time"])])])]);
+    for step in ["'remove_field', names = 'attributes.pin'", "'redact', keys = 'pin'"] {
+        let site = site_with(&format!("{OTLP}interceptors = [{{ type = {step} }}]"));
+        let agent = site.daemon();
+        post(ports(&agent)[0], "/v1/logs", JSON, in_json);
+        post(ports(&agent)[0], "/v1/logs", PROTOBUF, &in_protobuf);
+        agent.terminate().exits(0);
+        assert_eq!(site.rejected_bodies(), b"[withheld]\n[withheld]\n", "{step}");
+    }
+}
+
+#[test]
+fn an_idle_client_of_http2_is_told_to_go_away() {
+    const GOAWAY_HEAD: &[u8] = b"\0\0\x08\x07\0\0\0\0\0";
+    let site = site_with(&format!("{OTLP}idle_timeout = '100ms'"));
+    let agent = site.daemon();
+    let mut stream = connect(ports(&agent)[0]);
+    stream.write_all(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0").unwrap();
+    let mut frames = Vec::new();
+    stream.read_to_end(&mut frames).unwrap();
+    assert!(frames.windows(GOAWAY_HEAD.len()).any(|head| head == GOAWAY_HEAD), "{frames:?}");
 }
 
 #[test]

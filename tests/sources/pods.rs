@@ -58,6 +58,9 @@ fn mistakes_in_the_table_are_named() {
     for (keys, message) in [
         ("", "`node` is needed"),
         ("node = 'n1', labels = 'app: web'", "expected a selector"),
+        ("node = 'n1,a=b'", "expected a node's name"),
+        ("node = 'n1', namespaces = 'shop,web'", "expected whole names"),
+        ("node = 'n1', exclude_namespaces = ['kube-*']", "expected whole names"),
         ("node = 'n1', token_file = 'token'", "need the key `url`"),
         ("node = 'n1'", "does not run in a pod"),
     ] {
@@ -71,7 +74,7 @@ fn mistakes_in_the_table_are_named() {
 #[ignore = "needs a Kubernetes API server"]
 fn pods_are_selected_and_their_lines_get_their_headers() {
     let cluster = Kubernetes::start();
-    let site = site(&cluster, "exclude_namespaces = 'kube-public', labels = 'tier notin (db)'");
+    let mut site = site(&cluster, "exclude_namespaces = 'kube-public', labels = 'tier notin (db)'");
     let token = site.root().join("token");
     let owner = json!({ "apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "shop-5d9", "uid": "1", "controller": true });
     let labels = json!({ APP: "web", "pod-template-hash": "5d9" });
@@ -83,6 +86,11 @@ fn pods_are_selected_and_their_lines_get_their_headers() {
     let mut mirror = named("etcd-n1", "static");
     mirror["annotations"] = json!({ "kubernetes.io/config.mirror": "0f".repeat(16) });
     let mirror = add_pod(&cluster, &site, &mirror);
+    // This pod claims the id of another, whose lines must keep their own labels.
+    let mut impostor = named("x", "impostor");
+    let web_id = cluster.kubectl("get pod w -o jsonpath={.metadata.uid}");
+    impostor["annotations"] = json!({ "kubernetes.io/config.mirror": web_id });
+    add_pod(&cluster, &site, &impostor);
     let unseen = add_pod(&cluster, &site, &named("unseen", "unseen"));
     cluster.kubectl("delete pod unseen --force");
     for (log, line) in
@@ -90,6 +98,7 @@ fn pods_are_selected_and_their_lines_get_their_headers() {
     {
         write(log, line);
     }
+    write(&public.with_file_name("other.log"), "p2");
 
     fs::write(&token, "wrong").unwrap();
     site.run(&["check", "--connect"]).exits(1).says("401");
@@ -97,6 +106,11 @@ fn pods_are_selected_and_their_lines_get_their_headers() {
     assert_eq!(site.text(), "");
     fs::write(&token, cluster.pod_reader_token()).unwrap();
     site.run(&["check", "--connect"]).exits(0);
+    let parts = site.parts.clone().unwrap();
+    site.parts = Some(parts.replace("'n1'", "'misspelt'"));
+    // A static pod would be awaited for minutes, if the misspelt name had not been noticed.
+    assert_ne!(site.run(&["run", "--once"]).says("no pod on the node").code, Some(0));
+    site.parts = Some(parts.clone());
     site.run(&["run", "--once"]);
     assert_eq!(published(&site), ["static: s1", "web: w1"]);
     assert_eq!(site.rejected_bodies(), b"u1\n");
@@ -109,6 +123,10 @@ fn pods_are_selected_and_their_lines_get_their_headers() {
     write(&db, "d2");
     site.once();
     assert_eq!(published(&site), ["db: d2", "static: s1", "web: w1"]);
+
+    site.parts = Some(parts.replace(&format!("%{{label.{APP}}}"), "%{pod}"));
+    site.run(&["replay", "--sink", "lake"]).exits(0);
+    assert_eq!(published(&site), ["db: d2", "static: s1", "unseen: u1", "web: w1"]);
 }
 
 #[test]

@@ -11,7 +11,7 @@ use super::effect::{Effect, Hiding, MASK_MISSED, NameTest, Trust};
 use super::original::Original;
 use crate::event::{Event, Fact, HeaderBuf};
 use crate::fields::document::Index;
-use crate::fields::{CSV_COLUMNS, MISSING_FIELD, MISSING_HEADER};
+use crate::fields::{BAD_OTLP_RECORD, CSV_COLUMNS, MISSING_FIELD, MISSING_HEADER};
 
 /// The reasons that find fault with one value, and not with the form of the line.
 const FAULTS_OF_A_VALUE: &[&str] = &[
@@ -242,5 +242,10 @@ fn remove_headers(headers: &mut HeaderBuf, is_hidden: &NameTest) {
 }
 
 fn form_after(reason: &str) -> Form {
-    if FAULTS_OF_A_VALUE.contains(&reason) { Form::Intact } else { Form::Broken }
+    match reason {
+        // The body is still in OTLP's own encoding, where no step's names or paths find a value.
+        BAD_OTLP_RECORD => Form::Unreadable,
+        _ if FAULTS_OF_A_VALUE.contains(&reason) => Form::Intact,
+        _ => Form::Broken,
+    }
 }

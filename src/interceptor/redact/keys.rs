@@ -14,10 +14,11 @@ use super::value::{self, Key, Value};
 const PASSWORD_NAMES: [&str; 4] = ["password", "passwd", "pass", "pwd"];
 
 /// Matches a URL up to its host, with the password as the first group. A password may hold `@` and
-/// `/` unescaped, so it ends at the URL's last `@`. Digits that end the host's part are a port.
+/// `/` unescaped, so it ends at the URL's last `@`. Digits before a `/` or a delimiter are a port.
+/// A user's name holds no delimiter, or the row `http://shop,10:30,9.50,bob@a.example` would match.
 static URL_PASSWORD: LazyLock<Regex> = LazyLock::new(|| {
-    let user = r#"[^\s"/?#:\[]*"#;
-    let password = r#"(?:[^\s"0-9]|[0-9]+[^\s"0-9/?#,;'\\<])[^\s"]*|[0-9]+"#;
+    let user = r#"[^\s"/?#:\[,;|&<>]*"#;
+    let password = r#"(?:[^\s"0-9]|[0-9]+[^\s"0-9/?#,;|'\\<])[^\s"]*|[0-9]+"#;
     Regex::new(&format!("(?-u)://{user}:({password})@")).expect("the pattern is valid")
 });
 

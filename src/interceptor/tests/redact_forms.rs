@@ -86,6 +86,9 @@ fn only_the_password_of_a_url_is_hidden() {
     for line in [
         "http://db:80/?to=a@b.c http://[::1]:80/@bob https://db/a:b@c ssh://git@db:22/a",
         "GET\t/reset/password\t200",
+        "http://shop,10:30:01,9.50,bob@a.example",
+        "http://shop|10:30:01|9.50|bob@a.example",
+        "http://shop:8080|9.50|bob@a.example",
     ] {
         assert_eq!(redacted("keys = 'password'", line), line);
     }

@@ -32,16 +32,22 @@ const STREAMS_MAX: u32 = 8;
 const STREAM_WINDOW_BYTES: u32 = 64 << 10;
 const READ_BYTES: usize = 16 << 10;
 
-/// A reader that is not idle while requests are being answered. HTTP/2 reads all the time, so the
-/// timeout would otherwise cut off a client that only waits for the sync.
+/// A reader that decides what the socket's idle timeout means. HTTP/2 reads all the time, so a plain
+/// timeout would cut off a client that only waits for the sync, or whose answer is not yet written.
+///
+/// A timeout is ignored while a request is being answered. The first one after that starts an
+/// orderly close, and only the second one is an error.
 struct BusyAwareReader<R> {
     reader: R,
     /// Each request that is being answered holds a clone of this.
     requests: Arc<()>,
+    has_timed_out: bool,
+    /// Cancelling this starts the orderly close.
+    closing: CancellationToken,
 }
 
-/// Answers requests until the client leaves or is idle. At a stop the client is told to send no
-/// more, and its open requests are still answered.
+/// Answers requests until the client leaves. If the client is idle or the source stops, the client
+/// is told to send no more, and its open requests are still answered.
 pub async fn serve<F: Future<Output = Response> + Send + 'static>(
     reader: impl AsyncRead + Unpin,
     writer: impl AsyncWrite + Unpin,
@@ -49,7 +55,13 @@ pub async fn serve<F: Future<Output = Response> + Send + 'static>(
     stop: &CancellationToken,
     answer: impl Fn(Request<Body>, Account) -> F,
 ) -> io::Result<()> {
-    let reader = BusyAwareReader { reader, requests: Arc::default() };
+    let closing = stop.child_token();
+    let reader = BusyAwareReader {
+        reader,
+        requests: Arc::default(),
+        has_timed_out: false,
+        closing: closing.clone(),
+    };
     let requests = Arc::downgrade(&reader.requests);
     let service = hyper::service::service_fn(|request: Request<Incoming>| {
         let account = connection_account.open_another();
@@ -65,11 +77,12 @@ pub async fn serve<F: Future<Output = Response> + Send + 'static>(
         Builder::new(TokioExecutor::new())
             .max_concurrent_streams(STREAMS_MAX)
             .initial_stream_window_size(STREAM_WINDOW_BYTES)
-            // With less, the streams that wait for memory could block the one that has it.
+            // The connection's window is larger than all streams' windows together. Otherwise the
+            // unread bytes of streams that wait for memory could block a stream that has memory.
             .initial_connection_window_size(2 * STREAMS_MAX * STREAM_WINDOW_BYTES)
             .serve_connection(TokioIo::new(tokio::io::join(reader, writer)), service)
     );
-    let served = match stop.run_until_cancelled(connection.as_mut()).await {
+    let served = match closing.run_until_cancelled(connection.as_mut()).await {
         Some(served) => served,
         None => {
             connection.as_mut().graceful_shutdown();
@@ -94,12 +107,21 @@ impl<R: AsyncRead + Unpin> AsyncRead for BusyAwareReader<R> {
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        let outcome = ready!(Pin::new(&mut self.reader).poll_read(context, buffer));
         let is_busy = Arc::strong_count(&self.requests) > 1;
-        if is_busy && outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::TimedOut) {
-            context.waker().wake_by_ref();
-            return Poll::Pending;
+        if is_busy {
+            self.has_timed_out = false;
         }
-        Poll::Ready(outcome)
+        match ready!(Pin::new(&mut self.reader).poll_read(context, buffer)) {
+            Err(error) if error.kind() == ErrorKind::TimedOut && !self.has_timed_out => {
+                if !is_busy {
+                    self.has_timed_out = true;
+                    self.closing.cancel();
+                }
+                // Polling the socket again starts its next timeout.
+                context.waker().wake_by_ref();
+                Poll::Pending
+            }
+            outcome => Poll::Ready(outcome),
+        }
     }
 }

@@ -12,7 +12,6 @@ const GRPC_PATH: &str = "/opentelemetry.proto.collector.logs.v1.LogsService/Expo
 const HTTP_PATH: &str = "/v1/logs";
 const JSON: &str = "application/json";
 const PROTOBUF: &str = "application/x-protobuf";
-const KEPT_AS_REJECTED: &str = "these records cannot be read, and are kept as rejected events";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Transport {
@@ -42,24 +41,26 @@ impl Transport {
         Err(Refusal::new(StatusCode::NOT_FOUND, format!("only logs are taken, at {path}")))
     }
 
-    /// Returns an `ExportLogsServiceResponse`, which is empty unless records were rejected.
-    pub fn success(self, rejected: u64) -> Response {
+    /// Returns an `ExportLogsServiceResponse`. With a warning it is a partial success, which tells
+    /// how many records were rejected.
+    pub fn success(self, rejected: u64, warning: Option<&str>) -> Response {
         let mut protobuf = Vec::new();
         let mut json = json!({});
-        if rejected > 0 {
+        if let Some(warning) = warning {
             let mut partial_success = Vec::new();
             wire::put_varint(&mut partial_success, 1, rejected);
-            wire::put_bytes(&mut partial_success, 2, KEPT_AS_REJECTED.as_bytes());
+            wire::put_bytes(&mut partial_success, 2, warning.as_bytes());
             wire::put_bytes(&mut protobuf, 1, &partial_success);
             json["partialSuccess"] = json!({
                 "rejectedLogRecords": rejected.to_string(),
-                "errorMessage": KEPT_AS_REJECTED,
+                "errorMessage": warning,
             });
         }
         self.response(protobuf, &json)
     }
 
-    /// Returns a `google.rpc.Status` for a client of HTTP. The server itself refuses a gRPC call.
+    /// Returns a `google.rpc.Status` for a client of HTTP. A gRPC call does not come here, since
+    /// `protocol::http::grpc` puts its refusal in headers.
     pub fn failure(self, Refusal { status, cause }: Refusal) -> Response {
         let code = grpc::code(status);
         let mut protobuf = Vec::new();

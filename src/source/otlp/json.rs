@@ -56,13 +56,17 @@ impl Message {
         use Type::{Base64, Bool, Double, Hex, Integer, List, Nanoseconds, One, Severity, Text};
         match self {
             Self::Request => &[("resourcelogs", 1, List(Self::ResourceLogs))],
-            Self::ResourceLogs => {
-                &[("resource", 1, One(Self::Resource)), ("scopelogs", 2, List(Self::ScopeLogs))]
-            }
+            Self::ResourceLogs => &[
+                ("resource", 1, One(Self::Resource)),
+                ("scopelogs", 2, List(Self::ScopeLogs)),
+                ("schemaurl", 3, Text),
+            ],
             Self::Resource => &[("attributes", 1, List(Self::KeyValue))],
-            Self::ScopeLogs => {
-                &[("scope", 1, One(Self::Scope)), ("logrecords", 2, List(Self::Record))]
-            }
+            Self::ScopeLogs => &[
+                ("scope", 1, One(Self::Scope)),
+                ("logrecords", 2, List(Self::Record)),
+                ("schemaurl", 3, Text),
+            ],
             Self::Scope => {
                 &[("name", 1, Text), ("version", 2, Text), ("attributes", 3, List(Self::KeyValue))]
             }
@@ -101,6 +105,7 @@ impl Message {
 
 struct Translator {
     unreadable: Vec<(Vec<u8>, Fault)>,
+    has_unknown_keys: bool,
     events_max: usize,
 }
 
@@ -113,9 +118,11 @@ pub fn translate(body: &[u8], limits: Limits) -> Result<ExportRequest, Refusal> 
         let at = format!("line {}, column {}", error.line(), error.column());
         return Err(Refusal::bad_request(format!("the request is not valid JSON, at {at}")));
     }
-    let mut translator = Translator { unreadable: Vec::new(), events_max: limits.events };
+    let mut translator =
+        Translator { unreadable: Vec::new(), has_unknown_keys: false, events_max: limits.events };
     let protobuf = translator.message(Message::Request, json, 0).map_err(refusal)?;
-    Ok(ExportRequest { protobuf, unreadable: translator.unreadable })
+    let Translator { unreadable, has_unknown_keys, .. } = translator;
+    Ok(ExportRequest { protobuf, unreadable, has_unknown_keys })
 }
 
 impl Translator {
@@ -131,7 +138,12 @@ impl Translator {
             let value = take_value(&mut rest)?.ok_or(NOT_JSON)?;
             let key = value_text(key);
             match message.field(&key) {
-                None => {}
+                None => {
+                    self.has_unknown_keys |= matches!(
+                        message,
+                        Message::Request | Message::ResourceLogs | Message::ScopeLogs
+                    );
+                }
                 Some(_) if value == b"null" => {}
                 Some(&(_, number, Type::One(inner))) => {
                     wire::put_bytes(&mut out, number, &self.message(inner, value, depth)?);
@@ -163,7 +175,8 @@ impl Translator {
             matches!(message, Message::ResourceLogs | Message::ScopeLogs | Message::Record);
         match self.message(message, json, depth) {
             Err(fault) if can_be_rejected && fault != TOO_LARGE => {
-                // The item is kept whole, with any unreadable parts of it.
+                // The whole item is set aside, so any of its records that already are get dropped
+                // from the list. Otherwise they would be kept twice.
                 self.unreadable.truncate(earlier);
                 self.unreadable.push((json.to_vec(), fault));
                 if earlier < self.events_max { Ok(None) } else { Err(TOO_LARGE) }
@@ -208,10 +221,7 @@ fn put_scalar(out: &mut Vec<u8>, number: u64, scalar: Type, json: &[u8]) -> Resu
         Type::Integer => wire::put_varint(out, number, integer::<i64>(&text)? as u64),
         Type::Severity => wire::put_varint(out, number, severity(&text)? as u64),
         Type::Nanoseconds => wire::put_fixed64(out, number, integer(&text)?),
-        Type::Double => {
-            let double: f64 = String::from_utf8_lossy(&text).parse().map_err(|_| NOT_A_NUMBER)?;
-            wire::put_fixed64(out, number, double.to_bits());
-        }
+        Type::Double => wire::put_fixed64(out, number, double(&text)?.to_bits()),
         _ => return Err(WRONG_TYPE),
     }
     Ok(())
@@ -223,6 +233,13 @@ fn integer<T: TryFrom<i128>>(text: &[u8]) -> Result<T, Fault> {
         Some((number, is_exact)) if is_exact => number.try_into().map_err(|_| NOT_A_NUMBER),
         _ => Err(NOT_A_NUMBER),
     }
+}
+
+/// Reads a number, `NaN` or `Infinity`. A number such as `1e999` is too large, and is no infinity.
+fn double(text: &[u8]) -> Result<f64, Fault> {
+    let number: f64 = String::from_utf8_lossy(text).parse().map_err(|_| NOT_A_NUMBER)?;
+    let has_overflowed = number.is_infinite() && text.iter().any(u8::is_ascii_digit);
+    if has_overflowed { Err(NOT_A_NUMBER) } else { Ok(number) }
 }
 
 /// Reads a severity's number, or a name such as `SEVERITY_NUMBER_INFO2`.

@@ -39,6 +39,9 @@ use request::{Decoded, ExportRequest, Limits};
 /// How long a request waits for room in a full channel. An SDK tries only a few times, so a short
 /// wait can save its records. The Collector repeats a call that has taken 5 s.
 const ROOM_WITHIN: Duration = Duration::from_secs(1);
+const KEPT_AS_REJECTED: &str = "these records cannot be read, and are kept as rejected events";
+const NO_RECORDS: &str = "nothing is taken, since the request has unknown keys and no records; \
+                          put the records in `resourceLogs`, `scopeLogs` and `logRecords`";
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -95,25 +98,31 @@ impl Handler for LogsHandler {
     }
 
     async fn handle(&self, request: Request<'_>) -> Result<Response, Refusal> {
-        let Request { head, body, account, .. } = request;
+        let Request { head, body, peer, account, client_errors } = request;
         let limits = self.limits;
         let transport = Transport::of(head)?;
         let export = if transport == Transport::HttpJson {
             in_turn(account.turn(0).await, move || json::translate(&body, limits)).await?.0
         } else {
-            ExportRequest { protobuf: body, unreadable: Vec::new() }
+            ExportRequest::new(body)
         };
+        let has_unknown_keys = export.has_unknown_keys;
         let arrival_ms = self.sender.outlet.clock.wall_ms();
         let turn = account.turn_for(export.batch_bytes(), export.unreadable.len()).await;
         let (Decoded { batch, rejected }, turn) =
             in_turn(turn, move || export.decode(limits, arrival_ms)).await?;
+        // OTLP demands that unknown keys are ignored, but a sender of other JSON would lose it all.
+        if batch.events == 0 && has_unknown_keys {
+            client_errors.note(peer, NO_RECORDS);
+            return Ok(transport.success(0, Some(NO_RECORDS)));
+        }
         if batch.events > 0 {
             let written = self.sender.write_within(ROOM_WITHIN, batch).await;
             drop(turn);
             account.keep(0);
             written.map_err(Refusal::try_again)?.synced().await;
         }
-        Ok(transport.success(rejected))
+        Ok(transport.success(rejected, (rejected > 0).then_some(KEPT_AS_REJECTED)))
     }
 
     fn note_unavailable(&self) {
@@ -126,8 +135,8 @@ impl Handler for LogsHandler {
     }
 }
 
-/// Does work on a thread that may block. The turn goes along, so that it lasts as long as the work
-/// even if the client cancels its call.
+/// Does work on a thread that may block. That thread holds the turn, because the work and its memory
+/// go on even if the client cancels its call.
 async fn in_turn<T: Send + 'static>(
     turn: Turn,
     work: impl FnOnce() -> Result<T, Refusal> + Send + 'static,

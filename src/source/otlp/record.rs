@@ -10,8 +10,9 @@ pub const SEVERITIES: [&str; 6] = ["TRACE", "DEBUG", "INFO", "WARN", "ERROR", "F
 
 /// The JSON that all records of one resource share.
 pub struct Resource {
-    /// The member `service` and a comma, or nothing.
+    /// The text `"service":"NAME",`, or nothing if the resource has no `service.name`.
     service: Vec<u8>,
+    /// The object that becomes the line's `resource`.
     attributes: Vec<u8>,
 }
 
@@ -24,7 +25,8 @@ pub struct RecordWriter<'a> {
     pub line: Vec<u8>,
     attributes: Vec<Attribute<'a>>,
     arrival_ns: u64,
-    /// The last record's time in whole seconds, and the same as text.
+    /// The last record's time in whole seconds, and the same as text. Formatting a date is slow, and
+    /// most records of a request share their second.
     second: Option<(u64, String)>,
 }
 
@@ -122,7 +124,7 @@ impl<'a> RecordWriter<'a> {
                 2 => record.severity_number = value.varint()? as i32,
                 3 => record.severity = value.bytes()?,
                 5 => record.body = value.bytes()?,
-                6 => self.attributes.push(Attribute::parse(value.bytes()?)?),
+                6 => Attribute::add_to(&mut self.attributes, value.bytes()?)?,
                 9 => record.trace_id = value.bytes()?,
                 10 => record.span_id = value.bytes()?,
                 11 => record.observed_ns = value.fixed64()?,
@@ -145,7 +147,7 @@ impl<'a> RecordWriter<'a> {
         self.line.clear();
         self.line.extend_from_slice(br#"{"time":""#);
         self.line.extend_from_slice(text.as_bytes());
-        // A leading 1, which is not written, keeps the fraction's leading zeros.
+        // Adding one second gives ten digits, of which the last nine are the zero-padded fraction.
         let fraction = NANOS_PER_SECOND + time_ns % NANOS_PER_SECOND;
         self.line.extend_from_slice(&itoa::Buffer::new().format(fraction).as_bytes()[1..]);
         self.line.extend_from_slice(br#"Z","#);

@@ -6,11 +6,10 @@
 use super::record::{RecordWriter, Resource, Scope};
 use super::wire::{self, Fault};
 use crate::event::{Batch, BatchBuilder, Event, HeaderBuf, TIMESTAMP};
-use crate::fields::check_utf8;
+use crate::fields::{BAD_OTLP_RECORD, check_utf8};
 use crate::protocol::http::Refusal;
 use crate::protocol::net;
 
-const BAD_RECORD: &str = "bad_otlp_record";
 /// The field number of the list in a request.
 const RESOURCE_LOGS: u64 = 1;
 /// The field number of the resource in a `ResourceLogs`, and of the scope in a `ScopeLogs`.
@@ -38,6 +37,8 @@ pub struct ExportRequest {
     pub protobuf: Vec<u8>,
     /// The parts of a request in JSON that could not be translated, each with the reason.
     pub unreadable: Vec<(Vec<u8>, Fault)>,
+    /// Whether a request in JSON has an unknown key outside its records, such as `resourceSpans`.
+    pub has_unknown_keys: bool,
 }
 
 pub struct Decoded {
@@ -63,14 +64,18 @@ impl Limits {
 }
 
 impl ExportRequest {
+    pub fn new(protobuf: Vec<u8>) -> Self {
+        Self { protobuf, ..Self::default() }
+    }
+
     /// Estimates the size of the batch, without reading any record.
     pub fn batch_bytes(&self) -> usize {
         let mut bytes = self.protobuf.len();
-        // Decoding reports what is wrong with the request.
+        // Faults are ignored here, since `decode` finds and reports them.
         let _ = wire::each_numbered(&self.protobuf, RESOURCE_LOGS, |resource_logs| {
-            let resource = wire::find(resource_logs, SHARED).unwrap_or_default();
+            let resource = shared_part(resource_logs).unwrap_or_default();
             let _ = wire::each_numbered(resource_logs, ITEMS, |scope_logs| {
-                let scope = wire::find(scope_logs, SHARED).unwrap_or_default();
+                let scope = shared_part(scope_logs).unwrap_or_default();
                 let added = resource.len() + scope.len() + LINE_OVERHEAD_BYTES;
                 let _ = wire::each_numbered(scope_logs, ITEMS, |_| {
                     bytes = bytes.saturating_add(added);
@@ -108,10 +113,11 @@ pub fn refusal(fault: Fault) -> Refusal {
     if fault == TOO_LARGE { Refusal::too_large(cause) } else { Refusal::bad_request(cause) }
 }
 
-/// These methods fail only if the batch is over its limits.
+/// A part that cannot be read becomes a rejected event, so these methods fail only if the batch is
+/// over its limits.
 impl<'a> Decoder<'a> {
     fn add_resource_logs(&mut self, logs: &'a [u8]) -> Result<(), Fault> {
-        match shared_part(logs).and_then(Resource::parse) {
+        match shared_part(logs).and_then(|resource| Resource::parse(&resource)) {
             Ok(resource) => {
                 wire::each_numbered(logs, ITEMS, |logs| self.add_scope_logs(logs, &resource))
             }
@@ -120,7 +126,7 @@ impl<'a> Decoder<'a> {
     }
 
     fn add_scope_logs(&mut self, logs: &'a [u8], resource: &Resource) -> Result<(), Fault> {
-        match shared_part(logs).and_then(Scope::parse) {
+        match shared_part(logs).and_then(|scope| Scope::parse(&scope)) {
             Ok(scope) => {
                 wire::each_numbered(logs, ITEMS, |record| self.add_record(record, resource, &scope))
             }
@@ -155,7 +161,7 @@ impl<'a> Decoder<'a> {
     fn reject(&mut self, part: &[u8], fault: Fault) -> Result<(), Fault> {
         self.take_room(part.len() + LINE_OVERHEAD_BYTES)?;
         self.rejected += 1;
-        self.batch.push_rejected(Event { body: part, ..Event::default() }, BAD_RECORD, fault);
+        self.batch.push_rejected(Event { body: part, ..Event::default() }, BAD_OTLP_RECORD, fault);
         Ok(())
     }
 
@@ -168,7 +174,13 @@ impl<'a> Decoder<'a> {
 
 /// Returns the resource or the scope, which may come after the items that share it. This also
 /// checks that the list of items can be read to its end.
-fn shared_part(logs: &[u8]) -> Result<&[u8], Fault> {
+fn shared_part(logs: &[u8]) -> Result<Vec<u8>, Fault> {
     wire::each_numbered(logs, ITEMS, |_| Ok(()))?;
-    wire::find(logs, SHARED)
+    // Protobuf lets a message come in several pieces, which mean the same as their bytes joined.
+    let mut joined = Vec::new();
+    wire::each_numbered(logs, SHARED, |piece| {
+        joined.extend_from_slice(piece);
+        Ok(())
+    })?;
+    Ok(joined)
 }

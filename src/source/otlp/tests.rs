@@ -13,8 +13,7 @@ fn limits() -> Limits {
 }
 
 fn from_protobuf(protobuf: Vec<u8>) -> Result<Batch, Refusal> {
-    let request = ExportRequest { protobuf, unreadable: Vec::new() };
-    Ok(request.decode(limits(), ARRIVAL_MS)?.batch)
+    Ok(ExportRequest::new(protobuf).decode(limits(), ARRIVAL_MS)?.batch)
 }
 
 fn from_json(json: &[u8]) -> Result<Batch, Refusal> {
@@ -85,6 +84,7 @@ fn a_bad_record_in_json_costs_only_itself() {
         r#"{"traceId":"W47/95gDgQPSabYzgT/GDA=="}"#,
         r#"{"body":{"intValue":"9223372036854775808"}}"#,
         r#"{"body":{"intValue":1.5}}"#,
+        r#"{"body":{"doubleValue":1e999}}"#,
         r#"{"timeUnixNano":-1}"#,
         r#"{"body":"text"}"#,
         "7",
@@ -132,11 +132,27 @@ fn a_repeated_key_is_written_once_among_many() {
 }
 
 #[test]
+fn a_record_with_too_many_keys_costs_only_itself() {
+    let record = |keys| field(2, &[&field(6, &[]).repeat(keys)]);
+    let request = field(1, &[&field(2, &[&record(10_001), &record(10_000)])]);
+    assert_eq!(outcomes(from_protobuf(request)), json!(["bad_otlp_record", null]));
+}
+
+#[test]
+fn a_resource_in_two_pieces_has_the_attributes_of_both() {
+    let piece = |key: &[u8]| field(1, &[&field(1, &[&field(1, &[key])])]);
+    let request = field(1, &[&piece(b"a"), &field(2, &[&field(2, &[])]), &piece(b"b")]);
+    let batch = from_protobuf(request).ok().unwrap();
+    let line: Value = serde_json::from_slice(batch.iter().next().unwrap().body).unwrap();
+    assert_eq!(line["resource"], json!({ "a": null, "b": null }));
+}
+
+#[test]
 fn copies_of_a_resource_count_against_the_limit() {
     let resource = field(1, &[&field(1, &[&field(1, &[&[b'k'; 1000]])])]);
     let status = |records, limits| {
         let protobuf = field(1, &[&resource, &field(2, &[&field(2, &[]).repeat(records)])]);
-        let decoded = ExportRequest { protobuf, unreadable: Vec::new() }.decode(limits, 0);
+        let decoded = ExportRequest::new(protobuf).decode(limits, 0);
         decoded.map_or_else(|refusal| refusal.status.as_u16(), |_| 200)
     };
     let limits = Limits { events: 100, batch_bytes: 10_000 };

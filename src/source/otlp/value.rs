@@ -12,6 +12,10 @@ use crate::fields::document::push_quoted;
 /// The most arrays and maps that may lie within one another in a value.
 pub const DEPTH_MAX: usize = 64;
 pub const TOO_DEEP: Fault = "a value has over 64 levels of arrays and maps";
+/// The most attributes in one list. An empty one takes two bytes in a request, and about eighty in
+/// memory.
+const KEYS_MAX: usize = 10_000;
+const TOO_MANY_KEYS: Fault = "a list of attributes or a map has over 10,000 keys";
 /// Up to this many keys, comparing each with the others is faster than hashing them.
 const FEW_KEYS: usize = 32;
 
@@ -23,8 +27,12 @@ pub struct Attribute<'a> {
 }
 
 impl<'a> Attribute<'a> {
+    /// Reads a `KeyValue`, and adds it to a list.
     #[inline]
-    pub fn parse(message: &'a [u8]) -> Result<Self, Fault> {
+    pub fn add_to(list: &mut Vec<Self>, message: &'a [u8]) -> Result<(), Fault> {
+        if list.len() == KEYS_MAX {
+            return Err(TOO_MANY_KEYS);
+        }
         let mut attribute = Self::default();
         wire::each_field(message, |number, value| {
             match number {
@@ -34,13 +42,14 @@ impl<'a> Attribute<'a> {
             }
             Ok(())
         })?;
-        Ok(attribute)
+        list.push(attribute);
+        Ok(())
     }
 
     /// Returns the attributes that a message holds under this field number.
     pub fn all_in(message: &'a [u8], number: u64) -> Result<Vec<Self>, Fault> {
         let mut all = Vec::new();
-        wire::each_numbered(message, number, |pair| Self::parse(pair).map(|pair| all.push(pair)))?;
+        wire::each_numbered(message, number, |pair| Self::add_to(&mut all, pair))?;
         Ok(all)
     }
 }
@@ -69,6 +78,7 @@ pub fn put_object(out: &mut Vec<u8>, members: &[Attribute<'_>], depth: usize) ->
 
 /// Writes an `AnyValue` that lies within `depth` arrays and maps.
 pub fn put_value(out: &mut Vec<u8>, message: &[u8], depth: usize) -> Result<(), Fault> {
+    // The fields 1 to 7 are the value's possible types, and the last one that is present counts.
     let mut chosen = None;
     wire::each_field(message, |number, value| {
         if number <= 7 {

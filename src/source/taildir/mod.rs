@@ -84,6 +84,7 @@ use crate::part::{Context, Runner};
 use crate::store::Destination;
 pub use content::{Content, Kind as ContentKind};
 pub use options::{Taildir, TaildirOptions};
+pub use pods::UNKNOWN_POD;
 pub use tailer::Tailer;
 
 impl SourceOptions for Taildir {

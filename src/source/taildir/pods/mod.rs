@@ -2,7 +2,8 @@
 //!
 //! No line is sent with labels that are only guessed. While a log's pod is not known, its lines
 //! wait in their file. If a list that began after the log was found lacks the pod too, the pod is
-//! gone and its labels cannot be had, so its lines are rejected.
+//! gone and its labels cannot be had, so its lines are rejected. The exception is a node on which
+//! the server has shown no pod at all. Its name is probably misspelt, so the lines go on waiting.
 //!
 //! Each pod is stored as a cursor of the source, until it is deleted and no log of it is left. So
 //! its labels outlast the pod, a restart and an outage of the API server. This file has those rules,
@@ -29,13 +30,15 @@ use crate::part::Context;
 use crate::source::Outlet;
 use crate::telemetry::{Metric, Stats};
 pub use options::{Kubernetes, KubernetesOptions};
-use pod::{Pod, PodId, is_static, pod_id_in};
+use pod::{Pod, PodFolder, PodId, is_static};
 use watch::{WatchState, Watcher};
 
 /// The start of the key of a pod's cursor. The pod's id follows.
 pub const KEY_PREFIX: &[u8] = b"pod/";
-const UNKNOWN_POD: &str = "unknown_pod";
-/// How often the pods that are deleted and have no log are forgotten. Each stays for one such round.
+pub const UNKNOWN_POD: &str = "unknown_pod";
+const FINDING_NODE: &str = "finding its node";
+/// How often the source looks for pods that are deleted and have no log. A pod is forgotten when it
+/// is found twice in a row, since a single scan may miss a log.
 const FORGET_EVERY: Duration = Duration::from_secs(60);
 /// A static pod runs before the API server knows of it, and the kubelet may take this long to tell.
 const STATIC_POD_WITHIN: Duration = Duration::from_secs(120);
@@ -45,14 +48,20 @@ pub struct Pods {
     known: HashMap<PodId, Pod>,
     /// The pods whose cursors the channels lack, or must drop.
     unsaved: HashSet<PodId>,
-    /// For each pod that has a log and is not known, the time from which a list would have it.
+    /// The pods that have a log and are not known. If a list that begins after the given time still
+    /// lacks such a pod, the pod is gone.
     missing: HashMap<PodId, Instant>,
     /// The pods that were deleted and had no log at the last round of forgetting.
     unused: HashSet<PodId>,
     forget_at: Instant,
-    /// The watch's `listed_at` and `is_failing`, as of the last change that `known` has.
+    /// These two are copied from the watch together with its pods, so that `known` has every pod
+    /// of the list that `listed_at` dates.
     listed_at: Option<Instant>,
-    is_failing: bool,
+    is_watch_failing: bool,
+    /// Whether the server has shown any pod on the node since the start.
+    has_seen_pod: bool,
+    /// Whether lines wait because the server has shown no pod on the node.
+    is_node_in_doubt: bool,
     watch: Arc<Mutex<WatchState>>,
     stats: Arc<Stats>,
     _ends_watch: DropGuard,
@@ -85,7 +94,7 @@ impl Pods {
         let watch = Arc::<Mutex<WatchState>>::default();
         let server = options.server()?;
         let node = options.node.clone();
-        let watcher = Watcher { server, node, state: watch.clone(), stats: stats.clone() };
+        let watcher = Watcher::new(server, node, watch.clone(), stats.clone());
         let end = CancellationToken::new();
         let task = end.clone().run_until_cancelled_owned(watcher.run());
         context.runtime.spawn(task.instrument(stats.span().clone()));
@@ -97,15 +106,18 @@ impl Pods {
             unused: HashSet::new(),
             forget_at: Instant::now(),
             listed_at: None,
-            is_failing: false,
+            is_watch_failing: false,
+            has_seen_pod: false,
+            is_node_in_doubt: false,
             watch,
             stats,
             _ends_watch: end.drop_guard(),
         })
     }
 
+    /// Returns whether lines may wait for a fault that has been reported, and may not end soon.
     pub fn is_failing(&self) -> bool {
-        self.is_failing
+        self.is_watch_failing || self.is_node_in_doubt
     }
 
     /// Takes over what the watch has learned. `logs` are the paths of all logs that may still be
@@ -113,16 +125,17 @@ impl Pods {
     pub fn update<'a>(&mut self, logs: impl Iterator<Item = &'a Path>) -> io::Result<Vec<Change>> {
         let mut watch = self.watch.lock();
         self.listed_at = watch.listed_at;
-        self.is_failing = watch.is_failing;
-        for (id, pod) in watch.changed.drain() {
-            if self.known.get(&id) != Some(&pod) {
+        self.is_watch_failing = watch.is_failing;
+        for (_, (id, pod)) in watch.changed.drain() {
+            self.has_seen_pod = true;
+            if self.known.get(&id).is_none_or(|known| pod.replaces(known)) {
                 self.unsaved.insert(id.clone());
                 self.known.insert(id, pod);
             }
         }
         if self.listed_at.is_some() && Instant::now() >= self.forget_at {
             self.forget_at = Instant::now() + FORGET_EVERY;
-            let with_logs: HashSet<_> = logs.filter_map(pod_id_in).collect();
+            let with_logs: HashSet<_> = logs.filter_map(PodFolder::of).map(|it| it.id).collect();
             self.missing.retain(|id, _| with_logs.contains(id.as_str()));
             let is_unused =
                 |id: &&PodId| !watch.present.contains(*id) && !with_logs.contains(id.as_str());
@@ -132,6 +145,10 @@ impl Pods {
                 self.unsaved.insert(id.clone());
             }
             self.unused = unused;
+        }
+        if self.is_node_in_doubt && (self.has_seen_pod || self.missing.is_empty()) {
+            self.is_node_in_doubt = false;
+            self.stats.recover(FINDING_NODE);
         }
         let change = |id: PodId| {
             let cursor = self.known.get(&id).map(|pod| Cursor::new(0, pod)).transpose()?;
@@ -143,16 +160,18 @@ impl Pods {
     /// Judges a log by its paths and by the headers that those give. Returns `None` if its lines
     /// must wait.
     pub fn judge(&mut self, paths: [&Path; 2], headers: &HeaderBuf) -> Option<Verdict> {
-        let namespace = headers.view().get("namespace");
+        let folder = paths.into_iter().find_map(PodFolder::of);
+        let in_folder = folder.map(|folder| folder.namespace.as_bytes());
+        let namespace = in_folder.or_else(|| headers.view().get("namespace"));
         if namespace.is_some_and(|namespace| !self.options.selects_namespace(namespace)) {
             return Some(Verdict::Filter);
         }
-        let Some(id) = paths.into_iter().find_map(pod_id_in) else {
+        let Some(PodFolder { id, .. }) = folder else {
             let detail = "the file's path names no pod, as the paths below /var/log/pods do";
             return Some(Verdict::Reject(detail.to_owned()));
         };
         // Stored labels may be outdated, so they are used only once the server has been asked.
-        if self.listed_at.is_none() && !self.is_failing {
+        if self.listed_at.is_none() && !self.is_watch_failing {
             return None;
         }
         let Some(pod) = self.known.get(id) else { return self.judge_missing(id) };
@@ -170,14 +189,24 @@ impl Pods {
         let now = Instant::now();
         let expected_from = if is_static(id) { now + STATIC_POD_WITHIN } else { now };
         let expected_from = *self.missing.entry(id.to_owned()).or_insert(expected_from);
-        if self.listed_at.is_some_and(|listed_at| listed_at >= expected_from) {
+        if self.listed_at.is_none_or(|listed_at| listed_at < expected_from) {
+            self.watch.lock().wants_list |= now >= expected_from;
+            return None;
+        }
+        let node = &self.options.node;
+        if self.has_seen_pod {
             return Some(Verdict::Reject(format!(
-                "the node {:?} has no pod {id}; either the pod was deleted before the agent saw \
-                 it, or `kubernetes.node` is wrong",
-                self.options.node
+                "the node {node:?} has no pod {id}; either the pod was deleted before the agent \
+                 saw it, or `kubernetes.node` is wrong"
             )));
         }
-        self.watch.lock().wants_list |= now >= expected_from;
+        if !std::mem::replace(&mut self.is_node_in_doubt, true) {
+            let cause = format!(
+                "Kubernetes has no pod on the node {node:?}, so the lines wait in their files; \
+                 set `kubernetes.node` to a name that `kubectl get nodes` shows"
+            );
+            self.stats.fail(FINDING_NODE, cause);
+        }
         None
     }
 

@@ -49,6 +49,19 @@ impl Options for KubernetesOptions {
         if node.is_empty() {
             return Err(problem("node", "the key `node` is needed, such as \"${env:NODE_NAME}\""));
         }
+        if !is_name(&node, &['-', '.']) {
+            return Err(problem("node", "expected a node's name, such as \"worker-1\""));
+        }
+        // A name that no namespace can have would silently drop every line, or exclude nothing.
+        let lists =
+            [("namespaces", &self.namespaces), ("exclude_namespaces", &self.exclude_namespaces)];
+        for (key, OneOrMany(names)) in lists {
+            if !names.iter().all(|name| is_name(name, &['-'])) {
+                let message =
+                    "expected whole names in lower case, such as [\"shop\", \"kube-system\"]";
+                return Err(problem(key, message));
+            }
+        }
         let server = match &self.url {
             Some(url) => Some(ApiServer {
                 url: parse_url(url).ok_or_else(|| {
@@ -62,6 +75,9 @@ impl Options for KubernetesOptions {
             }
             None => None,
         };
+        if server.as_ref().is_some_and(|it| it.tls.is_some() && it.url.scheme() == "http") {
+            return Err(problem("tls", "`tls` needs a URL that begins with https://"));
+        }
         Ok(Kubernetes {
             node,
             namespaces: self.namespaces.0,
@@ -83,4 +99,10 @@ impl Kubernetes {
         let is_in = |list: &[String]| list.iter().any(|name| name.as_bytes() == namespace);
         (self.namespaces.is_empty() || is_in(&self.namespaces)) && !is_in(&self.exclude_namespaces)
     }
+}
+
+/// Returns whether the text has only lower-case letters, digits and the given punctuation.
+fn is_name(text: &str, punctuation: &[char]) -> bool {
+    let is_allowed = |it: char| matches!(it, 'a'..='z' | '0'..='9') || punctuation.contains(&it);
+    !text.is_empty() && text.chars().all(is_allowed)
 }

@@ -20,6 +20,8 @@ pub struct Pod {
     pub labels: BTreeMap<String, String>,
     /// The kind and the name of the object that controls the pod.
     owner: Option<(String, String)>,
+    /// Whether this is the API server's copy of a static pod, whose id is in an annotation.
+    is_mirror: bool,
 }
 
 impl CursorState for Pod {
@@ -34,8 +36,15 @@ impl Pod {
     pub fn with_id(metadata: Metadata) -> (PodId, Self) {
         let controller = metadata.owner_references.into_iter().find(|owner| owner.controller);
         let owner = controller.map(|owner| (owner.kind, owner.name));
-        let id = metadata.annotations.static_id.unwrap_or(metadata.uid);
-        (id, Self { labels: metadata.labels, owner })
+        let static_id = metadata.annotations.static_id.filter(|id| is_id(id));
+        let pod = Self { labels: metadata.labels, owner, is_mirror: static_id.is_some() };
+        (static_id.unwrap_or(metadata.uid), pod)
+    }
+
+    /// Returns whether this is news about the pod that is known under the same id. Whoever creates
+    /// a pod can write any id in its annotation, so a mirror never replaces an ordinary pod.
+    pub fn replaces(&self, known: &Self) -> bool {
+        self != known && (known.is_mirror || !self.is_mirror)
     }
 
     pub fn add_headers(&self, headers: &mut HeaderBuf) {
@@ -58,12 +67,25 @@ impl Pod {
     }
 }
 
-/// Returns the id in a path such as `/var/log/pods/NAMESPACE_NAME_ID/CONTAINER/0.log`.
-pub fn pod_id_in(path: &Path) -> Option<&str> {
-    let folder = path.ancestors().nth(2)?.file_name()?.to_str()?;
-    let id = folder.splitn(3, '_').nth(2)?;
-    let is_id = id.len() >= 32 && id.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-');
-    is_id.then_some(id)
+/// What a path such as `/var/log/pods/NAMESPACE_NAME_ID/CONTAINER/0.log` tells of its pod.
+#[derive(Clone, Copy)]
+pub struct PodFolder<'a> {
+    pub namespace: &'a str,
+    pub id: &'a str,
+}
+
+impl<'a> PodFolder<'a> {
+    pub fn of(log: &'a Path) -> Option<Self> {
+        let folder = log.ancestors().nth(2)?.file_name()?.to_str()?;
+        let (namespace, rest) = folder.split_once('_')?;
+        let (_name, id) = rest.split_once('_')?;
+        is_id(id).then_some(Self { namespace, id })
+    }
+}
+
+fn is_id(text: &str) -> bool {
+    (32..=64).contains(&text.len())
+        && text.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-')
 }
 
 /// Returns whether the kubelet runs the pod from a file. Such a pod's id is a plain hash.

@@ -14,7 +14,8 @@ static REQUIREMENT: LazyLock<Regex> = LazyLock::new(|| {
           ! \s* (?<absent>[-\w./]+)
         | (?<key>[-\w./]+) (?:
               \s* (?<operator>==|=|!=) \s* (?<value>[-\w.]*)
-            | \s+ (?<set_operator>in|notin) \s* \( (?<values>[-\w.,\s]+) \)
+            | \s+ (?<set_operator>in|notin) \s*
+              \( (?<values> \s* [-\w.]+ \s* (?: , \s* [-\w.]* \s* )* ) \)
           )?
         ) \s* (?:,|$)";
     Regex::new(pattern).expect("the pattern is valid")
@@ -80,7 +81,8 @@ fn selectors_mean_what_they_do_in_kubernetes() {
     for text in ["b", "!app", "app=we", "app = web,b=", "app!=web", "app notin (web)", "b in (1)"] {
         assert_eq!(matches(text), Some(false), "{text}");
     }
-    for text in ["app: web", "app=web b=1", "app in ()", "!app=web", ",", "app=w*"] {
+    for text in ["app: web", "app=web b=1", "app in ()", "app in (a b)", "!app=web", ",", "app=w*"]
+    {
         assert_eq!(matches(text), None, "{text}");
     }
 }

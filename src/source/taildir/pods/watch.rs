@@ -9,18 +9,19 @@ use parking_lot::Mutex;
 
 use super::pod::{Pod, PodId};
 use crate::base::backoff::Backoff;
-use crate::protocol::kubernetes::{ApiServer, Change};
+use crate::protocol::kubernetes::{ApiServer, Change, Metadata};
 use crate::telemetry::Stats;
 
 const WATCHING: &str = "watching pods";
-/// A watch that has been silent this long has told all that it missed, and may make way for a list.
+/// A watch that is resumed first reports the pods that came and went meanwhile, which no list has.
+/// So a list replaces the watch only once the watch has been silent for this long.
 const CAUGHT_UP_AFTER: Duration = Duration::from_secs(1);
 
 /// What the task and the source tell one another.
 #[derive(Default)]
 pub struct WatchState {
-    /// The pods that are new or changed, until the source takes them.
-    pub changed: HashMap<PodId, Pod>,
+    /// The pods that are new or changed, by their `uid`, until the source takes them.
+    pub changed: HashMap<String, (PodId, Pod)>,
     /// The pods that exist, as far as is known.
     pub present: HashSet<PodId>,
     /// When the last successful list began. A pod that was made before then has been in `changed`,
@@ -33,13 +34,36 @@ pub struct WatchState {
 }
 
 pub struct Watcher {
-    pub server: ApiServer,
-    pub node: String,
-    pub state: Arc<Mutex<WatchState>>,
-    pub stats: Arc<Stats>,
+    server: ApiServer,
+    node: String,
+    state: Arc<Mutex<WatchState>>,
+    stats: Arc<Stats>,
+    caught_up_after: Duration,
+}
+
+impl WatchState {
+    fn note(&mut self, metadata: Metadata, is_present: bool) {
+        let uid = metadata.uid.clone();
+        let (id, pod) = Pod::with_id(metadata);
+        if is_present {
+            self.present.insert(id.clone());
+        } else {
+            self.present.remove(&id);
+        }
+        self.changed.insert(uid, (id, pod));
+    }
 }
 
 impl Watcher {
+    pub fn new(
+        server: ApiServer,
+        node: String,
+        state: Arc<Mutex<WatchState>>,
+        stats: Arc<Stats>,
+    ) -> Self {
+        Self { server, node, state, stats, caught_up_after: CAUGHT_UP_AFTER }
+    }
+
     pub async fn run(self) {
         // A broken watch goes on from this version, so that it also learns of pods that came and
         // went meanwhile.
@@ -66,10 +90,12 @@ impl Watcher {
         self.stats.recover(WATCHING);
         self.state.lock().is_failing = false;
         loop {
-            let Ok(change) = tokio::time::timeout(CAUGHT_UP_AFTER, watch.next()).await else {
+            let Ok(change) = tokio::time::timeout(self.caught_up_after, watch.next()).await else {
                 *backoff = Backoff::default();
                 if self.state.lock().wants_list {
-                    break;
+                    // The silence may be an outage. If the list fails, the version stays as it is.
+                    *since = self.list().await?;
+                    return Ok(());
                 }
                 continue;
             };
@@ -84,14 +110,7 @@ impl Watcher {
                 Some(Change::Deleted(metadata)) => (metadata, false),
             };
             since.clone_from(&metadata.resource_version);
-            let (id, pod) = Pod::with_id(metadata);
-            let mut state = self.state.lock();
-            if is_present {
-                state.present.insert(id.clone());
-            } else {
-                state.present.remove(&id);
-            }
-            state.changed.insert(id, pod);
+            self.state.lock().note(metadata, is_present);
         }
         *version = None;
         Ok(())
@@ -101,13 +120,48 @@ impl Watcher {
     async fn list(&self) -> Result<String> {
         let began = Instant::now();
         let list = self.server.list_pods(&self.node).await?;
-        let pods = list.items.into_iter().flatten().map(|pod| Pod::with_id(pod.metadata));
-        let pods: HashMap<_, _> = pods.collect();
         let mut state = self.state.lock();
-        state.present = pods.keys().cloned().collect();
-        state.changed.extend(pods);
+        state.present.clear();
+        for pod in list.items.into_iter().flatten() {
+            let is_present = true;
+            state.note(pod.metadata, is_present);
+        }
         state.listed_at = Some(began);
         state.wants_list = false;
         Ok(list.metadata.resource_version)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use axum::body::Body;
+    use axum::http::Uri;
+
+    use super::*;
+    use crate::telemetry::Role;
+
+    #[tokio::test]
+    async fn an_answer_that_is_no_list_proves_nothing_and_the_watch_can_resume() {
+        let answer = |uri: Uri| async move {
+            if uri.to_string().contains("watch=true") {
+                Body::from_stream(futures::stream::pending::<std::io::Result<Vec<u8>>>())
+            } else {
+                Body::from(r#"{"kind":"Status","metadata":{}}"#)
+            }
+        };
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap()).parse().unwrap();
+        tokio::spawn(axum::serve(listener, axum::Router::new().fallback(answer)).into_future());
+        let server = ApiServer { url, token_file: None, tls: None };
+        let stats = Stats::new(Role::Source, "pods");
+        let mut watcher = Watcher::new(server, "n1".into(), Arc::default(), stats);
+        watcher.caught_up_after = Duration::from_millis(1);
+        watcher.state.lock().wants_list = true;
+
+        let mut version = Some("7".to_owned());
+        let error = watcher.watch(&mut version, &mut Backoff::default()).await.unwrap_err();
+        assert_eq!(error.to_string(), "the answer is not a list of pods");
+        assert_eq!(version.as_deref(), Some("7"));
+        assert_eq!(watcher.state.lock().listed_at, None);
     }
 }
