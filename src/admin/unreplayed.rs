@@ -1,5 +1,6 @@
 //! Describes a sink's unreplayed events for the status, with the command that replays them.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -16,6 +17,9 @@ pub struct UnreplayedStatus {
     /// What the operator should do before `command`, in words.
     pub advice: String,
     pub command: String,
+    /// The number of events for each reason.
+    #[serde(default)]
+    pub reasons: BTreeMap<String, u64>,
     /// The events by reason, host and file, the most first.
     pub origins: Vec<RejectedOrigin>,
 }
@@ -27,6 +31,11 @@ impl UnreplayedStatus {
                 return Self::default();
             }
             let origins = unreplayed.tally().into_origins();
+            let mut reasons = BTreeMap::new();
+            for origin in &origins {
+                let reason = if origin.reason.is_empty() { "other" } else { &origin.reason };
+                *reasons.entry(reason.to_owned()).or_default() += origin.events;
+            }
             let mut command = "spoolway replay".to_owned();
             if let Some(file) = config_file {
                 command += &option("config", &file.to_string_lossy());
@@ -47,6 +56,7 @@ impl UnreplayedStatus {
                 locations: unreplayed.locations(),
                 advice: advice.to_owned(),
                 command,
+                reasons,
                 origins,
             }
         })

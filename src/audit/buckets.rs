@@ -24,6 +24,7 @@ pub fn bucket_rows(
         let row = rows.entry((ends_ms, folder)).or_default();
         row.objects += 1;
         row.events = row.events.saturating_add(batch.events);
+        row.changed += u64::from(findings.changed.contains(&(batch.name.clone(), batch.number)));
         if findings.missing.contains(&(batch.name.clone(), batch.number)) {
             row.lost = row.lost.saturating_add(batch.events);
         }
@@ -41,7 +42,7 @@ pub fn bucket_rows(
         BucketRow {
             bucket: folder.to_owned(),
             rejected: rejected.get(&ends_ms).copied().unwrap_or(0),
-            complete: waits_for.is_none() && row.lost == 0,
+            complete: waits_for.is_none() && row.lost == 0 && row.changed == 0,
             waits_for,
             ..row
         }
@@ -70,7 +71,8 @@ fn awaited(journal: &Journal<'_>, ends_ms: i64, now_ms: i64) -> Option<String> {
     if ends_ms > now_ms {
         return Some(format!("its end, at {}", time_text(ends_ms)));
     }
-    // A writer that has stopped may be gone for good, so it counts only while no other has passed.
+    // A writer that has stopped may be gone for good. So a bucket waits for it only until some other
+    // writer has passed the bucket's end.
     let present = journal.writers.iter().filter(|it| !it.is_replaced && !it.is_continued);
     let is_behind = |writer: &&Writer| writer.complete_until_ms < Some(ends_ms);
     let has_any_passed = !present.clone().all(|writer| is_behind(&writer));

@@ -7,7 +7,10 @@ use anyhow::Result;
 
 use super::record::{Book, Record, StoredBatch};
 use super::report::Report;
-use super::{EXPIRY_SPREAD_MS, Lake, Request, time_text};
+use super::{EXPIRY_SPREAD_MS, HOUR_MS, Lake, Request, time_text};
+
+/// A writer records at least once an hour while it runs.
+const SILENT_AFTER_MS: i64 = 2 * HOUR_MS;
 
 pub struct Journal<'a> {
     pub lake: &'a Lake,
@@ -34,7 +37,12 @@ pub struct Writer {
 }
 
 impl Writer {
-    /// Returns whether the writer may publish without a further record first.
+    /// Returns whether the writer has ended without a last record, as a killed agent does.
+    pub fn is_silent(&self, now_ms: i64) -> bool {
+        self.is_open() && self.written_ms < now_ms - SILENT_AFTER_MS
+    }
+
+    /// Returns whether the writer may have published batches that it has not recorded yet.
     pub fn is_open(&self) -> bool {
         !self.has_stopped && !self.is_replaced && !self.is_continued
     }
@@ -108,7 +116,29 @@ impl<'a> Journal<'a> {
         replayed
     }
 
-    /// Returns the time from which no record has been left unread or has expired.
+    /// Returns how many events of each batch of rejected events have been replayed a second time.
+    /// That happens if a writer adopts the rejected events of another, which has replayed some.
+    pub fn replayed_again(&self) -> BTreeMap<&str, u64> {
+        let mut by_writer = BTreeMap::<(&str, &str), u64>::new();
+        for record in &self.records {
+            for (name, events) in &record.replayed {
+                let most = by_writer.entry((name, &record.book.writer)).or_default();
+                *most = (*most).max(*events);
+            }
+        }
+        let mut again = BTreeMap::<&str, u64>::new();
+        for ((name, _), events) in by_writer {
+            let sum = again.entry(name).or_default();
+            *sum = sum.saturating_add(events);
+        }
+        for (name, once) in self.replayed() {
+            again.entry(name).and_modify(|sum| *sum -= once);
+        }
+        again
+    }
+
+    /// Returns the time from which the journal has every record. Earlier records are outside the
+    /// span, or have expired.
     pub fn whole_from_ms(&self, request: &Request) -> i64 {
         let books = self.books();
         let expired = books.values().filter_map(|records| self.last_expired_ms(records, request));
@@ -141,6 +171,15 @@ impl<'a> Journal<'a> {
             report.notes.push(format!(
                 "sink {sink} on {host} lost its state while it ran, so the books cannot know what \
                  its sources read after {}",
+                time_text(writer.written_ms)
+            ));
+        }
+        // An audit of an earlier time has not read a writer's latest record.
+        let is_up_to_now = request.span.end > request.now_ms;
+        for writer in self.writers.iter().filter(|it| is_up_to_now && it.is_silent(request.now_ms)) {
+            let Book { sink, host, .. } = &writer.book;
+            report.notes.push(format!(
+                "sink {sink} on {host} has not stopped cleanly, and has recorded nothing since {}",
                 time_text(writer.written_ms)
             ));
         }

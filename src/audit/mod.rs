@@ -2,11 +2,12 @@
 //!
 //! Sources keep running totals (`channel/totals`), and each writer puts them into *records* together
 //! with the batches that it has published. `record.rs` says what a record holds, and is the file to
-//! read first. A [`Lake`] says where records and batches lie. `journal` reads the records, `balance`
-//! compares totals with batches, `inspection` and `objects` compare batches with the store, and
-//! `buckets` tells which times are complete.
+//! read first. A [`Lake`] says where records and batches lie. `journal` reads the records, `trails`
+//! sorts them by origin, `balance` compares totals with batches, `inspection` and `objects` compare
+//! batches with the store, and `buckets` tells which times are complete.
 //!
-//! - An event is missed only once its origin's totals are *settled*. Until then it is on its way.
+//! - Totals are *settled* once the sinks have passed every event that they count. An event that is
+//!   in no record counts as lost only then, and until then as on its way.
 //! - An audit only reads.
 
 mod balance;
@@ -20,6 +21,7 @@ mod report;
 #[cfg(test)]
 mod tests;
 mod trail;
+mod trails;
 
 use std::ops::Range;
 use std::time::Duration;
@@ -29,7 +31,7 @@ use anyhow::Result;
 pub use inspection::{Contents, Inspection, Recorded};
 use journal::Journal;
 pub use objects::ObjectFolders;
-pub use record::{Book, Record, Share, Shares, StoredBatch, VERSION};
+pub use record::{Book, Partition, Record, Share, Shares, StoredBatch, VERSION};
 pub use record_store::{OpenStore, RecordFolder, RecordStore};
 pub use report::{BucketRow, Report, SourceRow};
 
@@ -92,19 +94,44 @@ pub fn run(lakes: &[Lake], request: &Request) -> Result<Report> {
     }
     balance::balance(&journals, request, &findings, &mut report);
     if journals.iter().all(|journal| journal.records.is_empty()) {
-        let places: Vec<_> = lakes.iter().map(|lake| lake.records.location()).collect();
-        let places = places.join(" or ");
-        if request.span == Request::ALL_TIME {
-            report.problems.push(format!("no books: {places} has no record of this sink"));
-        } else {
-            report.notes.push(format!("{places} has no record of this time"));
-        }
+        report.problems.extend(explain_no_records(lakes, request)?);
     } else if let Some(host) = &request.host
         && report.sources.is_empty()
     {
         report.problems.push(format!("no books: no record names the host {host:?}"));
     }
+    if report.sources.is_empty() && report.problems.is_empty() {
+        report.notes.push(
+            "the books show nothing read in this time; `--from` and `--to` go by when events were \
+             read, not by their own times"
+                .to_owned(),
+        );
+    }
     Ok(report)
+}
+
+/// Returns the problem with lakes that have no record from the start of the span on. There is none
+/// if a writer has recorded earlier, and has then stopped or is not yet due to record again.
+fn explain_no_records(lakes: &[Lake], request: &Request) -> Result<Option<String>> {
+    let places: Vec<_> = lakes.iter().map(|lake| lake.records.location()).collect();
+    let places = places.join(" or ");
+    let mut journals: Vec<_> = lakes.iter().map(Journal::new).collect();
+    let from_ms = request.span.start.min(request.now_ms.saturating_add(DAY_MS));
+    let mut end = from_ms;
+    for start in [DAY_MS, 30 * DAY_MS, i64::MAX].map(|earlier| (from_ms - earlier).max(0)) {
+        if start < end {
+            journals.iter_mut().try_for_each(|journal| journal.read(start..end))?;
+        }
+        end = start;
+        let writers = journals.iter().flat_map(|journal| &journal.writers);
+        if let Some(last) = writers.max_by_key(|writer| writer.written_ms) {
+            let since = time_text(last.written_ms);
+            return Ok(last.is_silent(request.now_ms).then(|| {
+                format!("no books: {places} has no record since {since}; is the agent running?")
+            }));
+        }
+    }
+    Ok(Some(format!("no books: {places} has no record of this sink")))
 }
 
 /// Reads the records of the span, and then later records for as long as those may settle something

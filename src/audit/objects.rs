@@ -54,7 +54,9 @@ impl Contents for ObjectFolders {
         let mut batches = inspection.batches();
         batches.retain(|recorded| recorded.batch.rejected.is_none());
         let listing = self.list(&self.accepted, &batches, inspection)?;
-        listing.compare(&batches, inspection)?;
+        for recorded in listing.compare(&batches, inspection)? {
+            inspection.note_absent(recorded, self.accepted.join(&recorded.batch.name).url);
+        }
         if let Some(marker_name) = &self.marker_name {
             let markers = listing.objects.keys().filter_map(|name| name.rsplit_once('/'));
             let markers = markers.filter(|(_, file_name)| file_name == marker_name);
@@ -67,6 +69,9 @@ impl Contents for ObjectFolders {
         let mut unknown = listing.unknown(&known);
         unknown.retain(|(name, _)| inner.as_ref().is_none_or(|inner| !name.starts_with(inner)));
         let shapes = Shapes::of(&batches, &self.name_pattern);
+        if inspection.expects_expiry() && !inspection.is_of_everything() {
+            self.find_oldest(&listing, &shapes, inspection)?;
+        }
         let copies = listing.find_copies(&unknown, &batches, &shapes, inspection)?;
         for (name, _) in unknown {
             let url = self.accepted.join(name).url;
@@ -103,6 +108,25 @@ impl ObjectFolders {
             }
         }
         Ok(())
+    }
+
+    /// Tells the inspection of the objects of all times and hosts. An absent object has not expired
+    /// if older objects are still there, and those may lie in any folder.
+    fn find_oldest(
+        &self,
+        listing: &Listing,
+        shapes: &Shapes<'_>,
+        inspection: &mut Inspection<'_>,
+    ) -> Result<()> {
+        let note = |object: Listed| {
+            let name = plain(&object.name);
+            if let Some(number) = shapes.number_in(&name)
+                && is_visible(&name)
+            {
+                inspection.note_present_since(number.cast_signed());
+            }
+        };
+        listing.store.for_each_object(note).with_context(|| format!("cannot list {}", self.accepted))
     }
 
     /// Lists a destination, or only the folders of `batches` if the audit is of a limited time.
@@ -146,22 +170,25 @@ impl Listing {
             && self.folders.iter().any(|folder| name.starts_with(folder))
     }
 
-    /// Checks that each batch is there with its size, and in a deep audit with its content.
+    /// Checks the size of each batch that is there, and in a deep audit its content. Returns the
+    /// batches that are not there.
     pub fn compare<'a>(
         &self,
         batches: &[Recorded<'a>],
         inspection: &mut Inspection<'a>,
-    ) -> Result<()> {
+    ) -> Result<Vec<Recorded<'a>>> {
         let mut found = Vec::new();
+        let mut absent = Vec::new();
         for &recorded in batches {
             let StoredBatch { name, size, .. } = recorded.batch;
-            let url = self.destination.join(name).url;
             match self.objects.get(&plain(name)) {
-                None => inspection.note_absent(recorded, url),
-                Some(object) if object.size != *size => inspection.add_problem(format!(
-                    "changed: {url} has {} bytes, and was written with {size}",
-                    object.size
-                )),
+                None => absent.push(recorded),
+                Some(Listed { size: found_size, .. }) if found_size != size => {
+                    let url = self.destination.join(name).url;
+                    let problem =
+                        format!("changed: {url} has {found_size} bytes, and was written with {size}");
+                    inspection.note_changed(recorded.batch, problem);
+                }
                 Some(object) => {
                     inspection.note_found(recorded);
                     found.push((recorded.batch, object));
@@ -169,14 +196,15 @@ impl Listing {
             }
         }
         if inspection.is_deep() {
-            for fault in in_parallel(&found, |(batch, object)| self.verify(batch, object))? {
-                match fault {
-                    Some(fault) => inspection.add_problem(fault),
+            let problems = in_parallel(&found, |(batch, object)| self.verify(batch, object))?;
+            for ((batch, _), problem) in found.iter().zip(problems) {
+                match problem {
+                    Some(problem) => inspection.note_changed(batch, problem),
                     None => inspection.counts().verified += 1,
                 }
             }
         }
-        Ok(())
+        Ok(absent)
     }
 
     /// Reads an object, and returns the problem if it is not what its record says.
@@ -215,12 +243,12 @@ impl Listing {
     /// Returns the objects that a query would read and that are not among `known`.
     fn unknown(&self, known: &[&StoredBatch]) -> Vec<(&String, &Listed)> {
         let known: BTreeSet<_> = known.iter().map(|batch| plain(&batch.name)).collect();
-        let is_visible = |name: &str| !name.split('/').any(|part| part.starts_with(['_', '.']));
         self.objects.iter().filter(|(name, _)| is_visible(name) && !known.contains(*name)).collect()
     }
 
-    /// Returns the batch that each of the `unknown` objects is a copy of, if any. An object with a
-    /// good reason to be unrecorded may have the same bytes by chance, unless it has the same number.
+    /// Returns the batch that each of the `unknown` objects is a copy of, if any. An object that is
+    /// rightly unrecorded, such as one of another day, may hold the same lines by chance. It counts
+    /// as a copy only if its name also has the number of a recorded batch.
     fn find_copies<'u, 'b>(
         &self,
         unknown: &[(&'u String, &Listed)],
@@ -309,6 +337,11 @@ fn matches_pattern(name: &str, pattern: &str) -> bool {
     let middle = name.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));
     let Some(middle) = middle else { return false };
     literals.try_fold(middle, |rest, literal| Some(rest.split_once(literal)?.1)).is_some()
+}
+
+/// Returns false for the names that query engines skip.
+fn is_visible(name: &str) -> bool {
+    !name.split('/').any(|part| part.starts_with(['_', '.']))
 }
 
 /// Returns a name as the sink spells it. HDFS lists a `:` as `%3A`.

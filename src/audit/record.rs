@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
 
 use crate::channel::totals::{Account, Origin, Stamp};
 
@@ -70,7 +71,7 @@ pub struct StoredBatch {
     pub size: u64,
     pub crc32c: u32,
     pub events: u64,
-    /// Whose events they are.
+    /// How many of the events each origin has read in each period.
     pub shares: Vec<Share>,
     /// The reason for which the events were rejected, if they were.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -81,12 +82,24 @@ pub struct StoredBatch {
     /// For rejected events, how many would be in each time bucket, by the bucket's end.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub rejected_by_bucket: BTreeMap<i64, u64>,
-    /// The URL that the name is below, if the config had another by the time of the record.
+    /// The URL that the batch was published to, if the sink's `url` changed before it was recorded.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub elsewhere: Option<String>,
+    /// For a file of an Iceberg table, the partition that its rows stay in when they are compacted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub partition: Option<Partition>,
     /// Whether the batch could not be put into its table, so that its events are lost.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_abandoned: bool,
+}
+
+/// A partition of an Iceberg table.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Partition {
+    pub spec_id: i32,
+    /// The value of each of the spec's fields in Iceberg's binary form, or `None` for a null.
+    pub values: Vec<Option<ByteBuf>>,
 }
 
 /// A number of events that one origin has read in one period.
@@ -128,12 +141,14 @@ impl Record {
 }
 
 impl StoredBatch {
-    /// Returns at least the bytes that the batch takes in a ledger.
+    /// Returns an upper bound for the bytes that the batch takes in a ledger.
     pub fn size_bytes(&self) -> usize {
         let texts = [&self.rejected, &self.elsewhere].into_iter().flatten().map(String::len);
         let shares = self.shares.iter().map(|share| share_bytes(&share.origin));
-        192 + self.name.len()
-            + texts.chain(shares).sum::<usize>()
+        let values = self.partition.iter().flat_map(|partition| &partition.values);
+        let values = values.map(|value| 8 + value.as_ref().map_or(0, |bytes| bytes.len()));
+        224 + self.name.len()
+            + texts.chain(shares).chain(values).sum::<usize>()
             + 18 * self.rejected_by_bucket.len()
     }
 }
@@ -171,7 +186,7 @@ impl Shares {
         self.list.is_empty()
     }
 
-    /// Returns at least the bytes that the shares take in a ledger.
+    /// Returns an upper bound for the bytes that the shares take in a ledger.
     pub fn size_bytes(&self) -> usize {
         self.size_bytes
     }

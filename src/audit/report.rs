@@ -34,6 +34,8 @@ pub struct SourceRow {
     /// The rejected events that a replay has taken. They count again by what became of them.
     pub replayed: u64,
     pub bytes_lost: u64,
+    /// The files and objects that could not be read to their end.
+    pub broken_files: u64,
     pub possible_repeats: u64,
     /// The share of `read` that only the writers have counted, and no source.
     pub unchecked: u64,
@@ -49,7 +51,9 @@ pub struct BucketRow {
     pub rejected: u64,
     /// The events of the bucket's objects that are missing.
     pub lost: u64,
-    /// Whether no more events are expected, and no object is missing.
+    /// The bucket's objects that differ from what was written.
+    pub changed: u64,
+    /// Whether no more events are expected, and no object is missing or changed.
     pub complete: bool,
     pub waits_for: Option<String>,
 }

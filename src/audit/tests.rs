@@ -179,10 +179,29 @@ fn the_oldest_records_and_objects_may_expire_in_any_order() {
     let site = Site::of_days(12, None);
     site.remove("_audit/2024-03-02");
     site.remove("2");
-    let report = site.audit(Request::ALL_TIME, day(33));
+    let report = site.audit(Request::ALL_TIME, day(32) + 12 * HOUR_MS);
     assert_eq!((kinds(&report), report.objects.expired, report.sources[0].lost), (vec![], 1, 0));
     site.remove("_audit/2024-03-09");
     assert!(kinds(&site.audit(Request::ALL_TIME, day(45))).contains(&"missing records"));
+}
+
+#[test]
+fn an_old_object_has_not_expired_while_older_objects_stay() {
+    let site = Site::of_days(6, None);
+    site.remove("1");
+    for span in [Request::ALL_TIME, day(1)..day(2)] {
+        assert_eq!(kinds(&site.audit(span, day(45))), ["missing"]);
+    }
+    site.remove("0");
+    assert_eq!(kinds(&site.audit(day(1)..day(2), day(45))), [""; 0]);
+}
+
+#[test]
+fn a_day_without_records_fails_if_the_writer_has_gone_silent() {
+    let site = Site::of_days(1, None);
+    let start_ms = day(0) + 3 * HOUR_MS;
+    assert_eq!(kinds(&site.audit(start_ms..i64::MAX, start_ms + 1)), [""; 0]);
+    assert_eq!(kinds(&site.audit(day(2)..day(3), day(3))), ["no books"]);
 }
 
 #[test]

@@ -26,13 +26,25 @@ pub struct Trail {
     pub outcomes: BTreeMap<i64, Outcome>,
     /// Whether the records have events of the origin's very first batch.
     pub has_first_batch: bool,
-    /// How many events the origin is known to have passed on, from the stamps of its events.
-    passed_by_stamps: u64,
+    /// How many events the origin had passed on by each period's end, as its events' stamps show.
+    passed_by_stamps: BTreeMap<i64, u64>,
+    /// The times at which the origin went on from an older copy of its data folder, each with the
+    /// number of events that it had read and that the copy did not know of.
+    pub rollbacks: BTreeMap<i64, u64>,
+    pub replacement: Option<Replacement>,
     /// How far the origin's clock is known to be ahead of a writer's.
     clock_lead_ms: i64,
 }
 
-/// The account of a later agent that the origin's events have passed.
+/// The start of a source with a new data folder, in the place of an origin's.
+#[derive(Clone, Copy)]
+pub struct Replacement {
+    pub at_ms: i64,
+    /// Whether the records are known to have the last totals of the old folder.
+    pub has_final_totals: bool,
+}
+
+/// The account of a later agent, such as a collector, that has dropped or added events of the origin.
 #[derive(Default)]
 struct Stage {
     fork: Option<u32>,
@@ -46,6 +58,8 @@ pub struct Outcome {
     pub published: u64,
     pub rejected: u64,
     pub replayed: u64,
+    /// The events among `replayed` that a second replay has sent too.
+    pub replayed_again: u64,
     /// The blank lines.
     pub skipped: u64,
     /// The events of batches that are missing.
@@ -61,11 +75,14 @@ pub struct Cut {
     pub stages: Counts,
 }
 
-/// Where the events are that ought to be in the records and are not, and the other way round.
+/// How the recorded events differ from the totals.
 #[derive(Clone, Copy, Default)]
 pub struct Difference {
+    /// The events that settled totals count, and that no record has.
     pub missed: u64,
+    /// The events that unsettled totals count, and that no record has yet.
     pub on_their_way: u64,
+    /// The recorded events beyond those that the totals count.
     pub surplus: u64,
 }
 
@@ -80,6 +97,7 @@ impl Outcome {
             published: self.published.saturating_add(other.published),
             rejected: self.rejected.saturating_add(other.rejected),
             replayed: self.replayed.saturating_add(other.replayed),
+            replayed_again: self.replayed_again.saturating_add(other.replayed_again),
             skipped: self.skipped.saturating_add(other.skipped),
             missing: self.missing.saturating_add(other.missing),
         }
@@ -135,8 +153,45 @@ impl Trail {
         let sum = self.outcomes.entry(share.period_ms).or_default();
         *sum = sum.plus(&outcome);
         self.has_first_batch |= share.start == 0;
-        self.passed_by_stamps = self.passed_by_stamps.max(share.end);
+        let passed = self.passed_by_stamps.entry(share.period_ms).or_default();
+        *passed = share.end.max(*passed);
         self.note_period(share.period_ms, written_ms);
+    }
+
+    /// Makes the totals only rise. A data folder that is restored from a backup counts on from the
+    /// backup's totals, so what it has forgotten is added to all its later totals.
+    pub fn undo_rollbacks(&mut self) {
+        // For each period that follows a restore, this has all that was forgotten until then.
+        let mut forgotten = BTreeMap::<i64, Counts>::new();
+        let mut all_forgotten = Counts::default();
+        let history = self.history.values().map(|(totals, _)| totals);
+        for (before, after) in history.clone().zip(history.skip(1)) {
+            let recorded = self.passed_by_stamps.get(&before.period_ms).copied().unwrap_or(0);
+            if after.period_ms > before.period_ms && recorded > after.opening.passed() {
+                let counts = before.closing.minus(after.opening);
+                all_forgotten = all_forgotten.plus(counts);
+                forgotten.insert(after.period_ms, all_forgotten);
+                self.rollbacks.insert(after.period_ms, counts.read);
+            }
+        }
+        if forgotten.is_empty() {
+            return;
+        }
+        let before = |period_ms: i64| {
+            forgotten.range(..=period_ms).next_back().map(|(_, it)| *it).unwrap_or_default()
+        };
+        let raised = |totals: Totals| Totals {
+            opening: totals.opening.plus(before(totals.period_ms)),
+            closing: totals.closing.plus(before(totals.period_ms)),
+            ..totals
+        };
+        for (totals, written_ms) in std::mem::take(&mut self.history).into_values() {
+            self.history.insert(raised(totals).order(), (raised(totals), written_ms));
+        }
+        self.settled = self.settled.map(raised);
+        for (period_ms, passed) in &mut self.passed_by_stamps {
+            *passed = passed.saturating_add(before(*period_ms).passed());
+        }
     }
 
     pub fn settle(&mut self, totals: Totals) {
@@ -151,10 +206,12 @@ impl Trail {
 
     /// Returns the number of events that have arrived ahead of the origin's totals.
     pub fn unreported(&self) -> u64 {
-        self.passed_by_stamps.saturating_sub(self.latest().unwrap_or_default().closing.passed())
+        let passed = self.passed_by_stamps.values().copied().max().unwrap_or(0);
+        passed.saturating_sub(self.latest().unwrap_or_default().closing.passed())
     }
 
-    /// Returns the first cut after which no event can be in a record from before `whole_from_ms`.
+    /// Returns the cut from which the origin can be balanced, if the records from before
+    /// `whole_from_ms` are not at hand. An origin whose clock is ahead needs a later cut.
     pub fn first_cut(&self, whole_from_ms: i64) -> Option<Cut> {
         let from_ms = match self.clock_lead_ms {
             _ if whole_from_ms == 0 => i64::MIN,
@@ -254,8 +311,8 @@ impl Trail {
     }
 }
 
-/// Returns how many events the channels of one source count as filtered only because another of
-/// them has the event. Each channel has counted every event as read.
+/// Returns how much to take off `read` and `filtered` when the channels of one source are summed.
+/// Each channel counts every event as read, and as filtered if a selector sent it to another.
 pub fn routed_between(branches: &[Counts]) -> u64 {
     let sum = branches.iter().copied().fold(Counts::default(), Counts::plus);
     let read_once = branches.iter().map(|counts| counts.read).max().unwrap_or(0);

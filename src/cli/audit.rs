@@ -178,9 +178,10 @@ impl AuditCommand {
         for problem in &report.problems {
             text += &format!("{}\n", one_line(problem));
         }
-        let on_their_way: u128 =
-            report.sources.iter().map(|row| u128::from(row.on_their_way)).sum();
+        let on_their_way =
+            report.sources.iter().map(|row| row.on_their_way).fold(0, u64::saturating_add);
         text + &match (report.problems.len(), on_their_way) {
+            (0, _) if report.sources.is_empty() => "NOTHING TO AUDIT.\n".to_owned(),
             (0, 0) => "PASSED: the books balance.\n".to_owned(),
             (0, events) => {
                 format!("PASSED: the books balance, with {events} events on their way.\n")
@@ -221,6 +222,7 @@ fn bucket_table(buckets: &[BucketRow]) -> String {
         };
         let state = match &first.waits_for {
             _ if first.lost > 0 => format!("lacks {}", count(first.lost, "event")),
+            _ if first.changed > 0 => format!("has {}", count(first.changed, "changed object")),
             Some(awaited) => format!("waits for {awaited}"),
             None if run.len() > 1 => format!("{} buckets, complete", run.len()),
             None => "complete".to_owned(),

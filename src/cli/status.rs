@@ -19,7 +19,7 @@ use crate::telemetry::{MemberState, RejectedOrigin, SenderStatus, logs, one_line
 
 const WATCH_EVERY: Duration = Duration::from_secs(1);
 const SENDERS_SHOWN: usize = 20;
-const ORIGINS_SHOWN: usize = 20;
+const ORIGINS_SHOWN: usize = 8;
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
 #[derive(clap::Args)]
@@ -241,6 +241,11 @@ impl StatusTable {
             text += &format!(" ({unstored_events} will be stored at the next roll or replay)");
         }
         self.note(label, "not replayed", &text);
+        if origins.len() > 1 {
+            let reasons = unreplayed.reasons.iter().map(|(reason, sum)| format!("{sum} {reason}"));
+            let reasons = Vec::from_iter(reasons).join(", ");
+            self.notes.push(format!("  in all: {}", printable(&reasons)));
+        }
         for origin in origins.iter().take(ORIGINS_SHOWN) {
             self.notes.push(format!("  {}", printable(&describe_origin(origin))));
         }

@@ -69,6 +69,7 @@ impl Store for UnrulyStore {
                     size: object.bytes.len() as u64,
                     version: checksum::of(&object.bytes).to_string(),
                     modified_ms: object.modified_ms,
+                    linked_name: None,
                 });
             }
         }

@@ -222,6 +222,7 @@ fn an_odd_key_spoils_no_page() {
         size: 3,
         version: "\"v\"".to_owned(),
         modified_ms: 1500,
+        linked_name: None,
     });
     assert_eq!(page.objects, expected);
     let error = read(&*store, "a//b", WHOLE, None).unwrap_err();

@@ -83,6 +83,8 @@ pub struct Listed {
     /// The time of the last change, by the store's clock. S3 dates an upload in parts from its
     /// start.
     pub modified_ms: i64,
+    /// The object's own name in the same store, if `name` reaches it through a symbolic link.
+    pub linked_name: Option<String>,
 }
 
 /// One page of a listing.

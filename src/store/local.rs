@@ -22,9 +22,14 @@ use crate::telemetry::BusyPeriods;
 
 const READ_BUFFER_BYTES: u64 = 256 << 10;
 
-/// The true path of a file or folder whose name is not UTF-8. Either is listed as an object, under
-/// a name that cannot be read, so that a reader reports it.
-type OddName = Option<PathBuf>;
+/// What a folder's listing tells about a file.
+struct Details {
+    /// The true path of a file or folder whose name is not UTF-8. Either is listed as an object,
+    /// under a name that cannot be read, so that a reader reports it.
+    odd_path: Option<PathBuf>,
+    /// The path without links, if the file is a link or lies below one.
+    real_path: Option<PathBuf>,
+}
 
 pub struct LocalStore {
     disk: Arc<dyn Disk>,
@@ -143,22 +148,36 @@ impl LocalStore {
         Ok(Found::Object(found))
     }
 
-    /// Returns what is directly in `folder`, following links. A missing folder is empty.
-    fn children(&self, folder: &Path) -> io::Result<Vec<Node<OddName>>> {
+    /// Returns what is directly in the folder with this name, following links. A missing folder is
+    /// empty. `real_root` is the root's path without links.
+    fn children(&self, name: &str, real_root: &Path) -> io::Result<Vec<Node<Details>>> {
+        let folder = self.root.join(name);
         let mut nodes = Vec::new();
-        for entry in absent_is_none(self.disk.list(folder))?.into_iter().flatten() {
+        let Some(real_folder) = absent_is_none(self.disk.real_path(&folder))? else {
+            return Ok(nodes);
+        };
+        let is_below_link = real_folder != real_root.join(name);
+        for entry in absent_is_none(self.disk.list(&folder))?.into_iter().flatten() {
             let entry = entry?;
-            let is_folder = if entry.is_link {
-                let linked = absent_is_none(self.disk.stat(&folder.join(&entry.name)))?;
-                linked.is_some_and(|stat| stat.kind == FileKind::Folder)
-            } else {
-                entry.is_folder
-            };
+            let mut is_folder = entry.is_folder;
+            let mut real_path = is_below_link.then(|| real_folder.join(&entry.name));
+            if entry.is_link {
+                let link = folder.join(&entry.name);
+                let Some(target) = absent_is_none(self.disk.real_path(&link))? else { continue };
+                // A link to a folder above it would be listed without end.
+                if real_folder.starts_with(&target) {
+                    continue;
+                }
+                let linked = absent_is_none(self.disk.stat(&target))?;
+                is_folder = linked.is_some_and(|stat| stat.kind == FileKind::Folder);
+                real_path = Some(target);
+            }
             nodes.push(match entry.name.into_string() {
                 Ok(name) if is_folder => Node::Folder(name),
-                Ok(name) => Node::File(name, None),
+                Ok(name) => Node::File(name, Details { odd_path: None, real_path }),
                 Err(name) => {
-                    Node::File(name.to_string_lossy().into_owned(), Some(folder.join(name)))
+                    let details = Details { odd_path: Some(folder.join(&name)), real_path };
+                    Node::File(name.to_string_lossy().into_owned(), details)
                 }
             });
         }
@@ -221,13 +240,16 @@ impl Store for LocalStore {
 
     fn list(&self, page_token: Option<&str>, limit: usize) -> Result<Page> {
         let _call = self.calls.begin();
-        let children = |folder: &str| {
-            let path = self.root.join(folder);
-            self.children(&path).with_context(|| format!("cannot read {path:?}"))
-        };
-        let describe = |name: String, odd_name: OddName| {
-            let is_odd = odd_name.is_some();
-            let path = odd_name.unwrap_or_else(|| self.root.join(&name));
+        let failed = |folder: &str| format!("cannot read {:?}", self.root.join(folder));
+        let real_root = absent_is_none(self.disk.real_path(&self.root));
+        let real_root = real_root.with_context(|| failed(""))?.unwrap_or_else(|| self.root.clone());
+        let children =
+            |folder: &str| self.children(folder, &real_root).with_context(|| failed(folder));
+        let describe = |name: String, Details { odd_path, real_path }| {
+            let is_odd = odd_path.is_some();
+            let path = odd_path.unwrap_or_else(|| self.root.join(&name));
+            let linked_name =
+                real_path.and_then(|path| Some(path.strip_prefix(&real_root).ok()?.to_str()?.into()));
             let stat = absent_is_none(self.disk.stat(&path))?;
             let file = stat.filter(|stat| stat.kind == FileKind::Regular || is_odd);
             Ok(file.map(|stat| Listed {
@@ -235,6 +257,7 @@ impl Store for LocalStore {
                 size: stat.size,
                 version: version_of(&stat),
                 modified_ms: stat.modified_ns.div_euclid(1_000_000),
+                linked_name,
             }))
         };
         tree::list_page(children, describe, page_token, limit)

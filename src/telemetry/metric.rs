@@ -33,6 +33,8 @@ metrics! {
     SourceLagEvents: Source "spoolway_source_lag_events" "Offsets not yet read in the Kafka partitions that it holds.",
     SourceFiles: Source "spoolway_source_files_total" "Spool files and objects read to their end.",
     SourceFilesFailed: Source "spoolway_source_files_failed_total" "Files with a part that could not be delivered.",
+    SourceFilesBroken: Source "spoolway_source_files_broken_total" "Failed files that could not be read to their end.",
+    SourceFilesMended: Source "spoolway_source_files_mended_total" "Broken objects that another version has replaced.",
     SourceFilesWaiting: Source "spoolway_source_files_waiting" "Spool files and objects seen and not yet read.",
     SourceFilesSetAside: Source "spoolway_source_files_set_aside" "Files named .FAILED that are in the spool folder now.",
     SourceFilesFollowed: Source "spoolway_source_files_followed" "Files that a taildir source follows.",

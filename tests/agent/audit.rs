@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use spoolway::harness::{
-    BY_COUNT, Hdfs, Minio, Site, audit, crash_rounds, files_under, records, wait_for,
+    Azurite, BY_COUNT, Hdfs, Minio, Site, audit, crash_rounds, files_under, records, wait_for,
 };
 
 const TIME_FIRST: &str = "interceptors = [{ type = 'event_time', column = 1, format = 'epoch_s' }]";
@@ -41,6 +41,10 @@ fn the_books_count_filters_and_fan_out_over_several_runs() {
     assert_eq!(files_under(&site.out.join("_audit")), records_before, "an idle run has no news");
     site.books(&["--host", "no-such-host"]).fail_for(&["no books"]);
     site.books(&["--from", "2018-04-27", "--to", "2018-04-27"]).pass().show(&[]);
+    site.run(&["audit", "--sink", "lake", "--to", "2018-04-27"]).says("NOTHING TO AUDIT");
+    site.books(&["--from", "2100-01-01"]).pass();
+    fs::remove_dir_all(site.out.join("_audit")).unwrap();
+    site.books(&["--from", "2020-01-01"]).fail_for(&["no books"]);
     site.run(&["audit", "--sink", "lake", "--from", "yesterday"]).exits(2);
 }
 
@@ -158,7 +162,76 @@ fn events_in_a_wiped_data_folder_are_on_their_way_until_it_is_replaced() {
     fs::remove_dir_all(&site.spool).and_then(|()| fs::create_dir(&site.spool)).unwrap();
     site.drop_file("b", records(0..7));
     site.once();
-    site.books(&[]).fail_for(&["lost"]).show(&[("read", 407), ("published", 7), ("lost", 400)]);
+    let expected = [("read", 407), ("published", 7), ("lost", 400)];
+    site.books(&[]).fail_for(&["lost", "state lost"]).show(&expected);
+}
+
+#[test]
+fn a_file_that_cannot_be_read_to_its_end_fails_the_audit() {
+    let site = audited();
+    site.drop_file("a", "one\n");
+    site.drop_file("cut.gz", b"\x1f\x8b\x08\0");
+    site.run(&["run", "--once"]).exits(1);
+    let books = site.books(&[]);
+    books.fail_for(&["lost"]).show(&[("read", 1), ("published", 1)]);
+    assert_eq!(books.sum("broken_files"), 1);
+}
+
+#[test]
+fn a_new_data_folder_passes_unless_the_files_are_read_again() {
+    let mut site = audited();
+    site.drop_file("a", "one\n");
+    site.once();
+    fs::remove_dir_all(site.data.join("channels")).unwrap();
+    site.source = "on_complete = 'keep'".into();
+    fs::remove_file(site.spool.join("a.COMPLETED")).unwrap();
+    site.drop_file("b", "two\n");
+    site.once();
+    let books = site.books(&[]);
+    assert!(books.pass().json["notes"].to_string().contains("new data folder"));
+    fs::remove_dir_all(site.data.join("channels")).unwrap();
+    site.once();
+    site.books(&[]).fail_for(&["there twice"]);
+}
+
+#[test]
+fn a_restored_data_folder_is_named_and_its_books_add_up() {
+    let site = audited();
+    let backup = site.root().join("backup");
+    site.drop_file("a", records(0..20));
+    site.once();
+    let copy = std::process::Command::new("cp").arg("-a").arg(&site.data).arg(&backup).status();
+    assert!(copy.unwrap().success());
+    site.drop_file("b", records(20..50));
+    site.once();
+    fs::remove_dir_all(&site.data).and_then(|()| fs::rename(&backup, &site.data)).unwrap();
+    site.drop_file("c", records(50..51));
+    site.once();
+    let books = site.books(&[]);
+    books.fail_for(&["state lost"]).show(&[("read", 51), ("published", 51)]);
+    assert!(books.problems()[0].contains("up to 30 events"));
+}
+
+#[test]
+fn an_event_that_is_replayed_twice_is_repeated_and_one_that_is_given_up_is_lost() {
+    let mut site = audited();
+    site.source = "interceptors = [{ type = 'json' }]".into();
+    site.drop_file("a", "one\n");
+    site.once();
+    site.source.clear();
+    site.run(&["replay", "--sink", "lake"]).exits(0);
+    fs::remove_dir_all(site.data.join("channels")).unwrap();
+    site.run(&["replay", "--sink", "lake", "--adopt"]).exits(0);
+    let books = site.books(&[]);
+    books.show(&[("read", 1), ("repeated", 1), ("published", 2)]);
+    assert!(books.problems().iter().any(|problem| problem.starts_with("there twice: 1 event")));
+
+    let mut site = audited();
+    site.source = "interceptors = [{ type = 'json' }]".into();
+    site.drop_file("a", "one\n");
+    site.once();
+    fs::remove_dir_all(site.out.join("_rejected")).unwrap();
+    site.books(&[]).fail_for(&["lost"]).show(&[("read", 1), ("lost", 1)]);
 }
 
 #[test]
@@ -224,5 +297,15 @@ fn books_are_kept_in_hdfs() {
     let mut site = Site::new();
     site.url = hdfs.url("/shop");
     site.sink = String::new();
+    audit_remote_store(&mut site);
+}
+
+#[test]
+#[ignore = "needs Azurite"]
+fn books_are_kept_in_azure() {
+    let azurite = Azurite::start();
+    let mut site = Site::new();
+    site.url = "az://logs/shop".into();
+    site.sink = azurite.store_key("account_key", Azurite::KEY);
     audit_remote_store(&mut site);
 }

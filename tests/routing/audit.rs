@@ -87,3 +87,21 @@ fn an_edges_totals_reach_the_lake_with_what_its_collector_filters() {
     books.pass().show(&expected);
     assert_eq!(books.json["sources"][0]["source"], "records");
 }
+
+#[test]
+fn an_edge_that_has_lost_its_data_folder_fails_the_audit() {
+    let port = free_port();
+    let near = forwarder(port, "");
+    let mut far = collector(port, "");
+    far.parts = far
+        .parts
+        .map(|parts| parts.replace("type = 'object_store'", "type = 'object_store'\naudit = true"));
+    for name in ["a", "b"] {
+        let agent = far.daemon();
+        near.drop_file(name, format!("{name}\n"));
+        near.once();
+        agent.terminate().exits(0);
+        std::fs::remove_dir_all(near.data.join("channels")).unwrap();
+    }
+    far.books(&[]).fail_for(&["state lost"]).show(&[("read", 2), ("published", 2)]);
+}

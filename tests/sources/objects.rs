@@ -209,3 +209,57 @@ fn a_bucket_is_marked_once_every_object_is_read() {
     site.once();
     assert!(files_under(&site.out).iter().any(|file| file.ends_with("_SUCCESS")));
 }
+
+#[test]
+fn a_line_that_an_earlier_version_had_cut_is_read_whole() {
+    let site = site_with(SOURCE);
+    let versions = [
+        ("cut", "p,1\nq,1", "p,1\nq,100\nr,2\n"),
+        ("lf", "a", "a\nb"),
+        ("crlf", "c\r\nd", "c\r\nd\r\ne\r\n"),
+        ("same", "f", "f"),
+    ];
+    versions.iter().for_each(|(name, first, _)| put(&site, name, first));
+    site.once();
+    versions.iter().for_each(|(name, _, second)| put(&site, name, second));
+    site.run(&["run", "--once"]).says("in the middle of line 2");
+    site.once().says("read 0 events");
+    assert_eq!(sorted_lines(&site), ["a", "b", "c", "d", "e", "f", "p,1", "q,1", "q,100", "r,2"]);
+}
+
+#[test]
+fn a_json_element_that_was_cut_is_read_from_the_whole_copy_and_the_audit_recovers() {
+    let mut site = site_with(&format!("{SOURCE}\njson = {{}}"));
+    site.sink += "\naudit = true";
+    put(&site, "a.json", "[{\"a\":1},{\"a\":2");
+    site.run(&["run", "--once"]).exits(1);
+    site.once().says("cannot be read to their end: 1");
+    assert_eq!(site.books(&[]).fail_for(&["lost", "rejected"]).sum("broken_files"), 1);
+    put(&site, "a.json", "[{\"a\":1},{\"a\":22},{\"a\":3}]");
+    site.once();
+    assert_eq!(site.rejected_bodies(), b"{\"a\":2\n");
+    site.books(&[]).fail_for(&["rejected"]).show(&[("read", 4), ("published", 3), ("rejected", 1)]);
+    let day = files_under(&site.out.join("lake")).into_iter().flat_map(fs::read_to_string);
+    assert_eq!(day.collect::<String>(), "{\"a\":1}\n{\"a\":22}\n{\"a\":3}\n");
+}
+
+#[test]
+fn a_file_is_read_once_however_many_links_lead_to_it() {
+    let site = site_with(SOURCE);
+    put(&site, "day/a.gz", "unpacked\n");
+    put(&site, "..data/b", "hidden\n");
+    for (link, target) in
+        [("current", "day"), ("latest", "day/a.gz"), ("b", "..data/b"), ("day/up", "..")]
+    {
+        std::os::unix::fs::symlink(target, site.spool.join(link)).unwrap();
+    }
+    site.once();
+    assert_eq!(sorted_lines(&site), ["hidden", "unpacked"]);
+}
+
+#[test]
+fn globs_that_select_nothing_are_pointed_out() {
+    let site = site_with(&format!("{SOURCE}\ninclude = '2027-13-01'"));
+    put(&site, "2027-01-13/a", "one\n");
+    site.once().says("selects none of the 1 objects");
+}

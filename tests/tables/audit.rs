@@ -68,3 +68,44 @@ fn a_row_that_is_deleted_by_position_is_missed_and_an_updated_row_is_not() {
         .map(|parts| parts.replace("audit = true", "audit = true\naudit_retention = '1ms'"));
     site.books(&[]).pass();
 }
+
+#[test]
+#[ignore = "needs Iceberg's jars and Spark"]
+fn rows_are_missed_in_their_partition_after_the_snapshots_have_expired() {
+    let catalog = Catalog::start(None);
+    let columns = "columns = [{ name = 'id', type = 'long' }, { name = 'at', type = 'date' }, \
+                   { name = 'shop', type = 'string' }]";
+    let site =
+        site(&catalog.url, &format!("{columns}\npartition_by = ['day(at)', 'shop']\naudit = true"));
+    let lines = |first: u32| {
+        let keys = ["2018-04-27,a b", "2018-04-27,a b", "2018-04-28,a b", "2018-04-28,é"];
+        (first..).zip(keys).map(|(id, key)| format!("{id},{key}\n")).collect::<Vec<_>>().concat()
+    };
+    for first in [1, 5] {
+        site.drop_file(first.to_string(), lines(first));
+        site.once();
+    }
+    let expire = "CALL r.system.expire_snapshots('shop.t', TIMESTAMP '2100-01-01 00:00:00', 1)";
+    rows_of(catalog.spark(&[
+        "CALL r.system.rewrite_data_files(table => 'shop.t', options => map('rewrite-all', 'true'))",
+        expire,
+        "SELECT 0 AS id",
+    ]));
+    let spans = [&[][..], &["--from", "2020-01-01"]];
+    for span in spans {
+        site.books(span).pass().show(&[("read", 8), ("published", 8)]);
+    }
+    rows_of(catalog.spark(&[
+        "ALTER TABLE r.shop.t SET TBLPROPERTIES ('write.delete.mode' = 'merge-on-read')",
+        "DELETE FROM r.shop.t WHERE id = 2",
+        "DELETE FROM r.shop.t WHERE shop = 'é'",
+        "INSERT INTO r.shop.t SELECT id, DATE '2019-01-01', 'other' FROM range(10)",
+        expire,
+        "SELECT 0 AS id",
+    ]));
+    for span in spans {
+        let books = site.books(span);
+        books.fail_for(&["missing"; 3]).show(&[("read", 8), ("published", 6), ("lost", 2)]);
+        assert!(books.problems().iter().any(|problem| problem.contains("lacks 1 rows")));
+    }
+}

@@ -333,13 +333,17 @@ function originRow({ reason, host, source, file, events, line, detail }) {
 }
 
 /** @param {Sink} sink */
-function unreplayedOf({ name, unreplayed: { events, unstored_events, locations, advice, command, origins } }) {
+function unreplayedOf({ name, unreplayed: { events, unstored_events, locations, advice, command, reasons, origins } }) {
   const later = unstored_events > 0 && html("span", "quiet", ` (${whole(unstored_events)} will be stored at the next roll or replay)`);
+  const totals = Object.entries(reasons).map(([reason, sum]) => `${whole(sum)} ${reason}`);
+  // Each word is a box of its own, so that no line breaks at the dashes of an option.
+  const words = command.split(" ").flatMap((word) => [" ", html("span", "", word)]).slice(1);
   return html("article", "",
     html("h3", "", `${count(events, "event")} in sink ${name}`),
+    html("p", "small", `Rejected as: ${totals.join(", ")}`),
     html("p", "small", `Kept in ${locations.join(" and ")}`, later),
     html("p", "small", `${advice}:`),
-    html("p", "command", command),
+    html("p", "command", ...words),
     html("ul", "", ...origins.map(originRow)));
 }
 

@@ -88,6 +88,7 @@ interface Unreplayed {
   locations: string[];
   advice: string;
   command: string;
+  reasons: Record<string, number>;
   origins: RejectedOrigin[];
 }
 

@@ -31,6 +31,12 @@ pub struct Counts {
     /// The bytes of followed files that vanished before they were read.
     #[serde(skip_serializing_if = "is_zero")]
     pub bytes_lost: u64,
+    /// The files that could not be read to their end, so that nobody knows how many lines they had.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub broken_files: u64,
+    /// The broken files that another version has replaced, whose rest has then been read.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub mended_files: u64,
     #[serde(skip_serializing_if = "is_zero")]
     pub possible_repeats: u64,
 }
@@ -68,7 +74,9 @@ pub struct Account {
     pub origin: Origin,
     /// The time at which the account's first period began.
     pub began_ms: i64,
-    /// A checksum of the channel's folder, which stays the same when the folder is wiped.
+    /// The id of the channel, which changes when its folder is wiped.
+    pub channel_id: u64,
+    /// A checksum of the path of the channel's folder, which stays the same when the folder is wiped.
     pub folder_digest: u32,
     /// A number that the accounts of one source's channels share, if the source has several.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -122,6 +130,8 @@ impl Counts {
             added: operation(self.added, other.added),
             destroyed: operation(self.destroyed, other.destroyed),
             bytes_lost: operation(self.bytes_lost, other.bytes_lost),
+            broken_files: operation(self.broken_files, other.broken_files),
+            mended_files: operation(self.mended_files, other.mended_files),
             possible_repeats: operation(self.possible_repeats, other.possible_repeats),
         }
     }
@@ -143,10 +153,11 @@ impl Totals {
 
     /// Returns a key by which the totals of one account sort from earlier to later.
     pub fn order(&self) -> (i64, u128) {
-        let Counts { read, filtered, added, destroyed, bytes_lost, possible_repeats } =
-            self.closing;
-        let all = [read, filtered, added, destroyed, bytes_lost, possible_repeats];
-        (self.period_ms, all.into_iter().map(u128::from).sum())
+        let Counts { read, filtered, added, destroyed, possible_repeats, .. } = self.closing;
+        let Counts { bytes_lost, broken_files, mended_files, .. } = self.closing;
+        let of_events = [read, filtered, added, destroyed, possible_repeats];
+        let all = of_events.into_iter().chain([bytes_lost, broken_files, mended_files]);
+        (self.period_ms, all.map(u128::from).sum())
     }
 }
 

@@ -153,6 +153,7 @@ impl Channel {
         Account {
             id: format!("{id:016x}"),
             began_ms: now_ms,
+            channel_id: self.id(),
             folder_digest: checksum::of(self.folder().as_os_str().as_encoded_bytes()),
             ..Account::default()
         }

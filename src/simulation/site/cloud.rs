@@ -129,6 +129,7 @@ impl Store for SimStore {
                 size: bytes.len() as u64,
                 version: version_of(bytes),
                 modified_ms: 0,
+                linked_name: None,
             })
         });
         // Short pages make the callers follow the tokens.

@@ -62,8 +62,8 @@ pub struct Download {
     pub failure: Failure,
 }
 
-/// The cause of a download's failure. It cannot travel in the stream's error, because an error
-/// without a system's code is taken for a decoder's, and so for final.
+/// The cause of a download's failure. The stream itself fails with a bare `EIO`, because a reader
+/// takes any error without an OS error code for corrupt content, and would never try again.
 #[derive(Clone, Default)]
 pub struct Failure(Arc<Mutex<Option<anyhow::Error>>>);
 

@@ -16,7 +16,8 @@ use crate::event::{Batch, HeaderBuf};
 use crate::source::finished::{next_lines, starts_with};
 use crate::source::outlet::Outlet;
 use crate::source::text::{
-    ByteStream, LinePosition, LineSplitter, Refusal, TextState, is_bad_content, note_origin,
+    ByteStream, Junction, LinePosition, LineSplitter, Refusal, TextState, is_bad_content,
+    note_origin,
 };
 use crate::store::{Listed, Unreadable};
 
@@ -34,6 +35,8 @@ pub struct Planned {
     stale: Vec<StoredCursor>,
     /// Whether some channel has a part of this content already.
     is_begun: bool,
+    /// Whether the object replaces a copy of itself that could not be read to its end.
+    mends_broken: bool,
 }
 
 /// An object that is being read.
@@ -51,6 +54,10 @@ pub struct Input {
     stale: Vec<Key>,
     /// Whether some channel never got the end of the content that the object has replaced.
     pub has_replaced_unread: bool,
+    /// Whether the object replaces a copy of itself that could not be read to its end.
+    pub mends_broken: bool,
+    /// The number of a line that an earlier version ended in the middle of, and that is read again.
+    pub completed_line: Option<u64>,
     /// The reason why the rest of the object can never be read.
     pub flaw: Option<String>,
     /// Whether a part of the object has been reported as not delivered.
@@ -127,6 +134,27 @@ fn continues(stored: &StoredCursor, object: &Arc<Listed>, downloads: &Downloads)
     outcome.map_err(|error| failure.explain(error))
 }
 
+/// Passes over what an earlier version of the object had, which was read to its `end`. If that
+/// version ended within a line, this also sets `splitter` to go on. `stream` must be at the start
+/// of the content.
+fn resume_grown(
+    splitter: &mut LineSplitter,
+    stream: &mut ByteStream,
+    earlier: &Record,
+    end: LinePosition,
+) -> io::Result<Junction> {
+    splitter.pass_over(earlier.encoding, &mut stream.by_ref().take(end.offset))?;
+    let added;
+    (added, *stream) = peek(std::mem::replace(stream, Box::new(io::empty())))?;
+    let junction = splitter.junction(&earlier.text, &added);
+    if let Junction::BeforeLineEnd(bytes) = junction {
+        let mut line_end = vec![0; bytes];
+        stream.read_exact(&mut line_end)?;
+        splitter.resume(earlier.encoding, earlier.text.clone(), end.after(&line_end, 0), None);
+    }
+    Ok(junction)
+}
+
 impl Planned {
     /// Finds where reading of the object stopped, among its `cursors`, and asks for the rest.
     pub fn new(
@@ -151,7 +179,13 @@ impl Planned {
             }
             _ => 0,
         };
+        // If nothing of a broken object was read, nothing tells a whole copy from other content.
+        let is_unread_and_broken =
+            |stored: &StoredCursor| stored.record.is_broken && stored.resume.furthest.position == 0;
+        let mends_broken = cursors.iter().any(is_unread_and_broken)
+            || own.as_ref().is_some_and(|own| own.record.is_broken && !own.record.is_of(object));
         Ok(Self {
+            mends_broken,
             download: downloads.ask_for(object, download_start),
             download_start,
             least,
@@ -183,21 +217,34 @@ impl Planned {
             }
             outcome => outcome?,
         };
-        let mut position = LinePosition::default();
         let mut encoding = source.lines.encoding;
-        let mut text = TextState::default();
+        let mut completed_line = None;
+        splitter.resume(encoding, TextState::default(), LinePosition::default(), None);
         if let Some((offset, record)) = self.least {
-            position = LinePosition { offset, lines: record.lines, crc: record.crc };
+            let position = LinePosition { offset, lines: record.lines, crc: record.crc };
             encoding = record.encoding;
-            let mut passed = content.stream.by_ref().take(offset - self.download_start);
-            io::copy(&mut passed, &mut io::sink()).map_err(|error| failure.explain(error))?;
-            let mut again = downloads.out_of_turn(&object);
-            again.failure = failure.clone();
-            let start = || Ok(Content::open(&object.name, again)?.stream);
-            let recalled = splitter.recall(encoding, &record.text, offset, start);
-            text = recalled.map_err(|error| failure.explain(error))?;
+            let junction = if record.is_finished && !record.is_of(&object) {
+                let junction = resume_grown(splitter, &mut content.stream, &record, position);
+                junction.map_err(|error| failure.explain(error))?
+            } else {
+                let mut passed = content.stream.by_ref().take(offset - self.download_start);
+                io::copy(&mut passed, &mut io::sink()).map_err(|error| failure.explain(error))?;
+                Junction::BetweenLines
+            };
+            match junction {
+                Junction::BetweenLines => {
+                    let mut again = downloads.out_of_turn(&object);
+                    again.failure = failure.clone();
+                    let start = || Ok(Content::open(&object.name, again)?.stream);
+                    let recalled = splitter.recall(encoding, &record.text, offset, start);
+                    let text = recalled.map_err(|error| failure.explain(error))?;
+                    splitter.resume(encoding, text, position, None);
+                }
+                Junction::WithinLine => completed_line = Some(record.lines),
+                Junction::BeforeLineEnd(_) | Junction::InJson => {}
+            }
         }
-        splitter.resume(encoding, text.clone(), position, None);
+        let position = splitter.position();
 
         let url = source.url_of(&object.name);
         let record = Record {
@@ -209,8 +256,9 @@ impl Planned {
             encoding,
             lines: position.lines,
             crc: position.crc,
-            text,
+            text: splitter.state().clone(),
             is_finished: false,
+            is_broken: false,
         };
         Ok(Input {
             candidate: self.candidate,
@@ -225,6 +273,8 @@ impl Planned {
             has_replaced_unread: !self.is_begun
                 && self.stale.iter().any(StoredCursor::is_unfinished),
             stale: self.stale.into_iter().map(|stored| stored.key).collect(),
+            mends_broken: self.mends_broken,
+            completed_line,
             flaw: content.flaw,
             has_failed: false,
         })
@@ -255,6 +305,7 @@ impl Input {
         let mut offset = position.offset;
         if read.is_finished {
             record.is_finished = true;
+            record.is_broken = self.flaw.is_some();
             record.url = None;
             // A decoder may give up on a broken archive earlier than it did before a crash. The
             // channels must still come to agree, or the object would be read again at each sweep.

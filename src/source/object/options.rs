@@ -115,7 +115,7 @@ impl ObjectSource {
 }
 
 /// Returns false for the names that query engines skip, and for files that are not yet finished.
-fn is_data(name: &str) -> bool {
+pub(super) fn is_data(name: &str) -> bool {
     let is_hidden = |segment: &str| match segment {
         // A key with such a segment is an odd key, which is reported and not passed over.
         "." | ".." => false,

@@ -11,6 +11,8 @@ use crate::source::text::{ByteStream, Compression, decompress};
 pub const HEAD_BYTES: u64 = 512;
 /// The largest of Hadoop's blocks that is read. Hadoop's own have 256 KiB.
 const BLOCK_BYTES_MAX: usize = 64 << 20;
+/// An archive that is cut before this many bytes may not show what it is.
+const SIGNATURE_BYTES: usize = 7;
 const TAR_MAGIC_OFFSET: usize = 257;
 
 /// The formats that cannot be read as lines, each after its first bytes. Each signature ends in a
@@ -42,6 +44,10 @@ fn extension_of(name: &str) -> String {
     Path::new(name).extension().unwrap_or_default().to_string_lossy().to_lowercase()
 }
 
+fn is_text(head: &[u8]) -> bool {
+    head.iter().all(|byte| *byte >= b'\t')
+}
+
 impl Packing {
     /// Returns how the object is packed, or `None` if it is not. The first bytes decide where they
     /// can, because services such as Firehose give packed objects no extension.
@@ -60,6 +66,8 @@ impl Packing {
                 "deflate" => Self::Zlib,
                 "snappy" => Self::HadoopSnappy,
                 "lz4" => Self::HadoopLz4,
+                // Some tools unpack an object as they copy it, and leave its name as it was.
+                _ if head.len() >= SIGNATURE_BYTES && is_text(head) => return None,
                 _ => Self::Stream(Compression::of(Path::new(name))?),
             },
         })
@@ -86,7 +94,7 @@ impl Packing {
 
 /// Says what the object is, if the `head` of its content shows that it is not text.
 pub fn binary_format(name: &str, head: &[u8]) -> Option<&'static str> {
-    let has_control_bytes = head.iter().any(|byte| *byte < b'\t');
+    let has_control_bytes = !is_text(head);
     if head.starts_with(b"ORC") && has_control_bytes {
         return Some("an ORC file");
     }

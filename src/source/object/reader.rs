@@ -25,6 +25,7 @@ use crate::telemetry::Metric;
 const LISTING: &str = "listing its objects";
 const READING: &str = "reading its objects";
 const NOTHING_SELECTED: &str = "nothing to read";
+const SOME_BROKEN: &str = "broken objects";
 const OBJECTS_AHEAD: usize = 32;
 const FORGOTTEN_IN_A_FRAME: usize = 500;
 /// The number of tries in a row without progress, after which `--once` gives up.
@@ -266,6 +267,19 @@ impl ObjectReader {
             );
             report_failed(stats, message);
         }
+        if std::mem::take(&mut input.mends_broken) {
+            stats.add(Metric::SourceFilesMended, 1);
+        }
+        if input.flaw.is_some() {
+            stats.add(Metric::SourceFilesBroken, 1);
+        }
+        if let Some(line) = input.completed_line.take() {
+            stats.add(Metric::SourcePossibleRepeats, 1);
+            stats.note_error(format!(
+                "{url:?} had ended in the middle of line {line}, whose start was delivered; the \
+                 whole line is now delivered too"
+            ));
+        }
         // The start of a long line is a rejected event, which the sink counts.
         for (_, why) in taken.refused.iter().filter(|(_, why)| *why != Refusal::TooLong) {
             stats.reject(why.reason(), 1);
@@ -322,13 +336,7 @@ impl ObjectReader {
         if !self.has_read_failed {
             stats.recover(READING);
         }
-        let mut notice = None;
-        if self.sweep.selected == 0 {
-            notice = Some(format!("{} has no object that it selects", self.source.location));
-        }
-        if stats.set_notice(NOTHING_SELECTED, notice.clone()) {
-            tracing::info!("{stats}: {}", notice.unwrap_or_default());
-        }
+        self.show_notices();
         let is_caught_up = self.sweep.oldest_unread.is_none();
         if is_caught_up {
             self.caught_up_at_ms = Some(self.sweep.began_ms);
@@ -353,6 +361,24 @@ impl ObjectReader {
         self.phase =
             Phase::Waiting { until: self.outlet.clock.elapsed() + wait, starts_sweep: true };
         Step::Worked
+    }
+
+    /// Tells the user, once in each run, what a finished sweep has left unread for good.
+    fn show_notices(&self) {
+        let stats = &self.outlet.stats;
+        let Sweep { selected, unselected, broken, first_broken, .. } = &self.sweep;
+        let location = &self.source.location;
+        let nothing_selected = (*selected == 0 && *unselected > 0).then(|| {
+            format!("it selects none of the {unselected} objects in {location}; check `include`")
+        });
+        let some_broken = first_broken.as_ref().map(|url| {
+            format!("objects that cannot be read to their end: {broken}, such as {url:?}")
+        });
+        for (topic, notice) in [(NOTHING_SELECTED, nothing_selected), (SOME_BROKEN, some_broken)] {
+            if stats.set_notice(topic, notice.clone()) {
+                tracing::warn!("{stats}: {}", notice.unwrap_or_default());
+            }
+        }
     }
 
     fn show_waiting(&self) {

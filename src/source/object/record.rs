@@ -44,6 +44,9 @@ pub struct Record {
     pub crc: u32,
     pub text: TextState,
     pub is_finished: bool,
+    /// Whether the object has a rest that cannot be read, as a cut archive has.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_broken: bool,
 }
 
 /// What the channels have stored about one version of an object.

@@ -42,7 +42,8 @@ pub fn review(
         if sweep.oldest_unread.is_some_and(|oldest| stored.rank >= oldest) {
             continue;
         }
-        // No unread object holds this rank, so an unfinished cursor has lost its object.
+        // The sweep has finished every listed object of this age. So if the cursor is unfinished,
+        // its object is no longer in the store.
         if stored.is_unfinished() {
             let name =
                 stored.record.url.as_ref().map_or("an object".into(), |url| format!("{url:?}"));
@@ -74,8 +75,9 @@ pub fn review(
     Ok(Review { passed_keys, is_final: !is_too_many && sweep.oldest_unread.is_none() })
 }
 
-/// Counts and logs an object of which something was not delivered.
+/// Counts and logs an object that went before it was read to its end.
 pub fn report_failed(stats: &Stats, message: String) {
+    stats.add(Metric::SourceFilesBroken, 1);
     stats.add(Metric::SourceFilesFailed, 1);
     stats.note_error(message);
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use super::horizon::{Horizon, Tally};
-use super::options::ObjectSource;
+use super::options::{ObjectSource, is_data};
 use super::record::{ObjectId, Rank};
 use crate::source::outlet::Outlet;
 use crate::store::{Listed, Page};
@@ -26,11 +26,17 @@ pub struct Sweep {
     pub is_listed: bool,
     /// The number of objects that the config selects.
     pub selected: u64,
+    /// The number of objects with data that `include` or `exclude` leaves out.
+    pub unselected: u64,
+    /// The number of listed objects that an earlier sweep could not read to their end.
+    pub broken: u64,
+    /// The URL of one of those objects.
+    pub first_broken: Option<String>,
     /// The oldest of the unread objects that have been listed and not yet handed out.
     candidates: BTreeMap<Rank, Candidate>,
     /// The number of unread objects that were too many to hold, and are left to a later sweep.
     pub overflow: u64,
-    /// The least rank that is held by an object which this sweep leaves unread.
+    /// The least `held_rank` among the objects that this sweep leaves unread.
     pub oldest_unread: Option<Rank>,
     /// The objects after the horizon that are listed, and read to their end.
     pub finished: HashSet<Rank>,
@@ -45,6 +51,9 @@ impl Sweep {
             page_token: None,
             is_listed: false,
             selected: 0,
+            unselected: 0,
+            broken: 0,
+            first_broken: None,
             candidates: BTreeMap::new(),
             overflow: 0,
             oldest_unread: None,
@@ -64,7 +73,15 @@ impl Sweep {
         self.page_token = page.next_token;
         for object in page.objects {
             // An empty object has no lines, and is most often a folder's marker.
-            if object.size == 0 || !source.selects(&object.name) {
+            if object.size == 0 || !is_data(&object.name) {
+                continue;
+            }
+            if !source.selects(&object.name) {
+                self.unselected += 1;
+                continue;
+            }
+            // A file that a link also leads to is read only under its own name.
+            if object.linked_name.as_ref().is_some_and(|name| source.selects(name)) {
                 continue;
             }
             self.selected += 1;
@@ -75,10 +92,14 @@ impl Sweep {
                 continue;
             }
             let cursors = id.cursors(outlet, horizon.end());
-            let is_finished = cursors.iter().any(|stored| {
+            let finished = cursors.iter().find(|stored| {
                 stored.resume.is_agreed && stored.record.is_finished && stored.record.is_of(&object)
             });
-            if is_finished {
+            if let Some(stored) = finished {
+                if stored.record.is_broken {
+                    self.broken += 1;
+                    self.first_broken.get_or_insert_with(|| source.url_of(&object.name));
+                }
                 self.finished.insert(rank);
                 continue;
             }

@@ -68,6 +68,8 @@ impl Counter {
             read: destroyed,
             destroyed,
             bytes_lost: stats.get_uninherited(Metric::SourceLostBytes),
+            broken_files: stats.get_uninherited(Metric::SourceFilesBroken),
+            mended_files: stats.get_uninherited(Metric::SourceFilesMended),
             possible_repeats: stats.get_uninherited(Metric::SourcePossibleRepeats),
             ..Counts::default()
         };

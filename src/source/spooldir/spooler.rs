@@ -278,6 +278,10 @@ impl Spooler {
                 for (_, why) in lines.refused {
                     self.outlet.stats.reject(why.reason(), 1);
                 }
+                // This is counted before the push, so that the totals commit with the last batch.
+                if input.record.flaws.broken.is_some() {
+                    self.outlet.stats.add(Metric::SourceFilesBroken, 1);
+                }
                 let write = queue.push(lines.batch, changes);
                 if input.record.is_finished {
                     let Input { opened: Opened { path, stat, .. }, key, record, .. } = input;

@@ -386,6 +386,7 @@ fn report_damage(tail: &Tail, reader: &mut ContentReader, setup: &Setup) -> io::
         let path = &tail.record.path;
         let offset = tail.position;
         stats.add(Metric::SourceFilesFailed, 1);
+        stats.add(Metric::SourceFilesBroken, 1);
         stats.note_error(format!(
             "{path:?} cannot be unpacked past byte {offset} of its content: {cause}"
         ));

@@ -40,6 +40,19 @@ pub struct Lines {
     pub refused: Vec<(u64, Refusal)>,
 }
 
+/// How the bytes that were added to a text meet the text's earlier end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Junction {
+    /// The earlier text has ended with a whole line, or nothing was added.
+    BetweenLines,
+    /// The earlier text lacked only its last line end, which takes this many of the added bytes.
+    BeforeLineEnd(usize),
+    /// The added bytes go on with the last line, whose start has already become an event.
+    WithinLine,
+    /// The text is JSON, of which no unfinished element has become an accepted event.
+    InJson,
+}
+
 pub struct LineSplitter {
     rules: LineRules,
     /// The encoding of the present stream, whose BOM may overrule the rules.
@@ -53,7 +66,7 @@ pub struct LineSplitter {
 }
 
 impl LinePosition {
-    fn after(self, bytes: &[u8], lines: u64) -> Self {
+    pub fn after(self, bytes: &[u8], lines: u64) -> Self {
         Self {
             offset: self.offset + bytes.len() as u64,
             lines: self.lines + lines,
@@ -133,6 +146,40 @@ impl LineSplitter {
             if is_end || (is_start_enough && again.state.has_events) || again.state.is_utf_32 {
                 return Ok(again.state);
             }
+        }
+    }
+
+    /// Reads `text` from its start and discards its events. The splitter then holds the unfinished
+    /// last line, so that it can complete that line with what follows `text`.
+    pub fn pass_over(&mut self, encoding: Encoding, text: &mut dyn Read) -> io::Result<()> {
+        self.resume(encoding, TextState::default(), LinePosition::default(), None);
+        while self.fill(text, RECEIVE_BYTES)? > 0 {
+            self.cut(Cut::Flowing);
+        }
+        Ok(())
+    }
+
+    /// Tells how the `added` bytes meet the text that `pass_over` has read. `at_end` is the state
+    /// that was stored when that text was first read to its end.
+    pub fn junction(&self, at_end: &TextState, added: &[u8]) -> Junction {
+        if self.rules.json.is_some() {
+            return Junction::InJson;
+        }
+        let ends = self.line_ends();
+        let has_unfinished_line = self.skipped_to.is_some()
+            || ends.find(&self.buffer).next_back().unwrap_or(0) < self.buffer.len();
+        // A short text whose lines end in CR is cut only at its end, so all its lines are held.
+        let holds_whole_lines = at_end.has_cr_ends && !self.state.has_cr_ends;
+        if added.is_empty() || !has_unfinished_line || holds_whole_lines {
+            return Junction::BetweenLines;
+        }
+        let rest_of_line = ends.line_at(added, 0);
+        if rest_of_line.next > rest_of_line.end
+            && ends.without_cr(&added[..rest_of_line.end]).is_empty()
+        {
+            Junction::BeforeLineEnd(rest_of_line.next)
+        } else {
+            Junction::WithinLine
         }
     }
 

@@ -34,7 +34,7 @@ pub use container::add_container_headers;
 pub use encoding::{BOM_BYTES_MAX, Decoding, Encoding, OnUndecodable, UNDECODABLE};
 pub use glob::Glob;
 pub use line_ends::Cut;
-pub use lines::{LinePosition, LineSplitter, Lines};
+pub use lines::{Junction, LinePosition, LineSplitter, Lines};
 pub use long_line::SkippedLine;
 pub use receive::{compact, receive};
 pub use rules::{LineRules, MAX_LINE, Refusal, TextOptions, check_max_line};

@@ -230,6 +230,7 @@ impl Store for CloudStore {
             size: object.size,
             version: object.e_tag.unwrap_or_default(),
             modified_ms: object.last_modified.timestamp_millis(),
+            linked_name: None,
         });
         let odd = odd_objects.get().cloned().unwrap_or_default();
         let objects = plain.chain(odd).filter_map(|object| {

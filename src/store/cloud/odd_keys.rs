@@ -59,6 +59,7 @@ fn describe(name: String, entry: &str) -> Listed {
         size: either("Size", "Content-Length").and_then(|size| size.parse().ok()).unwrap_or(1),
         version: either("ETag", "Etag").unwrap_or_default(),
         modified_ms: time.map_or(0, jiff::Timestamp::as_millisecond),
+        linked_name: None,
     }
 }
 

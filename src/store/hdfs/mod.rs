@@ -237,6 +237,7 @@ impl Store for HdfsStore {
                 size: status.length as u64,
                 version: version_of(&status),
                 modified_ms: status.modification_time.cast_signed(),
+                linked_name: None,
             }))
         };
         tree::list_page(children, describe, page_token, limit)

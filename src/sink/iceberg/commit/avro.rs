@@ -16,7 +16,7 @@ const BLOCK_BYTES: usize = 256 << 10;
 const BLOCK_BYTES_MAX: u64 = 64 << 20;
 const CUT_SHORT: &str = "it is cut short or damaged";
 
-#[derive(Clone, Debug, PartialEq, PartialOrd)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Datum {
     Null,
     /// A long, an int or a boolean.

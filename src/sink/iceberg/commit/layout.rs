@@ -22,6 +22,8 @@ pub mod file {
     pub const PARTITION: i64 = 102;
     pub const ROWS: i64 = 103;
     pub const BYTES: i64 = 104;
+    /// The only data file that a file of position deletes applies to.
+    pub const REFERENCED_FILE: i64 = 143;
     pub const VALUE_COUNTS: [i64; 3] = [109, 119, 120];
     pub const NULL_COUNTS: [i64; 3] = [110, 121, 122];
     pub const LOWER_BOUNDS: [i64; 3] = [125, 126, 127];

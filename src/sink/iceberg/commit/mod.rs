@@ -18,7 +18,7 @@ mod follower;
 pub(super) mod layout;
 mod manifest;
 mod metrics;
-mod partition;
+pub(super) mod partition;
 mod read_back;
 mod rebuild;
 pub(super) mod snapshot;

@@ -118,6 +118,16 @@ impl Field {
         });
     }
 
+    /// Returns a form of the value that stays the same when the field's type is widened.
+    pub fn comparable(&self, value: &Datum) -> Datum {
+        match (self.form, value) {
+            (Form::Decimal(_), Datum::Bytes(bytes)) => {
+                Datum::Bytes(decimal_to_bytes(signed_from_bytes(bytes.iter().copied())))
+            }
+            _ => value.clone(),
+        }
+    }
+
     pub fn into_range(self) -> Datum {
         let bounds = self.range.into_iter().flatten().map(|(_, bytes)| Datum::Bytes(bytes));
         let bounds = [listed::LOWER_BOUND, listed::UPPER_BOUND].into_iter().zip(bounds);

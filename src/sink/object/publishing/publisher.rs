@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::stash::Stash;
 use super::target::{Bundle, Delivery, SealedBatch, Stored, Target};
-use crate::audit::{Share, StoredBatch};
+use crate::audit::{Partition, Share, StoredBatch};
 use crate::base::host;
 use crate::channel::Reader;
 use crate::channel::totals::Origin;
@@ -196,10 +196,13 @@ impl Publisher {
     ) -> io::Result<Outcome> {
         let SealedBatch { number, intent } = batch;
         self.announcing.note_published(&intent.bucket, &bundle.destination, ledger, &self.stats)?;
+        let mut partition = None;
         if let Some(stored) = &stored
             && let Some(file) = ledger.objects().data_file(*number, stored.fingerprint).cloned()
         {
             ledger.post(DATA_FILES, &file, file.summary.rows)?;
+            partition =
+                Some(Partition { spec_id: file.summary.spec_id, values: file.summary.partition });
             self.stats.set(Metric::SinkUncommittedRows, ledger.state().outbox.events());
         }
         if let Some(object) = rejected_object(*number, intent) {
@@ -210,7 +213,8 @@ impl Publisher {
         ledger.record(Entry::Done { number: *number })?;
         if let Some(stored) = stored {
             if self.bookkeeper.is_some() {
-                let unrecorded = Box::new(unrecorded(bundle, batch, &stored));
+                let mut unrecorded = Box::new(unrecorded(bundle, batch, &stored));
+                unrecorded.batch.partition = partition;
                 ledger.record(Entry::Books(BookEntry::Published(unrecorded)))?;
             }
             self.count(intent, stored);
@@ -282,7 +286,8 @@ fn unrecorded(bundle: &Bundle<'_>, sealed: &SealedBatch, stored: &Stored) -> Unr
         let period_ms = intent.first_arrival_ms;
         shares.push(Share { origin, period_ms, events: intent.events, ..Share::default() });
     }
-    // Nothing tells whose events damage has destroyed since the sealing, so the first shares lose.
+    // Damage to the channel may have destroyed events since the batch was sealed. Their origin is
+    // unknown, so they are subtracted from the first shares.
     let mut destroyed = intent.events - stored.events;
     for share in &mut shares {
         let taken = destroyed.min(share.events);
@@ -300,7 +305,7 @@ fn unrecorded(bundle: &Bundle<'_>, sealed: &SealedBatch, stored: &Stored) -> Unr
         bucket_ends_ms: intent.bucket_ends_ms,
         rejected_by_bucket: intent.rejected_by_bucket.clone(),
         elsewhere: bundle.moved_to.as_ref().map(|_| bundle.destination.url.clone()),
-        is_abandoned: false,
+        ..StoredBatch::default()
     };
     Unrecorded { batch, offset: intent.extents.iter().next().map_or(0, |extent| extent.frame) }
 }

@@ -14,6 +14,8 @@ use crate::audit::{Record, Share, Shares, StoredBatch};
 const UNRECORDED_BYTES_MAX: usize = 8 << 20;
 /// Past this many unfinished buckets, the ends of the earliest are forgotten.
 const BUCKET_ENDS_MAX: usize = 64;
+/// An estimate of what one account, or a record's other fields, take in a ledger.
+const ACCOUNT_BYTES: usize = 704;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum BookEntry {
@@ -146,7 +148,7 @@ impl Books {
         self.unstored_bytes = batch_bytes
             + name_bytes
             + self.skipped.size_bytes()
-            + 640 * (record.accounts.len() + 1);
+            + ACCOUNT_BYTES * (record.accounts.len() + 1);
         record.skipped = std::mem::take(&mut self.skipped).into_list();
         self.bucket_ends.extend(record.batches.iter().filter_map(|batch| batch.bucket_ends_ms));
         self.bucket_ends.retain(|ends_ms| record.complete_until_ms < Some(*ends_ms));

@@ -250,6 +250,7 @@ impl Untracked {
             (None, Some(cause)) => {
                 if self.report(setup, &format!("cannot be unpacked: {cause}")) {
                     setup.outlet.stats.add(Metric::SourceFilesFailed, 1);
+                    setup.outlet.stats.add(Metric::SourceFilesBroken, 1);
                 }
                 Finding::Nothing
             }
