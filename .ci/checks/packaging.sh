@@ -1,12 +1,17 @@
-# The quick part. packaging/boot-test.sh and packaging/install-test.sh are run by hand.
+# The quick part. packaging/boot-test.sh and packaging/install-test.sh are run by hand, as
+# is packaging/packages.sh. The image and the chart are tested in tests/ops/chart.rs.
 set -euo pipefail
-shellcheck packaging/*.sh packaging/debian/*
+shellcheck --external-sources packaging/*.sh packaging/debian/*
 systemd-analyze security --offline=true --threshold=20 systemd/spoolway.service | tail -n 1
 
 unpacked=$(mktemp -d)
 trap 'rm -rf "$unpacked"' EXIT
 # The tests before this have built it, with every feature.
-dpkg-deb --extract "$(packaging/deb.sh "${CARGO_TARGET_DIR:-target}/debug/spoolway")" "$unpacked"
+binary=${CARGO_TARGET_DIR:-target}/debug/spoolway
+deb=$(packaging/deb.sh "$binary")
+packaging/pack.sh "$binary" "$unpacked/others" rpm tar >/dev/null
+packaging/package-test.sh "$deb" "$unpacked"/others/*
+dpkg-deb --extract "$deb" "$unpacked"
 cd "$unpacked"
 usr/bin/spoolway check --config etc/spoolway/agent.toml
 grep -q 'config /etc/spoolway/%i.toml' lib/systemd/system/spoolway@.service

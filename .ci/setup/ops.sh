@@ -1,1 +1,1 @@
-debian prometheus chromium shellcheck systemd dpkg-dev python3-jsonschema
+debian prometheus chromium shellcheck systemd dpkg-dev rpm python3-jsonschema

@@ -23,8 +23,8 @@ mod replay;
 mod supervisor;
 
 pub use daemon::{
-    FlumeAgent, Origin, load_toml, real_data_dir, replay_once, serve, set_up_process, ship_once,
-    undelivered,
+    FlumeAgent, Origin, Watched, load_toml, real_data_dir, replay_once, serve, set_up_process,
+    ship_once, undelivered,
 };
 pub use data::{DataDir, Inventory};
 pub use replay::dry_run;

@@ -16,7 +16,14 @@ pub fn forbid_lookups() {
     MAY_LOOK_UP.store(false, Relaxed);
 }
 
+/// Returns the name by which the agent is known. `SPOOLWAY_HOST_NAME` sets it for a container, whose
+/// own name changes whenever the container is replaced.
 pub fn name() -> String {
+    let chosen = std::env::var("SPOOLWAY_HOST_NAME").ok().filter(|name| !name.is_empty());
+    chosen.unwrap_or_else(kernel_name)
+}
+
+fn kernel_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 
@@ -24,7 +31,7 @@ pub fn address() -> Result<IpAddr> {
     if !MAY_LOOK_UP.load(Relaxed) {
         return Ok(EXAMPLE_ADDRESS);
     }
-    let name = name();
+    let name = kernel_name();
     dns_lookup::lookup_host(&name)
         .ok()
         .and_then(|addresses| addresses.min_by_key(IpAddr::is_ipv6))

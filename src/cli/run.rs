@@ -1,19 +1,23 @@
 //! `spoolway run`, and the options that `spoolway agent` shares with it.
 
 use std::io::{Write, stdout};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::common::{ConfigFile, exit_code};
 use super::summary;
-use crate::agent::{self, Origin};
+use crate::agent::{self, Origin, Watched};
 use crate::options::Interval;
 
 #[derive(clap::Args)]
 pub struct RunCommand {
     #[command(flatten)]
     file: ConfigFile,
+    /// Reload when this file changes, or a file in this folder. Can be repeated
+    #[arg(long, conflicts_with = "once", value_name = "PATH")]
+    watch: Vec<PathBuf>,
     #[command(flatten)]
     mode: Mode,
 }
@@ -33,7 +37,11 @@ pub struct Mode {
 
 impl RunCommand {
     pub fn execute(self) -> Result<ExitCode> {
-        self.mode.run(&Origin::Toml(self.file.config))
+        for path in &self.watch {
+            path.metadata()
+                .with_context(|| format!("cannot read {path:?}, which --watch names"))?;
+        }
+        self.mode.run(&Origin::Toml { path: self.file.config, watched: Watched::new(self.watch) })
     }
 }
 

@@ -1,8 +1,10 @@
 //! The agent as its operators meet it: reload, status, systemd, Prometheus and config help.
 
 mod browser;
+mod chart;
 mod help;
 mod init;
+mod kubelet;
 mod links;
 mod logs;
 mod page;

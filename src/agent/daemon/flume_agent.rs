@@ -9,9 +9,9 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
-use rustix::process::{Signal, getpid, kill_process};
 use tokio::net::TcpListener;
 
+use super::watch::reload_on_change;
 use crate::admin::{self, Overview};
 use crate::base::clock::{Clock, SystemClock};
 use crate::config::{Config, Invalid};
@@ -71,7 +71,7 @@ impl FlumeAgent {
         if let Some(every) = self.poll_every {
             let files = self.launch.files.clone();
             let loaded = self.modified_at_start.clone();
-            tokio::spawn(reload_on_change(files, loaded, every));
+            tokio::spawn(reload_on_change(move || modified(&files), loaded, every));
         }
     }
 }
@@ -113,23 +113,4 @@ fn routes(overview: Overview, sink_channels: SinkChannels) -> axum::Router {
 
 fn modified(files: &[PathBuf]) -> Vec<Option<SystemTime>> {
     files.iter().map(|file| file.metadata().and_then(|found| found.modified()).ok()).collect()
-}
-
-/// Sends this process SIGHUP whenever the modification time of a file changes.
-async fn reload_on_change(
-    files: Vec<PathBuf>,
-    mut loaded: Vec<Option<SystemTime>>,
-    every: Duration,
-) {
-    loop {
-        tokio::time::sleep(every).await;
-        let current = modified(&files);
-        if current == loaded {
-            continue;
-        }
-        loaded = current;
-        if let Err(error) = kill_process(getpid(), Signal::HUP) {
-            tracing::warn!("cannot reload: {error}");
-        }
-    }
 }

@@ -8,6 +8,7 @@ mod origin;
 mod process;
 mod service;
 mod systemd;
+mod watch;
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -29,6 +30,7 @@ pub use flume_agent::FlumeAgent;
 pub use origin::{Origin, load_toml};
 pub use process::{real_data_dir, set_up_process};
 use service::Service;
+pub use watch::Watched;
 
 /// The time that is left for publishing open objects once `--timeout` has passed.
 const AFTER_TIMEOUT: Duration = Duration::from_secs(1);
@@ -173,7 +175,7 @@ fn run<T>(
         let work = async {
             let mut signals = StopSignals::listen()?;
             let config = origin.load()?;
-            if let Origin::Toml(path) = origin {
+            if let Origin::Toml { path, .. } = origin {
                 overview.set_config_file(std::path::absolute(path)?);
             }
             origin.serve_counters(&overview).await?;

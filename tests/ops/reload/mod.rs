@@ -10,7 +10,7 @@ use rustix::process::Signal;
 
 use crate::status;
 use spoolway::harness::{
-    BY_COUNT, Site, audit, files_under, free_port, http_get, metric, records, wait_for,
+    BY_COUNT, Running, Site, audit, files_under, free_port, http_get, metric, records, wait_for,
 };
 
 const PUBLISHED: &str = "spoolway_sink_events_total";
@@ -42,6 +42,24 @@ fn reloads_under_load_lose_and_repeat_nothing() {
     agent.terminate().exits(0);
     audit(&sent, &site.published());
     assert!(fs::read_dir(&site.out).unwrap().count() > 2, "the new paths were not used");
+}
+
+#[test]
+fn a_watched_file_reloads_when_it_changes() {
+    let mut site = Site::new();
+    let watched = site.root().join("folder-name");
+    let arguments = ["run", "--watch", watched.to_str().unwrap()];
+    site.run(&arguments).exits(1).says("folder-name\", which --watch names");
+
+    fs::write(&watched, "old").unwrap();
+    site.sink = "path = '${file:folder-name}/%[localhost]'\nroll = { count = 1 }".into();
+    let mut agent = Running::spawn(site.command(&arguments).env("SPOOLWAY_HOST_NAME", "node-7"));
+    agent.wait_for_log("is running");
+    fs::write(&watched, "new").unwrap();
+    agent.wait_for_log("reloaded");
+    site.drop_file("a.log", "1\n");
+    wait_for("the line", || site.text() == "1\n");
+    assert!(site.object_names()[0].starts_with("new/node-7/"), "{:?}", site.object_names());
 }
 
 #[test]
