@@ -2,11 +2,10 @@
 
 mod support;
 
-use std::fs;
 use std::time::{Duration, Instant};
 
 use spoolway::harness::{Running, Site, http_get, metric, records, wait_for};
-use support::{is_chosen, setting};
+use support::{cpu_time, is_chosen, setting};
 
 const MIB: f64 = (1 << 20) as f64;
 
@@ -36,14 +35,4 @@ fn watch(case: &str, agent: &Running, port: u16) {
     let heap = agent.heap_bytes() as f64 / MIB;
     let resident = agent.status_bytes("VmRSS:") as f64 / MIB;
     println!("| {case} | {percent:.3}% | {heap:.1} MiB | {resident:.1} MiB |");
-}
-
-/// From the scheduler, since the 10 ms ticks of `stat` are too coarse.
-fn cpu_time(agent: &Running) -> Duration {
-    let threads = fs::read_dir(format!("/proc/{}/task", agent.pid())).unwrap();
-    let times = threads.map(|thread| {
-        let text = fs::read_to_string(thread.unwrap().path().join("schedstat")).unwrap();
-        Duration::from_nanos(text.split(' ').next().unwrap().parse().unwrap())
-    });
-    times.sum()
 }

@@ -5,6 +5,7 @@
 //! `BENCH_ROUNDS` set the size and the number of runs. `BENCH_WRITE=FOLDER` measures nothing, and
 //! writes each case's input, config and statement to a folder there, for a profiler.
 
+mod idle;
 #[path = "../support/mod.rs"]
 mod support;
 
@@ -18,6 +19,8 @@ use spoolway::harness::readers::read;
 use spoolway::harness::{Site, files_under};
 use support::{Measured, is_chosen, logs, measure, median, reset, setting, statement};
 
+const LINES: u64 = 600_000;
+
 #[derive(Deserialize)]
 struct Cases {
     case: Vec<Case>,
@@ -29,6 +32,8 @@ struct Case {
     name: String,
     /// The name of the generator.
     log: String,
+    /// The number of lines, if it is not `LINES`. Such a case is run once.
+    lines: Option<u64>,
     #[serde(default)]
     gzip: bool,
     /// Further keys of the source.
@@ -44,21 +49,22 @@ struct Case {
     compared: Option<String>,
     /// A column in which one value is then looked up, in the files of both programs.
     lookup: Option<String>,
-    /// The greatest ratio of the times that counts as good.
+    /// The greatest ratio of the times that counts as good. With `lookup`, it is about the lookup.
     goal: f64,
 }
 
 fn main() {
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/logs/cases.toml");
     let cases: Cases = toml::from_str(&fs::read_to_string(path).unwrap()).unwrap();
-    let lines = setting("LINES", 600_000);
-    let mut log = "";
+    let mut generated = None;
     let mut files = Vec::new();
     Measured::print_heading();
     for case in cases.case.iter().filter(|case| is_chosen(&case.name)) {
-        if log != case.log {
-            log = &case.log;
-            files = logs::files(lines, logs::named(log));
+        let lines = setting("LINES", case.lines.unwrap_or(LINES));
+        let wanted = Some((&case.log, lines));
+        if generated != wanted {
+            generated = wanted;
+            files = logs::files(lines, logs::named(&case.log));
         }
         let packed = case.gzip.then(|| Vec::from_iter(files.iter().map(|file| gzip(file))));
         let files = packed.as_ref().unwrap_or(&files);
@@ -66,6 +72,9 @@ fn main() {
             Some(folder) => case.write(files, Path::new(&folder)),
             None => case.run(files, lines),
         }
+    }
+    if is_chosen("idle") {
+        idle::run();
     }
 }
 
@@ -120,7 +129,7 @@ impl Case {
         let copy = self.copy_statement(site.root());
         let mut ours = Vec::new();
         let mut theirs = Vec::new();
-        for _ in 0..setting("ROUNDS", 3) {
+        for _ in 0..setting("ROUNDS", if self.lines.is_some() { 1 } else { 3 }) {
             self.fill(&site, files);
             theirs.push(if let Some(copy) = &copy {
                 statement(&site, copy)

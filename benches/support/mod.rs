@@ -10,6 +10,7 @@ use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::process::Command;
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use spoolway::harness::readers::reader;
@@ -105,16 +106,18 @@ pub fn measure_exit(command: &mut Command, code: i32) -> Measured {
 /// Measures one statement of DuckDB. The seconds are by DuckDB's own clock, and the CPU time is less
 /// that of starting Python.
 pub fn statement(site: &Site, sql: &str) -> Measured {
+    static START_CPU_SECONDS: LazyLock<f64> = LazyLock::new(|| {
+        median((0..3).map(|_| measure(&mut reader("duckdb", ["SELECT 1"])).cpu_seconds))
+    });
     let times = site.root().join("times");
     let note = |name| format!("SET VARIABLE {name} = epoch(now())");
     let save = format!(
         "COPY (SELECT getvariable('ended') - getvariable('began')) TO '{}' (HEADER false)",
         times.display()
     );
-    let start = measure(&mut reader("duckdb", ["SELECT 1"]));
     let all = measure(&mut reader("duckdb", [&note("began"), sql, &note("ended"), &save]));
     let seconds = fs::read_to_string(times).unwrap().trim().parse().unwrap();
-    Measured { seconds, cpu_seconds: all.cpu_seconds - start.cpu_seconds, ..all }
+    Measured { seconds, cpu_seconds: all.cpu_seconds - *START_CPU_SECONDS, ..all }
 }
 
 pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
@@ -135,6 +138,17 @@ pub fn children_cpu_seconds() -> f64 {
         .iter()
         .map(|time| time.tv_sec as f64 + time.tv_usec as f64 / 1e6)
         .sum()
+}
+
+/// Returns the CPU time of an agent's present threads. The scheduler gives it, since the 10 ms ticks
+/// of `stat` are too coarse.
+pub fn cpu_time(agent: &Running) -> Duration {
+    let threads = fs::read_dir(format!("/proc/{}/task", agent.pid())).unwrap();
+    let times = threads.map(|thread| {
+        let text = fs::read_to_string(thread.unwrap().path().join("schedstat")).unwrap();
+        Duration::from_nanos(text.split(' ').next().unwrap().parse().unwrap())
+    });
+    times.sum()
 }
 
 impl Measured {

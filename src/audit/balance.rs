@@ -74,7 +74,8 @@ fn report_lost_state(trail: &Trail, request: &Request, report: &mut Report) {
     let Some(replacement) = trail.replacement.filter(|it| request.span.contains(&it.at_ms)) else {
         return;
     };
-    let started = format!("{who} started with a new data folder at {}", time_text(replacement.at_ms));
+    let started =
+        format!("{who} started with a new data folder at {}", time_text(replacement.at_ms));
     if replacement.has_final_totals {
         report.notes.push(format!("{started}, and has read again any file that was still there"));
     } else {

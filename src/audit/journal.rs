@@ -176,7 +176,8 @@ impl<'a> Journal<'a> {
         }
         // An audit of an earlier time has not read a writer's latest record.
         let is_up_to_now = request.span.end > request.now_ms;
-        for writer in self.writers.iter().filter(|it| is_up_to_now && it.is_silent(request.now_ms)) {
+        for writer in self.writers.iter().filter(|it| is_up_to_now && it.is_silent(request.now_ms))
+        {
             let Book { sink, host, .. } = &writer.book;
             report.notes.push(format!(
                 "sink {sink} on {host} has not stopped cleanly, and has recorded nothing since {}",

@@ -126,7 +126,10 @@ impl ObjectFolders {
                 inspection.note_present_since(number.cast_signed());
             }
         };
-        listing.store.for_each_object(note).with_context(|| format!("cannot list {}", self.accepted))
+        listing
+            .store
+            .for_each_object(note)
+            .with_context(|| format!("cannot list {}", self.accepted))
     }
 
     /// Lists a destination, or only the folders of `batches` if the audit is of a limited time.
@@ -185,8 +188,9 @@ impl Listing {
                 None => absent.push(recorded),
                 Some(Listed { size: found_size, .. }) if found_size != size => {
                     let url = self.destination.join(name).url;
-                    let problem =
-                        format!("changed: {url} has {found_size} bytes, and was written with {size}");
+                    let problem = format!(
+                        "changed: {url} has {found_size} bytes, and was written with {size}"
+                    );
                     inspection.note_changed(recorded.batch, problem);
                 }
                 Some(object) => {

@@ -267,7 +267,8 @@ fn only_a_line_without_named_values_is_rejected() {
 #[test]
 fn a_listed_double_that_rounds_leaves_the_exact_number_in_rest() {
     let listed = "infer = true\ncolumns = [{ name = 'n', type = 'double' }]";
-    let lines = [r#"{"n":9007199254740993}"#, r#"{"n":"0.1234567890123456789"}"#, r#"{"n":1.50e3}"#];
+    let lines =
+        [r#"{"n":9007199254740993}"#, r#"{"n":"0.1234567890123456789"}"#, r#"{"n":1.50e3}"#];
     let (rows, keys) = write(&format(&format!("input = 'json'\n{listed}")), &[json(&lines)]);
     assert_eq!(rests(&rows), [lines[0], lines[1], ""]);
     assert_eq!(rows[0].columns, normal_form(r#"{"n":9007199254740992}"#));

@@ -133,7 +133,8 @@ impl Catalog for SimCatalog {
     fn commit(&mut self, _: &str, request: &Json) -> Result<Outcome> {
         // Schemas change seldom, so those commits are delayed often enough for two of them to race.
         let has_faults = self.machine.conditions.lock().store_faults > 0.0;
-        let is_delayed = has_faults && request["updates"][0]["action"] == "add-schema" && chance(0.7);
+        let is_delayed =
+            has_faults && request["updates"][0]["action"] == "add-schema" && chance(0.7);
         if self.request().is_err() || is_delayed {
             self.table.lock().in_flight.extend(chance(0.8).then(|| request.clone()));
             bail!("timed out");

@@ -248,8 +248,8 @@ impl Store for LocalStore {
         let describe = |name: String, Details { odd_path, real_path }| {
             let is_odd = odd_path.is_some();
             let path = odd_path.unwrap_or_else(|| self.root.join(&name));
-            let linked_name =
-                real_path.and_then(|path| Some(path.strip_prefix(&real_root).ok()?.to_str()?.into()));
+            let linked_name = real_path
+                .and_then(|path| Some(path.strip_prefix(&real_root).ok()?.to_str()?.into()));
             let stat = absent_is_none(self.disk.stat(&path))?;
             let file = stat.filter(|stat| stat.kind == FileKind::Regular || is_odd);
             Ok(file.map(|stat| Listed {

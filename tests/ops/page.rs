@@ -193,7 +193,9 @@ fn rejected_events_lead_the_page_until_they_are_replayed() {
     let mut page = Browser::open(port, 390);
     page.wait_for_text("#attention", "5 rejected events");
     assert_eq!(page.text("#health"), "Needs attention");
-    for text in ["/two  spaces.log", "/\\xB2\\xE2.log", "/out/_rejected", "--sink lake", "5 not_json"] {
+    for text in
+        ["/two  spaces.log", "/\\xB2\\xE2.log", "/out/_rejected", "--sink lake", "5 not_json"]
+    {
         page.wait_for_text("#unreplayed", text);
     }
     assert_eq!(page.value(FITS_THE_WINDOW), true);

@@ -266,12 +266,14 @@ fn a_column_with_a_number_does_not_shift_those_that_go_by_name() {
 #[test]
 fn digits_that_may_be_no_quantity_stay_text() {
     let head = "date;price;lat;units;appVersion;zip\n";
-    ship(format!("{head}2024-03-05;1,5;52.520;1.234;1.10;10115\n2024-03-05;2;48.137;12;1.1;80331\n"))
-        .says(r#""52.520" in "lat" is ambiguous"#)
-        .gives(&json!([
-            { "lat": "52.520", "units": 1234, "appVersion": "1.10", "zip": "10115" },
-            { "price": 2.0, "units": 12, "appVersion": "1.1" },
-        ]));
+    ship(format!(
+        "{head}2024-03-05;1,5;52.520;1.234;1.10;10115\n2024-03-05;2;48.137;12;1.1;80331\n"
+    ))
+    .says(r#""52.520" in "lat" is ambiguous"#)
+    .gives(&json!([
+        { "lat": "52.520", "units": 1234, "appVersion": "1.10", "zip": "10115" },
+        { "price": 2.0, "units": 12, "appVersion": "1.1" },
+    ]));
     ship("ts=2024-03-05T10:00:00Z v=1.10 user_id=7 n=7\n")
         .gives(&json!([{ "v": "1.10", "user_id": "7", "n": 7 }]));
 }

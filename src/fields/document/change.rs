@@ -62,13 +62,15 @@ impl<'a> DocumentMut<'a> {
         });
         let (mut node, rest) = nearest.unwrap_or((0, path.as_str()));
         let cannot = |why: Rejection| why.within(format_args!("field {path:?} cannot be set"));
-        if rest.contains('[') {
+        if rest.bytes().any(|byte| byte == b'[') {
             return Err(cannot(Rejection::new(BAD_FIELD, "there is no such item of an array")));
         }
-        for key in rest.split('.') {
-            node = self.put(node, key.as_bytes(), b"null").map_err(cannot)?;
+        let mut keys = rest.as_bytes().split(|byte| *byte == b'.');
+        let last = keys.next_back().unwrap_or_default();
+        for key in keys {
+            node = self.put(node, key, b"null").map_err(cannot)?;
         }
-        self.replace(node, json)
+        self.put(node, last, json).map_err(cannot)
     }
 
     /// Sets one key of an object, without treating dots in the key as a path. A null is first
@@ -129,9 +131,11 @@ impl<'a> DocumentMut<'a> {
             }
         }
         self.text.drain(kept..copied);
-        // The line is indexed again in one pass, so the cost stays linear however often it repeats
-        // a key.
-        if !nodes.is_empty() {
+        if let [node] = *nodes {
+            self.move_nodes(node..next, kept..copied, 0);
+        } else if !nodes.is_empty() {
+            // The line is indexed again in one pass, so the cost stays linear however often it
+            // repeats a key.
             self.index.forget();
             let scanned = self.index.scan(self.text, 0, false);
             debug_assert!(scanned.is_some(), "removing values leaves JSON");

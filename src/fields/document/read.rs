@@ -169,10 +169,16 @@ impl<'t, 'i> Document<'t, 'i> {
         if key_len == 0 { 0..0 } else { start as usize + 1..(start + key_len) as usize - 1 }
     }
 
+    /// Returns the text between a key's quotes, and whether it has escapes.
+    #[inline(always)]
+    pub fn written_key(self, node: NodeId) -> (&'t [u8], bool) {
+        (&self.text[self.key_span(node)], self.nodes[node].is_key_escaped)
+    }
+
     /// Returns a member's key, with its escapes decoded.
     #[inline(always)]
     pub fn key(self, node: NodeId) -> Cow<'t, [u8]> {
-        let key = &self.text[self.key_span(node)];
-        if self.nodes[node].is_key_escaped { unescaped(key).into() } else { key.into() }
+        let (key, is_escaped) = self.written_key(node);
+        if is_escaped { unescaped(key).into() } else { key.into() }
     }
 }

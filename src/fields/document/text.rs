@@ -9,12 +9,19 @@ use crate::fields::scan::{below, equal, len_before};
 /// pair, which JavaScript writes when it has cut a string inside a character, becomes U+FFFD.
 pub fn unescaped(escaped: &[u8]) -> Vec<u8> {
     let mut text = Vec::with_capacity(escaped.len());
+    push_unescaped(&mut text, escaped);
+    text
+}
+
+/// Appends what `unescaped` returns.
+#[inline]
+pub fn push_unescaped(text: &mut Vec<u8>, escaped: &[u8]) {
     let mut stops = Stops::default();
     let mut at = 0;
     loop {
         let backslash = stops.next(escaped, at);
         text.extend_from_slice(&escaped[at..backslash]);
-        let Some(&letter) = escaped.get(backslash + 1) else { return text };
+        let Some(&letter) = escaped.get(backslash + 1) else { return };
         at = backslash + 2;
         match letter {
             b'b' => text.push(0x08),

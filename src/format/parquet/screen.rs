@@ -364,7 +364,9 @@ impl Table {
                 None => self.columns[column].allow(Value::Absent),
             };
             match (value, node) {
-                (Ok(value), Some(node)) if row.needs_exact_copy(column, &value, json.json(node)) => {
+                (Ok(value), Some(node))
+                    if row.needs_exact_copy(column, &value, json.json(node)) =>
+                {
                     row.put(column, &value);
                     row.keep_listed(column, json, node);
                 }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use mlua::{Error, Lua, LuaString, MultiValue, Value};
 use parking_lot::Mutex;
 
-use super::json::as_error;
 use super::meter::Meter;
+use super::stack::as_error;
 use crate::event::Event;
 use crate::fields::pattern::{Budget, Groups, Pattern};
 use crate::fields::{Rejection, TimeFormat, TimeFormats, TimeReader, TimeRules};

@@ -13,5 +13,6 @@ mod options;
 mod returned;
 mod sandbox;
 mod script;
+mod stack;
 
 pub use options::LuaOptions;

@@ -7,6 +7,8 @@ use std::cmp::Ordering;
 
 use mlua::{AnyUserData, Error, Lua, LuaString, Table, UserData, UserDataMethods, Value};
 
+use crate::fields::integer;
+
 /// No float needs more significant digits than this to be read back as itself.
 const FLOAT_DIGITS_MAX: usize = 17;
 
@@ -56,28 +58,44 @@ fn is_printed_float(text: &str, float: f64) -> bool {
             .any(|printed| Magnitude::of(printed) == written)
 }
 
-/// Converts a number of JSON. `known` is a weak table of the exact numbers by their text, which
-/// makes equal ids equal as the keys of a table too.
-pub fn decode(lua: &Lua, text: &str, known: &Table) -> mlua::Result<Value> {
-    let integer = text.parse::<i64>();
-    if let Ok(integer) = integer
-        && text != "-0"
-    {
-        return Ok(Value::Integer(integer));
+/// What a number of JSON becomes in Lua.
+pub enum Number {
+    Integer(i64),
+    Float(f64),
+    Exact,
+}
+
+impl Number {
+    #[inline]
+    pub fn of(written: &[u8]) -> Self {
+        let integer = integer(written);
+        if let Some(integer) = integer
+            && written != b"-0"
+        {
+            return Self::Integer(integer);
+        }
+        let text = str::from_utf8(written).unwrap_or_default();
+        let is_huge_integer = integer.is_none() && !text.contains(['.', 'e', 'E']);
+        match text.parse() {
+            Ok(float) if !is_huge_integer && is_printed_float(text, float) => Self::Float(float),
+            _ => Self::Exact,
+        }
     }
-    let float: f64 = text.parse().map_err(Error::runtime)?;
-    let is_huge_integer = integer.is_err() && !text.contains(['.', 'e', 'E']);
-    if !is_huge_integer && is_printed_float(text, float) {
-        return Ok(Value::Number(float));
+}
+
+/// Returns the exact number with this text. `known` is a weak table between the exact numbers and
+/// their texts, which makes equal ids equal as the keys of a table too.
+pub fn exact(lua: &Lua, text: &LuaString, known: &Table) -> mlua::Result<AnyUserData> {
+    if let Some(number) = known.raw_get::<Option<AnyUserData>>(text)? {
+        return Ok(number);
     }
-    let text = lua.create_string(text)?;
-    if let Some(number) = known.raw_get::<Option<AnyUserData>>(&text)? {
-        return Ok(Value::UserData(number));
-    }
+    let float = text.to_str()?.parse().map_err(Error::runtime)?;
     let number = lua.create_userdata(ExactNumber(float))?;
-    number.set_user_value(&text)?;
+    number.set_user_value(text)?;
+    // A script can catch a lack of memory, so the number is offered again only once it has its text.
+    known.raw_set(&number, text)?;
     known.raw_set(text, &number)?;
-    Ok(Value::UserData(number))
+    Ok(number)
 }
 
 /// Returns the text of an exact number, or `None` for any other value.

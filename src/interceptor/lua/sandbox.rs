@@ -4,9 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mlua::chunk::ChunkMode;
-use mlua::{Error, Function, HookTriggers, Lua, LuaString, MultiValue, StdLib, VmState};
+use mlua::{Error, Function, HookTriggers, Lua, LuaString, MultiValue, StdLib, VmState, ffi};
 
 use super::meter::{Meter, Overrun};
+use super::stack::push_text;
 use super::{helpers, json};
 use crate::event::Event;
 use crate::fields::Rejection;
@@ -56,14 +57,23 @@ impl Sandbox {
     /// Calls the script's function with the event as a table.
     pub fn process(&self, event: &Event<'_>) -> mlua::Result<MultiValue> {
         self.meter.begin_event();
-        let table = self.lua.create_table_with_capacity(0, 2)?;
-        let headers = self.lua.create_table()?;
-        for (name, value) in event.headers() {
-            headers.raw_set(name, self.lua.create_string(value)?)?;
+        // SAFETY: `exec_raw` runs the closure in a protected call, with the function on the stack and
+        // 20 free slots. The closure owns nothing that has a destructor.
+        unsafe {
+            self.lua.exec_raw(&self.process, |state| {
+                ffi::lua_createtable(state, 0, 2);
+                push_text(state, event.body);
+                ffi::lua_setfield(state, -2, c"body".as_ptr());
+                ffi::lua_createtable(state, 0, 0);
+                for (name, value) in event.headers() {
+                    push_text(state, name.as_bytes());
+                    push_text(state, value);
+                    ffi::lua_rawset(state, -3);
+                }
+                ffi::lua_setfield(state, -2, c"headers".as_ptr());
+                ffi::lua_call(state, 1, ffi::LUA_MULTRET);
+            })
         }
-        table.raw_set("body", self.lua.create_string(event.body)?)?;
-        table.raw_set("headers", headers)?;
-        self.process.call(table)
     }
 
     #[cold]

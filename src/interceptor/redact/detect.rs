@@ -18,7 +18,7 @@ const FILE_ENDINGS: [&str; 19] = [
     "css", "gif", "html", "ico", "jar", "jpeg", "jpg", "js", "jsx", "mjs", "png", "service",
     "slice", "socket", "svg", "tgz", "timer", "ts", "webp",
 ];
-const CARD_DIGITS: Range<usize> = 13..20;
+pub const CARD_DIGITS: Range<usize> = 13..20;
 /// The number of characters on each side of a number that are checked to tell whether it is part of
 /// a hash.
 const NEIGHBOURS_MAX: usize = 8;

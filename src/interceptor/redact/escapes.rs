@@ -3,6 +3,8 @@
 /// The most layers of escapes that are decoded, which is enough for a URL within XML within JSON
 /// within JSON.
 pub const LAYERS_MAX: usize = 4;
+/// The bytes with which an escape can start, apart from the doubled quote of a CSV column.
+pub const ESCAPE_STARTS: [u8; 3] = *b"\\%&";
 /// The length of the longest entity that is decoded, without its `&`.
 const ENTITY_BYTES_MAX: usize = 9;
 /// The number of backslashes before a quote that is escaped in every layer.

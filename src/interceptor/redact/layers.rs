@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::escapes::{Decoded, Escaping, LAYERS_MAX};
+use super::escapes::{Decoded, ESCAPE_STARTS, Escaping, LAYERS_MAX};
 
 /// A text with one layer of escapes decoded.
 #[derive(Default)]
@@ -44,7 +44,7 @@ impl Layers {
         while self.deepest < LAYERS_MAX {
             let (above, rest) = self.layers.split_at_mut(self.deepest);
             let text = above.last().map_or(written, |layer| &layer.text);
-            if !rest[0].decode(text, memchr::memchr3_iter(b'\\', b'%', b'&', text)) {
+            if !rest[0].decode(text, escape_starts(text)) {
                 break;
             }
             self.deepest += 1;
@@ -85,7 +85,14 @@ impl Layers {
 
 #[inline]
 pub fn may_have_escapes(text: &[u8]) -> bool {
-    memchr::memchr3(b'\\', b'%', b'&', text).is_some()
+    let [first, second, third] = ESCAPE_STARTS;
+    memchr::memchr3(first, second, third, text).is_some()
+}
+
+#[inline]
+fn escape_starts(text: &[u8]) -> impl Iterator<Item = usize> {
+    let [first, second, third] = ESCAPE_STARTS;
+    memchr::memchr3_iter(first, second, third, text)
 }
 
 type Escape = (Range<usize>, Range<usize>);

@@ -5,10 +5,11 @@
 //!
 //! Read `hider` first, which takes a body apart as JSON, as `columns` or as text. `search` looks
 //! through each piece in all its `layers` of `escapes`. It uses `detect` to recognise values by
-//! their form, and `keys` and `names` to recognise names. `value` and `pairs` find the value of a
-//! name, and `value_end` delimits it. `headers` hides the copies outside the body, and `rules`
-//! makes an interceptor of all this.
+//! their form, unless the `census` rules them out, and `keys` and `names` to recognise names. `value`
+//! and `pairs` find the value of a name, and `value_end` delimits it. `headers` hides the copies
+//! outside the body, and `rules` makes an interceptor of all this.
 
+mod census;
 mod columns;
 mod detect;
 mod escapes;

@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
+use super::census::Census;
 use super::detect::Kind;
-use super::escapes::Escaping;
+use super::escapes::{Escaping, LAYERS_MAX};
 use super::keys::KeyBuffers;
 use super::layers::Layers;
 use super::rules::Redact;
@@ -87,19 +88,33 @@ impl<'r> Search<'r> {
         }
     }
 
-    #[inline]
-    pub fn run(&mut self, piece: &Piece<'_>, wanted: Wanted<'_>) {
-        let kinds = if wanted.kinds { &self.rules.kinds[..] } else { &[] };
-        if kinds.is_empty()
-            && !wanted.keys
-            && (wanted.patterns.is_none() || self.patterns.is_empty())
-        {
-            return;
+    /// Searches a piece, unless it cannot hold anything that is wanted.
+    #[inline(always)]
+    pub fn run(&mut self, piece: &Piece<'_>, mut wanted: Wanted<'_>) {
+        let mut census = Census::default();
+        wanted.kinds &= !self.rules.kinds.is_empty();
+        if wanted.kinds {
+            census = Census::of(&piece.line[piece.span.clone()]);
+            // A doubled quote is not counted as an escape, since decoding it changes no count.
+            wanted.kinds = census.may_have_escapes() | census.may_have_any_kind();
         }
+        if wanted.kinds || wanted.keys || (wanted.patterns.is_some() && !self.patterns.is_empty()) {
+            self.search_layers(piece, wanted, census);
+        }
+    }
+
+    /// Does the work of `run`. If kinds are wanted, `census` is that of the piece as it is written.
+    fn search_layers(&mut self, piece: &Piece<'_>, wanted: Wanted<'_>, census: Census) {
         let written = &piece.line[piece.span.clone()];
         self.layers.decode(written, piece.container);
-        for &kind in kinds {
-            self.find_kind(piece, kind);
+        if wanted.kinds {
+            let mut censuses = [census; LAYERS_MAX + 1];
+            for (depth, census) in censuses[..=self.layers.deepest].iter_mut().enumerate().skip(1) {
+                *census = Census::of(self.layers.text(written, depth));
+            }
+            for &kind in &self.rules.kinds {
+                self.find_kind(piece, kind, &censuses);
+            }
         }
         let Self { layers, matches, .. } = self;
         let in_line = |depth, span| span_in_line(piece, layers, depth, span);
@@ -138,11 +153,14 @@ impl<'r> Search<'r> {
     /// layers show the same value, the deeper one has its true bounds, so that the `n` of
     /// `\nbob@example.com` is kept.
     #[inline]
-    fn find_kind(&mut self, piece: &Piece<'_>, kind: Kind) {
+    fn find_kind(&mut self, piece: &Piece<'_>, kind: Kind, censuses: &[Census]) {
         let Self { layers, matches, .. } = self;
         let written = &piece.line[piece.span.clone()];
         let first = matches.len();
         for depth in (layers.base..=layers.deepest).rev() {
+            if !censuses[depth].may_have(kind, layers.text(written, depth)) {
+                continue;
+            }
             let deeper = first..matches.len();
             matches[deeper.clone()].sort_unstable_by_key(|found| found.span.end);
             kind.find(layers.text(written, depth), piece.key, |span| {

@@ -85,7 +85,10 @@ impl Contents for TableContents {
             let is_old = inspection.may_have_expired(recorded);
             let rows = file.map_or(recorded.batch.events, |file| file.hidden_rows);
             let partition = specs.partition_of(recorded.batch);
-            balance.add_removed(partition, Removed { recorded, rows, is_old, is_gone: file.is_none() });
+            balance.add_removed(
+                partition,
+                Removed { recorded, rows, is_old, is_gone: file.is_none() },
+            );
             if is_old {
                 let rows = if file.is_some() { live.hidden_rows } else { rows };
                 deletable_rows = deletable_rows.saturating_add(rows.min(recorded.batch.events));
@@ -126,8 +129,9 @@ impl TableContents {
         let (inside, outside): (Vec<Recorded<'a>>, Vec<_>) =
             listed.copied().partition(|it| url_of(it).is_some_and(|url| url.starts_with(&folder)));
         if let files @ 1.. = outside.len() {
-            inspection
-                .add_note(format!("{files} files are in the table, and not checked outside {folder}"));
+            inspection.add_note(format!(
+                "{files} files are in the table, and not checked outside {folder}"
+            ));
         }
         // An engine usually puts its files into the folders of those that it has rewritten.
         let listing = self.folders.list(&self.folders.accepted, batches, inspection)?;

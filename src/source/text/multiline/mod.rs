@@ -63,9 +63,15 @@ impl Multiline {
     pub(super) fn judge(&self, trace: &mut Trace, line: &[u8]) -> Verdict {
         match self {
             Self::Auto => trace.judge(without_bom(line)),
-            Self::StartKeepingBlankLines(_) if line.trim_ascii_start().is_empty() => Verdict::Unsure,
+            Self::StartKeepingBlankLines(_) if line.trim_ascii_start().is_empty() => {
+                Verdict::Unsure
+            }
             Self::Start(start) | Self::StartKeepingBlankLines(start) | Self::Implied(start) => {
-                if starts_event(start, line) { Verdict::Starts } else { Verdict::Joins }
+                if starts_event(start, line) {
+                    Verdict::Starts
+                } else {
+                    Verdict::Joins
+                }
             }
         }
     }
