@@ -58,12 +58,12 @@ pub enum Fact {
     /// The host of the first agent, for events that have come from another.
     Host,
     /// That an earlier agent rejected the event: `direct` if that agent sent it here, and `relayed`
-    /// if it came through others. It is empty in what release 0.1.0 stored.
+    /// if it came through others. It is empty in what release 8b62334 stored.
     Upstream,
     /// The origin and the period under which an audit counts the events.
     Stamp,
 
-    // The facts below are only read, from channels that release 0.1.0 wrote.
+    // The facts below are only read, from channels that release 8b62334 wrote.
     /// A line for each common header that an interceptor has set. The line has the interceptor's
     /// position in the chain, counted from 1, and the header's name.
     Stamps,

@@ -1,4 +1,4 @@
-//! Decides whether a record of release 0.1.0 can be replayed exactly.
+//! Decides whether a record of release 8b62334 can be replayed exactly.
 //!
 //! That release applied masks and `remove_header` to the only copy of a rejected event. The copy is
 //! as good as the event only if the steps that it has skipped would make the same of both.
@@ -7,9 +7,9 @@ use super::entry::STAMPS;
 use crate::interceptor::kind_of;
 use crate::sink::rejected::{Record, Stage};
 
-pub const ONLY_MASKED: &str = "release 0.1.0 kept only a masked copy of them, which could give \
+pub const ONLY_MASKED: &str = "release 8b62334 kept only a masked copy of them, which could give \
     another result than the true lines; send those again from their origin";
-const HEADERS_REMOVED: &str = "release 0.1.0 may have removed headers from them that an earlier step \
+const HEADERS_REMOVED: &str = "release 8b62334 may have removed headers from them that an earlier step \
     reads; send their lines again from their origin";
 
 /// The interceptors that act in another way, and do not reject the event, if a header is missing.

@@ -7,7 +7,7 @@
 //!
 //! Read `job` first. `route` decides what becomes of a record: it recovers the `original` event, and
 //! has its `source` resume at the step that `entry` finds. `masked` judges the records of release
-//! 0.1.0. `frames` and `spent` commit the result, and `recount` tells the status.
+//! 8b62334. `frames` and `spent` commit the result, and `recount` tells the status.
 
 mod entry;
 mod frames;

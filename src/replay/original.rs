@@ -42,7 +42,7 @@ pub fn original_of(
     }
     for name in &record.replay.later_headers {
         original.common.remove(name);
-        // In a record of release 0.1.0, `later_headers` names only common headers, so an own header
+        // In a record of release 8b62334, `later_headers` names only common headers, so an own header
         // of the same name is one that the event had when it was rejected.
         if record.replay.whole {
             original.own.remove(name);

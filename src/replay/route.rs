@@ -14,7 +14,7 @@ use crate::sink::rejected::{Record, Stage};
 const NEEDS_EDGE_CONFIG: &str =
     "another agent rejected them; give a mended copy of its config with `--edge-config`";
 const EDGE_UNKNOWN: &str = "another agent rejected them, and they came through a third or through \
-    release 0.1.0; send them again from their origin";
+    release 8b62334; send them again from their origin";
 const EDGE_SELECTS: &str = "the selector of the agent that rejected them gives them to only some of \
     its channels; if those lead here, leave the selector out of `--edge-config`";
 

@@ -72,7 +72,7 @@ pub struct Trail {
     /// The ids of the interceptors that the event had passed.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub passed: Vec<String>,
-    /// In a record of release 0.1.0, the ids of the masks that have changed the only copy of the
+    /// In a record of release 8b62334, the ids of the masks that have changed the only copy of the
     /// event. `anchored` and `lossy` are of that release too.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub masks: Vec<String>,
