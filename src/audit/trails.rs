@@ -145,22 +145,22 @@ impl Trails {
         for (id, trail) in &mut self.by_origin {
             let Some(account) = trail.account.clone() else { continue };
             let Some(&(latest, recorded_ms)) = trail.history.values().next_back() else { continue };
-            // An edge's successor sends its events the same way. So once some of those are settled,
-            // whatever the edge had sent before has arrived too.
-            let successors = by_home[&home_of(&account)].iter().filter(|(other, is_settled)| {
+            // Two edges with the same name and folder may run side by side. So an edge has a successor
+            // only if that began after the edge's last news.
+            let later = by_home[&home_of(&account)].iter().filter(|(other, _)| {
                 other.began_ms > account.began_ms
-                    && (!account.is_relayed || (*is_settled && other.began_ms >= recorded_ms))
+                    && (!account.is_relayed || other.began_ms >= recorded_ms)
             });
-            let successor = successors.map(|(other, _)| other).min_by_key(|other| other.began_ms);
-            let is_replaced = if account.is_relayed {
-                successor.is_some()
-            } else {
-                !self.with_present_writer.contains(id)
-            };
-            if !is_replaced {
+            let successor =
+                later.clone().map(|(other, _)| other).min_by_key(|other| other.began_ms);
+            if !account.is_relayed && self.with_present_writer.contains(id) {
                 continue;
             }
-            trail.settle(latest);
+            // An edge's successor sends its events the same way. So once some of those are settled,
+            // whatever the edge had sent before has arrived too.
+            if !account.is_relayed || later.clone().any(|(_, is_settled)| *is_settled) {
+                trail.settle(latest);
+            }
             // A channel also begins a new account for a source that has been idle for days.
             if let Some(successor) = successor
                 && successor.channel_id != account.channel_id

@@ -26,7 +26,7 @@ pub use detail::{check_utf8, utf8};
 pub use document::missing_field;
 pub use heading::{ByHeading, CSV_COLUMNS, CSV_DELIMITER, Heading};
 
-pub use number::{digits, integer, scaled, short_double};
+pub use number::{digits, integer, scaled, scaled_with_exponent, short_double};
 pub use reason::{
     BAD_OTLP_RECORD, BLANK_LINE, COLUMN_COUNT, MISSING_COLUMN, MISSING_FIELD, MISSING_HEADER,
     NOT_UTF8, Reason, Rejection, refuse_blank, refuse_blank_json,

@@ -14,6 +14,16 @@ pub fn scaled(text: &[u8], scale: u32) -> Option<(i128, bool)> {
     }
 }
 
+/// Does what `scaled` does, also for a number with an exponent, such as `1.7e18`.
+#[inline]
+pub fn scaled_with_exponent(text: &[u8], scale: u32) -> Option<(i128, bool)> {
+    scaled(text, scale).or_else(|| {
+        let at = memchr::memchr2(b'e', b'E', text)?;
+        let scale = integer(&text[at + 1..])?.checked_add(scale.into())?;
+        scaled(&text[..at], scale.try_into().ok()?)
+    })
+}
+
 /// Reads an integer exactly as `str::parse` does, but more quickly.
 #[inline]
 pub fn integer(text: &[u8]) -> Option<i64> {

@@ -12,6 +12,7 @@ const WITHOUT_ALERT: &[Metric] = &[
     Metric::SourceEvents,
     Metric::SourceBytes,
     Metric::SourceFiles,
+    Metric::SourceFilesMended,
     Metric::ChannelSyncs,
     Metric::SinkEvents,
     Metric::SinkEventsPlaced,
@@ -33,6 +34,8 @@ const WITHOUT_ALERT: &[Metric] = &[
     Metric::SinkCommitConflicts,
     // `SpoolwayEventsRejected` covers these events, by their reason.
     Metric::SinkKeptAside,
+    // Each of these files also counts as failed, which has an alert.
+    Metric::SourceFilesBroken,
 ];
 
 #[test]

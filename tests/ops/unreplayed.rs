@@ -116,7 +116,7 @@ fn a_streaming_sink_remembers_them_too_and_counts_files_beyond_the_limit_togethe
     site.run(&["status"])
         .says(&format!("110 rejected events, kept in {}/rejected/out", site.data.display()))
         .says("10 as not_json from other files of ")
-        .says("81 more");
+        .says("93 more");
 }
 
 #[test]

@@ -229,8 +229,9 @@ fn a_line_that_an_earlier_version_had_cut_is_read_whole() {
 
 #[test]
 fn a_json_element_that_was_cut_is_read_from_the_whole_copy_and_the_audit_recovers() {
-    let mut site = site_with(&format!("{SOURCE}\njson = {{}}"));
-    site.sink += "\naudit = true";
+    let mut site = Site::new();
+    site.sink = "path = 'lake'\naudit = true".into();
+    site.set_source(&format!("{SOURCE}\njson = {{}}"));
     put(&site, "a.json", "[{\"a\":1},{\"a\":2");
     site.run(&["run", "--once"]).exits(1);
     site.once().says("cannot be read to their end: 1");

@@ -161,7 +161,9 @@ fn has_fraction(field: &Field, notation: Notation) -> bool {
 
 /// Returns the decimal separator, if the columns that show theirs all have the same.
 fn decimal_of_file(fields: &[Field], fitting: &[Vec<Notation>]) -> Option<char> {
-    let mut shown = fields.iter().zip(fitting).filter_map(|(field, fitting)| match fitting[..] {
+    let quantities =
+        fields.iter().zip(fitting).filter(|(field, _)| !CODE_NAME.is_match(&field.name));
+    let mut shown = quantities.filter_map(|(field, fitting)| match fitting[..] {
         [only] if has_fraction(field, only) => Some(only.decimal),
         _ => None,
     });

@@ -51,9 +51,11 @@ impl KeyMap {
             let len = (self.short_keys * SLOTS_A_KEY_MIN).next_power_of_two();
             let old = std::mem::replace(&mut self.slots, vec![(EMPTY, 0); len]);
             self.factor = RandomState::default().hash_one(len) | 1;
-            old.into_iter().filter(|(key, _)| *key != EMPTY).for_each(|entry| self.put(entry));
+            old.into_iter()
+                .filter(|(key, _)| *key != EMPTY)
+                .for_each(|(key, at)| self.put(key, at));
         }
-        self.put((short_key(key), number));
+        self.put(short_key(key), number);
     }
 
     pub fn is_empty(&self) -> bool {
@@ -105,7 +107,7 @@ impl KeyMap {
         }
     }
 
-    fn put(&mut self, (key, number): (ShortKey, usize)) {
+    fn put(&mut self, key: ShortKey, number: usize) {
         let len = self.slots.len();
         let mut order = (self.hash(key)..).map(|at| at % len);
         let slot = order.find(|at| [EMPTY, key].contains(&self.slots[*at].0));

@@ -5,17 +5,12 @@ use jiff::fmt::temporal::Pieces;
 use jiff::tz::{Offset, TimeZone};
 
 use super::zone_name::offset_in;
-use crate::fields::number::{integer, scaled};
+use crate::fields::number::scaled_with_exponent;
 
 /// Reads a count such as `1722557265.5` or `1.7225572655E9`, times ten to the `scale`.
 #[inline]
 pub fn read_count(text: &[u8], scale: u32) -> Option<i128> {
-    if let Some((count, _)) = scaled(text, scale) {
-        return Some(count);
-    }
-    let at = memchr::memchr2(b'e', b'E', text)?;
-    let scale = integer(&text[at + 1..])?.checked_add(scale.into())?;
-    Some(scaled(&text[..at], scale.try_into().ok()?)?.0)
+    Some(scaled_with_exponent(text, scale)?.0)
 }
 
 /// Reads an ISO 8601 time, which is in `zone` unless it shows another. The zone may follow a space,

@@ -229,7 +229,7 @@ fn put_scalar(out: &mut Vec<u8>, number: u64, scalar: Type, json: &[u8]) -> Resu
 
 /// Reads a whole number exactly, also in a form such as `1.7e18`.
 fn integer<T: TryFrom<i128>>(text: &[u8]) -> Result<T, Fault> {
-    match fields::scaled(text, 0) {
+    match fields::scaled_with_exponent(text, 0) {
         Some((number, is_exact)) if is_exact => number.try_into().map_err(|_| NOT_A_NUMBER),
         _ => Err(NOT_A_NUMBER),
     }
