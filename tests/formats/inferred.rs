@@ -119,8 +119,11 @@ fn a_million_distinct_keys_stay_within_128_mib() {
     // A key with many digits would be taken for an id at once, so these have letters instead.
     let key = |number: usize| number.to_string().bytes().map(|it| char::from(it + 49)).collect();
     let line = |id: usize| {
-        let [a, b, c, d, e]: [String; 5] = std::array::from_fn(|at| key(id * 5 + at));
-        format!(r#"{{"n":{id},"_{a}":1,"_{b}":{{"{c}":1}},"by":{{"{d}":"x"}},"l":[{{"{e}":1}}]}}"#)
+        let [top, outer, inner, member, item]: [String; 5] =
+            std::array::from_fn(|at| key(id * 5 + at));
+        format!(
+            r#"{{"n":{id},"_{top}":1,"_{outer}":{{"{inner}":1}},"by":{{"{member}":"x"}},"l":[{{"{item}":1}}]}}"#
+        )
     };
     site.drop_file("api.log", (0..LINES).map(|id| line(id) + "\n").collect::<String>());
     let mut agent = site.start(&["run", "--once"]);

@@ -129,12 +129,8 @@ impl Channel {
         if has_new_segment { had_room(put(self, writer, draft)) } else { Ok(false) }
     }
 
-    /// Reserves the disk space that the frame needs in the last segment. A channel's first events
-    /// also reserve the space with which it can go on when the disk is full.
+    /// Reserves the disk space that the frame needs in the last segment.
     fn reserve(&self, writer: &mut Writer, draft: &Draft) -> io::Result<()> {
-        if writer.end.event == 0 && !draft.data.is_empty() {
-            writer.reserved_bytes = reserve_ahead(&writer.segment, &self.setup)?;
-        }
         let needed = writer.end.offset - writer.segment.name.base + draft.bytes();
         if needed > writer.reserved_bytes {
             writer.segment.file.reserve(needed)?;
@@ -184,7 +180,8 @@ impl Channel {
         self.announce_synced(end);
         *guard = synced_file;
         // A spare made while the disk was full may be short of its space.
-        writer.reserved_bytes = reserve_ahead(&writer.segment, &self.setup)?;
+        writer.reserved_bytes = reserve_whole(&writer.segment, &self.setup)?;
+        spare::reserve(&self.setup);
         Ok(true)
     }
 }
@@ -220,11 +217,9 @@ impl Claim<'_> {
     }
 }
 
-/// Reserves the space of a whole segment, and of the spare. Returns the number of bytes reserved for
-/// the segment, which is zero on a full disk.
-pub(super) fn reserve_ahead(segment: &Segment, setup: &Setup) -> io::Result<u64> {
+/// Reserves a whole segment's space. Returns the number of bytes reserved, which is zero on a full
+/// disk.
+pub(super) fn reserve_whole(segment: &Segment, setup: &Setup) -> io::Result<u64> {
     let bytes = setup.segment_bytes();
-    let has_room = had_room(segment.file.reserve(bytes))?;
-    spare::reserve(setup);
-    Ok(if has_room { bytes } else { 0 })
+    Ok(if had_room(segment.file.reserve(bytes))? { bytes } else { 0 })
 }

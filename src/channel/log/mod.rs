@@ -20,12 +20,13 @@ use super::recovery::{Recovered, recover};
 use super::retention::Retention;
 use super::segment::{Name, Segment};
 use super::setup::Setup;
+use super::spare;
 use super::synced_file::SyncedFile;
 use super::tallies::Tallies;
 use super::watermark::{Input, Inputs, Watermark, WatermarkReader};
 use crate::base::disk::{Access, File, absent_is_none, had_room};
 use crate::telemetry::{Metric, Stats, Timing};
-use appending::reserve_ahead;
+use appending::reserve_whole;
 
 /// The channel's progress, which sources and sinks wait on. They are also woken whenever a segment
 /// is freed.
@@ -86,9 +87,8 @@ impl Channel {
     pub fn open(setup: Setup, seen: Position) -> io::Result<Arc<Self>> {
         let damage = DamageLog::new(setup.disk.clone(), &setup.folder, setup.stats.clone());
         let Recovered { survey, segment, synced_file } = recover(&setup, seen, &damage)?;
-        // A channel that has never had an event takes no space, since an agent may have hundreds.
-        let reserved_bytes =
-            if survey.end.event > 0 { reserve_ahead(&segment, &setup)? } else { 0 };
+        let reserved_bytes = reserve_whole(&segment, &setup)?;
+        spare::reserve(&setup);
         setup.stats.set(Metric::ChannelCapacity, setup.capacity());
         Ok(Arc::new(Self {
             setup,

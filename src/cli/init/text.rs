@@ -163,11 +163,10 @@ fn find_own_time(line: &str) -> Option<(Range<usize>, Spelling)> {
     Some((span, spelling))
 }
 
-fn spelled_times(
-    lines: &[&str],
-    probe: Probe<'_>,
-    find: fn(&str) -> Option<(Range<usize>, Spelling)>,
-) -> Option<LineTimes> {
+/// A function that finds where a line has its time, and how that is spelled.
+type TimeFinder = fn(&str) -> Option<(Range<usize>, Spelling)>;
+
+fn spelled_times(lines: &[&str], probe: Probe<'_>, find: TimeFinder) -> Option<LineTimes> {
     let mut found: Vec<_> = (lines.iter())
         .filter_map(|line| find(line).map(|(span, spelling)| Found { line, span, spelling }))
         .collect();

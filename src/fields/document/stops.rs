@@ -29,6 +29,7 @@ impl Stops {
     #[inline(always)]
     pub fn next(&mut self, text: &[u8], mut at: usize) -> usize {
         if at < self.end {
+            // The shift takes this negative distance modulo 64, which is the offset in the block.
             let later = self.bits.wrapping_shr(at.wrapping_sub(self.end) as u32);
             if later != 0 {
                 return at + later.trailing_zeros() as usize;
@@ -81,7 +82,8 @@ fn look_at(block: &[u8; BLOCK_BYTES]) -> Block {
         let mut all = _mm_setzero_si128();
         for (index, quarter) in block.as_chunks::<16>().0.iter().enumerate() {
             let bytes = _mm_loadu_si128(quarter.as_ptr().cast());
-            // Flipping one bit puts the quote right after the control characters.
+            // XOR with 2 turns the quote, 0x22, into 0x20 and keeps control characters below that.
+            // So one comparison finds both.
             let flipped = _mm_xor_si128(bytes, _mm_set1_epi8(2));
             let low = _mm_cmpeq_epi8(_mm_min_epu8(flipped, _mm_set1_epi8(0x20)), flipped);
             let found = _mm_or_si128(low, _mm_cmpeq_epi8(bytes, _mm_set1_epi8(b'\\' as i8)));

@@ -6,8 +6,8 @@ use parquet::schema::types::{ColumnDescriptor, SchemaDescriptor};
 
 use super::plain;
 
-/// Readers want a size that is a power of two, so a value gets from one to two bytes. That lets from
-/// 3% to 0.1% of the other values pass.
+/// A filter's size is rounded up to a power of two, as readers require. So a value gets one to two
+/// bytes, which gives between 3% and 0.1% of false positives.
 const BYTES_A_VALUE_MIN: usize = 1;
 
 /// Returns for each leaf whether it gets a filter: whether one of `names` is its column or a path to

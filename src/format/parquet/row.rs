@@ -1,7 +1,8 @@
 //! A row's typed values as bytes, in which they wait between screening and encoding.
 //!
 //! A row is its length in four bytes, then its cells. A cell is a number that holds its leaf and
-//! its tag, then the value. A leaf without a cell is absent. No release reads another's rows.
+//! its tag, then the value. A leaf without a cell is absent. Rows are never read by another
+//! release, so this layout may change freely.
 
 use std::ops::Range;
 

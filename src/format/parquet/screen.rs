@@ -275,14 +275,14 @@ impl Table {
     fn put_field(
         &self,
         column: usize,
-        field: &Cow<'_, [u8]>,
+        field: &[u8],
         event: &Event<'_>,
         row: &mut Row<'_>,
     ) -> Result<(), Rejection> {
         if row.put_usual(column, field, Utf8::Unchecked) {
             return Ok(());
         }
-        row.put_read(column, field, self.value(column, field, Numerals::Configured, event))
+        row.put_read(column, field, self.value(column, &field.into(), Numerals::Configured, event))
     }
 
     fn read_named(

@@ -25,6 +25,17 @@ struct Magnitude {
 }
 
 impl Magnitude {
+    /// Returns the true magnitude of a value. The shortest text of a large float has other digits.
+    fn of_value(value: &Value) -> mlua::Result<Self> {
+        Ok(match value {
+            Value::Number(float) if float.is_infinite() => {
+                Self { exponent: i64::MAX, digits: Vec::new() }
+            }
+            Value::Number(float) if float.fract() == 0.0 => Self::of(&format!("{float:.0}")),
+            _ => Self::of(&value.to_string()?),
+        })
+    }
+
     /// Reads a number in JSON's syntax.
     fn of(text: &str) -> Self {
         let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
@@ -92,7 +103,8 @@ pub fn exact(lua: &Lua, text: &LuaString, known: &Table) -> mlua::Result<AnyUser
     let float = text.to_str()?.parse().map_err(Error::runtime)?;
     let number = lua.create_userdata(ExactNumber(float))?;
     number.set_user_value(text)?;
-    // A script can catch a lack of memory, so the number is offered again only once it has its text.
+    // The number's text is stored first. If the second entry runs out of memory and the script
+    // catches that, no later decoding finds a number that cannot be encoded.
     known.raw_set(&number, text)?;
     known.raw_set(text, &number)?;
     Ok(number)
@@ -113,14 +125,14 @@ fn to_float(lua: &Lua, value: Value) -> mlua::Result<f64> {
 
 /// Compares two numbers by all their digits. The result is `None` if one is NaN.
 fn compare(lua: &Lua, left: Value, right: Value) -> mlua::Result<Option<Ordering>> {
-    let left_text = left.to_string()?;
-    let right_text = right.to_string()?;
+    let left_magnitude = Magnitude::of_value(&left)?;
+    let right_magnitude = Magnitude::of_value(&right)?;
     let left = to_float(lua, left)?;
     let right = to_float(lua, right)?;
     if left != right || left.is_sign_negative() != right.is_sign_negative() {
         return Ok(left.partial_cmp(&right));
     }
-    let magnitudes = Magnitude::of(&left_text).cmp(&Magnitude::of(&right_text));
+    let magnitudes = left_magnitude.cmp(&right_magnitude);
     Ok(Some(if left.is_sign_negative() { magnitudes.reverse() } else { magnitudes }))
 }
 

@@ -168,6 +168,10 @@ fn json_comes_back_as_it_was_written() {
     assert_eq!(with("return t.id < t.next and t.id ~= t.next and t.id > 5"), "true");
     assert_eq!(with("return ({ [t.id] = 'same' })[json.decode(b).id]"), "same");
     assert_eq!(with("return t.id / 1 == tonumber(t.id) and math.floor(t.id / 1e18)"), "13");
+    for truth in ["json.decode('9223372036854775808') >= 2^63", "json.decode('1e400') < math.huge"]
+    {
+        assert_eq!(value_of(truth, ""), "true", "{truth}");
+    }
     let header = list("event.headers.id = json.decode(event.body) return event", "");
     assert_eq!(run(&header, &["1e999"]), ["1e999 id=1e999"]);
     let found = rejection("json.encode({ [0] = 1, 1, nil, 3 })", "");
@@ -204,4 +208,17 @@ fn tostring_keeps_every_digit_of_a_float() {
     for number in ["1234567890123.45", "0.30000000000000004", "1.5", "2.0", "7"] {
         assert_eq!(value_of("tostring(json.decode(b))", number), number);
     }
+}
+
+#[test]
+fn a_script_cannot_give_decoded_arrays_a_finalizer() {
+    let found = rejection("getmetatable(json.array()).__gc = function() end", "");
+    assert!(found.starts_with("lua_error"), "{found}");
+}
+
+#[test]
+fn exact_numbers_that_are_no_longer_used_take_no_memory() {
+    let body = "for n = 1, 150000 do json.decode(string.format('1%020d', n)) end return event";
+    let keys = "max_memory = '8MiB', max_steps = 100000000, max_time = '10m'";
+    assert_eq!(run(&list(body, keys), &["kept"]), ["kept"]);
 }

@@ -114,7 +114,9 @@ pub fn take_entry(record: &mut &[u8]) -> io::Result<format2::Entry> {
         }
         Entry::Target(old) => format2::Entry::Target(target(old)),
         Entry::Current(targets) => format2::Entry::Current { targets },
-        Entry::Seal { number, intent: old } => format2::Entry::Seal { number, intent: intent(old) },
+        Entry::Seal { number, intent: old } => {
+            format2::Entry::Seal { number, intent: Box::new(intent(old)) }
+        }
         Entry::Attempt { number, fingerprint: old } => {
             format2::Entry::Attempt { number, fingerprint: fingerprint(old) }
         }

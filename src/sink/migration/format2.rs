@@ -51,7 +51,7 @@ pub enum Entry {
     Advance { resume: EventPosition, seen: Position },
     Target(Target),
     Current { targets: Vec<usize> },
-    Seal { number: u64, intent: Intent },
+    Seal { number: u64, intent: Box<Intent> },
     Attempt { number: u64, fingerprint: Fingerprint },
     Redirect { number: u64, new_number: u64, target: usize },
     Done { number: u64 },
@@ -171,7 +171,7 @@ impl<'a> Replay<'a> {
                 state.apply_own(object::Entry::Current { outputs: targets })?
             }
             Entry::Seal { number, intent } => {
-                state.apply_own(object::Entry::Seal { number, intent })?;
+                state.apply_own(object::Entry::Seal { number, intent: *intent })?;
             }
             Entry::Attempt { number, fingerprint } => {
                 state.apply_own(object::Entry::Attempt { number, fingerprint })?;

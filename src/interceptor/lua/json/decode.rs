@@ -17,6 +17,9 @@ use crate::interceptor::lua::stack::{as_error, push_text};
 const MAKE_EXACT: c_int = 3;
 /// One level of nesting needs room for its table, a key, and a function with its argument.
 const SLOTS_PER_LEVEL: c_int = 4;
+/// Garbage is collected after this many exact numbers. Each has a finalizer and so outlives one
+/// collection, which makes Lua wait longer and longer for the next, until its memory is full.
+const COLLECT_EVERY: u64 = 10_000;
 
 pub struct Decoder {
     tables: Tables,
@@ -42,8 +45,14 @@ struct Builder<'a> {
 impl Decoder {
     pub fn new(lua: &Lua, tables: &Tables) -> mlua::Result<Self> {
         let known = tables.exact_numbers.clone();
-        let make_exact =
-            lua.create_function(move |lua, text: LuaString| number::exact(lua, &text, &known))?;
+        let mut made = 0u64;
+        let make_exact = lua.create_function_mut(move |lua, text: LuaString| {
+            made += 1;
+            if made.is_multiple_of(COLLECT_EVERY) {
+                lua.gc_collect()?;
+            }
+            number::exact(lua, &text, &known)
+        })?;
         let tables = tables.clone();
         Ok(Self { tables, make_exact, index: Index::default(), buffers: Buffers::default() })
     }

@@ -31,7 +31,8 @@ impl Tables {
             let table = lua.create_table()?;
             table.set_metatable(Some(lua.create_table_from([("__mode", mode)])?)).map(|()| table)
         };
-        let array = lua.create_table()?;
+        // This hides the metatable from scripts. One could give it a `__gc`, which no limit stops.
+        let array = lua.create_table_from([("__metatable", false)])?;
         Ok(Self { array, memos: weak_table("k")?, exact_numbers: weak_table("kv")? })
     }
 }

@@ -94,7 +94,8 @@ impl Part {
             let mut rejected = None;
             if event.rejected.is_none() {
                 rejected = screen(format, &event, &mut key, &mut screening);
-                // Only the placer can tally a line that calls for new columns, and more may follow.
+                // The work stops at a line that needs new columns. Only the placer can tally that
+                // line, and the next lines probably need those columns too.
                 if rejected.is_none() && screening.has_misfit() {
                     break;
                 }

@@ -197,7 +197,8 @@ impl Placer {
         let mut has_reached_part = own_events == 0;
         for part in parts {
             let part = part.join();
-            // A part after a gap is screened again later, so its counts of keys must go with it.
+            // An earlier part has stopped short, so these events will be screened again. This part's
+            // counts of keys are dropped, or they would count twice.
             if !has_reached_part {
                 continue;
             }
