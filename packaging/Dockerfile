@@ -1,5 +1,6 @@
 # Build it at the top of the repository: docker build -f packaging/Dockerfile -t spoolway .
-# image.sh makes the same image without Docker, and reads the last three instructions from here.
+# image.sh makes the same image without Docker. It reads USER, ENTRYPOINT and CMD from here, and
+# splits them at spaces.
 FROM rust:1-bookworm AS build
 WORKDIR /source
 COPY . .

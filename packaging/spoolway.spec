@@ -35,7 +35,8 @@ cp -a "%{tree}/." "%{buildroot}"
 %config(noreplace) /etc/spoolway/agent.toml
 
 %post
-# A script's argument is the number of versions that stay installed.
+# A script's argument is the number of versions that stay installed. So it is 1 on a first install,
+# and 0 on a removal.
 if [ "$1" = 1 ]; then
   /usr/share/spoolway/create-user.sh --first-install
 fi

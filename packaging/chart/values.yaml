@@ -23,12 +23,17 @@ networkPolicy: true
 
 # An edge on each node reads that node's pod logs.
 edge:
-  # Further keys of the taildir source, in TOML.
+  # Further keys of the taildir source, in TOML. Your text replaces this one, so repeat its key.
   source: |
     multiline = "auto"
   # Further top-level keys and parts, in TOML.
   config: ""
-  # The most that an edge keeps on its node's disk.
+  # The node's folders that the edge may read. With Docker as the runtime, the logs are links, so add
+  # /var/lib/docker/containers.
+  logPaths: [/var/log/pods]
+  # On nodes that enforce SELinux, { type: spc_t } lets the edge use the node's folders.
+  seLinuxOptions: {}
+  # The most that an edge keeps on its node's disk, with a unit.
   capacity: 2GiB
   # The node's folder for that. The default is /var/lib/spoolway-NAMESPACE-RELEASE.
   dataPath: ""
@@ -53,11 +58,14 @@ collector:
   replicas: 2
   # Takes OpenTelemetry's logs too, on the ports 4317 and 4318 of the Service RELEASE-otlp.
   otlp: false
+  # Further keys of that source, in TOML, such as its `token`, `tls` and `interceptors`.
+  otlpSource: ""
   # Further top-level keys and parts, in TOML. The channels are `pods` and `otlp`.
   config: ""
   # The most that each channel keeps on a collector's volume.
   capacity: 8GiB
-  # The size and class of that volume. Kubernetes does not let an upgrade change them.
+  # The size and class of that volume, which must hold every channel. Kubernetes does not let an
+  # upgrade change them.
   storage: 20Gi
   storageClassName: ""
   # The keys from here on are as for the edge.

@@ -118,8 +118,8 @@ impl AuditCommand {
         }
         if lakes.is_empty() {
             return Err(Invalid(format!(
-                "error: sink {} keeps no books; set `audit = true` on an `object_store` or \
-                 `iceberg` sink",
+                "error: sink {} keeps no books; set `audit = true` on an `object_store`, \
+                 `iceberg` or `clickhouse` sink",
                 self.sink.join(", ")
             ))
             .into());

@@ -72,6 +72,9 @@ pub struct FieldRules {
     /// Whether the table has no null for the field, and takes an empty text in its place.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_null_empty: bool,
+    /// The zone in which the table shows the field's times.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub time_zone: Option<String>,
 }
 
 /// The table that a file was written for. Ledgers store this.

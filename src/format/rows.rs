@@ -126,7 +126,7 @@ impl RowOptions {
             let unfit =
                 |kind| format!("its column {name:?} has the type {kind}, which cannot be written");
             let is_unlisted = infers && columns.len() >= listed_count;
-            columns.push(own.of_table(kind.as_ref().map_err(unfit)?, rules.is_required));
+            columns.push(own.of_table(kind.as_ref().map_err(unfit)?, rules));
             fields.push(FieldRules { is_unlisted, ..rules.clone() });
         }
         fields.extend(inferred_rules);

@@ -97,7 +97,14 @@ fn the_charts_pods_ship_each_line_once_through_kills_and_upgrades() {
     let minio = Minio::start();
     let kubelet = Kubelet::new(&cluster);
     prepare(&cluster, &minio);
-    for mistake in ["image=", "url=", "url=/lake", "collector.replicas=0", "tls.enabled=true"] {
+    for mistake in [
+        "image=",
+        "url=",
+        "url=/lake",
+        "url=file:///lake",
+        "collector.replicas=0",
+        "tls.enabled=true",
+    ] {
         helm(&cluster, 1, mistake).exits(1).says("execution error");
     }
     helm(&cluster, 1, "collector.otlp=true").exits(0);

@@ -313,7 +313,8 @@ fn a_link_is_followed_into_its_targets_folder() {
     fs::create_dir(&pod).unwrap();
     fs::write(pod.join("0.log"), "a\n").unwrap();
     symlink(pod.join("0.log"), site.spool.join("app.log")).unwrap();
-    site.once();
+    symlink(pod.join("unmounted/0.log"), site.spool.join("other.log")).unwrap();
+    site.once().says("other.log\" leads to no file");
     append(&site, "app.log", "b\n");
     for (old, text) in [("0.log.1", "c\n"), ("0.log.2", "d\n")] {
         fs::rename(pod.join("0.log"), pod.join(old)).unwrap();

@@ -218,6 +218,8 @@ fn a_value_arrives_unchanged_or_its_line_is_rejected() {
             "2027-01-02 03:04:05.678",
             "\"x\"",
         ),
+        ("DateTime('Asia/Tokyo')", "\"2027-01-02 12:00:00\"", "2027-01-02 12:00:00", "\"x\""),
+        ("DateTime64(0, 'UTC')", "\"1965-06-30T23:59:59.5Z\"", "1965-06-30 23:59:59", "\"x\""),
         ("FixedString(2)", "\"é\"", "é", "\"éa\""),
         ("Enum8('a' = -1, 'it\\'s' = 2)", "\"a\"", "a", "\"c\""),
         ("Enum8('a' = 1, 'b' = 2) DEFAULT 'b'", "null", "b", "1"),
@@ -307,6 +309,22 @@ fn an_inferred_table_takes_a_key_beside_its_dotted_forms_and_a_column_of_the_use
     let found = server.sql("SELECT `log.level`, log_2, status, _rest FROM t ORDER BY id");
     let expected = [r"info|text|\N|\N", r"\N|\N|200|\N", r#"\N|\N|\N|{"status":404}"#];
     assert_eq!(found.replace('\t', "|"), expected.join("\n"));
+}
+
+#[test]
+#[ignore = "needs ClickHouse's engine"]
+fn a_dropped_table_gets_its_inferred_columns_again() {
+    let server = ClickHouse::start();
+    let site = site_for(&server, QUICK);
+    let agent = site.daemon();
+    for id in [1, 2] {
+        server.sql("DROP TABLE IF EXISTS t SYNC");
+        site.drop_file(id.to_string(), numbered(id..id + 1));
+        wait_for("the table", || server.sql("EXISTS t") == "1");
+        wait_for("the row", || server.sql("SELECT count() FROM t") == "1");
+        assert_eq!(server.sql("SELECT id, _rest FROM t"), format!("{id}\t\\N"));
+    }
+    agent.terminate().exits(0);
 }
 
 #[test]

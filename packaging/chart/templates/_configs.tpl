@@ -41,8 +41,11 @@ policy = "round_robin"
 {{- if not (or .Values.url .Values.collector.config) }}
 {{- fail "set url to a store such as s3://lake/logs, or write sinks in collector.config" }}
 {{- end }}
-{{- if and .Values.url (not (contains "://" .Values.url)) }}
+{{- if and .Values.url (or (not (contains "://" .Values.url)) (hasPrefix "file:" .Values.url)) }}
 {{- fail "url must name a remote store, such as s3://lake/logs" }}
+{{- end }}
+{{- if gt (len .Release.Name) 42 }}
+{{- fail "the release's name can have at most 42 characters, since labels are made from it" }}
 {{- end }}
 {{- $paths := dict "pods" "namespace=%{namespace}/day=%Y-%m-%d" }}
 [sources.edges]
@@ -62,6 +65,7 @@ tls.client_ca = "/etc/spoolway-secret/ca.crt"
 type = "otlp"
 listen = ["{{ .Values.listenAddress }}:4317", "{{ .Values.listenAddress }}:4318"]
 channels = ["otlp"]
+{{ .Values.collector.otlpSource }}
 {{- end }}
 
 {{- range $channel, $path := $paths }}

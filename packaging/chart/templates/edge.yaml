@@ -29,9 +29,16 @@ spec:
     metadata: {{- include "spoolway.podMetadata" $edge | nindent 6 }}
     spec:
       # Only root may read the pods' logs. The container has none of root's capabilities.
-      securityContext: { runAsUser: 0, runAsGroup: 0 }
+      securityContext:
+        runAsUser: 0
+        runAsGroup: 0
+        {{- with .Values.edge.seLinuxOptions }}
+        seLinuxOptions: {{ toJson . }}
+        {{- end }}
       {{- include "spoolway.pod" $edge | nindent 6 }}
-        - { name: logs, hostPath: { path: /var/log/pods } }
+        {{- range $index, $path := .Values.edge.logPaths }}
+        - { name: logs-{{ $index }}, hostPath: { path: {{ quote $path }} } }
+        {{- end }}
         # The cursors must outlive the pod, or its successor would send every log again.
         - name: data
           hostPath:
@@ -45,4 +52,6 @@ spec:
             httpGet: { path: /healthz, port: admin }
             timeoutSeconds: 5
           {{- include "spoolway.container" $edge | nindent 10 }}
-            - { name: logs, mountPath: /var/log/pods, readOnly: true }
+            {{- range $index, $path := .Values.edge.logPaths }}
+            - { name: logs-{{ $index }}, mountPath: {{ quote $path }}, readOnly: true }
+            {{- end }}

@@ -320,6 +320,7 @@ impl TypedColumn {
         let why = self.kind.explain(reason, text, context).within(self.origin());
         let has_digits = text.iter().any(u8::is_ascii_digit);
         let may_be_no_value = match self.kind {
+            _ if self.required == Some(true) => false,
             Kind::String => false,
             Kind::Date(_) | Kind::Timestamp(_) => !has_digits,
             _ => true,
@@ -358,9 +359,10 @@ impl ColumnOptions {
     }
 
     /// Gives the column the type that a table's schema has for it, and makes it required if the
-    /// table does.
-    pub fn of_table(mut self, kind: &str, is_required: bool) -> Self {
-        if is_required {
+    /// table does. The table's time zone applies unless the config sets one.
+    pub fn of_table(mut self, kind: &str, rules: &FieldRules) -> Self {
+        self.time_zone = self.time_zone.or_else(|| rules.time_zone.clone());
+        if rules.is_required {
             self.required = Some(true);
             self.on_error = None;
         }

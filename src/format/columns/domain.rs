@@ -15,6 +15,8 @@ pub enum Domain {
     Range {
         min: i64,
         max: u64,
+        /// The table keeps only multiples of this, as `DateTime64(3)` keeps whole milliseconds.
+        step: i64,
         type_name: String,
     },
     /// Numbers from zero upwards.

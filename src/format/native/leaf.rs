@@ -18,6 +18,9 @@ pub struct Leaf {
     coding: Option<Domain>,
     /// The bytes that an empty value takes.
     width: usize,
+    /// A negative number is rounded down to a multiple of this. The server would round towards zero,
+    /// and so move a time from before 1970 forwards, perhaps into the next day.
+    step: i64,
     /// How many of the block's rows the leaf covers so far. Later rows have not given it a cell.
     pub rows: usize,
 }
@@ -59,6 +62,7 @@ impl Leaf {
             nulls: ColumnNulls::default(),
             coding: coded_width.and(domain.cloned()),
             width: coded_width.unwrap_or(width),
+            step: if let Some(Domain::Range { step, .. }) = domain { *step } else { 1 },
             rows: 0,
         }
     }
@@ -148,6 +152,9 @@ impl CellSink for Leaf {
             }
             Value::Boolean(value) => values.push(value.into()),
             Value::Int32(value) => values.extend_from_slice(&value.to_le_bytes()),
+            Value::Int64(value @ ..0) => {
+                values.extend_from_slice(&(value - value.rem_euclid(self.step)).to_le_bytes());
+            }
             Value::Int64(value) => values.extend_from_slice(&value.to_le_bytes()),
             Value::Float(value) => values.extend_from_slice(&value.to_le_bytes()),
             Value::Double(value) => values.extend_from_slice(&value.to_le_bytes()),

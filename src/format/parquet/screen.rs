@@ -181,6 +181,9 @@ impl Table {
             self.read(syntax, &mut kept.json, event, row)
         });
         read.map_err(|why| match syntax {
+            Syntax::Delimited(_) if line.starts_with(b"{\"") => {
+                Rejection::new(why.reason, "the line looks like JSON; set `input = \"json\"`")
+            }
             // A wrong delimiter first shows as a bad value, which would hide the cause.
             Syntax::Delimited(it) => it.shape.explain(it.wrong_width(line).unwrap_or(why), line),
             Syntax::Named(named) => named.shape.explain(why, line),

@@ -193,7 +193,7 @@ fn card_at(text: &[u8], key: &[u8], start: usize) -> Option<Range<usize>> {
             && passes_luhn(&text[start..end])
             && !matches!(text[..start], [.., b'0'..=b'9', b'.'])
             && !is_within_a_hash(text, &(start..end))
-            && (digits <= 16 || !is_labelled_as_id(if start == 0 { key } else { &text[..start] }));
+            && !is_labelled_as_id(if start == 0 { key } else { &text[..start] }, digits);
         return is_card.then_some(start..end);
     }
     let mut separators = GROUP_SEPARATORS.iter().map(|separator| separator.as_bytes());
@@ -230,8 +230,8 @@ fn issued_lengths(prefix: u16) -> &'static [usize] {
 }
 
 /// Returns whether the text ends in the name of an id, other than a card's. An id of 64 bits has as
-/// many digits as the longest cards.
-fn is_labelled_as_id(before: &[u8]) -> bool {
+/// many digits as the longest cards, and a span's id in hex may have 16 digits and no letter.
+fn is_labelled_as_id(before: &[u8], digits: usize) -> bool {
     let before = &before[before.len().saturating_sub(LABEL_BYTES_MAX)..];
     let label = without_last(before, b"\"'\\ :=>[");
     let lowered = label.to_ascii_lowercase();
@@ -243,6 +243,9 @@ fn is_labelled_as_id(before: &[u8]) -> bool {
         || matches!(label, [.., b'a'..=b'z', b'I', b'd' | b'D']);
     let stem = name.strip_suffix(b"id").unwrap_or(name);
     let stem = without_last(stem, b"_-.");
+    if digits <= 16 {
+        return digits == 16 && is_id && stem.ends_with(b"span");
+    }
     ["span", "trace", "parent"].iter().any(|word| stem.ends_with(word.as_bytes()))
         || (is_id && !["card", "pan", "cc", "pay", "credit", "debit"].iter().any(has))
 }

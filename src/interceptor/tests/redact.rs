@@ -177,6 +177,7 @@ fn kinds_are_found_in_each_layer_and_ids_are_not_cards() {
             "5500000000000000004 span_id=4000000000000000006",
         ),
         ("4000000000000000006", "[card]"),
+        ("spanId=4111111111111111 id=4111111111111111", "spanId=4111111111111111 id=[card]"),
     ] {
         assert_eq!(redacted(ALL, line), expected);
     }

@@ -110,6 +110,11 @@ impl Options for ServerOptions {
         {
             return Err(section.problem("token", "`token` is empty, or lists an empty token"));
         }
+        let mut tokens = self.token.iter().flat_map(|tokens| &tokens.0);
+        if tokens.any(|token| token.expose().trim().contains('\n')) {
+            let message = "a token has several lines; write a list, with one token in each item";
+            return Err(section.problem("token", message));
+        }
         if !(1..=LARGEST_MAX_REQUEST).contains(&self.max_request.0) {
             let message = "`max_request` must be from 1 byte to 256MiB";
             return Err(section.problem("max_request", message));

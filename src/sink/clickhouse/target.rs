@@ -16,6 +16,7 @@ use anyhow::{Context as _, Result, ensure};
 use serde::Deserialize;
 
 use super::options::{ClickHouseSink, TableName};
+use super::schema::TableSchema;
 use super::server::Settings;
 use super::table::Table;
 use super::watch::TableWatch;
@@ -24,7 +25,7 @@ use crate::format::native::{BATCH_COLUMN, Block, ROW_COLUMN, quote_name};
 use crate::format::{Format, Nulls, RowOptions};
 use crate::sink::object::state::Entry;
 use crate::sink::object::{
-    Bundle, CreateOnlyObjects, Deliveries, Delivery, SealedBatch, Stored, Target,
+    Bundle, CreateOnlyObjects, Deliveries, Delivery, SchemaStore, SealedBatch, Stored, Target,
 };
 use crate::store::{BundleLimit, Destination, Fingerprint};
 use crate::telemetry::{Metric, Stats};
@@ -96,7 +97,9 @@ impl Target for TableTarget {
             return self.objects.send(bundle, reader);
         }
         let delivery = match self.begin(bundle, batch) {
-            Ok(Some(insertion)) if commit_try(bundle, batch)? => insertion.run(reader),
+            Ok(Some(mut insertion)) if commit_try(bundle, batch)? => {
+                insertion.restore_columns(reader).and_then(|()| insertion.run(reader))
+            }
             Ok(Some(_)) => Ok(Delivery::Failed("no room on disk to record the attempt".to_owned())),
             Ok(None) if batch.intent.attempts.is_empty() => Ok(Delivery::Withdrawn),
             // The table may have been renamed, or its server given another address. So the batch
@@ -150,6 +153,29 @@ fn commit_try(bundle: &Bundle<'_>, batch: &SealedBatch) -> io::Result<bool> {
 }
 
 impl Insertion<'_> {
+    /// Infers columns for the batch again if the table has lost some since the batch was sealed.
+    /// Their values would otherwise go to `_rest`.
+    fn restore_columns(&mut self, reader: &mut Reader) -> Result<()> {
+        let TableTarget { sink, watch, objects, .. } = self.target;
+        let sealed = self.target.format.revive(&self.bundle.schema.format)?;
+        let infers = sealed.inferred().is_some() && self.bundle.moved_to.is_none();
+        if !infers || self.is_unchanged_for(&sealed) {
+            return Ok(());
+        }
+        let Ok(format) = self.table.format_for(&sink.rows) else { return Ok(()) };
+        let limits = format.inference_limits(std::iter::empty());
+        let mut wanted = format.clone();
+        for found in objects.gatherer(reader).batches(&self.batch.intent.extents) {
+            let (events, _) = found.context("cannot read the channel")?;
+            wanted = wanted.extended_for(events.iter(), &limits)?;
+        }
+        if let Some(wanted) = wanted.inferred() {
+            TableSchema { watch: watch.clone(), sink: sink.clone(), format }.agree(wanted)?;
+            self.table = watch.load()?;
+        }
+        Ok(())
+    }
+
     fn run(&self, reader: &mut Reader) -> Result<Delivery> {
         let intent = &self.batch.intent;
         let is_retry = !intent.attempts.is_empty() && self.table.has_row_ids();

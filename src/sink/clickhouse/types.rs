@@ -4,6 +4,7 @@
 //! is clamped, and a null becomes 0. So the sink must refuse such values itself.
 
 use crate::format::{Domain, FieldRules};
+use crate::options::Zone;
 
 const SECOND_MICROS: i64 = 1_000_000;
 /// The days since 1970 of the first day of 1900 and the last day of 2299.
@@ -40,7 +41,10 @@ fn parse_at(written: &str, takes_null: bool, depth: usize) -> Option<ColumnType>
         ("LowCardinality", [inner]) => parse_at(inner, takes_null, depth + 1),
         ("Array", [element]) => {
             let element = within(element)?;
-            around(format!("list<{}>", element.kind), vec![element.rules])
+            let time_zone = element.rules.time_zone.clone();
+            let mut list = around(format!("list<{}>", element.kind), vec![element.rules])?;
+            list.rules.time_zone = time_zone;
+            Some(list)
         }
         ("Map", ["String" | "LowCardinality(String)", value]) => {
             let value = within(value)?;
@@ -66,10 +70,18 @@ fn parse_at(written: &str, takes_null: bool, depth: usize) -> Option<ColumnType>
             let is_text = kind == "string" && matches!(domain, None | Some(Domain::Length(_)));
             let is_required = !takes_null && !is_text;
             let is_null_empty = !takes_null && is_text;
-            let rules = FieldRules { is_required, is_null_empty, domain, ..plain_rules() };
+            let time_zone = if kind == "timestamp" { zone_in(&arguments) } else { None };
+            let rules =
+                FieldRules { is_required, is_null_empty, domain, time_zone, ..plain_rules() };
             Some(ColumnType { kind, rules })
         }
     }
+}
+
+/// Returns the zone that a type such as `DateTime64(3, 'Asia/Tokyo')` names.
+fn zone_in(arguments: &[&str]) -> Option<String> {
+    let name = arguments.last()?.strip_prefix('\'')?.strip_suffix('\'')?;
+    name.parse::<Zone>().is_ok().then(|| name.to_owned())
 }
 
 fn plain_rules() -> FieldRules {
@@ -77,7 +89,9 @@ fn plain_rules() -> FieldRules {
 }
 
 fn scalar(name: &str, arguments: &[&str]) -> Option<(String, Option<Domain>)> {
-    let range = |min: i64, max: u64| Some(Domain::Range { min, max, type_name: name.to_owned() });
+    let stepped =
+        |min, max, step| Some(Domain::Range { min, max, step, type_name: name.to_owned() });
+    let range = |min: i64, max: u64| stepped(min, max, 1);
     let number = |index: usize| arguments.get(index)?.parse::<u32>().ok();
     let (kind, domain) = match name {
         "String" => ("string", None),
@@ -113,7 +127,8 @@ fn scalar(name: &str, arguments: &[&str]) -> Option<(String, Option<Domain>)> {
         "DateTime64" => {
             let is_nanos = number(0)? == 9;
             let last = if is_nanos { i64::MAX / 1000 } else { (LAST_DAY + 1) * DAY_MICROS - 1 };
-            ("timestamp", range(FIRST_DAY * DAY_MICROS, last as u64))
+            let step = 10i64.pow(6u32.saturating_sub(number(0)?));
+            ("timestamp", stepped(FIRST_DAY * DAY_MICROS, last as u64, step))
         }
         _ => return None,
     };

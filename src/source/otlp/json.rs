@@ -133,17 +133,13 @@ impl Translator {
             return Err(TOO_DEEP);
         }
         let mut out = Vec::new();
+        let mut has_unknown_key = false;
         let mut rest = json.strip_prefix(b"{").ok_or(WRONG_TYPE)?;
         while let Some(key) = take_value(&mut rest)? {
             let value = take_value(&mut rest)?.ok_or(NOT_JSON)?;
             let key = value_text(key);
             match message.field(&key) {
-                None => {
-                    self.has_unknown_keys |= matches!(
-                        message,
-                        Message::Request | Message::ResourceLogs | Message::ScopeLogs
-                    );
-                }
+                None => has_unknown_key = true,
                 Some(_) if value == b"null" => {}
                 Some(&(_, number, Type::One(inner))) => {
                     wire::put_bytes(&mut out, number, &self.message(inner, value, depth)?);
@@ -158,6 +154,16 @@ impl Translator {
                 }
                 Some(&(_, number, scalar)) => put_scalar(&mut out, number, scalar, value)?,
             }
+        }
+        match message {
+            Message::Request | Message::ResourceLogs | Message::ScopeLogs => {
+                self.has_unknown_keys |= has_unknown_key;
+            }
+            // Ignoring the unknown keys would lose all that the sender meant to say.
+            Message::Record | Message::AnyValue if has_unknown_key && out.is_empty() => {
+                return Err("a record or a value has only keys that OTLP does not know");
+            }
+            _ => {}
         }
         Ok(out)
     }
@@ -263,5 +269,8 @@ fn from_base64(text: &[u8]) -> Result<Vec<u8>, Fault> {
 fn from_hex(text: &[u8]) -> Result<Vec<u8>, Fault> {
     let digit = |byte: &u8| char::from(*byte).to_digit(16);
     let byte = |pair: &[u8]| Some((digit(&pair[0])? * 16 + digit(pair.get(1)?)?) as u8);
-    text.chunks(2).map(byte).collect::<Option<_>>().ok_or("a `traceId` or `spanId` is not in hex")
+    text.chunks(2)
+        .map(byte)
+        .collect::<Option<_>>()
+        .ok_or("the id of a trace or a span is not in hex")
 }

@@ -87,6 +87,8 @@ fn a_bad_record_in_json_costs_only_itself() {
         r#"{"body":{"doubleValue":1e999}}"#,
         r#"{"timeUnixNano":-1}"#,
         r#"{"body":"text"}"#,
+        r#"{"body":{"text":"hello"}}"#,
+        r#"{"message":"hello"}"#,
         "7",
         &nested(65),
         &nested(500),

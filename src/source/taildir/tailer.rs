@@ -34,6 +34,7 @@ use crate::telemetry::Metric;
 /// The key of a cursor which records that the very first start is over, and holds the source's
 /// `Selection`. A tail's key has eight bytes, so the two cannot clash.
 pub const STARTED: &[u8] = b"started";
+const FOLLOWING_LINKS: &str = "following links";
 const MATCHING: &str = "matching";
 /// However large the folders are, listing them takes at most this share of the time.
 const LISTING_ONE_PART_IN: u32 = 10;
@@ -415,14 +416,20 @@ fn note_events(
     }
 }
 
-/// Warns of patterns that match no file, since a glob with a typo would look like a quiet log.
+/// Warns of patterns that match no file, and of links that lead to none. Either would look like a
+/// quiet log.
 fn report_unmatched(listing: &Listing, setup: &Setup) {
     let patterns = setup.options.patterns.iter().enumerate();
     let unmatched = patterns.filter(|(number, _)| !listing.matched_patterns.contains(number));
     let written: Vec<_> =
         unmatched.map(|(_, (pattern, _))| format!("{:?}", pattern.written)).collect();
     let notice = (!written.is_empty()).then(|| format!("no file matches {}", written.join(", ")));
-    if setup.outlet.stats.set_notice(MATCHING, notice.clone()) {
-        tracing::warn!("{}: {}", setup.outlet.stats, notice.unwrap_or_default());
+    let dangling = listing.dangling_link.as_ref().map(|link| {
+        format!("the link {link:?} leads to no file; in a container, mount its target's folder too")
+    });
+    for (topic, notice) in [(MATCHING, notice), (FOLLOWING_LINKS, dangling)] {
+        if setup.outlet.stats.set_notice(topic, notice.clone()) {
+            tracing::warn!("{}: {}", setup.outlet.stats, notice.unwrap_or_default());
+        }
     }
 }

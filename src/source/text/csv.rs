@@ -36,7 +36,7 @@ static DAY_OR_MONTH: LazyLock<Regex> =
     LazyLock::new(|| compile(r"^(?:[0-9]{4}-[0-9]{2}|[0-9]+[-/.]\w+[-/.][0-9]+)$"));
 
 #[derive(Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, expecting = "a table, such as {}")]
 pub struct CsvOptions {
     /// What stands between columns.
     delimiter: Delimiter,

@@ -38,7 +38,7 @@ const NUMERIC_FIELDS: &[&str] = &[
 ];
 
 #[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a table, such as {}")]
 pub struct W3cOptions {}
 
 pub struct W3cReader {

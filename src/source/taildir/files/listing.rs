@@ -48,6 +48,8 @@ pub struct Listing {
     pub unreadable: BTreeSet<PathBuf>,
     /// Whether a selected name went away during the listing, so that its file may have been missed.
     pub has_raced: bool,
+    /// One of the selected links that lead to nothing.
+    pub dangling_link: Option<PathBuf>,
     pub errors: Vec<String>,
 }
 
@@ -116,7 +118,8 @@ impl Listing {
                     self.matched_patterns.extend(pattern);
                     self.add(Listed { path: target, selected_as: pattern.map(|_| path), stat });
                 }
-                Ok(None) => self.has_raced |= pattern.is_some() && !is_link,
+                Ok(None) if pattern.is_some() && is_link => self.dangling_link = Some(path),
+                Ok(None) => self.has_raced |= pattern.is_some(),
                 Err(error) if pattern.is_some() => {
                     self.errors.push(format!("cannot read {path:?}: {error}"));
                     self.unreadable.insert(folder.to_owned());

@@ -26,7 +26,7 @@ pub use scan::JsonState;
 use scan::{Ending, Role};
 
 #[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a table, such as {}")]
 pub struct JsonOptions {
     /// The key under which each top-level object has the array, such as "Records".
     array: Option<String>,
