@@ -149,7 +149,9 @@ fn inferring_writers_grow_one_table_and_commit_every_line_once() {
 }
 
 #[test]
+#[ignore = "searches many seeds, since few of them let two schemas race"]
 fn the_audit_notices_a_catalog_that_takes_a_schema_which_is_out_of_date() {
-    let mut failures = (0..40).filter_map(|seed| run(seed, Flaw::IgnoresSchemaRequirements).err());
+    let mut failures =
+        (0..1000).filter_map(|seed| run(seed, Flaw::IgnoresSchemaRequirements).err());
     assert!(failures.any(|failure| failure.to_string().contains("readers take")));
 }

@@ -137,10 +137,12 @@ fn the_charts_pods_ship_each_line_once_through_kills_and_upgrades() {
     kubelet.update(&first);
     log.ship(&edge);
 
-    // TLS adds a volume, and so replaces the pods.
+    // TLS adds a volume, and so replaces the pods. A certificate makes the edge a new sender, so the
+    // collector stops first, and tells the edge that all is published.
     helm(&cluster, 2, &format!("collector.replicas=1,{TLS}")).exits(0);
-    edge.process.terminate().exits(0);
     first.process.terminate().exits(0);
+    wait_for("the edge to hear that", || edge.metric("spoolway_sink_unpublished_events") == 0);
+    edge.process.terminate().exits(0);
     let first = kubelet.start(COLLECTORS, "logs-collector-0");
     let edge = kubelet.start(EDGES, "logs-edge-c");
     log.ship(&edge);
