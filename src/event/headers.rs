@@ -31,6 +31,12 @@ impl<'a> Headers<'a> {
         self.pairs().filter_map(|(name, value)| Some((str::from_utf8(name).ok()?, value)))
     }
 
+    /// Returns whether every value that `iter` gives is ASCII. This is much quicker than `iter`.
+    #[inline]
+    pub fn has_ascii_values(self) -> bool {
+        self.pairs().all(|(name, value)| value.is_ascii() || str::from_utf8(name).is_err())
+    }
+
     #[inline]
     fn pairs(mut self) -> impl Iterator<Item = (&'a [u8], &'a [u8])> {
         std::iter::from_fn(move || {

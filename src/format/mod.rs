@@ -303,6 +303,9 @@ impl Format {
         kept: &mut Screening,
     ) -> Result<(), Rejection> {
         let headers = || {
+            if event.common.has_ascii_values() && event.own.has_ascii_values() {
+                return Ok(());
+            }
             event.headers().try_for_each(|(name, value)| {
                 utf8(value).map(drop).map_err(|why| why.within(format_args!("header {name:?}")))
             })

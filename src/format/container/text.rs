@@ -38,10 +38,11 @@ impl Encoder for Text<'_> {
             self.flush_lines()?;
             return self.stream.write(&batch.data);
         }
+        let common = if self.format == Container::Json { json_members(batch) } else { Vec::new() };
         for event in batch.iter() {
             match self.format {
                 Container::HeaderAndText => put_header_and_text(&mut self.lines, &event),
-                Container::Json => put_json(&mut self.lines, &event)?,
+                Container::Json => put_json(&mut self.lines, &event, &common)?,
                 _ => self.lines.extend_from_slice(event.body),
             }
             if self.append_newline {
@@ -72,17 +73,42 @@ fn put_header_and_text(out: &mut Vec<u8>, event: &Event<'_>) {
     out.extend_from_slice(event.body);
 }
 
-fn put_json(out: &mut Vec<u8>, event: &Event<'_>) -> io::Result<()> {
-    let put = |out: &mut Vec<u8>, before: &str, text: &[u8]| -> io::Result<()> {
-        out.extend_from_slice(before.as_bytes());
-        Ok(serde_json::to_writer(out, str::from_utf8(text).map_err(io::Error::other)?)?)
+/// The name of a header, and the header as a member of a JSON object unless it is not UTF-8.
+type Member<'a> = (&'a str, Option<Vec<u8>>);
+
+/// Encodes a batch's common headers once, since a pod's labels can be longer than its lines.
+fn json_members(batch: &Batch) -> Vec<Member<'_>> {
+    let encode = |(name, value)| {
+        let mut member = Vec::new();
+        (name, put_member(&mut member, name, value).ok().map(|()| member))
     };
+    batch.common.view().iter().map(encode).collect()
+}
+
+fn put_json(out: &mut Vec<u8>, event: &Event<'_>, common: &[Member<'_>]) -> io::Result<()> {
     out.extend_from_slice(br#"{"headers":{"#);
-    for (index, (name, value)) in event.headers().enumerate() {
-        put(out, if index == 0 { "" } else { "," }, name.as_bytes())?;
-        put(out, ":", value)?;
+    for (_, member) in common.iter().filter(|(name, _)| event.own.get(name).is_none()) {
+        out.extend_from_slice(member.as_ref().ok_or(io::ErrorKind::InvalidData)?);
     }
-    put(out, r#"},"body":"#, event.body)?;
+    for (name, value) in event.own.iter() {
+        put_member(out, name, value)?;
+    }
+    out.pop_if(|last| *last == b',');
+    out.extend_from_slice(br#"},"body":"#);
+    put_string(out, event.body)?;
     out.push(b'}');
     Ok(())
+}
+
+/// Appends `"name":"value",`.
+fn put_member(out: &mut Vec<u8>, name: &str, value: &[u8]) -> io::Result<()> {
+    serde_json::to_writer(&mut *out, name)?;
+    out.push(b':');
+    put_string(out, value)?;
+    out.push(b',');
+    Ok(())
+}
+
+fn put_string(out: &mut Vec<u8>, text: &[u8]) -> io::Result<()> {
+    Ok(serde_json::to_writer(out, simdutf8::basic::from_utf8(text).map_err(io::Error::other)?)?)
 }
