@@ -1,9 +1,10 @@
 //! Inferred columns in the real binary.
 
 use std::fs;
+use std::path::Path;
 
 use spoolway::harness::drift::{self, normal_form};
-use spoolway::harness::{Site, crash_rounds_with, files_under, metric, wait_for};
+use spoolway::harness::{Running, Site, crash_rounds_with, files_under, metric, wait_for};
 
 fn site(keys: &str) -> Site {
     let mut site = Site::new();
@@ -139,4 +140,25 @@ fn a_million_distinct_keys_stay_within_128_mib() {
     let rows = rows(&site);
     assert_eq!(rows.len(), LINES);
     assert_eq!(rows[LINES - 1].line(), normal_form(&line(LINES - 1)));
+}
+
+/// `make-books.sh` made the fixture. Of two objects in a bucket, the first's 20 lines are published
+/// and recorded. The second's 30 are in an open object, and have a key that has no column yet.
+#[test]
+fn a_killed_release_with_a_schema_and_books_drains_and_balances() {
+    let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures");
+    let fixture = fixtures.join("killed-v3-books");
+    let mut site = Site::new();
+    for file in files_under(&fixture) {
+        let copy = site.root().join(file.strip_prefix(&fixture).unwrap());
+        fs::create_dir_all(copy.parent().unwrap()).unwrap();
+        fs::write(copy, fs::read(file).unwrap()).unwrap();
+    }
+    site.parts = Some(fs::read_to_string(fixtures.join("killed-books.toml")).unwrap());
+    let run = |args| Running::spawn(site.command(args).current_dir(site.root())).finish();
+    run(&["run", "--once"]).exits(0).says("read 0 events").says(r#"new columns: "shop" string"#);
+    let line = |id| format!(r#"{{"id":{id}{}}}"#, if id < 20 { "" } else { r#","shop":"rome""# });
+    let expected: Vec<_> = (0..50).map(|id| normal_form(&line(id))).collect();
+    assert_eq!(rows(&site).iter().map(|row| row.line()).collect::<Vec<_>>(), expected);
+    run(&["audit", "--sink", "lake", "--deep"]).exits(0).says("PASSED: the books balance.");
 }
