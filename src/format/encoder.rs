@@ -88,9 +88,7 @@ impl Nulls {
                 empty.join(", ")
             )
         });
-        if stats.set_notice("columns without values", notice.clone()) {
-            tracing::warn!("{stats}: {}", notice.unwrap_or_default());
-        }
+        stats.warn_with_notice("columns without values", notice);
     }
 }
 

@@ -51,7 +51,9 @@ pub use repeats::{
     PACED_KILLS, PACED_REPEATS_MAX, PACED_REQUEST_LINES, PACED_REQUEST_TIME,
     assert_one_copy_per_run, kill_at_random, kill_paced_sink,
 };
-pub use site::{BY_COUNT, SPOOLDIR, Site, bodies_in, bodies_under, files_under, spoolway};
+pub use site::{
+    BY_COUNT, SPOOLDIR, Site, bodies_in, bodies_under, copy_folder, files_under, spoolway,
+};
 
 /// The folder of this build, such as `target/debug`. Tests and benchmarks run from its `deps`.
 fn build_folder() -> PathBuf {

@@ -54,6 +54,15 @@ pub fn files_under(folder: &Path) -> Vec<PathBuf> {
     files
 }
 
+/// Copies every file below `from` to the same place below `to`.
+pub fn copy_folder(from: &Path, to: &Path) {
+    for file in files_under(from) {
+        let copy = to.join(file.strip_prefix(from).unwrap());
+        fs::create_dir_all(copy.parent().unwrap()).unwrap();
+        fs::write(copy, fs::read(file).unwrap()).unwrap();
+    }
+}
+
 impl Site {
     #[expect(clippy::new_without_default, reason = "it makes folders on disk")]
     pub fn new() -> Self {

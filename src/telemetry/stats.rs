@@ -296,6 +296,13 @@ impl Stats {
         notices.insert(topic, one_line(&text)).is_none()
     }
 
+    /// Sets or removes a notice, and logs it as a warning if it is new.
+    pub fn warn_with_notice(&self, topic: &'static str, text: Option<String>) {
+        if self.set_notice(topic, text.clone()) {
+            tracing::warn!("{self}: {}", text.unwrap_or_default());
+        }
+    }
+
     pub fn notices(&self) -> Vec<String> {
         self.notices.lock().values().cloned().collect()
     }

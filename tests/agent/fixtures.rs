@@ -1,9 +1,8 @@
 //! What earlier releases stored. These folders never change: a new format gets a new one.
 
-use std::fs;
 use std::path::Path;
 
-use spoolway::harness::{Site, files_under};
+use spoolway::harness::{Site, copy_folder};
 
 /// Killed with three lines published, two intents about to be linked into a local folder,
 /// two lines in an open object, a bucket awaiting its marker, and a kept file's
@@ -12,11 +11,7 @@ use spoolway::harness::{Site, files_under};
 fn a_version_1_data_folder_drains() {
     let mut site = Site::new();
     let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/data-v1");
-    for file in files_under(&fixture) {
-        let copy = site.data.join(file.strip_prefix(&fixture).unwrap());
-        fs::create_dir_all(copy.parent().unwrap()).unwrap();
-        fs::write(copy, fs::read(file).unwrap()).unwrap();
-    }
+    copy_folder(&fixture, &site.data);
     site.source = "on_complete = 'keep'".into();
     site.sink = "path = '%Y/%{kind}-%{name}'\nfile_prefix = 'new'\nsuccess.grace = 0".into();
     site.run(&["channel", "verify"]).exits(0);

@@ -5,7 +5,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::time::Instant;
 
-use spoolway::harness::{Finished, Hdfs, Minio, Site, files_under, free_port, wait_for};
+use spoolway::harness::{
+    Finished, Hdfs, Minio, Site, copy_folder, files_under, free_port, wait_for,
+};
 
 const JSON: &str = "rejected_format = 'json'";
 
@@ -294,11 +296,7 @@ fn what_release_0_1_0_rejected_is_replayed_where_that_is_exact() {
     let mut site = Site::new();
     let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures");
     let fixture = fixtures.join("rejected-v2");
-    for file in files_under(&fixture) {
-        let copy = site.root().join(file.strip_prefix(&fixture).unwrap());
-        fs::create_dir_all(copy.parent().unwrap()).unwrap();
-        fs::write(copy, fs::read(file).unwrap()).unwrap();
-    }
+    copy_folder(&fixture, site.root());
     for source in ["plain", "card", "rails", "parsed"] {
         fs::create_dir(site.spool.join(source)).unwrap();
     }

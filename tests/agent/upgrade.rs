@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 
 use crc_fast::CrcAlgorithm::Crc32Iscsi;
 
-use spoolway::harness::{Finished, Running, Site, audit, files_under, free_port};
+use spoolway::harness::{Finished, Running, Site, audit, copy_folder, files_under, free_port};
 
 const HEADER_BYTES: usize = 56;
 
@@ -28,11 +28,7 @@ fn lines(numbers: Range<u32>) -> Vec<u8> {
 fn killed_site(version: u8) -> Site {
     let mut site = Site::new();
     let fixture = fixtures().join(format!("killed-v{version}"));
-    for file in files_under(&fixture) {
-        let copy = site.root().join(file.strip_prefix(&fixture).unwrap());
-        fs::create_dir_all(copy.parent().unwrap()).unwrap();
-        fs::write(copy, fs::read(file).unwrap()).unwrap();
-    }
+    copy_folder(&fixture, site.root());
     let config = fs::read_to_string(fixtures().join("killed.toml")).unwrap();
     site.parts = Some(config.replace("data_dir = \"data\"", ""));
 
@@ -195,11 +191,7 @@ fn a_killed_edge_sends_again_what_its_lost_collector_had_not_published() {
     let port = free_port();
     let mut edge = Site::new();
     let fixture = fixtures().join("killed-v3-edge");
-    for file in files_under(&fixture) {
-        let copy = edge.data.join(file.strip_prefix(&fixture).unwrap());
-        fs::create_dir_all(copy.parent().unwrap()).unwrap();
-        fs::write(copy, fs::read(file).unwrap()).unwrap();
-    }
+    copy_folder(&fixture, &edge.data);
     edge.parts = Some(format!(
         "[sources.spool]\ntype = 'spooldir'\ndir = 'spool'\nchannels = 'records'\n\
          [channels.records]\n[sinks.next]\ntype = 'avro'\nchannel = 'records'\naddress = {port}"

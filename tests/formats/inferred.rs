@@ -4,7 +4,9 @@ use std::fs;
 use std::path::Path;
 
 use spoolway::harness::drift::{self, normal_form};
-use spoolway::harness::{Running, Site, crash_rounds_with, files_under, metric, wait_for};
+use spoolway::harness::{
+    Running, Site, copy_folder, crash_rounds_with, files_under, metric, wait_for,
+};
 
 fn site(keys: &str) -> Site {
     let mut site = Site::new();
@@ -149,11 +151,7 @@ fn a_killed_release_with_a_schema_and_books_drains_and_balances() {
     let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures");
     let fixture = fixtures.join("killed-v3-books");
     let mut site = Site::new();
-    for file in files_under(&fixture) {
-        let copy = site.root().join(file.strip_prefix(&fixture).unwrap());
-        fs::create_dir_all(copy.parent().unwrap()).unwrap();
-        fs::write(copy, fs::read(file).unwrap()).unwrap();
-    }
+    copy_folder(&fixture, site.root());
     site.parts = Some(fs::read_to_string(fixtures.join("killed-books.toml")).unwrap());
     let run = |args| Running::spawn(site.command(args).current_dir(site.root())).finish();
     run(&["run", "--once"]).exits(0).says("read 0 events").says(r#"new columns: "shop" string"#);

@@ -141,8 +141,8 @@ fn find_times(lines: &[&str], probe: Probe<'_>) -> Option<LineTimes> {
     }
 }
 
-/// Returns whether the first count and the first written time could be one instant. Only minutes and
-/// seconds are compared, since the written time's zone is unknown.
+/// Returns whether a log's first epoch count and its first date could be the same instant. Only
+/// minutes and seconds are compared, since the date's zone is unknown.
 fn agree(written: &LineTimes, counted: &LineTimes) -> bool {
     let seconds = counted.first_value.get(..10).and_then(|digits| digits.parse::<u64>().ok());
     let written = written.first_value.replace(['.', '-'], ":");

@@ -189,8 +189,8 @@ impl Insertion<'_> {
             stored_rows.clear();
         }
         let Sent { events, bytes, nulls } = self.send_rows(stored_rows, "", reader)?;
-        // A server notes a token just before it stores the rows. If it died between the two, it has
-        // now answered with a success and stored nothing.
+        // ClickHouse records an insert's token just before it stores the rows. If it crashed between
+        // the two, it has now dropped this retry as a repeat, so the rows are counted again.
         if is_retry && self.table.shows_all_rows() {
             let stored_rows = self.stored_rows()?;
             if (stored_rows.len() as u64) < events {

@@ -214,9 +214,7 @@ impl Markers {
     /// and in a metric how long the wait has been. Also warns of a sender whose clock is behind.
     pub fn report(&mut self, watermark: &Watermark, now_ms: i64) {
         let warning = self.clock_skew.watch(watermark, now_ms);
-        if self.stats.set_notice(CLOCKS, warning.map(str::to_owned)) {
-            tracing::warn!("{}: {}", self.stats, warning.unwrap_or_default());
-        }
+        self.stats.warn_with_notice(CLOCKS, warning.map(str::to_owned));
         let clock = Watermark { at_ms: Some(now_ms), ..Watermark::default() };
         let overdue = (self.waiting.iter())
             .filter(|(_, waiting)| !waiting.is_marked && self.is_due(waiting, &clock, now_ms));

@@ -125,9 +125,7 @@ impl Session {
         }
         let stats = &self.context.stats;
         let notice = topics.is_empty().then_some("no topic matches `topic_regex`");
-        if stats.set_notice(MATCHING, notice.map(str::to_owned)) {
-            tracing::warn!("{stats}: {}", notice.unwrap_or_default());
-        }
+        stats.warn_with_notice(MATCHING, notice.map(str::to_owned));
         if topics.is_empty() {
             self.consumer.unsubscribe();
         } else {

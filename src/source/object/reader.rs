@@ -375,9 +375,7 @@ impl ObjectReader {
             format!("objects that cannot be read to their end: {broken}, such as {url:?}")
         });
         for (topic, notice) in [(NOTHING_SELECTED, nothing_selected), (SOME_BROKEN, some_broken)] {
-            if stats.set_notice(topic, notice.clone()) {
-                tracing::warn!("{stats}: {}", notice.unwrap_or_default());
-            }
+            stats.warn_with_notice(topic, notice);
         }
     }
 

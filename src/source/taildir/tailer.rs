@@ -428,8 +428,6 @@ fn report_unmatched(listing: &Listing, setup: &Setup) {
         format!("the link {link:?} leads to no file; in a container, mount its target's folder too")
     });
     for (topic, notice) in [(MATCHING, notice), (FOLLOWING_LINKS, dangling)] {
-        if setup.outlet.stats.set_notice(topic, notice.clone()) {
-            tracing::warn!("{}: {}", setup.outlet.stats, notice.unwrap_or_default());
-        }
+        setup.outlet.stats.warn_with_notice(topic, notice);
     }
 }

@@ -66,9 +66,7 @@ impl Expiry {
         let name = committed.name;
         let notice =
             outcome.err().map(|error| format!("cannot expire the snapshots of {name}: {error:#}"));
-        if stats.set_notice(FAILING, notice.clone()) {
-            tracing::warn!("{stats}: {}", notice.unwrap_or_default());
-        }
+        stats.warn_with_notice(FAILING, notice);
     }
 }
 

@@ -298,9 +298,7 @@ impl Registrar {
                      in {location:?}; move them, or change the partition's location",
                     hive.table
                 );
-                if stats.set_notice(ELSEWHERE, Some(text.clone())) {
-                    tracing::warn!("{stats}: {text}");
-                }
+                stats.warn_with_notice(ELSEWHERE, Some(text));
                 return Ok(());
             }
         }

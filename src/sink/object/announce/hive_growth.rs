@@ -88,9 +88,7 @@ fn wanted_columns(format: &Format, table: &Table, stats: &Stats) -> Vec<Column> 
             &left_out[..left_out.len().min(NAMED_MAX)],
             table.name
         );
-        if stats.set_notice(UNNAMED, Some(text.clone())) {
-            tracing::warn!("{stats}: {text}");
-        }
+        stats.warn_with_notice(UNNAMED, Some(text));
     }
     declared.retain(|(name, _)| !keys.iter().any(|key| key.eq_ignore_ascii_case(name)));
     declared

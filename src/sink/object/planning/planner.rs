@@ -498,9 +498,7 @@ impl Planner {
                  go to {open} or more buckets in turn; give `path` and `file_prefix` a coarser \
                  time, or headers with fewer values"
             );
-            if stats.set_notice(CROWDED, Some(text.clone())) {
-                tracing::warn!("{stats}: {text}");
-            }
+            stats.warn_with_notice(CROWDED, Some(text));
             self.crowded_at = now;
         } else if now >= self.crowded_at + CROWDED_NOTICE_FOR {
             stats.set_notice(CROWDED, None);
