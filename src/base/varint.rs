@@ -28,6 +28,11 @@ pub fn take(input: &mut &[u8]) -> Option<u64> {
         *input = rest;
         return Some(small.into());
     }
+    // The length of most lines takes two bytes.
+    if let &[low, high @ ..0x80, ref rest @ ..] = *input {
+        *input = rest;
+        return Some(u64::from(low & 0x7f) | u64::from(high) << 7);
+    }
     let mut value = 0;
     for shift in (0..64).step_by(7) {
         let byte = *input.split_off_first()?;

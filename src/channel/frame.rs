@@ -4,6 +4,7 @@
 //! stale frame in a reused file nor one inside an event's body passes for real.
 
 use std::io;
+use std::sync::Arc;
 
 use bytes::{Buf, BufMut, Bytes};
 use serde::{Deserialize, Serialize};
@@ -13,6 +14,7 @@ use super::format1;
 use super::version::Version;
 use crate::base::{checksum, tagged};
 use crate::event::{Batch, Headers, Layout};
+use crate::fields::document::BatchIndex;
 
 pub const HEADER_BYTES: usize = 56;
 /// A frame's metadata fits in this many bytes when it changes one cursor, so encoding usually
@@ -70,6 +72,8 @@ pub struct Draft {
     meta: Vec<u8>,
     pub data: Bytes,
     pub update: Update,
+    /// The index of the data's JSON, if the frame is to be handed over to a sink with it.
+    pub index: Option<Arc<BatchIndex>>,
 }
 
 impl Header {
@@ -136,6 +140,10 @@ impl Frame {
             return None;
         }
         let meta = payload.split_to(header.meta_len as usize);
+        Self::of_parts(header, version, meta, payload)
+    }
+
+    fn of_parts(header: Header, version: Version, meta: Bytes, data: Bytes) -> Option<Self> {
         let mut unread = &meta[..];
         let (layout, common) = match version {
             Version::One => format1::take_layout_and_headers(&mut unread)?,
@@ -144,7 +152,7 @@ impl Frame {
                 (layout, Headers::from_encoded(&common).into())
             }
         };
-        let batch = Batch { layout, data: payload, events: header.events, common };
+        let batch = Batch { layout, data, events: header.events, common };
         Some(Self { header, batch, version, encoded_update: meta.slice_ref(unread) })
     }
 
@@ -169,7 +177,12 @@ impl Draft {
             payload_crc: checksum::extend(checksum::of(&meta), &batch.data),
             ..Header::default()
         };
-        Ok(Self { header, meta, data: batch.data.clone(), update })
+        Ok(Self { header, meta, data: batch.data.clone(), update, index: None })
+    }
+
+    /// Returns what a reader would find once the draft is written with this header.
+    pub(super) fn to_frame(&self, header: Header) -> Option<Frame> {
+        Frame::of_parts(header, Version::CURRENT, self.meta.clone().into(), self.data.clone())
     }
 
     pub fn bytes(&self) -> u64 {

@@ -6,15 +6,16 @@
 //! - An offset that a sink has recorded is never used again.
 //!
 //! The layers are `frame`, `segment` and `log`; start at `log`. `survey` works out what a crash has
-//! left, and `recovery` repairs it. `totals` has the counts that an audit goes by.
+//! left, and `recovery` repairs it. `totals` has the counts that an audit goes by, and `handover`
+//! spares a sink the reading of the latest frames.
 
 mod checkpoints;
 mod cursor;
 mod damage;
 mod format1;
 mod frame;
+mod handover;
 mod log;
-
 mod reader;
 mod recovery;
 mod retention;
@@ -34,6 +35,7 @@ pub use checkpoints::Checkpoints;
 pub use cursor::{Change, Cursor, CursorState, Cursors, Key, Update};
 pub use damage::FOLDER as DAMAGE_FOLDER;
 pub use frame::{Draft, Frame, Header, Position};
+pub use handover::Handover;
 pub use log::{Account, Channel, Progress};
 
 pub use reader::{Extent, Reader};

@@ -163,8 +163,9 @@ fn last_newline_within(data: &[u8], bytes: usize) -> Option<usize> {
 }
 
 impl<'a> Event<'a> {
+    #[inline(always)]
     pub fn header(&self, name: &str) -> Option<&'a [u8]> {
-        self.own.get(name).or_else(|| self.common.get(name))
+        if let Some(own) = self.own.get(name) { Some(own) } else { self.common.get(name) }
     }
 
     /// Returns in words why the event was rejected. The text is empty if only the reason is known.

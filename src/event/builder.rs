@@ -1,5 +1,7 @@
 //! Makes a batch event by event.
 
+use std::ops::Range;
+
 use super::batch::{Batch, Event, Events, Layout};
 use super::facts::Fact;
 use super::headers::{HeaderBuf, Headers};
@@ -12,6 +14,7 @@ pub struct BatchBuilder {
     layout: Layout,
     data: Vec<u8>,
     events: u32,
+    has_rejected: bool,
 }
 
 impl BatchBuilder {
@@ -20,7 +23,7 @@ impl BatchBuilder {
     }
 
     /// Adds an event with its own headers. The common headers are given to `finish`.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, event: Event<'_>) {
         self.events += 1;
         if self.layout == Layout::Lines {
@@ -32,7 +35,24 @@ impl BatchBuilder {
             }
             self.switch_to_records();
         }
+        self.has_rejected |= event.rejected.is_some();
         put_record(&mut self.data, event);
+    }
+
+    pub fn layout(&self) -> Layout {
+        self.layout
+    }
+
+    pub fn has_rejected(&self) -> bool {
+        self.has_rejected
+    }
+
+    /// Returns where the last event's body, which has this length, is in the data. It stays there
+    /// unless the layout changes.
+    #[inline]
+    pub fn last_body(&self, len: usize) -> Range<usize> {
+        let end = self.data.len() - usize::from(self.layout == Layout::Lines);
+        end - len..end
     }
 
     /// Adds an event that its source rejects. `detail` says why in words, and may be empty.
@@ -54,6 +74,7 @@ impl BatchBuilder {
         Batch { layout: self.layout, data: self.data.into(), events: self.events, common }
     }
 
+    #[cold]
     fn switch_to_records(&mut self) {
         self.layout = Layout::Records;
         let lines = self.data.clone();
@@ -64,10 +85,10 @@ impl BatchBuilder {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn put_record(out: &mut Vec<u8>, event: Event<'_>) {
     match event.rejected {
-        None => varint::put_bytes(out, &[]),
+        None => out.push(0),
         Some(reason) => {
             varint::put_bytes(out, &[reason.as_bytes(), &[0], event.notes.encoded()].concat());
         }

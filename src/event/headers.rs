@@ -15,14 +15,21 @@ impl<'a> Headers<'a> {
         self.0
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(self, name: &str) -> Option<&'a [u8]> {
         self.get_raw(name.as_bytes())
     }
 
-    #[inline]
-    pub(super) fn get_raw(self, name: &[u8]) -> Option<&'a [u8]> {
-        self.pairs().find(|(found, _)| *found == name).map(|(_, value)| value)
+    /// This is always inlined, so that a constant name is compared without a call.
+    #[inline(always)]
+    pub(super) fn get_raw(mut self, name: &[u8]) -> Option<&'a [u8]> {
+        loop {
+            let found = varint::take_bytes(&mut self.0)?;
+            let value = varint::take_bytes(&mut self.0)?;
+            if found == name {
+                return Some(value);
+            }
+        }
     }
 
     /// Returns each name and value. The header that holds the facts is left out, as its name is not
@@ -77,7 +84,7 @@ impl HeaderBuf {
         others.view().iter().for_each(|(name, value)| self.set(name, value));
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn set_if_absent(&mut self, name: &str, value: &[u8]) {
         if self.view().get(name).is_none() {
             self.push_new(name, value);
@@ -100,7 +107,7 @@ impl HeaderBuf {
     }
 
     /// Adds a header without searching for its name, which the caller must know to be absent.
-    #[inline]
+    #[inline(always)]
     pub fn push_new(&mut self, name: &str, value: &[u8]) {
         varint::put_bytes(&mut self.0, name.as_bytes());
         varint::put_bytes(&mut self.0, value);

@@ -293,6 +293,11 @@ impl Format {
         self.screen_into(event, &mut Vec::new(), &mut Screening::default())
     }
 
+    /// Returns whether screening reads lines as JSON.
+    pub fn reads_json(&self) -> bool {
+        self.table.as_ref().is_some_and(|table| table.reads_json())
+    }
+
     /// Screens an event, appends its partition key to `key`, and appends its typed row, if any, to
     /// `kept`.
     #[inline]

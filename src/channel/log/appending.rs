@@ -148,6 +148,12 @@ impl Channel {
         writer.segment.write(header.start.offset, &head)?;
         writer.segment.write(header.data_offset(), &draft.data)?;
         writer.end = header.end();
+        if let Some(index) = &draft.index
+            && let Some(handover) = self.handover.lock().upgrade()
+            && let Some(frame) = draft.to_frame(header)
+        {
+            handover.push(frame, index.clone());
+        }
         if header.start.offset / WRITEBACK_BYTES != writer.end.offset / WRITEBACK_BYTES {
             writer.segment.file.start_writeback();
         }

@@ -16,6 +16,7 @@ use tokio::sync::watch;
 use super::Position;
 use super::cursor::Cursors;
 use super::damage::DamageLog;
+use super::handover::Handover;
 use super::recovery::{Recovered, recover};
 use super::retention::Retention;
 use super::segment::{Name, Segment};
@@ -50,6 +51,8 @@ pub struct Channel {
     /// sync.
     synced_file: Mutex<Option<SyncedFile>>,
     retention: Mutex<Retention>,
+    /// The hand-over, for as long as some sink holds it.
+    handover: Mutex<Weak<Handover>>,
     written: Condvar,
     progress: watch::Sender<Progress>,
     inputs: Arc<Inputs>,
@@ -104,6 +107,7 @@ impl Channel {
             }),
             synced_file: Mutex::new(Some(synced_file)),
             retention: Mutex::new(Retention::new(survey.segments)),
+            handover: Mutex::default(),
             written: Condvar::new(),
             progress: watch::Sender::new(Progress { synced: survey.end, ..Progress::default() }),
             inputs: Arc::default(),
@@ -214,6 +218,19 @@ impl Channel {
         let used = self.progress().synced.offset.saturating_sub(self.oldest_offset());
         let unused = self.setup.capacity().saturating_sub(used + 2 * self.setup.segment_bytes());
         unused / self.retention.lock().needed.len().max(1) as u64
+    }
+
+    /// Makes the channel hand indexed frames over in memory, for as long as the result is held.
+    pub fn open_handover(&self) -> Arc<Handover> {
+        let mut shared = self.handover.lock();
+        let handover = shared.upgrade().unwrap_or_default();
+        *shared = Arc::downgrade(&handover);
+        handover
+    }
+
+    /// Returns whether a sink would take the next frame's index, so that it is worth keeping.
+    pub fn wants_index(&self) -> bool {
+        self.handover.lock().upgrade().is_some_and(|handover| handover.has_room())
     }
 
     /// Opens a temporary file without a name, on the channel's disk.

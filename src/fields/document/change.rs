@@ -82,7 +82,7 @@ impl<'a> DocumentMut<'a> {
             other => return Err(Rejection::of_value(BAD_FIELD, other, "is not an object")),
         }
         let read = self.read();
-        if let Some(old) = read.children(object).filter(|child| *read.key(*child) == *key).last() {
+        if let Some(old) = read.member(object, key) {
             return self.replace(old, json);
         }
         let brace = read.span(object).end - 1;

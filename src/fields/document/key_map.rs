@@ -7,6 +7,7 @@ use foldhash::fast::RandomState;
 
 use super::index::NodeId;
 use super::read::Document;
+use super::text::unescaped;
 
 /// A key of up to this many bytes fits in two words together with its length.
 const SHORT_BYTES_MAX: usize = 15;
@@ -85,12 +86,13 @@ impl KeyMap {
             let word = |at: usize| u64::from_le_bytes(bytes.as_chunks().0[at]) & MASKS[len][at];
             return self.get_short([word(0), word(1) | (len as u64) << 56]);
         }
-        self.get_unusual(json, member)
+        let (written, is_escaped) = json.written_key(member);
+        self.get_unusual(written, is_escaped)
     }
 
     #[inline(never)]
-    fn get_unusual(&self, json: Document<'_, '_>, member: NodeId) -> Option<usize> {
-        self.get(&json.key(member))
+    fn get_unusual(&self, written: &[u8], is_escaped: bool) -> Option<usize> {
+        if is_escaped { self.get(&unescaped(written)) } else { self.get(written) }
     }
 
     #[inline(always)]
@@ -123,8 +125,6 @@ impl KeyMap {
 }
 
 fn short_key(key: &[u8]) -> ShortKey {
-    let mut bytes = [0; 16];
-    bytes[..key.len()].copy_from_slice(key);
-    bytes[SHORT_BYTES_MAX] = key.len() as u8;
-    [0, 1].map(|at| u64::from_le_bytes(bytes.as_chunks().0[at]))
+    let bytes = key.iter().rfold(0, |bytes, byte| bytes << 8 | u128::from(*byte));
+    [bytes as u64, (bytes >> 64) as u64 | (key.len() as u64) << 56]
 }

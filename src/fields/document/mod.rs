@@ -5,6 +5,7 @@
 //! agree about what the path means. A change splices the text and updates the index, so whatever
 //! the change does not touch keeps its bytes. Read `index.rs` first.
 
+mod batch_index;
 mod change;
 mod fault;
 mod index;
@@ -18,6 +19,7 @@ mod token;
 #[cfg(test)]
 mod tests;
 
+pub use batch_index::{BatchIndex, BatchIndexBuilder};
 pub use change::DocumentMut;
 pub use fault::{NOT_JSON, missing_field};
 pub use index::{Index, NodeId};

@@ -25,6 +25,8 @@ pub struct FieldPath {
     compiled: PathSet,
     /// The path up to the last dot, from which a missing field is created.
     pub(super) parent: Option<Arc<FieldPath>>,
+    /// Whether the path has no dot and no bracket, so that it can only be a key of the line itself.
+    is_one_key: bool,
 }
 
 /// Paths that are compiled together, so that one walk over a line finds them all.
@@ -32,6 +34,9 @@ pub struct FieldPath {
 pub struct PathSet {
     /// One branch for the root, and then one for each distinct start of a path.
     branches: Vec<Branch>,
+    /// For each branch, the index of the path that ends there, if there is just one and no other
+    /// leads on.
+    only_paths: Vec<Option<usize>>,
     /// Whether keys are put in lower case before they are compared with the paths.
     ignores_case: bool,
 }
@@ -45,8 +50,6 @@ struct Branch {
     keys: KeyMap,
     /// The array positions that lead on, each with its branch.
     items: Vec<(isize, usize)>,
-    /// The index of the path that ends here, if there is just one and no other leads on.
-    only_path: Option<usize>,
 }
 
 /// Whether a walk visits the values that a repeated key hides.
@@ -59,7 +62,8 @@ enum Hidden {
 impl FieldPath {
     pub fn new(text: &str) -> Self {
         let parent = text.rsplit_once('.').map(|(parent, _)| Arc::new(Self::new(parent)));
-        Self { text: text.to_owned(), compiled: PathSet::new([text]), parent }
+        let is_one_key = !text.contains(['.', '[']);
+        Self { text: text.to_owned(), compiled: PathSet::new([text]), parent, is_one_key }
     }
 
     pub fn as_str(&self) -> &str {
@@ -124,52 +128,17 @@ impl PathSet {
             }
             branches[previous].ends.push(index);
         }
-        for branch in &mut branches {
-            if let [path] = branch.ends[..]
-                && !branch.leads_on()
-            {
-                branch.only_path = Some(path);
-            }
-        }
-        Self { branches, ignores_case: false }
+        let only_paths = branches.iter().map(|branch| match branch.ends[..] {
+            [path] if !branch.leads_on() => Some(path),
+            _ => None,
+        });
+        Self { only_paths: only_paths.collect(), branches, ignores_case: false }
     }
 
     /// Compiles paths that match keys in any letter case.
     pub fn ignoring_case<'p>(paths: impl IntoIterator<Item = &'p str>) -> Self {
         let lower: Vec<_> = paths.into_iter().map(str::to_lowercase).collect();
         Self { ignores_case: true, ..Self::new(lower.iter().map(String::as_str)) }
-    }
-
-    /// Calls `found` with the index of a path and a node, in the order of the line. Returns whether
-    /// a key on the way may be repeated. If none is, the line has no hidden values to skip.
-    fn walk(
-        &self,
-        branch: &Branch,
-        json: Document<'_, '_>,
-        parent: NodeId,
-        hidden: Hidden,
-        found: &mut impl FnMut(usize, NodeId),
-    ) -> bool {
-        let mut walk = Level { paths: self, json, parent, hidden, entered: 0, may_repeat: false };
-        if !json.is_object(parent) {
-            for &(position, next) in &branch.items {
-                json.item(parent, position).inspect(|item| walk.enter(next, *item, found));
-            }
-        } else if self.ignores_case {
-            for child in json.children(parent) {
-                let next = branch.keys.get(&lowercase(&json.key(child)));
-                next.inspect(|next| walk.enter(*next, child, found));
-            }
-        } else {
-            for child in json.children(parent) {
-                let Some(next) = branch.keys.get_member(json, child) else { continue };
-                match self.branches[next].only_path {
-                    Some(path) => found(path, child),
-                    None => walk.enter(next, child, found),
-                }
-            }
-        }
-        walk.may_repeat
     }
 
     /// Returns an object of the line's fields that no path names, with its keys in order, or
@@ -235,29 +204,66 @@ impl Branch {
     }
 }
 
-/// The part of a walk that goes through the children of one node.
-struct Level<'a> {
+/// One walk over a line, which calls `found` with the index of a path and a node, in the order of
+/// the line.
+struct Walk<'a, F> {
     paths: &'a PathSet,
     json: Document<'a, 'a>,
-    parent: NodeId,
     hidden: Hidden,
-    /// This has a bit for each branch that has been entered. Branches that are 64 apart share a bit.
-    entered: u64,
+    found: F,
+    /// Whether a key on the way may be repeated. If none is, the line has no hidden values to skip.
     may_repeat: bool,
 }
 
-impl Level<'_> {
+impl<'a, F: FnMut(usize, NodeId)> Walk<'a, F> {
+    /// Walks the whole line, and returns whether a key on the way may be repeated.
+    #[inline(always)]
+    fn run(paths: &'a PathSet, json: Document<'a, 'a>, hidden: Hidden, found: F) -> bool {
+        let mut walk = Self { paths, json, hidden, found, may_repeat: false };
+        walk.follow(&paths.branches[0], 0);
+        walk.may_repeat
+    }
+
+    /// Follows the steps that lead on from a branch, which the walk has reached at `parent`.
+    #[inline(never)]
+    fn follow(&mut self, branch: &Branch, parent: NodeId) {
+        let Self { paths, json, .. } = *self;
+        // This has a bit for each branch that has been entered. Branches that are 64 apart share one.
+        let mut entered = 0;
+        if !json.is_object(parent) {
+            for &(position, next) in &branch.items {
+                if let Some(item) = json.item(parent, position) {
+                    self.enter(next, parent, item, &mut entered);
+                }
+            }
+        } else if paths.ignores_case {
+            for child in json.children(parent) {
+                if let Some(next) = branch.keys.get(&lowercase(&json.key(child))) {
+                    self.enter(next, parent, child, &mut entered);
+                }
+            }
+        } else {
+            for child in json.children(parent) {
+                let Some(next) = branch.keys.get_member(json, child) else { continue };
+                match paths.only_paths[next] {
+                    Some(path) => (self.found)(path, child),
+                    None => self.enter(next, parent, child, &mut entered),
+                }
+            }
+        }
+    }
+
     /// Reports the paths that end at a child's branch, and follows those that lead on.
     #[inline(never)]
-    fn enter(&mut self, index: usize, child: NodeId, found: &mut impl FnMut(usize, NodeId)) {
-        let Self { paths, json, parent, hidden, .. } = *self;
-        let branch = &paths.branches[index];
-        branch.ends.iter().for_each(|path| found(*path, child));
-        if branch.leads_on() && (hidden == Hidden::Visit || !json.is_hidden(parent, child)) {
+    fn enter(&mut self, index: usize, parent: NodeId, child: NodeId, entered: &mut u64) {
+        let branch = &self.paths.branches[index];
+        branch.ends.iter().for_each(|path| (self.found)(*path, child));
+        if branch.leads_on() && (self.hidden == Hidden::Visit || !self.json.is_hidden(parent, child))
+        {
             let bit = 1 << (index % 64);
-            self.may_repeat |= self.entered & bit != 0;
-            self.entered |= bit;
-            self.may_repeat |= paths.walk(branch, json, child, hidden, found);
+            self.may_repeat |= *entered & bit != 0;
+            *entered |= bit;
+            self.follow(branch, child);
         }
     }
 }
@@ -271,6 +277,9 @@ impl Document<'_, '_> {
     /// Returns the node of the value at `path`, which may be a null.
     #[inline]
     pub fn find(self, path: &FieldPath) -> Option<NodeId> {
+        if path.is_one_key {
+            return self.member(0, path.text.as_bytes());
+        }
         let mut found = [None];
         self.find_each(&path.compiled, &mut found);
         found[0]
@@ -282,8 +291,8 @@ impl Document<'_, '_> {
         // Keys seldom repeat, so the first walk spends no time on looking for hidden values.
         for hidden in [Hidden::Visit, Hidden::Skip] {
             found.fill(None);
-            let note = &mut |path: usize, node| found[path] = Some(node);
-            if !paths.walk(&paths.branches[0], self, 0, hidden, note) {
+            let found = &mut *found;
+            if !Walk::run(paths, self, hidden, move |path, node| found[path] = Some(node)) {
                 break;
             }
         }
@@ -293,9 +302,8 @@ impl Document<'_, '_> {
     /// removes a field must leave no copy of it in the line. Returns what `find` would.
     #[inline]
     pub fn find_all(self, path: &FieldPath, found: &mut impl FnMut(NodeId)) -> Option<NodeId> {
-        let paths = &path.compiled;
         let mut last = None;
-        let may_repeat = paths.walk(&paths.branches[0], self, 0, Hidden::Visit, &mut |_, node| {
+        let may_repeat = Walk::run(&path.compiled, self, Hidden::Visit, |_, node| {
             last = Some(node);
             found(node);
         });

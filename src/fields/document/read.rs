@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use super::index::{Index, Node, NodeId};
 use super::path::FieldPath;
-use super::text::unescaped;
+use super::text::{push_unescaped, unescaped};
 use crate::fields::reason::Rejection;
 
 /// A line of JSON together with its index.
@@ -66,6 +66,39 @@ impl<'t, 'i> Document<'t, 'i> {
             (None, [b'"', escaped @ .., _]) => unescaped(escaped).into(),
             (None, null) => null.into(),
         })
+    }
+
+    /// Does what `text` does, but decodes escapes into a buffer that the caller reuses.
+    #[inline(always)]
+    pub fn text_in<'b>(self, node: NodeId, buffer: &'b mut Vec<u8>) -> &'b [u8]
+    where
+        't: 'b,
+    {
+        let Node { value_start, end, first_byte, is_escaped, .. } = self.nodes[node];
+        let quote_len = usize::from(first_byte == b'"');
+        let written = &self.text[value_start as usize + quote_len..end as usize - quote_len];
+        if !is_escaped {
+            return written;
+        }
+        buffer.clear();
+        push_unescaped(buffer, written);
+        buffer
+    }
+
+    /// Returns the last member of an object that has this key, or `None` if the node is no object.
+    #[inline]
+    pub fn member(self, object: NodeId, key: &[u8]) -> Option<NodeId> {
+        let mut last = None;
+        for child in self.children(object) {
+            let Node { start, key_len, is_key_escaped, .. } = self.nodes[child];
+            // The length and the first letter tell most keys apart, without a call to compare them.
+            let is_alike = (key_len as usize == key.len() + 2)
+                & (self.text.get(start as usize + 1) == key.first().or(Some(&b'"')));
+            if (is_alike | is_key_escaped) && *self.key(child) == *key {
+                last = Some(child);
+            }
+        }
+        last
     }
 
     /// Returns an array's item. A negative position counts from the end.

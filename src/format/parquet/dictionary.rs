@@ -1,6 +1,5 @@
 //! Collects a column's distinct values, if they are few.
 
-use std::collections::hash_map::Entry;
 use std::hash::Hash;
 
 use foldhash::HashMap;
@@ -60,14 +59,12 @@ impl Dictionary {
         let mut all = Self::default();
         let mut known = HashMap::default();
         for value in values {
-            let index = match known.entry(value) {
-                Entry::Occupied(entry) => *entry.get(),
-                Entry::Vacant(entry) => {
-                    put(&mut all.values, value);
-                    all.len += 1;
-                    *entry.insert(all.len - 1)
-                }
-            };
+            let index = known.get(&value).copied().unwrap_or_else(|| {
+                put(&mut all.values, value);
+                known.insert(value, all.len);
+                all.len += 1;
+                all.len - 1
+            });
             all.indices.push(index);
             let is_varied = all.indices.len() == SAMPLE && all.len as usize > SAMPLE * 31 / 32;
             if is_varied || all.values.len() > BYTES_MAX {

@@ -4,6 +4,7 @@
 //! its tag, then the value. A leaf without a cell is absent. Rows are never read by another
 //! release, so this layout may change freely.
 
+use std::mem::ManuallyDrop;
 use std::ops::Range;
 
 use crate::base::varint::{self, put_signed, take_signed};
@@ -148,22 +149,28 @@ pub fn distribute_cells(mut cells: &[u8], row: u32, leaves: &mut [impl CellSink]
         let leaf = leaves.get_mut((head >> TAG_BITS) as usize)?;
         leaf.begin_row(row);
         match head & TAG_MASK {
-            NULL => leaf.push(level, &Value::Null),
-            ABSENT => leaf.push(level, &Value::Absent),
-            UNREADABLE => leaf.push(level, &Value::Unreadable),
-            BOOLEAN => leaf.push(level, &Value::Boolean(take_array(cells)? == [1])),
-            INT32 => leaf.push(level, &Value::Int32(take_integer(cells)? as i32)),
-            INT64 => leaf.push(level, &Value::Int64(take_integer(cells)?)),
+            NULL => push(leaf, level, Value::Null),
+            ABSENT => push(leaf, level, Value::Absent),
+            UNREADABLE => push(leaf, level, Value::Unreadable),
+            BOOLEAN => push(leaf, level, Value::Boolean(take_array(cells)? == [1])),
+            INT32 => push(leaf, level, Value::Int32(take_integer(cells)? as i32)),
+            INT64 => push(leaf, level, Value::Int64(take_integer(cells)?)),
             DECIMAL => {
                 let low = take_signed(cells)? as u64;
                 let high = take_signed(cells)?;
-                leaf.push(level, &Value::Decimal(i128::from(high) << 64 | i128::from(low)));
+                push(leaf, level, Value::Decimal(i128::from(high) << 64 | i128::from(low)));
             }
-            FLOAT => leaf.push(level, &Value::Float(f32::from_le_bytes(take_array(cells)?))),
-            DOUBLE => leaf.push(level, &Value::Double(f64::from_le_bytes(take_array(cells)?))),
-            BYTES => leaf.push(level, &Value::Bytes(varint::take_bytes(cells)?.into())),
+            FLOAT => push(leaf, level, Value::Float(f32::from_le_bytes(take_array(cells)?))),
+            DOUBLE => push(leaf, level, Value::Double(f64::from_le_bytes(take_array(cells)?))),
+            BYTES => push(leaf, level, Value::Bytes(varint::take_bytes(cells)?.into())),
             _ => return None,
         }
     }
     Some(())
+}
+
+/// Gives a leaf a value that owns no memory, and so spares the call to its destructor.
+#[inline(always)]
+fn push(leaf: &mut impl CellSink, level: Level, value: Value<'_>) {
+    leaf.push(level, &ManuallyDrop::new(value));
 }

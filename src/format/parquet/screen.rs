@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::mem::ManuallyDrop;
+use std::sync::Arc;
 
 use super::dropped_keys::DroppedKeys;
 use super::inferred::{NamedFields, Rest, Walk, WalkBuffers};
@@ -9,7 +10,7 @@ use super::json_fields::{Found, JsonFields};
 use super::row::{put_cell, put_row, put_value};
 use super::table::{Syntax, Table};
 use crate::event::Event;
-use crate::fields::document::{Document, Index, NodeId};
+use crate::fields::document::{BatchIndex, Document, Index, NodeId};
 use crate::fields::{
     BLANK_LINE, ByHeading, COLUMN_COUNT, CSV_DELIMITER, Context, Heading, Rejection, Shape,
     check_utf8, missing_field, refuse_blank, refuse_blank_json,
@@ -34,6 +35,10 @@ pub struct Screening {
 #[derive(Default)]
 struct JsonScratch {
     index: Index,
+    /// The index of the batch that the lines are from, if there is one, and its next line.
+    known: Option<(Arc<BatchIndex>, usize)>,
+    /// The last text that had escapes, without them.
+    unescaped: Vec<u8>,
     found: Found,
     buffers: WalkBuffers,
     /// The counts of the keys that no column takes, if the caller wants them.
@@ -47,6 +52,11 @@ impl Screening {
     pub fn counting_dropped_keys() -> Self {
         let json = JsonScratch { dropped: Some(DroppedKeys::default()), ..JsonScratch::default() };
         Self { json, ..Self::default() }
+    }
+
+    /// Spares the lines that are in this index their scan.
+    pub fn use_index(&mut self, index: Option<Arc<BatchIndex>>) {
+        self.json.known = index.map(|index| (index, 0));
     }
 
     /// Returns each key whose values have reached no column since the last call, with their number.
@@ -324,8 +334,10 @@ impl Table {
         event: &Event<'_>,
         row: &mut Row<'_>,
     ) -> Result<(), Rejection> {
-        let JsonScratch { index, found, buffers, is_accepted, .. } = scratch;
-        index.read_anew(event.body).map_err(|why| self.explain_not_json(why))?;
+        let JsonScratch { index, known, unescaped, found, buffers, is_accepted, .. } = scratch;
+        if !known.as_mut().is_some_and(|(known, next)| known.load(event.body, next, index)) {
+            index.read_anew(event.body).map_err(|why| self.explain_not_json(why))?;
+        }
         let json = Document::new(event.body, index);
         fields.find(&self.columns, json, found);
         let nodes = &found.nodes;
@@ -357,32 +369,46 @@ impl Table {
             row.put(column, &value?);
         }
         for (&column, &node) in fields.columns.iter().zip(nodes) {
-            if let Some(node) = unless_null(node)
-                && row.put_usual(column, &json.text(node)?, Utf8::Checked)
-            {
-                continue;
-            }
-            let value = match unless_null(node) {
-                Some(node) => self.json_value(column, json, node, event),
-                None => self.columns[column].allow(Value::Absent),
+            let is_done = match unless_null(node) {
+                Some(node) => row.put_usual(column, json.text_in(node, unescaped), Utf8::Checked),
+                None => self.needs_no_cell_if_absent[column],
             };
-            match (value, node) {
-                (Ok(value), Some(node))
-                    if row.needs_exact_copy(column, &value, json.json(node)) =>
-                {
-                    row.put(column, &value);
-                    row.keep_listed(column, json, node);
-                }
-                (Ok(value), _) => row.put(column, &value),
-                (Err(_), Some(node)) if self.columns[column].keeps_misfits() => {
-                    row.put(column, &Value::Null);
-                    row.keep_listed(column, json, node);
-                }
-                (Err(_), _) if *is_accepted && !self.is_required_by_layout(column) => {
-                    row.put(column, &Value::Unreadable);
-                }
-                (Err(why), _) => return Err(why),
+            if !is_done {
+                self.put_unusual_json(column, json, node, event, *is_accepted, row)?;
             }
+        }
+        Ok(())
+    }
+
+    /// Gives a listed column a value of JSON, or the lack of one, by the general rules.
+    #[inline(never)]
+    fn put_unusual_json(
+        &self,
+        column: usize,
+        json: Document<'_, '_>,
+        node: Option<NodeId>,
+        event: &Event<'_>,
+        is_accepted: bool,
+        row: &mut Row<'_>,
+    ) -> Result<(), Rejection> {
+        let value = match node.filter(|node| !json.is_null(*node)) {
+            Some(node) => self.json_value(column, json, node, event),
+            None => self.columns[column].allow(Value::Absent),
+        };
+        match (value, node) {
+            (Ok(value), Some(node)) if row.needs_exact_copy(column, &value, json.json(node)) => {
+                row.put(column, &value);
+                row.keep_listed(column, json, node);
+            }
+            (Ok(value), _) => row.put(column, &value),
+            (Err(_), Some(node)) if self.columns[column].keeps_misfits() => {
+                row.put(column, &Value::Null);
+                row.keep_listed(column, json, node);
+            }
+            (Err(_), _) if is_accepted && !self.is_required_by_layout(column) => {
+                row.put(column, &Value::Unreadable);
+            }
+            (Err(why), _) => return Err(why),
         }
         Ok(())
     }

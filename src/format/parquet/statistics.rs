@@ -85,22 +85,35 @@ fn bounds<T: Copy + PartialOrd>(mut values: impl Iterator<Item = T>) -> Option<(
 
 /// Returns the least and the greatest of some texts, in the plain encoding as the texts are.
 pub fn extreme_texts(values: &[u8]) -> Vec<u8> {
-    // The first 16 bytes, as a number, decide most comparisons. They are read from the column with
-    // whatever follows, since a copy of the right length would cost a call.
-    let mut start = 0;
-    let with_heads = texts(values).map(|text| {
-        let from_text = &values[start + size_of::<u32>()..];
-        start += size_of::<u32>() + text.len();
-        let padded = || std::array::from_fn(|at| *text.get(at).unwrap_or(&0));
-        let head = u128::from_be_bytes(from_text.first_chunk().copied().unwrap_or_else(padded));
-        (head & HEAD_MASKS[text.len().min(16)], text)
-    });
     let mut extremes = Vec::new();
-    if let Some(((_, least), (_, greatest))) = bounds(with_heads) {
-        put_text(&mut extremes, least);
-        put_text(&mut extremes, greatest);
+    let Some(first) = texts(values).next() else { return extremes };
+    let mut least = (head_of(first, first.len()), first);
+    let mut greatest = least;
+    let mut rest = values;
+    while let Some((len, from_text)) = rest.split_first_chunk() {
+        let text;
+        (text, rest) = from_text.split_at(u32::from_le_bytes(*len) as usize);
+        let own = (head_of(from_text, text.len()), text);
+        if own < least {
+            least = own;
+        } else if own > greatest {
+            greatest = own;
+        }
     }
+    put_text(&mut extremes, least.1);
+    put_text(&mut extremes, greatest.1);
     extremes
+}
+
+/// Returns the first 16 bytes of a text as a number, which decides most comparisons. They are read
+/// with whatever follows the text, since a copy of the right length would cost a call.
+#[inline(always)]
+fn head_of(from_text: &[u8], len: usize) -> u128 {
+    let head = match from_text.first_chunk() {
+        Some(bytes) => *bytes,
+        None => std::array::from_fn(|at| *from_text.get(at).unwrap_or(&0)),
+    };
+    u128::from_be_bytes(head) & HEAD_MASKS[len.min(16)]
 }
 
 fn of_texts(values: &[u8], is_utf8: bool, nulls: u64) -> ValueStatistics<ByteArray> {

@@ -41,6 +41,8 @@ pub struct Table {
     pub layout: Option<Arc<dyn TableLayout>>,
     /// For each listed column, whether the layout partitions rows by it.
     pub(super) partitions_rows: Vec<bool>,
+    /// For each listed column, whether a line that lacks its value leaves nothing to check or write.
+    pub(super) needs_no_cell_if_absent: Vec<bool>,
     /// For each listed column, which of the schema's leaves are its own.
     pub leaves: Vec<Range<usize>>,
     /// The columns that take a header, each with its name.
@@ -124,12 +126,16 @@ impl Table {
                     .map_err(|why| Mistake("columns", why))?;
             }
         }
+        let needs_no_cell_if_absent = columns.iter().zip(&partitions_rows).map(|(it, partitions)| {
+            it.required != Some(true) && it.kind.leaves() == 1 && !partitions
+        });
         // Readers that need INT96 may lack the encoding, and so does Iceberg's reader for Spark.
         let has_new_readers = layout.is_none() && options.timestamps != Some(Timestamps::Int96);
         let mut table = Self {
             allows_delta: options.delta_encoding.unwrap_or(has_new_readers),
             bloom_filters: filtered_leaves(&schema, options.bloom_filters()),
             layout,
+            needs_no_cell_if_absent: needs_no_cell_if_absent.collect(),
             partitions_rows,
             leaves,
             body_columns: columns_where(|column| column.is_body),
@@ -181,6 +187,10 @@ impl Table {
                 (column.required != Some(false)).then(|| column.origin());
         }
         Nulls { columns, ..Nulls::default() }
+    }
+
+    pub fn reads_json(&self) -> bool {
+        matches!(self.plain, Ok(Syntax::Json(_)))
     }
 
     fn takes_lines_apart(&self) -> bool {

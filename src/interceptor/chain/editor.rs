@@ -99,13 +99,13 @@ impl<'a> View<'a> {
 
 impl Edit {
     /// Sets a header of the event. If an editor sets a name twice, the first value is kept.
-    #[inline]
+    #[inline(always)]
     pub fn set(&mut self, name: &str, value: &[u8]) {
         self.headers.set_if_absent(name, value);
     }
 
     /// Sets a header to a time in epoch milliseconds.
-    #[inline]
+    #[inline(always)]
     pub fn set_time(&mut self, name: &str, micros: i64) {
         self.set(name, itoa::Buffer::new().format(micros.div_euclid(1000)).as_bytes());
     }

@@ -29,6 +29,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use crate::event::{Batch, Fact};
+use crate::fields::document::BatchIndex;
 use conceal::{conceal, note_originals};
 use editor::Editor;
 use effect::Effect;
@@ -104,6 +105,12 @@ pub struct Pass {
     /// The number of events in which an extractor or a parser found no match, and which it let pass.
     pub unmatched: u32,
     pub limits: Arc<BatchLimits>,
+    /// Whether the caller wants the `index`.
+    pub wants_index: bool,
+    /// What the last editors have learnt of the JSON in the batch that they made.
+    pub index: Option<BatchIndex>,
+    /// Whether the batch that the last editors made has a rejected event.
+    pub has_rejected: bool,
 }
 
 /// A failure that is not the fault of the events. The source keeps its cursor and offers the same
@@ -256,7 +263,11 @@ impl Chain {
                 interceptor.apply(batch, pass)
             }
         });
+        let is_clean = matches!(stages.last(), Some(Stage::Editors(_))) && !pass.has_rejected;
         self.idle.lock().push(stages);
+        if is_clean {
+            return outcome;
+        }
         conceal(outcome?, &self.effects, self.first_step, self.keys.as_deref(), pass.now_ms)
             .map_err(TryAgain)
     }

@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use super::{Pass, TryAgain};
 use crate::base::cores::{self, Permit, Task};
 use crate::event::{Batch, BatchBuilder, Event, Fact, HeaderBuf, LineNumbers};
+use crate::fields::document::BatchIndex;
 
 /// The smallest piece that is worth handing to another thread.
 const PIECE_BYTES_MIN: usize = 32 << 10;
@@ -39,11 +40,12 @@ pub fn in_pieces(
     let pieces = cut(batch, (0..count).map(|_| batch.events.div_ceil(count)));
     let untaken = Mutex::new(pieces.into_iter().enumerate());
     let now_ms = pass.now_ms;
+    let wants_index = pass.wants_index;
     let limits = pass.limits.clone();
     let take_pieces = Arc::new(move || {
         let mut outcomes = Vec::new();
         for (index, piece) in std::iter::from_fn(|| untaken.lock().next()) {
-            let mut counts = Pass { now_ms, limits: limits.clone(), ..Pass::default() };
+            let mut counts = Pass { now_ms, limits: limits.clone(), wants_index, ..Pass::default() };
             outcomes.push((index, work(piece, &mut counts), counts));
         }
         outcomes
@@ -57,12 +59,16 @@ pub fn in_pieces(
     outcomes.extend(helpers.into_iter().flat_map(Task::join));
     outcomes.sort_by_key(|(index, ..)| *index);
     let mut done = Vec::with_capacity(outcomes.len());
+    let mut indexes = Vec::with_capacity(outcomes.len());
     for (_, outcome, counts) in outcomes {
         done.push(outcome?);
         pass.filtered += counts.filtered;
         pass.unmatched += counts.unmatched;
+        indexes.push(counts.index);
     }
-    Ok(join(batch, done))
+    let joined = join(batch, done);
+    pass.index = BatchIndex::join(&joined.data, indexes);
+    Ok(joined)
 }
 
 /// Cuts off a piece for each of `counts`, until the batch runs out. No event is copied.

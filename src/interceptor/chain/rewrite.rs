@@ -7,6 +7,7 @@ use crate::event::{
     Batch, BatchBuilder, Event, Fact, HeaderBuf, LINE_RUNS_MAX, Layout, LineNumbers,
 };
 use crate::fields::Rejection;
+use crate::fields::document::BatchIndexBuilder;
 
 /// An editor at its position in a chain.
 pub struct EditorStep {
@@ -30,6 +31,8 @@ pub fn rewrite(batch: &Batch, editors: &[EditorStep], pass: &mut Pass) -> Batch 
     let mut draft = Draft::default();
     let mut edit = Edit::default();
     let mut dropped = Vec::new();
+    let mut indexes = BatchIndexBuilder::default();
+    let mut indexed_layout = out.layout();
     'events: for (index, original) in batch.iter().enumerate() {
         let original = Event { common: common.view(), ..original };
         draft.begin(&original, &unshared);
@@ -61,7 +64,15 @@ pub fn rewrite(batch: &Batch, editors: &[EditorStep], pass: &mut Pass) -> Batch 
                 }
             }
         }
-        out.push(draft.view(original).event);
+        let view = draft.view(original);
+        out.push(view.event);
+        if pass.wants_index {
+            // A change of layout moves the earlier lines.
+            if std::mem::replace(&mut indexed_layout, out.layout()) != out.layout() {
+                indexes = BatchIndexBuilder::default();
+            }
+            indexes.push(out.last_body(view.event.body.len()), view.index, batch.data.len());
+        }
     }
     // If too many events were dropped to list them, the line numbers stay as they are, and give
     // only a range.
@@ -76,7 +87,10 @@ pub fn rewrite(batch: &Batch, editors: &[EditorStep], pass: &mut Pass) -> Batch 
     if let Some(last) = editors.last() {
         common.set_fact(Fact::Steps, &last.steps);
     }
-    out.finish(common)
+    pass.has_rejected = out.has_rejected();
+    let edited = out.finish(common);
+    pass.index = if edited.layout == indexed_layout { indexes.finish(&edited.data) } else { None };
+    edited
 }
 
 /// Returns the line of its file at which the event at `index` starts, if that is known.

@@ -175,11 +175,7 @@ fn put_nested<'k>(
     value: &[u8],
 ) -> Result<(), Rejection> {
     for key in keys {
-        let read = json.read();
-        let mut known = None;
-        if read.is_object(node) {
-            known = read.children(node).filter(|child| *read.key(*child) == *key).last();
-        }
+        let known = json.read().member(node, key);
         node = known.map_or_else(|| json.put(node, key, b"null"), Ok)?;
     }
     json.replace(node, value).map(drop)

@@ -293,7 +293,8 @@ impl Outlet {
                     gaps.iter().find_map(|gaps| gaps.wiring_at(self.cursors(), key, end.position));
             }
         }
-        let mut pass = Pass { now_ms: self.clock.wall_ms(), ..Pass::default() };
+        let wants_index = self.channels.iter().any(|channel| channel.wants_index());
+        let mut pass = Pass { now_ms: self.clock.wall_ms(), wants_index, ..Pass::default() };
         let intercepted = rules.interceptors.apply(taken.clone(), &mut pass);
         let Some(batch) = self.unless_failed(intercepted) else { return Ok(None) };
         let (mut batches, unrouted) = match earlier_wiring {
@@ -323,6 +324,7 @@ impl Outlet {
         ];
         let subject = self.count_losses(taken, changes);
         let is_fork = self.channels.len() > 1;
+        let json_index = pass.index.map(Arc::new);
         let mut writes = Vec::new();
         for (index, (channel, share)) in self.channels.iter().zip(batches).enumerate() {
             let Lacking { is_batch_new, changes } = self.lacking_in(channel, changes);
@@ -330,6 +332,7 @@ impl Outlet {
             channel.stats().tap.offer(&share);
             let is_optional = rules.routing.is_optional(index);
             let mut write = ChannelWrite::new(channel.clone(), share, changes, is_optional);
+            write.index.clone_from(&json_index);
             if let Some(subject) = &subject
                 && is_batch_new
             {

@@ -10,6 +10,7 @@ use super::lapse::SourceCursors;
 use crate::channel::totals::{Counts, Subject};
 use crate::channel::{Change, Channel, Draft};
 use crate::event::Batch;
+use crate::fields::document::BatchIndex;
 use crate::telemetry::{Metric, Stats, Timing};
 
 /// The amounts that a batch adds to its source's metrics.
@@ -33,6 +34,8 @@ pub struct ChannelWrites {
 pub struct ChannelWrite {
     channel: Arc<Channel>,
     batch: Batch,
+    /// The index of the batch's JSON, if the interceptors have made one and a sink wants it.
+    pub index: Option<Arc<BatchIndex>>,
     changes: Vec<Change>,
     /// Whose events the batch holds, if the channel keeps totals.
     subject: Option<Subject>,
@@ -208,7 +211,7 @@ impl ChannelWrite {
         changes: Vec<Change>,
         is_optional: bool,
     ) -> Self {
-        Self { channel, batch, changes, subject: None, entry: None, is_optional, has_lapsed: false }
+        Self { channel, batch, index: None, changes, subject: None, entry: None, is_optional, has_lapsed: false }
     }
 
     pub fn events(&self) -> u32 {
@@ -229,10 +232,14 @@ impl ChannelWrite {
 
     fn draft(&self, cursors: SourceCursors<'_>, unposted: &Unposted) -> io::Result<Draft> {
         let mut changes = self.changes.clone();
-        let Some(entry) = &self.entry else { return cursors.draft(&self.batch, changes) };
         let mut batch = self.batch.clone();
-        unposted.post(cursors, &self.channel, entry, &mut batch, &mut changes)?;
-        cursors.draft(&batch, changes)
+        if let Some(entry) = &self.entry {
+            unposted.post(cursors, &self.channel, entry, &mut batch, &mut changes)?;
+        }
+        let mut draft = cursors.draft(&batch, changes)?;
+        // A selector, or a channel's own steps, may have made other data of the indexed batch.
+        draft.index = self.index.clone().filter(|index| index.is_of(&draft.data));
+        Ok(draft)
     }
 
     /// Counts the batch for the audit of a channel that has gone without it.

@@ -2,11 +2,12 @@
 //!
 //! The placer then takes their verdicts and rows in order, so the outcome is that of one thread.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use crate::base::cores::{CORES, Permits, Task};
 use crate::event::{Batch, Event};
 use crate::fields::Reason;
+use crate::fields::document::BatchIndex;
 use crate::format::{Format, Screening};
 
 /// Stands in for a reason where an event is a blank line of JSON Lines. No real reason is empty.
@@ -61,6 +62,7 @@ pub fn screen(
 pub fn start(
     format: &Format,
     batch: &Batch,
+    index: Option<&Arc<BatchIndex>>,
     events_max: usize,
     spare: &mut Vec<Screening>,
 ) -> (usize, Vec<Task<Part>>) {
@@ -73,7 +75,8 @@ pub fn start(
         rest.drop_front(rest.run_until(part_events as u64, u64::MAX));
         let format = format.clone();
         let batch = rest.clone();
-        let screening = spare.pop().unwrap_or_else(Screening::counting_dropped_keys);
+        let mut screening = spare.pop().unwrap_or_else(Screening::counting_dropped_keys);
+        screening.use_index(index.cloned());
         Task::spawn(Some(permit), move || Part::new(&format, &batch, part_events, screening))
     });
     (part_events, tasks.collect())
@@ -103,6 +106,7 @@ impl Part {
             keys.extend_from_slice(&key);
             verdicts.push(Verdict { rejected, key_end: keys.len(), row_end: screening.rows.len() });
         }
+        screening.use_index(None);
         Self { screening, keys, is_whole: verdicts.len() == events, verdicts }
     }
 

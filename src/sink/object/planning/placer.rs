@@ -5,12 +5,14 @@
 
 use std::cell::Cell;
 use std::ops::Range;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 
 use super::ahead::{self, BLANK_JSON, ROW_BYTES_AT_ONCE, Screened};
 use crate::base::varint;
 use crate::event::{Batch, Event, Events, Layout, Run, TIMESTAMP};
+use crate::fields::document::BatchIndex;
 use crate::fields::integer;
 use crate::format::{Format, Observations, Screening};
 use crate::sink::object::markers::Folder;
@@ -57,6 +59,15 @@ pub struct Placed {
     end: usize,
 }
 
+/// All that a placement depends on of an event's time.
+#[derive(Clone, Copy, PartialEq)]
+struct TimeCell {
+    /// Whether the time is the event's own, and not that of its arrival.
+    is_own: bool,
+    /// What [`Calendar::cell`] returns, or zeros if names show no time.
+    cell: (i64, i32),
+}
+
 pub struct Placer {
     stem: Template,
     /// The text between the stem and the number. It is `None` if file names begin with their
@@ -77,6 +88,8 @@ pub struct Placer {
     helpers: Vec<Screening>,
     /// Whether the sink is so far behind that other cores should help with screening.
     pub wants_help: bool,
+    /// The index that the source has made of the current frame's JSON, if it was handed over.
+    pub index: Option<Arc<BatchIndex>>,
     rejected_prefix: String,
     rejected_format: RejectedFormat,
     /// When the current batch first arrived, if it is being replayed. That time places its events
@@ -85,6 +98,9 @@ pub struct Placer {
     placements: Vec<Placement>,
     /// The index in `placements` for each key that has been seen.
     remembered: HashMap<Vec<u8>, usize>,
+    /// The cell and the placement of the last event that its time alone has placed. Most events
+    /// follow one of the same cell, and so need no key.
+    last_by_time: Option<(TimeCell, usize)>,
     /// The day of the latest arrival.
     day: Option<(i64, i32)>,
     /// The key of the event that is being placed.
@@ -123,11 +139,13 @@ impl Placer {
             screening: Screening::counting_dropped_keys(),
             helpers: Vec::new(),
             wants_help: false,
+            index: None,
             rejected_prefix: host(HostWord::Name)?.replace('/', "-"),
             rejected_format: options.rejected_format,
             first_arrival_ms: None,
             placements: Vec::new(),
             remembered: HashMap::default(),
+            last_by_time: None,
             day: None,
             key: Vec::new(),
         })
@@ -179,8 +197,9 @@ impl Placer {
 
     /// Does what `split` does, for a format that makes rows.
     fn split_into_rows(&mut self, batch: &Batch, arrival_ms: i64) -> Vec<Placed> {
+        self.screening.use_index(self.index.clone());
         let (mut own_events, parts) = if self.wants_help {
-            ahead::start(&self.format, batch, RUNS_AT_ONCE, &mut self.helpers)
+            ahead::start(&self.format, batch, self.index.as_ref(), RUNS_AT_ONCE, &mut self.helpers)
         } else {
             (RUNS_AT_ONCE, Vec::new())
         };
@@ -210,6 +229,7 @@ impl Placer {
             has_reached_part = part.is_whole;
             self.helpers.push(part.screening);
         }
+        self.screening.use_index(None);
         runs
     }
 
@@ -308,6 +328,7 @@ impl Placer {
             self.day = day;
             self.placements.clear();
             self.remembered.clear();
+            self.last_by_time = None;
         }
     }
 
@@ -328,48 +349,71 @@ impl Placer {
         arrival_ms: i64,
     ) -> usize {
         let screened = self.key.len();
-        let time = rejected.map_or_else(|| self.complete_key(event, arrival_ms), Err);
-        if let Err(reason) = time {
-            self.key.clear();
-            self.key.push(b'!');
-            self.key.push(self.rejected_format.for_event(event) as u8);
-            let ends_ms = self.missed_bucket_ends_ms(event, arrival_ms);
-            self.key.extend(ends_ms.unwrap_or(0).to_le_bytes());
-            self.key.extend(reason.as_bytes());
+        let time = rejected.map_or_else(|| self.time_of(event, arrival_ms), Err);
+        let mut by_time = None;
+        match time {
+            Ok((_, cell)) if screened == 0 && self.headers.is_empty() => {
+                if let Some((last, placement)) = self.last_by_time
+                    && last == cell
+                {
+                    return placement;
+                }
+                by_time = Some(cell);
+                self.complete_key(event, cell);
+            }
+            Ok((_, cell)) => self.complete_key(event, cell),
+            Err(reason) => {
+                self.key.clear();
+                self.key.push(b'!');
+                self.key.push(self.rejected_format.for_event(event) as u8);
+                let ends_ms = self.missed_bucket_ends_ms(event, arrival_ms);
+                self.key.extend(ends_ms.unwrap_or(0).to_le_bytes());
+                self.key.extend(reason.as_bytes());
+            }
         }
         let known = self.remembered.get(&self.key).copied();
-        known.unwrap_or_else(|| self.remember(event, time, screened, arrival_ms))
+        let own_ms = time.map(|(own_ms, _)| own_ms);
+        let placement = known.unwrap_or_else(|| self.remember(event, own_ms, screened, arrival_ms));
+        if let Some(cell) = by_time {
+            self.last_by_time = Some((cell, placement));
+        }
+        placement
     }
 
-    /// Completes the event's key. Returns the event's own time if that time places it, or else
-    /// `None`. An error is the reason to reject the event.
-    fn complete_key<'e>(
-        &mut self,
+    /// Returns the event's own time, if that time places it, and the cell of the time that does. An
+    /// error is the reason to reject the event.
+    #[inline]
+    fn time_of<'e>(
+        &self,
         event: &Event<'e>,
         arrival_ms: i64,
-    ) -> Result<Option<i64>, &'e str> {
+    ) -> Result<(Option<i64>, TimeCell), &'e str> {
         const BAD_TIMESTAMP: &str = "bad_timestamp";
         let mut own_ms = self.first_arrival_ms;
-        if self.calendar.is_some()
-            && self.time == TimeSource::Event
-            && let Some(text) = event.header(TIMESTAMP)
-        {
-            own_ms = Some(integer(text).ok_or(BAD_TIMESTAMP)?);
-        }
-        self.key.push(own_ms.is_some().into());
+        let mut cell = (0, 0);
         if let Some(calendar) = &self.calendar {
-            let (wall, offset) =
-                calendar.cell(own_ms.unwrap_or(arrival_ms)).ok_or(BAD_TIMESTAMP)?;
-            self.key.extend_from_slice(&wall.to_le_bytes());
-            self.key.extend_from_slice(&offset.to_le_bytes());
+            if self.time == TimeSource::Event
+                && let Some(text) = event.header(TIMESTAMP)
+            {
+                own_ms = Some(integer(text).ok_or(BAD_TIMESTAMP)?);
+            }
+            cell = calendar.cell(own_ms.unwrap_or(arrival_ms)).ok_or(BAD_TIMESTAMP)?;
         }
+        Ok((own_ms, TimeCell { is_own: own_ms.is_some(), cell }))
+    }
+
+    /// Adds to the event's key its time, and the headers that names show.
+    fn complete_key(&mut self, event: &Event<'_>, time: TimeCell) {
+        let (wall, offset) = time.cell;
+        self.key.push(time.is_own.into());
+        self.key.extend_from_slice(&wall.to_le_bytes());
+        self.key.extend_from_slice(&offset.to_le_bytes());
         for name in &self.headers {
             let value = event.header(name).unwrap_or_default();
             // A longer value makes the name too long whatever its end is, so the key can leave the
             // end out.
             varint::put_bytes(&mut self.key, &value[..value.len().min(SEGMENT_BYTES_MAX + 1)]);
         }
-        Ok(own_ms)
     }
 
     /// Works out the placement for a new key, and returns its index. The first `screened` bytes of

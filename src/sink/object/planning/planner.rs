@@ -10,7 +10,7 @@ use super::growth::{Growth, Held};
 use super::placer::{Placed, Placer};
 use super::roller::{Crowding, Roller, RunInFrame, SealedObject};
 use crate::base::clock::Clock;
-use crate::channel::{Channel, FrameOrGap, Header, Position, Reader, WatermarkReader};
+use crate::channel::{Channel, FrameOrGap, Handover, Header, Position, Reader, WatermarkReader};
 use crate::event::Batch;
 use crate::sink::ledger::{EventPosition, Ledger};
 use crate::sink::object::markers::Markers;
@@ -49,6 +49,8 @@ pub struct Planner {
     rejected: RejectedBuilder,
     markers: Option<Markers>,
     reader: Reader,
+    /// The frames that sources pass on in memory, if the format has a use for their indexes.
+    handover: Option<Arc<Handover>>,
     watermarks: WatermarkReader,
     /// The position of the next event to place.
     next: EventPosition,
@@ -124,6 +126,7 @@ impl Planner {
         Self {
             rejected,
             watermarks,
+            handover: options.format.reads_json().then(|| channel.open_handover()),
             channel,
             clock,
             publisher,
@@ -410,7 +413,16 @@ impl Planner {
     /// events. Returns false if there is no next frame or it cannot be read.
     fn fetch(&mut self) -> bool {
         let stats = &self.publisher.stats;
-        match self.reader.frame_or_gap_at(self.next.frame.offset) {
+        let offset = self.next.frame.offset;
+        let is_synced = offset < self.channel.progress().synced.offset;
+        let handed = self.handover.as_ref().and_then(|it| is_synced.then(|| it.take(offset))?);
+        let (handed, index) = handed.unzip();
+        self.placer.index = index;
+        let found = match handed {
+            Some(frame) => Ok(Some(FrameOrGap::Frame(frame))),
+            None => self.reader.frame_or_gap_at(offset),
+        };
+        match found {
             Err(error) => {
                 stats.fail(READING, format!("cannot read {}: {error}", self.channel.stats()));
                 return false;
