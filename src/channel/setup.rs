@@ -36,6 +36,12 @@ impl Setup {
         (self.capacity() / 8).min(LARGEST_SEGMENT_BYTES)
     }
 
+    /// Returns the space that a new log reserves for its segment, and again for its spare. That is
+    /// enough to pass batches on while the disk is full, and costs little if no event ever comes.
+    pub(super) fn first_reserve_bytes(&self) -> u64 {
+        4 * self.batch_bytes() as u64
+    }
+
     pub(super) fn batch_bytes(&self) -> usize {
         (self.segment_bytes() / 4).min(LARGEST_BATCH_BYTES) as usize
     }

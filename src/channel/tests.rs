@@ -1,14 +1,21 @@
-//! Tests the frame reader on any bytes.
+//! Tests the frame reader on any bytes, the hand-over, and the space that a channel reserves.
 
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 use std::sync::Arc;
 
 use proptest::prelude::*;
 
 use super::segment::Name;
-use super::{Cursor, Draft, FrameOrGap, Position, Segment, Update, Version};
+use super::{
+    Channel, Cursor, Draft, FrameOrGap, Position, Reader, Segment, Setup, Update, Version,
+};
 use crate::base::checksum;
+use crate::base::clock::SystemClock;
 use crate::base::disk::{Access, Disk, LinuxDisk};
-use crate::event::{Batch, BatchBuilder, Event, HeaderBuf};
+use crate::event::{Batch, BatchBuilder, Event, HeaderBuf, Layout};
+use crate::fields::document::{BatchIndexBuilder, Index};
+use crate::telemetry::{Role, Stats};
 use crate::testing::seeded;
 
 const NAME: Name = Name { base: 1000, channel_id: 7, version: Version::CURRENT };
@@ -143,4 +150,67 @@ proptest! {
         prop_assert_eq!((run.events, run.body_bytes), expected);
         prop_assert_eq!(batch.slice(0..run.len).iter().count(), run.events as usize);
     }
+}
+
+fn open(folder: &Path) -> Arc<Channel> {
+    let setup = Setup {
+        disk: Arc::new(LinuxDisk),
+        clock: Arc::new(SystemClock),
+        folder: folder.to_owned(),
+        capacity: (10 << 30).into(),
+        stats: Stats::new(Role::Channel, "main"),
+    };
+    Channel::open(setup, Position::default()).unwrap()
+}
+
+/// Appends a line of JSON with its index, and returns the frame's offset.
+fn append_indexed(channel: &Channel, line: &str) -> u64 {
+    let mut common = HeaderBuf::default();
+    common.set("file", b"a.log");
+    let batch = Batch::new(Layout::Lines, format!("{line}\n").into(), common);
+    let mut indexes = BatchIndexBuilder::default();
+    indexes.push(0..line.len(), &Index::of_text(line).unwrap(), line.len());
+    let offset = channel.written_offset();
+    let mut draft = Draft::new(&batch, update(offset)).unwrap();
+    draft.index = indexes.finish(&batch.data).map(Arc::new);
+    channel.append(&draft).unwrap().unwrap();
+    offset
+}
+
+#[test]
+fn a_frame_that_is_handed_over_is_the_frame_in_the_log() {
+    let folder = tempfile::tempdir().unwrap();
+    let channel = open(folder.path());
+    assert!(!channel.wants_index());
+    let unwanted = append_indexed(&channel, "[0]");
+    let handover = channel.open_handover();
+    let [passed, taken, later] = ["[1]", "[2]", "[3]"].map(|line| append_indexed(&channel, line));
+    channel.sync().unwrap();
+    assert!(handover.take(unwanted).is_none());
+
+    let (handed, index) = handover.take(taken).unwrap();
+    let read = Reader::new(channel.clone()).frame_or_gap_at(taken).unwrap();
+    let Some(FrameOrGap::Frame(read)) = read else { panic!("the log lacks the frame") };
+    assert_eq!((handed.header, &handed.batch), (read.header, &read.batch));
+    assert_eq!(handed.update().unwrap(), update(taken));
+    assert!(index.is_of(&handed.batch.data));
+    assert!(handover.take(passed).is_none() && handover.take(taken).is_none());
+
+    drop(handover);
+    assert!(channel.open_handover().take(later).is_none());
+}
+
+#[test]
+fn a_channel_reserves_little_space_until_events_come() {
+    let folder = tempfile::tempdir().unwrap();
+    let reserved_mib = || {
+        let files = std::fs::read_dir(folder.path()).unwrap();
+        files.map(|file| file.unwrap().metadata().unwrap().blocks() * 512).sum::<u64>() >> 20
+    };
+    drop(open(folder.path()));
+    let channel = open(folder.path());
+    assert_eq!(reserved_mib(), 4);
+    let batch = Batch::new(Layout::Lines, vec![b'\n'; 3 << 20].into(), HeaderBuf::default());
+    channel.append(&Draft::new(&batch, update(1)).unwrap()).unwrap().unwrap();
+    assert_eq!(reserved_mib(), 64);
 }

@@ -31,7 +31,7 @@ pub use reason::{
     BAD_OTLP_RECORD, BLANK_LINE, COLUMN_COUNT, MISSING_COLUMN, MISSING_FIELD, MISSING_HEADER,
     NOT_UTF8, Reason, Rejection, refuse_blank, refuse_blank_json,
 };
-pub use scan::{find_near, without_bom};
+pub use scan::{find_near, starts_with, without_bom};
 pub use separators::Separators;
 pub use shape::{DialectOptions, Shape, name_letters};
 pub use time::{

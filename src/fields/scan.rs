@@ -40,6 +40,12 @@ pub fn find_near(byte: u8, text: &[u8]) -> Option<usize> {
     (at < text.len()).then_some(at)
 }
 
+/// Does what the method of slices does, for a `prefix` of a few bytes, without a call to `memcmp`.
+#[inline(always)]
+pub fn starts_with(text: &[u8], prefix: &[u8]) -> bool {
+    text.len() >= prefix.len() && prefix.iter().zip(text).all(|(wanted, byte)| wanted == byte)
+}
+
 #[inline(always)]
 pub fn leading_digits(text: &[u8]) -> usize {
     let in_word = |word: u64| {

@@ -384,9 +384,7 @@ impl Format {
         out: Output<'_>,
     ) -> io::Result<Finished> {
         let table = self.table.clone().ok_or(io::ErrorKind::Unsupported)?;
-        let mut file = Box::new(parquet::File::new(table, out)?);
-        slices.into_iter().try_for_each(|rows| file.write_rows(rows?, partition_key))?;
-        file.finish()
+        Box::new(parquet::File::new(table, out)?).write_all_rows(slices, partition_key)
     }
 
     /// Returns the encoder of one batch for a ClickHouse table.

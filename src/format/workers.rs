@@ -7,17 +7,27 @@ use std::collections::VecDeque;
 use std::io;
 use std::sync::LazyLock;
 
-use crate::base::cores::{CORES, Permits, Task};
+use crate::base::cores::{CORES, Permit, Permits, Task};
 
 /// Waiting for one of these permits is safe, because an encoding job only computes.
 static ENCODING: LazyLock<Permits> = LazyLock::new(|| Permits::new(*CORES));
 
 /// One encoder's jobs, whose results are delivered in the order they were started.
-pub struct InOrder<T>(VecDeque<Task<io::Result<T>>>);
+pub struct InOrder<T> {
+    tasks: VecDeque<Task<io::Result<T>>>,
+    /// The permit for the next job, if it has been taken early.
+    reserved: Option<Permit>,
+}
 
 impl<T: Send + 'static> InOrder<T> {
     pub fn new() -> Self {
-        Self(VecDeque::new())
+        Self { tasks: VecDeque::new(), reserved: None }
+    }
+
+    /// Waits for the next job's core now, so that the job's input is not held in memory during that
+    /// wait. The caller must then gather the input and call `run`, without waiting for anything else.
+    pub fn reserve_core(&mut self) {
+        self.reserved.get_or_insert_with(|| ENCODING.take());
     }
 
     /// Starts a job and delivers the results that are ready. With `is_last`, delivers all results.
@@ -27,18 +37,18 @@ impl<T: Send + 'static> InOrder<T> {
         is_last: bool,
         mut deliver: impl FnMut(T) -> io::Result<()>,
     ) -> io::Result<()> {
-        if is_last && self.0.is_empty() {
+        let permit = self.reserved.take().unwrap_or_else(|| ENCODING.take());
+        if is_last && self.tasks.is_empty() {
             // A small object is one job, which is not worth handing over. It still waits for a
             // core, so that no more jobs than cores hold their working memory.
-            let permit = ENCODING.take();
             let encoded = job()?;
             drop(permit);
             return deliver(encoded);
         }
-        self.0.push_back(Task::spawn(Some(ENCODING.take()), job));
+        self.tasks.push_back(Task::spawn(Some(permit), job));
         let pending_max = if is_last { 0 } else { *CORES + 1 };
-        while self.0.len() > pending_max || self.0.front().is_some_and(Task::is_finished) {
-            let oldest = self.0.pop_front().expect("the loop's condition needs a task");
+        while self.tasks.len() > pending_max || self.tasks.front().is_some_and(Task::is_finished) {
+            let oldest = self.tasks.pop_front().expect("the loop's condition needs a task");
             deliver(oldest.join()?)?;
         }
         Ok(())

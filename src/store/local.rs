@@ -211,7 +211,7 @@ impl Store for LocalStore {
     }
 
     fn bundle_limit(&self) -> BundleLimit {
-        BundleLimit { objects: self.files_at_once, bytes: 8 << 20 }
+        BundleLimit { objects: self.files_at_once, bytes: 32 << 20 }
     }
 
     fn stage(&self, name: &str, _size: u64) -> Result<Staged> {

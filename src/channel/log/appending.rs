@@ -9,7 +9,6 @@ use crate::base::disk::{had_room, is_full};
 use crate::channel::cursor::{Cursors, Update};
 use crate::channel::frame::Draft;
 use crate::channel::segment::Segment;
-use crate::channel::setup::Setup;
 use crate::channel::spare;
 use crate::channel::version::Version;
 use crate::event::Batch;
@@ -132,6 +131,11 @@ impl Channel {
     /// Reserves the disk space that the frame needs in the last segment.
     fn reserve(&self, writer: &mut Writer, draft: &Draft) -> io::Result<()> {
         let needed = writer.end.offset - writer.segment.name.base + draft.bytes();
+        if needed > writer.reserved_bytes && std::mem::take(&mut writer.has_small_reserve) {
+            let whole = try_to_reserve(&writer.segment, self.setup.segment_bytes())?;
+            writer.reserved_bytes = writer.reserved_bytes.max(whole);
+            spare::enlarge(&self.setup);
+        }
         if needed > writer.reserved_bytes {
             writer.segment.file.reserve(needed)?;
             writer.reserved_bytes = needed;
@@ -186,8 +190,8 @@ impl Channel {
         self.announce_synced(end);
         *guard = synced_file;
         // A spare made while the disk was full may be short of its space.
-        writer.reserved_bytes = reserve_whole(&writer.segment, &self.setup)?;
-        spare::reserve(&self.setup);
+        writer.reserved_bytes = try_to_reserve(&writer.segment, self.setup.segment_bytes())?;
+        spare::reserve(&self.setup, self.setup.segment_bytes());
         Ok(true)
     }
 }
@@ -223,9 +227,7 @@ impl Claim<'_> {
     }
 }
 
-/// Reserves a whole segment's space. Returns the number of bytes reserved, which is zero on a full
-/// disk.
-pub(super) fn reserve_whole(segment: &Segment, setup: &Setup) -> io::Result<u64> {
-    let bytes = setup.segment_bytes();
+/// Reserves space for a segment. Returns the number of bytes reserved, which is zero on a full disk.
+pub(super) fn try_to_reserve(segment: &Segment, bytes: u64) -> io::Result<u64> {
     Ok(if had_room(segment.file.reserve(bytes))? { bytes } else { 0 })
 }

@@ -29,10 +29,27 @@ impl Channel {
     /// written faster into pages that were just in use.
     fn uncache_kept_segments(&self) {
         let kept = self.retention.lock().take_newly_kept();
-        for name in kept {
-            if let Ok(file) = self.setup.disk.open(&name.path(self.folder()), Access::Read) {
-                file.shed_cache();
-            }
+        kept.into_iter().for_each(|name| self.uncache(name));
+    }
+
+    /// Returns where the segment that holds `offset` ends, or `u64::MAX` if it is the last.
+    pub fn segment_end(&self, offset: u64) -> u64 {
+        self.locate(offset).1
+    }
+
+    /// Drops the segment that holds `offset` from the page cache, for a sink that will hardly read it
+    /// again. If the channel has other sinks, the segment stays cached for them.
+    pub fn uncache_segment(&self, offset: u64) {
+        if self.retention.lock().needed.len() == 1
+            && let (Some(name), _) = self.locate(offset)
+        {
+            self.uncache(name);
+        }
+    }
+
+    fn uncache(&self, name: Name) {
+        if let Ok(file) = self.setup.disk.open(&name.path(self.folder()), Access::Read) {
+            file.shed_cache();
         }
     }
 

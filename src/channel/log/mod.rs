@@ -27,7 +27,7 @@ use super::tallies::Tallies;
 use super::watermark::{Input, Inputs, Watermark, WatermarkReader};
 use crate::base::disk::{Access, File, absent_is_none, had_room};
 use crate::telemetry::{Metric, Stats, Timing};
-use appending::reserve_whole;
+use appending::try_to_reserve;
 
 /// The channel's progress, which sources and sinks wait on. They are also woken whenever a segment
 /// is freed.
@@ -80,6 +80,8 @@ struct Writer {
     snapshot_bytes: u64,
     /// How many bytes of the segment are known to have their space reserved on the disk.
     reserved_bytes: u64,
+    /// Whether the segment and the spare have only the reserve of a new log.
+    has_small_reserve: bool,
     /// The offset up to which the segment has been filled with zeros.
     filled_offset: u64,
 }
@@ -90,8 +92,11 @@ impl Channel {
     pub fn open(setup: Setup, seen: Position) -> io::Result<Arc<Self>> {
         let damage = DamageLog::new(setup.disk.clone(), &setup.folder, setup.stats.clone());
         let Recovered { survey, segment, synced_file } = recover(&setup, seen, &damage)?;
-        let reserved_bytes = reserve_whole(&segment, &setup)?;
-        spare::reserve(&setup);
+        let is_new = survey.end.offset < setup.batch_bytes() as u64;
+        let wanted_bytes = if is_new { setup.first_reserve_bytes() } else { setup.segment_bytes() };
+        let has_small_reserve = wanted_bytes < setup.segment_bytes();
+        let reserved_bytes = try_to_reserve(&segment, wanted_bytes)?;
+        spare::reserve(&setup, wanted_bytes);
         setup.stats.set(Metric::ChannelCapacity, setup.capacity());
         Ok(Arc::new(Self {
             setup,
@@ -103,6 +108,7 @@ impl Channel {
                 is_closed: false,
                 snapshot_bytes: 0,
                 reserved_bytes,
+                has_small_reserve,
                 filled_offset: 0,
             }),
             synced_file: Mutex::new(Some(synced_file)),

@@ -81,6 +81,25 @@ impl BatchIndex {
         rest.is_empty().then_some(whole)
     }
 
+    /// Follows the lines into a copy of their batch. `moves` pairs each line of this index's batch,
+    /// in order, with its copy in `data`. A line whose copy differs loses its nodes.
+    pub fn move_to<'a>(
+        self,
+        data: &Bytes,
+        moves: impl Iterator<Item = (&'a [u8], &'a [u8])>,
+    ) -> Self {
+        let mut old_lines = self.lines.into_iter().peekable();
+        let mut lines = Vec::with_capacity(old_lines.len());
+        for (old, new) in moves {
+            if let Some(line) = old_lines.next_if(|line| line.span == span_in(&self.data, old))
+                && old == new
+            {
+                lines.push(Line { span: span_in(data, new), ..line });
+            }
+        }
+        Self { data: data.clone(), lines, pieces: self.pieces }
+    }
+
     /// Returns whether this is the index of these very bytes, and not of a copy or a part.
     pub fn is_of(&self, data: &[u8]) -> bool {
         std::ptr::eq(&self.data[..], data)
@@ -96,19 +115,24 @@ impl BatchIndex {
     /// remembers which line comes next, which spares a search while lines are asked for in order.
     #[inline]
     pub fn load(&self, line: &[u8], next: &mut usize, index: &mut Index) -> bool {
-        let start = line.as_ptr().addr().wrapping_sub(self.data.as_ptr().addr());
-        if self.lines.get(*next).is_none_or(|known| known.span.start != start) {
-            *next = self.lines.partition_point(|known| known.span.start < start);
+        let span = span_in(&self.data, line);
+        if self.lines.get(*next).is_none_or(|known| known.span != span) {
+            *next = self.lines.partition_point(|known| known.span.start < span.start);
         }
-        let is_line = |known: &&Line| known.span.start == start && known.span.len() == line.len();
-        let Some(known) = self.lines.get(*next).filter(is_line) else { return false };
+        let Some(known) = self.lines.get(*next).filter(|known| known.span == span) else {
+            return false;
+        };
         *next += 1;
         index.nodes.clear();
         index.nodes.extend_from_slice(&self.pieces[known.piece][known.nodes.clone()]);
-        debug_assert!({
-            let mut scanned = Index::default();
-            scanned.read(line).is_ok() && scanned.nodes == index.nodes
-        });
+        debug_assert!(index.agrees_with(line), "the nodes are those of this line");
         true
     }
+}
+
+/// Returns where a line lies in `data`. For a line that lies elsewhere, the span is outside `data`.
+#[inline]
+fn span_in(data: &[u8], line: &[u8]) -> Range<usize> {
+    let start = line.as_ptr().addr().wrapping_sub(data.as_ptr().addr());
+    start..start.wrapping_add(line.len())
 }

@@ -67,6 +67,12 @@ impl Index {
         Ok(())
     }
 
+    /// Returns whether the index is empty, or is what reading this line gives. Assertions use this.
+    pub fn agrees_with(&self, line: &[u8]) -> bool {
+        let mut fresh = Self::default();
+        self.nodes.is_empty() || (fresh.read(line).is_ok() && fresh.nodes == self.nodes)
+    }
+
     /// Adds the nodes of the text from the offset `from` on. Returns `None` unless that text is UTF-8, and is
     /// exactly one value, or one member if it `has_key`.
     pub(super) fn scan(&mut self, text: &[u8], from: usize, mut has_key: bool) -> Option<()> {

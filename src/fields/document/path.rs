@@ -258,7 +258,8 @@ impl<'a, F: FnMut(usize, NodeId)> Walk<'a, F> {
     fn enter(&mut self, index: usize, parent: NodeId, child: NodeId, entered: &mut u64) {
         let branch = &self.paths.branches[index];
         branch.ends.iter().for_each(|path| (self.found)(*path, child));
-        if branch.leads_on() && (self.hidden == Hidden::Visit || !self.json.is_hidden(parent, child))
+        if branch.leads_on()
+            && (self.hidden == Hidden::Visit || !self.json.is_hidden(parent, child))
         {
             let bit = 1 << (index % 64);
             self.may_repeat |= *entered & bit != 0;

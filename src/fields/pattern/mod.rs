@@ -163,7 +163,7 @@ impl From<GaveUp> for Rejection {
 /// Replaces each byte that is not UTF-8 with ASCII's "substitute" character, which keeps every
 /// offset.
 fn substitute_invalid(bytes: &[u8]) -> Cow<'_, str> {
-    if let Ok(text) = str::from_utf8(bytes) {
+    if let Ok(text) = simdutf8::basic::from_utf8(bytes) {
         return text.into();
     }
     let mut text = String::with_capacity(bytes.len());

@@ -4,6 +4,7 @@ use std::io::Write;
 
 use jiff::civil::{Date, DateTime};
 use jiff::fmt::strtime::BrokenDownTime;
+use jiff::fmt::temporal::DateTimePrinter;
 use jiff::tz::{Offset, TimeZone};
 use jiff::{SignedDuration, Timestamp};
 use schemars::JsonSchema;
@@ -106,7 +107,7 @@ impl TimeFormat {
                 write!(out, "{}", time.as_nanosecond().div_euclid(1000i128.pow(*unit))).is_ok()
             }
             Self::Rfc3339 => match zone.to_offset(time) {
-                Offset::UTC => write!(out, "{time}").is_ok(),
+                Offset::UTC => DateTimePrinter::new().print_timestamp(&time, out).is_ok(),
                 offset => write!(out, "{}", time.display_with_offset(offset)).is_ok(),
             },
             Self::Pattern(pattern) => BrokenDownTime::from(&time.to_zoned_datetime(zone.clone()))

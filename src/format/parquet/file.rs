@@ -40,8 +40,21 @@ impl<'a> File<'a> {
         Ok(Self { table, writer, screening, open, jobs, nulls, partition_key: None })
     }
 
-    /// Adds rows that screening has made from events of one partition.
-    pub fn write_rows(&mut self, mut rows: Bytes, partition_key: &[u8]) -> io::Result<()> {
+    /// Writes a whole file of rows that screening has made from events of one partition.
+    pub fn write_all_rows(
+        mut self: Box<Self>,
+        slices: impl IntoIterator<Item = io::Result<Bytes>>,
+        partition_key: &[u8],
+    ) -> io::Result<Finished> {
+        for rows in slices {
+            self.write_rows(rows?, partition_key)?;
+            // The rows are at hand, so no more groups than cores need to be in memory.
+            self.jobs.reserve_core();
+        }
+        self.finish()
+    }
+
+    fn write_rows(&mut self, mut rows: Bytes, partition_key: &[u8]) -> io::Result<()> {
         self.partition_key.get_or_insert_with(|| partition_key.to_vec());
         while !rows.is_empty() {
             // A full group waits for one more row, so that the last group is never empty.

@@ -12,8 +12,10 @@ use super::table::Table;
 use super::values::Values;
 use crate::telemetry::RestKeys;
 
-/// Each object that is being built holds this much memory, and so does each core.
+/// Each core holds this much memory, and so does each object that is being built from the log.
 const ROW_GROUP_BYTES: usize = 8 << 20;
+/// This many bytes of a group's rows are taken as a sample of the rest.
+const SAMPLE_BYTES: usize = 64 << 10;
 
 #[derive(Default)]
 pub struct RowGroup {
@@ -51,12 +53,19 @@ impl RowGroup {
         let leaves = table.schema.columns();
         let mut values = Vec::from_iter(leaves.iter().map(|it| Values::new(it)));
         let mut row = 0;
+        let mut read_bytes = 0;
         for slice in self.slices {
             let mut rest = &slice[..];
             while let Some(cells) = take_row(&mut rest) {
                 distribute_cells(cells, row, &mut values).ok_or_else(not_rows)?;
                 row += 1;
             }
+            // The first rows show how much memory each leaf will need, which spares its growing.
+            if read_bytes < SAMPLE_BYTES && read_bytes + slice.len() >= SAMPLE_BYTES {
+                let factor = self.bytes as f64 / (read_bytes + slice.len()) as f64;
+                values.iter_mut().for_each(|leaf| leaf.reserve(factor * 1.1));
+            }
+            read_bytes += slice.len();
         }
         values.iter_mut().for_each(|leaf| leaf.begin_row(row));
         let rest = table.rest_leaf.map_or(&[][..], |leaf| &values[leaf].plain);

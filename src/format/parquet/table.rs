@@ -126,9 +126,10 @@ impl Table {
                     .map_err(|why| Mistake("columns", why))?;
             }
         }
-        let needs_no_cell_if_absent = columns.iter().zip(&partitions_rows).map(|(it, partitions)| {
-            it.required != Some(true) && it.kind.leaves() == 1 && !partitions
-        });
+        let needs_no_cell_if_absent =
+            columns.iter().zip(&partitions_rows).map(|(it, partitions)| {
+                it.required != Some(true) && it.kind.leaves() == 1 && !partitions
+            });
         // Readers that need INT96 may lack the encoding, and so does Iceberg's reader for Spark.
         let has_new_readers = layout.is_none() && options.timestamps != Some(Timestamps::Int96);
         let mut table = Self {

@@ -36,6 +36,11 @@ impl Values {
         }
     }
 
+    /// Makes room for this many times the values so far.
+    pub fn reserve(&mut self, factor: f64) {
+        self.plain.reserve_exact((self.plain.len() as f64 * (factor - 1.0)) as usize);
+    }
+
     #[inline(always)]
     fn push_levels(&mut self, level: Level, cells: u32) {
         match self.levels.last_mut() {

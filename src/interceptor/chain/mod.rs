@@ -263,13 +263,19 @@ impl Chain {
                 interceptor.apply(batch, pass)
             }
         });
-        let is_clean = matches!(stages.last(), Some(Stage::Editors(_))) && !pass.has_rejected;
+        let has_nothing_to_conceal =
+            matches!(stages.last(), Some(Stage::Editors(_))) && !pass.has_rejected;
         self.idle.lock().push(stages);
-        if is_clean {
+        if has_nothing_to_conceal {
             return outcome;
         }
-        conceal(outcome?, &self.effects, self.first_step, self.keys.as_deref(), pass.now_ms)
-            .map_err(TryAgain)
+        let edited = outcome?;
+        let keys = self.keys.as_deref();
+        let concealed = conceal(edited.clone(), &self.effects, self.first_step, keys, pass.now_ms)
+            .map_err(TryAgain)?;
+        let moves = edited.iter().zip(concealed.iter()).map(|(old, new)| (old.body, new.body));
+        pass.index = pass.index.take().map(|index| index.move_to(&concealed.data, moves));
+        Ok(concealed)
     }
 }
 

@@ -45,7 +45,8 @@ pub fn in_pieces(
     let take_pieces = Arc::new(move || {
         let mut outcomes = Vec::new();
         for (index, piece) in std::iter::from_fn(|| untaken.lock().next()) {
-            let mut counts = Pass { now_ms, limits: limits.clone(), wants_index, ..Pass::default() };
+            let mut counts =
+                Pass { now_ms, limits: limits.clone(), wants_index, ..Pass::default() };
             outcomes.push((index, work(piece, &mut counts), counts));
         }
         outcomes

@@ -33,7 +33,9 @@ pub fn rewrite(batch: &Batch, editors: &[EditorStep], pass: &mut Pass) -> Batch 
     let mut dropped = Vec::new();
     let mut indexes = BatchIndexBuilder::default();
     let mut indexed_layout = out.layout();
-    'events: for (index, original) in batch.iter().enumerate() {
+    let mut events = batch.iter();
+    'events: for index in 0.. {
+        let Some(original) = events.next() else { break };
         let original = Event { common: common.view(), ..original };
         draft.begin(&original, &unshared);
         if original.rejected.is_some() {
@@ -65,6 +67,7 @@ pub fn rewrite(batch: &Batch, editors: &[EditorStep], pass: &mut Pass) -> Batch 
             }
         }
         let view = draft.view(original);
+        debug_assert!(view.index.agrees_with(view.event.body), "every edit keeps the index true");
         out.push(view.event);
         if pass.wants_index {
             // A change of layout moves the earlier lines.

@@ -111,7 +111,7 @@ pub fn exact(lua: &Lua, text: &LuaString, known: &Table) -> mlua::Result<AnyUser
 }
 
 /// Returns the text of an exact number, or `None` for any other value.
-pub fn exact_text(value: &Value) -> Option<LuaString> {
+fn exact_text(value: &Value) -> Option<LuaString> {
     value.as_userdata().filter(|data| data.is::<ExactNumber>())?.user_value().ok()
 }
 

@@ -1,25 +1,45 @@
 //! Reads what a script has returned for one event.
+//!
+//! The reader uses Lua's C interface, for the reason that `json` gives. It only reads values, by
+//! calls that run no script, collect no garbage and raise no error.
 
+use std::ffi::c_int;
 use std::io::Write;
 
-use mlua::{Error, MultiValue, Table, Value};
+use mlua::{Error, ffi};
 
-use super::number::exact_text;
+use super::stack::text_at;
 use crate::base::varint;
 use crate::event::{Event, HeaderBuf, Headers};
 
 const RETURN_HINT: &str = "`process` must return an event, a list of events, or false to drop it";
 /// About what an event takes in a batch besides its body and headers.
 const BYTES_PER_EVENT: usize = 16;
+/// The position on Lua's stack of the table that has the text of each exact number.
+const EXACT_NUMBERS: c_int = 1;
+/// The position of the script's result.
+const RESULT: c_int = 2;
 
-/// The events that a script has returned for one event. They are copied out of Lua one by one,
-/// because Lua limits how many of its values can be referred to at once. The buffers are reused.
+/// The events that a script has returned for one event. The buffers are reused.
 #[derive(Default)]
 pub struct Returned {
     /// The body and then the encoded headers of each event, each after its length.
     data: Vec<u8>,
     pub events: usize,
     headers: HeaderBuf,
+    /// The text of a body that is a number, or the values of an event's headers.
+    texts: Vec<u8>,
+}
+
+/// What a table holds, whether it is an event or a list of them.
+struct Contents {
+    /// The positions on Lua's stack of the values of `body` and `headers`, which may be nil.
+    body: c_int,
+    headers: c_int,
+    /// The keys that are integers.
+    positions: Vec<i64>,
+    has_other_keys: bool,
+    has_other_tables: bool,
 }
 
 /// Returns about how many bytes an event takes once its common headers have become its own.
@@ -28,29 +48,53 @@ pub fn size_of_event(event: &Event<'_>) -> usize {
 }
 
 impl Returned {
-    /// Replaces the events with those in `values`. Returns false if they take over `bytes_max`,
+    /// Replaces the events with those on Lua's stack. Returns false if they take over `bytes_max`,
     /// which Lua's memory does not prevent, since a list can refer to one string many times.
-    pub fn read(
+    ///
+    /// # Safety
+    /// The stack must hold the table of exact numbers, then the script's results, and nothing else.
+    /// It must have room for twelve values.
+    pub unsafe fn read(
         &mut self,
-        values: MultiValue,
+        state: *mut ffi::lua_State,
         original: &Event<'_>,
         bytes_max: usize,
     ) -> mlua::Result<bool> {
         self.data.clear();
         self.events = 0;
-        let mut values = values.into_iter();
-        let table = match (values.next(), values.next()) {
-            (Some(Value::Boolean(false)), None) => return Ok(true),
-            (Some(Value::Table(table)), None) => table,
-            _ => return Err(Error::runtime(RETURN_HINT)),
-        };
-        let Some(positions) = positions_in_list(&table)? else {
-            return self.push(&table, original, bytes_max);
-        };
-        for position in positions {
-            let event = table.raw_get(position).map_err(|_| Error::runtime(RETURN_HINT))?;
-            if !self.push(&event, original, bytes_max)? {
-                return Ok(false);
+        // SAFETY: there is just one result. The contents of a list, one of its events, and
+        // that event's contents take five more slots, which leaves room for the steps of a walk.
+        unsafe {
+            match (ffi::lua_gettop(state) == RESULT).then(|| ffi::lua_type(state, RESULT)) {
+                Some(ffi::LUA_TBOOLEAN) if ffi::lua_toboolean(state, RESULT) == 0 => {
+                    return Ok(true);
+                }
+                Some(ffi::LUA_TTABLE) => {}
+                _ => return Err(Error::runtime(RETURN_HINT)),
+            }
+            let mut contents = Contents::of(state, RESULT);
+            if contents.positions.is_empty() && contents.has_other_keys {
+                return self.push(state, &contents, original, bytes_max);
+            }
+            // A table under another key, or a `body` beside the numbered items, may be an event that
+            // would be lost. A count, such as the `n` that `table.pack` sets, does no harm.
+            if contents.has_other_tables || ffi::lua_type(state, contents.body) != ffi::LUA_TNIL {
+                let complaint = format!("{RETURN_HINT}; a list has only integers as keys");
+                return Err(Error::runtime(complaint));
+            }
+            contents.positions.sort_unstable();
+            for position in contents.positions {
+                ffi::lua_settop(state, RESULT);
+                if ffi::lua_rawgeti(state, RESULT, position) != ffi::LUA_TTABLE {
+                    return Err(Error::runtime(RETURN_HINT));
+                } else if !self.push(
+                    state,
+                    &Contents::of(state, RESULT + 1),
+                    original,
+                    bytes_max,
+                )? {
+                    return Ok(false);
+                }
             }
         }
         Ok(true)
@@ -71,27 +115,41 @@ impl Returned {
 
     /// Adds one event, and returns whether all still fit. An event without `headers` gets those of
     /// the `original`.
-    fn push(
+    ///
+    /// # Safety
+    /// The event's contents must be on the stack, which must have three free slots.
+    unsafe fn push(
         &mut self,
-        event: &Table,
+        state: *mut ffi::lua_State,
+        event: &Contents,
         original: &Event<'_>,
         bytes_max: usize,
     ) -> mlua::Result<bool> {
-        match event.raw_get("body")? {
-            Value::String(body) if body.as_bytes().len() > bytes_max => return Ok(false),
-            Value::String(body) => varint::put_bytes(&mut self.data, &body.as_bytes()),
-            other => {
-                let text = if other.is_boolean() { None } else { text_of(&other) };
-                let complaint = "`process` has returned an event whose `body` is no string";
-                varint::put_bytes(&mut self.data, &text.ok_or_else(|| Error::runtime(complaint))?);
-            }
-        }
+        self.texts.clear();
         self.headers.clear();
-        match event.raw_get::<Option<Table>>("headers")? {
-            None => original.headers().for_each(|(name, value)| self.headers.push_new(name, value)),
-            Some(own) => {
-                if !read_headers(&own, bytes_max, &mut self.headers)? {
-                    return Ok(false);
+        // SAFETY: the caller promises the positions and the room.
+        unsafe {
+            let body = match text_at(state, event.body) {
+                Some(text) => text,
+                None if push_number(state, event.body, &mut self.texts) => &self.texts,
+                None => {
+                    let complaint = "`process` has returned an event whose `body` is no string";
+                    return Err(Error::runtime(complaint));
+                }
+            };
+            if body.len() > bytes_max {
+                return Ok(false);
+            }
+            varint::put_bytes(&mut self.data, body);
+            match ffi::lua_type(state, event.headers) {
+                ffi::LUA_TNIL => {
+                    original.headers().for_each(|(name, value)| self.headers.push_new(name, value));
+                }
+                ffi::LUA_TTABLE if self.read_headers(state, event.headers, bytes_max)? => {}
+                ffi::LUA_TTABLE => return Ok(false),
+                _ => {
+                    let complaint = "`process` has returned an event whose `headers` is no table";
+                    return Err(Error::runtime(complaint));
                 }
             }
         }
@@ -99,65 +157,108 @@ impl Returned {
         self.events += 1;
         Ok(self.size_bytes() <= bytes_max)
     }
+
+    /// Sets the headers to those of a table. Returns false if they take over `bytes_max`.
+    ///
+    /// # Safety
+    /// The table must be at this position of the stack, which must have three free slots.
+    unsafe fn read_headers(
+        &mut self,
+        state: *mut ffi::lua_State,
+        table: c_int,
+        bytes_max: usize,
+    ) -> mlua::Result<bool> {
+        let unfit = || Error::runtime("a header needs a name, and a string, number or boolean");
+        let mut pairs = Vec::new();
+        let mut name_bytes = 0;
+        self.texts.clear();
+        // SAFETY: each step leaves only the key on the stack, and the table keeps the names.
+        unsafe {
+            ffi::lua_pushnil(state);
+            while ffi::lua_next(state, table) != 0 {
+                let name = text_at(state, -2).and_then(|name| str::from_utf8(name).ok());
+                let name = name.ok_or_else(unfit)?;
+                let start = self.texts.len();
+                if let Some(text) = text_at(state, -1) {
+                    self.texts.extend_from_slice(text);
+                } else if ffi::lua_type(state, -1) == ffi::LUA_TBOOLEAN {
+                    write!(self.texts, "{}", ffi::lua_toboolean(state, -1) != 0)?;
+                } else if !push_number(state, -1, &mut self.texts) {
+                    return Err(unfit());
+                }
+                pairs.push((name, start..self.texts.len()));
+                name_bytes += name.len();
+                if name_bytes + self.texts.len() > bytes_max {
+                    return Ok(false);
+                }
+                ffi::lua_pop(state, 1);
+            }
+        }
+        // The headers are sorted, because a table's order differs from run to run.
+        pairs.sort_unstable_by_key(|(name, _)| *name);
+        pairs.into_iter().for_each(|(name, span)| self.headers.push_new(name, &self.texts[span]));
+        Ok(true)
+    }
 }
 
-/// Returns the positions of a list's events in order, whatever gaps lie between them. Returns `None`
-/// if the table is no list, and so should be one event.
-fn positions_in_list(table: &Table) -> mlua::Result<Option<Vec<i64>>> {
-    let mut positions = Vec::new();
-    let mut has_other_keys = false;
-    let mut has_other_tables = false;
-    table.for_each(|key: Value, value: Value| {
-        if let Value::Integer(position) = key {
-            positions.push(position);
-        } else {
-            has_other_keys = true;
-            has_other_tables |= value.is_table();
-        }
-        Ok(())
-    })?;
-    if positions.is_empty() && has_other_keys {
-        return Ok(None);
-    }
-    // A table under another key, or a `body` beside the numbered items, may be an event that would
-    // be lost. A count, such as the `n` that `table.pack` sets, does no harm.
-    if has_other_tables || (has_other_keys && !table.raw_get::<Value>("body")?.is_nil()) {
-        return Err(Error::runtime(format!("{RETURN_HINT}; a list has only integers as keys")));
-    }
-    positions.sort_unstable();
-    Ok(Some(positions))
-}
-
-/// Adds a table's headers to `out`. Returns false if they take over `bytes_max`.
-fn read_headers(table: &Table, bytes_max: usize, out: &mut HeaderBuf) -> mlua::Result<bool> {
-    let mut pairs = Vec::new();
-    let mut bytes = 0;
-    table.for_each(|name: Value, value: Value| {
-        if bytes > bytes_max {
-            return Ok(());
-        }
-        let (Some(name), Some(value)) = (name.as_string(), text_of(&value)) else {
-            return Err(Error::runtime("a header needs a name, and a string, number or boolean"));
+impl Contents {
+    /// Walks a table once, and leaves the values of `body` and `headers` on the stack.
+    ///
+    /// # Safety
+    /// The table must be on top of the stack, at this position, and there must be four free slots.
+    unsafe fn of(state: *mut ffi::lua_State, table: c_int) -> Self {
+        let mut contents = Self {
+            body: table + 1,
+            headers: table + 2,
+            positions: Vec::new(),
+            has_other_keys: false,
+            has_other_tables: false,
         };
-        bytes += name.as_bytes().len() + value.len();
-        pairs.push((name.to_str()?.to_owned(), value));
-        Ok(())
-    })?;
-    // The headers are sorted, because a table's order differs from run to run.
-    pairs.sort_unstable();
-    pairs.iter().for_each(|(name, value)| out.push_new(name, value));
-    Ok(bytes <= bytes_max)
+        // SAFETY: each step takes the value off the stack, and leaves the key for `lua_next`.
+        unsafe {
+            // The slots of the body, of the headers and of the first key all start as nil.
+            ffi::lua_settop(state, table + 3);
+            while ffi::lua_next(state, table) != 0 {
+                if ffi::lua_isinteger(state, -2) != 0 {
+                    contents.positions.push(ffi::lua_tointeger(state, -2));
+                } else {
+                    contents.has_other_keys = true;
+                    contents.has_other_tables |= ffi::lua_type(state, -1) == ffi::LUA_TTABLE;
+                    match text_at(state, -2) {
+                        Some(b"body") => ffi::lua_copy(state, -1, contents.body),
+                        Some(b"headers") => ffi::lua_copy(state, -1, contents.headers),
+                        _ => {}
+                    }
+                }
+                ffi::lua_pop(state, 1);
+            }
+        }
+        contents
+    }
 }
 
-/// Returns a string, a number or a boolean as text. Unlike Lua's `tostring`, this rounds no float.
-fn text_of(value: &Value) -> Option<Vec<u8>> {
-    let mut text = Vec::new();
-    match value {
-        Value::String(string) => text.extend_from_slice(&string.as_bytes()),
-        Value::Boolean(truth) => write!(text, "{truth}").ok()?,
-        Value::Integer(integer) => write!(text, "{integer}").ok()?,
-        Value::Number(float) => write!(text, "{float}").ok()?,
-        other => text.extend_from_slice(&exact_text(other)?.as_bytes()),
+/// Appends the text of a number, and returns false for any other value. Unlike Lua's `tostring`,
+/// this rounds no float.
+///
+/// # Safety
+/// The position must be on the stack, which must have a free slot.
+unsafe fn push_number(state: *mut ffi::lua_State, position: c_int, out: &mut Vec<u8>) -> bool {
+    // SAFETY: the value is read only as the type that it has, and the stack is left as it was.
+    unsafe {
+        match ffi::lua_type(state, position) {
+            ffi::LUA_TNUMBER if ffi::lua_isinteger(state, position) != 0 => {
+                write!(out, "{}", ffi::lua_tointeger(state, position)).is_ok()
+            }
+            ffi::LUA_TNUMBER => write!(out, "{}", ffi::lua_tonumber(state, position)).is_ok(),
+            ffi::LUA_TUSERDATA => {
+                ffi::lua_pushvalue(state, position);
+                ffi::lua_rawget(state, EXACT_NUMBERS);
+                let text = text_at(state, -1);
+                out.extend_from_slice(text.unwrap_or_default());
+                ffi::lua_pop(state, 1);
+                text.is_some()
+            }
+            _ => false,
+        }
     }
-    Some(text)
 }

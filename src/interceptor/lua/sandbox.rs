@@ -4,9 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mlua::chunk::ChunkMode;
-use mlua::{Error, Function, HookTriggers, Lua, LuaString, MultiValue, StdLib, VmState, ffi};
+use mlua::state::{GcGenParams, GcMode};
+use mlua::{Error, Function, HookTriggers, Lua, LuaString, StdLib, Table, VmState, ffi};
 
 use super::meter::{Meter, Overrun};
+use super::returned::Returned;
 use super::stack::push_text;
 use super::{helpers, json};
 use crate::event::Event;
@@ -20,6 +22,10 @@ const MEMORY_DETAIL: &str = "the script needs more than `max_memory`";
 const STEPS_PER_HOOK: u32 = 1000;
 /// What each item of a Lua list takes.
 const BYTES_PER_ITEM: usize = 16;
+/// New values are collected whenever Lua's memory has grown by this much, which is after every few
+/// events. So few blocks are freed at once that glibc keeps them for the same thread. Otherwise the
+/// scripts on two cores can spend half their time waiting for the lock of one heap.
+const COLLECT_AT_GROWTH_PERCENT: i32 = 8;
 const PRELUDE: &str = include_str!("prelude.lua");
 const PRELUDE_NAME: &str = "=prelude";
 const DETAIL_CHARS_MAX: usize = 500;
@@ -39,6 +45,7 @@ pub struct Sandbox {
     lua: Lua,
     pub program: Program,
     process: Function,
+    exact_numbers: Table,
     pub meter: Arc<Meter>,
 }
 
@@ -47,20 +54,27 @@ impl Sandbox {
     pub fn new(program: &Program) -> Result<Self, Rejection> {
         let meter = Arc::new(Meter::new(program.steps_max, program.time_max));
         let loaded = load(program, &meter).map_err(|error| explain(&error, program, &meter));
-        let (lua, process) = loaded?;
+        let (lua, process, exact_numbers) = loaded?;
         let process = process.ok_or_else(|| {
             Rejection::new(FAILED, "the script must define `function process(event)`")
         })?;
-        Ok(Self { lua, program: program.clone(), process, meter })
+        Ok(Self { lua, program: program.clone(), process, exact_numbers, meter })
     }
 
-    /// Calls the script's function with the event as a table.
-    pub fn process(&self, event: &Event<'_>) -> mlua::Result<MultiValue> {
+    /// Calls the script's function with the event as a table, and leaves its results in `returned`.
+    /// Returns false if they take over `bytes_max`.
+    pub fn process(
+        &self,
+        event: &Event<'_>,
+        returned: &mut Returned,
+        bytes_max: usize,
+    ) -> mlua::Result<bool> {
         self.meter.begin_event();
-        // SAFETY: `exec_raw` runs the closure in a protected call, with the function on the stack and
-        // 20 free slots. The closure owns nothing that has a destructor.
+        let mut fits = Ok(false);
+        // SAFETY: `exec_raw` runs the closure in a protected call, with its arguments on the stack and
+        // 20 free slots. The closure owns nothing that has a destructor while Lua can raise an error.
         unsafe {
-            self.lua.exec_raw(&self.process, |state| {
+            self.lua.exec_raw::<()>((&self.exact_numbers, &self.process), |state| {
                 ffi::lua_createtable(state, 0, 2);
                 push_text(state, event.body);
                 ffi::lua_setfield(state, -2, c"body".as_ptr());
@@ -72,8 +86,11 @@ impl Sandbox {
                 }
                 ffi::lua_setfield(state, -2, c"headers".as_ptr());
                 ffi::lua_call(state, 1, ffi::LUA_MULTRET);
-            })
+                fits = returned.read(state, event, bytes_max);
+                ffi::lua_settop(state, 0);
+            })?;
         }
+        fits
     }
 
     #[cold]
@@ -87,11 +104,13 @@ impl Sandbox {
     }
 }
 
-fn load(program: &Program, meter: &Arc<Meter>) -> mlua::Result<(Lua, Option<Function>)> {
+fn load(program: &Program, meter: &Arc<Meter>) -> mlua::Result<(Lua, Option<Function>, Table)> {
     let libraries = StdLib::STRING | StdLib::TABLE | StdLib::MATH | StdLib::UTF8;
     let lua = Lua::new_with(libraries, mlua::LuaOptions::new())?;
     run_prelude(&lua, program, meter)?;
-    json::install(&lua, program.memory_bytes_max, meter.clone())?;
+    let young = GcGenParams::default().minor_multiplier(COLLECT_AT_GROWTH_PERCENT);
+    lua.gc_set_mode(GcMode::Generational(young));
+    let exact_numbers = json::install(&lua, program.memory_bytes_max, meter.clone())?;
     helpers::install(&lua, meter)?;
     lua.set_memory_limit(program.memory_bytes_max)?;
     let meter = meter.clone();
@@ -108,7 +127,7 @@ fn load(program: &Program, meter: &Arc<Meter>) -> mlua::Result<(Lua, Option<Func
     let script = lua.load(&*program.text).set_name(format!("={}", program.name));
     script.set_mode(ChunkMode::Text).exec()?;
     let process = lua.globals().raw_get::<mlua::Value>("process")?.as_function().cloned();
-    Ok((lua, process))
+    Ok((lua, process, exact_numbers))
 }
 
 fn run_prelude(lua: &Lua, program: &Program, meter: &Arc<Meter>) -> mlua::Result<()> {

@@ -39,7 +39,7 @@ impl Script {
         let growth_max = self.0.program.growth_bytes_max;
         let free_bytes = FREE_GROWTH_FACTOR * size_of_event(event);
         let bytes_max = free_bytes.saturating_add(growth_max);
-        let read = self.0.process(event).and_then(|values| returned.read(values, event, bytes_max));
+        let read = self.0.process(event, returned, bytes_max);
         if read.map_err(|error| self.0.explain(&error))? {
             let growth = returned.size_bytes().saturating_sub(free_bytes);
             if growth == 0 || limits.try_grow(growth, growth_max) {

@@ -102,12 +102,14 @@ pub struct Parser<F> {
     pub(super) format: F,
     subject: Subject,
     keys: OutputOptions,
+    may_repeat_names: bool,
 }
 
 impl<F: Format> Parser<F> {
     pub fn new(format: F, section: &Section<'_>) -> Result<Self, Problem> {
         let subject = section.parse_some::<SubjectOptions>()?;
-        Ok(Self { format, subject, keys: section.parse_some::<OutputOptions>()? })
+        let keys = section.parse_some::<OutputOptions>()?;
+        Ok(Self { may_repeat_names: format.may_repeat_names(), format, subject, keys })
     }
 
     /// Returns whether setting a value of this name removes the parsed text from the event.
@@ -134,7 +136,7 @@ impl<F: Format> Parser<F> {
         quoted: &mut Vec<u8>,
     ) -> Result<(), Rejection> {
         let is_flat = !self.format.has_nested_names();
-        let repeats_a_name = || self.format.may_repeat_names() && found.repeats_a_name();
+        let repeats_a_name = || self.may_repeat_names && found.repeats_a_name();
         if self.subject == Subject::Body
             && self.keys.target.is_none()
             && is_flat

@@ -1,6 +1,8 @@
 //! Counts a text's digits and marks in one pass. Most pieces of a line have too few of them to hold a
 //! card number or an address, and need no search.
 
+use std::ops::Range;
+
 use super::detect::{CARD_DIGITS, Kind};
 use super::escapes::ESCAPE_STARTS;
 
@@ -54,6 +56,19 @@ impl Census {
         Self(text.iter().map(|byte| WEIGHTS[usize::from(*byte)]).sum())
     }
 
+    /// Does what `of` does, for a span of a line. Most keys and values are short, and are counted
+    /// as a block in which the bytes after them are zeros, since a loop of their length is slower.
+    #[inline(always)]
+    pub fn of_span(line: &[u8], span: Range<usize>) -> Self {
+        match line[span.start..].first_chunk() {
+            Some(block) if (1..=size_of::<u128>()).contains(&span.len()) => {
+                let mask = u128::MAX >> (u128::BITS as usize - 8 * span.len());
+                Self::of(&(u128::from_le_bytes(*block) & mask).to_le_bytes())
+            }
+            _ => Self::of(&line[span]),
+        }
+    }
+
     #[inline(always)]
     fn count(self, class: Class) -> usize {
         (self.0 >> (class as u32 * COUNT_BITS)) as usize & COUNT_MAX
@@ -105,7 +120,9 @@ mod tests {
         let rare = ["1:2:3:4:5:6:7:8", "1:2:3:4:5:6:1.2.3.4"].map(str::to_owned);
         let mut found = [0; 3];
         for text in (0..5000).map(random).chain(long).chain(rare) {
-            let census = Census::of(text.as_bytes());
+            let line = format!("1.{text}:1.2.3.4 a@b.de 4222222222222");
+            let census = Census::of_span(line.as_bytes(), 2..2 + text.len());
+            assert_eq!(census.0, Census::of(text.as_bytes()).0, "{text}");
             for (kind, count) in [Kind::Card, Kind::Email, Kind::Ip].into_iter().zip(&mut found) {
                 kind.find(text.as_bytes(), b"", |_| {
                     assert!(census.may_have(kind, text.as_bytes()), "{text}");

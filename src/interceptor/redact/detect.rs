@@ -82,7 +82,8 @@ impl Kind {
     pub fn find(self, text: &[u8], key: &[u8], mut found: impl FnMut(Range<usize>)) {
         match self {
             Self::Card if text.len() >= CARD_DIGITS.start => {
-                find_in_runs(text, u8::is_ascii_digit, |run| card_at(text, key, run.start), found);
+                let check = |run: Range<usize>| card_at(text, key, run.start);
+                find_in_runs(text, u8::is_ascii_digit, "4111".len(), check, found);
             }
             Self::Email if memchr::memchr(b'@', text).is_some() => {
                 EMAIL
@@ -93,10 +94,10 @@ impl Kind {
             Self::Ip if memchr::memchr2(b'.', b':', text).is_some() => {
                 if memchr::memchr_iter(b':', text).nth(1).is_some() {
                     let is_part = |byte: &u8| byte.is_ascii_hexdigit() || b":.".contains(byte);
-                    find_in_runs(text, is_part, |run| ipv6_in(text, run), &mut found);
+                    find_in_runs(text, is_part, "::1".len(), |run| ipv6_in(text, run), &mut found);
                 }
-                let is_part = |byte: &u8| byte.is_ascii_digit() || *byte == b'.';
-                find_in_runs(text, is_part, |run| ipv4_in(text, key, run), found);
+                let is_part = |byte: &u8| byte.is_ascii_digit() | (*byte == b'.');
+                find_in_runs(text, is_part, "1.2.3.4".len(), |run| ipv4_in(text, key, run), found);
             }
             _ => {}
         }
@@ -116,19 +117,28 @@ impl Kind {
     }
 }
 
-/// Calls `check` on each maximal run of the bytes that `is_part` accepts, and passes what it
-/// returns to `found`.
+/// Calls `check` on each maximal run of the bytes that `is_part` accepts, if the run has at least
+/// `len_min` bytes, and passes what it returns to `found`.
 #[inline]
 fn find_in_runs(
     text: &[u8],
     is_part: impl Fn(&u8) -> bool,
+    len_min: usize,
     check: impl Fn(Range<usize>) -> Option<Range<usize>>,
     mut found: impl FnMut(Range<usize>),
 ) {
     let mut at = 0;
-    while let Some(skipped) = text[at..].iter().position(&is_part) {
-        let start = at + skipped;
-        at = start + text[start..].iter().take_while(|byte| is_part(byte)).count();
+    loop {
+        // The count is kept without a branch, since an id has short runs at random places.
+        let mut len = 0;
+        let is_long_enough = |byte| {
+            len = (len + 1) * usize::from(is_part(byte));
+            len == len_min
+        };
+        let Some(last) = text[at..].iter().position(is_long_enough) else { return };
+        at += last + 1;
+        let start = at - len_min;
+        at += text[at..].iter().take_while(|byte| is_part(byte)).count();
         if let Some(span) = check(start..at) {
             found(span);
         } else if at > start + 3

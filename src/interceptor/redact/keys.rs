@@ -30,6 +30,8 @@ pub struct Keys {
     parts: Vec<Part>,
     /// The pattern that finds any part, in any letter case.
     any_part: Regex,
+    /// No match of `any_part` is shorter than this, which spares most values the search.
+    part_bytes_min: usize,
     /// Whether an entry is one of `PASSWORD_NAMES`.
     hides_url_passwords: bool,
 }
@@ -85,7 +87,11 @@ impl Keys {
         let patterns: Vec<_> = names.into_iter().map(pattern_of).collect();
         let any_part = Regex::new(&format!("(?i:{})", patterns.join("|")));
         let any_part = any_part.map_err(|why| why.to_string())?;
-        let mut keys = Self { paths, parts, any_part, hides_url_passwords: false };
+        // A character may have fewer bytes in another letter case, but never less than one.
+        let is_letter_start = |byte: &&u8| **byte != b' ' && **byte & 0xC0 != 0x80;
+        let letters = parts.iter().map(|part| part.name.iter().filter(is_letter_start).count());
+        let part_bytes_min = letters.min().unwrap_or(0);
+        let mut keys = Self { paths, parts, any_part, part_bytes_min, hides_url_passwords: false };
         keys.hides_url_passwords = PASSWORD_NAMES.iter().any(|name| keys.matches(name.as_bytes()));
         Ok(Some(keys))
     }
@@ -93,9 +99,14 @@ impl Keys {
     /// Returns false if no entry is anywhere in the text, in any layer of escapes.
     #[inline]
     pub fn may_be_in(&self, text: &[u8]) -> bool {
-        may_have_escapes(text)
-            || self.any_part.is_match(text)
-            || (self.hides_url_passwords && URL_PASSWORD.is_match(text))
+        may_have_escapes(text) || self.any_part.is_match(text) || self.has_url_password(text)
+    }
+
+    #[inline]
+    fn has_url_password(&self, text: &[u8]) -> bool {
+        self.hides_url_passwords
+            && memchr::memchr(b'@', text).is_some()
+            && URL_PASSWORD.is_match(text)
     }
 
     /// Appends a name to the path of the objects around it, and returns whether an entry matches.
@@ -139,13 +150,15 @@ impl Keys {
         for depth in layers.base..=layers.deepest {
             let text = layers.text(written, depth);
             // The test for a match comes first, because it needs no memory for the groups.
-            if self.hides_url_passwords && URL_PASSWORD.is_match(text) {
+            if self.has_url_password(text) {
                 for password in URL_PASSWORD.captures_iter(text).filter_map(|url| url.get(1)) {
                     found(layers.map(password.range(), depth, layers.base).into());
                 }
             }
             let mut from = 0;
-            while let Some(name) = self.any_part.find_at(text, from) {
+            while text.len() >= from + self.part_bytes_min
+                && let Some(name) = self.any_part.find_at(text, from)
+            {
                 from = name.start() + 1;
                 if can_precede_name(&text[..name.start()]) {
                     buffers.names.push(layers.map(name.range(), depth, layers.base));

@@ -94,7 +94,7 @@ impl<'r> Search<'r> {
         let mut census = Census::default();
         wanted.kinds &= !self.rules.kinds.is_empty();
         if wanted.kinds {
-            census = Census::of(&piece.line[piece.span.clone()]);
+            census = Census::of_span(piece.line, piece.span.clone());
             // A doubled quote is not counted as an escape, since decoding it changes no count.
             wanted.kinds = census.may_have_escapes() | census.may_have_any_kind();
         }

@@ -38,6 +38,40 @@ fn an_event_becomes_none_one_or_several_and_keeps_its_line() {
 }
 
 #[test]
+fn one_field_is_read_and_set_and_the_rest_keeps_its_bytes() {
+    let line = r#"{"a": 1.10, "b": {"c": [1, "\u00e9"]}, "n": null, "id": 13088165645273925489, "a": 2.50}"#;
+    for (expression, expected) in [
+        ("json.get(b, 'a')", "2.5"),
+        ("json.get(b, 'b.c[-1]')", "é"),
+        ("json.encode(json.get(b, 'b'))", r#"{"c":[1,"é"]}"#),
+        ("json.get(b, 'n') == json.null", "true"),
+        ("json.get(b, 'id')", "13088165645273925489"),
+        ("json.get(b, 'x') or json.get(b, 'a.x')", "nil"),
+        ("json.get(json.set(b, 'a', 7), 'a') .. json.get(b, 'a')", "72.5"),
+        ("json.set('{ \"a\": 1.0 }', 'x.y', { false })", r#"{ "a": 1.0 ,"x":{"y":[false]}}"#),
+        (
+            "json.set(b, 'a', nil)",
+            r#"{"b": {"c": [1, "\u00e9"]}, "n": null, "id": 13088165645273925489}"#,
+        ),
+        ("json.set('{\"k\":1,\"k\":2}', 'k', json.get(b, 'id'))", r#"{"k":13088165645273925489}"#),
+        // A `set` that fails must leave no trace in what the next call sees.
+        ("not pcall(json.set, b, 'a.x', 1) and json.set(b, 'x', nil) == b", "true"),
+    ] {
+        assert_eq!(value_of(expression, line), expected, "{expression}");
+    }
+    for (call, complaint) in [
+        ("json.get(event.body, 'a')", "the line is not JSON"),
+        ("json.set('{}', 'a')", "json.set takes a text, a path and one value"),
+        ("json.set('{\"a\":1}', 'a.b', 1)", "cannot be set"),
+        ("json.get('{}', '')", "cannot be empty"),
+        ("json.get('{}', ('a.'):rep(101))", "a path may have 200 bytes"),
+    ] {
+        let why = rejection(call, "");
+        assert!(why.starts_with("lua_error script:2: ") && why.contains(complaint), "{why}");
+    }
+}
+
+#[test]
 fn json_regex_and_time_are_at_hand() {
     let json = r#"{"a":[],"b":{},"c":[1,null,2.5,{"d":false}],"e":"é\n","f":9007199254740993}"#;
     assert_eq!(value_of("json.encode(json.decode(b))", json), json);

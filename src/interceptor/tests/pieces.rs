@@ -3,6 +3,7 @@
 use super::*;
 use crate::base::cores::{Permit, Permits};
 use crate::event::Fact;
+use crate::fields::document::Index;
 use crate::interceptor::chain::pieces::{in_pieces, lines_of};
 
 const LIST: &str = "{ type = 'drop', when = { field = 'n', matches = '70$' } }, \
@@ -40,6 +41,36 @@ fn the_outcome_does_not_depend_on_the_threads() {
     assert_eq!((alone.2.clone(), alone.3), ((97..1000).step_by(97).collect(), 9));
     for pieces in [2, 3, 16] {
         assert_eq!(outcome(pieces), alone, "{pieces}");
+    }
+}
+
+#[test]
+fn the_index_of_a_batch_has_its_json_lines_and_no_other_text() {
+    let line = |n| if n % 97 == 0 { format!("broken {n}\n") } else { format!("{{\"n\":{n}}}\n") };
+    let text: String = (1..=1000).map(line).collect();
+    let batch = Batch::new(crate::event::Layout::Lines, text.into(), HeaderBuf::default());
+    let set = "{ type = 'set', fields = { seen = true } }";
+    let with_time = format!(
+        "{set}, {{ type = 'event_time', field = 'n', format = 'epoch_s', min_year = 1970 }}"
+    );
+    // Without a header the lines change their layout at the first rejection, and those before it move.
+    for (list, pieces, indexed) in [(set, 1, 894), (&with_time, 1, 990), (&with_time, 7, 990)] {
+        let chain = chain(list);
+        let mut pass = Pass { wants_index: true, ..Pass::default() };
+        let work = move |piece, pass: &mut Pass| chain.apply_here(piece, pass);
+        let done = in_pieces(&batch, pieces, permits(pieces / 2), &mut pass, work).unwrap();
+        let all = pass.index.unwrap();
+        let mut next = 0;
+        let mut load = |line: &[u8]| {
+            let mut index = Index::default();
+            all.load(line, &mut next, &mut index) && index.agrees_with(line)
+        };
+        let mut lines = Vec::from_iter(done.iter().map(|event| event.body));
+        assert_eq!(lines.iter().filter(|line| load(line)).count(), indexed);
+        lines.reverse();
+        assert_eq!(lines.iter().filter(|line| load(line)).count(), indexed);
+        let copy = lines[0].to_vec();
+        assert!(!load(&copy) && !load(&lines[0][1..]) && !load(&lines[0][..3]));
     }
 }
 

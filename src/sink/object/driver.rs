@@ -30,9 +30,20 @@ pub struct Driver {
     channel: Arc<Channel>,
     context: Context,
     followers: Followers,
+    workers: Workers,
     jobs: mpsc::Sender<Job>,
     reports: mpsc::Receiver<Report>,
     /// Is notified when a worker has sent a report, or a follower has made a step.
+    progressed: Arc<Notify>,
+}
+
+/// What a new worker needs. Workers start when there is work for them, so an idle sink has none.
+#[derive(Clone)]
+struct Workers {
+    started: usize,
+    channel: Arc<Channel>,
+    waiting_jobs: Arc<Mutex<mpsc::Receiver<Job>>>,
+    reporter: mpsc::Sender<Report>,
     progressed: Arc<Notify>,
 }
 
@@ -57,23 +68,14 @@ impl Driver {
         let followers = Followers::start(followers, ledger, &progressed, &context)?;
         let (jobs, waiting_jobs) = mpsc::channel::<Job>();
         let (reporter, reports) = mpsc::channel();
-        let waiting_jobs = Arc::new(Mutex::new(waiting_jobs));
-        for _ in 0..WORKERS {
-            let channel = channel.clone();
-            let reporter = reporter.clone();
-            let waiting_jobs = waiting_jobs.clone();
-            let progressed = progressed.clone();
-            let work = move || {
-                let next_job = || waiting_jobs.lock().recv();
-                while let Ok((publisher, bundle)) = next_job() {
-                    let report = publisher.publish(&bundle, &mut Reader::new(channel.clone()));
-                    let _ = reporter.send(report);
-                    progressed.notify_one();
-                }
-            };
-            std::thread::Builder::new().name("publish".to_owned()).spawn(in_current_span(work))?;
-        }
-        Ok(Self { channel, context, followers, jobs, reports, progressed })
+        let workers = Workers {
+            started: 0,
+            channel: channel.clone(),
+            waiting_jobs: Arc::new(Mutex::new(waiting_jobs)),
+            reporter,
+            progressed: progressed.clone(),
+        };
+        Ok(Self { channel, context, followers, workers, jobs, reports, progressed })
     }
 
     /// Plans and publishes until the sink stops, or `has_schema_changed` returns true. An error
@@ -124,6 +126,7 @@ impl Driver {
             while busy_workers < WORKERS
                 && let Some(bundle) = schedule.next_bundle(context.clock.elapsed())
             {
+                self.workers.have_one_free(busy_workers)?;
                 let job = (publisher.clone(), bundle);
                 self.jobs.send(job).map_err(|_| io::Error::other("every worker has ended"))?;
                 busy_workers += 1;
@@ -159,5 +162,30 @@ impl Driver {
                 });
             }
         }
+    }
+}
+
+impl Workers {
+    /// Starts one more worker, unless there are more than are busy.
+    fn have_one_free(&mut self, busy: usize) -> io::Result<()> {
+        if self.started > busy {
+            return Ok(());
+        }
+        let Self { channel, waiting_jobs, reporter, progressed, .. } = self.clone();
+        let work = move || {
+            let next_job = || waiting_jobs.lock().recv();
+            while let Ok((publisher, bundle)) = next_job() {
+                let report = publisher.publish(&bundle, &mut Reader::new(channel.clone()));
+                let _ = reporter.send(report);
+                progressed.notify_one();
+            }
+        };
+        match std::thread::Builder::new().name("publish".to_owned()).spawn(in_current_span(work)) {
+            Ok(_) => self.started += 1,
+            // The job can wait for a busy worker if the host allows no more threads.
+            Err(_) if self.started > 0 => {}
+            Err(error) => return Err(error),
+        }
+        Ok(())
     }
 }

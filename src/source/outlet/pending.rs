@@ -211,7 +211,16 @@ impl ChannelWrite {
         changes: Vec<Change>,
         is_optional: bool,
     ) -> Self {
-        Self { channel, batch, index: None, changes, subject: None, entry: None, is_optional, has_lapsed: false }
+        Self {
+            channel,
+            batch,
+            index: None,
+            changes,
+            subject: None,
+            entry: None,
+            is_optional,
+            has_lapsed: false,
+        }
     }
 
     pub fn events(&self) -> u32 {

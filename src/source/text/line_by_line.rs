@@ -87,15 +87,16 @@ impl<'a> LineByLine<'a> {
         let rules = self.output.rules;
         let raw = self.raw(span);
         let line = self.output.decode(raw);
+        let mut verdict = None;
         if let (Some(open), Some(rule), Ok(line)) = (&mut self.open, &rules.multiline, &line)
             && span.end - open.start.offset <= self.output.chunk.line_bytes_max
-            && let verdict @ (Verdict::Joins | Verdict::Unsure) = rule.judge(&mut open.trace, line)
+            && *verdict.insert(rule.judge(&mut open.trace, line)) != Verdict::Starts
         {
             if !rules.leaves_out_of_event(line) {
                 self.joined.push(b'\n');
                 self.joined.extend_from_slice(line);
             }
-            if verdict == Verdict::Joins {
+            if verdict == Some(Verdict::Joins) {
                 open.sure_len = self.joined.len();
                 open.first_unsure = None;
             } else {
@@ -109,14 +110,20 @@ impl<'a> LineByLine<'a> {
         match line {
             Err(why) => self.output.reject_or_refuse(start, raw, why),
             Ok(line) if rules.skips(&line) => {}
-            Ok(line) => match rules.multiline.as_ref().and_then(|rule| rule.begin(&line)) {
-                None => self.output.emit(start, &line),
-                Some(trace) => {
-                    self.joined.extend_from_slice(&line);
-                    self.open =
-                        Some(OpenEvent { start, trace, sure_len: line.len(), first_unsure: None });
+            Ok(line) => {
+                match rules.multiline.as_ref().and_then(|rule| rule.begin(&line, verdict)) {
+                    None => self.output.emit(start, &line),
+                    Some(trace) => {
+                        self.joined.extend_from_slice(&line);
+                        self.open = Some(OpenEvent {
+                            start,
+                            trace,
+                            sure_len: line.len(),
+                            first_unsure: None,
+                        });
+                    }
                 }
-            },
+            }
         }
         None
     }

@@ -9,9 +9,9 @@ use mlua::{Function, Lua, LuaString, Value, ffi};
 
 use super::tables::{ARRAY, DEPTH_MAX, MEMOS, Tables, too_deep};
 use crate::base::varint;
-use crate::fields::document::{Document, Index, NodeId, push_unescaped};
+use crate::fields::document::{Document, NodeId, push_unescaped};
 use crate::interceptor::lua::number::{self, Number};
-use crate::interceptor::lua::stack::{as_error, push_text};
+use crate::interceptor::lua::stack::push_text;
 
 /// The position on Lua's stack of the function that makes an exact number.
 const MAKE_EXACT: c_int = 3;
@@ -24,7 +24,6 @@ const COLLECT_EVERY: u64 = 10_000;
 pub struct Decoder {
     tables: Tables,
     make_exact: Function,
-    index: Index,
     buffers: Buffers,
 }
 
@@ -54,25 +53,27 @@ impl Decoder {
             number::exact(lua, &text, &known)
         })?;
         let tables = tables.clone();
-        Ok(Self { tables, make_exact, index: Index::default(), buffers: Buffers::default() })
+        Ok(Self { tables, make_exact, buffers: Buffers::default() })
     }
 
     pub fn free_buffers(&mut self) {
-        self.index = Index::default();
         self.buffers = Buffers::default();
     }
 
-    pub fn decode(&mut self, lua: &Lua, text: &[u8]) -> mlua::Result<Value> {
-        self.index.read_anew(text).map_err(as_error)?;
+    pub fn decode(
+        &mut self,
+        lua: &Lua,
+        json: Document<'_, '_>,
+        node: NodeId,
+    ) -> mlua::Result<Value> {
         self.buffers.memos.clear();
-        let json = Document::new(text, &self.index);
         let buffers = &mut self.buffers;
         let arguments = (&self.tables.array, &self.tables.memos, &self.make_exact);
         // SAFETY: `exec_raw` runs the closure in a protected call, with the arguments at the
         // positions that the constants give. A C function starts with 20 free slots.
         let value: Value = unsafe {
             lua.exec_raw(arguments, |state| {
-                if (Builder { state, json, buffers }).push(0, 0).is_none() {
+                if (Builder { state, json, buffers }).push(node, 0).is_none() {
                     ffi::lua_pushnil(state);
                 }
                 ffi::lua_replace(state, 1);

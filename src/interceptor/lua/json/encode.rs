@@ -6,6 +6,7 @@
 use std::ffi::c_int;
 use std::io::Write;
 
+use foldhash::HashMap;
 use mlua::{Error, Lua, Value, ffi};
 
 use super::tables::{ARRAY, DEPTH_MAX, MEMOS, Tables, too_deep};
@@ -30,16 +31,8 @@ struct Writer<'a> {
     out: &'a mut Vec<u8>,
 }
 
-/// A text that sorts as its bytes do. Its first bytes are also kept as a number, which decides most
-/// comparisons.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Key<'a> {
-    head: u64,
-    text: &'a [u8],
-}
-
 struct Member<'a> {
-    key: Key<'a>,
+    key: &'a [u8],
     /// The position of the value on the stack, until the value is written.
     unwritten: Option<c_int>,
 }
@@ -75,14 +68,6 @@ fn out_of_memory() -> Error {
 
 fn bad_keys() -> Error {
     Error::runtime("a table for JSON needs strings as keys, or 1, 2, 3 and so on")
-}
-
-impl<'a> Key<'a> {
-    #[inline(always)]
-    fn new(text: &'a [u8]) -> Self {
-        let bytes = text.iter().zip((0..u64::BITS).step_by(8).rev());
-        Self { head: bytes.fold(0, |head, (byte, shift)| head | u64::from(*byte) << shift), text }
-    }
 }
 
 impl<'a> Writer<'a> {
@@ -182,7 +167,7 @@ impl<'a> Writer<'a> {
                     // The value stays on the stack, below the key.
                     ffi::lua_insert(state, -2);
                     let unwritten = Some(ffi::lua_gettop(state) - 1);
-                    members.push(Member { key: Key::new(key), unwritten });
+                    members.push(Member { key, unwritten });
                     self.reserve()?;
                 } else if ffi::lua_isinteger(state, -2) != 0 && ffi::lua_tointeger(state, -2) > 0 {
                     items += 1;
@@ -238,11 +223,11 @@ impl<'a> Writer<'a> {
     /// because a table's order differs from run to run.
     fn write_object(
         &mut self,
-        members: &mut [Member<'_>],
+        members: &mut Vec<Member<'_>>,
         mut memo: &[u8],
         depth: usize,
     ) -> mlua::Result<()> {
-        members.sort_unstable_by(|a, b| a.key.cmp(&b.key));
+        let by_key = HashMap::from_iter(members.iter().map(|member| member.key).zip(0usize..));
         self.out.push(b'{');
         let start = self.out.len();
         let mut write_once = |member: &mut Member<'_>, float_text: &[u8]| {
@@ -250,16 +235,17 @@ impl<'a> Writer<'a> {
             if self.out.len() > start {
                 self.out.push(b',');
             }
-            self.write_text(member.key.text)?;
+            self.write_text(member.key)?;
             self.out.push(b':');
             self.write(position, float_text, depth)
         };
         while let Some((key, float_text)) = take_entry(&mut memo) {
-            let key = Key::new(key);
-            if let Ok(index) = members.binary_search_by(|member| member.key.cmp(&key)) {
-                write_once(&mut members[index], float_text)?;
+            if let Some(index) = by_key.get(key) {
+                write_once(&mut members[*index], float_text)?;
             }
         }
+        members.retain(|member| member.unwritten.is_some());
+        members.sort_unstable_by_key(|member| member.key);
         members.iter_mut().try_for_each(|member| write_once(member, b""))?;
         self.out.push(b'}');
         Ok(())

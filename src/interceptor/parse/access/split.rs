@@ -6,7 +6,7 @@
 
 use super::layout::{Layout, Value};
 use super::template::Escapes;
-use crate::fields::find_near;
+use crate::fields::{find_near, starts_with};
 
 /// The search of a line may scan this many bytes, plus `WORK_PER_BYTE` for each of the line's.
 const WORK_PER_LINE: usize = 1 << 20;
@@ -161,10 +161,7 @@ impl Search<'_> {
     #[inline]
     fn can_end(&mut self, value: &Value, text: &[u8], len: usize) -> bool {
         let (written, after) = text.split_at(len);
-        // The text is only a byte or two, so comparing it inline is faster than calling `memcmp`.
-        let is_followed = after.len() >= value.until.len()
-            && value.until.iter().zip(after).all(|(wanted, byte)| wanted == byte);
-        if !is_followed || !value.shape.fits(written, after) {
+        if !starts_with(after, &value.until) || !value.shape.fits(written, after) {
             return false;
         }
         if written.is_empty() && !value.shape.may_be_empty(self.layout.escapes) {

@@ -83,7 +83,7 @@ impl Field {
         };
         let len = match self.escaping {
             Escaping::None if self.shape.is_free_text() => return text.len(),
-            Escaping::None => text.iter().take_while(|byte| self.shape.allows(**byte)).count(),
+            Escaping::None => self.shape.allowed_len(text),
             Escaping::Json => json_string_len(text),
             Escaping::Xml => text.iter().take_while(|byte| !b"<>\"'".contains(byte)).count(),
         };
@@ -93,7 +93,14 @@ impl Field {
 
     /// Returns the value without its escapes and padding, or `None` if the library cannot have
     /// written this text for the field.
+    #[inline(always)]
     pub fn value<'a>(&self, written: &'a [u8]) -> Option<Cow<'a, [u8]>> {
+        let is_as_written =
+            self.escaping == Escaping::None && self.width.min == 0 && self.width.max.is_none();
+        if is_as_written { Some(written.into()) } else { self.decoded_value(written) }
+    }
+
+    fn decoded_value<'a>(&self, written: &'a [u8]) -> Option<Cow<'a, [u8]>> {
         match self.escaping.decode(written)? {
             Cow::Borrowed(text) => self.without_padding(text).map(Cow::from),
             Cow::Owned(text) => self.without_padding(&text).map(|value| value.to_vec().into()),
@@ -128,7 +135,7 @@ impl Field {
         if value.is_empty() && self.is_never_empty {
             return false;
         }
-        let has_allowed_bytes = || value.iter().all(|byte| self.shape.allows(*byte));
+        let has_allowed_bytes = || self.shape.allowed_len(value) == value.len();
         let is_of_shape = match &self.shape {
             Shape::Time(_) | Shape::Message => return true,
             Shape::Level if levels == Levels::Standard => {
@@ -149,7 +156,7 @@ impl Field {
             Shape::Location => {
                 let class = value.split(|byte| *byte == b'(').next().unwrap_or_default();
                 let is_call = value.ends_with(b")")
-                    && class.iter().all(|byte| Shape::Class.allows(*byte))
+                    && Shape::Class.allowed_len(class) == class.len()
                     && class.contains(&b'.')
                     && value.iter().filter(|byte| b"()".contains(byte)).count() == 2;
                 is_call || value.is_empty() || value == b"?"
@@ -175,21 +182,25 @@ impl Shape {
         )
     }
 
-    #[inline]
-    fn allows(&self, byte: u8) -> bool {
-        let is_in_class =
-            || byte.is_ascii_alphanumeric() || !byte.is_ascii() || b"._$?/-~*<>".contains(&byte);
+    /// Counts the bytes at the start of `text` that a value of this shape can have.
+    fn allowed_len(&self, text: &[u8]) -> usize {
+        fn count(text: &[u8], is_allowed: impl Fn(u8) -> bool) -> usize {
+            text.iter().take_while(|byte| is_allowed(**byte)).count()
+        }
+        let is_in_class = |byte: u8| {
+            byte.is_ascii_alphanumeric() || !byte.is_ascii() || b"._$?/-~*<>".contains(&byte)
+        };
         match self {
-            Self::Level => byte.is_ascii_uppercase() || byte.is_ascii_digit() || byte == b'_',
-            Self::LevelLabel => byte.is_ascii_alphanumeric(),
-            Self::Number => byte.is_ascii_digit() || byte == b'?' || byte == b'-',
-            Self::Logger => byte != b' ' && byte != b'\n',
-            Self::Class => is_in_class(),
-            Self::Method => byte != b'.' && is_in_class(),
-            Self::Application => !b"[]\n".contains(&byte),
-            Self::CorrelationId => byte.is_ascii_hexdigit() || byte == b'-' || byte == b' ',
-            Self::Location => byte != b'\n',
-            _ => true,
+            Self::Level => count(text, |byte| matches!(byte, b'A'..=b'Z' | b'0'..=b'9' | b'_')),
+            Self::LevelLabel => count(text, |byte| byte.is_ascii_alphanumeric()),
+            Self::Number => count(text, |byte| matches!(byte, b'0'..=b'9' | b'?' | b'-')),
+            Self::Logger => memchr::memchr2(b' ', b'\n', text).unwrap_or(text.len()),
+            Self::Class => count(text, is_in_class),
+            Self::Method => count(text, |byte| byte != b'.' && is_in_class(byte)),
+            Self::Application => memchr::memchr3(b'[', b']', b'\n', text).unwrap_or(text.len()),
+            Self::CorrelationId => count(text, |it| it.is_ascii_hexdigit() || b"- ".contains(&it)),
+            Self::Location => memchr::memchr(b'\n', text).unwrap_or(text.len()),
+            _ => text.len(),
         }
     }
 }

@@ -16,6 +16,8 @@ mod syntax;
 mod time;
 mod trace;
 
+use std::collections::HashSet;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -142,6 +144,11 @@ impl JavaLog {
 impl Format for JavaLog {
     fn field_names(&self) -> Vec<String> {
         self.plain.fields().map(|(_, field)| field.name.clone()).collect()
+    }
+
+    fn may_repeat_names(&self) -> bool {
+        let mut names = HashSet::from([EXCEPTION]);
+        !self.plain.fields().all(|(_, field)| names.insert(&field.name))
     }
 
     fn reader(&self) -> Read<'_> {

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::field::{Field, Levels, Shape, bytes_of_chars};
 use super::layout::Piece;
+use crate::fields::starts_with;
 
 /// The offset of a piece that the text leaves out.
 const LEFT_OUT: usize = usize::MAX;
@@ -97,7 +98,7 @@ impl Search {
                 }
                 return;
             }
-            Some(Piece::Text(own)) => rest.starts_with(own.as_bytes()).then_some(own.len()),
+            Some(Piece::Text(own)) => starts_with(rest, own.as_bytes()).then_some(own.len()),
             Some(Piece::Newline) => rest.starts_with(b"\n").then_some(1),
             Some(Piece::Color) => color_len(rest),
             Some(Piece::Padding { len, width }) => {
@@ -133,8 +134,8 @@ impl Search {
         };
         let mut longest = field.reach(rest, &mut self.work).max(shortest);
         // In `%X{order} - %m`, an order that starts with " - " is taken for an empty one.
-        let is_separator = follower.starts_with(b" ") && !follower.trim_ascii().is_empty();
-        if matches!(field.shape, Shape::Text) && is_separator && rest.starts_with(follower) {
+        let is_separator = || follower.starts_with(b" ") && !follower.trim_ascii().is_empty();
+        if matches!(field.shape, Shape::Text) && is_separator() && starts_with(rest, follower) {
             longest = shortest;
         }
         let mut len = if next.is_none() { rest.len() } else { shortest };
@@ -149,7 +150,7 @@ impl Search {
             self.work += 1;
             let is_between_chars = rest.get(len).is_none_or(|byte| byte & 0xC0 != 0x80);
             if is_between_chars
-                && rest[len..].starts_with(follower)
+                && starts_with(&rest[len..], follower)
                 && field.fits(&rest[..len], self.levels, &mut self.work)
             {
                 self.walk(pieces, text, index + 1, offset + len);

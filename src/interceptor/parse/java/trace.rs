@@ -1,7 +1,5 @@
 //! Finds where an event's stack trace may start.
 
-use memchr::memmem;
-
 use super::field::{Field, Shape};
 use super::layout::{Layout, Library, Piece, TraceAt};
 use super::search::without_leading_colors;
@@ -82,10 +80,15 @@ fn later_lines(text: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
     })
 }
 
+/// Returns the offset of the line break before the first stack frame.
+fn find_first_frame(text: &[u8]) -> Option<usize> {
+    memchr::memchr_iter(b'\n', text).find(|at| text[at + 1..].starts_with(FRAME))
+}
+
 /// Reports each line at which a trace may well start. Returns true if those lines may just as well
 /// belong to the message.
 fn find_likely_traces(text: &[u8], report: &mut dyn FnMut(usize)) -> bool {
-    let Some(first_frame) = memmem::find(text, b"\n\tat ") else {
+    let Some(first_frame) = find_first_frame(text) else {
         let mut is_doubtful = false;
         for (start, line) in later_lines(text) {
             if let Some(class) = class_at_start(line).filter(|class| is_exception(class)) {
@@ -123,7 +126,7 @@ fn divide_within_line(
     round: Round,
     out: &mut Vec<Division>,
 ) -> bool {
-    let first_frame = memmem::find(text, b"\n\tat ");
+    let first_frame = find_first_frame(text);
     let end = match (round, first_frame) {
         (Round::Likely, Some(first_frame)) => first_frame,
         (Round::WithoutFrames, None) => text.len(),

@@ -296,6 +296,10 @@ impl Placer {
         &self.placements[index]
     }
 
+    pub fn makes_rows(&self) -> bool {
+        self.format.has_rows()
+    }
+
     /// Makes rows in a format with other inferred columns. Events keep their buckets.
     pub fn set_format(&mut self, format: Format) {
         let observations = self.screening.observations.take();

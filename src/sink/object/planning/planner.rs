@@ -54,6 +54,8 @@ pub struct Planner {
     watermarks: WatermarkReader,
     /// The position of the next event to place.
     next: EventPosition,
+    /// An offset in the oldest segment that `uncache_passed_segment` has yet to deal with.
+    cached_offset: u64,
     /// The frame that `next` lies in, with the frame's events from `next` on.
     frame: Option<(Header, Batch)>,
     /// The extents that an earlier run has sealed, and that this run must skip.
@@ -137,6 +139,7 @@ impl Planner {
             markers,
             reader,
             next,
+            cached_offset: next.frame.offset,
             frame: None,
             skipped,
             step_bytes,
@@ -412,16 +415,9 @@ impl Planner {
     /// Moves on to the next frame, or past a damaged part of the log, and places the frame's first
     /// events. Returns false if there is no next frame or it cannot be read.
     fn fetch(&mut self) -> bool {
+        self.uncache_passed_segment();
+        let found = self.next_frame();
         let stats = &self.publisher.stats;
-        let offset = self.next.frame.offset;
-        let is_synced = offset < self.channel.progress().synced.offset;
-        let handed = self.handover.as_ref().and_then(|it| is_synced.then(|| it.take(offset))?);
-        let (handed, index) = handed.unzip();
-        self.placer.index = index;
-        let found = match handed {
-            Some(frame) => Ok(Some(FrameOrGap::Frame(frame))),
-            None => self.reader.frame_or_gap_at(offset),
-        };
         match found {
             Err(error) => {
                 stats.fail(READING, format!("cannot read {}: {error}", self.channel.stats()));
@@ -448,6 +444,32 @@ impl Planner {
             }
         }
         true
+    }
+
+    /// Takes the next frame from the hand-over if it is there, and otherwise reads it.
+    fn next_frame(&mut self) -> io::Result<Option<FrameOrGap>> {
+        let offset = self.next.frame.offset;
+        self.placer.index = None;
+        if offset < self.channel.progress().synced.offset
+            && let Some((frame, index)) = self.handover.as_ref().and_then(|it| it.take(offset))
+        {
+            self.placer.index = Some(index);
+            return Ok(Some(FrameOrGap::Frame(frame)));
+        }
+        self.reader.frame_or_gap_at(offset)
+    }
+
+    /// Frees the cached pages of a segment that the planner has left, if the objects will be built
+    /// from their rows. New segments are written faster into pages that were just in use.
+    fn uncache_passed_segment(&mut self) {
+        let end = self.channel.segment_end(self.cached_offset);
+        if end > self.next.frame.offset {
+            return;
+        }
+        if self.placer.makes_rows() && self.roller.rows().all(|rows| rows.is_some()) {
+            self.channel.uncache_segment(self.cached_offset);
+        }
+        self.cached_offset = end;
     }
 
     /// Moves on to the offset `at` in the frame's data, without placing the events before it.

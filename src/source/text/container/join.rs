@@ -180,7 +180,7 @@ impl<'a> Joiner<'a> {
         if rules.skips(&line.text) {
             return;
         }
-        match rules.multiline.as_ref().and_then(|rule| rule.begin(&line.text)) {
+        match rules.multiline.as_ref().and_then(|rule| rule.begin(&line.text, None)) {
             None => self.done.push(line),
             Some(trace) => {
                 let len = line.text.len();

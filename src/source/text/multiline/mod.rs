@@ -45,11 +45,12 @@ struct StartOptions {
 
 impl Multiline {
     /// Returns what `judge` needs for an event that begins with this line, or `None` if no line may
-    /// be added to the event.
+    /// be added to the event. `verdict` is what `judge` has said of the line, if it was asked.
     #[inline]
-    pub(super) fn begin(&self, line: &[u8]) -> Option<Trace> {
+    pub(super) fn begin(&self, line: &[u8], verdict: Option<Verdict>) -> Option<Trace> {
         match self {
             Self::Auto => Trace::begin(without_bom(line)),
+            Self::Implied(_) if verdict == Some(Verdict::Starts) => Some(Trace::default()),
             Self::Implied(start) if !starts_event(start, line) => None,
             Self::StartKeepingBlankLines(_) if line.trim_ascii_start().is_empty() => None,
             Self::Start(_) | Self::StartKeepingBlankLines(_) | Self::Implied(_) => {
