@@ -36,8 +36,8 @@ impl Setup {
         (self.capacity() / 8).min(LARGEST_SEGMENT_BYTES)
     }
 
-    /// Returns the space that a new log reserves for its segment, and again for its spare. That is
-    /// enough to pass batches on while the disk is full, and costs little if no event ever comes.
+    /// Returns the space that a new log reserves for its segment, and again for its spare, until its
+    /// first event. If the disk is full by then, batches of the usual size can still pass through.
     pub(super) fn first_reserve_bytes(&self) -> u64 {
         4 * self.batch_bytes() as u64
     }

@@ -17,20 +17,13 @@ pub fn path(setup: &Setup) -> PathBuf {
     setup.folder.join("spare")
 }
 
-/// Makes the spare and reserves its space. If that fails, the next freed segment becomes the spare.
+/// Makes the spare, if there is none, and reserves its space. If that fails, a spare that was there
+/// keeps the space that it has, and otherwise the next freed segment becomes the spare.
 pub fn reserve(setup: &Setup, bytes: u64) {
+    let was_there = setup.disk.exists(&path(setup)).unwrap_or(false);
     let spare = setup.disk.open(&path(setup), Access::Write);
-    if spare.and_then(|file| file.reserve(bytes)).is_err() {
+    if spare.and_then(|file| file.reserve(bytes)).is_err() && !was_there {
         let _ = setup.disk.remove(&path(setup));
-    }
-}
-
-/// Reserves a whole segment's space for the spare. If that fails, the spare keeps what it has.
-pub fn enlarge(setup: &Setup) {
-    if setup.disk.stat(&path(setup)).is_ok()
-        && let Ok(file) = setup.disk.open(&path(setup), Access::Write)
-    {
-        let _ = file.reserve(setup.segment_bytes());
     }
 }
 

@@ -196,6 +196,11 @@ fn a_frame_that_is_handed_over_is_the_frame_in_the_log() {
     assert!(index.is_of(&handed.batch.data));
     assert!(handover.take(passed).is_none() && handover.take(taken).is_none());
 
+    // A sink that lags far behind loses its frames.
+    assert!(!handover.wants(1 << 30));
+    assert!(handover.take(later).is_none());
+
+    let later = append_indexed(&channel, "[4]");
     drop(handover);
     assert!(channel.open_handover().take(later).is_none());
 }
@@ -210,7 +215,7 @@ fn a_channel_reserves_little_space_until_events_come() {
     drop(open(folder.path()));
     let channel = open(folder.path());
     assert_eq!(reserved_mib(), 4);
-    let batch = Batch::new(Layout::Lines, vec![b'\n'; 3 << 20].into(), HeaderBuf::default());
+    let batch = Batch::new(Layout::Lines, "line\n".into(), HeaderBuf::default());
     channel.append(&Draft::new(&batch, update(1)).unwrap()).unwrap().unwrap();
     assert_eq!(reserved_mib(), 64);
 }

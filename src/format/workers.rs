@@ -25,7 +25,8 @@ impl<T: Send + 'static> InOrder<T> {
     }
 
     /// Waits for the next job's core now, so that the job's input is not held in memory during that
-    /// wait. The caller must then gather the input and call `run`, without waiting for anything else.
+    /// wait. The caller must then gather the input and call `run`. It may read a local file meanwhile,
+    /// but must not write its output, since a store that hangs would then stop every sink's encoding.
     pub fn reserve_core(&mut self) {
         self.reserved.get_or_insert_with(|| ENCODING.take());
     }

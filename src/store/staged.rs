@@ -15,6 +15,7 @@ const DIRECT_WRITE_BYTES: usize = 32 << 10;
 /// A large object is written back to disk at this interval, so that it never fills the page cache.
 const SHED_EVERY_BYTES: u64 = 4 << 20;
 const RESERVE_FROM_BYTES: u64 = 1 << 20;
+const WRITEBACK_FROM_BYTES: u64 = 256 << 10;
 
 /// The length and checksum of an object's bytes, which tell one attempt at it from another.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -77,6 +78,18 @@ impl Staged {
         {
             let _call = self.calls.as_deref().map(BusyPeriods::begin);
             let _ = file.reserve(size);
+        }
+    }
+
+    /// Lets the disk write a large object while the next is being built, so that the sync which
+    /// publishes both has less to wait for.
+    pub fn start_writeback(&self) {
+        if !self.is_scratch
+            && self.file_len >= WRITEBACK_FROM_BYTES
+            && let Some(file) = &self.file
+        {
+            let _call = self.calls.as_deref().map(BusyPeriods::begin);
+            file.start_writeback();
         }
     }
 

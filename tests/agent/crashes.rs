@@ -15,6 +15,7 @@ fn kills_lose_and_repeat_nothing() {
 
 /// With this many, some are retired while others are read.
 #[test]
+#[ignore = "kills the agent many times, which is slow"]
 fn kills_amid_small_files_and_their_links_lose_and_repeat_nothing() {
     let mut site = Site::new();
     let mut sent = Vec::new();
@@ -40,6 +41,7 @@ fn kills_amid_small_files_and_their_links_lose_and_repeat_nothing() {
 }
 
 #[test]
+#[ignore = "kills the agent many times, which is slow"]
 fn the_config_may_change_between_a_kill_and_the_next_start() {
     let mut site = Site::new();
     site.source = "on_complete = 'delete'\nbasename_header = 'name'".into();

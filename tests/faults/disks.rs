@@ -67,6 +67,25 @@ fn a_full_channel_disk_restarts_and_drains_unaided() {
 
 #[test]
 #[ignore = "needs root and loop devices"]
+fn a_channel_whose_disk_filled_before_its_first_event_passes_events_on() {
+    let mut site = Site::new();
+    site.source = "interceptors = [{ type = 'remove_field', names = 'secret' }]".into();
+    let disk = LoopDisk::mount_on(&site.data, 16 << 20);
+    site.once();
+    let mut sent = Vec::new();
+    for round in 0..2 {
+        disk.fill();
+        let lines = (0..60_000).map(|n| format!("{{\"round\":{round},\"n\":\"{n:080}\"}}\n"));
+        let lines: String = lines.collect();
+        site.drop_file(format!("{round}.log"), format!("{{\"secret\":1, broken\n{lines}"));
+        sent.extend(lines.bytes());
+        site.once().says("rejected 1 event");
+    }
+    audit(&sent, &site.published());
+}
+
+#[test]
+#[ignore = "needs root and loop devices"]
 fn a_full_store_makes_sources_wait_until_it_has_room() {
     let mut site = Site::new();
     let port = site.with_admin();

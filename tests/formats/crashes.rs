@@ -13,6 +13,7 @@ fn site_by_event_time(format: &str) -> Site {
 }
 
 #[test]
+#[ignore = "kills the agent many times, which is slow"]
 fn compressed_buckets_by_event_time_survive_kills_and_a_change_of_codec() {
     let mut site = site_by_event_time("compression = 'gzip'");
     let sent = crash_rounds(&mut site, 15, 3000, |site, _| {

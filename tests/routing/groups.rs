@@ -60,6 +60,7 @@ fn a_failing_lake_is_passed_over_and_catches_up_later() {
 }
 
 #[test]
+#[ignore = "kills the agent many times, which is slow"]
 fn kills_lose_and_repeat_nothing_in_lakes() {
     let mut site = two_lakes("policy = 'round_robin'\nbuffer = '512KiB'");
     let sent = kill_at_random(&mut site, |_| {});

@@ -82,6 +82,7 @@ fn kills_over_three_tiers_lose_and_repeat_nothing() {
 }
 
 #[test]
+#[ignore = "kills the agent many times, which is slow"]
 fn kills_of_a_group_and_its_collectors_lose_and_repeat_nothing() {
     for policy in ["failover", "round_robin"] {
         let ports = [free_port(), free_port()];

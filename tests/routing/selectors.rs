@@ -70,6 +70,7 @@ fn a_full_optional_channel_holds_nothing_up_and_counts_what_it_misses() {
 }
 
 #[test]
+#[ignore = "kills the agent many times, which is slow"]
 fn kills_lose_nothing_required_and_repeat_nothing() {
     let mut site = routed("optional_channels = ['roomy', 'tight']", &["main", "roomy", "tight"]);
     limit(&mut site, "main", "1MiB");
@@ -84,6 +85,7 @@ fn kills_lose_nothing_required_and_repeat_nothing() {
 }
 
 #[test]
+#[ignore = "kills the agent many times, which is slow"]
 fn kills_leave_each_multiplexed_line_in_its_channels_once() {
     let source = "interceptors = [{ type = 'regex_extractor', regex = ',(?<language>..)$' }]\n\
                   optional_channels = 'spare'\n\

@@ -131,10 +131,11 @@ impl Channel {
     /// Reserves the disk space that the frame needs in the last segment.
     fn reserve(&self, writer: &mut Writer, draft: &Draft) -> io::Result<()> {
         let needed = writer.end.offset - writer.segment.name.base + draft.bytes();
-        if needed > writer.reserved_bytes && std::mem::take(&mut writer.has_small_reserve) {
+        let is_in_use = !draft.data.is_empty() || needed > writer.reserved_bytes;
+        if is_in_use && std::mem::take(&mut writer.may_enlarge_reserve) {
             let whole = try_to_reserve(&writer.segment, self.setup.segment_bytes())?;
             writer.reserved_bytes = writer.reserved_bytes.max(whole);
-            spare::enlarge(&self.setup);
+            spare::reserve(&self.setup, self.setup.segment_bytes());
         }
         if needed > writer.reserved_bytes {
             writer.segment.file.reserve(needed)?;

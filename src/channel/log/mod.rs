@@ -80,8 +80,8 @@ struct Writer {
     snapshot_bytes: u64,
     /// How many bytes of the segment are known to have their space reserved on the disk.
     reserved_bytes: u64,
-    /// Whether the segment and the spare have only the reserve of a new log.
-    has_small_reserve: bool,
+    /// Whether the log is new, and has not yet asked for more than its first, small reserve.
+    may_enlarge_reserve: bool,
     /// The offset up to which the segment has been filled with zeros.
     filled_offset: u64,
 }
@@ -92,9 +92,9 @@ impl Channel {
     pub fn open(setup: Setup, seen: Position) -> io::Result<Arc<Self>> {
         let damage = DamageLog::new(setup.disk.clone(), &setup.folder, setup.stats.clone());
         let Recovered { survey, segment, synced_file } = recover(&setup, seen, &damage)?;
-        let is_new = survey.end.offset < setup.batch_bytes() as u64;
+        let is_new = survey.end.event == 0 && survey.end.offset < setup.batch_bytes() as u64;
         let wanted_bytes = if is_new { setup.first_reserve_bytes() } else { setup.segment_bytes() };
-        let has_small_reserve = wanted_bytes < setup.segment_bytes();
+        let may_enlarge_reserve = wanted_bytes < setup.segment_bytes();
         let reserved_bytes = try_to_reserve(&segment, wanted_bytes)?;
         spare::reserve(&setup, wanted_bytes);
         setup.stats.set(Metric::ChannelCapacity, setup.capacity());
@@ -108,7 +108,7 @@ impl Channel {
                 is_closed: false,
                 snapshot_bytes: 0,
                 reserved_bytes,
-                has_small_reserve,
+                may_enlarge_reserve,
                 filled_offset: 0,
             }),
             synced_file: Mutex::new(Some(synced_file)),
@@ -236,7 +236,8 @@ impl Channel {
 
     /// Returns whether a sink would take the next frame's index, so that it is worth keeping.
     pub fn wants_index(&self) -> bool {
-        self.handover.lock().upgrade().is_some_and(|handover| handover.has_room())
+        let handover = self.handover.lock().upgrade();
+        handover.is_some_and(|handover| handover.wants(self.progress().synced.offset))
     }
 
     /// Opens a temporary file without a name, on the channel's disk.

@@ -48,7 +48,7 @@ impl<'a> File<'a> {
     ) -> io::Result<Finished> {
         for rows in slices {
             self.write_rows(rows?, partition_key)?;
-            // The rows are at hand, so no more groups than cores need to be in memory.
+            // With the core taken before a group is filled, no more groups than cores are in memory.
             self.jobs.reserve_core();
         }
         self.finish()

@@ -83,6 +83,12 @@ impl RejectedKeys {
         Encryptor { keys: self, key }.encrypt_with_nonce(&Original::default(), [0; NONCE_LEN]).ok()
     }
 
+    /// Makes the data folder's key now, since the disk may be full by the time that an event needs
+    /// it. A failure is reported only then.
+    pub fn prepare(&self) {
+        let _ = self.current();
+    }
+
     pub fn encryptor(&self) -> Encryptor<'_> {
         Encryptor { keys: self, key: None }
     }

@@ -107,9 +107,10 @@ pub struct Pass {
     pub limits: Arc<BatchLimits>,
     /// Whether the caller wants the `index`.
     pub wants_index: bool,
-    /// What the last editors have learnt of the JSON in the batch that they made.
+    /// The index of the JSON in the batch that the latest stage of editors has made. If a later
+    /// stage makes another batch, none of that batch's lines is found in it.
     pub index: Option<BatchIndex>,
-    /// Whether the batch that the last editors made has a rejected event.
+    /// Whether the latest stage of editors has put out a rejected event.
     pub has_rejected: bool,
 }
 

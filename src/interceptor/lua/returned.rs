@@ -1,7 +1,7 @@
 //! Reads what a script has returned for one event.
 //!
-//! The reader uses Lua's C interface, for the reason that `json` gives. It only reads values, by
-//! calls that run no script, collect no garbage and raise no error.
+//! The reader uses Lua's C interface, because the guards of `mlua` take longer than the reading. It
+//! only reads values, by calls that run no script, collect no garbage and raise no error.
 
 use std::ffi::c_int;
 use std::io::Write;
@@ -53,7 +53,7 @@ impl Returned {
     ///
     /// # Safety
     /// The stack must hold the table of exact numbers, then the script's results, and nothing else.
-    /// It must have room for twelve values.
+    /// It must have room for eight values.
     pub unsafe fn read(
         &mut self,
         state: *mut ffi::lua_State,
@@ -62,8 +62,9 @@ impl Returned {
     ) -> mlua::Result<bool> {
         self.data.clear();
         self.events = 0;
-        // SAFETY: there is just one result. The contents of a list, one of its events, and
-        // that event's contents take five more slots, which leaves room for the steps of a walk.
+        // SAFETY: the result is read only if it is the only one. The stack then holds at most eight
+        // values: the exact numbers, a list, one of its events, that event's body and headers, and
+        // the three that a walk over the headers needs.
         unsafe {
             match (ffi::lua_gettop(state) == RESULT).then(|| ffi::lua_type(state, RESULT)) {
                 Some(ffi::LUA_TBOOLEAN) if ffi::lua_toboolean(state, RESULT) == 0 => {

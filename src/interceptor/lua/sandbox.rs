@@ -22,9 +22,9 @@ const MEMORY_DETAIL: &str = "the script needs more than `max_memory`";
 const STEPS_PER_HOOK: u32 = 1000;
 /// What each item of a Lua list takes.
 const BYTES_PER_ITEM: usize = 16;
-/// New values are collected whenever Lua's memory has grown by this much, which is after every few
-/// events. So few blocks are freed at once that glibc keeps them for the same thread. Otherwise the
-/// scripts on two cores can spend half their time waiting for the lock of one heap.
+/// New values are collected whenever Lua's memory has grown by this much, which for a small script is
+/// after every few events. Each collection then frees only a few blocks, and glibc keeps those for
+/// the same thread. With more at once, two cores can spend half their time waiting for the heap's lock.
 const COLLECT_AT_GROWTH_PERCENT: i32 = 8;
 const PRELUDE: &str = include_str!("prelude.lua");
 const PRELUDE_NAME: &str = "=prelude";

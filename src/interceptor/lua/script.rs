@@ -18,7 +18,7 @@ const FREE_GROWTH_FACTOR: usize = 4;
 
 impl InterceptorOptions for Program {
     fn build(&self) -> anyhow::Result<Box<dyn Interceptor>> {
-        Ok(Box::new(Script(new_sandbox(self)?)))
+        Ok(Box::new(Script { sandbox: new_sandbox(self)?, has_warned: false }))
     }
 }
 
@@ -26,7 +26,11 @@ fn new_sandbox(program: &Program) -> anyhow::Result<Sandbox> {
     Sandbox::new(program).map_err(|why| anyhow::anyhow!(why.detail))
 }
 
-struct Script(Sandbox);
+struct Script {
+    sandbox: Sandbox,
+    /// Whether the log has said that the script leaks memory.
+    has_warned: bool,
+}
 
 impl Script {
     /// Calls the script, and leaves its events in `returned`.
@@ -36,11 +40,11 @@ impl Script {
         limits: &BatchLimits,
         returned: &mut Returned,
     ) -> Result<(), Rejection> {
-        let growth_max = self.0.program.growth_bytes_max;
+        let growth_max = self.sandbox.program.growth_bytes_max;
         let free_bytes = FREE_GROWTH_FACTOR * size_of_event(event);
         let bytes_max = free_bytes.saturating_add(growth_max);
-        let read = self.0.process(event, returned, bytes_max);
-        if read.map_err(|error| self.0.explain(&error))? {
+        let read = self.sandbox.process(event, returned, bytes_max);
+        if read.map_err(|error| self.sandbox.explain(&error))? {
             let growth = returned.size_bytes().saturating_sub(free_bytes);
             if growth == 0 || limits.try_grow(growth, growth_max) {
                 return Ok(());
@@ -62,20 +66,27 @@ impl Script {
         if outcome.as_ref().is_err_and(Sandbox::is_out_of_memory) {
             self.renew(limits)?;
             outcome = self.call(event, limits, returned);
+            if outcome.is_ok() && !std::mem::replace(&mut self.has_warned, true) {
+                tracing::warn!(
+                    "what the script {:?} keeps between events has filled `max_memory`, so it was \
+                     started again; use local variables in `process`",
+                    self.sandbox.program.name
+                );
+            }
             // Lua collects only while it runs, so an idle script would keep the memory.
             if outcome.as_ref().is_err_and(Sandbox::is_out_of_memory) {
                 self.renew(limits)?;
             }
         }
-        if limits.is_interrupted() || self.0.meter.overrun() == Some(Overrun::Interrupted) {
+        if limits.is_interrupted() || self.sandbox.meter.overrun() == Some(Overrun::Interrupted) {
             return Err(TryAgain(anyhow::anyhow!(Overrun::Interrupted.explanation())));
         }
         Ok(outcome)
     }
 
     fn renew(&mut self, limits: &Arc<BatchLimits>) -> Result<(), TryAgain> {
-        self.0 = new_sandbox(&self.0.program).map_err(TryAgain)?;
-        self.0.meter.begin_batch(limits);
+        self.sandbox = new_sandbox(&self.sandbox.program).map_err(TryAgain)?;
+        self.sandbox.meter.begin_batch(limits);
         Ok(())
     }
 }
@@ -89,7 +100,7 @@ impl Interceptor for Script {
         let mut out = BatchBuilder::with_capacity(batch.data.len());
         let mut own = HeaderBuf::default();
         let mut returned = Returned::default();
-        self.0.meter.begin_batch(&pass.limits);
+        self.sandbox.meter.begin_batch(&pass.limits);
         for event in batch.iter() {
             let line = lines.as_mut().and_then(Iterator::next);
             let outcome = match event.rejected {

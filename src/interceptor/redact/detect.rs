@@ -129,7 +129,8 @@ fn find_in_runs(
 ) {
     let mut at = 0;
     loop {
-        // The count is kept without a branch, since an id has short runs at random places.
+        // The length of the current run is counted without a branch. A text such as a trace id has
+        // many short runs of digits, whose starts the processor cannot predict.
         let mut len = 0;
         let is_long_enough = |byte| {
             len = (len + 1) * usize::from(is_part(byte));

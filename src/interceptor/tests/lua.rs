@@ -44,7 +44,7 @@ fn one_field_is_read_and_set_and_the_rest_keeps_its_bytes() {
         ("json.get(b, 'a')", "2.5"),
         ("json.get(b, 'b.c[-1]')", "é"),
         ("json.encode(json.get(b, 'b'))", r#"{"c":[1,"é"]}"#),
-        ("json.get(b, 'n') == json.null", "true"),
+        ("json.get(b, 'n')", "nil"),
         ("json.get(b, 'id')", "13088165645273925489"),
         ("json.get(b, 'x') or json.get(b, 'a.x')", "nil"),
         ("json.get(json.set(b, 'a', 7), 'a') .. json.get(b, 'a')", "72.5"),
@@ -61,6 +61,7 @@ fn one_field_is_read_and_set_and_the_rest_keeps_its_bytes() {
     }
     for (call, complaint) in [
         ("json.get(event.body, 'a')", "the line is not JSON"),
+        ("json.get(' ', 'a')", "`skip_blank_lines`"),
         ("json.set('{}', 'a')", "json.set takes a text, a path and one value"),
         ("json.set('{\"a\":1}', 'a.b', 1)", "cannot be set"),
         ("json.get('{}', '')", "cannot be empty"),

@@ -16,12 +16,29 @@ mod network;
 mod server;
 mod world;
 
+use std::ops::Range;
+
 use layout::{Disks, Sabotage};
 use world::World;
 
 #[test]
 fn every_fleet_line_arrives_once() {
-    let seeds = super::seeds_or(0..30);
+    run_with_kept_folders(super::seeds_or(0..5));
+}
+
+#[test]
+fn every_fleet_line_outlasts_a_lost_data_folder() {
+    run_with_lost_folders(super::seeds_or(0..4));
+}
+
+#[test]
+#[ignore = "runs dozens of seeds"]
+fn fleet_lines_arrive_once_for_many_seeds() {
+    run_with_kept_folders(5..30);
+    run_with_lost_folders(4..16);
+}
+
+fn run_with_kept_folders(seeds: Range<u64>) {
     let mut crashes = 0;
     let mut lines = 0;
     let mut markers = 0;
@@ -41,9 +58,7 @@ fn every_fleet_line_arrives_once() {
     );
 }
 
-#[test]
-fn every_fleet_line_outlasts_a_lost_data_folder() {
-    let seeds = super::seeds_or(0..16);
+fn run_with_lost_folders(seeds: Range<u64>) {
     let mut folders = 0;
     let mut lines = 0;
     let mut repeats = 0;

@@ -42,13 +42,13 @@ fn run(seeds: Range<u64>) {
 
 #[test]
 fn every_tailed_line_arrives_once() {
-    run(super::seeds_or(0..40));
+    run(super::seeds_or(0..15));
 }
 
 #[test]
 #[ignore = "runs a thousand seeds"]
 fn tailed_lines_arrive_once_for_many_seeds() {
-    run(40..1000);
+    run(15..1000);
 }
 
 #[test]

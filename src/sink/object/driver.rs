@@ -37,7 +37,7 @@ pub struct Driver {
     progressed: Arc<Notify>,
 }
 
-/// What a new worker needs. Workers start when there is work for them, so an idle sink has none.
+/// What a new worker needs. All but the first start only when there is work for them.
 #[derive(Clone)]
 struct Workers {
     started: usize,
@@ -68,13 +68,14 @@ impl Driver {
         let followers = Followers::start(followers, ledger, &progressed, &context)?;
         let (jobs, waiting_jobs) = mpsc::channel::<Job>();
         let (reporter, reports) = mpsc::channel();
-        let workers = Workers {
+        let mut workers = Workers {
             started: 0,
             channel: channel.clone(),
             waiting_jobs: Arc::new(Mutex::new(waiting_jobs)),
             reporter,
             progressed: progressed.clone(),
         };
+        workers.start_one()?;
         Ok(Self { channel, context, followers, workers, jobs, reports, progressed })
     }
 
@@ -126,9 +127,12 @@ impl Driver {
             while busy_workers < WORKERS
                 && let Some(bundle) = schedule.next_bundle(context.clock.elapsed())
             {
-                self.workers.have_one_free(busy_workers)?;
+                if self.workers.started == busy_workers {
+                    // If the host allows no more threads, the job waits for a busy worker.
+                    let _ = self.workers.start_one();
+                }
                 let job = (publisher.clone(), bundle);
-                self.jobs.send(job).map_err(|_| io::Error::other("every worker has ended"))?;
+                self.jobs.send(job).expect("the driver itself holds the receiver");
                 busy_workers += 1;
             }
             if is_draining && busy_workers == 0 && planner.is_drained() {
@@ -166,11 +170,7 @@ impl Driver {
 }
 
 impl Workers {
-    /// Starts one more worker, unless there are more than are busy.
-    fn have_one_free(&mut self, busy: usize) -> io::Result<()> {
-        if self.started > busy {
-            return Ok(());
-        }
+    fn start_one(&mut self) -> io::Result<()> {
         let Self { channel, waiting_jobs, reporter, progressed, .. } = self.clone();
         let work = move || {
             let next_job = || waiting_jobs.lock().recv();
@@ -180,12 +180,8 @@ impl Workers {
                 progressed.notify_one();
             }
         };
-        match std::thread::Builder::new().name("publish".to_owned()).spawn(in_current_span(work)) {
-            Ok(_) => self.started += 1,
-            // The job can wait for a busy worker if the host allows no more threads.
-            Err(_) if self.started > 0 => {}
-            Err(error) => return Err(error),
-        }
+        std::thread::Builder::new().name("publish".to_owned()).spawn(in_current_span(work))?;
+        self.started += 1;
         Ok(())
     }
 }

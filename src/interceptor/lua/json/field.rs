@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use mlua::Error;
 
 use crate::fields::document::{DocumentMut, FieldPath, Index};
-use crate::fields::utf8;
+use crate::fields::{refuse_blank, utf8};
 use crate::interceptor::lua::stack::as_error;
 
 /// The longest path. The time to compile a path grows faster than its length.
@@ -42,6 +42,7 @@ impl Paths {
 impl LastText {
     /// Turns to a text, which must be JSON.
     pub fn read(&mut self, text: &[u8]) -> mlua::Result<()> {
+        refuse_blank(text).map_err(as_error)?;
         if self.text != text {
             text.clone_into(&mut self.text);
             self.index.forget();

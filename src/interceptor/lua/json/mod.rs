@@ -119,6 +119,8 @@ impl Functions {
         self.read(text)?;
         let json = Document::new(&self.last.text, &self.last.index);
         let node = json.find(self.paths.compile(&path.as_bytes())?);
+        // As for every other step that follows a path, a null counts as absent.
+        let node = node.filter(|node| !json.is_null(*node));
         node.map_or(Ok(Value::Nil), |node| self.decoder.decode(lua, json, node))
     }
 

@@ -59,7 +59,7 @@ pub struct Placed {
     end: usize,
 }
 
-/// All that a placement depends on of an event's time.
+/// What decides between two times whether their events get the same placement.
 #[derive(Clone, Copy, PartialEq)]
 struct TimeCell {
     /// Whether the time is the event's own, and not that of its arrival.

@@ -54,7 +54,7 @@ pub struct Planner {
     watermarks: WatermarkReader,
     /// The position of the next event to place.
     next: EventPosition,
-    /// An offset in the oldest segment that `uncache_passed_segment` has yet to deal with.
+    /// An offset in the next segment that the planner may drop from the page cache once it has left it.
     cached_offset: u64,
     /// The frame that `next` lies in, with the frame's events from `next` on.
     frame: Option<(Header, Batch)>,

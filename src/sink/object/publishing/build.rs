@@ -82,6 +82,7 @@ impl ObjectBuilder {
         };
         encoded.nulls.report(&self.stats, &intent.bucket.stem);
         staged.flush()?;
+        staged.start_writeback();
         Ok(Built { staged, events, summary: encoded.summary })
     }
 }
