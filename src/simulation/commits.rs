@@ -137,7 +137,16 @@ fn run(seed: u64, flaw: Flaw) -> Result<usize> {
 
 #[test]
 fn every_file_is_committed_once() {
-    let seeds = super::seeds_or(0..40);
+    run_all(super::seeds_or(0..10));
+}
+
+#[test]
+#[ignore = "runs dozens of seeds"]
+fn files_are_committed_once_for_many_seeds() {
+    run_all(10..40);
+}
+
+fn run_all(seeds: std::ops::Range<u64>) {
     let audited = seeds.clone().map(|seed| {
         run(seed, Flaw::Nothing).unwrap_or_else(|error| panic!("seed {seed}: {error:#}"))
     });

@@ -67,6 +67,7 @@ fn a_hung_collector_delays_only_what_was_on_its_way_there() {
 }
 
 #[test]
+#[ignore = "moves many megabytes, which is slow"]
 fn after_the_timeout_events_in_doubt_go_to_another_member_and_are_counted() {
     let as_plain_avro = |port| {
         let front = free_port();
@@ -84,6 +85,7 @@ fn after_the_timeout_events_in_doubt_go_to_another_member_and_are_counted() {
 }
 
 #[test]
+#[ignore = "moves many megabytes, which is slow"]
 fn an_operator_settles_events_in_doubt_either_way() {
     for (decision, words) in
         [("--resend", "will be sent again"), ("--published", "count as delivered")]

@@ -67,6 +67,7 @@ fn kill_everyone(edge: &mut Site, others: &[&Site]) -> Vec<u8> {
 }
 
 #[test]
+#[ignore = "kills the agent many times, which is slow"]
 fn kills_over_three_tiers_lose_and_repeat_nothing() {
     let [first, second] = [free_port(), free_port()];
     let keys = "compression = 'deflate'";

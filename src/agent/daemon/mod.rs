@@ -200,13 +200,13 @@ async fn start(config: Config, overview: &Overview, until: Until) -> Result<Star
     let (reload_sender, reloads) = mpsc::channel(1);
     let (replay_sender, replays) = mpsc::channel(1);
     let service = Service::start(config, overview.clone(), until).await?;
-    service.config.rejected_keys.prepare();
     if let Err(error) =
         control::listen(&service.config.data_dir, overview.clone(), reload_sender, replay_sender)
     {
         tracing::warn!("{error:#}; `spoolway status` and `spoolway reload` will not work");
     }
     systemd::ready(overview);
+    service.config.rejected_keys.prepare();
     Ok(Started { service, reloads, replays })
 }
 

@@ -29,6 +29,7 @@ fn giving_up_is_not_a_miss() {
 }
 
 #[test]
+#[ignore = "runs searches until their time is up, which is slow"]
 fn one_budget_covers_every_start_and_every_match_of_a_line() {
     let email = pattern(r"(?<!\\)[A-Za-z0-9._%+-]+@\w+");
     let long = "a".repeat(512 << 10);

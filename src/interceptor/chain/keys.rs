@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use aws_lc_rs::aead::{AES_256_GCM_SIV, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
-use aws_lc_rs::{hmac, rand};
+use aws_lc_rs::hmac;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use parking_lot::Mutex;
 
@@ -45,7 +45,7 @@ impl Encryptor<'_> {
     /// Returns the nonce and the ciphertext in Base64.
     pub fn encrypt(&mut self, original: &Original) -> Result<String> {
         let mut nonce = [0; NONCE_LEN];
-        rand::fill(&mut nonce).context("cannot get random bytes")?;
+        getrandom::fill(&mut nonce).context("cannot get random bytes")?;
         self.encrypt_with_nonce(original, nonce)
     }
 
@@ -179,7 +179,7 @@ impl RejectedKeys {
             None if is_usable => {}
             None => {
                 let mut secret = [0; 32];
-                rand::fill(&mut secret)?;
+                getrandom::fill(&mut secret)?;
                 self.create(&path, &BASE64_STANDARD.encode(secret))?;
             }
         }

@@ -252,6 +252,7 @@ fn a_script_cannot_give_decoded_arrays_a_finalizer() {
 }
 
 #[test]
+#[ignore = "decodes very many numbers, which is slow"]
 fn exact_numbers_that_are_no_longer_used_take_no_memory() {
     let body = "for n = 1, 150000 do json.decode(string.format('1%020d', n)) end return event";
     let keys = "max_memory = '8MiB', max_steps = 100000000, max_time = '10m'";

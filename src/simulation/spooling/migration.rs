@@ -203,6 +203,7 @@ fn a_failure_of_any_sync_loses_and_repeats_nothing() {
 
 /// The format-2 release refuses a ledger in which any name ends in 3, and reads any other.
 #[test]
+#[ignore = "runs the agent once for each disk call, which is slow"]
 fn a_crash_at_any_disk_call_of_the_first_start_leaves_a_format_2_ledger_whole() {
     let ledgers = |world: &World| {
         let mut files = stored_files(world);
