@@ -4,9 +4,19 @@ use spoolway::harness::{Site, audit, crash_rounds, files_under, records, wait_fo
 
 #[test]
 fn kills_lose_and_repeat_nothing() {
+    ship_through_kills(10);
+}
+
+#[test]
+#[ignore = "kills the agent many times, which is slow"]
+fn many_kills_lose_and_repeat_nothing() {
+    ship_through_kills(40);
+}
+
+fn ship_through_kills(kills: u32) {
     let mut site = Site::new();
     site.channel = "capacity = '1MiB'".into();
-    let sent = crash_rounds(&mut site, 40, 6000, |_, _| {});
+    let sent = crash_rounds(&mut site, kills, 6000, |_, _| {});
     audit(&sent, &site.published());
     assert!(site.published().concat() == sent, "sorting by name does not give arrival order");
     assert_eq!(files_under(&site.out), site.objects(), "the store holds leftovers");

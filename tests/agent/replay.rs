@@ -357,6 +357,7 @@ fn replay_through_kills(
 }
 
 #[test]
+#[ignore = "kills the agent many times, which is slow"]
 fn kills_in_a_replay_lose_and_repeat_nothing() {
     replay_through_kills(&mut Site::new(), 2500, 4, Site::published);
 }

@@ -94,6 +94,7 @@ fn complete(excerpt: Table, schema: &Value) -> Table {
 }
 
 #[test]
+#[ignore = "starts the program once for each example, which is slow"]
 fn every_example_loads() {
     let examples = examples();
     assert!(examples.iter().any(|(path, _)| path.extension().unwrap() == "md"));

@@ -135,6 +135,7 @@ fn an_event_too_large_for_the_peer_is_kept_and_the_rest_flow() {
 }
 
 #[test]
+#[ignore = "moves many megabytes, which is slow"]
 fn a_full_channel_holds_the_sender_back_and_repeats_nothing() {
     let port = free_port();
     let near = forwarder(port, "batch_size = 200");

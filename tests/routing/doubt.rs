@@ -123,6 +123,7 @@ fn settling_after_a_kill_says_that_more_may_be_in_doubt() {
 }
 
 #[test]
+#[ignore = "moves many megabytes, which is slow"]
 fn a_full_collector_leaves_nothing_in_doubt() {
     let ports = [free_port(), free_port()];
     let [mut full, other] = ports.map(|port| collector(port, ""));

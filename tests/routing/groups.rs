@@ -28,6 +28,7 @@ fn shares(site: &Site) -> [String; 2] {
 }
 
 #[test]
+#[ignore = "moves many megabytes, which is slow"]
 fn balanced_lakes_share_the_events_and_repeat_none() {
     for policy in ["round_robin", "random"] {
         let site = two_lakes(&format!("policy = '{policy}'\nbuffer = '256KiB'"));

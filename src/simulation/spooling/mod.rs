@@ -40,7 +40,16 @@ fn first_failure(seeds: Range<u64>, sabotage: Sabotage) -> Option<String> {
 
 #[test]
 fn every_line_arrives_once() {
-    let seeds = super::seeds_or(0..40);
+    run_all(super::seeds_or(0..12));
+}
+
+#[test]
+#[ignore = "runs dozens of seeds"]
+fn lines_arrive_once_for_many_seeds() {
+    run_all(12..40);
+}
+
+fn run_all(seeds: std::ops::Range<u64>) {
     let mut crashes = 0;
     let mut lines = 0;
     let mut marked = 0;

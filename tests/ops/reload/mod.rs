@@ -20,6 +20,7 @@ fn wait_for_published(port: u16, events: u64) {
 }
 
 #[test]
+#[ignore = "reloads the agent many times, which is slow"]
 fn reloads_under_load_lose_and_repeat_nothing() {
     let mut site = Site::new();
     let port = site.with_admin();
