@@ -20,7 +20,8 @@ impl<'a> Headers<'a> {
         self.get_raw(name.as_bytes())
     }
 
-    /// This is always inlined, so that a constant name is compared without a call.
+    /// Returns the value of a header. The search is always inlined, so that a constant name is compared
+    /// without a call.
     #[inline(always)]
     pub(super) fn get_raw(mut self, name: &[u8]) -> Option<&'a [u8]> {
         loop {

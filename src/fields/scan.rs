@@ -40,7 +40,7 @@ pub fn find_near(byte: u8, text: &[u8]) -> Option<usize> {
     (at < text.len()).then_some(at)
 }
 
-/// Does what the method of slices does, for a `prefix` of a few bytes, without a call to `memcmp`.
+/// Does what `<[u8]>::starts_with` does, for a `prefix` of a few bytes, without a call to `memcmp`.
 #[inline(always)]
 pub fn starts_with(text: &[u8], prefix: &[u8]) -> bool {
     text.len() >= prefix.len() && prefix.iter().zip(text).all(|(wanted, byte)| wanted == byte)

@@ -100,7 +100,8 @@ impl BatchIndex {
         Self { data: data.clone(), lines, pieces: self.pieces }
     }
 
-    /// Returns whether this is the index of these very bytes, and not of a copy or a part.
+    /// Returns whether `data` is the same memory as the indexed batch. An equal copy does not count,
+    /// because lines are looked up by their address.
     pub fn is_of(&self, data: &[u8]) -> bool {
         std::ptr::eq(&self.data[..], data)
     }

@@ -26,4 +26,4 @@ pub use index::{Index, NodeId};
 pub use key_map::KeyMap;
 pub use path::{FieldPath, PathSet};
 pub use read::{Document, Member};
-pub use text::{lowercase, push_quoted, push_unescaped, replace_lone_surrogates, unescaped};
+pub use text::{lowercase, push_quoted, replace_lone_surrogates, unescaped};

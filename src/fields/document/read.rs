@@ -77,12 +77,17 @@ impl<'t, 'i> Document<'t, 'i> {
         let Node { value_start, end, first_byte, is_escaped, .. } = self.nodes[node];
         let quote_len = usize::from(first_byte == b'"');
         let written = &self.text[value_start as usize + quote_len..end as usize - quote_len];
-        if !is_escaped {
-            return written;
-        }
-        buffer.clear();
-        push_unescaped(buffer, written);
-        buffer
+        decoded(written, is_escaped, buffer)
+    }
+
+    /// Does what `key` does, but decodes escapes into a buffer that the caller reuses.
+    #[inline(always)]
+    pub fn key_in<'b>(self, node: NodeId, buffer: &'b mut Vec<u8>) -> &'b [u8]
+    where
+        't: 'b,
+    {
+        let (written, is_escaped) = self.written_key(node);
+        decoded(written, is_escaped, buffer)
     }
 
     /// Returns the last member of an object that has this key, or `None` if the node is no object.
@@ -214,4 +219,15 @@ impl<'t, 'i> Document<'t, 'i> {
         let (key, is_escaped) = self.written_key(node);
         if is_escaped { unescaped(key).into() } else { key.into() }
     }
+}
+
+/// Returns the text between a string's quotes without its escapes.
+#[inline(always)]
+fn decoded<'a>(written: &'a [u8], is_escaped: bool, buffer: &'a mut Vec<u8>) -> &'a [u8] {
+    if !is_escaped {
+        return written;
+    }
+    buffer.clear();
+    push_unescaped(buffer, written);
+    buffer
 }

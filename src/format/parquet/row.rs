@@ -169,7 +169,8 @@ pub fn distribute_cells(mut cells: &[u8], row: u32, leaves: &mut [impl CellSink]
     Some(())
 }
 
-/// Gives a leaf a value that owns no memory, and so spares the call to its destructor.
+/// Gives a leaf a value without dropping it afterwards. A value that is read from a row owns no
+/// memory, and the call to its destructor would only cost time.
 #[inline(always)]
 fn push(leaf: &mut impl CellSink, level: Level, value: Value<'_>) {
     leaf.push(level, &ManuallyDrop::new(value));

@@ -54,7 +54,7 @@ impl Screening {
         Self { json, ..Self::default() }
     }
 
-    /// Spares the lines that are in this index their scan.
+    /// Makes screening take a line's nodes from this index, if it has them, instead of scanning the line.
     pub fn use_index(&mut self, index: Option<Arc<BatchIndex>>) {
         self.json.known = index.map(|index| (index, 0));
     }

@@ -89,6 +89,7 @@ pub fn extreme_texts(values: &[u8]) -> Vec<u8> {
     let Some(first) = texts(values).next() else { return extremes };
     let mut least = (head_of(first, first.len()), first);
     let mut greatest = least;
+    // This loop does not use `bounds` and `texts`, since the compiler would make a call for each text.
     let mut rest = values;
     while let Some((len, from_text)) = rest.split_first_chunk() {
         let text;

@@ -33,6 +33,7 @@ pub fn rewrite(batch: &Batch, editors: &[EditorStep], pass: &mut Pass) -> Batch 
     let mut dropped = Vec::new();
     let mut indexes = BatchIndexBuilder::default();
     let mut indexed_layout = out.layout();
+    // With `enumerate`, the compiler would make a call for each event.
     let mut events = batch.iter();
     'events: for index in 0.. {
         let Some(original) = events.next() else { break };
@@ -70,7 +71,7 @@ pub fn rewrite(batch: &Batch, editors: &[EditorStep], pass: &mut Pass) -> Batch 
         debug_assert!(view.index.agrees_with(view.event.body), "every edit keeps the index true");
         out.push(view.event);
         if pass.wants_index {
-            // A change of layout moves the earlier lines.
+            // A change of layout has moved the earlier lines, so their recorded spans are dropped.
             if std::mem::replace(&mut indexed_layout, out.layout()) != out.layout() {
                 indexes = BatchIndexBuilder::default();
             }

@@ -87,8 +87,8 @@ impl Keys {
         let patterns: Vec<_> = names.into_iter().map(pattern_of).collect();
         let any_part = Regex::new(&format!("(?i:{})", patterns.join("|")));
         let any_part = any_part.map_err(|why| why.to_string())?;
-        // The shortest match has one byte for each character of a name, since a letter's other case
-        // may have fewer bytes. Spaces do not count, because a match may leave them out.
+        // A name's length is counted in characters, not bytes, because the same letter in another case
+        // may take fewer bytes. Spaces do not count, because a match may leave them out.
         let is_letter_start = |byte: &&u8| **byte != b' ' && **byte & 0xC0 != 0x80;
         let letters = parts.iter().map(|part| part.name.iter().filter(is_letter_start).count());
         let part_bytes_min = letters.min().unwrap_or(0);

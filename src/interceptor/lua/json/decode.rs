@@ -9,7 +9,7 @@ use mlua::{Function, Lua, LuaString, Value, ffi};
 
 use super::tables::{ARRAY, DEPTH_MAX, MEMOS, Tables, too_deep};
 use crate::base::varint;
-use crate::fields::document::{Document, NodeId, push_unescaped};
+use crate::fields::document::{Document, NodeId};
 use crate::interceptor::lua::number::{self, Number};
 use crate::interceptor::lua::stack::push_text;
 
@@ -98,9 +98,8 @@ impl Builder<'_> {
             match written {
                 [b'{' | b'[', ..] if depth == DEPTH_MAX => return None,
                 [b'{' | b'[', ..] => self.push_table(node, depth + 1)?,
-                [b'"', inner @ .., _] => {
-                    let is_escaped = self.json.plain_text(node).is_none();
-                    push_text(state, plain(inner, is_escaped, &mut self.buffers.unescaped));
+                [b'"', ..] => {
+                    push_text(state, self.json.text_in(node, &mut self.buffers.unescaped))
                 }
                 b"null" => ffi::lua_pushlightuserdata(state, std::ptr::null_mut()),
                 b"true" => ffi::lua_pushboolean(state, 1),
@@ -145,8 +144,7 @@ impl Builder<'_> {
             }
             for (child, position) in json.children(node).zip(1..) {
                 let Buffers { unescaped, memos } = &mut *self.buffers;
-                let (key, is_escaped) = json.written_key(child);
-                let key = plain(key, is_escaped, unescaped);
+                let key = json.key_in(child, unescaped);
                 varint::put_bytes(memos, key);
                 if !is_array {
                     push_text(state, key);
@@ -170,15 +168,4 @@ impl Builder<'_> {
         self.buffers.memos.truncate(memo_start);
         Some(())
     }
-}
-
-/// Returns the text between a string's quotes without its escapes.
-#[inline(always)]
-fn plain<'a>(written: &'a [u8], is_escaped: bool, buffer: &'a mut Vec<u8>) -> &'a [u8] {
-    if !is_escaped {
-        return written;
-    }
-    buffer.clear();
-    push_unescaped(buffer, written);
-    buffer
 }

@@ -59,7 +59,7 @@ pub struct Placed {
     end: usize,
 }
 
-/// What decides between two times whether their events get the same placement.
+/// The stretch of time that an event falls in. Times in the same cell give the same object name.
 #[derive(Clone, Copy, PartialEq)]
 struct TimeCell {
     /// Whether the time is the event's own, and not that of its arrival.
@@ -98,8 +98,8 @@ pub struct Placer {
     placements: Vec<Placement>,
     /// The index in `placements` for each key that has been seen.
     remembered: HashMap<Vec<u8>, usize>,
-    /// The cell and the placement of the last event that its time alone has placed. Most events
-    /// follow one of the same cell, and so need no key.
+    /// The cell and the placement of the last event whose bucket depended only on its time. The next
+    /// event is usually in the same cell, and then needs no key and no lookup.
     last_by_time: Option<(TimeCell, usize)>,
     /// The day of the latest arrival.
     day: Option<(i64, i32)>,
@@ -354,17 +354,14 @@ impl Placer {
     ) -> usize {
         let screened = self.key.len();
         let time = rejected.map_or_else(|| self.time_of(event, arrival_ms), Err);
-        let mut by_time = None;
+        let is_time_enough = screened == 0 && self.headers.is_empty();
+        let by_time = if is_time_enough { time.ok().map(|(_, cell)| cell) } else { None };
+        if let Some((last, placement)) = self.last_by_time
+            && by_time == Some(last)
+        {
+            return placement;
+        }
         match time {
-            Ok((_, cell)) if screened == 0 && self.headers.is_empty() => {
-                if let Some((last, placement)) = self.last_by_time
-                    && last == cell
-                {
-                    return placement;
-                }
-                by_time = Some(cell);
-                self.complete_key(event, cell);
-            }
             Ok((_, cell)) => self.complete_key(event, cell),
             Err(reason) => {
                 self.key.clear();
@@ -384,8 +381,8 @@ impl Placer {
         placement
     }
 
-    /// Returns the event's own time, if that time places it, and the cell of the time that does. An
-    /// error is the reason to reject the event.
+    /// Returns the event's own time, or `None` if the event is placed by its arrival, together with
+    /// the cell that the event falls in. An error is the reason to reject the event.
     #[inline]
     fn time_of<'e>(
         &self,
